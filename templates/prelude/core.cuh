@@ -1,0 +1,102 @@
+// What every kernel needs: type names, and the step between storage and compute types.
+#pragma once
+
+#ifdef __CUDACC_RTC__
+#define KS_ENTRY extern "C" __global__
+#define KS_UNROLL _Pragma("unroll")
+#else
+#include "prelude/host/builtins.cuh"
+#define KS_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+#define KS_FN __device__ __forceinline__
+
+namespace ks {
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+// A bool in memory. Any byte but zero is true, which C++'s own bool does not allow.
+struct Flag {
+  u8 byte;
+};
+
+template <class A, class B>
+constexpr bool SAME = false;
+template <class A>
+constexpr bool SAME<A, A> = true;
+
+template <class T>
+constexpr bool IS_FLOAT = SAME<T, f32> || SAME<T, f64>;
+
+template <int BYTES>
+struct UnsignedOf;
+// clang-format off
+template <> struct UnsignedOf<1> { using Type = u8; };
+template <> struct UnsignedOf<2> { using Type = u16; };
+template <> struct UnsignedOf<4> { using Type = u32; };
+template <> struct UnsignedOf<8> { using Type = u64; };
+// clang-format on
+
+// The unsigned integer as wide as T.
+template <class T>
+using Bits = typename UnsignedOf<sizeof(T)>::Type;
+
+template <class To, class From>
+KS_FN To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// How a stored T becomes the type that ops compute in, and back. EXACT keeps a NaN's sign and payload,
+// which the GPU's conversion instructions drop.
+template <class T>
+struct Storage {
+  using Compute = T;
+  template <bool EXACT>
+  static KS_FN T widen(T x) {
+    return x;
+  }
+  template <bool EXACT>
+  static KS_FN T narrow(T x) {
+    return x;
+  }
+};
+
+template <>
+struct Storage<Flag> {
+  using Compute = bool;
+  template <bool EXACT>
+  static KS_FN bool widen(Flag x) {
+    return x.byte != 0;
+  }
+  template <bool EXACT>
+  static KS_FN Flag narrow(bool x) {
+    return {u8(x)};
+  }
+};
+
+template <class T>
+using Compute = typename Storage<T>::Compute;
+
+template <bool EXACT = false, class T>
+KS_FN Compute<T> widen(T x) {
+  return Storage<T>::template widen<EXACT>(x);
+}
+
+template <class T, bool EXACT = false>
+KS_FN T narrow(Compute<T> x) {
+  return Storage<T>::template narrow<EXACT>(x);
+}
+
+}  // namespace ks

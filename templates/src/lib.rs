@@ -1,0 +1,42 @@
+//! The text of kernsmith's kernels, embedded so that an installed program needs no files.
+//!
+//! This crate is internal to [kernsmith](https://docs.rs/kernsmith), and its API changes freely.
+
+macro_rules! embed {
+    ($($path:literal),* $(,)?) => {
+        &[$(($path, include_str!(concat!("../", $path)))),*]
+    };
+}
+
+/// C++ headers, by the name that kernels include them under.
+pub const HEADERS: &[(&str, &str)] = embed![
+    "elementwise/sweep.cuh",
+    "elementwise/tiles.cuh",
+    "layout/operand.cuh",
+    "layout/space.cuh",
+    "prelude/all.cuh",
+    "prelude/block.cuh",
+    "prelude/cast.cuh",
+    "prelude/complex.cuh",
+    "prelude/core.cuh",
+    "prelude/host/builtins.cuh",
+    "prelude/host/checked.cuh",
+    "prelude/host/cooperative.cuh",
+    "prelude/host/entry.cuh",
+    "prelude/host/extras.cuh",
+    "prelude/host/frame.cuh",
+    "prelude/host/math.cuh",
+    "prelude/integer.cuh",
+    "prelude/narrow.cuh",
+    "prelude/real.cuh",
+    "prelude/scalars.cuh",
+    "prelude/vector.cuh",
+    "reduce/fold.cuh",
+];
+
+/// The Tera template of an elementwise kernel's entry point.
+pub const ELEMENTWISE: &str = include_str!("../elementwise/entry.cu.tera");
+/// The Tera template of a reduction's entry point.
+pub const REDUCE: &str = include_str!("../reduce/entry.cu.tera");
+/// The Tera template of the entry point around a kernel declared with `kernel!`.
+pub const CUSTOM: &str = include_str!("../custom/entry.cu.tera");
