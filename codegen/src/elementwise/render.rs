@@ -1,0 +1,114 @@
+//! Writes an elementwise kernel's entry point.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use serde_json::json;
+
+use super::Variant;
+use crate::kernel::{Source, Spec, render};
+use crate::layout::{Constants, Walk};
+use crate::op::signature::Role;
+use crate::op::{OpError, Program, identifier};
+
+/// One elementwise kernel.
+pub struct Kernel<'a> {
+    pub(super) program: &'a Program,
+    pub(super) variant: &'a Variant,
+    pub(super) constants: Constants<'a>,
+}
+
+impl<'a> Kernel<'a> {
+    /// The kernel of a variant that was read from a name.
+    pub fn new(program: &'a Program, variant: &'a Variant) -> Result<Kernel<'a>, OpError> {
+        OpError::check_arity(&program.name, program.slots.len(), variant.accesses.len())?;
+        Ok(Kernel { program, variant, constants: Constants(&[]) })
+    }
+
+    /// The statements that take one element of each operand, `x0` onwards, through the op.
+    fn statements(&self) -> Vec<String> {
+        let program = self.program;
+        if let Some(parameter) = program.copies {
+            return vec![format!("x{} = x{parameter};", program.slots.len() - 1)];
+        }
+        let slots = || program.slots.iter().enumerate();
+        let loads = slots().map(|(n, slot)| match slot.role {
+            Role::Write => format!("{} v{n};", slot.dtype.compute()),
+            _ => format!("{} v{n} = {};", slot.dtype.compute(), program.widen(&format!("x{n}"))),
+        });
+        let call = program.call(&slots().map(|(n, _)| format!("v{n}")).collect::<Vec<_>>());
+        let written = slots().filter(|(_, slot)| slot.role.writes());
+        let stores =
+            written.map(|(n, slot)| format!("x{n} = {};", program.narrow(slot.dtype, &format!("v{n}"))));
+        loads.chain([call]).chain(stores).collect()
+    }
+
+    fn constant_statements(&self, walk: &Walk) -> Vec<String> {
+        let Variant { index, width, blocking, .. } = *self.variant;
+        let (mut space, mut statements) = (walk.clone(), vec![]);
+        for ((axis, side), extent) in
+            space.axes.iter_mut().zip(blocking.tile(width).into_iter().flatten()).zip(["columns", "rows"])
+        {
+            statements.extend(axis.fixed.then(|| format!("{extent} = {}", axis.size)));
+            axis.size = axis.size.div_ceil(side);
+        }
+        statements.extend(Constants::size_statements(&space, "space", index));
+        for n in 0..self.program.slots.len() {
+            statements.extend(self.constants.stride_statements(walk, n, &format!("x{n}.strides")));
+        }
+        statements
+    }
+}
+
+impl Spec for Kernel<'_> {
+    const FAMILY: &'static str = "elementwise";
+
+    fn render(&self) -> Result<Source, OpError> {
+        let Variant { rank, index, width, ragged, blocking, ref accesses } = *self.variant;
+        let (program, threads, unroll) = (self.program, blocking.threads, blocking.unroll);
+        let (header, walk, extents) = match blocking.tile(width) {
+            None => (
+                "elementwise/sweep.cuh",
+                format!("Sweep<Op, {threads}, {width}, {unroll}, {ragged}>"),
+                &["head"][..],
+            ),
+            Some([columns, rows]) => (
+                "elementwise/tiles.cuh",
+                format!("Tiles<Op, {threads}, {width}, {columns}, {rows}>"),
+                &["columns", "rows"][..],
+            ),
+        };
+        let operands = program.slots.iter().zip(accesses).map(|(slot, access)| {
+            json!({ "storage": slot.dtype.storage_name(), "declaration": access.declaration(slot, "Domain") })
+        });
+        let entry = format!("elementwise_{}", identifier(&program.name));
+        let variables = json!({
+            "entry": entry,
+            "headers": program.headers.iter().chain([&header]).collect::<Vec<_>>(),
+            "functions": program.functions,
+            "statements": self.statements(),
+            "operands": operands.collect::<Vec<_>>(),
+            "index": index.name(),
+            "rank": rank,
+            "threads": threads,
+            "walk": walk,
+            "extents": extents,
+            "constants": self.constants.0.iter().flat_map(|walk| self.constant_statements(walk)).collect::<Vec<_>>(),
+        });
+        Ok(Source::new(entry, render(Self::FAMILY, kernsmith_templates::ELEMENTWISE, &variables)?, vec![]))
+    }
+}
+
+impl Hash for Kernel<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(&self.program.digest);
+        (self.variant, self.constants).hash(state);
+    }
+}
+
+impl fmt::Display for Kernel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}{}", self.program.label, self.variant, self.constants.label())
+    }
+}

@@ -1,0 +1,78 @@
+//! The shape of a launch, and its parameters.
+
+use arrayvec::ArrayVec;
+
+/// Sizes along x, y and z.
+pub type Dims = [usize; 3];
+
+/// How a kernel is launched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Geometry {
+    pub grid: Dims,
+    pub block: Dims,
+    pub cluster: Dims,
+    pub shared_bytes: usize,
+    /// Whether it may start before the previous kernel ends. It must then call `await_previous_kernel`.
+    pub overlaps_previous: bool,
+}
+
+impl Geometry {
+    /// A plain launch.
+    #[inline]
+    pub fn new(grid: Dims, block: Dims) -> Geometry {
+        Geometry { grid, block, cluster: [1; 3], shared_bytes: 0, overlaps_previous: false }
+    }
+}
+
+/// The most parameters that a kernel may have.
+pub const MAX_PARAMETERS: usize = 64;
+
+const ALIGNMENT: usize = 16;
+
+/// A kernel's parameters as bytes, kept on the stack. Fields are padded as in a C struct.
+#[derive(Default)]
+pub struct Parameters {
+    bytes: ArrayVec<u8, 4096>,
+    starts: ArrayVec<u16, MAX_PARAMETERS>,
+}
+
+impl Parameters {
+    /// Starts the next parameter.
+    #[inline]
+    pub fn next(&mut self) {
+        self.pad_to(ALIGNMENT);
+        self.starts.push(self.bytes.len() as u16);
+    }
+
+    /// Adds a field that is aligned to its own size.
+    #[inline]
+    pub fn put<const SIZE: usize>(&mut self, field: [u8; SIZE]) {
+        self.pad_to(SIZE);
+        self.put_bytes(&field);
+    }
+
+    /// Adds bytes with no padding before them.
+    #[inline]
+    pub fn put_bytes(&mut self, bytes: &[u8]) {
+        self.bytes
+            .try_extend_from_slice(bytes)
+            .expect("the limits on operands and ranks keep parameters under 4 KiB");
+    }
+
+    #[inline]
+    pub(crate) fn pad_to(&mut self, alignment: usize) {
+        let padded = self.bytes.len().next_multiple_of(alignment);
+        if padded != self.bytes.len() {
+            self.put_bytes(&[0; ALIGNMENT]);
+            self.bytes.truncate(padded);
+        }
+    }
+
+    /// Where each parameter starts. They are not aligned in memory, so a reader must copy them.
+    #[inline]
+    pub fn pointers(&mut self) -> impl Iterator<Item = *const u8> {
+        self.pad_to(ALIGNMENT);
+        self.starts.iter().map(|&start| self.bytes.as_ptr().wrapping_add(start.into()))
+    }
+}

@@ -1,0 +1,91 @@
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Source, Target};
+use crate::op::OpError;
+
+/// A family's description of one kernel, cheap enough to make on every call.
+///
+/// Its `Hash` is its key in the memory cache, so it must write everything that `render` depends on.
+/// It displays as the part of the SKU's name between the family and the target.
+pub trait Spec: Hash + fmt::Display {
+    /// The family's name.
+    const FAMILY: &'static str;
+
+    /// Writes the kernel.
+    fn render(&self) -> Result<Source, OpError>;
+}
+
+/// One kernel: a family, an op, dtypes, a variant and a target.
+///
+/// It prints as its name, such as `elementwise:add:f16,f16>f16:sweep.r1.i32.v8.t128x1.dense+dense+dense:sm_90`.
+/// It shares the kernel's text, so it can be compiled, inspected or bundled by itself, also after it has been
+/// serialised. Cloning and hashing it are cheap.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sku {
+    name: Arc<str>,
+    target: Target,
+    source: Arc<Source>,
+}
+
+impl Sku {
+    /// What the kernel is compiled for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The same kernel for another target.
+    pub fn for_target(&self, target: Target) -> Sku {
+        Sku { target, ..self.clone() }
+    }
+
+    /// The generated text: the op, and the entry point that instantiates a kernel's template.
+    pub fn source(&self) -> &str {
+        &self.source.text
+    }
+
+    /// The name and text of each header that the source may include.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.source.headers.iter().map(|header| (&header.name[..], &header.text[..]))
+    }
+}
+
+#[doc(hidden)]
+impl Sku {
+    pub fn new<S: Spec>(spec: &S, target: Target) -> Result<Sku, OpError> {
+        Ok(Sku::from_parts(&format!("{}:{spec}", S::FAMILY), target, spec.render()?))
+    }
+
+    pub fn from_parts(name: &str, target: Target, source: Source) -> Sku {
+        Sku { name: name.into(), target, source: Arc::new(source) }
+    }
+
+    pub fn name_without_target(&self) -> &str {
+        &self.name
+    }
+
+    pub fn full_source(&self) -> &Source {
+        &self.source
+    }
+}
+
+impl Hash for Sku {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.name, self.target).hash(state);
+    }
+}
+
+impl fmt::Display for Sku {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.target)
+    }
+}
+
+impl fmt::Debug for Sku {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Sku({self})")
+    }
+}

@@ -1,0 +1,69 @@
+//! A kernel's text, with every header that it reaches.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::op::OpError;
+
+/// A file that a kernel includes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Header {
+    pub name: Cow<'static, str>,
+    pub text: Cow<'static, str>,
+}
+
+/// All the text that decides a kernel. It is the same for every target.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Source {
+    /// The name of the `__global__` function.
+    pub entry: String,
+    pub text: String,
+    pub headers: Vec<Header>,
+}
+
+impl Source {
+    /// Gathers the built-in headers that `text` and the caller's `own` headers include, however deep.
+    pub(crate) fn new(entry: String, text: String, own: Vec<Header>) -> Source {
+        let mut source = Source { entry, text, headers: own };
+        let texts = source.headers.iter().map(|header| &header.text[..]).chain([&source.text[..]]);
+        let mut wanted: Vec<String> = texts.flat_map(included_names).map(str::to_owned).collect();
+        wanted.push(Source::HOST_ENTRY.to_owned());
+        while let Some(wanted_name) = wanted.pop() {
+            let built_in = kernsmith_templates::HEADERS.iter().find(|(name, _)| *name == wanted_name);
+            if let Some(&(name, text)) =
+                built_in.filter(|_| source.headers.iter().all(|known| known.name != wanted_name))
+            {
+                source.headers.push(Header { name: name.into(), text: text.into() });
+                wanted.extend(included_names(text).map(str::to_owned));
+            }
+        }
+        source
+    }
+
+    /// The header that the host device appends to the text.
+    pub const HOST_ENTRY: &'static str = "prelude/host/entry.cuh";
+
+    /// Hashes all of it.
+    pub fn digest(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        let headers = self.headers.iter().flat_map(|header| [&header.name[..], &header.text[..]]);
+        for part in [&self.entry[..], &self.text[..]].into_iter().chain(headers) {
+            hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes());
+        }
+        hasher.finalize()
+    }
+}
+
+fn included_names(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| line.trim_start().strip_prefix("#include")?.split('"').nth(1))
+}
+
+/// Renders a Tera template.
+pub(crate) fn render(name: &str, template: &str, variables: &serde_json::Value) -> Result<String, OpError> {
+    let rendered = tera::Context::from_serialize(variables)
+        .and_then(|context| tera::Tera::one_off(template, &context, false));
+    rendered.map_err(|error| OpError::Template { name: name.to_owned(), message: error.to_string() })
+}

@@ -1,0 +1,133 @@
+//! How a kernel reaches a vector of each operand. `layout/operand.cuh` is the kernel's side.
+
+use super::{Operand, Place, Walk};
+use crate::op::Slot;
+use crate::op::signature::Role;
+
+/// The most bytes that one instruction moves.
+const WIDEST_ACCESS: usize = 16;
+
+/// Rows of fewer vectors than this spend too much of their length on ends to gain from a fast middle.
+const LONG_ROW_VECTORS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub(crate) enum Access {
+    /// Passed by value.
+    Uniform,
+    /// One aligned access at the element's own number, whatever the rows.
+    Dense,
+    /// One aligned access within a row.
+    Aligned,
+    /// Contiguous within a row but misaligned: two aligned loads, spliced.
+    Shifted,
+    /// One element, repeated along the row.
+    Splat,
+    /// A load for each lane, within a row.
+    Strided,
+    /// A load for each lane, each with coordinates of its own.
+    Gather,
+    /// Contiguous along axis 1, and turned in shared memory.
+    Transposed,
+}
+
+impl Access {
+    pub const NAMES: [(Access, &'static str); 8] = [
+        (Access::Uniform, "uniform"),
+        (Access::Dense, "dense"),
+        (Access::Aligned, "aligned"),
+        (Access::Shifted, "shifted"),
+        (Access::Splat, "splat"),
+        (Access::Strided, "strided"),
+        (Access::Gather, "gather"),
+        (Access::Transposed, "transposed"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Access::NAMES[self as usize].1
+    }
+
+    pub fn list(accesses: &[Access]) -> String {
+        accesses.iter().map(|access| access.name()).collect::<Vec<_>>().join("+")
+    }
+
+    pub fn is_wide(self) -> bool {
+        matches!(self, Access::Dense | Access::Aligned)
+    }
+
+    /// The C++ type of a kernel's parameter for this slot.
+    pub fn declaration(self, slot: &Slot, space: &str) -> String {
+        let (storage, access) = (slot.dtype.storage_name(), self.name().to_uppercase());
+        let (role, data) = match slot.role {
+            Role::Index => ("READ", ", Counter".to_owned()),
+            Role::Read if self == Access::Uniform => ("READ", format!(", Uniform<{storage}>")),
+            Role::Read => ("READ", String::new()),
+            Role::Update => ("UPDATE", String::new()),
+            Role::Write => ("WRITE", String::new()),
+        };
+        format!("Operand<{storage}, Role::{role}, Access::{access}, {space}{data}>")
+    }
+}
+
+/// A way of cutting the first of some walks into vectors.
+#[derive(Clone, Copy)]
+pub(crate) struct Vectors<'a> {
+    pub walks: &'a [&'a Walk],
+    pub operands: &'a [Operand<'a>],
+    /// A power of two.
+    pub width: usize,
+    /// The elements before the first vector.
+    pub head: usize,
+    /// Whether a vector can run over the end of a row.
+    pub ragged: bool,
+}
+
+impl Vectors<'_> {
+    /// The width at which the largest elements that move along axis 0 fill one access.
+    #[inline]
+    pub fn full_width(walk: &Walk, operands: &[Operand]) -> usize {
+        let moving = operands
+            .iter()
+            .zip(&walk.axes[0].strides)
+            .filter(|(operand, stride)| **stride != 0 && operand.layout().is_some());
+        let largest = moving.map(|(operand, _)| operand.dtype.size()).max().unwrap_or(WIDEST_ACCESS);
+        WIDEST_ACCESS >> largest.trailing_zeros()
+    }
+
+    /// Whether the first vector of an operand is at a multiple of its own size.
+    #[inline]
+    pub fn starts_aligned(&self, position: usize) -> bool {
+        let operand = &self.operands[position];
+        let first = Walk::start(self.walks, self.operands, position)
+            .wrapping_add((self.head * operand.dtype.size()) as u64);
+        operand.layout().is_some() && first as usize & (self.width * operand.dtype.size() - 1) == 0
+    }
+
+    /// Whether every vector along `axis` is one aligned access.
+    #[inline]
+    pub fn aligned_along(&self, position: usize, axis: usize) -> bool {
+        let mut axes = self.walks.iter().flat_map(|walk| &walk.axes).enumerate();
+        let in_step = axes.all(|(n, other)| match other.strides[position] {
+            stride if n == axis => stride == 1,
+            stride => other.size == 1 || stride as usize & (self.width - 1) == 0,
+        });
+        in_step && !self.ragged && self.starts_aligned(position)
+    }
+
+    /// The best access that works row by row.
+    #[inline]
+    pub fn row_access(&self, position: usize) -> Access {
+        let (operand, row) = (&self.operands[position], &self.walks[0].axes[0]);
+        let long =
+            row.size >= LONG_ROW_VECTORS * self.width || (self.walks[0].axes.len() == 1 && !self.ragged);
+        let splices = operand.layout().is_some() && self.width > 1 && self.width * operand.dtype.size() >= 4;
+        match row.strides[position] {
+            _ if matches!(operand.place, Place::Value(_)) => Access::Uniform,
+            1 if self.aligned_along(position, 0) => Access::Aligned,
+            1 if long && splices => Access::Shifted,
+            0 if long || !self.ragged => Access::Splat,
+            _ if self.ragged => Access::Gather,
+            _ => Access::Strided,
+        }
+    }
+}

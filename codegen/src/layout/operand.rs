@@ -1,0 +1,82 @@
+//! Operands as planning sees them.
+
+use arrayvec::ArrayVec;
+
+use super::strided::check_shape;
+use super::{Layout, LayoutError, MAX_RANK};
+use crate::dtype::DType;
+use crate::op::signature::Role;
+
+/// The sizes of some axes.
+pub type Shape = ArrayVec<usize, MAX_RANK>;
+
+/// Where an operand's elements come from.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Place<'a> {
+    /// The buffer that starts at `address`.
+    Memory { address: u64, layout: &'a Layout },
+    /// One value for all elements, as its bytes.
+    Value(&'a [u8; 16]),
+    /// Each element's number, counting in row-major order over the axes that are set here.
+    Index { axes: u8 },
+}
+
+/// One operand of a launch.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Operand<'a> {
+    pub name: &'a str,
+    pub dtype: DType,
+    pub role: Role,
+    pub place: Place<'a>,
+}
+
+impl<'a> Operand<'a> {
+    /// The layout, if the operand is in memory.
+    #[inline]
+    pub fn layout(&self) -> Option<&'a Layout> {
+        if let Place::Memory { layout, .. } = self.place { Some(layout) } else { None }
+    }
+
+    /// The stride along an axis of `shape`, which the operand broadcasts to, and whether it fixes that axis.
+    #[inline]
+    pub(super) fn along(&self, shape: &[usize], axis: usize) -> (i64, bool) {
+        match self.place {
+            // An empty layout's strides were never checked, and must never be followed.
+            Place::Memory { layout, .. } if !layout.span().is_empty() => match (axis + layout.shape().len())
+                .checked_sub(shape.len())
+            {
+                Some(own) if layout.shape()[own] != 1 => (layout.strides()[own] as i64, layout.is_fixed(own)),
+                _ => (0, false),
+            },
+            Place::Index { axes } if axes >> axis & 1 == 1 => {
+                let later = (axis + 1..shape.len()).filter(|later| axes >> later & 1 == 1);
+                (later.map(|later| shape[later] as i64).product(), false)
+            }
+            _ => (0, false),
+        }
+    }
+}
+
+/// The shape that the layouts broadcast to, by NumPy's rule.
+#[inline]
+pub fn broadcast_shape<'a>(layouts: impl IntoIterator<Item = &'a Layout>) -> Result<Shape, LayoutError> {
+    let mut common = Shape::new();
+    for shape in layouts.into_iter().map(Layout::shape) {
+        if common[..] == *shape {
+            continue;
+        }
+        let size = |shape: &[usize], from_end: usize| {
+            shape.len().checked_sub(from_end).map_or(1, |axis| shape[axis])
+        };
+        let meet = |from_end| match (size(&common, from_end), size(shape, from_end)) {
+            (1, size) | (size, 1) => Ok(size),
+            (left, right) if left == right => Ok(left),
+            _ => Err(LayoutError::Broadcast { left: common.to_vec(), right: shape.to_vec() }),
+        };
+        common = (1..=common.len().max(shape.len())).rev().map(meet).collect::<Result<_, _>>()?;
+    }
+    check_shape(&common)?;
+    Ok(common)
+}

@@ -1,0 +1,218 @@
+use std::fmt;
+use std::ops::{Bound, Range, RangeBounds};
+
+use super::{LayoutError, MAX_RANK, axis_set};
+
+/// Counts and spans stay below this, so that their bytes and sums fit an `isize`.
+const MAX_ELEMENTS: usize = isize::MAX as usize >> 5;
+
+/// A shape, with signed strides and an offset that place it in a buffer. All count elements.
+///
+/// The element at `index` is at `offset + index[0] * strides[0] + index[1] * strides[1] + ...`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Layout {
+    rank: u8,
+    /// A bit for each axis whose size is a constant of the kernel.
+    fixed: u8,
+    shape: [usize; MAX_RANK],
+    strides: [isize; MAX_RANK],
+    offset: usize,
+    /// The lowest position reached, and one past the highest; equal if there are no elements.
+    reach: (usize, usize),
+}
+
+impl Layout {
+    /// Any strides, zero and negative ones too.
+    pub fn new(
+        shape: impl AsRef<[usize]>,
+        strides: impl AsRef<[isize]>,
+        offset: usize,
+    ) -> Result<Layout, LayoutError> {
+        let (shape, strides) = (shape.as_ref(), strides.as_ref());
+        check_shape(shape)?;
+        if strides.len() != shape.len() {
+            return Err(LayoutError::RankMismatch { rank: shape.len(), found: strides.len() });
+        }
+        let mut layout = Layout {
+            rank: shape.len() as u8,
+            fixed: 0,
+            shape: [1; _],
+            strides: [0; _],
+            offset: 0,
+            reach: (0, 0),
+        };
+        layout.shape[..shape.len()].copy_from_slice(shape);
+        layout.strides[..shape.len()].copy_from_slice(strides);
+        if layout.is_empty() {
+            return Ok(layout);
+        }
+        let extents = shape.iter().zip(strides).map(|(&size, &stride)| (size as i128 - 1) * stride as i128);
+        let (lowest, highest) = extents.fold((offset as i128, offset as i128), |(low, high), extent| {
+            (low + extent.min(0), high + extent.max(0))
+        });
+        if highest.max(-lowest) >= MAX_ELEMENTS as i128 {
+            return Err(LayoutError::TooLarge { shape: shape.to_vec() });
+        }
+        if lowest < 0 {
+            return Err(LayoutError::BeforeStart { elements: -lowest as usize });
+        }
+        Ok(Layout { offset, reach: (lowest as usize, highest as usize + 1), ..layout })
+    }
+
+    /// Row-major order from the buffer's start.
+    pub fn contiguous(shape: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
+        let shape = shape.as_ref();
+        check_shape(shape)?;
+        let mut strides = [1; MAX_RANK];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
+        }
+        Layout::new(shape, &strides[..shape.len()], 0)
+    }
+
+    /// The size of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[..self.rank.into()]
+    }
+
+    /// The step between neighbours along each axis.
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.strides[..self.rank.into()]
+    }
+
+    /// The position of the element whose index is all zeros.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// Whether some axis has size zero.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.shape().contains(&0)
+    }
+
+    /// The part of the buffer from the lowest element to the highest.
+    #[inline]
+    pub fn span(&self) -> Range<usize> {
+        self.reach.0..self.reach.1
+    }
+
+    /// Whether the elements follow each other in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        let mut axes = self.shape().iter().zip(self.strides()).rev().filter(|(size, _)| **size != 1);
+        self.is_empty()
+            || axes
+                .try_fold(1, |run, (&size, &stride)| (stride == run).then(|| run * size as isize))
+                .is_some()
+    }
+
+    /// Axis `n` of the result is axis `order[n]` of this one.
+    pub fn permute(&self, order: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
+        let (order, rank) = (order.as_ref(), self.shape().len());
+        if order.len() != rank {
+            return Err(LayoutError::RankMismatch { rank, found: order.len() });
+        }
+        axis_set(order, rank)?;
+        let mut permuted = Layout { fixed: 0, ..*self };
+        for (to, &from) in order.iter().enumerate() {
+            (permuted.shape[to], permuted.strides[to]) = (self.shape[from], self.strides[from]);
+            permuted.fixed |= u8::from(self.is_fixed(from)) << to;
+        }
+        Ok(permuted)
+    }
+
+    /// Keeps the part of an axis that is in `range`.
+    pub fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Layout, LayoutError> {
+        let size = self.size(axis)?;
+        let position = |bound: Bound<&usize>, included: usize, open: usize| match bound {
+            Bound::Included(&at) => at.saturating_add(included),
+            Bound::Excluded(&at) => at.saturating_add(1 - included),
+            Bound::Unbounded => open,
+        };
+        let (start, end) = (position(range.start_bound(), 0, 0), position(range.end_bound(), 1, size));
+        if start > end || end > size {
+            return Err(LayoutError::BadSlice { start, end, size });
+        }
+        self.resample(axis, start, end - start, 1)
+    }
+
+    /// Keeps every `step`th element of an axis. A negative step starts from the end, as `[::-1]` does.
+    pub fn step(&self, axis: usize, step: isize) -> Result<Layout, LayoutError> {
+        let size = self.size(axis)?;
+        if step == 0 {
+            return Err(LayoutError::ZeroStep);
+        }
+        self.resample(
+            axis,
+            if step < 0 { size.saturating_sub(1) } else { 0 },
+            size.div_ceil(step.unsigned_abs()),
+            step,
+        )
+    }
+
+    /// The same contiguous elements in another shape, with no axis fixed.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
+        let reshaped = Layout::contiguous(shape)?;
+        if reshaped.len() != self.len() {
+            return Err(LayoutError::wrong_length(reshaped.shape(), self.len()));
+        }
+        if !self.is_contiguous() {
+            return Err(LayoutError::NotContiguous);
+        }
+        Layout::new(reshaped.shape(), reshaped.strides(), self.offset)
+    }
+
+    /// Makes the sizes of these axes constants of any kernel that the layout is passed to, and with them
+    /// the strides that they determine. Each new size then costs a compile.
+    pub fn fix(&self, axes: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
+        Ok(Layout { fixed: self.fixed | axis_set(axes.as_ref(), self.shape().len())?, ..*self })
+    }
+
+    #[inline]
+    pub(crate) fn is_fixed(&self, axis: usize) -> bool {
+        self.fixed >> axis & 1 == 1
+    }
+
+    fn size(&self, axis: usize) -> Result<usize, LayoutError> {
+        self.shape().get(axis).copied().ok_or(LayoutError::NoSuchAxis { axis, rank: self.shape().len() })
+    }
+
+    fn resample(&self, axis: usize, first: usize, size: usize, step: isize) -> Result<Layout, LayoutError> {
+        let mut changed = *self;
+        changed.shape[axis] = size;
+        // These can wrap only where the result has no second element to step to, or no element at all.
+        changed.strides[axis] = self.strides[axis].wrapping_mul(if size > 1 { step } else { 1 });
+        let offset = self.offset.wrapping_add_signed(self.strides[axis].wrapping_mul(first as isize));
+        Ok(Layout { fixed: self.fixed, ..Layout::new(changed.shape(), changed.strides(), offset)? })
+    }
+}
+
+pub(super) fn check_shape(shape: &[usize]) -> Result<(), LayoutError> {
+    if shape.len() > MAX_RANK {
+        return Err(LayoutError::RankTooHigh { rank: shape.len() });
+    }
+    match shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1))) {
+        Some(count) if count < MAX_ELEMENTS => Ok(()),
+        _ => Err(LayoutError::TooLarge { shape: shape.to_vec() }),
+    }
+}
+
+impl fmt::Debug for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Layout");
+        fields
+            .field("shape", &self.shape())
+            .field("strides", &self.strides())
+            .field("offset", &self.offset)
+            .finish()
+    }
+}

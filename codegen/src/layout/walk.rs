@@ -1,0 +1,270 @@
+//! The axes that a kernel walks, after sorting and merging. `layout/space.cuh` is the kernel's side.
+
+use std::hash::{Hash, Hasher};
+
+use arrayvec::ArrayVec;
+
+use super::{MAX_OPERANDS, MAX_RANK, Operand, Place};
+use crate::kernel::Parameters;
+
+/// The integer type that a kernel counts in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Index {
+    I32,
+    I64,
+}
+
+impl Index {
+    /// 32 bits where every count and every operand's span leaves room for a grid to overshoot.
+    #[inline]
+    pub fn covering(count: usize, operands: &[Operand]) -> Index {
+        let span = operands.iter().filter_map(Operand::layout).map(|layout| layout.span().len()).max();
+        if count < 1 << 30 && span.unwrap_or(0) < 1 << 31 { Index::I32 } else { Index::I64 }
+    }
+
+    pub fn name(self) -> &'static str {
+        if self == Index::I32 { "i32" } else { "i64" }
+    }
+
+    #[inline]
+    pub fn put(self, value: i64, parameters: &mut Parameters) {
+        match self {
+            Index::I32 => parameters.put((value as i32).to_ne_bytes()),
+            Index::I64 => parameters.put(value.to_ne_bytes()),
+        }
+    }
+
+    /// The fields of an `Axis`. For any n that the index type holds, n / size is
+    /// (high half of n * multiplier + n) >> shift, by Granlund and Montgomery's method.
+    #[inline]
+    fn axis_fields(self, size: usize) -> [i64; 3] {
+        let (size, shift) = (size.max(1) as u64, size.next_power_of_two().trailing_zeros());
+        let excess = (1 << shift) - size;
+        let multiplier = match self {
+            Index::I32 => (excess << 32) / size,
+            Index::I64 => ((u128::from(excess) << 64) / u128::from(size)) as u64,
+        };
+        [size as i64, multiplier as i64 + 1, shift.into()]
+    }
+
+    /// Writes a `Space` of these sizes.
+    #[inline]
+    pub fn put_space(self, sizes: impl Iterator<Item = usize> + Clone, parameters: &mut Parameters) {
+        parameters.next();
+        self.put(sizes.clone().product::<usize>() as i64, parameters);
+        sizes.flat_map(|size| self.axis_fields(size)).for_each(|field| self.put(field, parameters));
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Axis {
+    pub size: usize,
+    pub fixed: bool,
+    /// One for each operand.
+    pub strides: ArrayVec<i64, MAX_OPERANDS>,
+}
+
+/// At least one axis, fastest first.
+#[derive(Clone, Default)]
+pub(crate) struct Walk {
+    pub axes: ArrayVec<Axis, MAX_RANK>,
+    /// How far each operand's first element has moved, as axes were turned to run forwards.
+    moves: ArrayVec<i64, MAX_OPERANDS>,
+}
+
+impl Walk {
+    /// Fills an empty walk with the axes of `shape` that are set in `axes`, in the order in which they lie
+    /// in the `leader`'s memory. Neighbours merge where every operand runs straight on.
+    #[inline]
+    pub fn cover(&mut self, shape: &[usize], axes: u8, operands: &[Operand], leader: usize) {
+        let leading_stride = |axis| operands[leader].along(shape, axis).0;
+        let moving = (0..shape.len()).rev().filter(|&axis| axes >> axis & 1 == 1 && shape[axis] != 1);
+        let mut order: ArrayVec<usize, MAX_RANK> = moving.collect();
+        // Wrapping puts the axes that the leader is broadcast along last.
+        order.sort_unstable_by_key(|&axis| {
+            (leading_stride(axis).unsigned_abs().wrapping_sub(1), MAX_RANK - axis)
+        });
+
+        self.moves.extend(operands.iter().map(|_| 0));
+        for axis in order {
+            let (size, backwards) = (shape[axis], leading_stride(axis) < 0);
+            let mut next = Axis { size, fixed: false, strides: ArrayVec::new() };
+            for (operand, moved) in operands.iter().zip(&mut self.moves) {
+                let (stride, fixed) = operand.along(shape, axis);
+                *moved += if backwards { stride * (size as i64 - 1) } else { 0 };
+                next.strides.push(if backwards { -stride } else { stride });
+                next.fixed |= fixed;
+            }
+            match self.axes.last_mut() {
+                Some(last)
+                    if last.strides.iter().zip(&next.strides).all(|(a, b)| a * last.size as i64 == *b) =>
+                {
+                    (last.size, last.fixed) = (last.size * size, last.fixed && next.fixed);
+                }
+                _ => self.axes.push(next),
+            }
+        }
+        if self.axes.is_empty() {
+            let strides = operands.iter().map(|operand| operand.layout().is_some().into()).collect();
+            self.axes.push(Axis { size: 1, fixed: false, strides });
+        }
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.sizes().product()
+    }
+
+    #[inline]
+    pub fn sizes(&self) -> impl Iterator<Item = usize> + Clone {
+        self.axes.iter().map(|axis| axis.size)
+    }
+
+    #[inline]
+    pub fn strides(&self, operand: usize) -> impl Iterator<Item = i64> + Clone {
+        self.axes.iter().map(move |axis| axis.strides[operand])
+    }
+
+    /// Whether an operand's elements follow each other in the order of the walk.
+    #[inline]
+    pub fn is_dense(&self, operand: usize) -> bool {
+        self.axes
+            .iter()
+            .try_fold(1, |run, axis| (axis.strides[operand] == run).then(|| run * axis.size as i64))
+            .is_some()
+    }
+
+    /// The address of the first element that `walks` visit together, or an index's first value.
+    #[inline]
+    pub fn start(walks: &[&Walk], operands: &[Operand], position: usize) -> u64 {
+        let moved: i64 = walks.iter().map(|walk| walk.moves[position]).sum();
+        match operands[position].place {
+            Place::Memory { address, layout } => address.wrapping_add_signed(
+                (layout.offset() as i64 + moved) * operands[position].dtype.size() as i64,
+            ),
+            _ => moved as u64,
+        }
+    }
+
+    /// Writes an `Operand` over the first of `walks`.
+    #[inline]
+    pub fn put_operand(
+        walks: &[&Walk],
+        operands: &[Operand],
+        position: usize,
+        index: Index,
+        parameters: &mut Parameters,
+    ) {
+        let operand = &operands[position];
+        parameters.next();
+        let alignment = match operand.place {
+            Place::Value(bytes) => {
+                parameters.put_bytes(&bytes[..operand.dtype.size()]);
+                operand.dtype.real_part().size()
+            }
+            _ => {
+                parameters.put(Walk::start(walks, operands, position).to_ne_bytes());
+                8
+            }
+        };
+        walks[0].strides(position).for_each(|stride| index.put(stride, parameters));
+        parameters.pad_to(alignment);
+    }
+}
+
+/// The sizes and strides of some walks that the caller has made constants of the kernel.
+///
+/// A stride is constant if every axis that lies inside it is fixed, since then no free size can change it.
+#[derive(Clone, Copy)]
+pub(crate) struct Constants<'a>(pub &'a [&'a Walk]);
+
+impl Constants<'_> {
+    #[inline]
+    fn axes(&self) -> impl Iterator<Item = &Axis> + Clone {
+        self.0.iter().flat_map(|walk| &walk.axes)
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        !self.axes().any(|axis| axis.fixed)
+    }
+
+    fn stride(&self, axis: &Axis, operand: usize) -> Option<i64> {
+        let stride = axis.strides[operand];
+        let inside =
+            |other: &&Axis| other.size > 1 && (1..stride.abs()).contains(&other.strides[operand].abs());
+        (!self.is_empty() && self.axes().filter(inside).all(|other| other.fixed)).then_some(stride)
+    }
+
+    /// C++ statements that overwrite one walk's `Space` parameter with what is constant.
+    pub fn size_statements(walk: &Walk, space: &str, index: Index) -> Vec<String> {
+        let fixed = walk.axes.iter().enumerate().filter(|(_, axis)| axis.fixed);
+        let axes = fixed.map(|(position, axis)| {
+            let [size, multiplier, shift] = index.axis_fields(axis.size);
+            format!("{space}.axes[{position}] = {{{size}, {}u, {shift}}}", multiplier as u64)
+        });
+        let count =
+            walk.axes.iter().all(|axis| axis.fixed).then(|| format!("{space}.count = {}", walk.count()));
+        axes.chain(count).collect()
+    }
+
+    /// C++ statements that overwrite an operand's array of `strides` over `walk` with what is constant.
+    pub fn stride_statements(&self, walk: &Walk, operand: usize, strides: &str) -> Vec<String> {
+        let statement =
+            |(position, axis)| Some(format!("{strides}[{position}] = {}", self.stride(axis, operand)?));
+        walk.axes.iter().enumerate().filter_map(statement).collect()
+    }
+
+    /// The part of a SKU's name: the sizes, slowest first, and a digest that also covers the strides.
+    pub fn label(&self) -> String {
+        if self.is_empty() {
+            return String::new();
+        }
+        let axes = self.0.iter().flat_map(|walk| walk.axes.iter().rev());
+        let sizes: Vec<String> =
+            axes.map(|axis| if axis.fixed { axis.size.to_string() } else { "_".to_owned() }).collect();
+        let digest = blake3::hash(format!("{:?}", self.values().collect::<Vec<_>>()).as_bytes());
+        format!(".fixed{}#{}", sizes.join("x"), &digest.to_hex()[..6])
+    }
+
+    /// For each axis its size and then its strides, or `i64::MIN` for those that are not constant.
+    fn values(&self) -> impl Iterator<Item = i64> {
+        let values = self.axes().flat_map(|axis| {
+            let strides = (0..axis.strides.len()).map(|operand| self.stride(axis, operand));
+            std::iter::once(axis.fixed.then_some(axis.size as i64)).chain(strides)
+        });
+        values.map(|value| value.unwrap_or(i64::MIN))
+    }
+}
+
+impl Hash for Constants<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if !self.is_empty() {
+            self.values().for_each(|value| state.write_i64(value));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Index;
+
+    #[test]
+    fn multiplication_divides_exactly() {
+        for (index, bits) in [(Index::I32, 32), (Index::I64, 64)] {
+            let top = (1u128 << (bits - 1)) - 1;
+            for size in (1..300).chain([8191, 8193, 50257, (1 << 30) - 1, top >> 6]) {
+                let [_, multiplier, shift] = index.axis_fields(size as usize);
+                for n in [0, 1, size - 1, size, 7 * size % top, top / size * size - 1, top / size * size, top]
+                {
+                    assert_eq!(
+                        (((n * u128::from(multiplier as u64)) >> bits) + n) >> shift,
+                        n / size,
+                        "{n} / {size}"
+                    );
+                }
+            }
+        }
+    }
+}

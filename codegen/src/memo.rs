@@ -1,0 +1,107 @@
+//! A map for the launch path. It only grows, so a reader takes no lock, writes no shared memory,
+//! and gets a plain reference.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::OnceLock;
+
+use smallvec::SmallVec;
+
+const BRANCH_BITS: u32 = 3;
+
+/// Remembers a value for each key.
+///
+/// A key is the bytes that its `Hash` writes, so keys may borrow, and looking one up allocates nothing.
+pub struct Memo<V> {
+    root: Link<V>,
+}
+
+type Link<V> = OnceLock<Box<Entry<V>>>;
+
+/// A node of a trie that branches on the key's hash.
+struct Entry<V> {
+    key: Box<[u8]>,
+    value: V,
+    children: [Link<V>; 1 << BRANCH_BITS],
+}
+
+#[derive(Default)]
+struct KeyBytes(SmallVec<[u8; 1024]>);
+
+impl Hasher for KeyBytes {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        foldhash::fast::FixedState::default().hash_one(&self.0[..])
+    }
+}
+
+impl<V> Memo<V> {
+    /// The value for `key`, from `make` if there is none yet. Threads that miss together each call
+    /// `make`, and all get the first value to arrive. An error is not remembered.
+    #[inline]
+    pub fn get_or_try<E>(&self, key: &impl Hash, make: impl FnOnce() -> Result<V, E>) -> Result<&V, E> {
+        let mut bytes = KeyBytes::default();
+        key.hash(&mut bytes);
+        let mut link = match self.find(&bytes) {
+            Ok(value) => return Ok(value),
+            Err(vacant) => vacant,
+        };
+        let mut entry =
+            Box::new(Entry { key: bytes.0[..].into(), value: make()?, children: Default::default() });
+        loop {
+            let outcome = link.set(entry);
+            match (self.find(&bytes), outcome) {
+                (Ok(value), _) => return Ok(value),
+                (Err(vacant), Err(refused)) => (link, entry) = (vacant, refused),
+                (Err(_), Ok(())) => unreachable!("an entry is found where it was just put"),
+            }
+        }
+    }
+
+    /// The value, or else the link where it belongs.
+    fn find(&self, key: &KeyBytes) -> Result<&V, &Link<V>> {
+        let (mut link, mut path) = (&self.root, key.finish());
+        while let Some(entry) = link.get() {
+            if *entry.key == *key.0 {
+                return Ok(&entry.value);
+            }
+            link = &entry.children[path as usize % entry.children.len()];
+            path = path.rotate_right(BRANCH_BITS);
+        }
+        Err(link)
+    }
+}
+
+impl<V> Default for Memo<V> {
+    fn default() -> Self {
+        Memo { root: OnceLock::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Memo;
+
+    #[test]
+    fn racing_threads_agree_on_every_key() {
+        let memo = Memo::default();
+        let fill = |thread: u32| -> Vec<(u32, u32)> {
+            (0..2000).map(|key| *memo.get_or_try(&key, || Ok::<_, ()>((key, thread))).unwrap()).collect()
+        };
+        let seen = std::thread::scope(|scope| {
+            [0, 1, 2, 3].map(|n| scope.spawn(move || fill(n))).map(|t| t.join().unwrap())
+        });
+        assert!(seen.iter().all(|values| *values == seen[0]));
+        assert!(seen[0].iter().map(|(key, _)| *key).eq(0..2000));
+    }
+
+    #[test]
+    fn an_error_is_not_remembered() {
+        let memo = Memo::default();
+        assert_eq!(memo.get_or_try(&"key", || Err("no")), Err("no"));
+        assert_eq!(memo.get_or_try(&"key", || Ok::<_, ()>(7)), Ok(&7));
+    }
+}

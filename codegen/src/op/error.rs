@@ -1,0 +1,90 @@
+use crate::dtype::{DType, names};
+use crate::layout::MAX_OPERANDS;
+
+/// What is wrong with an op, or with the arguments that it was given.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum OpError {
+    /// An expression is not well formed. Columns count characters from 1.
+    #[error("bad expression at column {column}: {message}")]
+    #[non_exhaustive]
+    Syntax { column: usize, message: String },
+
+    /// An expression has more bytes than the limit.
+    #[error("the expression has {bytes} bytes; the limit is {limit}")]
+    #[non_exhaustive]
+    TooLong { bytes: usize, limit: usize },
+
+    /// An expression's tree has more levels than the limit.
+    #[error("the expression is nested more than {limit} deep")]
+    #[non_exhaustive]
+    TooDeep { limit: usize },
+
+    /// A kernel would have more operands than the limit, results included.
+    #[error("{op} needs more than {limit} operands and results")]
+    #[non_exhaustive]
+    TooManyOperands { op: String, limit: usize },
+
+    /// An expression calls a function that is neither in the catalog nor among the caller's ops.
+    #[error("unknown function `{name}`")]
+    #[non_exhaustive]
+    UnknownFunction { name: String },
+
+    /// A name is no dtype's.
+    #[error("unknown dtype `{name}`; the dtypes are {}", names(DType::ALL.iter().copied(), ", "))]
+    #[non_exhaustive]
+    UnknownDType { name: String },
+
+    /// An op got the wrong number of arguments.
+    #[error("{op} takes {expected} arguments here, not {found}")]
+    #[non_exhaustive]
+    Arity { op: String, expected: usize, found: usize },
+
+    /// An op is not defined for a dtype.
+    #[error("{op} does not take {found}; it takes {}", names(supported.iter().copied(), ", "))]
+    #[non_exhaustive]
+    UnsupportedDType { op: String, found: DType, supported: Vec<DType> },
+
+    /// An operand's dtype disagrees with the op's signature or with another operand's.
+    #[error("{op} needs {expected} for `{operand}`, not {found}")]
+    #[non_exhaustive]
+    MismatchedDType { op: String, operand: String, expected: DType, found: DType },
+
+    /// An integer in an expression does not fit the dtype that it meets.
+    #[error("{value} is out of range for {dtype}")]
+    #[non_exhaustive]
+    OutOfRange { value: i128, dtype: DType },
+
+    /// An op cannot be used in the way that was asked.
+    #[error("{op}: {reason}")]
+    #[non_exhaustive]
+    Misuse { op: String, reason: String },
+
+    /// A Tera template does not render.
+    #[error("the template {name} does not render: {message}")]
+    #[non_exhaustive]
+    Template { name: String, message: String },
+}
+
+#[doc(hidden)]
+impl OpError {
+    pub fn misuse(op: &str, reason: impl Into<String>) -> OpError {
+        OpError::Misuse { op: op.to_owned(), reason: reason.into() }
+    }
+
+    pub fn too_many_operands(op: &str) -> OpError {
+        OpError::TooManyOperands { op: op.to_owned(), limit: MAX_OPERANDS }
+    }
+
+    pub fn check_arity(op: &str, expected: usize, found: usize) -> Result<(), OpError> {
+        if expected == found { Ok(()) } else { Err(OpError::Arity { op: op.to_owned(), expected, found }) }
+    }
+
+    pub fn check_dtype(op: &str, operand: &str, expected: DType, found: DType) -> Result<(), OpError> {
+        if expected == found {
+            return Ok(());
+        }
+        Err(OpError::MismatchedDType { op: op.to_owned(), operand: operand.to_owned(), expected, found })
+    }
+}

@@ -1,0 +1,143 @@
+//! Writes a reduction's entry point.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use serde_json::json;
+
+use super::{Reducer, Reduction, Variant};
+use crate::dtype::names;
+use crate::kernel::{Source, Spec, render};
+use crate::layout::{Access, Constants, Operand};
+use crate::op::{OpError, Slot, identifier};
+
+/// One reduction kernel.
+pub struct Kernel<'a> {
+    pub(super) reduction: &'a Reduction<'a>,
+    pub(super) constants: Constants<'a>,
+}
+
+impl Kernel<'_> {
+    /// The statements that make a state from one element of each input.
+    fn map_statements(&self) -> Vec<String> {
+        let (mut statements, mut used) = (vec![], 0);
+        if let Some(map) = self.reduction.reducer.map {
+            used = map.slots.len() - 1;
+            let arguments = (0..used).map(|n| map.widen(&format!("x{n}")));
+            statements.push(map.call(&arguments.chain(["state.s0".to_owned()]).collect::<Vec<_>>()));
+        }
+        for n in used..self.reduction.inputs() {
+            statements.push(format!("state.s{} = widen(x{n});", statements.len()));
+        }
+        statements
+    }
+
+    fn constant_statements(&self) -> Vec<String> {
+        let (reduction, constants) = (self.reduction, self.constants);
+        let mut statements = Constants::size_statements(&reduction.inner, "inner", reduction.variant.index);
+        statements.extend(Constants::size_statements(&reduction.outer, "outer", reduction.variant.index));
+        for n in 0..reduction.inputs() {
+            statements.extend(constants.stride_statements(
+                &reduction.inner,
+                n,
+                &format!("x{n}.inner.strides"),
+            ));
+            statements.extend(constants.stride_statements(
+                &reduction.outer,
+                n,
+                &format!("x{n}.outer_strides"),
+            ));
+        }
+        statements
+    }
+}
+
+impl Spec for Kernel<'_> {
+    const FAMILY: &'static str = "reduce";
+
+    fn render(&self) -> Result<Source, OpError> {
+        let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
+        let Variant { folds_inner, index, width, ragged, threads, unroll, accesses } = variant;
+        let Reducer { map, combine, .. } = reducer;
+        let (inputs, outputs) = operands.split_at(accesses.len());
+        let state: Vec<_> = reducer.state().map(|dtype| dtype.compute()).collect();
+        let (kept, kept_type) = if *folds_inner { ("outer", "Outer") } else { ("inner", "Inner") };
+
+        let describe = |operand: &Operand, access: Access, space: &str, component: usize| {
+            let slot = Slot { name: String::new(), dtype: operand.dtype, role: operand.role };
+            json!({ "storage": operand.dtype.storage_name(), "declaration": access.declaration(&slot, space), "component": component })
+        };
+        let inputs = inputs.iter().zip(accesses).map(|(input, &access)| describe(input, access, "Inner", 0));
+        let outputs = outputs.iter().zip(state.len() - outputs.len()..);
+        let outputs =
+            outputs.map(|(output, component)| describe(output, Access::Strided, kept_type, component));
+        let places = ["a", "b", "state"].map(|name| (0..state.len()).map(move |n| format!("{name}.s{n}")));
+        let mut headers: BTreeSet<&str> =
+            map.iter().chain([combine]).flat_map(|op| op.headers.iter().copied()).collect();
+        headers.extend(operands.iter().map(|operand| operand.dtype.header()).chain(["reduce/fold.cuh"]));
+
+        let entry = format!("reduce_{}", identifier(&combine.name));
+        let variables = json!({
+            "entry": entry,
+            "headers": headers,
+            "map_functions": map.map_or("", |map| &map.functions),
+            "map_statements": self.map_statements(),
+            "combine_functions": combine.functions,
+            "combine_statement": combine.call(&places.into_iter().flatten().collect::<Vec<_>>()),
+            "state": state,
+            "identity": state.iter().map(|dtype| dtype.storage_name()).collect::<Vec<_>>(),
+            "operands": inputs.collect::<Vec<_>>(),
+            "outputs": outputs.collect::<Vec<_>>(),
+            "index": index.name(),
+            "inner_rank": inner.axes.len(),
+            "outer_rank": outer.axes.len(),
+            "kept": kept,
+            "threads": threads,
+            "fold": format!("Fold<Reducer, {threads}, {width}, {unroll}, {ragged}, {folds_inner}>"),
+            "constants": self.constant_statements(),
+        });
+        Ok(Source::new(entry, render(Self::FAMILY, kernsmith_templates::REDUCE, &variables)?, vec![]))
+    }
+}
+
+impl Hash for Kernel<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
+        (reducer.map.map(|map| map.digest), reducer.combine.digest, variant).hash(state);
+        state.write(&[inner.axes.len() as u8, outer.axes.len() as u8, operands.len() as u8]);
+        operands.iter().for_each(|operand| state.write(&[operand.dtype as u8, operand.role as u8]));
+        self.constants.hash(state);
+    }
+}
+
+impl fmt::Display for Kernel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
+        let Variant { folds_inner, index, width, ragged, threads, unroll, accesses } = variant;
+        let op = |label: &str| label.split(':').next().unwrap_or_default().to_owned();
+        let map = reducer.map.map_or(String::new(), |map| format!("({})", op(&map.label)));
+        let (inputs, outputs) = operands.split_at(accesses.len());
+        let [inputs, outputs] =
+            [inputs, outputs].map(|operands| names(operands.iter().map(|operand| operand.dtype), ","));
+        let walk = format!(
+            "{}{}",
+            if *folds_inner { "along" } else { "across" },
+            if *ragged { "-ragged" } else { "" }
+        );
+        write!(
+            f,
+            "{}{map}:{inputs}>{outputs}:{walk}.r{}+{}",
+            op(&reducer.combine.label),
+            inner.axes.len(),
+            outer.axes.len()
+        )?;
+        write!(
+            f,
+            ".{}.v{width}.t{threads}x{unroll}.{}{}",
+            index.name(),
+            Access::list(accesses),
+            self.constants.label()
+        )
+    }
+}

@@ -1,0 +1,83 @@
+//! Ops from text, with Python's operators and NumPy's promotion.
+//!
+//! Only names from the catalog, numbered variables and parsed numbers pass from here to C++.
+
+mod lex;
+mod lower;
+mod parse;
+mod promote;
+
+use crate::dtype::{DType, DTypes};
+use crate::op::signature::{Parameter, Role, Signature, Type};
+use crate::op::{Op, OpError, Program};
+use crate::value::Exact;
+
+pub(crate) const MAX_BYTES: usize = 64 << 10;
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// A longer expression is cut short in its SKU's name.
+const MAX_LABEL_CHARS: usize = 80;
+
+/// A parsed expression. Its types wait for its operands.
+pub(crate) struct Expression {
+    /// The text without needless spaces.
+    compact: String,
+    /// In order of first appearance.
+    variables: Vec<String>,
+    callees: Vec<Op>,
+    results: Vec<Term>,
+}
+
+enum Term {
+    Variable(usize),
+    Number(Exact),
+    Bool(bool),
+    Cast(DType, Box<Term>),
+    Call { callee: usize, arguments: Vec<Term>, rule: Rule },
+}
+
+/// Where NumPy departs from plain promotion.
+#[derive(Clone, Copy, PartialEq)]
+enum Rule {
+    Plain,
+    /// `/` takes integers to f64.
+    TrueDivide,
+    /// On bools alone, this other callee stands in: `or` for `+`, `and` for `*`.
+    OnBools(usize),
+    /// Bools alone are refused: `-`.
+    NoBools,
+}
+
+impl Expression {
+    pub fn parse(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expression, OpError> {
+        if text.len() > MAX_BYTES {
+            return Err(OpError::TooLong { bytes: text.len(), limit: MAX_BYTES });
+        }
+        parse::expression(text, catalog, own)
+    }
+
+    pub fn label(&self) -> String {
+        if self.compact.chars().count() <= MAX_LABEL_CHARS {
+            return self.compact.clone();
+        }
+        self.compact.chars().take(MAX_LABEL_CHARS - 3).chain("...".chars()).collect()
+    }
+
+    pub fn signature(&self) -> Signature {
+        let parameter = |(position, name): (usize, &String)| Parameter {
+            name: name.clone(),
+            ty: Type::Generic(position),
+            role: Role::Read,
+        };
+        Signature {
+            generics: self.variables.iter().map(|name| (name.clone(), DTypes::all())).collect(),
+            const_generics: vec![],
+            parameters: self.variables.iter().enumerate().map(parameter).collect(),
+            results: vec![Type::Generic(usize::MAX); self.results.len()],
+        }
+    }
+
+    pub fn program(&self, label: &str, dtypes: &[DType]) -> Result<Program, OpError> {
+        lower::program(self, label, dtypes)
+    }
+}

@@ -1,0 +1,280 @@
+//! Parses tokens by precedence climbing. syn would not do: it reads `a // b` as `a` and a comment.
+
+use super::lex::{self, Kind, Token};
+use super::{Expression, MAX_DEPTH, Rule, Term};
+use crate::dtype::DType;
+use crate::layout::MAX_OPERANDS;
+use crate::op::signature::Role;
+use crate::op::{Op, OpError};
+use crate::value::Exact;
+
+// Python's precedence, loosest first.
+const CONDITIONAL: u8 = 0;
+const OR: u8 = 1;
+const NOT: u8 = 3;
+const COMPARISON: u8 = 4;
+const UNARY: u8 = 11;
+const POWER: u8 = 12;
+
+#[rustfmt::skip]
+const BINARY: &[(&str, u8, &str)] = &[
+    ("or", OR, "logical_or"),
+    ("and", 2, "logical_and"),
+    ("==", COMPARISON, "equal"), ("!=", COMPARISON, "not_equal"),
+    ("<", COMPARISON, "less"), ("<=", COMPARISON, "less_equal"),
+    (">", COMPARISON, "greater"), (">=", COMPARISON, "greater_equal"),
+    ("|", 5, "bitwise_or"),
+    ("^", 6, "bitwise_xor"),
+    ("&", 7, "bitwise_and"),
+    ("<<", 8, "left_shift"), (">>", 8, "right_shift"),
+    ("+", 9, "add"), ("-", 9, "sub"),
+    ("*", 10, "mul"), ("/", 10, "divide"), ("//", 10, "floor_divide"), ("%", 10, "remainder"),
+    ("**", POWER, "pow"),
+];
+
+/// NumPy's names for the catalog's ops, where they differ.
+#[rustfmt::skip]
+const NUMPY_NAMES: &[(&str, &str)] = &[
+    ("where", "select"), ("clip", "clamp"), ("subtract", "sub"), ("multiply", "mul"), ("divide", "div"),
+    ("true_divide", "div"), ("power", "pow"), ("negative", "neg"), ("absolute", "abs"), ("mod", "remainder"),
+    ("invert", "bitwise_not"), ("rint", "round"), ("conjugate", "conj"), ("arcsin", "asin"), ("arccos", "acos"), ("arctan", "atan"),
+    ("arctan2", "atan2"), ("arcsinh", "asinh"), ("arccosh", "acosh"), ("arctanh", "atanh"),
+];
+
+/// Parentheses add no level to the tree, so they get a looser limit that only guards the stack.
+const MAX_RECURSION: usize = 3 * MAX_DEPTH;
+
+pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expression, OpError> {
+    let tokens = lex::tokens(text)?;
+    let expression =
+        Expression { compact: lex::compact(&tokens), variables: vec![], callees: vec![], results: vec![] };
+    let mut parser = Parser { tokens: &tokens, catalog, own, expression, recursion: 0, parentheses: 0 };
+    if let Some(call) = parser.bare_function()? {
+        parser.expression.results.push(call.term);
+        return Ok(parser.expression);
+    }
+    loop {
+        let result = parser.climb(CONDITIONAL)?;
+        parser.expression.results.push(result.term);
+        parser.check_operand_count()?;
+        if !parser.eat(",") {
+            break;
+        }
+    }
+    match parser.peek() {
+        Token { kind: Kind::End, .. } => Ok(parser.expression),
+        token => Err(token.unexpected("an operator")),
+    }
+}
+
+/// A term, and the levels of operations in it.
+struct Parsed {
+    term: Term,
+    depth: usize,
+}
+
+impl From<Term> for Parsed {
+    fn from(term: Term) -> Parsed {
+        Parsed { term, depth: 0 }
+    }
+}
+
+struct Parser<'a> {
+    tokens: &'a [Token<'a>],
+    catalog: &'a [Op],
+    own: &'a [Op],
+    expression: Expression,
+    recursion: usize,
+    parentheses: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn peek(&self) -> Token<'a> {
+        self.tokens[0]
+    }
+
+    fn next(&mut self) -> Token<'a> {
+        let token = self.peek();
+        if token.kind != Kind::End {
+            self.tokens = &self.tokens[1..];
+        }
+        token
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        self.peek().text == text && self.next().text == text
+    }
+
+    fn expect(&mut self, text: &str) -> Result<(), OpError> {
+        if self.eat(text) { Ok(()) } else { Err(self.peek().unexpected(&format!("`{text}`"))) }
+    }
+
+    /// A function's name alone stands for a call with its own parameters.
+    fn bare_function(&mut self) -> Result<Option<Parsed>, OpError> {
+        let [Token { kind: Kind::Name, text: name, .. }, _] = *self.tokens else { return Ok(None) };
+        let Some(op) = self.find(name, self.own) else { return Ok(None) };
+        let arguments = op.signature().arguments().map(|parameter| self.variable(&parameter.name));
+        let arguments = arguments.collect::<Result<_, _>>()?;
+        self.call(name, self.own, arguments).map(Some)
+    }
+
+    /// Parses operators that bind at least as tightly as `loosest`.
+    fn climb(&mut self, loosest: u8) -> Result<Parsed, OpError> {
+        self.recursion += 1;
+        if self.recursion > MAX_RECURSION {
+            return Err(OpError::TooDeep { limit: MAX_DEPTH });
+        }
+        let mut left = self.prefixed(loosest)?;
+        let mut compared = false;
+        while let Some(&(_, level, name)) =
+            BINARY.iter().find(|&&(text, level, _)| level >= loosest && text == self.peek().text)
+        {
+            let operator = self.next();
+            if level == COMPARISON && std::mem::replace(&mut compared, true) {
+                return Err(operator.error("comparisons do not chain; write `(a < b) & (b < c)`"));
+            }
+            let right = self.climb(if level == POWER { UNARY } else { level + 1 })?;
+            left = self.call(name, &[], vec![left, right])?;
+        }
+        if loosest == CONDITIONAL && self.eat("if") {
+            left = self.conditional(left)?;
+        }
+        self.recursion -= 1;
+        Ok(left)
+    }
+
+    fn conditional(&mut self, then: Parsed) -> Result<Parsed, OpError> {
+        let condition = self.climb(OR)?;
+        self.expect("else")?;
+        let otherwise = self.climb(CONDITIONAL)?;
+        self.call("select", &[], vec![condition, then, otherwise])
+    }
+
+    fn prefixed(&mut self, loosest: u8) -> Result<Parsed, OpError> {
+        let (level, name) = match self.peek().text {
+            "not" if loosest <= NOT => (NOT, "logical_not"),
+            "-" => (UNARY, "neg"),
+            "~" => (UNARY, "bitwise_not"),
+            "+" => (UNARY, "copy"),
+            _ => return self.atom(),
+        };
+        self.next();
+        let operand = self.climb(level)?;
+        // A signed number stays a plain number, whose range can be checked.
+        let number = match (name, &operand.term) {
+            ("neg", Term::Number(Exact::Integer(n))) => Exact::Integer(-n),
+            ("neg", Term::Number(Exact::Float(x))) => Exact::Float(-x),
+            ("bitwise_not", Term::Number(Exact::Integer(n))) => Exact::Integer(!n),
+            ("copy", Term::Number(number)) => *number,
+            _ => return self.call(name, &[], vec![operand]),
+        };
+        Ok(Parsed { term: Term::Number(number), depth: deeper(operand.depth)? })
+    }
+
+    fn atom(&mut self) -> Result<Parsed, OpError> {
+        let token = self.next();
+        let term = match (token.kind, token.text) {
+            (Kind::Number(number), _) => Term::Number(number),
+            (Kind::Symbol, "(") => return self.parenthesized(),
+            (Kind::Name, "and" | "or" | "not" | "if" | "else") | (Kind::Symbol | Kind::End, _) => {
+                return Err(token.unexpected("a name, a number or `(`"));
+            }
+            (Kind::Name, name) if self.peek().text == "(" => return self.application(name),
+            (Kind::Name, "True") => Term::Bool(true),
+            (Kind::Name, "False") => Term::Bool(false),
+            (Kind::Name, "inf") => Term::Number(Exact::Float(f64::INFINITY)),
+            (Kind::Name, "nan") => Term::Number(Exact::Float(f64::NAN)),
+            (Kind::Name, "pi") => Term::Number(Exact::Float(std::f64::consts::PI)),
+            (Kind::Name, name) => return self.variable(name),
+        };
+        Ok(term.into())
+    }
+
+    fn parenthesized(&mut self) -> Result<Parsed, OpError> {
+        self.parentheses = deeper(self.parentheses)?;
+        let inner = self.climb(CONDITIONAL)?;
+        self.parentheses -= 1;
+        self.expect(")")?;
+        Ok(inner)
+    }
+
+    fn application(&mut self, name: &str) -> Result<Parsed, OpError> {
+        self.expect("(")?;
+        let mut arguments = vec![];
+        while !self.eat(")") {
+            arguments.push(self.climb(CONDITIONAL)?);
+            if !self.eat(",") {
+                self.expect(")")?;
+                break;
+            }
+        }
+        let (None, Ok(dtype)) = (self.find(name, self.own), name.parse::<DType>()) else {
+            return self.call(name, self.own, arguments);
+        };
+        OpError::check_arity(name, 1, arguments.len())?;
+        let Parsed { term, depth } = arguments.swap_remove(0);
+        Ok(Parsed { term: Term::Cast(dtype, Box::new(term)), depth: deeper(depth)? })
+    }
+
+    fn variable(&mut self, name: &str) -> Result<Parsed, OpError> {
+        let variables = &mut self.expression.variables;
+        let position = variables.iter().position(|known| known == name).unwrap_or_else(|| {
+            variables.push(name.to_owned());
+            variables.len() - 1
+        });
+        self.check_operand_count()?;
+        Ok(Term::Variable(position).into())
+    }
+
+    fn check_operand_count(&self) -> Result<(), OpError> {
+        if self.expression.variables.len() + self.expression.results.len() <= MAX_OPERANDS {
+            return Ok(());
+        }
+        Err(OpError::too_many_operands(&self.expression.label()))
+    }
+
+    fn find(&self, name: &str, own: &'a [Op]) -> Option<&'a Op> {
+        let in_catalog = NUMPY_NAMES.iter().find(|(numpy, _)| *numpy == name).map_or(name, |(_, ours)| ours);
+        let own = own.iter().rfind(|op| op.name() == name);
+        own.or_else(|| self.catalog.iter().find(|op| op.name() == in_catalog))
+    }
+
+    /// The function's position among the callees.
+    fn callee(&mut self, name: &str, own: &'a [Op]) -> Result<usize, OpError> {
+        let op = self.find(name, own).ok_or_else(|| OpError::UnknownFunction { name: name.to_owned() })?;
+        let signature = op.signature();
+        let plain = signature.parameters.iter().all(|parameter| parameter.role == Role::Read);
+        if op.is_text() || !plain || signature.results.len() != 1 {
+            let reason = "an expression can call only an `#[op]` with one result and no `&mut` or `#[index]` parameter";
+            return Err(OpError::misuse(name, reason));
+        }
+        let callees = &mut self.expression.callees;
+        let known = callees.iter().position(|known| std::ptr::eq(known.definition(), op.definition()));
+        Ok(known.unwrap_or_else(|| {
+            callees.push(op.clone());
+            callees.len() - 1
+        }))
+    }
+
+    fn call(&mut self, name: &str, own: &'a [Op], arguments: Vec<Parsed>) -> Result<Parsed, OpError> {
+        let callee = self.callee(name, own)?;
+        let op = self.expression.callees[callee].clone();
+        OpError::check_arity(name, op.signature().parameters.len(), arguments.len())?;
+        let rule = match op.name() {
+            _ if !op.definition().in_catalog() => Rule::Plain,
+            "div" if name != "div" => Rule::TrueDivide,
+            "add" => Rule::OnBools(self.callee("logical_or", &[])?),
+            "mul" => Rule::OnBools(self.callee("logical_and", &[])?),
+            "abs" | "floor" | "ceil" | "trunc" => Rule::OnBools(self.callee("copy", &[])?),
+            "sub" | "neg" | "sign" => Rule::NoBools,
+            _ => Rule::Plain,
+        };
+        let depth = deeper(arguments.iter().map(|argument| argument.depth).max().unwrap_or(0))?;
+        let arguments = arguments.into_iter().map(|argument| argument.term).collect();
+        Ok(Parsed { term: Term::Call { callee, arguments, rule }, depth })
+    }
+}
+
+fn deeper(depth: usize) -> Result<usize, OpError> {
+    if depth < MAX_DEPTH { Ok(depth + 1) } else { Err(OpError::TooDeep { limit: MAX_DEPTH }) }
+}

@@ -1,0 +1,100 @@
+//! Numbers of any dtype, held without loss.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use crate::dtype::{DType, Kind};
+
+/// The exact value of an element. A bool is the integer 0 or 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Exact {
+    Integer(i128),
+    Float(f64),
+    Complex(f64, f64),
+}
+
+/// A constant that a dtype has under a name, such as `T::MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Limit {
+    Min,
+    Max,
+    MinPositive,
+    Epsilon,
+    Bits,
+}
+
+impl Limit {
+    /// The limit that Rust calls `name`.
+    pub fn named(name: &str) -> Option<Limit> {
+        Some(match name {
+            "MIN" => Limit::Min,
+            "MAX" => Limit::Max,
+            "MIN_POSITIVE" => Limit::MinPositive,
+            "EPSILON" => Limit::Epsilon,
+            "BITS" => Limit::Bits,
+            _ => return None,
+        })
+    }
+
+    /// Its value for `dtype`.
+    pub fn of(self, dtype: DType) -> Exact {
+        let (max, min_positive, epsilon) = match dtype.real_part() {
+            DType::E4M3 => (448.0, 2f64.powi(-6), 2f64.powi(-3)),
+            DType::E5M2 => (57344.0, 2f64.powi(-14), 2f64.powi(-2)),
+            DType::F16 => (65504.0, 2f64.powi(-14), 2f64.powi(-10)),
+            DType::BF16 => (255.0 * 2f64.powi(120), 2f64.powi(-126), 2f64.powi(-7)),
+            DType::F32 => (f32::MAX.into(), f32::MIN_POSITIVE.into(), f32::EPSILON.into()),
+            _ => (f64::MAX, f64::MIN_POSITIVE, f64::EPSILON),
+        };
+        match (self, integer_range(dtype)) {
+            (Limit::Bits, _) => Exact::Integer(8 * dtype.size() as i128),
+            (Limit::Min, Some(range)) => Exact::Integer(*range.start()),
+            (Limit::Max, Some(range)) => Exact::Integer(*range.end()),
+            (Limit::Min, None) => Exact::Float(-max),
+            (Limit::Max, None) => Exact::Float(max),
+            (Limit::MinPositive, _) => Exact::Float(min_positive),
+            (Limit::Epsilon, _) => Exact::Float(epsilon),
+        }
+    }
+}
+
+/// The values of a bool or an integer dtype.
+pub fn integer_range(dtype: DType) -> Option<RangeInclusive<i128>> {
+    let bits = 8 * dtype.size();
+    match dtype.kind() {
+        Kind::Bool => Some(0..=1),
+        Kind::Unsigned => Some(0..=(1 << bits) - 1),
+        Kind::Signed => Some(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1),
+        Kind::Float | Kind::Complex => None,
+    }
+}
+
+impl Exact {
+    /// A C++ expression for this value, in the type that `dtype` computes in.
+    pub(crate) fn to_cpp(self, dtype: DType) -> String {
+        let dtype = dtype.compute();
+        match (self, dtype.kind()) {
+            (Exact::Complex(re, im), Kind::Complex) => {
+                let [re, im] = [re, im].map(|part| Exact::Float(part).to_cpp(dtype.real_part()));
+                format!("{dtype}{{{re}, {im}}}")
+            }
+            (real, Kind::Complex) => format!("{dtype}{{{}, 0}}", real.to_cpp(dtype.real_part())),
+            (Exact::Integer(n), Kind::Bool) => (n != 0).to_string(),
+            (Exact::Integer(n), Kind::Float) if dtype == DType::F32 => {
+                Exact::Float((n as f32).into()).to_cpp(dtype)
+            }
+            (Exact::Integer(n), Kind::Float) => Exact::Float(n as f64).to_cpp(dtype),
+            (Exact::Integer(n), _) if n.unsigned_abs() < 1 << 31 => format!("{dtype}({n})"),
+            (Exact::Integer(n), _) => format!("{dtype}({:#x}ull)", n as u64),
+            (Exact::Float(x) | Exact::Complex(x, _), _) => match dtype {
+                DType::F32 if (x as f32).is_finite() => format!("{:?}f", x as f32),
+                DType::F32 => format!("bit_cast<f32>({:#x}u)", (x as f32).to_bits()),
+                _ if x.is_finite() => format!("{x:?}"),
+                _ => format!("bit_cast<f64>({:#x}ull)", x.to_bits()),
+            },
+        }
+    }
+}

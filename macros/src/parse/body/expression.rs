@@ -1,0 +1,212 @@
+//! Operators, casts and branches.
+
+use kernsmith_codegen::dtype::DType;
+use kernsmith_codegen::op::signature::Type;
+use kernsmith_codegen::op::tree::{Literal, Node};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{
+    BinOp, Expr, ExprBinary, ExprCast, ExprField, ExprIf, ExprLit, ExprUnary, Ident, Lit, Member, UnOp,
+};
+
+use super::{Both, Translator};
+use crate::parse::{Scalar, refuse};
+
+impl Translator<'_> {
+    pub(super) fn expression(&mut self, expression: &Expr) -> syn::Result<Both> {
+        match expression {
+            Expr::Lit(literal) => self.literal(&literal.lit, false),
+            Expr::Path(path) => self.path(expression, path),
+            Expr::Const(block) => Ok(self.constant(block.to_token_stream())),
+            Expr::Group(group) => self.expression(&group.expr),
+            Expr::Paren(paren) => self.expression(&paren.expr),
+            Expr::Tuple(tuple) => {
+                let (nodes, rust) = self.expressions(&tuple.elems)?;
+                Ok(self.both(Node::Tuple(nodes), quote_spanned!(tuple.span()=> (#(#rust,)*))))
+            }
+            Expr::Field(field) => self.field(field),
+            Expr::Unary(unary) => self.unary(unary),
+            Expr::Binary(binary) => self.binary(binary),
+            Expr::Cast(cast) => self.cast(cast),
+            Expr::Call(call) => self.call(call),
+            Expr::MethodCall(call) => self.method(call),
+            Expr::If(branch) => self.branch(branch),
+            Expr::Match(matching) => self.matching(matching),
+            Expr::Block(block) if block.label.is_none() => self.block(&block.block),
+            Expr::Unsafe(block) if self.context.is_unsafe => self.block(&block.block),
+            Expr::Assign(assignment) => self.assignment(assignment),
+            Expr::ForLoop(repeat) if repeat.label.is_none() => self.repeat(repeat),
+            Expr::Break(jump) if jump.label.is_none() && jump.expr.is_none() => {
+                Ok(self.both(Node::Break, jump.to_token_stream()))
+            }
+            Expr::Continue(jump) if jump.label.is_none() => {
+                Ok(self.both(Node::Continue, jump.to_token_stream()))
+            }
+            Expr::Return(leave) => {
+                let (keyword, (nodes, rust)) = (leave.return_token, self.expressions(leave.expr.as_deref())?);
+                Ok(self.both(Node::Return(nodes.first().copied()), quote!(#keyword #(#rust)*)))
+            }
+            other => refuse_expression(other),
+        }
+    }
+
+    pub(super) fn expressions<'e>(
+        &mut self,
+        all: impl IntoIterator<Item = &'e Expr>,
+    ) -> syn::Result<(Vec<usize>, Vec<proc_macro2::TokenStream>)> {
+        all.into_iter()
+            .map(|expression| self.expression(expression).map(|both| (both.node, both.rust)))
+            .collect()
+    }
+
+    /// An expression whose Rust is a plain `bool`.
+    pub(super) fn condition(&mut self, expression: &Expr) -> syn::Result<Both> {
+        let (Both { node, rust }, support) = (self.expression(expression)?, self.support(expression.span()));
+        Ok(Both { node, rust: quote_spanned!(expression.span()=> #support::Value::<bool>::get(#rust)) })
+    }
+
+    /// An intrinsic, called as a function so that rustc does not look among other types' methods.
+    pub(super) fn operator(&mut self, name: &str, operator: &dyn Spanned, operands: &[Both]) -> Both {
+        let (span, rust) = (operator.span(), operands.iter().map(|operand| &operand.rust));
+        let (support, function) = (self.support(span), Ident::new(name, span));
+        let node = self.intrinsic(name, &operands.iter().map(|operand| operand.node).collect::<Vec<_>>());
+        Both { node, rust: quote_spanned!(span=> #support::Value::#function(#(#rust),*)) }
+    }
+
+    fn field(&mut self, field: &ExprField) -> syn::Result<Both> {
+        match &field.member {
+            Member::Unnamed(index) => {
+                let Both { node, rust } = self.expression(&field.base)?;
+                Ok(self.both(
+                    Node::Field(node, index.index as usize),
+                    quote_spanned!(field.span()=> (#rust).#index),
+                ))
+            }
+            Member::Named(part) if part == "re" || part == "im" => {
+                let Both { node, rust } = self.receiver(&field.base)?;
+                Ok(Both {
+                    node: self.intrinsic(&part.to_string(), &[node]),
+                    rust: quote_spanned!(part.span()=> (#rust).#part()),
+                })
+            }
+            Member::Named(name) => refuse(
+                name,
+                "the only named fields are `re` and `im`; use a tuple, or a constant for each field",
+            ),
+        }
+    }
+
+    fn unary(&mut self, unary: &ExprUnary) -> syn::Result<Both> {
+        let name = match (&unary.op, &*unary.expr) {
+            (UnOp::Neg(_), Expr::Lit(ExprLit { lit: number @ (Lit::Int(_) | Lit::Float(_)), .. })) => {
+                return self.literal(number, true);
+            }
+            (UnOp::Neg(_), _) => "neg",
+            (UnOp::Not(_), _) => "bit_not",
+            (_, operand) => {
+                return match self.reference(operand) {
+                    Some(local) => Ok(self.both(Node::Local(local), unary.to_token_stream())),
+                    None => refuse(unary, "only a `&mut` parameter is a reference; remove the `*`"),
+                };
+            }
+        };
+        let operand = self.expression(&unary.expr)?;
+        Ok(self.operator(name, &unary.op, &[operand]))
+    }
+
+    fn binary(&mut self, binary: &ExprBinary) -> syn::Result<Both> {
+        let ExprBinary { left, op, right, .. } = binary;
+        if let BinOp::And(_) | BinOp::Or(_) = op {
+            let (left, right, support) =
+                (self.condition(left)?, self.condition(right)?, self.support(op.span()));
+            let (node, left, right) = (
+                self.short_circuit(left.node, right.node, matches!(op, BinOp::Or(_))),
+                left.rust,
+                right.rust,
+            );
+            return Ok(Both {
+                node,
+                rust: quote_spanned!(op.span()=> #support::Value::new(#left #op #right)),
+            });
+        }
+        let Some((name, assigns)) = operator_name(&op.to_token_stream().to_string()) else {
+            return refuse(op, "ops do not have this operator");
+        };
+        let operands = [self.expression(left)?, self.expression(right)?];
+        let value = self.operator(name, op, &operands);
+        if assigns { self.assign(left, value) } else { Ok(value) }
+    }
+
+    fn cast(&mut self, cast: &ExprCast) -> syn::Result<Both> {
+        let (to, span) = (self.context.generics.scalar(&cast.ty)?, cast.as_token.span);
+        let Both { node, rust } = match &*cast.expr {
+            // rustc gives such a literal the type that it is cast to, so it need not fit an i32.
+            Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) if number.suffix().is_empty() => {
+                let widest = Scalar { ty: Type::Known(DType::U64), rust: quote!(u64) };
+                self.number(Literal::Integer(number.base10_parse()?), Some(widest), number.span())?
+            }
+            operand => self.expression(operand)?,
+        };
+        let (support, ty) = (self.support(span), &to.rust);
+        Ok(self.both(Node::Cast(node, to.ty), quote_spanned!(span=> #support::Value::cast::<#ty>(#rust))))
+    }
+
+    fn branch(&mut self, branch: &ExprIf) -> syn::Result<Both> {
+        let (condition, then) = (self.condition(&branch.cond)?, self.block(&branch.then_branch)?);
+        let (otherwise, otherwise_rust) =
+            self.expressions(branch.else_branch.as_ref().map(|(_, otherwise)| &**otherwise))?;
+        let node =
+            Node::If { condition: condition.node, then: then.node, otherwise: otherwise.first().copied() };
+        let (keyword, condition, then) = (branch.if_token, condition.rust, then.rust);
+        Ok(self.both(node, quote!(#keyword #condition #then #(else #otherwise_rust)*)))
+    }
+}
+
+/// The intrinsic for an operator, and whether the operator also assigns.
+fn operator_name(operator: &str) -> Option<(&'static str, bool)> {
+    #[rustfmt::skip]
+    const NAMES: &[(&str, &str)] = &[
+        ("==", "eq"), ("!=", "ne"), ("<", "lt"), ("<=", "le"), (">", "gt"), (">=", "ge"),
+        ("+", "add"), ("-", "sub"), ("*", "mul"), ("/", "div"), ("%", "rem"),
+        ("&", "bit_and"), ("|", "bit_or"), ("^", "bit_xor"), ("<<", "shl"), (">>", "shr"),
+    ];
+    let name = |operator: &str| NAMES.iter().find(|(known, _)| *known == operator).map(|(_, name)| *name);
+    name(operator).map(|name| (name, false)).or_else(|| Some((name(operator.strip_suffix('=')?)?, true)))
+}
+
+fn refuse_expression(expression: &Expr) -> syn::Result<Both> {
+    const BOUNDED: &str = "a loop in an op must be bounded; write `for _ in 0..limit` and `break` from it";
+    const LABELS: &str = "ops have no labels, and `break` gives no value; set a variable, or `return`";
+    match expression {
+        Expr::While(repeat) => refuse(repeat.while_token, BOUNDED),
+        Expr::Loop(repeat) => refuse(repeat.loop_token, BOUNDED),
+        Expr::ForLoop(repeat) => refuse(&repeat.label, LABELS),
+        Expr::Block(block) => refuse(&block.label, LABELS),
+        Expr::Break(_) | Expr::Continue(_) => refuse(expression, LABELS),
+        Expr::Let(_) => refuse(expression, "ops have no `if let`; write a `match`"),
+        Expr::Closure(_) => refuse(expression, "ops have no closures; declare another `#[op]` and call it"),
+        Expr::Macro(_) => refuse(
+            expression,
+            "a macro cannot run in a kernel; write its code out, or make `cuda!(\"...\")` the whole body of an `unsafe fn`",
+        ),
+        Expr::Unsafe(block) => {
+            refuse(block.unsafe_token, "an op that calls an unsafe op is itself unsafe; write `unsafe fn`")
+        }
+        Expr::Array(_) | Expr::Repeat(_) | Expr::Index(_) => {
+            refuse(expression, "ops have no arrays; use a tuple or a `match`, or write a `kernel!`")
+        }
+        Expr::Reference(_) => {
+            refuse(expression, "ops pass values; remove the `&`, or pass `&mut` straight to another op")
+        }
+        Expr::Struct(_) => {
+            refuse(expression, "ops have no structs; use a tuple, or `Complex32::new(re, im)`")
+        }
+        Expr::Range(_) => {
+            refuse(expression, "a range belongs in a `for` or a `match`; write `low <= x && x < high`")
+        }
+        Expr::Try(_) => refuse(expression, "nothing in an op can fail; remove the `?`"),
+        _ => {
+            refuse(expression, "ops do not have this; write it in C++, as `cuda!(\"...\")` in an `unsafe fn`")
+        }
+    }
+}

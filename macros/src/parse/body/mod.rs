@@ -1,0 +1,124 @@
+//! Translates an op's body two ways at once, so that they cannot drift apart: into codegen's tree, and into
+//! Rust over `Value`s. The Rust keeps the author's spans, so rustc's errors land on the author's tokens.
+
+mod call;
+mod expression;
+mod literal;
+mod matching;
+mod statement;
+
+use kernsmith_codegen::op::infer::{Surroundings, Types};
+use kernsmith_codegen::op::signature::Role;
+use kernsmith_codegen::op::tree::{Function, LocalId, Node, NodeId};
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::Ident;
+use syn::ext::IdentExt;
+
+use super::op::Parameter;
+use super::{Body, Generics};
+
+pub struct Context<'a> {
+    pub krate: &'a Ident,
+    pub name: &'a Ident,
+    pub generics: &'a Generics,
+    pub parameters: &'a [Parameter],
+    pub is_unsafe: bool,
+}
+
+/// `function` has the signature and the parameters' names.
+pub fn translate(
+    block: &syn::Block,
+    function: &Function,
+    context: &Context,
+) -> syn::Result<(Function, Body)> {
+    let pass = |types| {
+        let scope =
+            context.parameters.iter().map(|parameter| parameter.binding.ident.clone()).zip(0..).collect();
+        let mut translator = Translator {
+            context,
+            function: function.clone(),
+            types,
+            scope,
+            items: vec![],
+            callees: vec![],
+            constants: vec![],
+        };
+        let block = translator.block(block)?.rust;
+        let Translator { function, callees, constants, .. } = translator;
+        Ok::<_, syn::Error>((function, Body::Rust { block, callees, constants }))
+    };
+    // rustc lets a bare literal fall back to i32 or f64, but not a `Value`. The first pass finds which must.
+    let (untyped, _) = pass(None)?;
+    pass(Some(Types::infer(&untyped, &Surroundings::default())))
+}
+
+/// One expression, both ways.
+struct Both {
+    node: NodeId,
+    rust: TokenStream,
+}
+
+struct Translator<'a> {
+    context: &'a Context<'a>,
+    function: Function,
+    /// What the first pass has learnt.
+    types: Option<Types>,
+    /// The visible variables, innermost last.
+    scope: Vec<(Ident, LocalId)>,
+    /// The `const` and `use` items of each enclosing block.
+    items: Vec<TokenStream>,
+    callees: Vec<TokenStream>,
+    constants: Vec<TokenStream>,
+}
+
+impl Translator<'_> {
+    fn both(&mut self, node: Node, rust: TokenStream) -> Both {
+        Both { node: self.function.push(node), rust }
+    }
+
+    /// The path of the support module, for errors at `span`.
+    fn support(&self, span: Span) -> TokenStream {
+        let mut krate = self.context.krate.clone();
+        krate.set_span(span);
+        quote_spanned!(span=> ::#krate::__private)
+    }
+
+    fn declare(&mut self, name: &Ident) -> LocalId {
+        self.function.locals.push(name.unraw().to_string());
+        self.scope.push((name.clone(), self.function.locals.len() - 1));
+        self.function.locals.len() - 1
+    }
+
+    fn local(&self, expression: &syn::Expr) -> Option<LocalId> {
+        let name = match expression {
+            syn::Expr::Path(path) => path.path.get_ident()?,
+            syn::Expr::Group(group) => return self.local(&group.expr),
+            _ => return None,
+        };
+        self.scope.iter().rfind(|(known, _)| known.unraw() == name.unraw()).map(|(_, local)| *local)
+    }
+
+    /// The `&mut` parameter that an expression names.
+    fn reference(&self, expression: &syn::Expr) -> Option<LocalId> {
+        self.local(expression).filter(|&local| {
+            self.context.parameters.get(local).is_some_and(|parameter| parameter.role == Role::Update)
+        })
+    }
+
+    /// An expression that means outside the body what it means here.
+    fn hoisted(&self, expression: TokenStream) -> TokenStream {
+        self.items.iter().rev().fold(expression, |inner, items| quote!({ #items #inner }))
+    }
+
+    fn intrinsic(&mut self, name: &str, arguments: &[NodeId]) -> NodeId {
+        self.function.push(Node::Intrinsic(name.to_owned(), arguments.to_vec()))
+    }
+
+    /// `left && right`, or `left || right` if the value that decides is true.
+    fn short_circuit(&mut self, left: NodeId, right: NodeId, decides: bool) -> NodeId {
+        let decided = self.boolean(decides);
+        let (then, otherwise) = if decides { (decided, right) } else { (right, decided) };
+        self.function.push(Node::If { condition: left, then, otherwise: Some(otherwise) })
+    }
+}

@@ -1,0 +1,185 @@
+//! Blocks, bindings, assignments and loops.
+
+use kernsmith_codegen::op::tree::{Node, NodeId, Pattern};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{
+    Block, Expr, ExprAssign, ExprForLoop, ExprRange, Item, Local, Pat, PatIdent, RangeLimits, Stmt, Type,
+    UnOp,
+};
+
+use super::{Both, Translator};
+use crate::parse::refuse;
+
+impl Translator<'_> {
+    pub(super) fn block(&mut self, block: &Block) -> syn::Result<Both> {
+        let (visible, mut items) = (self.scope.len(), TokenStream::new());
+        for statement in &block.stmts {
+            match statement {
+                Stmt::Item(item @ (Item::Const(_) | Item::Use(_))) => item.to_tokens(&mut items),
+                Stmt::Item(item) => {
+                    return refuse(
+                        item,
+                        "only `const` and `use` items can be inside an op; move this outside",
+                    );
+                }
+                _ => {}
+            }
+        }
+        self.items.push(items.clone());
+
+        let (mut statements, mut tail, mut rust) = (vec![], None, items);
+        for statement in &block.stmts {
+            let (translated, semicolon) = match statement {
+                Stmt::Item(_) => continue,
+                Stmt::Local(binding) => (self.binding(binding)?, Some(binding.semi_token)),
+                Stmt::Expr(expression, semicolon) => (self.expression(expression)?, *semicolon),
+                Stmt::Macro(invocation) => {
+                    (self.expression(&syn::parse2(invocation.mac.to_token_stream())?)?, None)
+                }
+            };
+            statements.extend(tail.take());
+            if semicolon.is_some() {
+                statements.push(translated.node)
+            } else {
+                tail = Some(translated.node)
+            }
+            rust.extend([translated.rust, semicolon.to_token_stream()]);
+        }
+        self.items.pop();
+        self.scope.truncate(visible);
+        Ok(self.both(Node::Block { statements, tail }, quote_spanned!(block.brace_token.span=> { #rust })))
+    }
+
+    fn binding(&mut self, binding: &Local) -> syn::Result<Both> {
+        if let Some((keyword, _)) = binding.init.as_ref().and_then(|init| init.diverge.as_ref()) {
+            return refuse(keyword, "ops have no `let ... else`; write a `match`");
+        }
+        let (values, value_rust) = self.expressions(binding.init.as_ref().map(|init| &*init.expr))?;
+        let (written, annotation) = match &binding.pat {
+            Pat::Type(typed) => (&*typed.pat, Some(&*typed.ty)),
+            untyped => (untyped, None),
+        };
+        let pattern = self.pattern(written)?;
+        if values.is_empty() && !matches!(pattern, Pattern::Local(_)) {
+            return refuse(written, "declare each variable with a `let` of its own");
+        }
+        // Without a value, the annotation is about the variable itself.
+        let subject = match (values.first(), &pattern) {
+            (None, Pattern::Local(local)) => self.function.push(Node::Local(*local)),
+            _ => values[0],
+        };
+        let annotation = annotation.map(|ty| self.annotate(subject, ty)).transpose()?.map(|ty| quote!(: #ty));
+        let keyword = binding.let_token;
+        Ok(self.both(
+            Node::Let(pattern, values.first().copied()),
+            quote!(#keyword #written #annotation #(= #value_rust)*),
+        ))
+    }
+
+    /// Tells inference a node's type, with nodes that nothing evaluates, and returns the type over `Value`s.
+    fn annotate(&mut self, node: NodeId, ty: &Type) -> syn::Result<TokenStream> {
+        match ty {
+            Type::Infer(_) => Ok(ty.to_token_stream()),
+            Type::Tuple(tuple) => {
+                let field = |(position, ty)| {
+                    let field = self.function.push(Node::Field(node, position));
+                    self.annotate(field, ty)
+                };
+                let fields = tuple.elems.iter().enumerate().map(field).collect::<syn::Result<Vec<_>>>()?;
+                Ok(quote_spanned!(ty.span()=> (#(#fields,)*)))
+            }
+            _ => {
+                let (scalar, support) = (self.context.generics.scalar(ty)?, self.support(ty.span()));
+                self.function.push(Node::Ascribe(node, scalar.ty));
+                let scalar = scalar.rust;
+                Ok(quote_spanned!(ty.span()=> #support::Value<#scalar>))
+            }
+        }
+    }
+
+    /// Declares the variables of a pattern that always matches.
+    fn pattern(&mut self, pattern: &Pat) -> syn::Result<Pattern> {
+        match pattern {
+            Pat::Wild(_) => Ok(Pattern::Ignore),
+            Pat::Ident(PatIdent { by_ref: None, subpat: None, ident, .. }) => {
+                Ok(Pattern::Local(self.declare(ident)))
+            }
+            Pat::Paren(paren) => self.pattern(&paren.pat),
+            Pat::Tuple(tuple) => tuple
+                .elems
+                .iter()
+                .map(|field| self.pattern(field))
+                .collect::<syn::Result<_>>()
+                .map(Pattern::Tuple),
+            _ => refuse(pattern, "write a name, `_`, or a tuple of those"),
+        }
+    }
+
+    pub(super) fn assignment(&mut self, assignment: &ExprAssign) -> syn::Result<Both> {
+        let value = self.expression(&assignment.right)?;
+        self.assign(&assignment.left, value)
+    }
+
+    pub(super) fn assign(&mut self, target: &Expr, Both { node, rust }: Both) -> syn::Result<Both> {
+        Ok(self
+            .both(Node::Assign(self.place(target)?, node), quote_spanned!(target.span()=> #target = #rust)))
+    }
+
+    fn place(&self, target: &Expr) -> syn::Result<Pattern> {
+        let local = match target {
+            Expr::Infer(_) => return Ok(Pattern::Ignore),
+            Expr::Tuple(tuple) => {
+                return tuple
+                    .elems
+                    .iter()
+                    .map(|field| self.place(field))
+                    .collect::<syn::Result<_>>()
+                    .map(Pattern::Tuple);
+            }
+            Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => self.reference(&unary.expr),
+            _ => self.local(target).filter(|_| self.reference(target).is_none()),
+        };
+        local.map_or_else(
+            || refuse(target, "assign to a whole variable, or to `*name` for a `&mut` parameter"),
+            |local| Ok(Pattern::Local(local)),
+        )
+    }
+
+    pub(super) fn repeat(&mut self, repeat: &ExprForLoop) -> syn::Result<Both> {
+        let (mut range, mut reversed) = (&*repeat.expr, false);
+        let (start, end, inclusive) = loop {
+            range = match range {
+                Expr::Range(ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
+                    break (
+                        self.expression(start)?,
+                        self.expression(end)?,
+                        matches!(limits, RangeLimits::Closed(_)),
+                    );
+                }
+                Expr::Paren(paren) => &paren.expr,
+                Expr::Group(group) => &group.expr,
+                Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() => {
+                    reversed = !reversed;
+                    &call.receiver
+                }
+                _ => {
+                    return refuse(
+                        range,
+                        "loop over `a..b` or `a..=b`, perhaps with `.rev()`; for a step, multiply the counter",
+                    );
+                }
+            };
+        };
+        let visible = self.scope.len();
+        let (counter, body) = (self.pattern(&repeat.pat)?, self.block(&repeat.body)?);
+        self.scope.truncate(visible);
+
+        let node =
+            Node::For { counter, start: start.node, end: end.node, inclusive, reversed, body: body.node };
+        let (span, pattern, start, end, body) = (range.span(), &repeat.pat, start.rust, end.rust, body.rust);
+        let support = self.support(span);
+        Ok(self.both(node, quote_spanned!(span=> for #pattern in #support::Value::range(#start, #end, #inclusive, #reversed) #body)))
+    }
+}

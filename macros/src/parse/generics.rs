@@ -1,0 +1,124 @@
+//! Generic parameters, and the scalar types that a declaration may name.
+
+use kernsmith_codegen::dtype::{DType, DTypes};
+use kernsmith_codegen::op::MAX_GENERICS;
+use kernsmith_codegen::op::signature::{Projection, Type};
+use kernsmith_codegen::value::integer_range;
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{ConstParam, GenericParam, Ident, PathSegment, TypeParam, TypeParamBound};
+
+use super::refuse;
+
+/// A scalar type, as codegen and as rustc see it.
+#[derive(Clone)]
+pub struct Scalar {
+    pub ty: Type,
+    pub rust: TokenStream,
+}
+
+#[derive(Default)]
+pub struct Generics {
+    pub types: Vec<(TypeParam, DTypes)>,
+    pub consts: Vec<(ConstParam, DType)>,
+}
+
+impl Generics {
+    pub fn parse(written: &syn::Generics) -> syn::Result<Generics> {
+        if let Some(clause) = &written.where_clause {
+            return refuse(clause, "write the bound beside its parameter, as in `<T: Float>`");
+        }
+        let mut generics = Generics::default();
+        for parameter in &written.params {
+            match parameter {
+                _ if generics.types.len().max(generics.consts.len()) == MAX_GENERICS => {
+                    return refuse(
+                        parameter,
+                        format!("the limit is {MAX_GENERICS} type and {MAX_GENERICS} const parameters"),
+                    );
+                }
+                GenericParam::Lifetime(_) => {
+                    return refuse(parameter, "no lifetime is needed here; remove it");
+                }
+                GenericParam::Type(_) if !generics.consts.is_empty() => {
+                    return refuse(parameter, "put type parameters before const parameters");
+                }
+                GenericParam::Type(parameter) => {
+                    let dtypes = parameter
+                        .bounds
+                        .iter()
+                        .try_fold(DTypes::all(), |all, bound| admitted(bound).map(|these| all.and(these)))?;
+                    generics.types.push((parameter.clone(), dtypes));
+                }
+                GenericParam::Const(parameter) => match generics.scalar(&parameter.ty)?.ty {
+                    Type::Known(dtype) if integer_range(dtype).is_some() => {
+                        generics.consts.push((parameter.clone(), dtype))
+                    }
+                    _ => return refuse(&parameter.ty, "a const parameter is an integer or a bool"),
+                },
+            }
+        }
+        Ok(generics)
+    }
+
+    pub fn const_position(&self, name: &Ident) -> Option<usize> {
+        self.consts.iter().position(|(parameter, _)| parameter.ident == *name)
+    }
+
+    /// The type, which must be a dtype or a type parameter.
+    pub fn scalar(&self, written: &syn::Type) -> syn::Result<Scalar> {
+        let found = match written {
+            syn::Type::Group(group) => return self.scalar(&group.elem),
+            syn::Type::Paren(paren) => return self.scalar(&paren.elem),
+            syn::Type::Path(path) if path.qself.is_none() => self.named(&path.path),
+            _ => None,
+        };
+        let advice = "write a type parameter, bool, i8 to i64, u8 to u64, f16, bf16, f32, f64, e4m3, e5m2, Complex32 or Complex64";
+        found.map_or_else(|| refuse(written, format!("this is not a dtype's own name; {advice}")), Ok)
+    }
+
+    /// The scalar type that a path names, if any.
+    pub fn named(&self, path: &syn::Path) -> Option<Scalar> {
+        let generic = |segment: &PathSegment| {
+            self.types.iter().position(|(parameter, _)| parameter.ident == segment.ident)
+        };
+        let (last, rust) = (path.segments.last()?, path.to_token_stream());
+        let ty = match (generic(path.segments.first()?), path.segments.len(), last.ident.to_string().as_str())
+        {
+            (Some(position), 1, _) => Type::Generic(position),
+            (Some(position), 2, "Real") => Type::Derived(Projection::Real, position),
+            (Some(position), 2, "Bits") => Type::Derived(Projection::Bits, position),
+            (Some(_), ..) => return None,
+            // A kernel counts in 64 bits.
+            (None, _, "usize") => {
+                return Some(Scalar { ty: Type::Known(DType::U64), rust: quote_spanned!(path.span()=> u64) });
+            }
+            (None, _, "isize") => {
+                return Some(Scalar { ty: Type::Known(DType::I64), rust: quote_spanned!(path.span()=> i64) });
+            }
+            (None, ..) => {
+                Type::Known(dtype_named(&last.to_token_stream().to_string().replace([' ', ':'], ""))?)
+            }
+        };
+        Some(Scalar { ty, rust })
+    }
+}
+
+fn dtype_named(name: &str) -> Option<DType> {
+    match name {
+        "Complex32" | "Complex<f32>" => Some(DType::C32),
+        "Complex64" | "Complex<f64>" => Some(DType::C64),
+        "F8E4M3" => Some(DType::E4M3),
+        "F8E5M2" => Some(DType::E5M2),
+        _ => DType::ALL.iter().copied().find(|dtype| dtype.name() == name),
+    }
+}
+
+fn admitted(bound: &TypeParamBound) -> syn::Result<DTypes> {
+    let name = if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None };
+    name.and_then(|name| DTypes::bound(&name.ident.to_string())).ok_or_else(|| {
+        let bounds: Vec<&str> = DTypes::BOUNDS.iter().map(|(name, _)| *name).collect();
+        syn::Error::new_spanned(bound, format!("a bound chooses dtypes; write one of {}", bounds.join(", ")))
+    })
+}

@@ -1,0 +1,15 @@
+//! Reads declarations. Every refusal points at the offending token and says what to write instead.
+
+mod body;
+mod generics;
+mod kernel;
+mod op;
+
+pub use generics::{Generics, Scalar};
+pub use kernel::{Kernel, kernels};
+pub use op::{Body, Op, op};
+
+/// An error at `tokens`.
+fn refuse<T>(tokens: impl quote::ToTokens, message: impl std::fmt::Display) -> syn::Result<T> {
+    Err(syn::Error::new_spanned(tokens, message))
+}

@@ -1,0 +1,163 @@
+//! Reads an `#[op]` function.
+
+use kernsmith_codegen::dtype::DType;
+use kernsmith_codegen::layout::MAX_OPERANDS;
+use kernsmith_codegen::op::signature::{self, Role, Signature, Type};
+use kernsmith_codegen::op::tree::Function;
+use proc_macro2::TokenStream;
+use syn::ext::IdentExt;
+use syn::{
+    Attribute, Expr, FnArg, Ident, ItemFn, LitStr, Pat, PatIdent, ReturnType, Safety, Stmt, Visibility,
+};
+
+use super::{Generics, Scalar, body, refuse};
+
+pub struct Op {
+    pub attributes: Vec<Attribute>,
+    pub visibility: Visibility,
+    pub is_unsafe: bool,
+    pub name: Ident,
+    pub generics: Generics,
+    pub parameters: Vec<Parameter>,
+    pub results: Vec<Scalar>,
+    /// The signature, and the body's tree if it has one.
+    pub function: Function,
+    pub body: Body,
+}
+
+pub struct Parameter {
+    pub binding: PatIdent,
+    pub scalar: Scalar,
+    pub role: Role,
+}
+
+pub enum Body {
+    Rust {
+        /// The same body over `Value`s, for rustc to check and for plain numbers to run through.
+        block: TokenStream,
+        /// Expressions for the definition of each op that it calls, and for each constant that it names.
+        callees: Vec<TokenStream>,
+        constants: Vec<TokenStream>,
+    },
+    Cuda(LitStr),
+}
+
+pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Result<Op> {
+    if !arguments.is_empty() {
+        return refuse(arguments, "`#[op]` takes no arguments");
+    }
+    let ItemFn { attrs: attributes, vis: visibility, sig, block, .. } = syn::parse2(item)?;
+    if sig.constness.is_some() || sig.asyncness.is_some() || sig.abi.is_some() || sig.variadic.is_some() {
+        return refuse(&sig, "an op is a plain `fn`, or an `unsafe fn` if it runs C++ text");
+    }
+    let generics = Generics::parse(&sig.generics)?;
+    let parameters =
+        sig.inputs.iter().map(|input| parameter(input, &generics)).collect::<syn::Result<Vec<_>>>()?;
+    let results = match &sig.output {
+        ReturnType::Default => vec![],
+        ReturnType::Type(_, written) => match &**written {
+            syn::Type::Tuple(tuple) if tuple.elems.len() != 1 => {
+                tuple.elems.iter().map(|ty| generics.scalar(ty)).collect::<syn::Result<_>>()?
+            }
+            single => vec![generics.scalar(single)?],
+        },
+    };
+    if results.is_empty() && parameters.iter().all(|parameter| parameter.role != Role::Update) {
+        return refuse(&sig.ident, "this op writes nothing; return a value or take a `&mut` parameter");
+    }
+    if parameters.len() + results.len() > MAX_OPERANDS {
+        return refuse(
+            &sig.inputs,
+            format!("an op has at most {MAX_OPERANDS} parameters and results; split it in two"),
+        );
+    }
+
+    let signature = signature(&generics, &parameters, &results);
+    let locals = signature.parameters.iter().map(|parameter| parameter.name.clone()).collect();
+    let function = Function { signature, locals, nodes: vec![] };
+    let is_unsafe = matches!(sig.safety, Safety::Unsafe(_));
+    let (function, body) = match cuda_text(&block.stmts)? {
+        Some(_) if !is_unsafe => {
+            return refuse(sig.fn_token, "C++ text cannot be checked; write `unsafe fn`");
+        }
+        Some(text) => (function, Body::Cuda(text)),
+        None => body::translate(
+            &block,
+            &function,
+            &body::Context {
+                krate,
+                name: &sig.ident,
+                generics: &generics,
+                parameters: &parameters,
+                is_unsafe,
+            },
+        )?,
+    };
+    Ok(Op {
+        attributes,
+        visibility,
+        is_unsafe,
+        name: sig.ident,
+        generics,
+        parameters,
+        results,
+        function,
+        body,
+    })
+}
+
+fn parameter(input: &FnArg, generics: &Generics) -> syn::Result<Parameter> {
+    let FnArg::Typed(input) = input else { return refuse(input, "an op is a free function; remove `self`") };
+    let Pat::Ident(binding @ PatIdent { by_ref: None, subpat: None, .. }) = &*input.pat else {
+        return refuse(&input.pat, "give the parameter a plain name");
+    };
+    let (written, role) = match (&*input.ty, &input.attrs[..]) {
+        (written, [marker]) if marker.path().is_ident("index") => (written, Role::Index),
+        (_, [.., other]) => return refuse(other, "the only attribute of a parameter is `#[index]`"),
+        (syn::Type::Reference(reference), _) if reference.mutability.is_some() => {
+            (&*reference.elem, Role::Update)
+        }
+        (syn::Type::Reference(reference), _) => {
+            return refuse(reference, "an op takes one element by value; remove the `&`");
+        }
+        (written, _) => (written, Role::Read),
+    };
+    let scalar = generics.scalar(written)?;
+    if role == Role::Index && scalar.ty != Type::Known(DType::U64) {
+        return refuse(written, "an element's index is a `u64`");
+    }
+    Ok(Parameter { binding: binding.clone(), scalar, role })
+}
+
+fn signature(generics: &Generics, parameters: &[Parameter], results: &[Scalar]) -> Signature {
+    let name = |ident: &Ident| ident.unraw().to_string();
+    let parameter = |Parameter { binding, scalar, role }: &Parameter| signature::Parameter {
+        name: name(&binding.ident),
+        ty: scalar.ty,
+        role: *role,
+    };
+    Signature {
+        generics: generics
+            .types
+            .iter()
+            .map(|(parameter, dtypes)| (name(&parameter.ident), *dtypes))
+            .collect(),
+        const_generics: generics
+            .consts
+            .iter()
+            .map(|(parameter, dtype)| (name(&parameter.ident), *dtype))
+            .collect(),
+        parameters: parameters.iter().map(parameter).collect(),
+        results: results.iter().map(|result| result.ty).collect(),
+    }
+}
+
+/// The text, if the whole body is `cuda!("...")`.
+fn cuda_text(statements: &[Stmt]) -> syn::Result<Option<LitStr>> {
+    let invocation = match statements {
+        [Stmt::Macro(statement)] => &statement.mac,
+        [Stmt::Expr(Expr::Macro(expression), _)] => &expression.mac,
+        _ => return Ok(None),
+    };
+    invocation.path.is_ident("cuda").then(|| invocation.parse_body()).transpose()
+}

@@ -1,0 +1,111 @@
+//! The system's C++ compiler, for the host device.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::process::Command;
+
+use kernsmith_codegen::kernel::{Sku, Source};
+
+use super::tool::version_text;
+use crate::{Error, Result};
+
+pub(super) struct Cxx {
+    program: PathBuf,
+    version: String,
+    /// What tells its output from another compiler's.
+    pub identity: String,
+}
+
+pub(super) fn platform() -> String {
+    format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS)
+}
+
+pub(super) fn options(checked: bool) -> Vec<&'static str> {
+    let mut options = vec!["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fvisibility=hidden"];
+    // As on a GPU: no fused multiply-add unless asked for, no errno, no exceptions.
+    options.extend([
+        "-ffp-contract=off",
+        "-fno-math-errno",
+        "-fno-strict-aliasing",
+        "-fno-exceptions",
+        "-fno-threadsafe-statics",
+    ]);
+    // Unoptimised code keeps every access, and each barrier in one place.
+    options.extend(if checked {
+        &["-O0", "-g1", "-DKS_CHECKED", "-fsanitize=thread,bounds,alignment"][..]
+    } else {
+        &["-O2"]
+    });
+    options
+}
+
+impl Cxx {
+    pub fn find(chosen: Option<&Path>) -> Result<Cxx> {
+        let mut tried = vec![];
+        for program in
+            chosen.map_or(["c++", "g++", "clang++"].map(Path::new).to_vec(), |program| vec![program])
+        {
+            // It will run in another folder.
+            let program = if program.components().count() > 1 {
+                std::path::absolute(program).map_err(Error::io(program))?
+            } else {
+                program.to_owned()
+            };
+            match version_text(&program) {
+                Ok(text) => {
+                    let version = text.lines().next().unwrap_or_default().to_owned();
+                    return Ok(Cxx { program, identity: format!("{} {version}", platform()), version });
+                }
+                Err(reason) => tried.push(reason),
+            }
+        }
+        let remedy = "The host device needs one: install g++, or name one program in CXX.".to_owned();
+        Err(Error::Missing { what: "a C++ compiler", tried, remedy })
+    }
+
+    pub fn describe(&self) -> (PathBuf, String) {
+        (self.program.clone(), self.version.clone())
+    }
+
+    pub fn compile(&self, sku: &Sku, options: &[&str]) -> Result<Vec<u8>> {
+        let folder = tempfile::Builder::new()
+            .prefix("kernsmith-")
+            .tempdir()
+            .map_err(Error::io(&std::env::temp_dir()))?;
+        let Source { entry, text, .. } = sku.full_source();
+        let main = format!("{text}\n#define KS_KERNEL ks::{entry}\n#include \"{}\"\n", Source::HOST_ENTRY);
+        for (name, text) in sku.headers().chain([("generated.cpp", &main[..])]) {
+            // A SKU may have been read from a file.
+            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+                return Err(Error::Compile {
+                    sku: sku.to_string(),
+                    log: format!("`{name}` is not a header's name"),
+                });
+            }
+            let path = folder.path().join(name);
+            let written =
+                path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+            written.map_err(Error::io(&path))?;
+        }
+
+        let mut command = Command::new(&self.program);
+        command
+            .current_dir(&folder)
+            .args(options)
+            .arg(format!("-fdebug-prefix-map={}=.", folder.path().display()));
+        command.args(["-I.", "generated.cpp", "-o", "generated.out"]);
+        if cfg!(target_os = "linux") {
+            // This leaves out the C++ library, which no kernel uses, and the sanitizers' runtimes.
+            command.args(["-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,--no-undefined"]);
+        }
+        let output = command.output().map_err(Error::io(&self.program))?;
+        if !output.status.success() {
+            return Err(Error::Compile {
+                sku: sku.to_string(),
+                log: String::from_utf8_lossy(&output.stderr).trim_end().to_owned(),
+            });
+        }
+        let library = folder.path().join("generated.out");
+        fs::read(&library).map_err(Error::io(&library))
+    }
+}

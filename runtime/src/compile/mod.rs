@@ -1,0 +1,188 @@
+//! The way from a SKU to its binary: a bundle, else the disk cache, else a compiler.
+
+mod cxx;
+mod inspect;
+mod nvrtc;
+mod tool;
+
+use std::error::Error as _;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Instant;
+use std::{fmt, thread};
+
+use cxx::Cxx;
+pub use inspect::{Inspection, Stats};
+use kernsmith_codegen::kernel::{Sku, Target};
+use nvrtc::Nvrtc;
+pub use tool::Tool;
+
+use crate::{Cache, Config, Counters, Error, Result};
+
+/// Compiles and inspects kernels for any target. It needs no GPU.
+pub struct Compiler {
+    config: Config,
+    cache: Cache,
+    nvrtc: OnceLock<Nvrtc>,
+    cxx: OnceLock<Cxx>,
+    counters: Mutex<Counters>,
+}
+
+impl Compiler {
+    /// A compiler with these settings. It looks for NVRTC or the C++ compiler only when it needs one.
+    pub fn new(config: &Config) -> Compiler {
+        let (nvrtc, cxx, counters) = Default::default();
+        Compiler { config: config.clone(), cache: Cache::new(config), nvrtc, cxx, counters }
+    }
+
+    /// The cubin of a kernel, or its shared library if its target is the host.
+    pub fn binary(&self, sku: &Sku) -> Result<Vec<u8>> {
+        // A bundle's kernels have neither checks nor line numbers.
+        let plain = if sku.target() == Target::HOST { !self.config.checked } else { !self.config.line_info };
+        if let Some(binary) = self.config.bundles.iter().filter(|_| plain).find_map(|bundle| bundle.find(sku))
+        {
+            tracing::debug!(%sku, "found in a bundle");
+            self.count(|counters| counters.bundle_hits += 1);
+            return Ok(binary.to_vec());
+        }
+        if self.config.forbid_compiling {
+            return Err(Error::NotBundled { sku: sku.to_string() });
+        }
+
+        let (identity, options) = (self.identity(sku.target())?, self.options(sku.target()));
+        let key = format!("{identity}\n{options:?}\n{}\n{}", sku.target(), sku.full_source().digest());
+        let key = blake3::hash(key.as_bytes());
+        let cached = || {
+            self.cache.read(&key).inspect(|_| {
+                tracing::debug!(%sku, "found in the disk cache");
+                self.count(|counters| counters.disk_hits += 1);
+            })
+        };
+        if let Some(binary) = cached() {
+            return Ok(binary);
+        }
+        let _claim = self.cache.claim(&key);
+        if let Some(binary) = cached() {
+            return Ok(binary);
+        }
+
+        let start = Instant::now();
+        let binary = match sku.target() {
+            Target::HOST => self.cxx()?.compile(sku, &options)?,
+            _ => self.nvrtc()?.compile(sku, &options)?.cubin,
+        };
+        let time = start.elapsed();
+        tracing::info!(%sku, ?time, "compiled");
+        self.count(|counters| {
+            (counters.compiles, counters.compile_time) = (counters.compiles + 1, counters.compile_time + time)
+        });
+        self.cache.write(&key, Some(sku), &binary);
+        Ok(binary)
+    }
+
+    /// Compiles a kernel for a GPU afresh, to see what becomes of it.
+    pub fn inspect(&self, sku: &Sku) -> Result<Inspection> {
+        if sku.target() == Target::HOST {
+            return Err(Error::unsupported("only a GPU's kernel has PTX; choose one with `Sku::for_target`"));
+        }
+        let mut options = self.options(sku.target());
+        options.push("--ptxas-options=--verbose");
+        Ok(Inspection::new(sku, self.nvrtc()?.compile(sku, &options)?))
+    }
+
+    /// Finds one of the tools, starts it, and returns its path and its version.
+    pub fn locate(&self, tool: Tool) -> Result<(PathBuf, String)> {
+        match tool {
+            Tool::Nvrtc => self.nvrtc()?.describe(),
+            Tool::HostCompiler => Ok(self.cxx()?.describe()),
+            Tool::Nvdisasm => tool::nvdisasm(),
+        }
+    }
+
+    /// Where this compiler's binaries have come from so far.
+    pub fn counters(&self) -> Counters {
+        *self.counters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline]
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    fn options(&self, target: Target) -> Vec<&'static str> {
+        match target {
+            Target::HOST => cxx::options(self.config.checked),
+            _ => nvrtc::options(self.config.line_info),
+        }
+    }
+
+    fn identity(&self, target: Target) -> Result<&str> {
+        Ok(if target == Target::HOST { &self.cxx()?.identity } else { &self.nvrtc()?.identity })
+    }
+
+    fn nvrtc(&self) -> Result<&Nvrtc> {
+        found_once(&self.nvrtc, || Nvrtc::find(self.config.nvrtc.as_deref()))
+    }
+
+    fn cxx(&self) -> Result<&Cxx> {
+        found_once(&self.cxx, || Cxx::find(self.config.cxx.as_deref()))
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Counters)) {
+        change(&mut self.counters.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+}
+
+impl fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiler").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+/// What must be the same, besides its text, for a bundled binary to do what a fresh one would.
+pub(crate) fn recipe(target: Target) -> String {
+    match target {
+        Target::HOST => format!("{} {}", cxx::platform(), cxx::options(false).join(" ")),
+        _ => nvrtc::options(false).join(" "),
+    }
+}
+
+/// A failure is not remembered, so a tool that is installed later is found.
+fn found_once<T>(cell: &OnceLock<T>, find: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(found) => Ok(found),
+        None => find().map(|found| cell.get_or_init(|| found)),
+    }
+}
+
+/// libloading keeps the loader's own words in the error's source.
+pub(crate) fn loader_message(error: &libloading::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+/// Maps on threads of its own. Compiles block for long, so on rayon's pool they would stall host kernels.
+pub(crate) fn in_parallel<T: Sync, R: Send + Sync>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let (next, results) = (AtomicUsize::new(0), items.iter().map(|_| OnceLock::new()).collect::<Vec<_>>());
+    let worker = || {
+        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&position| position < items.len());
+        while let Some(position) = take() {
+            results[position].get_or_init(|| work(&items[position]));
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(items.len()) {
+            // If a thread cannot start, the others do its share.
+            let _ = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, worker);
+        }
+        worker();
+    });
+    results.into_iter().filter_map(OnceLock::into_inner).collect()
+}

@@ -1,0 +1,165 @@
+//! The calls into NVRTC, with the signatures of nvrtc.h.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::{fmt, ptr};
+
+use kernsmith_codegen::kernel::{Sku, Target};
+
+use crate::compile::loader_message;
+use crate::compile::tool::{literal, matching};
+
+type Program = *mut c_void;
+type Status = c_int;
+type Strings = *const *const c_char;
+
+/// The two calls that fetch one of a program's products.
+struct Product {
+    size: unsafe extern "C" fn(Program, *mut usize) -> Status,
+    contents: unsafe extern "C" fn(Program, *mut u8) -> Status,
+}
+
+/// A loaded NVRTC. It is never unloaded, which NVRTC does not survive.
+pub(super) struct Library {
+    pub version: (c_int, c_int),
+    pub targets: Vec<Target>,
+    create:
+        unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> Status,
+    compile: unsafe extern "C" fn(Program, c_int, Strings) -> Status,
+    destroy: unsafe extern "C" fn(*mut Program) -> Status,
+    log: Product,
+    ptx: Product,
+    cubin: Product,
+}
+
+/// What a compile produces.
+#[derive(Debug)]
+pub(in crate::compile) struct Output {
+    pub log: String,
+    pub ptx: String,
+    pub cubin: Vec<u8>,
+}
+
+impl Library {
+    pub fn open(path: &Path) -> Result<Library, String> {
+        // SAFETY: these are NVIDIA's libraries, or what the user named as such.
+        unsafe { Library::bind(path) }
+            .map_err(|error| format!("{}: {}", path.display(), loader_message(&error)))
+    }
+
+    unsafe fn bind(path: &Path) -> Result<Library, libloading::Error> {
+        // NVRTC opens its builtins by bare name, which finds them only if they are loaded already.
+        let pattern = if cfg!(windows) { "nvrtc-builtins64_*.dll" } else { "libnvrtc-builtins.so.*" };
+        let builtins = matching(&format!("{}/{pattern}", literal(path.parent().unwrap_or(path))));
+        // SAFETY: the caller vouches for the files, each type is that of nvrtc.h, and the pointers are to locals.
+        unsafe {
+            for file in builtins {
+                std::mem::forget(libloading::Library::new(file.as_os_str()));
+            }
+            let library = ManuallyDrop::new(libloading::Library::new(path.as_os_str())?);
+            let product = |name: &str| -> Result<Product, libloading::Error> {
+                let (size, contents) = (format!("nvrtcGet{name}Size"), format!("nvrtcGet{name}"));
+                Ok(Product { size: *library.get(size.as_str())?, contents: *library.get(contents.as_str())? })
+            };
+            let (mut version, mut count) = ((0, 0), 0);
+            library.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status>("nvrtcVersion")?(
+                &mut version.0,
+                &mut version.1,
+            );
+            library.get::<unsafe extern "C" fn(*mut c_int) -> Status>("nvrtcGetNumSupportedArchs")?(
+                &mut count,
+            );
+            let mut capabilities = vec![0; count as usize];
+            library.get::<unsafe extern "C" fn(*mut c_int) -> Status>("nvrtcGetSupportedArchs")?(
+                capabilities.as_mut_ptr(),
+            );
+            Ok(Library {
+                version,
+                targets: capabilities.into_iter().map(|capability| Target::sm(capability as u32)).collect(),
+                create: *library.get("nvrtcCreateProgram")?,
+                compile: *library.get("nvrtcCompileProgram")?,
+                destroy: *library.get("nvrtcDestroyProgram")?,
+                log: product("ProgramLog")?,
+                ptx: product("PTX")?,
+                cubin: product("CUBIN")?,
+            })
+        }
+    }
+
+    /// The error is the compiler's log.
+    pub fn compile(&self, sku: &Sku, options: &[&str]) -> Result<Output, String> {
+        let (names, texts): (Vec<&str>, Vec<&str>) = sku.headers().unzip();
+        let (names, texts, options) =
+            (CStrings::new(&names)?, CStrings::new(&texts)?, CStrings::new(options)?);
+        let (source, mut program) = (CStrings::new(&[sku.source(), "generated.cu"])?, ptr::null_mut());
+        // SAFETY: the strings outlive the program, the counts are the arrays' own, and the program is
+        // destroyed once, after its last use.
+        unsafe {
+            let [text, name] = [source.pointers[0], source.pointers[1]];
+            let status = (self.create)(
+                &mut program,
+                text,
+                name,
+                names.count(),
+                texts.pointers.as_ptr(),
+                names.pointers.as_ptr(),
+            );
+            if status != 0 {
+                return Err(format!("NVRTC could not create a program: error {status}"));
+            }
+            let status = (self.compile)(program, options.count(), options.pointers.as_ptr());
+            let text = |product: &Product| {
+                String::from_utf8_lossy(&product.fetch(program)).trim_end_matches(['\0', '\n']).to_owned()
+            };
+            let outcome = match (status, text(&self.log)) {
+                (0, log) => Ok(Output { log, ptx: text(&self.ptx), cubin: self.cubin.fetch(program) }),
+                (_, log) if log.is_empty() => Err(format!("NVRTC error {status}")),
+                (_, log) => Err(log),
+            };
+            (self.destroy)(&mut program);
+            outcome
+        }
+    }
+}
+
+impl Product {
+    /// # Safety
+    /// The program must be alive.
+    unsafe fn fetch(&self, program: Program) -> Vec<u8> {
+        let mut size = 0;
+        // SAFETY: the caller vouches for the program, and the buffer has the size that NVRTC asks for.
+        unsafe {
+            (self.size)(program, &mut size);
+            let mut bytes = vec![0; size];
+            if size > 0 {
+                (self.contents)(program, bytes.as_mut_ptr());
+            }
+            bytes
+        }
+    }
+}
+
+/// An array of C strings.
+struct CStrings {
+    pointers: Vec<*const c_char>,
+    _owners: Vec<CString>,
+}
+
+impl CStrings {
+    fn new(texts: &[&str]) -> Result<CStrings, String> {
+        let owners: Result<Vec<CString>, _> = texts.iter().map(|&text| CString::new(text)).collect();
+        let owners = owners.map_err(|_| "the source holds a NUL character".to_owned())?;
+        Ok(CStrings { pointers: owners.iter().map(|owner| owner.as_ptr()).collect(), _owners: owners })
+    }
+
+    fn count(&self) -> c_int {
+        self.pointers.len() as c_int
+    }
+}
+
+impl fmt::Display for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "NVRTC {}.{}", self.version.0, self.version.1)
+    }
+}

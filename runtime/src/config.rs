@@ -1,0 +1,150 @@
+use std::env;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{Bundle, Error, Result};
+
+const DEFAULT_CACHE_LIMIT: u64 = 1 << 30;
+
+/// The settings of a [`Device`](crate::Device), a [`Compiler`](crate::Compiler) or a [`Cache`](crate::Cache).
+///
+/// [`Config::new`] starts from the environment, and each method overrides one setting.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Config {
+    pub(crate) device: Option<String>,
+    pub(crate) cache: CachePlace,
+    pub(crate) cache_limit: u64,
+    pub(crate) nvrtc: Option<PathBuf>,
+    pub(crate) cxx: Option<PathBuf>,
+    pub(crate) bundles: Vec<Arc<Bundle>>,
+    pub(crate) forbid_compiling: bool,
+    pub(crate) line_info: bool,
+    pub(crate) checked: bool,
+    pub(crate) tune: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum CachePlace {
+    Folder(PathBuf),
+    Homeless,
+    Off,
+}
+
+/// A device, as `KERNSMITH_DEVICE` names it.
+pub(crate) enum Selection {
+    Best,
+    Host,
+    Cuda(usize),
+}
+
+/// An environment variable that is set and not empty.
+pub(crate) fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// kernsmith's folder among the user's caches or data, by the XDG convention.
+pub(crate) fn user_folder(xdg_variable: &str, under_home: &str) -> Option<PathBuf> {
+    let home = || variable("HOME").map(|home| home.join(under_home));
+    Some(variable(xdg_variable).or_else(home).or_else(|| variable("LOCALAPPDATA"))?.join("kernsmith"))
+}
+
+impl Config {
+    /// The defaults, as changed by `KERNSMITH_DEVICE`, `KERNSMITH_CACHE_DIR`, `KERNSMITH_NVRTC` and `CXX`.
+    pub fn new() -> Config {
+        let cache = variable("KERNSMITH_CACHE_DIR").or_else(|| user_folder("XDG_CACHE_HOME", ".cache"));
+        Config {
+            device: variable("KERNSMITH_DEVICE").map(|name| name.to_string_lossy().into_owned()),
+            cache: cache.map_or(CachePlace::Homeless, CachePlace::Folder),
+            cache_limit: DEFAULT_CACHE_LIMIT,
+            nvrtc: variable("KERNSMITH_NVRTC"),
+            cxx: variable("CXX"),
+            bundles: vec![],
+            forbid_compiling: false,
+            line_info: false,
+            checked: false,
+            tune: false,
+        }
+    }
+
+    /// Chooses the device: `host`, `cuda`, `cuda:N`, or `best` for a GPU if there is one.
+    pub fn device(self, name: impl Into<String>) -> Config {
+        Config { device: Some(name.into()), ..self }
+    }
+
+    /// Keeps compiled kernels under this folder.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Config {
+        Config { cache: CachePlace::Folder(folder.into()), ..self }
+    }
+
+    /// Keeps compiled kernels in memory only.
+    pub fn no_disk_cache(self) -> Config {
+        Config { cache: CachePlace::Off, ..self }
+    }
+
+    /// Caps the disk cache, 1 GiB by default. The least recently used kernels go first.
+    pub fn cache_limit(self, bytes: u64) -> Config {
+        Config { cache_limit: bytes, ..self }
+    }
+
+    /// Uses the NVRTC library at this path, or in this folder, and no other.
+    pub fn nvrtc(self, path: impl Into<PathBuf>) -> Config {
+        Config { nvrtc: Some(path.into()), ..self }
+    }
+
+    /// Uses this C++ compiler for the host device. It must take GCC's options.
+    pub fn host_compiler(self, program: impl Into<PathBuf>) -> Config {
+        Config { cxx: Some(program.into()), ..self }
+    }
+
+    /// Looks for kernels in this bundle before the disk cache. There may be several.
+    pub fn bundle(mut self, bundle: Bundle) -> Config {
+        self.bundles.push(Arc::new(bundle));
+        self
+    }
+
+    /// Takes kernels from bundles alone. Any other is an [`Error::NotBundled`], whatever the disk cache holds.
+    pub fn forbid_compiling(self, forbid: bool) -> Config {
+        Config { forbid_compiling: forbid, ..self }
+    }
+
+    /// Compiles line numbers into GPU kernels, for Nsight and compute-sanitizer.
+    pub fn line_info(self, line_info: bool) -> Config {
+        Config { line_info, ..self }
+    }
+
+    /// Makes the host device watch every access and barrier, and report a bad one as an [`Error::Fault`].
+    /// It is slow, so it suits tests. It needs Linux and GCC, and has no effect on a GPU.
+    pub fn checked(self, checked: bool) -> Config {
+        Config { checked, ..self }
+    }
+
+    /// Times a kernel's candidate launch shapes at its first use on each class of sizes, and keeps the
+    /// winner in the cache. The trials write only to scratch memory.
+    pub fn tune(self, tune: bool) -> Config {
+        Config { tune, ..self }
+    }
+
+    pub(crate) fn selection(&self) -> Result<Selection> {
+        let name = self.device.as_deref().unwrap_or("best");
+        match name.trim().to_ascii_lowercase().as_str() {
+            "best" => Some(Selection::Best),
+            "host" => Some(Selection::Host),
+            "cuda" => Some(Selection::Cuda(0)),
+            other => {
+                other.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()).map(Selection::Cuda)
+            }
+        }
+        .ok_or_else(|| Error::Setting {
+            setting: "the device (KERNSMITH_DEVICE)",
+            value: name.to_owned(),
+            expected: "`host`, `cuda`, `cuda:N` or `best`",
+        })
+    }
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config::new()
+    }
+}

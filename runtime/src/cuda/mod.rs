@@ -1,0 +1,22 @@
+//! The CUDA device: a thin layer over cudarc's driver bindings.
+
+mod driver;
+mod function;
+mod gpu;
+mod ordering;
+
+use cudarc::driver::DriverError;
+pub use driver::Driver;
+pub(crate) use function::Function;
+pub(crate) use gpu::Gpu;
+
+use crate::Error;
+
+/// Turns the driver's error into ours, saying what was being done.
+fn failed_to(action: &'static str) -> impl FnOnce(DriverError) -> Error {
+    move |error| {
+        let description =
+            error.error_string().map(|text| text.to_string_lossy().into_owned()).unwrap_or_default();
+        Error::Cuda { action, code: error.0 as u32, message: format!("{description} ({:?})", error.0) }
+    }
+}

@@ -1,0 +1,119 @@
+//! The memory cache: the kernels that are loaded on one device.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use dashmap::DashMap;
+use kernsmith_codegen::kernel::{Sku, Spec};
+use kernsmith_codegen::memo::Memo;
+
+use crate::cache::{Counters, HitCounter};
+use crate::compile::in_parallel;
+use crate::{Compiler, Config, Device, Error, Result, cuda, host};
+
+pub(super) enum Kernel {
+    Cuda(cuda::Function),
+    Host(host::Library),
+}
+
+pub(super) struct Kernels {
+    pub compiler: Compiler,
+    /// Makes each kernel compile once, however many threads ask.
+    by_sku: DashMap<Sku, Arc<Slot>>,
+    /// In front of it, so that a hit renders nothing and takes no lock.
+    by_spec: Memo<Arc<Kernel>>,
+    hits: HitCounter,
+    /// What the tuner has chosen.
+    pub winners: Memo<Box<dyn Any + Send + Sync>>,
+}
+
+#[derive(Default)]
+struct Slot {
+    kernel: OnceLock<Arc<Kernel>>,
+    loading: Mutex<()>,
+}
+
+impl Kernels {
+    pub fn new(config: &Config) -> Kernels {
+        let (by_sku, by_spec, hits, winners) = Default::default();
+        Kernels { compiler: Compiler::new(config), by_sku, by_spec, hits, winners }
+    }
+}
+
+impl Device {
+    #[inline]
+    pub(super) fn kernel<S: Spec>(&self, spec: &S) -> Result<&Kernel> {
+        let mut hit = true;
+        let kernel = self.kernels().by_spec.get_or_try(&(S::FAMILY, spec), || {
+            hit = false;
+            self.load(&Sku::new(spec, self.target())?)
+        })?;
+        if hit {
+            self.kernels().hits.add();
+        }
+        Ok(kernel)
+    }
+
+    #[cold]
+    fn load(&self, sku: &Sku) -> Result<Arc<Kernel>> {
+        let kernels = self.kernels();
+        // The shard's lock ends with this statement. Only the slot's own is held while compiling.
+        let slot = kernels.by_sku.entry(sku.clone()).or_default().clone();
+        let _loading = slot.loading.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kernel) = slot.kernel.get() {
+            kernels.hits.add();
+            return Ok(kernel.clone());
+        }
+        let binary = kernels.compiler.binary(sku)?;
+        let kernel = match self.gpu() {
+            Some(gpu) => Kernel::Cuda(gpu.load(&binary, &sku.full_source().entry)?),
+            None => Kernel::Host(host::Library::load(&binary, sku, kernels.compiler.config().checked)?),
+        };
+        Ok(slot.kernel.get_or_init(|| Arc::new(kernel)).clone())
+    }
+
+    /// Compiles and loads these kernels in parallel, whatever target they name, so that no call waits for them.
+    pub fn warm(&self, skus: &[Sku]) -> Result<()> {
+        in_parallel(skus, |sku| self.load(&sku.for_target(self.target()))).map(drop)
+    }
+
+    /// Does [`Device::warm`] on other threads. A call that needs a kernel meanwhile does not compile it twice.
+    pub fn warm_in_background(&self, skus: Vec<Sku>) -> Result<Warming> {
+        let device = self.clone();
+        let thread =
+            thread::Builder::new().name("kernsmith-warm".to_owned()).spawn(move || device.warm(&skus));
+        thread
+            .map(Warming)
+            .map_err(|cause| Error::unsupported(format!("no thread could be started: {cause}")))
+    }
+
+    /// The kernels that have been loaded here, by name. A [`Record`](crate::Record) saves them.
+    pub fn loaded(&self) -> Vec<Sku> {
+        let loaded = self.kernels().by_sku.iter().filter(|entry| entry.kernel.get().is_some());
+        let mut skus: Vec<Sku> = loaded.map(|entry| entry.key().clone()).collect();
+        skus.sort_by_cached_key(Sku::to_string);
+        skus
+    }
+
+    /// Where this device's kernels have come from so far.
+    pub fn counters(&self) -> Counters {
+        Counters { memory_hits: self.kernels().hits.total(), ..self.kernels().compiler.counters() }
+    }
+}
+
+/// Kernels that are being compiled in the background. Dropping this lets that go on.
+#[derive(Debug)]
+pub struct Warming(JoinHandle<Result<()>>);
+
+impl Warming {
+    /// Whether [`Warming::wait`] would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// Waits until all are loaded, and reports the first that failed.
+    pub fn wait(self) -> Result<()> {
+        self.0.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}

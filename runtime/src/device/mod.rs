@@ -1,0 +1,129 @@
+//! A place where kernels run.
+
+mod kernels;
+pub mod launch;
+mod timer;
+pub mod tuner;
+
+use std::fmt;
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+use kernels::Kernels;
+pub use kernels::Warming;
+use kernsmith_codegen::kernel::Target;
+
+use crate::config::Selection;
+use crate::cuda::{Driver, Gpu};
+use crate::{Config, Error, Result};
+
+/// A GPU and a stream on it, or the host; with the kernels that have been loaded there.
+///
+/// Clones are cheap and share those kernels, so keep one rather than opening the device again.
+///
+/// A launch goes to the device of its first output. Operands from another stream of the same context are
+/// welcome: the launch waits for their stream, and their stream then waits for the launch.
+#[derive(Clone)]
+pub struct Device(Arc<Inner>);
+
+struct Inner {
+    gpu: Option<Gpu>,
+    kernels: Arc<Kernels>,
+}
+
+impl Device {
+    /// The device that `KERNSMITH_DEVICE` names; else the first GPU, or the host if there is none.
+    ///
+    /// A GPU that is there but cannot be used is an error, never a reason to take the host.
+    pub fn best() -> Result<Device> {
+        Device::open(&Config::new())
+    }
+
+    /// The host, which runs the same kernels on the CPU through the system's C++ compiler.
+    pub fn host() -> Device {
+        Device::new(None, &Config::new())
+    }
+
+    /// The device that `config` chooses, with its settings.
+    pub fn open(config: &Config) -> Result<Device> {
+        let gpu = match config.selection()? {
+            Selection::Best if Driver::probe()?.is_some_and(|driver| driver.gpus > 0) => Some(Gpu::open(0)?),
+            Selection::Best | Selection::Host => None,
+            Selection::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
+        };
+        Ok(Device::new(gpu, config))
+    }
+
+    /// A device that launches on the caller's stream, in the caller's context.
+    pub fn on_stream(stream: Arc<CudaStream>, config: &Config) -> Result<Device> {
+        Ok(Device::new(Some(Gpu::on(stream)?), config))
+    }
+
+    /// The same device and kernels, launching on another stream of the same context.
+    pub fn with_stream(&self, stream: Arc<CudaStream>) -> Result<Device> {
+        if !self.gpu().is_some_and(|gpu| gpu.shares_context(&stream)) {
+            let second = format!("a context of cuda:{}", stream.context().ordinal());
+            return Err(Error::DifferentDevices { first: self.to_string(), second });
+        }
+        Ok(Device(Arc::new(Inner { gpu: Some(Gpu::on(stream)?), kernels: self.0.kernels.clone() })))
+    }
+
+    fn new(gpu: Option<Gpu>, config: &Config) -> Device {
+        let kernels = Arc::new(Kernels::new(config));
+        Device(Arc::new(Inner { gpu, kernels }))
+    }
+
+    /// The stream that launches go to, unless this is the host.
+    pub fn stream(&self) -> Option<&Arc<CudaStream>> {
+        self.gpu().map(Gpu::stream)
+    }
+
+    /// What its kernels are compiled for.
+    pub fn target(&self) -> Target {
+        self.gpu().map_or(Target::HOST, Gpu::target)
+    }
+
+    /// The GPU's model, such as `NVIDIA H100 80GB HBM3`, or `host`.
+    pub fn model(&self) -> &str {
+        self.gpu().map_or("host", Gpu::model)
+    }
+
+    /// Waits for everything that has been launched, and reports a kernel that failed.
+    pub fn synchronize(&self) -> Result<()> {
+        self.gpu().map_or(Ok(()), Gpu::synchronize)
+    }
+
+    #[inline]
+    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+        self.0.gpu.as_ref()
+    }
+
+    #[inline]
+    fn kernels(&self) -> &Kernels {
+        &self.0.kernels
+    }
+
+    #[inline]
+    pub(crate) fn shares_memory_with(&self, other: &Device) -> bool {
+        match (self.gpu(), other.gpu()) {
+            (Some(own), Some(other)) => own.shares_context(other.stream()),
+            (own, other) => own.is_none() && other.is_none(),
+        }
+    }
+}
+
+/// `host` or `cuda:N`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.stream() {
+            Some(stream) => write!(f, "cuda:{}", stream.context().ordinal()),
+            None => f.write_str("host"),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

@@ -1,0 +1,32 @@
+//! Timing, for the tuner and for benchmarks.
+
+use std::time::{Duration, Instant};
+
+use crate::memory::Buffer;
+use crate::{Device, Result};
+
+const MIN_RUNS: usize = 5;
+const MAX_RUNS: usize = 41;
+const TIME_TO_SPEND: Duration = Duration::from_millis(20);
+
+impl Device {
+    /// The median time that this device spends on the launches of `run`, after one run to warm up.
+    ///
+    /// On a GPU, events time each run, and the L2 cache is flushed before it.
+    pub fn time(&self, mut run: impl FnMut() -> Result<()>) -> Result<Duration> {
+        run()?;
+        let flush_bytes = self.gpu().map_or(Ok(0), |gpu| gpu.l2_bytes().map(|bytes| 4 * bytes))?;
+        let mut flush = Buffer::uninitialized(self, flush_bytes)?;
+        let (began, mut times) = (Instant::now(), vec![]);
+        while times.len() < MIN_RUNS || (times.len() < MAX_RUNS && began.elapsed() < TIME_TO_SPEND) {
+            flush.clear()?;
+            let start = Instant::now();
+            times.push(match self.gpu() {
+                Some(gpu) => gpu.time(&mut run)?,
+                None => run().map(|()| start.elapsed())?,
+            });
+        }
+        times.sort_unstable();
+        Ok(times[times.len() / 2])
+    }
+}

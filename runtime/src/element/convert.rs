@@ -1,0 +1,151 @@
+//! Conversions on plain numbers. They agree with `prelude/narrow.cuh` and `prelude/cast.cuh`.
+
+use float8::{F8E4M3, F8E5M2};
+use half::{bf16, f16};
+use kernsmith_codegen::value::Exact;
+use num_complex::Complex;
+
+/// The private side of [`Element`](super::Element), which also seals it.
+pub trait Convert: Sized {
+    /// The type that arithmetic is done in.
+    #[doc(hidden)]
+    type Compute: Convert<Compute = Self::Compute> + Copy + PartialEq;
+
+    #[doc(hidden)]
+    fn widen(self) -> Self::Compute;
+    #[doc(hidden)]
+    fn narrow(computed: Self::Compute) -> Self;
+    #[doc(hidden)]
+    fn exact(self) -> Exact;
+    /// Rounds once and saturates, as `as` does.
+    #[doc(hidden)]
+    fn nearest(value: Exact) -> Self;
+}
+
+macro_rules! computes_in_itself {
+    () => {
+        type Compute = Self;
+
+        fn widen(self) -> Self {
+            self
+        }
+
+        fn narrow(computed: Self) -> Self {
+            computed
+        }
+    };
+}
+
+macro_rules! primitives {
+    ($variant:ident: $($type:ty),*) => {$(
+        impl Convert for $type {
+            computes_in_itself!();
+
+            fn exact(self) -> Exact {
+                Exact::$variant(self.into())
+            }
+
+            fn nearest(value: Exact) -> Self {
+                match value {
+                    Exact::Integer(n) => n as Self,
+                    Exact::Float(x) | Exact::Complex(x, _) => x as Self,
+                }
+            }
+        }
+    )*};
+}
+
+primitives!(Integer: i8, i16, i32, i64, u8, u16, u32, u64);
+primitives!(Float: f32, f64);
+
+impl Convert for bool {
+    computes_in_itself!();
+
+    fn exact(self) -> Exact {
+        Exact::Integer(self.into())
+    }
+
+    fn nearest(value: Exact) -> bool {
+        match value {
+            Exact::Integer(n) => n != 0,
+            Exact::Float(x) => x != 0.0,
+            Exact::Complex(re, im) => re != 0.0 || im != 0.0,
+        }
+    }
+}
+
+macro_rules! complexes {
+    ($($part:ty),*) => {$(
+        impl Convert for Complex<$part> {
+            computes_in_itself!();
+
+            fn exact(self) -> Exact {
+                Exact::Complex(self.re.into(), self.im.into())
+            }
+
+            fn nearest(value: Exact) -> Self {
+                let im = if let Exact::Complex(_, im) = value { im as $part } else { 0.0 };
+                Complex::new(<$part>::nearest(value), im)
+            }
+        }
+    )*};
+}
+
+complexes!(f32, f64);
+
+const F32_EXPONENT: u32 = 0x7f80_0000;
+
+// The crates round; this adds what they leave out, which is a NaN's payload and e5m2's infinity.
+macro_rules! narrow_floats {
+    ($($type:ty: $code:ty, $mantissa:literal, has_infinity = $has_infinity:literal;)*) => {$(
+        impl Convert for $type {
+            type Compute = f32;
+
+            fn widen(self) -> f32 {
+                let (wide, code) = (self.to_f32(), u32::from(self.to_bits()));
+                let (sign, payload) = (code >> (<$code>::BITS - 1), code & ((1 << $mantissa) - 1));
+                if wide.is_nan() { f32::from_bits(sign << 31 | F32_EXPONENT | payload << (23 - $mantissa)) } else { wide }
+            }
+
+            fn narrow(x: f32) -> Self {
+                const PAYLOAD: $code = (1 << $mantissa) - 1;
+                const SPECIAL: $code = (<$code>::MAX >> 1) - if $has_infinity { PAYLOAD } else { 0 };
+                let sign = <$code>::from(x.is_sign_negative()) << (<$code>::BITS - 1);
+                match (x.to_bits() >> (23 - $mantissa)) as $code & PAYLOAD {
+                    0 if x.is_nan() => Self::from_bits(sign | SPECIAL | 1 << ($mantissa - 1)),
+                    payload if x.is_nan() || (x.is_infinite() && $has_infinity) => Self::from_bits(sign | SPECIAL | payload),
+                    _ => Self::from_f32(x),
+                }
+            }
+
+            fn exact(self) -> Exact {
+                self.widen().exact()
+            }
+
+            fn nearest(value: Exact) -> Self {
+                Self::narrow(round_to_odd(value))
+            }
+        }
+    )*};
+}
+
+narrow_floats! {
+    f16: u16, 10, has_infinity = true;
+    bf16: u16, 7, has_infinity = true;
+    F8E5M2: u8, 2, has_infinity = true;
+    F8E4M3: u8, 3, has_infinity = false;
+}
+
+/// Truncates to f32 and sets the last bit if anything was lost. Rounding that to a narrower float gives
+/// what rounding the value itself would.
+fn round_to_odd(value: Exact) -> f32 {
+    let nearest = f32::nearest(value);
+    let growth = match value {
+        Exact::Integer(n) => Some((nearest as i128).abs().cmp(&n.abs())),
+        Exact::Float(x) | Exact::Complex(x, _) => f64::from(nearest).abs().partial_cmp(&x.abs()),
+    };
+    match growth {
+        Some(growth) if growth.is_ne() => f32::from_bits((nearest.to_bits() - u32::from(growth.is_gt())) | 1),
+        _ => nearest,
+    }
+}

@@ -1,0 +1,45 @@
+use kernsmith_codegen::dtype::DType;
+use kernsmith_codegen::value::Exact;
+
+use super::{Element, Visitor, bytes_of, visit};
+
+/// A plain number whose dtype is known only at run time. A kernel gets it by value.
+#[derive(Clone, Copy, Debug)]
+pub struct Scalar {
+    dtype: DType,
+    value: Exact,
+    bytes: [u8; 16],
+}
+
+impl Scalar {
+    /// Its dtype.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The nearest value of another dtype, as `as` gives it in an op.
+    pub fn cast(self, dtype: DType) -> Scalar {
+        struct Nearest(Exact);
+        impl Visitor for Nearest {
+            type Output = Scalar;
+            fn visit<T: Element>(self) -> Scalar {
+                T::nearest(self.0).into()
+            }
+        }
+        visit(dtype, Nearest(self.value))
+    }
+
+    #[doc(hidden)]
+    pub fn bytes(&self) -> &[u8; 16] {
+        &self.bytes
+    }
+}
+
+impl<T: Element> From<T> for Scalar {
+    #[inline]
+    fn from(number: T) -> Scalar {
+        let mut bytes = [0; 16];
+        bytes[..size_of::<T>()].copy_from_slice(bytes_of(&[number]));
+        Scalar { dtype: T::DTYPE, value: number.exact(), bytes }
+    }
+}

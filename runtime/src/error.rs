@@ -1,0 +1,102 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use kernsmith_codegen::kernel::Target;
+use kernsmith_codegen::layout::LayoutError;
+use kernsmith_codegen::op::OpError;
+
+use crate::Fault;
+
+/// The result of anything in kernsmith that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Unless the device itself failed, the call wrote nothing.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    /// A shape, a view or an overlap.
+    #[error(transparent)]
+    Layout(#[from] LayoutError),
+
+    /// An expression, a dtype or an op's arguments.
+    #[error(transparent)]
+    Op(#[from] OpError),
+
+    /// The operands of one call are on different devices.
+    #[error("the operands are on different devices: {first} and {second}")]
+    #[non_exhaustive]
+    DifferentDevices { first: String, second: String },
+
+    /// An allocation failed. The device is unharmed, so the call can be tried again.
+    #[error("{device} is out of memory: {bytes} bytes were needed")]
+    #[non_exhaustive]
+    OutOfMemory { device: String, bytes: usize },
+
+    /// The caller's workspace is smaller than the plan needs, or misaligned.
+    #[error("the workspace must be {needed} contiguous bytes at a multiple of 16; it has {available}")]
+    #[non_exhaustive]
+    Workspace { needed: usize, available: usize },
+
+    /// A setting has a value that means nothing.
+    #[error("{setting} is `{value}`; write {expected}")]
+    #[non_exhaustive]
+    Setting { setting: &'static str, value: String, expected: &'static str },
+
+    /// The driver, NVRTC or a program was not found, or cannot be used.
+    #[error("{what} is not available. Tried:\n  {}\n{remedy}", tried.join("\n  "))]
+    #[non_exhaustive]
+    Missing { what: &'static str, tried: Vec<String>, remedy: String },
+
+    /// NVRTC cannot compile for an architecture.
+    #[error(
+        "{compiler} cannot compile for {target}; it knows {}. Choose one of those, or point KERNSMITH_NVRTC at another version",
+        known.iter().map(Target::to_string).collect::<Vec<_>>().join(", ")
+    )]
+    #[non_exhaustive]
+    UnknownTarget { target: Target, compiler: String, known: Vec<Target> },
+
+    /// A kernel's text does not compile.
+    #[error("{sku} does not compile:\n{log}")]
+    #[non_exhaustive]
+    Compile { sku: String, log: String },
+
+    /// Compiling is forbidden, and no bundle has this kernel as it is now written.
+    #[error("compiling is forbidden, and no bundle has an up-to-date {sku}")]
+    #[non_exhaustive]
+    NotBundled { sku: String },
+
+    /// A bundle or a record is damaged, or is not one.
+    #[error("this is not a usable {what}: {reason}")]
+    #[non_exhaustive]
+    Format { what: &'static str, reason: String },
+
+    /// The device cannot do what was asked.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Unsupported { reason: String },
+
+    /// The CUDA driver reported an error. After one in a kernel, every call on that device fails.
+    #[error("CUDA failed to {action}: {message}")]
+    #[non_exhaustive]
+    Cuda { action: &'static str, code: u32, message: String },
+
+    /// The host device caught a kernel misbehaving, and stopped it.
+    #[error(transparent)]
+    Fault(Box<Fault>),
+
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+impl Error {
+    pub(crate) fn unsupported(reason: impl Into<String>) -> Error {
+        Error::Unsupported { reason: reason.into() }
+    }
+
+    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::Io { path: path.to_owned(), cause }
+    }
+}

@@ -1,0 +1,250 @@
+//! Runs the threads of one block as coroutines, each until it must wait for the others.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr;
+use std::sync::{Mutex, PoisonError};
+
+use corosensei::stack::{DefaultStack, Stack};
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+
+use super::checker::{Access, Checker};
+use super::fault::{FaultKind, Stop};
+use super::frame::{Entry, Event, Frame, Span};
+use crate::{Error, Result};
+
+pub(super) const WARP_SIZE: usize = 32;
+/// CUDA's own limit on a thread's local memory. Only the pages that are touched cost anything.
+const STACK_BYTES: usize = 512 << 10;
+
+static IDLE_STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(vec![]);
+
+/// Stacks on loan from a pool, since mapping one costs more than running a thread.
+pub(super) struct Stacks(Vec<DefaultStack>);
+
+impl Stacks {
+    pub fn take(count: usize) -> Result<Stacks> {
+        let mut stacks = {
+            let mut idle = IDLE_STACKS.lock().unwrap_or_else(PoisonError::into_inner);
+            let staying = idle.len().saturating_sub(count);
+            Stacks(idle.split_off(staying))
+        };
+        while stacks.0.len() < count {
+            let no_room = |_| Error::OutOfMemory { device: "host".to_owned(), bytes: count * STACK_BYTES };
+            stacks.0.push(DefaultStack::new(STACK_BYTES).map_err(no_room)?);
+        }
+        Ok(stacks)
+    }
+
+    pub fn as_mut(&mut self) -> &mut Vec<DefaultStack> {
+        &mut self.0
+    }
+}
+
+impl Drop for Stacks {
+    fn drop(&mut self) {
+        IDLE_STACKS.lock().unwrap_or_else(PoisonError::into_inner).append(&mut self.0);
+    }
+}
+
+/// Why a thread has paused.
+enum Pause {
+    Meeting(Meeting),
+    Stopped(Stop),
+}
+
+#[derive(Clone, Copy)]
+struct Meeting {
+    /// The lanes that must come, or 0 for the whole block.
+    mask: u32,
+    value: u64,
+    site: usize,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Ready,
+    Waiting(Meeting),
+    Finished,
+}
+
+/// What the threads of a block share.
+struct Shared<'a> {
+    /// For each warp, what its lanes brought to their last meeting.
+    brought: Vec<[Cell<u64>; WARP_SIZE]>,
+    block_sum: Cell<u64>,
+    checker: Option<RefCell<&'a mut Checker>>,
+}
+
+/// What a callback needs to know of the thread that makes it.
+struct Thread<'a> {
+    number: usize,
+    stack: Range<usize>,
+    yielder: &'a Yielder<(), Pause>,
+    shared: &'a Shared<'a>,
+}
+
+/// # Safety
+/// `thread` must be the running frame's.
+pub(super) unsafe extern "C" fn meet(
+    thread: *const c_void,
+    mask: u32,
+    value: u64,
+    site: usize,
+) -> *const u64 {
+    // SAFETY: `run` put a `Thread` there, which lives as long as the kernel runs.
+    let thread = unsafe { &*thread.cast::<Thread>() };
+    thread.yielder.suspend(Pause::Meeting(Meeting { mask, value, site }));
+    if mask == 0 {
+        thread.shared.block_sum.as_ptr()
+    } else {
+        thread.shared.brought[thread.number / WARP_SIZE].as_ptr().cast()
+    }
+}
+
+/// # Safety
+/// `thread` must be the running frame's.
+pub(super) unsafe extern "C" fn report(
+    thread: *const c_void,
+    event: Event,
+    address: usize,
+    bytes: u64,
+    site: usize,
+) {
+    // SAFETY: as in `meet`.
+    let thread = unsafe { &*thread.cast::<Thread>() };
+    let on_own_stack =
+        matches!(event, Event::Read | Event::Write | Event::Atomic) && thread.stack.contains(&address);
+    let Some(checker) = thread.shared.checker.as_ref().filter(|_| !on_own_stack) else { return };
+    let verdict =
+        checker.borrow_mut().judge(Access { event, thread: thread.number, site }, address, bytes as usize);
+    if let Err(stop) = verdict {
+        // It is never resumed, so the access never happens.
+        thread.yielder.suspend(Pause::Stopped(stop));
+    }
+}
+
+/// Runs one block, with a thread for each of `stacks`.
+///
+/// # Safety
+/// The kernel must be sound to run with this frame.
+pub(super) unsafe fn run(
+    entry: Entry,
+    frame: &Frame,
+    block: usize,
+    stacks: &mut Vec<DefaultStack>,
+    checker: Option<&mut Checker>,
+) -> Result<(), Stop> {
+    let brought = (0..stacks.len().div_ceil(WARP_SIZE)).map(|_| Default::default()).collect();
+    let shared = Shared { brought, block_sum: Cell::new(0), checker: checker.map(RefCell::new) };
+    let (frame, shared_address) = (*frame, ptr::from_ref(&shared).cast::<c_void>());
+    let start = |(number, stack): (usize, DefaultStack)| {
+        let bounds = stack.limit().get()..stack.base().get();
+        Coroutine::with_stack(stack, move |yielder: &Yielder<(), Pause>, ()| {
+            // SAFETY: every coroutine is finished or reset before `shared` goes.
+            let thread =
+                Thread { number, stack: bounds, yielder, shared: unsafe { &*shared_address.cast() } };
+            let mut frame = frame;
+            frame.thread = ptr::from_ref(&thread).cast();
+            // SAFETY: the caller vouches for the kernel.
+            unsafe { entry(&frame, Span::from(block..block + 1), Span::from(number..number + 1)) };
+        })
+    };
+    let mut threads: Vec<_> = stacks.drain(..).enumerate().map(start).collect();
+    let outcome = schedule(&mut threads, &shared);
+    stacks.extend(threads.into_iter().map(|mut thread| {
+        // SAFETY: a paused thread's stack holds only C++ frames and plain data, with nothing to drop.
+        unsafe { thread.force_reset() };
+        thread.into_stack()
+    }));
+    outcome
+}
+
+fn schedule(threads: &mut [Coroutine<(), Pause, (), DefaultStack>], shared: &Shared) -> Result<(), Stop> {
+    let mut states = vec![State::Ready; threads.len()];
+    loop {
+        for (warp, (threads, states)) in
+            threads.chunks_mut(WARP_SIZE).zip(states.chunks_mut(WARP_SIZE)).enumerate()
+        {
+            loop {
+                for (thread, state) in
+                    threads.iter_mut().zip(&mut *states).filter(|(_, state)| matches!(state, State::Ready))
+                {
+                    *state = match thread.resume(()) {
+                        CoroutineResult::Yield(Pause::Meeting(meeting)) => State::Waiting(meeting),
+                        CoroutineResult::Yield(Pause::Stopped(stop)) => return Err(stop),
+                        CoroutineResult::Return(()) => State::Finished,
+                    };
+                }
+                if !release_lanes(warp, states, shared)? {
+                    break;
+                }
+            }
+        }
+        if !release_block(&mut states, shared)? {
+            return Ok(());
+        }
+    }
+}
+
+/// Ends one meeting within a warp, and says whether there was one. Lanes that have finished are not awaited.
+fn release_lanes(warp: usize, states: &mut [State], shared: &Shared) -> Result<bool, Stop> {
+    let named = |mask: u32| (0..states.len()).filter(move |lane| mask >> lane & 1 == 1);
+    let absent = |mask: u32| {
+        named(mask).find(|&lane| matches!(states[lane], State::Waiting(other) if other.mask != mask))
+    };
+    let mut meetings = states.iter().enumerate().filter_map(|(lane, state)| match state {
+        State::Waiting(meeting) if meeting.mask != 0 => Some((lane, *meeting)),
+        _ => None,
+    });
+    let Some((_, complete)) = meetings.clone().find(|(_, meeting)| absent(meeting.mask).is_none()) else {
+        return meetings.next().map_or(Ok(false), |(lane, meeting)| {
+            let (absent, first) = (absent(meeting.mask).unwrap_or(lane), warp * WARP_SIZE);
+            Err(Stop::new(
+                FaultKind::SkippedBarrier,
+                first + absent,
+                meeting.site,
+                format!("it never comes to where thread {} waits for its warp", first + lane),
+            ))
+        });
+    };
+    for (state, brought) in states.iter_mut().zip(&shared.brought[warp]) {
+        match *state {
+            State::Waiting(meeting) if meeting.mask == complete.mask => {
+                brought.set(meeting.value);
+                *state = State::Ready;
+            }
+            State::Finished => brought.set(0),
+            _ => {}
+        }
+    }
+    shared.checker.iter().for_each(|checker| checker.borrow_mut().warp_met(warp));
+    Ok(true)
+}
+
+/// Ends the barrier that all unfinished threads are at, and says whether there was one.
+fn release_block(states: &mut [State], shared: &Shared) -> Result<bool, Stop> {
+    let meeting = |state: &State| if let State::Waiting(meeting) = state { Some(*meeting) } else { None };
+    let Some((waiter, first)) =
+        states.iter().enumerate().find_map(|(number, state)| Some((number, meeting(state)?)))
+    else {
+        return Ok(false);
+    };
+    if let Some(checker) = &shared.checker {
+        if let Some(skipper) =
+            states.iter().position(|state| meeting(state).is_none_or(|other| other.site != first.site))
+        {
+            return Err(Stop::new(
+                FaultKind::SkippedBarrier,
+                skipper,
+                first.site,
+                format!("it skips the barrier that thread {waiter} waits at"),
+            ));
+        }
+        checker.borrow_mut().block_met();
+    }
+    shared.block_sum.set(states.iter().filter_map(meeting).map(|meeting| meeting.value).sum());
+    states.iter_mut().filter(|state| meeting(state).is_some()).for_each(|state| *state = State::Ready);
+    Ok(true)
+}

@@ -1,0 +1,157 @@
+//! Judges each access of a checked kernel before it happens.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::block::WARP_SIZE;
+use super::fault::{FaultKind, Stop};
+use super::frame::{Entry, Event};
+use super::image::Image;
+use crate::memory::Arg;
+use crate::{Error, Result};
+
+/// One thread's use of some memory.
+#[derive(Clone, Copy)]
+pub(super) struct Access {
+    pub event: Event,
+    pub thread: usize,
+    pub site: usize,
+}
+
+pub(super) struct Checker {
+    entry: Entry,
+    image: Image,
+    /// The bytes that each argument spans, and whether it may be written.
+    buffers: Vec<(Range<usize>, bool)>,
+    dynamic_shared: Range<usize>,
+    /// Who has used each byte of shared memory since the last barrier, and after how many meetings of their warp.
+    history: HashMap<usize, Vec<(Access, u32)>>,
+    warp_meetings: [u32; 1024 / WARP_SIZE],
+}
+
+impl Checker {
+    pub fn new(entry: Entry, args: &[Arg]) -> Result<Checker> {
+        let image = Image::containing(entry as usize)
+            .ok_or_else(|| Error::unsupported("the checked host device needs Linux"))?;
+        let buffers = args.iter().filter_map(|arg| {
+            arg.bytes().map(|bytes| (bytes.start as usize..bytes.end as usize, arg.is_writable()))
+        });
+        Ok(Checker {
+            entry,
+            image,
+            buffers: buffers.collect(),
+            dynamic_shared: 0..0,
+            history: HashMap::new(),
+            warp_meetings: [0; _],
+        })
+    }
+
+    pub fn begin_block(&mut self, dynamic_shared: usize, bytes: usize) {
+        self.dynamic_shared = dynamic_shared..dynamic_shared + bytes;
+        self.block_met();
+    }
+
+    pub fn block_met(&mut self) {
+        self.history.clear();
+    }
+
+    pub fn warp_met(&mut self, warp: usize) {
+        self.warp_meetings[warp] += 1;
+    }
+
+    pub fn judge(&mut self, access: Access, address: usize, bytes: usize) -> Result<(), Stop> {
+        let stop = |kind, message| Err(Stop::new(kind, access.thread, access.site, message));
+        let verb = match access.event {
+            Event::Misaligned => {
+                return stop(
+                    FaultKind::Misaligned,
+                    format!("it accesses {address:#x}, which is not a multiple of {bytes}"),
+                );
+            }
+            Event::BadIndex => {
+                return stop(
+                    FaultKind::OutOfBounds,
+                    format!("its index {} is outside the array", address as i32),
+                );
+            }
+            event => verb(event),
+        };
+        let within =
+            |range: &Range<usize>| range.start <= address && address.saturating_add(bytes) <= range.end;
+        let mut holders = self.buffers.iter().filter(|(range, _)| within(range)).peekable();
+        if holders.peek().is_some() {
+            return match access.event == Event::Read || holders.any(|(_, writable)| *writable) {
+                true => Ok(()),
+                false => {
+                    stop(FaultKind::OutOfBounds, format!("it {verb} an argument that is only to be read"))
+                }
+            };
+        }
+        if within(&self.image.loaded) {
+            return Ok(());
+        }
+        if self.image.thread_locals.is_empty() {
+            // The loader allocates them at their first use.
+            self.image = Image::containing(self.entry as usize).unwrap_or_else(|| self.image.clone());
+        }
+        if within(&self.dynamic_shared) || within(&self.image.thread_locals) {
+            return (address..address + bytes).try_for_each(|byte| self.share(access, byte));
+        }
+        stop(FaultKind::OutOfBounds, format!("it {verb} {bytes} bytes {}", self.whereabouts(address)))
+    }
+
+    /// Notes a use of one byte of shared memory, unless it races with an earlier one.
+    fn share(&mut self, access: Access, byte: usize) -> Result<(), Stop> {
+        let warp = access.thread / WARP_SIZE;
+        let (meetings, uses) = (self.warp_meetings[warp], self.history.entry(byte).or_default());
+        let races = |&&(earlier, then): &&(Access, u32)| {
+            let ordered =
+                earlier.thread == access.thread || (earlier.thread / WARP_SIZE == warp && then < meetings);
+            !ordered && (earlier.event != access.event || access.event == Event::Write)
+        };
+        if let Some((earlier, _)) = uses.iter().find(races) {
+            let (now, then) = (verb(access.event), verb(earlier.event));
+            let message = format!(
+                "it {now} shared memory that thread {} {then}, with no barrier between",
+                earlier.thread
+            );
+            return Err(Stop {
+                other_site: Some(earlier.site),
+                ..Stop::new(FaultKind::Race, access.thread, access.site, message)
+            });
+        }
+        // Two threads of a warp are enough to race with any other, which keeps the list short.
+        let alike = |&(earlier, _): &(Access, u32)| {
+            earlier.event == access.event && earlier.thread / WARP_SIZE == warp
+        };
+        uses.retain(|entry| !alike(entry) || (entry.0.thread != access.thread && entry.1 == meetings));
+        if uses.iter().filter(|entry| alike(entry)).count() < 2 {
+            uses.push((access, meetings));
+        }
+        Ok(())
+    }
+
+    /// Where a stray address is, from the nearest memory that the kernel has.
+    fn whereabouts(&self, address: usize) -> String {
+        let buffers =
+            self.buffers.iter().enumerate().map(|(number, (range, _))| (range, format!("buffer {number}")));
+        let shared = [(&self.dynamic_shared, "dynamic"), (&self.image.thread_locals, "static")];
+        let known = buffers.chain(shared.map(|(range, kind)| (range, format!("{kind} shared memory"))));
+        match known.min_by_key(|(range, _)| address.abs_diff(range.start).min(address.abs_diff(range.end))) {
+            Some((range, name)) => format!(
+                "at byte {} of {name}, which has {}",
+                address.wrapping_sub(range.start) as isize,
+                range.len()
+            ),
+            None => format!("at {address:#x}"),
+        }
+    }
+}
+
+fn verb(event: Event) -> &'static str {
+    match event {
+        Event::Write => "writes",
+        Event::Atomic => "atomically updates",
+        _ => "reads",
+    }
+}

@@ -1,0 +1,63 @@
+//! Where the loader has put a kernel's library.
+
+use std::ops::Range;
+
+#[derive(Clone)]
+pub(super) struct Image {
+    /// What its addresses are offset by.
+    pub base: usize,
+    /// Its code, constants and statics.
+    pub loaded: Range<usize>,
+    /// This thread's copy of its thread-local variables, which are the kernel's static shared memory.
+    pub thread_locals: Range<usize>,
+}
+
+#[cfg(target_os = "linux")]
+impl Image {
+    pub fn containing(address: usize) -> Option<Image> {
+        type Search = (usize, Option<Image>);
+
+        unsafe extern "C" fn visit(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            search: *mut libc::c_void,
+        ) -> libc::c_int {
+            // SAFETY: the loader passes a valid description with that many headers, and `containing`'s pointer.
+            let (info, headers, (address, found)) = unsafe {
+                (
+                    &*info,
+                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
+                    &mut *search.cast::<Search>(),
+                )
+            };
+            let base = info.dlpi_addr as usize;
+            let of_type = |kind| headers.iter().filter(move |header| header.p_type == kind);
+            let start = of_type(libc::PT_LOAD).map(|header| base + header.p_vaddr as usize).min();
+            let end =
+                of_type(libc::PT_LOAD).map(|header| base + (header.p_vaddr + header.p_memsz) as usize).max();
+            let (loaded, locals) = (start.unwrap_or(0)..end.unwrap_or(0), info.dlpi_tls_data.addr());
+            let local_bytes = of_type(libc::PT_TLS)
+                .filter(|_| locals != 0)
+                .map(|header| header.p_memsz as usize)
+                .sum::<usize>();
+            *found = loaded.contains(address).then(|| Image {
+                base,
+                loaded,
+                thread_locals: locals..locals + local_bytes,
+            });
+            found.is_some().into()
+        }
+
+        let mut search: Search = (address, None);
+        // SAFETY: the callback gets back the type that is passed here.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        search.1
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Image {
+    pub fn containing(_: usize) -> Option<Image> {
+        None
+    }
+}

@@ -1,0 +1,152 @@
+//! The host device. It runs a kernel's own text, compiled to a shared library, with blocks on rayon's pool.
+
+mod block;
+mod checker;
+mod fault;
+mod frame;
+mod image;
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use arrayvec::ArrayVec;
+use block::Stacks;
+use checker::Checker;
+pub use fault::{Fault, FaultKind};
+use frame::{Entry, Frame, Span};
+use kernsmith_codegen::kernel::{Geometry, MAX_PARAMETERS, Parameters, Sku};
+use rayon::prelude::*;
+use tempfile::TempPath;
+
+use crate::compile::loader_message;
+use crate::memory::Arg;
+use crate::{Error, Result};
+
+/// What a block may have on an H100.
+const SHARED_LIMIT: usize = 227 << 10;
+/// Fewer threads than this finish sooner than another worker wakes.
+const THREADS_PER_TASK: usize = 16 << 10;
+/// Each needs a stack for every thread of a block, and a process may have only so many mappings.
+const MAX_COOPERATIVE_WORKERS: usize = 16;
+
+/// A loaded kernel.
+pub(crate) struct Library {
+    entry: Entry,
+    /// Whether it has barriers or shuffles, so that a block's threads must be coroutines.
+    cooperative: bool,
+    checked: Option<Checked>,
+    sku: String,
+    _library: libloading::Library,
+}
+
+struct Checked {
+    /// Kept for its line numbers.
+    file: TempPath,
+    /// A checked kernel keeps its indices in plain statics.
+    one_at_a_time: Mutex<()>,
+}
+
+/// One launch, as every worker sees it.
+struct Launch<'a> {
+    library: &'a Library,
+    geometry: &'a Geometry,
+    parameters: &'a [usize],
+}
+
+impl Library {
+    pub fn load(binary: &[u8], sku: &Sku, checked: bool) -> Result<Library> {
+        let folder = std::env::temp_dir();
+        let file = tempfile::Builder::new()
+            .prefix("kernsmith-")
+            .rand_bytes(16)
+            .suffix(std::env::consts::DLL_SUFFIX)
+            .tempfile();
+        let file = file
+            .and_then(|mut file| file.write_all(binary).map(|()| file.into_temp_path()))
+            .map_err(Error::io(&folder))?;
+        let unloadable = |error| {
+            let advice = "TMPDIR must be a folder that programs may run from";
+            Error::unsupported(format!("{sku} cannot be loaded: {}; {advice}", loader_message(&error)))
+        };
+        // SAFETY: the library is the C++ compiler's own output or has passed its checksum, and the
+        // signatures are those of `prelude/host/entry.cuh`.
+        let (entry, cooperative, library) = unsafe {
+            let library = libloading::Library::new(file.as_os_str()).map_err(unloadable)?;
+            let entry = *library.get::<Entry>("kernsmith_run").map_err(unloadable)?;
+            (entry, library.get::<extern "C" fn()>("kernsmith_cooperative").is_ok(), library)
+        };
+        let checked = checked.then(|| Checked { file, one_at_a_time: Mutex::new(()) });
+        Ok(Library { entry, cooperative, checked, sku: sku.to_string(), _library: library })
+    }
+
+    /// Runs the whole grid before it returns.
+    ///
+    /// # Safety
+    /// As for [`crate::launch::launch`], which has checked the geometry.
+    pub unsafe fn launch(
+        &self,
+        geometry: &Geometry,
+        parameters: &mut Parameters,
+        args: &[Arg],
+    ) -> Result<()> {
+        crate::launch::check_shared_bytes(geometry.shared_bytes, SHARED_LIMIT)?;
+        if geometry.cluster != [1; 3] {
+            return Err(Error::unsupported("clusters of more than one block need a GPU of sm_90 or later"));
+        }
+        let parameters: ArrayVec<usize, MAX_PARAMETERS> =
+            parameters.pointers().map(|pointer| pointer.expose_provenance()).collect();
+        let launch = Launch { library: self, geometry, parameters: &parameters };
+        let blocks: usize = geometry.grid.iter().product();
+        if let Some(checked) = &self.checked {
+            let _alone = checked.one_at_a_time.lock().unwrap_or_else(PoisonError::into_inner);
+            // SAFETY: the caller vouches for the kernel.
+            return unsafe { launch.run(0..blocks, Some(Checker::new(self.entry, args)?)) };
+        }
+
+        let work =
+            blocks.saturating_mul(launch.threads()).saturating_mul(if self.cooperative { 16 } else { 1 });
+        let tasks = match (work / THREADS_PER_TASK).min(blocks) {
+            // SAFETY: the same.
+            0 | 1 => return unsafe { launch.run(0..blocks, None) },
+            tasks if self.cooperative => tasks.min(rayon::current_num_threads()).min(MAX_COOPERATIVE_WORKERS),
+            tasks => tasks.min(8 * rayon::current_num_threads()),
+        };
+        let share = blocks.div_ceil(tasks);
+        // SAFETY: the same; CUDA promises no order among blocks either.
+        (0..blocks)
+            .into_par_iter()
+            .step_by(share)
+            .try_for_each(|first| unsafe { launch.run(first..blocks.min(first + share), None) })
+    }
+}
+
+impl Launch<'_> {
+    fn threads(&self) -> usize {
+        self.geometry.block.iter().product()
+    }
+
+    /// Runs some blocks on this thread.
+    unsafe fn run(&self, blocks: Range<usize>, mut checker: Option<Checker>) -> Result<()> {
+        let mut shared = vec![0u128; self.geometry.shared_bytes.div_ceil(size_of::<u128>())];
+        let frame = Frame::new(self.geometry, self.parameters, shared.as_mut_ptr().cast());
+        if !self.library.cooperative && checker.is_none() {
+            // SAFETY: the caller vouches for the kernel, and this one never calls back.
+            unsafe { (self.library.entry)(&frame, Span::from(blocks), Span::from(0..self.threads())) };
+            return Ok(());
+        }
+        let mut stacks = Stacks::take(self.threads())?;
+        for block in blocks {
+            if let Some(checker) = &mut checker {
+                checker.begin_block(frame.dynamic_shared.addr(), self.geometry.shared_bytes);
+            }
+            // SAFETY: the caller vouches for the kernel.
+            let outcome =
+                unsafe { block::run(self.library.entry, &frame, block, stacks.as_mut(), checker.as_mut()) };
+            outcome.map_err(|stop| {
+                Error::Fault(Box::new(stop.into_fault(self.library, self.geometry, block)))
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! The arguments of a launch.
+
+use kernsmith_codegen::dtype::DType;
+use kernsmith_codegen::layout::{Layout, Place};
+
+use super::{Ordering, Region, Tensor, View, ViewMut};
+use crate::element::{Element, Scalar};
+use crate::{Device, Error, Result};
+
+/// An argument whose dtype is checked at run time. Make one with `.into()`, from anything that is an
+/// [`Input`] or an [`Output`], or from a [`Scalar`].
+#[derive(Debug)]
+pub struct Arg<'a>(Form<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Form<'a> {
+    Read(View<'a>),
+    Write(View<'a>),
+    Value(Scalar),
+    Described(DType, Layout),
+}
+
+impl Arg<'_> {
+    /// Stands for an operand in an aligned buffer that does not exist, to plan with no device.
+    pub fn described(dtype: DType, layout: Layout) -> Arg<'static> {
+        Arg(Form::Described(dtype, layout))
+    }
+
+    /// Its dtype.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        match &self.0 {
+            Form::Read(view) | Form::Write(view) => view.dtype,
+            Form::Value(scalar) => scalar.dtype(),
+            Form::Described(dtype, _) => *dtype,
+        }
+    }
+}
+
+#[doc(hidden)]
+impl<'a> Arg<'a> {
+    #[inline]
+    pub fn place(&self) -> Place<'_> {
+        match &self.0 {
+            Form::Read(view) | Form::Write(view) => {
+                Place::Memory { address: view.region.address, layout: &view.layout }
+            }
+            Form::Value(scalar) => Place::Value(scalar.bytes()),
+            Form::Described(_, layout) => Place::Memory { address: 0, layout },
+        }
+    }
+
+    #[inline]
+    pub fn layout(&self) -> Option<&Layout> {
+        if let Place::Memory { layout, .. } = self.place() { Some(layout) } else { None }
+    }
+
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        matches!(self.0, Form::Write(_))
+    }
+
+    #[inline]
+    pub fn is_described(&self) -> bool {
+        matches!(self.0, Form::Described(..))
+    }
+
+    /// The same argument for a shorter time.
+    #[inline]
+    pub fn reborrow(&mut self) -> Arg<'_> {
+        Arg(self.0)
+    }
+
+    /// A second argument that only reads the same memory.
+    ///
+    /// # Safety
+    /// The two must be used by one launch, which checks how they overlap.
+    #[inline]
+    pub unsafe fn alias(&self) -> Arg<'a> {
+        Arg(if let Form::Write(view) = self.0 { Form::Read(view) } else { self.0 })
+    }
+
+    /// The address of a contiguous, writable argument that is at least `needed` bytes long.
+    pub fn as_workspace(&self, needed: usize) -> Result<u64> {
+        let usable = self.view().filter(|view| self.is_writable() && view.layout.is_contiguous());
+        let bytes = self.bytes().filter(|bytes| usable.is_some() && bytes.start % 16 == 0).unwrap_or(0..0);
+        let available = (bytes.end - bytes.start) as usize;
+        if available < needed { Err(Error::Workspace { needed, available }) } else { Ok(bytes.start) }
+    }
+
+    #[inline]
+    fn view(&self) -> Option<&View<'a>> {
+        if let Form::Read(view) | Form::Write(view) = &self.0 { Some(view) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn region(&self) -> Option<&Region<'a>> {
+        self.view().map(|view| &view.region)
+    }
+
+    /// The addresses from its lowest element to its highest.
+    pub(crate) fn bytes(&self) -> Option<std::ops::Range<u64>> {
+        let view = self.view()?;
+        let address = |position: usize| view.region.address + (position * view.dtype.size()) as u64;
+        Some(address(view.layout.span().start)..address(view.layout.span().end))
+    }
+
+    /// The same layout, with its lowest element at `address` in a buffer of `device`.
+    ///
+    /// # Safety
+    /// As many bytes as [`Arg::bytes`] has must be there, borrowed exclusively for the result's life.
+    pub(crate) unsafe fn moved_to(&self, device: &'a Device, address: u64) -> Arg<'a> {
+        let (Some(&view), Some(bytes)) = (self.view(), self.bytes()) else { return Arg(self.0) };
+        let address = view.region.address.wrapping_add(address.wrapping_sub(bytes.start));
+        Arg(Form::Write(View {
+            region: Region { device, address, ordering: Ordering::Owned, ..view.region },
+            ..view
+        }))
+    }
+}
+
+/// The device that a launch runs on: that of the first output, or else of the first input in memory.
+#[inline]
+pub fn common_device<'a>(args: &[Arg<'a>]) -> Result<Option<&'a Device>> {
+    let devices = || args.iter().filter_map(Arg::region).map(|region| region.device);
+    let writer = args.iter().find(|arg| arg.is_writable()).and_then(Arg::region).map(|region| region.device);
+    let Some(chosen) = writer.or_else(|| devices().next()) else { return Ok(None) };
+    match devices().find(|other| !other.shares_memory_with(chosen)) {
+        Some(other) => Err(Error::DifferentDevices { first: chosen.to_string(), second: other.to_string() }),
+        None => Ok(Some(chosen)),
+    }
+}
+
+/// What an op can read as `T`s: `&Tensor<T>`, a [`View`], a reference to either kind of view, or a plain `T`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an input of `{T}`",
+    note = "pass `&Tensor<{T}>`, a `View<{T}>` or a plain `{T}`; dtypes must match or be cast"
+)]
+pub trait Input<'a, T>: Into<Arg<'a>> + sealed::Holds<T> {}
+
+/// What an op can write `T`s to: `&mut Tensor<T>`, a [`ViewMut`], or a mutable reference to one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an output of `{T}`",
+    note = "pass `&mut Tensor<{T}>` or a `ViewMut<{T}>`"
+)]
+pub trait Output<'a, T>: Into<Arg<'a>> + sealed::Holds<T> {}
+
+mod sealed {
+    pub trait Holds<T> {}
+}
+
+macro_rules! arguments {
+    ($($role:ident $form:ident: $type:ty, $view:expr;)*) => {$(
+        impl<'a, T> From<$type> for Arg<'a> {
+            #[inline]
+            fn from(source: $type) -> Arg<'a> {
+                let view: fn($type) -> View<'a, T> = $view;
+                Arg(Form::$form(view(source).relabel()))
+            }
+        }
+
+        #[allow(clippy::extra_unused_lifetimes)]
+        impl<'a, T> sealed::Holds<T> for $type {}
+        impl<'a, T> $role<'a, T> for $type {}
+    )*};
+}
+
+arguments! {
+    Input Read: &'a Tensor<T>, |tensor| tensor.view();
+    Input Read: View<'a, T>, |view| view;
+    Input Read: &'a View<'a, T>, |view| *view;
+    Input Read: &'a ViewMut<'a, T>, |view| view.view();
+    Output Write: &'a mut Tensor<T>, |tensor| tensor.view_mut().0;
+    Output Write: ViewMut<'a, T>, |view| view.0;
+}
+
+impl<'a, T> From<&'a mut ViewMut<'_, T>> for Arg<'a> {
+    #[inline]
+    fn from(view: &'a mut ViewMut<'_, T>) -> Arg<'a> {
+        view.view_mut().into()
+    }
+}
+
+impl<T> sealed::Holds<T> for &mut ViewMut<'_, T> {}
+impl<'a, T> Output<'a, T> for &'a mut ViewMut<'_, T> {}
+
+impl From<Scalar> for Arg<'_> {
+    #[inline]
+    fn from(scalar: Scalar) -> Self {
+        Arg(Form::Value(scalar))
+    }
+}
+
+impl<T: Element> From<T> for Arg<'_> {
+    #[inline]
+    fn from(number: T) -> Self {
+        Scalar::from(number).into()
+    }
+}
+
+impl<T: Element> sealed::Holds<T> for T {}
+impl<T: Element> Input<'_, T> for T {}

@@ -1,0 +1,160 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use kernsmith_codegen::dtype::DType;
+use kernsmith_codegen::layout::{Layout, LayoutError};
+use kernsmith_codegen::op::OpError;
+
+use super::{Buffer, View, ViewMut};
+use crate::element::{Dyn, Element, bytes_of};
+use crate::{Device, Error, Result};
+
+/// Elements on a device, in row-major order, and their owner.
+///
+/// `Tensor` without a type has a dtype that is known only at run time.
+pub struct Tensor<T = Dyn> {
+    buffer: Buffer,
+    layout: Layout,
+    dtype: DType,
+    element: PhantomData<T>,
+}
+
+impl Device {
+    /// Copies row-major elements to this device.
+    pub fn upload<T: Element>(&self, elements: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        Ok(self.upload_bytes(bytes_of(elements), T::DTYPE, shape)?.relabel())
+    }
+
+    /// Copies row-major elements, in this machine's byte order, to this device.
+    pub fn upload_bytes(&self, bytes: &[u8], dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let layout = Layout::contiguous(shape)?;
+        if layout.len() * dtype.size() != bytes.len() {
+            return Err(LayoutError::wrong_length(layout.shape(), bytes.len() / dtype.size()).into());
+        }
+        Ok(Tensor { buffer: Buffer::holding(self, bytes)?, layout, dtype, element: PhantomData })
+    }
+
+    /// A tensor of zeros.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        Ok(self.zeros_of(T::DTYPE, shape)?.relabel())
+    }
+
+    /// A tensor of zeros, whose dtype is known only at run time.
+    pub fn zeros_of(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let layout = Layout::contiguous(shape)?;
+        Ok(Tensor {
+            buffer: Buffer::zeroed(self, layout.len() * dtype.size())?,
+            layout,
+            dtype,
+            element: PhantomData,
+        })
+    }
+}
+
+/// A tensor for a kernel to fill.
+///
+/// # Safety
+/// Every element must be written before any is read.
+pub unsafe fn uninitialized<T>(device: &Device, dtype: DType, shape: &[usize]) -> Result<Tensor<T>> {
+    let layout = Layout::contiguous(shape)?;
+    Ok(Tensor {
+        buffer: Buffer::uninitialized(device, layout.len() * dtype.size())?,
+        layout,
+        dtype,
+        element: PhantomData,
+    })
+}
+
+impl<T> Tensor<T> {
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        self.buffer.region().device
+    }
+
+    /// All of it, to read or to look at in another layout.
+    #[inline]
+    pub fn view(&self) -> View<'_, T> {
+        View { region: self.buffer.region(), layout: self.layout, dtype: self.dtype, element: PhantomData }
+    }
+
+    /// All of it, to write.
+    #[inline]
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        ViewMut(self.view())
+    }
+
+    /// The same elements in another shape.
+    pub fn reshape(self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        Ok(Tensor { layout: self.layout.reshape(shape)?, ..self })
+    }
+
+    /// Forgets the element type, and keeps it as a dtype.
+    pub fn into_dyn(self) -> Tensor {
+        self.relabel()
+    }
+
+    /// Waits for the work that writes the tensor, and copies its bytes out. A bool is 0 or 1.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        // SAFETY: any byte is a u8.
+        unsafe { self.download() }
+    }
+
+    /// # Safety
+    /// The tensor's bytes, with bools normalised, must be values of `U`.
+    unsafe fn download<U>(&self) -> Result<Vec<U>> {
+        let bytes = self.buffer.region().bytes;
+        let (mut elements, count) = (Vec::<U>::new(), bytes / size_of::<U>());
+        elements
+            .try_reserve_exact(count)
+            .map_err(|_| Error::OutOfMemory { device: "host".to_owned(), bytes })?;
+        let start = elements.as_mut_ptr().cast::<u8>();
+        // SAFETY: the vector has room for `bytes`, which are all written before they count as elements.
+        unsafe {
+            self.buffer.download(start)?;
+            if self.dtype == DType::Bool {
+                std::slice::from_raw_parts_mut(start, bytes)
+                    .iter_mut()
+                    .for_each(|byte| *byte = u8::from(*byte != 0));
+            }
+            elements.set_len(count);
+        }
+        Ok(elements)
+    }
+
+    fn relabel<U>(self) -> Tensor<U> {
+        Tensor { buffer: self.buffer, layout: self.layout, dtype: self.dtype, element: PhantomData }
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// Waits for the work that writes the tensor, and copies it out.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        OpError::check_dtype("to_vec", "self", T::DTYPE, self.dtype)?;
+        // SAFETY: the elements are `T`s, and only bool has bit patterns that are not values.
+        unsafe { self.download() }
+    }
+}
+
+impl Tensor {
+    /// Recovers the element type, which must be the tensor's dtype.
+    pub fn typed<T: Element>(self) -> Result<Tensor<T>> {
+        OpError::check_dtype("typed", "self", T::DTYPE, self.dtype)?;
+        Ok(self.relabel())
+    }
+}
+
+impl<T> fmt::Debug for Tensor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} {:?} on {})", self.dtype, self.shape(), self.device())
+    }
+}

@@ -1,0 +1,25 @@
+use crate::{Float, Real, op};
+
+/// `x` if it is positive or NaN, else 0.
+#[op]
+pub fn relu<T: Real>(x: T) -> T {
+    if x <= 0 { 0 } else { x }
+}
+
+/// `1 / (1 + exp(-x))`
+#[op]
+pub fn sigmoid<T: Float>(x: T) -> T {
+    1.0 / (1.0 + (-x).exp())
+}
+
+/// `x * sigmoid(x)`
+#[op]
+pub fn silu<T: Float>(x: T) -> T {
+    x / (1.0 + (-x).exp())
+}
+
+/// `x` times the normal distribution function of `x`, by `erf` and not by the `tanh` approximation.
+#[op]
+pub fn gelu<T: Float>(x: T) -> T {
+    0.5 * x * (1.0 + (x * T::FRAC_1_SQRT_2).erf())
+}

@@ -1,0 +1,25 @@
+use crate::{Element, op};
+
+/// The same bits. With views, it gathers, scatters, transposes and broadcasts.
+#[op]
+pub fn copy<T: Element>(x: T) -> T {
+    x
+}
+
+/// One number everywhere, as in `fill::into(1.0, &mut out)`.
+#[op]
+pub fn fill<T: Element>(value: T) -> T {
+    value
+}
+
+/// Converts, as in `cast::<_, f16>(&x)`. It rounds once; floats saturate to integers, and NaN gives 0.
+#[op]
+pub fn cast<From: Element, To: Element>(x: From) -> To {
+    x as To
+}
+
+/// `a` where `condition` is true, else `b`. Expressions also call it `where`.
+#[op]
+pub fn select<T: Element>(condition: bool, a: T, b: T) -> T {
+    if condition { a } else { b }
+}

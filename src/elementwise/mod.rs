@@ -1,0 +1,123 @@
+//! Elementwise ops: checking a call, and launching it.
+
+mod launch;
+mod plan;
+
+use std::fmt;
+
+use kernsmith_codegen::op::{self, Definition};
+pub use plan::Plan;
+
+use crate::reduce::Lazy;
+use crate::{Arg, DType, OpError, Result, Tensor, catalog};
+
+/// An op as a value, whose arguments are checked at run time.
+///
+/// It comes from an `#[op]` function's `op()`, from the [`catalog`], or from text. Arguments are in the order
+/// of [`Op::parameters`].
+///
+/// ```
+/// use kernsmith::{Device, Op};
+///
+/// let device = Device::best()?;
+/// let (a, b) = (device.upload(&[1.0f32, -2.0], [2])?, device.upload(&[10i8], [1])?);
+/// let op = Op::parse("relu(a) * b + 0.5")?;
+/// let y = op.call([(&a).into(), (&b).into()])?.remove(0);
+/// assert_eq!(y.typed::<f32>()?.to_vec()?, [10.5, 0.5]);
+/// # Ok::<(), kernsmith::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Op(pub(crate) op::Op);
+
+impl Op {
+    /// An expression over the catalog, with Python's operators and NumPy 2's promotion. It becomes one kernel.
+    ///
+    /// Its variables are its parameters, in order of first appearance. It may have 64 KiB of text, 128 levels,
+    /// and 32 variables and results together.
+    pub fn parse(text: &str) -> Result<Op> {
+        Op::parse_with(text, &[])
+    }
+
+    /// An expression that may also call `own` ops by name. They hide the catalog's functions, but not operators.
+    pub fn parse_with(text: &str, own: &[Op]) -> Result<Op> {
+        let inner = |ops: &[Op]| ops.iter().map(|op| op.0.clone()).collect::<Vec<_>>();
+        Ok(Op(op::Op::parse(text, &inner(catalog::all()), &inner(own))?))
+    }
+
+    /// The function's name, or the expression.
+    pub fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// The name of each argument that a launch takes.
+    pub fn parameters(&self) -> impl Iterator<Item = &str> {
+        self.0.signature().arguments().map(|parameter| parameter.name.as_str())
+    }
+
+    /// The dtypes that the first type parameter admits, or the first operand's if there is none.
+    pub fn dtypes(&self) -> Vec<DType> {
+        let signature = self.0.signature();
+        let first = signature
+            .arguments()
+            .map(|parameter| parameter.ty)
+            .chain(signature.results.iter().copied())
+            .take(1);
+        signature.generics.first().map_or_else(
+            || first.filter_map(|ty| ty.resolve(&[])).collect(),
+            |(_, bound)| bound.iter().collect(),
+        )
+    }
+
+    /// The same op with all its type parameters stated, for those that no argument settles.
+    pub fn with_types(&self, types: impl AsRef<[DType]>) -> Result<Op> {
+        Ok(Op(self.0.with_types(types.as_ref())?))
+    }
+
+    /// Runs the op, and returns each result in a new tensor.
+    pub fn call<'a>(&self, mut args: impl AsMut<[Arg<'a>]>) -> Result<Vec<Tensor>> {
+        launch::allocating(&self.0, args.as_mut())
+    }
+
+    /// Runs the op on its arguments followed by an output for each result. It allocates nothing.
+    #[inline]
+    pub fn run<'a>(&self, mut args: impl AsMut<[Arg<'a>]>) -> Result<()> {
+        launch::run(&self.0, args.as_mut())
+    }
+
+    /// Runs the op, and overwrites its first argument with the result.
+    #[inline]
+    pub fn assign<'a>(&self, mut args: impl AsMut<[Arg<'a>]>) -> Result<()> {
+        launch::assign(&self.0, args.as_mut())
+    }
+
+    /// The op's results as the input of a reduction, which computes them as it goes.
+    pub fn lazy<'a>(&self, args: impl IntoIterator<Item = Arg<'a>>) -> Lazy<'a> {
+        crate::reduce::lazy::lazy(self.clone(), args)
+    }
+}
+
+/// The signature, such as `add<T>(a: T, b: T) -> T`, or the expression.
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Op({self})")
+    }
+}
+
+/// A declared op, for the macro's launchers.
+#[inline]
+pub fn op(definition: &'static Definition, types: &[DType], consts: &[i128]) -> Op {
+    Op(op::Op::new(definition, types, consts))
+}
+
+/// [`Op::call`] with the results counted, for the macro's launchers.
+pub fn call<const RESULTS: usize>(op: &Op, args: &mut [Arg]) -> Result<[Tensor; RESULTS]> {
+    op.call(args)?
+        .try_into()
+        .map_err(|_| OpError::misuse(op.name(), "it has another number of results").into())
+}

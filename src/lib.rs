@@ -1,0 +1,74 @@
+//! Declare an op in a few lines of Rust, and run it as a CUDA kernel that is compiled when first needed.
+//!
+//! ```
+//! use kernsmith::{Device, Float, op};
+//!
+//! /// The gate of a SwiGLU layer.
+//! #[op]
+//! fn swiglu<T: Float>(gate: T, up: T) -> T {
+//!     gate / (1.0 + (-gate).exp()) * up
+//! }
+//!
+//! let device = Device::best()?; // a GPU if there is one, else the host
+//! let gate = device.upload(&[0.0f32, 1.0, 2.0, 3.0], [2, 2])?;
+//! let up = device.upload(&[1.0f32, 10.0], [2])?;
+//! let y = swiglu(&gate, &up)?; // broadcasts; i32 tensors would not compile
+//! assert!((y.to_vec()?[3] - swiglu::scalar(3.0f32, 10.0)).abs() < 1e-4);
+//! # Ok::<(), kernsmith::Error>(())
+//! ```
+//!
+//! | to | start at |
+//! |---|---|
+//! | write an elementwise op | [`macro@op`], and the [`catalog`] of ready ones |
+//! | take an op or its dtypes from run time | [`Op`] |
+//! | reduce, with an op fused in front | [`reduce`] |
+//! | write a kernel in C++ | [`kernel!`] |
+//! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
+//! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
+
+// The macros name this crate by its path, also when the catalog uses them.
+extern crate self as kernsmith;
+
+mod bounds;
+pub mod catalog;
+mod custom;
+mod elementwise;
+mod planning;
+pub mod reduce;
+mod value;
+
+pub use bounds::{Bitwise, Float, Inexact, Integer, Number, Ordered, Real};
+pub use cudarc;
+pub use custom::{Extent, Launch};
+pub use elementwise::{Op, Plan};
+pub use float8::{F8E4M3 as e4m3, F8E5M2 as e5m2};
+pub use half::{bf16, f16};
+pub use kernsmith_codegen::dtype::DType;
+pub use kernsmith_codegen::kernel::{BadTarget, Sku, Target};
+pub use kernsmith_codegen::layout::{Layout, LayoutError};
+pub use kernsmith_codegen::op::OpError;
+#[doc = include_str!("kernel.md")]
+pub use kernsmith_macros::kernel;
+#[doc = include_str!("op.md")]
+pub use kernsmith_macros::op;
+pub use kernsmith_runtime::element::{Dyn, Element, Scalar};
+pub use kernsmith_runtime::memory::{Arg, Input, Output, Tensor, View, ViewMut};
+pub use kernsmith_runtime::{
+    Bundle, Cache, CacheStats, Compiler, Config, Counters, Device, Driver, Error, Fault, FaultKind,
+    Inspection, Record, Result, Stats, Tool, Warming,
+};
+pub use num_complex::{Complex32, Complex64};
+pub use planning::Precision;
+
+/// What the macros' output uses. None of it is stable.
+#[doc(hidden)]
+pub mod __private {
+    pub use kernsmith_codegen::custom::{Kernel, Passing, Template};
+    pub use kernsmith_codegen::op::signature::{Projection, Type};
+    pub use kernsmith_codegen::op::{Declaration, Definition};
+
+    pub use crate::custom::launch;
+    pub use crate::elementwise::{call, op};
+    pub use crate::reduce::lazy::lazy;
+    pub use crate::value::{Plain, Value, lift};
+}

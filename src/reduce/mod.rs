@@ -1,0 +1,142 @@
+//! Reductions over any axes of any view, with any op fused in front.
+//!
+//! ```
+//! use kernsmith::{Device, catalog::mul, reduce};
+//!
+//! let device = Device::best()?;
+//! let x = device.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+//! assert_eq!(reduce::sum(&x).run()?.to_vec()?, [21.0]);
+//! assert_eq!(reduce::argmax(&x).over([0]).run()?.to_vec()?, [1, 1, 1]);
+//! assert_eq!(reduce::sum(mul::lazy(&x, &x)).over([1]).run()?.to_vec()?, [14.0, 77.0]);
+//! # Ok::<(), kernsmith::Error>(())
+//! ```
+//!
+//! Floats narrower than `f32` accumulate in `f32`, and a fused op's result is not rounded first. Integers
+//! keep their dtype and wrap; fuse a [`cast`](crate::catalog::cast()) to widen them. The order of operations
+//! depends only on shapes and strides, so results repeat bit for bit.
+
+mod combine;
+pub(crate) mod lazy;
+mod passes;
+mod plan;
+
+use std::marker::PhantomData;
+
+use combine::Combine;
+use kernsmith_codegen::layout::{MAX_RANK, Shape};
+pub use lazy::Lazy;
+use passes::Prepared;
+pub use plan::{Plan, reachable};
+
+use crate::catalog::{add, logical_and, logical_or, maximum, minimum, mul};
+use crate::{Arg, Op, Output, Result, Scalar, Tensor};
+
+/// The sum; 0 for no elements.
+pub fn sum<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
+    Reduce::new(input.into(), Combine::new(add::op(), 0))
+}
+
+/// The product; 1 for no elements.
+pub fn prod<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
+    Reduce::new(input.into(), Combine::new(mul::op(), 1))
+}
+
+/// The least element, or NaN if there is one. No elements is an error.
+pub fn min<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
+    Reduce::new(input.into(), Combine::extreme(minimum::op(), f64::INFINITY))
+}
+
+/// The greatest element, or NaN if there is one. No elements is an error.
+pub fn max<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
+    Reduce::new(input.into(), Combine::extreme(maximum::op(), f64::NEG_INFINITY))
+}
+
+/// The position of the first NaN, or else of the first least element, counting through the reduced axes in
+/// row-major order. No elements is an error.
+pub fn argmin<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, i64> {
+    Reduce::new(input.into(), Combine::position(combine::argmin::op(), f64::INFINITY))
+}
+
+/// The position of the first NaN, or else of the first greatest element, counted as for [`argmin`].
+pub fn argmax<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, i64> {
+    Reduce::new(input.into(), Combine::position(combine::argmax::op(), f64::NEG_INFINITY))
+}
+
+/// Whether any of some bools is true; false for no elements.
+pub fn any<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, bool> {
+    Reduce::new(input.into(), Combine::new(logical_or::op(), false))
+}
+
+/// Whether all of some bools are true; true for no elements.
+pub fn all<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, bool> {
+    Reduce::new(input.into(), Combine::new(logical_and::op(), true))
+}
+
+/// Folds with an op of two elements, which must be associative and commutative.
+///
+/// `identity` is cast to the accumulator's type. It may enter any number of times, so it must change nothing.
+pub fn fold<'a, T>(input: impl Into<Lazy<'a, T>>, combine: Op, identity: impl Into<Scalar>) -> Reduce<'a, T> {
+    Reduce::new(input.into(), Combine::new(combine, identity))
+}
+
+/// A reduction that gives `T`s and has not run yet. It is over all axes until [`Reduce::over`] says otherwise.
+#[derive(Debug)]
+#[must_use = "a reduction does nothing until it is run"]
+pub struct Reduce<'a, T> {
+    description: Description,
+    args: lazy::Args<'a>,
+    workspace: Option<Arg<'a>>,
+    result: PhantomData<T>,
+}
+
+/// A reduction without its memory.
+#[derive(Clone, Debug)]
+struct Description {
+    map: Option<Op>,
+    combine: Combine,
+    /// Room for one too many, which is then sure to be refused.
+    axes: Option<arrayvec::ArrayVec<usize, { MAX_RANK + 1 }>>,
+    keep_dims: bool,
+}
+
+impl<'a, T> Reduce<'a, T> {
+    fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
+        let description = Description { map: input.op, combine, axes: None, keep_dims: false };
+        Reduce { description, args: input.args, workspace: None, result: PhantomData }
+    }
+
+    /// Reduces these axes only.
+    pub fn over(mut self, axes: impl AsRef<[usize]>) -> Self {
+        self.description.axes = Some(axes.as_ref().iter().copied().take(MAX_RANK + 1).collect());
+        self
+    }
+
+    /// Leaves the reduced axes in the result with size 1, so that it broadcasts against the input.
+    pub fn keep_dims(mut self) -> Self {
+        self.description.keep_dims = true;
+        self
+    }
+
+    /// Lends scratch memory of at least [`Plan::workspace_size`] bytes. [`Reduce::run_into`] then neither
+    /// allocates nor waits, so it can be captured in a graph.
+    pub fn workspace(self, workspace: impl Output<'a, u8>) -> Self {
+        Reduce { workspace: Some(workspace.into()), ..self }
+    }
+
+    /// Runs it, into a new tensor.
+    pub fn run(mut self) -> Result<Tensor<T>> {
+        let prepared = Prepared::new(&self.description, &self.args)?;
+        let (device, shape): (_, Shape) =
+            (crate::planning::launch_device(prepared.name(), &self.args)?, prepared.result_shape());
+        // SAFETY: the run writes every element, or fails and the tensor is dropped.
+        let mut result =
+            unsafe { kernsmith_runtime::memory::uninitialized(device, prepared.result_dtype(), &shape)? };
+        prepared.run(&mut self.args, Arg::from(&mut result), self.workspace)?;
+        Ok(result)
+    }
+
+    /// Runs it, into any view of the result's shape.
+    pub fn run_into(mut self, out: impl Output<'a, T>) -> Result<()> {
+        Prepared::new(&self.description, &self.args)?.run(&mut self.args, out.into(), self.workspace)
+    }
+}

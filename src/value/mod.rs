@@ -1,0 +1,148 @@
+//! An op's body on plain numbers.
+//!
+//! In the Rust that `#[op]` writes, every scalar is a [`Value`]. Its methods are the language's intrinsics,
+//! and their bounds are what rustc checks a body against. They are total, where Rust's own operators panic.
+//!
+//! Each works on exact values and then rounds or wraps to the compute type. For f32 that means going through
+//! f64, which gives the correctly rounded result for arithmetic and `sqrt`.
+
+#![allow(missing_docs, clippy::should_implement_trait, clippy::wrong_self_convention)]
+
+mod complex;
+mod float;
+mod integer;
+mod number;
+
+use kernsmith_codegen::value::{Exact, Limit};
+use kernsmith_runtime::element::Convert;
+
+use crate::{Complex32, Complex64, DType, Element, Float, Inexact, Number, Real, bf16, e4m3, e5m2, f16};
+
+/// A `T` while an op works on it, held in the type that `T` computes in.
+#[derive(Clone, Copy)]
+pub struct Value<T: Element>(T::Compute);
+
+impl<T: Element> Value<T> {
+    pub fn new(stored: T) -> Self {
+        Value(stored.widen())
+    }
+
+    pub fn get(self) -> T {
+        T::narrow(self.0)
+    }
+
+    pub fn cast<U: Element>(self) -> Value<U> {
+        Value::new(U::nearest(self.exact()))
+    }
+
+    pub fn constant(self) -> (DType, Exact) {
+        (T::DTYPE, self.exact())
+    }
+
+    pub fn integer(literal: i128) -> Self
+    where
+        T: Number,
+    {
+        Self::of(Exact::Integer(literal))
+    }
+
+    pub fn float(single: u32, double: u64) -> Self
+    where
+        T: Inexact,
+    {
+        let is_double = matches!(T::DTYPE, DType::F64 | DType::C64);
+        Self::of(Exact::Float(if is_double { f64::from_bits(double) } else { f32::from_bits(single).into() }))
+    }
+
+    fn exact(self) -> Exact {
+        self.0.exact()
+    }
+
+    fn of(exact: Exact) -> Self {
+        Value(Convert::nearest(exact))
+    }
+}
+
+/// Defines methods that each need a bound on `T`, so that rustc's error is the bound's own.
+macro_rules! methods {
+    ($bound:path: $(fn $name:ident($($parameters:tt)*) -> $result:ty $body:block)*) => {
+        impl<T: $crate::Element> $crate::value::Value<T> {
+            $(pub fn $name($($parameters)*) -> $result where T: $bound $body)*
+        }
+    };
+}
+use methods;
+
+methods! { Real:
+    fn limit_min() -> Self { Self::of(Limit::Min.of(T::DTYPE)) }
+    fn limit_max() -> Self { Self::of(Limit::Max.of(T::DTYPE)) }
+    fn limit_bits() -> Value<u32> { Value::of(Limit::Bits.of(T::DTYPE)) }
+}
+
+methods! { Float:
+    fn limit_min_positive() -> Self { Self::of(Limit::MinPositive.of(T::DTYPE)) }
+    fn limit_epsilon() -> Self { Self::of(Limit::Epsilon.of(T::DTYPE)) }
+}
+
+/// A Rust constant that a body may name.
+#[diagnostic::on_unimplemented(
+    message = "an op cannot use a constant of type `{Self}`",
+    note = "declare a constant for each number or bool in it"
+)]
+pub trait Constant {
+    type Element: Element;
+    fn element(self) -> Self::Element;
+}
+
+pub fn lift<C: Constant>(constant: C) -> Value<C::Element> {
+    Value::new(constant.element())
+}
+
+macro_rules! constants {
+    ($($type:ty),*; $($pointer_sized:ty => $fixed:ty),*) => {
+        $(impl Constant for $type {
+            type Element = $type;
+            fn element(self) -> $type {
+                self
+            }
+        })*
+        $(impl Constant for $pointer_sized {
+            type Element = $fixed;
+            fn element(self) -> $fixed {
+                self as $fixed
+            }
+        })*
+    };
+}
+
+constants!(bool, i8, i16, i32, i64, u8, u16, u32, u64, e4m3, e5m2, f16, bf16, f32, f64, Complex32, Complex64; usize => u64, isize => i64);
+
+/// What a `match` sees of a value.
+pub trait Plain {
+    type Plain;
+    fn plain(self) -> Self::Plain;
+}
+
+impl<T: Element> Plain for Value<T> {
+    type Plain = T::Compute;
+    fn plain(self) -> T::Compute {
+        self.0
+    }
+}
+
+macro_rules! plain_tuples {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        #[allow(non_snake_case)]
+        impl<$first: Plain, $($rest: Plain),*> Plain for ($first, $($rest),*) {
+            type Plain = ($first::Plain, $($rest::Plain),*);
+            fn plain(self) -> Self::Plain {
+                let ($first, $($rest),*) = self;
+                ($first.plain(), $($rest.plain()),*)
+            }
+        }
+        plain_tuples!($($rest)*);
+    };
+}
+
+plain_tuples!(A B C D E F G H);

@@ -1,0 +1,5 @@
+//! The integration tests. They run on whichever device `KERNSMITH_DEVICE` names.
+//!
+//! Tests that need a GPU are ignored; on one, add `--include-ignored`.
+
+mod support;

@@ -1,0 +1,54 @@
+//! The devices and compilers that tests share.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use kernsmith::{Compiler, Config, Device, Driver, Tool};
+
+/// The environment's settings, with a cache of the tests' own unless it names one.
+pub fn config() -> Config {
+    if Driver::probe().unwrap().is_some_and(|driver| driver.gpus > 0) {
+        compiler();
+    }
+    settings()
+}
+
+fn settings() -> Config {
+    match std::env::var_os("KERNSMITH_CACHE_DIR") {
+        Some(_) => Config::new(),
+        None => Config::new().cache_dir(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernels")),
+    }
+}
+
+/// The device under test.
+pub fn device() -> &'static Device {
+    static DEVICE: LazyLock<Device> = LazyLock::new(|| Device::open(&config()).unwrap());
+    &DEVICE
+}
+
+/// The host device, watching every access. It is slow, so give it small cases.
+pub fn checked() -> &'static Device {
+    static DEVICE: LazyLock<Device> =
+        LazyLock::new(|| Device::open(&settings().device("host").checked(true)).unwrap());
+    &DEVICE
+}
+
+/// A compiler that has NVRTC, which `kernsmith setup` fetches if it must.
+pub fn compiler() -> &'static Compiler {
+    static COMPILER: LazyLock<Compiler> = LazyLock::new(|| {
+        let compiler = Compiler::new(&settings());
+        if compiler.locate(Tool::Nvrtc).is_err() {
+            let mut setup = Command::new(env!("CARGO"));
+            setup.args(["run", "--quiet", "--", "setup"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+            assert!(setup.status().unwrap().success(), "NVRTC is missing, and `kernsmith setup` failed");
+        }
+        compiler
+    });
+    &COMPILER
+}
+
+/// The folder of public test data.
+pub fn test_data() -> PathBuf {
+    std::env::var_os("KERNSMITH_TEST_DATA").expect("KERNSMITH_TEST_DATA must name the test data").into()
+}
