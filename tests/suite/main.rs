@@ -2,4 +2,10 @@
 //!
 //! Tests that need a GPU are ignored; on one, add `--include-ignored`.
 
+mod interop;
+mod layouts;
+mod reductions;
+mod refusals;
+mod speed;
+mod strided;
 mod support;

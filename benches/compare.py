@@ -1,0 +1,53 @@
+"""Times kernsmith beside PyTorch, torch.compile and CuPy on one GPU, and prints Markdown tables.
+
+    cargo build --release --example bridge --example overheads
+    python benches/compare.py [section ...]
+
+Every result that is timed is first checked. With SHOW_TUNING set, the layout cases also print the tuner's times.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+CACHE_VARIABLES = """KERNSMITH_CACHE_DIR CUPY_CACHE_DIR TRITON_CACHE_DIR TORCHINDUCTOR_CACHE_DIR
+    PYTORCH_KERNEL_CACHE_PATH CUDA_CACHE_PATH""".split()
+
+
+def main(caches: Path) -> None:
+    # The peers read these as they are imported.
+    for variable in CACHE_VARIABLES:
+        os.environ[variable] = tempfile.mkdtemp(dir=caches)
+    import cupy
+    import torch
+    import triton
+    from cells import cells
+    from fused import fused, sums
+    from harness import Bridge
+    from latency import latency
+    from layouts import awkward, layouts, sizes
+
+    sections = {section.__name__: section for section in (latency, cells, layouts, awkward, sizes, fused, sums)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
+    parser.add_argument("--built", type=Path, default=Path(__file__).parent.parent / "target/release/examples")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(sections):
+        parser.error(f"no such section: {', '.join(unknown)}")
+
+    bridge = Bridge(arguments.built.resolve())
+    print(
+        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, CuPy {cupy.__version__}, Triton {triton.__version__}"
+    )
+    for name in arguments.sections or sections:
+        print(f"\n## {name}")
+        torch.manual_seed(0)
+        sections[name](bridge)
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        main(Path(folder))

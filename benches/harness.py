@@ -1,0 +1,117 @@
+"""Calls kernsmith from Python, and times and checks every contender in one way."""
+
+import ctypes
+import json
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+import triton
+
+Run = Callable[[], object]
+
+DTYPE_NAMES = {
+    torch.bool: "bool",
+    torch.uint8: "u8",
+    torch.int32: "i32",
+    torch.int64: "i64",
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.float32: "f32",
+    torch.float64: "f64",
+}
+ROUNDS = 3
+
+
+class Bridge:
+    """The library that bridge.rs builds."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.library = ctypes.CDLL(str(folder / "libbridge.so"))
+        self.library.kernsmith_prepare.restype = ctypes.c_void_p
+        self.library.kernsmith_run.restype = ctypes.c_bool
+
+    def prepare(
+        self, op: str, *operands: torch.Tensor | float, sum_over: Sequence[int] | None = None, tune: bool = False
+    ) -> Run:
+        """A launch on these operands, outputs last. A number takes the dtype of the first, which is a tensor."""
+        tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
+
+        def describe(x: torch.Tensor | float) -> dict[str, object]:
+            if not isinstance(x, torch.Tensor):
+                return {"dtype": DTYPE_NAMES[tensors[0].dtype], "value": x}
+            return {"dtype": DTYPE_NAMES[x.dtype], "address": x.data_ptr(), "shape": x.shape, "strides": x.stride()}
+
+        request = {"op": op, "sum_over": sum_over, "tune": tune, "operands": [describe(x) for x in operands]}
+        call = ctypes.c_void_p(self.library.kernsmith_prepare(json.dumps(request).encode()))
+        if not call:
+            raise RuntimeError(f"kernsmith refused {request}")
+
+        def run() -> object:
+            if not self.library.kernsmith_run(call):
+                raise RuntimeError(f"kernsmith failed on {request}")
+            return tensors
+
+        return run
+
+
+def rand(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    return torch.randn(*shape, device="cuda").to(dtype)
+
+
+def check(name: str, found: torch.Tensor, expected: torch.Tensor, scale: float = 0.0) -> None:
+    """Holds kernsmith to 4 ulp everywhere, or 4 ulp of `scale` where sums cancel.
+
+    A peer may round at more steps, which can tip a floor division, so it may miss on 1% of the elements.
+    """
+    if found.is_floating_point():
+        limits = torch.finfo(found.dtype)
+        tolerance = 4 * limits.eps
+        floor = tolerance * max(scale, limits.tiny)
+        agree = torch.isclose(found, expected.to(found.dtype), rtol=tolerance, atol=floor, equal_nan=True)
+    else:
+        agree = found == expected
+    wrong = agree.numel() - int(agree.count_nonzero())
+    if wrong > (0 if name.startswith("kernsmith") else agree.numel() // 100):
+        raise AssertionError(f"{name}: {wrong} of {agree.numel()} elements are wrong")
+
+
+def verify(contenders: dict[str, Run], out: torch.Tensor, expected: torch.Tensor, scale: float = 0.0) -> None:
+    """Runs each contender into a poisoned output."""
+    for name, run in contenders.items():
+        out.copy_(~expected) if not out.is_floating_point() else out.fill_(math.nan)
+        run()
+        check(name, out, expected, scale)
+
+
+def rates(contenders: dict[str, Run], moved: int) -> dict[str, float]:
+    """GB/s by CUDA events, with L2 flushed before each launch. The contenders take turns."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(ROUNDS):
+        for name, run in contenders.items():
+            times[name].append(triton.testing.do_bench(run, warmup=3, rep=15, return_mode="median"))
+    return {name: moved / statistics.median(samples) / 1e6 for name, samples in times.items()}
+
+
+def nbytes(*tensors: torch.Tensor) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+
+
+def compiled(function: Callable[..., object], *arguments: object) -> Run:
+    """torch.compile, afresh and specialised to these shapes."""
+    torch._dynamo.reset()
+    specialised = torch.compile(function, dynamic=False)
+    return lambda: specialised(*arguments)
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(f"{cell:.0f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |")
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print("|---" + "|--:" * (len(names) - 1) + "|")

@@ -1,0 +1,57 @@
+"""The cost of a call and of a new kernel. overheads.rs measures kernsmith's side."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from functools import partial
+
+import cupy
+import torch
+import triton
+import triton.language as tl
+from harness import Bridge, Run, check, print_header, print_row, rand
+
+LENGTH = 1024
+
+
+@triton.jit
+def triton_op(a: tl.tensor, b: tl.tensor, out: tl.tensor, K: tl.constexpr, LENGTH: tl.constexpr) -> None:
+    i = tl.arange(0, LENGTH)
+    tl.store(out + i, tl.load(a + i) * tl.load(b + i) + K)
+
+
+def seconds(run: Run, calls: int = 1) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / calls
+
+
+def latency(bridge: Bridge) -> None:
+    a, b, out = rand(LENGTH), rand(LENGTH), rand(LENGTH)
+    arrays = [cupy.from_dlpack(tensor) for tensor in (a, b, out)]
+
+    def jiterator(k: int) -> Run:
+        code = f"template <typename T> T k{k}(T a, T b) {{ return a * b + {k}; }}"
+        return partial(torch.cuda.jiterator._create_jit_fn(code), a, b)
+
+    makers: dict[str, Callable[[int], Run]] = {
+        "CuPy": lambda k: partial(cupy.ElementwiseKernel("T a, T b", "T y", f"y = a * b + {k}", f"k{k}"), *arrays),
+        "jiterator": jiterator,
+        "Triton": lambda k: partial(triton_op[(1,)], a, b, out, k, LENGTH),
+    }
+    print_header("measurement", "figure", "unit")
+    for name, make in makers.items():
+        first_calls = [seconds(make(k)) for k in range(8)]
+        warm = make(7)
+        result = warm()
+        check(name, result if isinstance(result, torch.Tensor) else out, a * b + 7, scale=8.0)
+        print_row(f"new kernel: {name}", f"{statistics.median(first_calls[1:]) * 1e3:.2f}", "ms")
+        print_row(f"warm call: {name}", f"{min(seconds(warm, 2000) for _ in range(3)) * 1e6:.2f}", "us")
+    add = partial(torch.add, a, b, out=out)
+    print_row("warm call: torch.add", f"{min(seconds(add, 2000) for _ in range(3)) * 1e6:.2f}", "us")
+    for line in subprocess.check_output([bridge.folder / "overheads"], text=True).splitlines():
+        print_row(*line.split("\t"))

@@ -1,0 +1,197 @@
+//! The caller's own buffers, streams, contexts and graphs.
+
+use std::sync::Arc;
+use std::thread;
+
+use kernsmith::catalog::{add, fill, mul};
+use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use kernsmith::cudarc::driver::{CudaContext, CudaGraph, CudaStream};
+use kernsmith::{Complex64, Device, Error, Launch, Tensor, e4m3, f16, kernel, op, reduce};
+
+use crate::support::{config, device};
+
+kernel! {
+    unsafe fn store(values: &mut [f32], position: i64, value: f32) = "store.cuh";
+}
+
+/// Takes long enough that unordered work would overtake it.
+#[op]
+fn slowly(x: f32) -> f32 {
+    let mut y = x;
+    for _ in 0..2_000_000 {
+        y = y.max(y * 0.5);
+    }
+    y
+}
+
+fn new_stream() -> Arc<CudaStream> {
+    device().stream().unwrap().context().new_stream().unwrap()
+}
+
+fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
+    // Other tests use the GPU meanwhile.
+    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
+    work();
+    stream
+        .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)
+        .unwrap()
+        .unwrap()
+}
+
+#[test]
+fn host_slices_are_used_in_place() {
+    let host = Device::open(&config().device("host")).unwrap();
+    let mut halves = [1.0, 2.0, 3.0].map(f16::from_f32);
+    add::assign(host.view_slice_mut(&mut halves[1..]).unwrap(), f16::ONE).unwrap();
+    assert_eq!(halves.map(f32::from), [1.0, 3.0, 4.0]);
+
+    let (bytes, mut squares) = ([1.5, 3.0].map(e4m3::from_f32), [e4m3::ZERO; 2]);
+    let bytes = host.view_slice(&bytes).unwrap();
+    mul::into(bytes, bytes, host.view_slice_mut(&mut squares).unwrap()).unwrap();
+    assert_eq!(squares.map(|x| x.to_f32()), [2.25, 9.0]);
+
+    // Rust aligns these to 8 bytes, where a vector needs 16.
+    #[repr(C, align(16))]
+    struct Offset(f64, [Complex64; 2]);
+    let mut complex = Offset(0.0, [Complex64::I; 2]);
+    mul::assign(host.view_slice_mut(&mut complex.1).unwrap(), Complex64::I).unwrap();
+    assert_eq!(complex.1, [-Complex64::ONE; 2]);
+}
+
+/// Runs one elementwise plan and one reduction plan from eight threads, each on the device that `open` gives it.
+fn share_plans(open: impl Fn() -> Device + Sync) {
+    const LENGTH: usize = 1 << 18;
+    let ones: Tensor<i64> = device().upload(&vec![1; LENGTH], [LENGTH]).unwrap();
+    let (scale, total) = (mul::plan(&ones, 0).unwrap(), reduce::sum(&ones).plan().unwrap());
+    let work = |factor: i64| {
+        let own = open();
+        let (mut scaled, mut sum) = (own.zeros::<i64>([LENGTH]).unwrap(), own.zeros::<i64>([]).unwrap());
+        let mut workspace = own.zeros::<u8>([total.workspace_size()]).unwrap();
+        for round in 1..=5 {
+            scale.run([(&ones).into(), (factor * round).into(), (&mut scaled).into()]).unwrap();
+            total.run([(&scaled).into()], (&mut sum).into(), Some((&mut workspace).into())).unwrap();
+            assert_eq!(sum.to_vec().unwrap(), [factor * round * LENGTH as i64]);
+        }
+    };
+    thread::scope(|scope| (1..=8).for_each(|factor| drop(scope.spawn(move || work(factor)))));
+}
+
+#[test]
+fn one_plan_serves_eight_threads() {
+    share_plans(|| device().clone());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_plan_serves_eight_streams_and_per_thread_streams() {
+    share_plans(|| device().with_stream(new_stream()).unwrap());
+    let per_thread =
+        || device().with_stream(device().stream().unwrap().context().per_thread_stream()).unwrap();
+    share_plans(per_thread);
+    let shared = per_thread();
+    share_plans(|| shared.clone());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn tensors_are_ordered_across_streams() {
+    let other = device().with_stream(new_stream()).unwrap();
+    for round in 1..4 {
+        let (mut x, mut y) = (device().zeros::<f32>([256]).unwrap(), other.zeros::<f32>([256]).unwrap());
+        slowly::into(round as f32, &mut x).unwrap();
+        slowly::into(&x, &mut y).unwrap();
+        fill::into(-1.0, &mut x).unwrap();
+        assert_eq!(y.to_vec().unwrap(), [round as f32; 256]);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cudarc_slices_are_ordered_against_cudarcs_own_work() {
+    let (theirs, first, second) = (new_stream(), new_stream(), new_stream());
+    let (first, second) = (device().with_stream(first).unwrap(), device().with_stream(second).unwrap());
+    for round in 1..4 {
+        let (mut x, mut y) =
+            (theirs.clone_htod(&[round as f32; 256]).unwrap(), theirs.alloc_zeros::<f32>(256).unwrap());
+        slowly::into(first.view(&x).unwrap(), first.view_mut(&mut y).unwrap()).unwrap();
+        theirs.memset_zeros(&mut x).unwrap();
+        add::assign(second.view_mut(&mut y.slice_mut(128..)).unwrap(), second.view(&x.slice(..1)).unwrap())
+            .unwrap();
+        slowly::assign(second.view_mut(&mut y).unwrap()).unwrap();
+        assert_eq!(theirs.clone_dtoh(&y).unwrap(), [round as f32; 256]);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_kernel_runs_in_two_contexts() {
+    let mut raw = std::ptr::null_mut();
+    let primary = device().stream().unwrap().context();
+    // SAFETY: the context is new, and cudarc takes it over.
+    let context = unsafe {
+        kernsmith::cudarc::driver::sys::cuCtxCreate_v4(
+            &mut raw,
+            std::ptr::null_mut(),
+            0,
+            primary.cu_device(),
+        )
+        .result()
+        .unwrap();
+        CudaContext::from_raw_context(primary.ordinal(), primary.cu_device(), raw).unwrap()
+    };
+    let second = Device::on_stream(context.default_stream(), &config()).unwrap();
+    let [x, y] = [device(), &second].map(|device| device.upload(&[1.0f32, 2.0], [2]).unwrap());
+    for tensor in [&x, &y, &x] {
+        assert_eq!(add(tensor, tensor).unwrap().to_vec().unwrap(), [2.0, 4.0]);
+    }
+    assert!(matches!(add(&x, &y), Err(Error::DifferentDevices { .. })));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn every_family_is_captured_and_replayed() {
+    const LENGTH: usize = 1 << 20;
+    let stream = new_stream();
+    // A new device, so that its kernels are loaded during the capture.
+    let own = Device::on_stream(stream.clone(), &config().tune(true)).unwrap();
+    let (mut x, mut sum) = (stream.alloc_zeros::<f32>(LENGTH).unwrap(), own.zeros::<f32>([]).unwrap());
+    let needed = reduce::sum(own.view(&x).unwrap()).plan().unwrap().workspace_size();
+    let (mut workspace, dropped_meanwhile) =
+        (own.zeros::<u8>([needed]).unwrap(), own.zeros::<u8>([64]).unwrap());
+
+    let graph = capture(&stream, || {
+        add::assign(own.view_mut(&mut x).unwrap(), 1.0).unwrap();
+        // SAFETY: the position is within `x`.
+        unsafe { store(Launch::new(1, 1), own.view_mut(&mut x).unwrap(), 0, 0.0) }.unwrap();
+        reduce::sum(own.view(&x).unwrap()).workspace(&mut workspace).run_into(&mut sum).unwrap();
+        assert!(matches!(add(&sum, &sum), Err(Error::Unsupported { .. })), "allocating is refused");
+        drop(dropped_meanwhile);
+    });
+    assert_eq!(sum.to_vec().unwrap(), [0.0], "nothing ran during the capture");
+    for replay in 1..=3 {
+        graph.launch().unwrap();
+        assert_eq!(sum.to_vec().unwrap(), [(replay * (LENGTH - 1)) as f32]);
+    }
+    assert_eq!(stream.clone_dtoh(&x).unwrap()[..2], [0.0, 3.0]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn after_a_kernel_fails_every_call_does_and_no_drop_panics() {
+    // Such an error spoils the whole process, so this test runs itself in another.
+    if std::env::var_os("IN_CHILD").is_none() {
+        let name = thread::current().name().unwrap().to_owned();
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.args([&name, "--exact", "--ignored"]).env("IN_CHILD", "1").output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        return;
+    }
+    let doomed = Device::open(&config()).unwrap();
+    let mut x = doomed.zeros::<f32>([4]).unwrap();
+    // SAFETY: it is not; the GPU catches the store, and this process does nothing else.
+    unsafe { store(Launch::new(1, 1), &mut x, 1 << 44, 1.0) }.unwrap();
+    assert!(matches!(doomed.synchronize(), Err(Error::Cuda { .. })));
+    assert!(matches!(add::assign(&mut x, 1.0), Err(Error::Cuda { .. })));
+    assert!(matches!(x.to_vec(), Err(Error::Cuda { .. })));
+    assert!(matches!(doomed.zeros::<f32>([4]), Err(Error::Cuda { .. })));
+}

@@ -1,0 +1,188 @@
+//! Reductions against plain loops.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use kernsmith::catalog::{cast, greater, mul};
+use kernsmith::{Complex32, DType, Device, Float, Integer, Layout, Op, Ordered, bf16, f16, op, reduce};
+use proptest::prelude::*;
+
+use crate::layouts::seeded;
+use crate::strided::{self, Small, convert, indices, numbers, position};
+use crate::support::{checked, device};
+
+/// Sums, or finds the first maximum of, a view over `axes`. Returns the number of launches.
+fn check<T: Small + Ordered>(device: &Device, layout: Layout, axes: &[usize], finds_position: bool) -> usize {
+    let values = numbers(&mut Rng::with_seed(3), &layout);
+    let mut groups = BTreeMap::<Vec<usize>, Vec<u8>>::new();
+    for index in indices(layout.shape()) {
+        let kept = (0..index.len()).filter(|axis| !axes.contains(axis)).map(|axis| index[axis]);
+        groups.entry(kept.collect()).or_default().push(values[position(&layout, &index)]);
+    }
+    let x = device.upload(&convert::<T>(&values), [values.len()]).unwrap();
+    let x = x.view().with_layout(layout).unwrap();
+    let (reduction, expect): (_, fn(&Vec<u8>) -> i64) = match finds_position {
+        true => (reduce::argmax(x), |group| {
+            group.iter().position(|n| Some(n) == group.iter().max()).unwrap() as i64
+        }),
+        false => (reduce::sum(cast::lazy::<T, i64>(x)), |group| group.iter().map(|&n| i64::from(n)).sum()),
+    };
+    let reduction = reduction.over(axes);
+    let plan = reduction.plan().unwrap();
+    let found = reduction.run().unwrap_or_else(|error| panic!("{error}\n{layout:?} over {axes:?}"));
+    assert!(
+        found.to_vec().unwrap().into_iter().eq(groups.values().map(expect)),
+        "{:?}\n{layout:?} over {axes:?}",
+        plan.skus()
+    );
+    plan.skus().len()
+}
+
+fn check_random(device: &Device, seed: u64, most_elements: usize) {
+    let rng = &mut Rng::with_seed(seed);
+    let shape = strided::shape(rng, most_elements);
+    let layout = strided::readable(rng, &shape);
+    let axes: Vec<usize> = (0..layout.shape().len()).filter(|_| rng.bool()).collect();
+    let checks = [check::<u8>, check::<f16>, check::<f32>, check::<f64>];
+    checks[rng.usize(..checks.len())](device, strided::maybe_fixed(rng, layout), &axes, rng.bool());
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn random_views_and_axes_match_plain_loops(seed: u64) {
+        check_random(device(), seed, 40_000);
+    }
+
+    #[test]
+    fn random_views_and_axes_are_clean_under_the_checker(seed: u64) {
+        check_random(checked(), !seed, 3_000);
+    }
+}
+
+#[test]
+fn few_outputs_take_two_launches() {
+    let dense = |shape: &[usize]| Layout::contiguous(shape).unwrap();
+    let cases: [(Layout, &[usize]); 4] = [
+        (Layout::new([200_003], [1], 1).unwrap(), &[0]),
+        (dense(&[2, 140_000]).step(0, -1).unwrap(), &[1]),
+        (dense(&[20_001, 3]), &[0]),
+        (dense(&[90, 2, 60, 24]), &[0, 2]),
+    ];
+    for (layout, axes) in cases {
+        for finds_position in [false, true] {
+            assert_eq!(check::<f16>(device(), layout, axes, finds_position), 2, "{layout:?}");
+        }
+    }
+    assert_eq!(check::<f64>(checked(), Layout::new([40_001], [1], 1).unwrap(), &[0], true), 2);
+    assert_eq!(check::<f64>(checked(), dense(&[9_001, 3]), &[0], false), 2);
+}
+
+#[test]
+fn nan_and_ties_behave_as_in_numpy() {
+    let (nan, inf) = (f32::NAN, f32::INFINITY);
+    let x = device()
+        .upload(&[1.0, nan, 5.0, nan, 2.0, 7.0, 7.0, 2.0, -inf, -inf, -inf, -inf, inf, inf, inf, inf], [4, 4])
+        .unwrap();
+    let text = |reduction: reduce::Reduce<f32>| {
+        format!("{:?}", reduction.over([1]).run().unwrap().to_vec().unwrap())
+    };
+    assert_eq!(text(reduce::max(&x)), "[NaN, 7.0, -inf, inf]");
+    assert_eq!(text(reduce::min(&x)), "[NaN, 2.0, -inf, inf]");
+    assert_eq!(text(reduce::sum(&x)), "[NaN, 18.0, -inf, inf]");
+    assert_eq!(text(reduce::prod(&x)), "[NaN, 196.0, inf, inf]");
+    assert_eq!(reduce::argmax(&x).over([1]).run().unwrap().to_vec().unwrap(), [1, 1, 0, 0]);
+    assert_eq!(reduce::argmin(&x).over([1]).run().unwrap().to_vec().unwrap(), [1, 0, 0, 0]);
+}
+
+#[test]
+fn empty_axes_give_the_identity() {
+    let (numbers, flags) = (device().zeros::<f32>([2, 0]).unwrap(), device().zeros::<bool>([0]).unwrap());
+    assert_eq!(reduce::sum(&numbers).over([1]).run().unwrap().to_vec().unwrap(), [0.0; 2]);
+    assert_eq!(reduce::prod(&numbers).over([1]).run().unwrap().to_vec().unwrap(), [1.0; 2]);
+    assert_eq!(reduce::max(&numbers).over([0]).run().unwrap().shape(), [0]);
+    assert_eq!(reduce::any(&flags).run().unwrap().to_vec().unwrap(), [false]);
+    assert_eq!(reduce::all(&flags).run().unwrap().to_vec().unwrap(), [true]);
+}
+
+#[test]
+fn extremes_of_integers_and_bools_are_their_own_values() {
+    let x = device().upload(&[i64::MIN, i64::MIN, i64::MAX, i64::MAX], [2, 2]).unwrap();
+    assert_eq!(reduce::max(&x).over([1]).run().unwrap().to_vec().unwrap(), [i64::MIN, i64::MAX]);
+    assert_eq!(reduce::min(&x).over([1]).run().unwrap().to_vec().unwrap(), [i64::MIN, i64::MAX]);
+
+    let flags =
+        device().upload_bytes(&[0, 0, 0, 128, 2, 1], DType::Bool, [3, 2]).unwrap().typed::<bool>().unwrap();
+    let by_row = |reduction: reduce::Reduce<bool>| reduction.over([1]).run().unwrap().to_vec().unwrap();
+    assert_eq!([by_row(reduce::any(&flags)), by_row(reduce::max(&flags))], [[false, true, true]; 2]);
+    assert_eq!([by_row(reduce::all(&flags)), by_row(reduce::min(&flags))], [[false, false, true]; 2]);
+    assert_eq!(reduce::argmax(&flags).over([1]).run().unwrap().to_vec().unwrap(), [0, 1, 0]);
+    assert_eq!(
+        reduce::any(greater::lazy(&x, i64::MAX - 1)).over([1]).run().unwrap().to_vec().unwrap(),
+        [false, true]
+    );
+}
+
+#[test]
+fn narrow_floats_accumulate_in_f32() {
+    // In bf16 a running sum would stop at 256, and in f16 each square would be infinite.
+    let ones = device().upload(&vec![bf16::ONE; 1 << 20], [1 << 20]).unwrap();
+    assert_eq!(reduce::sum(&ones).plan().unwrap().precision().accumulator, Some(DType::F32));
+    assert_eq!(reduce::sum(&ones).run().unwrap().to_vec().unwrap(), [bf16::from_f32(1048576.0)]);
+    let upload = |values: [f32; 3]| device().upload(&values.map(f16::from_f32), [3]).unwrap();
+    let dot =
+        reduce::sum(mul::lazy(&upload([512.0, 512.0, 3.0]), &upload([512.0, -512.0, 1.0]))).run().unwrap();
+    assert_eq!(dot.to_vec().unwrap(), [f16::from_f32(3.0)]);
+}
+
+#[test]
+fn results_repeat_bit_for_bit_at_any_address_and_on_either_device() {
+    let mut rng = Rng::with_seed(5);
+    let values: Vec<f32> = (0..300_000).map(|_| (rng.f32() - 0.5) * 1e4).collect();
+    let total = |device: &Device, padding: usize| {
+        let x =
+            device.upload(&[&vec![0.0; padding], &values[..]].concat(), [padding + values.len()]).unwrap();
+        reduce::sum(x.view().slice(0, padding..).unwrap()).run().unwrap().to_vec().unwrap()[0]
+    };
+    let (first, exact) = (total(device(), 0), values.iter().map(|&x| f64::from(x)).sum::<f64>());
+    assert!((f64::from(first) - exact).abs() < 1.0, "{first} against {exact}");
+    for (device, padding) in [(device(), 0), (device(), 1), (device(), 4), (&Device::host(), 0)] {
+        assert_eq!(total(device, padding).to_bits(), first.to_bits());
+    }
+}
+
+#[op]
+fn greatest_common_divisor<T: Integer>(mut a: T, mut b: T) -> T {
+    for _ in 0..2 * T::BITS {
+        if b == 0 {
+            break;
+        }
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+#[op]
+fn weighted<T: Float>(x: T, scale: T, #[index] index: u64) -> T {
+    x * scale * index as T
+}
+
+#[test]
+fn users_ops_combine_and_fuse() {
+    let multiples: Vec<u32> = (2..5000).map(|n| n * 21).collect();
+    let x = device().upload(&multiples, [multiples.len()]).unwrap();
+    assert_eq!(reduce::fold(&x, greatest_common_divisor::op(), 0).run().unwrap().to_vec().unwrap(), [21]);
+    let xor = multiples.iter().fold(0, |all, n| all ^ n);
+    assert_eq!(reduce::fold(&x, Op::parse("a ^ b").unwrap(), 0).run().unwrap().to_vec().unwrap(), [xor]);
+
+    let y = device().upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3]).unwrap();
+    let mut out = device().zeros::<f32>([2, 3]).unwrap();
+    let second_row_backwards = out.view_mut().slice(0, 1..).unwrap().step(1, -1).unwrap();
+    reduce::sum(weighted::lazy(&y, 10.0)).over([0]).keep_dims().run_into(second_row_backwards).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [0.0, 0.0, 0.0, 360.0, 220.0, 120.0]);
+
+    let z = device().upload(&[Complex32::I; 6], [6]).unwrap().into_dyn();
+    let product = reduce::prod(Op::parse("2 * z").unwrap().lazy([(&z).into()])).run().unwrap();
+    assert_eq!(product.typed::<Complex32>().unwrap().to_vec().unwrap(), [Complex32::new(-64.0, 0.0)]);
+}

@@ -1,0 +1,1 @@
+__device__ void store(float* values, long long position, float value) { values[position] = value; }
