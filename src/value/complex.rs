@@ -43,7 +43,19 @@ pub(super) fn power<T: Number>(base: Value<T>, exponent: Value<T>) -> Complex64 
             base.signed_power(re as i32).parts()
         }
         exponent if base.parts() == Complex64::ZERO && exponent.re > 0.0 => Complex64::ZERO,
-        exponent => (exponent * base.parts().ln()).exp(),
+        exponent => exp(exponent * base.parts().ln()),
+    }
+}
+
+/// num-complex gives a real number that overflows a NaN for its imaginary part.
+pub(super) fn exp(z: Complex64) -> Complex64 {
+    let length = z.re.exp();
+    if z.im == 0.0 {
+        Complex64::new(length, z.im)
+    } else if z.re.is_infinite() && !z.im.is_finite() {
+        Complex64::new(length, if length == 0.0 { 0.0 } else { f64::NAN })
+    } else {
+        Complex64::from_polar(length, z.im)
     }
 }
 

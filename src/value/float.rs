@@ -20,9 +20,14 @@ through_f64! {
     sin() = f64::sin; cos() = f64::cos; tan() = f64::tan;
     asin() = f64::asin; acos() = f64::acos; atan() = f64::atan;
     sinh() = f64::sinh; cosh() = f64::cosh; tanh() = f64::tanh;
-    asinh() = libm::asinh; acosh() = libm::acosh; atanh() = libm::atanh;
+    asinh() = libm::asinh; acosh() = acosh; atanh() = libm::atanh;
     erf() = libm::erf; erfc() = libm::erfc;
-    atan2(x) = f64::atan2; hypot(other) = f64::hypot; copysign(sign) = f64::copysign;
+    atan2(x) = f64::atan2; hypot(other) = f64::hypot;
+}
+
+/// libm gives some large negative numbers a result.
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
 
 methods! { Float:
@@ -32,6 +37,15 @@ methods! { Float:
     fn to_radians(self) -> Self { self.mul(Self::from_real(1f64.to_radians())) }
     fn is_sign_negative(self) -> Value<bool> { Value(self.real().is_sign_negative()) }
     fn is_sign_positive(self) -> Value<bool> { Value(self.real().is_sign_positive()) }
+
+    fn copysign(self, sign: Self) -> Self {
+        if T::DTYPE == DType::F64 {
+            return Self::from_real(self.real().copysign(sign.real()));
+        }
+        // Through f64 a signalling NaN would change.
+        // SAFETY: every float but f64 computes in f32.
+        unsafe { Value(transmute_copy(&f32::copysign(transmute_copy(&self.0), transmute_copy(&sign.0)))) }
+    }
 
     fn mul_add(self, factor: Self, addend: Self) -> Self {
         let [a, b, c] = [self, factor, addend].map(Self::real);

@@ -177,6 +177,6 @@ methods! { Inexact:
     fn powi(self, exponent: Value<i32>) -> Self { self.signed_power(exponent.0) }
     fn arg(self) -> Value<T::Real> { Value::from_real(self.parts().arg()) }
     fn sqrt(self) -> Self { Self::either(|| 0, || self.real().sqrt(), || complex::sqrt(self.parts())) }
-    fn exp(self) -> Self { Self::either(|| 0, || self.real().exp(), || self.parts().exp()) }
+    fn exp(self) -> Self { Self::either(|| 0, || self.real().exp(), || complex::exp(self.parts())) }
     fn ln(self) -> Self { Self::either(|| 0, || self.real().ln(), || self.parts().ln()) }
 }

@@ -57,6 +57,8 @@ template <class T>
 KS_FN Complex<T> exp(Complex<T> z) {
   const T length = real::exp(z.re);
   if (z.im == 0) return {length, z.im};
+  // The angle is lost, but the length may be all that matters.
+  if (real::is_infinite(z.re) && !real::is_finite(z.im)) return {length, length == 0 ? 0 : z.im - z.im};
   return {length * real::cos(z.im), length * real::sin(z.im)};
 }
 
