@@ -31,8 +31,10 @@ impl Generics {
         }
         let mut generics = Generics::default();
         for parameter in &written.params {
+            let is_const = matches!(parameter, GenericParam::Const(_));
+            let earlier = if is_const { generics.consts.len() } else { generics.types.len() };
             match parameter {
-                _ if generics.types.len().max(generics.consts.len()) == MAX_GENERICS => {
+                _ if earlier == MAX_GENERICS => {
                     return refuse(
                         parameter,
                         format!("the limit is {MAX_GENERICS} type and {MAX_GENERICS} const parameters"),

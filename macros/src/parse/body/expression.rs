@@ -2,13 +2,15 @@
 
 use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::op::signature::Type;
-use kernsmith_codegen::op::tree::{Literal, Node};
+use kernsmith_codegen::op::tree::{Node, Pattern};
+use proc_macro2::Span;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
     BinOp, Expr, ExprBinary, ExprCast, ExprField, ExprIf, ExprLit, ExprUnary, Ident, Lit, Member, UnOp,
 };
 
+use super::literal::number_value;
 use super::{Both, Translator};
 use crate::parse::{Scalar, refuse};
 
@@ -132,20 +134,37 @@ impl Translator<'_> {
         let Some((name, assigns)) = operator_name(&op.to_token_stream().to_string()) else {
             return refuse(op, "ops do not have this operator");
         };
-        let operands = [self.expression(left)?, self.expression(right)?];
-        let value = self.operator(name, op, &operands);
-        if assigns { self.assign(left, value) } else { Ok(value) }
+        let [first, second] = [self.expression(left)?, self.expression(right)?];
+        if !assigns {
+            return Ok(self.operator(name, op, &[first, second]));
+        }
+        // Rust evaluates the right side first, which shows when that side changes the left.
+        let (local, held) =
+            (self.hidden_local("right"), Ident::new("right", Span::mixed_site().located_at(right.span())));
+        let keep = self.function.push(Node::Let(Pattern::Local(local), Some(second.node)));
+        let kept = self.both(Node::Local(local), held.to_token_stream());
+        let value = self.operator(name, op, &[first, kept]);
+        let (Both { node, rust }, second) = (self.assign(left, value)?, second.rust);
+        Ok(self.both(
+            Node::Block { statements: vec![keep, node], tail: None },
+            quote!({ let #held = #second; #rust }),
+        ))
     }
 
     fn cast(&mut self, cast: &ExprCast) -> syn::Result<Both> {
         let (to, span) = (self.context.generics.scalar(&cast.ty)?, cast.as_token.span);
-        let Both { node, rust } = match &*cast.expr {
-            // rustc gives such a literal the type that it is cast to, so it need not fit an i32.
-            Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) if number.suffix().is_empty() => {
-                let widest = Scalar { ty: Type::Known(DType::U64), rust: quote!(u64) };
-                self.number(Literal::Integer(number.base10_parse()?), Some(widest), number.span())?
+        let Both { node, rust } = match written_literal(&cast.expr) {
+            // rustc gives a bare literal the type that it is cast to: it need not fit an i32, and it rounds once.
+            Some((number, negated)) if number.suffix().is_empty() => {
+                let stated = match (number, to.ty) {
+                    (Lit::Int(_), _) if negated => Scalar { ty: Type::Known(DType::I64), rust: quote!(i64) },
+                    (Lit::Int(_), _) => Scalar { ty: Type::Known(DType::U64), rust: quote!(u64) },
+                    (_, Type::Known(DType::F32)) => to.clone(),
+                    _ => Scalar { ty: Type::Known(DType::F64), rust: quote!(f64) },
+                };
+                self.number(number_value(number, negated)?, Some(stated), number.span())?
             }
-            operand => self.expression(operand)?,
+            _ => self.expression(&cast.expr)?,
         };
         let (support, ty) = (self.support(span), &to.rust);
         Ok(self.both(Node::Cast(node, to.ty), quote_spanned!(span=> #support::Value::cast::<#ty>(#rust))))
@@ -159,6 +178,19 @@ impl Translator<'_> {
             Node::If { condition: condition.node, then: then.node, otherwise: otherwise.first().copied() };
         let (keyword, condition, then) = (branch.if_token, condition.rust, then.rust);
         Ok(self.both(node, quote!(#keyword #condition #then #(else #otherwise_rust)*)))
+    }
+}
+
+/// The number that an expression is, and whether a minus comes before it.
+fn written_literal(expression: &Expr) -> Option<(&Lit, bool)> {
+    match expression {
+        Expr::Lit(ExprLit { lit: number @ (Lit::Int(_) | Lit::Float(_)), .. }) => Some((number, false)),
+        Expr::Paren(paren) => written_literal(&paren.expr),
+        Expr::Group(group) => written_literal(&group.expr),
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => {
+            written_literal(expr).map(|(number, negated)| (number, !negated))
+        }
+        _ => None,
     }
 }
 

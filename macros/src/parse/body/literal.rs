@@ -29,6 +29,23 @@ const NAMED_FLOATS: &[(&str, f64)] = &[
     ("FRAC_2_SQRT_PI", consts::FRAC_2_SQRT_PI),
 ];
 
+pub(super) fn number_value(written: &Lit, negated: bool) -> syn::Result<Literal> {
+    let signed = |digits: &str| format!("{}{digits}", if negated { "-" } else { "" });
+    let float = |digits: String| {
+        Some(Literal::Float {
+            single: digits.parse::<f32>().ok()?.to_bits(),
+            double: digits.parse::<f64>().ok()?.to_bits(),
+        })
+    };
+    let literal = match written {
+        Lit::Float(number) => float(signed(number.base10_digits())),
+        Lit::Int(number) if number.suffix().contains('f') => float(signed(number.base10_digits())),
+        Lit::Int(number) => signed(number.base10_digits()).parse().ok().map(Literal::Integer),
+        _ => None,
+    };
+    literal.map_or_else(|| refuse(written, "ops compute on numbers and bools; write one of those"), Ok)
+}
+
 impl Translator<'_> {
     pub(super) fn boolean(&mut self, value: bool) -> NodeId {
         let literal = self.function.push(Node::Literal(Literal::Integer(value.into())));
@@ -37,32 +54,15 @@ impl Translator<'_> {
 
     /// A literal, with a minus before it if `negated`.
     pub(super) fn literal(&mut self, written: &Lit, negated: bool) -> syn::Result<Both> {
-        let (span, sign) = (written.span(), if negated { "-" } else { "" });
-        let float = |digits: &str| {
-            let digits = format!("{sign}{digits}");
-            Some(Literal::Float {
-                single: digits.parse::<f32>().ok()?.to_bits(),
-                double: digits.parse::<f64>().ok()?.to_bits(),
-            })
-        };
-        let literal = match written {
-            Lit::Bool(value) => {
-                let support = self.support(span);
-                return Ok(Both {
-                    node: self.boolean(value.value),
-                    rust: quote_spanned!(span=> #support::Value::new(#value)),
-                });
-            }
-            Lit::Float(number) => float(number.base10_digits()),
-            Lit::Int(number) if number.suffix().contains('f') => float(number.base10_digits()),
-            Lit::Int(number) => {
-                format!("{sign}{}", number.base10_digits()).parse().ok().map(Literal::Integer)
-            }
-            _ => None,
-        };
-        let Some(literal) = literal else {
-            return refuse(written, "ops compute on numbers and bools; write one of those");
-        };
+        let span = written.span();
+        if let Lit::Bool(value) = written {
+            let support = self.support(span);
+            return Ok(Both {
+                node: self.boolean(value.value),
+                rust: quote_spanned!(span=> #support::Value::new(#value)),
+            });
+        }
+        let literal = number_value(written, negated)?;
         let suffix = match written.suffix() {
             "" => None,
             suffix => Some(

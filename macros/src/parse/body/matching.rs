@@ -34,8 +34,7 @@ fn subject_name() -> Ident {
 impl Translator<'_> {
     pub(super) fn matching(&mut self, matching: &ExprMatch) -> syn::Result<Both> {
         let value = self.expression(&matching.expr)?;
-        self.function.locals.push("subject".to_owned());
-        let subject = Subject { local: self.function.locals.len() - 1, fields: vec![] };
+        let subject = Subject { local: self.hidden_local("subject"), fields: vec![] };
         let keep = self.function.push(Node::Let(Pattern::Local(subject.local), Some(value.node)));
 
         let (mut arms, mut rust) = (vec![], vec![]);

@@ -85,8 +85,14 @@ impl Translator<'_> {
     }
 
     fn declare(&mut self, name: &Ident) -> LocalId {
-        self.function.locals.push(name.unraw().to_string());
-        self.scope.push((name.clone(), self.function.locals.len() - 1));
+        let local = self.hidden_local(&name.unraw().to_string());
+        self.scope.push((name.clone(), local));
+        local
+    }
+
+    /// A variable that the body cannot name.
+    fn hidden_local(&mut self, name: &str) -> LocalId {
+        self.function.locals.push(name.to_owned());
         self.function.locals.len() - 1
     }
 
