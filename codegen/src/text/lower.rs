@@ -178,8 +178,8 @@ impl Lowering<'_> {
             Form::Number(number) => {
                 let from = match number {
                     _ if to.compute() == to && to != DType::Bool && converts(term.typed, to) => to,
+                    Exact::Integer(n) if n < i64::MIN.into() || n > u64::MAX.into() => DType::F64,
                     Exact::Integer(n) if n > i64::MAX.into() => DType::U64,
-                    Exact::Integer(n) if n < i64::MIN.into() => DType::F64,
                     _ => term.typed.dtype,
                 };
                 (self.constant(from, number), from)

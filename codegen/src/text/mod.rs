@@ -2,6 +2,7 @@
 //!
 //! Only names from the catalog, numbered variables and parsed numbers pass from here to C++.
 
+mod fold;
 mod lex;
 mod lower;
 mod parse;

@@ -1,7 +1,7 @@
 //! Parses tokens by precedence climbing. syn would not do: it reads `a // b` as `a` and a comment.
 
 use super::lex::{self, Kind, Token};
-use super::{Expression, MAX_DEPTH, Rule, Term};
+use super::{Expression, MAX_DEPTH, Rule, Term, fold};
 use crate::dtype::DType;
 use crate::layout::MAX_OPERANDS;
 use crate::op::signature::Role;
@@ -40,9 +40,6 @@ const NUMPY_NAMES: &[(&str, &str)] = &[
     ("invert", "bitwise_not"), ("rint", "round"), ("conjugate", "conj"), ("arcsin", "asin"), ("arccos", "acos"), ("arctan", "atan"),
     ("arctan2", "atan2"), ("arcsinh", "asinh"), ("arccosh", "acosh"), ("arctanh", "atanh"),
 ];
-
-/// Parentheses add no level to the tree, so they get a looser limit that only guards the stack.
-const MAX_RECURSION: usize = 3 * MAX_DEPTH;
 
 pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expression, OpError> {
     let tokens = lex::tokens(text)?;
@@ -120,10 +117,11 @@ impl<'a> Parser<'a> {
 
     /// Parses operators that bind at least as tightly as `loosest`.
     fn climb(&mut self, loosest: u8) -> Result<Parsed, OpError> {
-        self.recursion += 1;
-        if self.recursion > MAX_RECURSION {
+        // Every caller but a parenthesis will add a level to the tree, so too many can be refused on the way down.
+        if self.recursion - self.parentheses > MAX_DEPTH {
             return Err(OpError::TooDeep { limit: MAX_DEPTH });
         }
+        self.recursion += 1;
         let mut left = self.prefixed(loosest)?;
         let mut compared = false;
         while let Some(&(_, level, name)) =
@@ -134,13 +132,34 @@ impl<'a> Parser<'a> {
                 return Err(operator.error("comparisons do not chain; write `(a < b) & (b < c)`"));
             }
             let right = self.climb(if level == POWER { UNARY } else { level + 1 })?;
-            left = self.call(name, &[], vec![left, right])?;
+            left = self.binary(operator, name, left, right)?;
         }
         if loosest == CONDITIONAL && self.eat("if") {
             left = self.conditional(left)?;
         }
         self.recursion -= 1;
         Ok(left)
+    }
+
+    fn binary(
+        &mut self,
+        operator: Token,
+        name: &str,
+        left: Parsed,
+        right: Parsed,
+    ) -> Result<Parsed, OpError> {
+        if let (&Term::Number(Exact::Integer(a)), &Term::Number(Exact::Integer(b))) =
+            (&left.term, &right.term)
+            && let Some(folded) = fold::integers(operator.text, a, b)
+        {
+            let term = Term::Number(folded.map_err(|reason| operator.error(reason))?);
+            return Ok(Parsed { term, depth: deeper(left.depth.max(right.depth))? });
+        }
+        match (name, &right.term) {
+            // As in NumPy. A product is correctly rounded, and many times faster than `pow`.
+            ("pow", Term::Number(Exact::Integer(2))) => self.call("square", &[], vec![left]),
+            _ => self.call(name, &[], vec![left, right]),
+        }
     }
 
     fn conditional(&mut self, then: Parsed) -> Result<Parsed, OpError> {

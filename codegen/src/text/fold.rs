@@ -1,0 +1,31 @@
+//! Arithmetic on plain integers, which in Python neither wraps nor truncates.
+
+use crate::value::Exact;
+
+/// Leaves room to negate any result.
+const LIMIT: u128 = 1 << 126;
+
+/// The value of `a operator b` or why it has none, if the operator is one of arithmetic on integers.
+pub(super) fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact, &'static str>> {
+    let floor = || (a * b.signum()).div_euclid(b.abs());
+    // Past 128, only whether a count is odd still matters.
+    let count = || b.min(128 + b % 2) as u32;
+    let exact = match (operator, b) {
+        ("//" | "%", 0) | ("<<" | ">>", ..0) => return Some(Err("this has no value")),
+        ("**", ..0) => return Some(Ok(Exact::Float((a as f64).powf(b as f64)))),
+        ("**", _) => a.checked_pow(count()),
+        ("+", _) => a.checked_add(b),
+        ("-", _) => a.checked_sub(b),
+        ("*", _) => a.checked_mul(b),
+        ("//", _) => Some(floor()),
+        ("%", _) => Some(a - floor() * b),
+        ("<<", _) => (0..count()).try_fold(a, |n, _| n.checked_mul(2)),
+        (">>", _) => Some(a.unbounded_shr(count())),
+        ("&", _) => Some(a & b),
+        ("|", _) => Some(a | b),
+        ("^", _) => Some(a ^ b),
+        _ => return None,
+    };
+    let exact = exact.filter(|n| n.unsigned_abs() < LIMIT).map(Exact::Integer);
+    Some(exact.ok_or("this integer is too large; write a float, as in `2.0 ** 200`"))
+}
