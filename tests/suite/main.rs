@@ -4,6 +4,7 @@
 
 mod interop;
 mod layouts;
+mod ops;
 mod reductions;
 mod refusals;
 mod speed;
