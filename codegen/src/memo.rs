@@ -4,7 +4,7 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::OnceLock;
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
 const BRANCH_BITS: u32 = 3;
 
@@ -24,17 +24,36 @@ struct Entry<V> {
     children: [Link<V>; 1 << BRANCH_BITS],
 }
 
+/// On the stack, unless it is very long.
 #[derive(Default)]
-struct KeyBytes(SmallVec<[u8; 1024]>);
+struct KeyBytes {
+    short: ArrayVec<u8, 1024>,
+    long: Vec<u8>,
+}
+
+impl KeyBytes {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        if self.long.is_empty() { &self.short } else { &self.long }
+    }
+
+    #[cold]
+    fn spill(&mut self, bytes: &[u8]) {
+        self.long.extend(self.short.drain(..).chain(bytes.iter().copied()));
+    }
+}
 
 impl Hasher for KeyBytes {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        if !self.long.is_empty() || self.short.try_extend_from_slice(bytes).is_err() {
+            self.spill(bytes);
+        }
     }
 
+    #[inline]
     fn finish(&self) -> u64 {
-        foldhash::fast::FixedState::default().hash_one(&self.0[..])
+        foldhash::fast::FixedState::default().hash_one(self.bytes())
     }
 }
 
@@ -50,7 +69,7 @@ impl<V> Memo<V> {
             Err(vacant) => vacant,
         };
         let mut entry =
-            Box::new(Entry { key: bytes.0[..].into(), value: make()?, children: Default::default() });
+            Box::new(Entry { key: bytes.bytes().into(), value: make()?, children: Default::default() });
         loop {
             let outcome = link.set(entry);
             match (self.find(&bytes), outcome) {
@@ -65,7 +84,7 @@ impl<V> Memo<V> {
     fn find(&self, key: &KeyBytes) -> Result<&V, &Link<V>> {
         let (mut link, mut path) = (&self.root, key.finish());
         while let Some(entry) = link.get() {
-            if *entry.key == *key.0 {
+            if *entry.key == *key.bytes() {
                 return Ok(&entry.value);
             }
             link = &entry.children[path as usize % entry.children.len()];
@@ -96,6 +115,14 @@ mod tests {
         });
         assert!(seen.iter().all(|values| *values == seen[0]));
         assert!(seen[0].iter().map(|(key, _)| *key).eq(0..2000));
+    }
+
+    #[test]
+    fn long_keys_are_told_apart_by_their_ends() {
+        let memo = Memo::default();
+        for last in [1, 2, 1] {
+            assert_eq!(memo.get_or_try(&([0u64; 100], [0u64; 100], last), || Ok::<_, ()>(last)), Ok(&last));
+        }
     }
 
     #[test]

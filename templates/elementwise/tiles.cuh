@@ -17,7 +17,7 @@ struct Tiles {
   template <class Space, class Index, class... Operands>
   static KS_FN void run(const Space& tiles, Index columns, Index rows, const Operands&... operands) {
     constexpr int SHARED_BYTES = (staged_bytes<Operands>() + ...);
-    __shared__ Chunk<16> shared[SHARED_BYTES / 16];
+    __shared__ Vector<u32, 4> shared[SHARED_BYTES / 16];
 
     Tile<Space> tile{tiles, tiles.locate(blockIdx.x)};
     tile.columns = columns - (tile.origin.coordinates[0] *= COLUMNS);
@@ -73,8 +73,10 @@ struct Tiles {
     KS_UNROLL
     for (int i = 0; i < COUNT; ++i) {
       if constexpr (STAGED<Operand>) {
+        auto* const first = held.operand.data + held.operand.offset(tile.locate(down(i)));
+        // A lone element need not be aligned to its size: a complex number is aligned to its parts.
         held.vectors[i].values =
-            load_vector<WIDTH>(held.operand.data + held.operand.offset(tile.locate(down(i))));
+            WIDTH > 1 ? *vector_at<WIDTH>(first) : decltype(held.vectors[i].values){*first};
       } else {
         held.vectors[i].start_load(held.operand, tile.space, tile.locate(along(i)));
       }
@@ -86,8 +88,9 @@ struct Tiles {
     if constexpr (STAGED<Operand>) {
       auto* const cells = reinterpret_cast<typename Operand::T*>(shared);
       KS_UNROLL
-      for (int i = 0; i < COUNT; ++i)
-        store_vector(cells + slot(down(i).column, down(i).row), held.vectors[i].values);
+      for (int i = 0; i < COUNT; ++i) {
+        *vector_at<WIDTH>(cells + slot(down(i).column, down(i).row)) = held.vectors[i].values;
+      }
       shared += staged_bytes<Operand>();
     }
   }

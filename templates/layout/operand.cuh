@@ -49,10 +49,10 @@ struct Lanes {
   using T = typename Operand::T;
   static constexpr Access ACCESS = WIDTH == 1 && sizeof(T) < 16 ? Access::STRIDED : Operand::ACCESS;
   static constexpr bool WIDE = ACCESS == Access::DENSE || ACCESS == Access::ALIGNED;
-  static constexpr int BYTES = ACCESS == Access::SHIFTED ? WIDTH * sizeof(T) : 1;
+  static constexpr int WORDS = (WIDTH * sizeof(T) + 3) / 4;
 
   Vector<T, WIDTH> values;
-  Chunk<BYTES> low, high;
+  Vector<u32, WORDS> low, high;
 
   template <class Space, class Point>
   KS_FN void start_load(const Operand& operand, const Space& space, const Point& first) {
@@ -60,13 +60,12 @@ struct Lanes {
     if constexpr (Operand::ROLE == Role::WRITE) {
       return;
     } else if constexpr (WIDE) {
-      values = load_vector<WIDTH, true>(operand.data + offset);
+      values = *vector_at<WIDTH>(operand.data + offset);
     } else if constexpr (ACCESS == Access::SHIFTED) {
       const u32 skip = misalignment(operand, first);
-      const char* const aligned = reinterpret_cast<const char*>(operand.data + offset) - skip;
-      if (clear_of_row_ends(space, first)) {
-        low = *chunk_at<BYTES>(aligned), high = *chunk_at<BYTES>(aligned + BYTES);
-      }
+      const auto* const aligned =
+          reinterpret_cast<decltype(low)*>(reinterpret_cast<char*>(operand.data + offset) - skip);
+      if (clear_of_row_ends(space, first)) low = aligned[0], high = aligned[1];
     } else if constexpr (ACCESS == Access::GATHER) {
       gather(operand, space, first);
     } else {
@@ -91,18 +90,23 @@ struct Lanes {
 
   template <class Point>
   KS_FN void store(const Operand& operand, const Point& first) const {
-    if constexpr (Operand::ROLE != Role::READ) {
-      store_vector<WIDTH, WIDE>(operand.data + operand.offset(first), values);
+    if constexpr (Operand::ROLE == Role::READ) {
+      return;
+    } else if constexpr (WIDE) {
+      *vector_at<WIDTH>(operand.data + operand.offset(first)) = values;
+    } else {
+      static_assert(WIDTH == 1);
+      operand.data[operand.offset(first)] = values[0];
     }
   }
 
  private:
   template <class Point>
   static KS_FN u32 misalignment(const Operand& operand, const Point& first) {
-    return reinterpret_cast<u64>(operand.data + operand.offset(first)) % BYTES;
+    return reinterpret_cast<u64>(operand.data + operand.offset(first)) % sizeof(low);
   }
 
-  // Whether the aligned chunks around the vector hold only elements of its own row.
+  // Whether the aligned vectors around the vector hold only elements of its own row.
   template <class Space, class Point>
   static KS_FN bool clear_of_row_ends(const Space& space, const Point& first) {
     return first.coordinates[0] >= WIDTH && first.coordinates[0] + 2 * WIDTH <= space.axes[0].size;

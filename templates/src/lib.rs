@@ -34,8 +34,12 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "reduce/fold.cuh",
 ];
 
-/// The Tera template of an elementwise kernel's entry point.
-pub const ELEMENTWISE: &str = include_str!("../elementwise/entry.cu.tera");
+/// The Tera template of an elementwise kernel over contiguous, aligned operands.
+pub const FLAT: &str =
+    concat!(include_str!("../elementwise/op.cu.tera"), include_str!("../elementwise/flat.cu.tera"));
+/// The Tera template of the entry point of any other elementwise kernel.
+pub const STRIDED: &str =
+    concat!(include_str!("../elementwise/op.cu.tera"), include_str!("../elementwise/strided.cu.tera"));
 /// The Tera template of a reduction's entry point.
 pub const REDUCE: &str = include_str!("../reduce/entry.cu.tera");
 /// The Tera template of the entry point around a kernel declared with `kernel!`.

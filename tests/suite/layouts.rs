@@ -84,7 +84,8 @@ fn each_class_of_layout_gets_its_variant() {
     let from = |start: usize| Layout::new([1500], [1], start).unwrap();
     let columns = |range| dense(&[5, 600]).slice(1, range).unwrap();
     let cases = [
-        ("sweep.r1", "dense+dense+dense", [dense(&[3, 5, 70]); 3]),
+        ("flat.r1", "dense+dense+dense", [dense(&[3, 8, 70]); 3]),
+        ("flat-ragged.r1", "dense+dense+dense", [dense(&[3, 5, 70]); 3]),
         ("sweep.r1", "dense+dense+dense", [transposed(30, 50); 3]),
         ("sweep.r1", "dense+dense+dense", [from(3), from(11), from(19)]),
         ("sweep.r1", "dense+dense+dense", [from(0).step(0, -1).unwrap(); 3]),
@@ -93,8 +94,8 @@ fn each_class_of_layout_gets_its_variant() {
         ("sweep.r2", "aligned+splat+dense", [dense(&[200]), dense(&[9, 1]), dense(&[9, 200])]),
         ("sweep.r2", "aligned+shifted+aligned", [columns(0..296), columns(301..597), columns(8..304)]),
         ("sweep.r2.i32.v1", "dense+aligned+aligned", [dense(&[5, 299]), columns(0..299), columns(1..300)]),
-        ("ragged.r2", "shifted+splat+dense", [dense(&[201]), dense(&[9, 1]), dense(&[9, 201])]),
-        ("ragged.r2", "dense+gather+dense", [dense(&[700, 3]), dense(&[3]), dense(&[700, 3])]),
+        ("sweep-ragged.r2", "shifted+splat+dense", [dense(&[201]), dense(&[9, 1]), dense(&[9, 201])]),
+        ("sweep-ragged.r2", "dense+gather+dense", [dense(&[700, 3]), dense(&[3]), dense(&[700, 3])]),
         (
             "tiles.r2.i32.v8",
             "transposed+aligned+aligned",

@@ -57,14 +57,14 @@ fn a_warm_call_does_not_allocate() {
 }
 
 #[test]
-fn a_thousand_lengths_need_one_kernel() {
+fn a_thousand_lengths_need_two_kernels() {
     let device = Device::open(&config()).unwrap();
     let x = device.upload(&[f16::ONE; 1000], [1000]).unwrap();
     for length in 1..=1000 {
         let part = x.view().slice(0, ..length).unwrap();
         assert_eq!(add(part, part).unwrap().to_vec().unwrap(), vec![f16::from_f32(2.0); length]);
     }
-    assert_eq!(device.loaded().len(), 1);
+    assert_eq!(device.loaded().len(), 2, "with and without a partial vector");
 }
 
 fn stats(sku: &Sku) -> Stats {
@@ -95,11 +95,12 @@ fn assert_wide(op: Op, dtype: DType, layouts: &[Layout], wide: usize) -> usize {
 fn contiguous_data_moves_in_16_bytes() {
     let pair = [dense(&[1 << 20]); 2];
     for dtype in add::op().dtypes() {
-        assert!(assert_wide(add::op(), dtype, &pair, 2) <= 2, "{dtype}");
+        assert_eq!(assert_wide(add::op(), dtype, &pair, 2), 0, "{dtype}");
     }
-    assert!(assert_wide(logical_and::op(), DType::Bool, &pair, 2) <= 2);
-    assert!(assert_wide(pow::op(), DType::F16, &pair, 2) <= 2);
-    assert!(assert_wide(Op::parse("silu(a) * b").unwrap(), DType::BF16, &pair, 2) <= 2);
+    assert_eq!(assert_wide(add::op(), DType::F16, &[dense(&[1001]); 2], 2), 2);
+    assert_eq!(assert_wide(logical_and::op(), DType::Bool, &pair, 2), 0);
+    assert_eq!(assert_wide(pow::op(), DType::F16, &pair, 2), 0);
+    assert_eq!(assert_wide(Op::parse("silu(a) * b").unwrap(), DType::BF16, &pair, 2), 0);
 
     let narrowing = cast::op().with_types([DType::F32, DType::F16]).unwrap();
     let stats = stats(narrowing.plan([Arg::described(DType::F32, pair[0])]).unwrap().sku());

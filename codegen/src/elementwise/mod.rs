@@ -18,6 +18,8 @@ pub struct Elementwise<'a> {
     program: &'a Program,
     /// One for each of the program's slots.
     operands: &'a [Operand<'a>],
+    count: usize,
+    /// Empty if the variant is flat.
     walk: Walk,
     /// The elements before the first vector.
     head: usize,
@@ -35,11 +37,9 @@ impl<'a> Elementwise<'a> {
         shape: &[usize],
         then: impl FnOnce(&mut Elementwise<'a>) -> R,
     ) -> R {
-        let mut planned =
-            Elementwise { program, operands, walk: Walk::default(), head: 0, variant: Variant::default() };
-        let leader = operands.iter().position(|operand| operand.role.writes()).unwrap_or(0);
-        planned.walk.cover(shape, u8::MAX, operands, leader);
-        planned.choose_variant(leader);
+        let (count, walk, variant) = (shape.iter().product(), Walk::default(), Variant::default());
+        let mut planned = Elementwise { program, operands, count, walk, head: 0, variant };
+        planned.choose_variant(shape);
         then(&mut planned)
     }
 
@@ -52,7 +52,7 @@ impl<'a> Elementwise<'a> {
     /// The number of elements.
     #[inline]
     pub fn count(&self) -> usize {
-        self.walk.count()
+        self.count
     }
 
     /// Replaces the default blocking by one of [`Self::candidates`].
@@ -64,16 +64,20 @@ impl<'a> Elementwise<'a> {
     /// Writes the parameters, and returns the launch's shape.
     #[inline]
     pub fn launch(&self, parameters: &mut Parameters) -> Geometry {
-        let Variant { index, width, blocking, .. } = self.variant;
+        let Variant { flat, index, width, blocking, .. } = self.variant;
         let put_index = |parameters: &mut Parameters, value: usize| {
             parameters.next();
             index.put(value as i64, parameters);
         };
         let blocks = match blocking.tile(width) {
+            None if flat => {
+                put_index(parameters, self.count);
+                self.count.div_ceil(blocking.elements(width))
+            }
             None => {
                 index.put_space(self.walk.sizes(), parameters);
                 put_index(parameters, self.head);
-                self.count().div_ceil(blocking.elements(width))
+                self.count.div_ceil(blocking.elements(width))
             }
             Some(tile) => {
                 let mut tiles: ArrayVec<usize, MAX_RANK> = self.walk.sizes().collect();
@@ -83,8 +87,11 @@ impl<'a> Elementwise<'a> {
                 tiles.iter().product()
             }
         };
-        for position in 0..self.operands.len() {
-            Walk::put_operand(&[&self.walk], self.operands, position, index, parameters);
+        for (position, operand) in self.operands.iter().enumerate() {
+            match flat {
+                true => operand.put_data(0, parameters),
+                false => Walk::put_operand(&[&self.walk], self.operands, position, index, parameters),
+            }
         }
         Geometry::new([blocks, 1, 1], [blocking.threads.into(), 1, 1])
     }

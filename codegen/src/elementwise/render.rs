@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Variant;
 use crate::kernel::{Source, Spec, render};
-use crate::layout::{Constants, Walk};
+use crate::layout::{Access, Constants, Walk};
 use crate::op::signature::Role;
 use crate::op::{OpError, Program, identifier};
 
@@ -64,9 +64,10 @@ impl Spec for Kernel<'_> {
     const FAMILY: &'static str = "elementwise";
 
     fn render(&self) -> Result<Source, OpError> {
-        let Variant { rank, index, width, ragged, blocking, ref accesses } = *self.variant;
+        let Variant { flat, rank, index, width, ragged, blocking, ref accesses } = *self.variant;
         let (program, threads, unroll) = (self.program, blocking.threads, blocking.unroll);
         let (header, walk, extents) = match blocking.tile(width) {
+            None if flat => ("prelude/vector.cuh", String::new(), &[][..]),
             None => (
                 "elementwise/sweep.cuh",
                 format!("Sweep<Op, {threads}, {width}, {unroll}, {ragged}>"),
@@ -79,7 +80,13 @@ impl Spec for Kernel<'_> {
             ),
         };
         let operands = program.slots.iter().zip(accesses).map(|(slot, access)| {
-            json!({ "storage": slot.dtype.storage_name(), "declaration": access.declaration(slot, "Domain") })
+            json!({
+                "storage": slot.dtype.storage_name(),
+                "declaration": access.declaration(slot, "Domain"),
+                "in_memory": *access != Access::Uniform,
+                "read": slot.role != Role::Write,
+                "written": slot.role.writes(),
+            })
         });
         let entry = format!("elementwise_{}", identifier(&program.name));
         let variables = json!({
@@ -91,11 +98,14 @@ impl Spec for Kernel<'_> {
             "index": index.name(),
             "rank": rank,
             "threads": threads,
+            "width": width,
+            "ragged": ragged,
             "walk": walk,
             "extents": extents,
-            "constants": self.constants.0.iter().flat_map(|walk| self.constant_statements(walk)).collect::<Vec<_>>(),
+            "constants": self.constants.0.iter().filter(|_| !flat).flat_map(|walk| self.constant_statements(walk)).collect::<Vec<_>>(),
         });
-        Ok(Source::new(entry, render(Self::FAMILY, kernsmith_templates::ELEMENTWISE, &variables)?, vec![]))
+        let template = if flat { kernsmith_templates::FLAT } else { kernsmith_templates::STRIDED };
+        Ok(Source::new(entry, render(Self::FAMILY, template, &variables)?, vec![]))
     }
 }
 

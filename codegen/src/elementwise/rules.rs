@@ -1,9 +1,10 @@
 //! Chooses a variant from the operands' layouts. The figures come from measurements on an H100.
 
 use super::{Blocking, Elementwise};
-use crate::layout::{Access, Index, Vectors, Walk};
+use crate::layout::{Access, Index, Place, Vectors, WIDEST_ACCESS, Walk};
 use crate::op::signature::Role;
 
+const THREADS: u16 = 256;
 /// The unit in which the GPU's caches fetch memory.
 const SECTOR_BYTES: usize = 32;
 /// A sweep that uses all of a sector within this many elements finds it still in the L1 cache.
@@ -18,9 +19,42 @@ impl Elementwise<'_> {
     pub const SETTLED_SIZE: usize = 4096;
 
     #[inline]
-    pub(super) fn choose_variant(&mut self, leader: usize) {
-        self.variant.rank = self.walk.axes.len() as u8;
-        self.variant.index = Index::covering(self.count(), self.operands);
+    pub(super) fn choose_variant(&mut self, shape: &[usize]) {
+        self.variant.index = Index::covering(self.count, self.operands);
+        if !self.flat() {
+            self.strided(shape);
+        }
+    }
+
+    /// Tries the flat kernel, in which a thread has one vector and so must read enough with it.
+    #[inline]
+    fn flat(&mut self) -> bool {
+        let in_memory = || self.operands.iter().filter(|operand| operand.layout().is_some());
+        let largest = in_memory().map(|operand| operand.dtype.size()).max().unwrap_or(1);
+        let (width, mut bytes_read) = (WIDEST_ACCESS >> largest.trailing_zeros(), 0);
+        for operand in self.operands {
+            let bytes = width * operand.dtype.size();
+            self.variant.accesses.push(match operand.place {
+                Place::Value(_) => Access::Uniform,
+                Place::Memory { layout, .. }
+                    if layout.is_flat(self.count) && operand.start(0) as usize & (bytes - 1) == 0 =>
+                {
+                    bytes_read += if operand.role == Role::Write { 0 } else { bytes };
+                    Access::Dense
+                }
+                _ => return false,
+            });
+        }
+        (self.variant.width, self.variant.ragged) = (width as u8, self.count & (width - 1) != 0);
+        self.variant.blocking = Blocking { threads: THREADS, unroll: 1, rows: 0 };
+        self.variant.flat = bytes_read >= WIDEST_ACCESS;
+        self.variant.flat
+    }
+
+    fn strided(&mut self, shape: &[usize]) {
+        let leader = self.operands.iter().position(|operand| operand.role.writes()).unwrap_or(0);
+        self.walk.cover(shape, u8::MAX, self.operands, leader);
+        (self.variant.rank, self.variant.ragged) = (self.walk.axes.len() as u8, false);
         let full_width = Vectors::full_width(&self.walk, self.operands);
         if let Some(axis) = self.crossing_axis() {
             self.walk.axes[1..=axis].rotate_right(1);
@@ -34,8 +68,8 @@ impl Elementwise<'_> {
     #[inline]
     fn sweep(&mut self, width: usize, leader: usize) -> bool {
         let (walk, operands) = (&self.walk, self.operands);
-        let first =
-            Walk::start(&[walk], operands, leader) as usize >> operands[leader].dtype.size().trailing_zeros();
+        let first = operands[leader].start(Walk::moved(&[walk], leader)) as usize
+            >> operands[leader].dtype.size().trailing_zeros();
         let head = if walk.is_dense(leader) { first.wrapping_neg() & (width - 1) } else { 0 };
         let ragged = walk.axes.len() > 1 && (head | walk.axes[0].size) & (width - 1) != 0;
         let vectors = Vectors { walks: &[walk], operands, width, head, ragged };
@@ -67,10 +101,10 @@ impl Elementwise<'_> {
             0 => 4,
             1..=4 => 8,
             5..=8 => 4,
-            9..=31 => 2,
+            9..=15 => 2,
             _ => 1,
         };
-        Blocking { threads: 128, unroll: unroll.min(self.most_vectors()) as u8, rows: 0 }
+        Blocking { threads: THREADS, unroll: unroll.min(self.most_vectors()) as u8, rows: 0 }
     }
 
     /// The most vectors of every operand that a thread's registers can hold; a power of two.
@@ -172,7 +206,11 @@ impl Elementwise<'_> {
         let (default, width) = (self.variant.blocking, self.variant.width);
         let heights =
             if default.rows == 0 { vec![0] } else { vec![default.rows / 2, default.rows, default.rows * 2] };
-        let unrolls = [default.unroll / 2, default.unroll, default.unroll * 2];
+        let unrolls = if self.variant.flat {
+            vec![1]
+        } else {
+            vec![default.unroll / 2, default.unroll, default.unroll * 2]
+        };
         let mut candidates = vec![default];
         for threads in [128, 256, 512] {
             for (unroll, rows) in

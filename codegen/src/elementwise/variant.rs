@@ -41,10 +41,13 @@ impl fmt::Display for Blocking {
 /// The layout class and launch shape of an elementwise kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variant {
+    /// Whether it is the kernel for contiguous, aligned operands, which takes no strides.
+    pub(super) flat: bool,
     pub(super) rank: u8,
     pub(super) index: Index,
     /// Elements in a vector.
     pub(super) width: u8,
+    /// Whether a vector can run over the end of a row.
     pub(super) ragged: bool,
     pub(super) blocking: Blocking,
     pub(super) accesses: ArrayVec<Access, MAX_OPERANDS>,
@@ -54,7 +57,7 @@ impl Default for Variant {
     #[inline]
     fn default() -> Variant {
         let (blocking, accesses) = (Blocking::default(), ArrayVec::new());
-        Variant { rank: 1, index: Index::I32, width: 1, ragged: false, blocking, accesses }
+        Variant { flat: false, rank: 1, index: Index::I32, width: 1, ragged: false, blocking, accesses }
     }
 }
 
@@ -63,6 +66,7 @@ impl Hash for Variant {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Variant {
+            flat,
             rank,
             index,
             width,
@@ -71,22 +75,35 @@ impl Hash for Variant {
             ref accesses,
         } = *self;
         let ([t0, t1], [r0, r1]) = (threads.to_le_bytes(), rows.to_le_bytes());
-        state.write(&[rank, index as u8, width, ragged.into(), t0, t1, unroll, r0, r1, accesses.len() as u8]);
+        state.write(&[
+            flat.into(),
+            rank,
+            index as u8,
+            width,
+            ragged.into(),
+            t0,
+            t1,
+            unroll,
+            r0,
+            r1,
+            accesses.len() as u8,
+        ]);
         state.write_u128(accesses.iter().fold(0, |packed, &access| packed << 4 | access as u128));
     }
 }
 
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Variant { rank, index, width, ragged, blocking, accesses } = self;
-        let walk = if blocking.rows > 0 {
+        let Variant { flat, rank, index, width, ragged, blocking, accesses } = self;
+        let walk = if *flat {
+            "flat"
+        } else if blocking.rows > 0 {
             "tiles"
-        } else if *ragged {
-            "ragged"
         } else {
             "sweep"
         };
-        write!(f, "{walk}.r{rank}.{}.v{width}.{blocking}.{}", index.name(), Access::list(accesses))
+        let ragged = if *ragged { "-ragged" } else { "" };
+        write!(f, "{walk}{ragged}.r{rank}.{}.v{width}.{blocking}.{}", index.name(), Access::list(accesses))
     }
 }
 
@@ -107,7 +124,8 @@ impl Variant {
                 .filter(|&rank| (1..=MAX_RANK).contains(&usize::from(rank)))?,
             index: if index == "i32" { Index::I32 } else { Index::I64 },
             width: width.strip_prefix('v')?.parse().ok().filter(|&width| width <= 16)?,
-            ragged: walk == "ragged",
+            flat: walk.starts_with("flat"),
+            ragged: walk.ends_with("-ragged"),
             blocking: Blocking {
                 threads: threads.parse().ok().filter(|&threads| threads <= 1024)?,
                 unroll: unroll.parse().ok().filter(|&unroll| unroll <= 32)?,

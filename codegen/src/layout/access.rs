@@ -5,7 +5,7 @@ use crate::op::Slot;
 use crate::op::signature::Role;
 
 /// The most bytes that one instruction moves.
-const WIDEST_ACCESS: usize = 16;
+pub(crate) const WIDEST_ACCESS: usize = 16;
 
 /// Rows of fewer vectors than this spend too much of their length on ends to gain from a fast middle.
 const LONG_ROW_VECTORS: usize = 16;
@@ -98,8 +98,7 @@ impl Vectors<'_> {
     #[inline]
     pub fn starts_aligned(&self, position: usize) -> bool {
         let operand = &self.operands[position];
-        let first = Walk::start(self.walks, self.operands, position)
-            .wrapping_add((self.head * operand.dtype.size()) as u64);
+        let first = operand.start(Walk::moved(self.walks, position) + self.head as i64);
         operand.layout().is_some() && first as usize & (self.width * operand.dtype.size() - 1) == 0
     }
 

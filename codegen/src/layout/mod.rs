@@ -7,7 +7,7 @@ mod overlap;
 mod strided;
 mod walk;
 
-pub(crate) use access::{Access, Vectors};
+pub(crate) use access::{Access, Vectors, WIDEST_ACCESS};
 pub use error::LayoutError;
 pub use operand::{Operand, Place, Shape, broadcast_shape};
 pub use overlap::{check_disjoint, check_writable};

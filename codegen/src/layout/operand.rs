@@ -5,6 +5,7 @@ use arrayvec::ArrayVec;
 use super::strided::check_shape;
 use super::{Layout, LayoutError, MAX_RANK};
 use crate::dtype::DType;
+use crate::kernel::Parameters;
 use crate::op::signature::Role;
 
 /// The sizes of some axes.
@@ -37,6 +38,27 @@ impl<'a> Operand<'a> {
     #[inline]
     pub fn layout(&self) -> Option<&'a Layout> {
         if let Place::Memory { layout, .. } = self.place { Some(layout) } else { None }
+    }
+
+    /// The address of the element `moved` on from the first, or an index's value there.
+    #[inline]
+    pub(crate) fn start(&self, moved: i64) -> u64 {
+        match self.place {
+            Place::Memory { address, layout } => {
+                address.wrapping_add_signed((layout.offset() as i64 + moved) * self.dtype.size() as i64)
+            }
+            _ => moved as u64,
+        }
+    }
+
+    /// Starts a parameter with the operand's value, or with [`Self::start`].
+    #[inline]
+    pub(crate) fn put_data(&self, moved: i64, parameters: &mut Parameters) {
+        parameters.next();
+        match self.place {
+            Place::Value(bytes) => parameters.put_bytes(&bytes[..self.dtype.size()]),
+            _ => parameters.put(self.start(moved).to_ne_bytes()),
+        }
     }
 
     /// The stride along an axis of `shape`, which the operand broadcasts to, and whether it fixes that axis.

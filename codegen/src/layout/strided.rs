@@ -182,6 +182,14 @@ impl Layout {
         self.fixed >> axis & 1 == 1
     }
 
+    /// Whether it is `count` elements in row-major order, with no axis fixed.
+    #[inline]
+    pub(crate) fn is_flat(&self, count: usize) -> bool {
+        self.fixed == 0
+            && self.span().len() == count
+            && (self.rank == 1 && self.strides[0] == 1 || self.is_contiguous())
+    }
+
     fn size(&self, axis: usize) -> Result<usize, LayoutError> {
         self.shape().get(axis).copied().ok_or(LayoutError::NoSuchAxis { axis, rank: self.shape().len() })
     }

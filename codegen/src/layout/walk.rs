@@ -134,16 +134,10 @@ impl Walk {
             .is_some()
     }
 
-    /// The address of the first element that `walks` visit together, or an index's first value.
+    /// How many elements from an operand's own first one `walks` start.
     #[inline]
-    pub fn start(walks: &[&Walk], operands: &[Operand], position: usize) -> u64 {
-        let moved: i64 = walks.iter().map(|walk| walk.moves[position]).sum();
-        match operands[position].place {
-            Place::Memory { address, layout } => address.wrapping_add_signed(
-                (layout.offset() as i64 + moved) * operands[position].dtype.size() as i64,
-            ),
-            _ => moved as u64,
-        }
+    pub fn moved(walks: &[&Walk], position: usize) -> i64 {
+        walks.iter().map(|walk| walk.moves[position]).sum()
     }
 
     /// Writes an `Operand` over the first of `walks`.
@@ -156,19 +150,13 @@ impl Walk {
         parameters: &mut Parameters,
     ) {
         let operand = &operands[position];
-        parameters.next();
-        let alignment = match operand.place {
-            Place::Value(bytes) => {
-                parameters.put_bytes(&bytes[..operand.dtype.size()]);
-                operand.dtype.real_part().size()
-            }
-            _ => {
-                parameters.put(Walk::start(walks, operands, position).to_ne_bytes());
-                8
-            }
-        };
+        operand.put_data(Walk::moved(walks, position), parameters);
         walks[0].strides(position).for_each(|stride| index.put(stride, parameters));
-        parameters.pad_to(alignment);
+        parameters.pad_to(if let Place::Value(_) = operand.place {
+            operand.dtype.real_part().size()
+        } else {
+            8
+        });
     }
 }
 
