@@ -53,8 +53,10 @@ impl Translator<'_> {
             let condition = self.all(test.into_iter().chain(guard.as_ref().map(|guard| guard.node)));
             let (lets, guard, result) =
                 (&bindings.rust, guard.map(|guard| guard.rust).into_iter(), body.rust);
+            // rustc suggests a missing arm after the last one's end.
+            let end = arm.body.to_token_stream().into_iter().last().map_or(arm.span(), |token| token.span());
             // A variable may be used by only one of the guard and the body.
-            rust.push(quote!(#[allow(unused_variables, unused_mut)] #pattern #(if { #lets #guard })* => { #lets #result }));
+            rust.push(quote_spanned!(end=> #[allow(unused_variables, unused_mut)] #pattern #(if { #lets #guard })* => { #lets #result }));
             arms.push((bindings.nodes, condition, body.node));
         }
         let chain = arms.into_iter().rev().fold(None, |otherwise, (statements, condition, then)| {

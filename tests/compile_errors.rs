@@ -1,0 +1,8 @@
+//! What rustc says about ops. After a change of wording, `TRYBUILD=overwrite` rewrites the expected messages.
+
+#[test]
+fn mistakes_are_errors_on_the_offending_token() {
+    let cases = trybuild::TestCases::new();
+    cases.compile_fail("tests/ui/fail/*.rs");
+    cases.pass("tests/ui/pass/*.rs");
+}
