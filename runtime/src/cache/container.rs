@@ -55,6 +55,10 @@ pub(super) fn check_version(found: u32, known: u32) -> Result<(), String> {
 
 /// Writes a user's file whole or not at all.
 pub(super) fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+    if std::fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        // A pipe or a device must not be replaced.
+        return std::fs::write(path, bytes).map_err(Error::io(path));
+    }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]

@@ -56,7 +56,10 @@ pub(super) fn usual_folders(leaf: &str) -> impl Iterator<Item = String> {
     let fetched = Tool::setup_dir().map(|folder| in_site(format!("{}/*", literal(&folder))));
     // Last and lazily, as it starts a process.
     let python = std::iter::once_with(python_sites).flatten().map(in_site);
-    toolkits.chain(search_path).chain(system).chain(environments).chain(fetched).chain(python)
+    // An error lists what was tried, and folders that are not there would bury the rest.
+    let exists = |pattern: &String| glob::glob(pattern).is_ok_and(|mut folders| folders.next().is_some());
+    let installed = toolkits.chain(search_path).chain(system).chain(environments).filter(exists);
+    installed.chain(fetched).chain(python.filter(exists))
 }
 
 /// The folders that the Python on PATH imports from.

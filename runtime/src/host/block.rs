@@ -143,8 +143,8 @@ pub(super) unsafe fn run(
         let bounds = stack.limit().get()..stack.base().get();
         Coroutine::with_stack(stack, move |yielder: &Yielder<(), Pause>, ()| {
             // SAFETY: every coroutine is finished or reset before `shared` goes.
-            let thread =
-                Thread { number, stack: bounds, yielder, shared: unsafe { &*shared_address.cast() } };
+            let shared = unsafe { &*shared_address.cast() };
+            let thread = Thread { number, stack: bounds, yielder, shared };
             let mut frame = frame;
             frame.thread = ptr::from_ref(&thread).cast();
             // SAFETY: the caller vouches for the kernel.
