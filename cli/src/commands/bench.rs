@@ -1,0 +1,126 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use kernsmith::reduce::{self, Reduce};
+use kernsmith::{Arg, DType, Device, Dyn, Op, Target, Tensor, View, catalog};
+use serde_json::{Value, json};
+
+use super::{describe, gigabytes_per_second};
+use crate::report::{Report, table};
+
+#[derive(Args)]
+pub struct Bench {
+    /// The family to time [default: all]
+    #[arg(value_enum)]
+    family: Option<Family>,
+
+    /// The operands are squares with this side [default: 8192 on a GPU, 1024 on the host]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    size: Option<u32>,
+
+    /// The dtypes to time
+    #[arg(long = "dtype", value_name = "DTYPE", value_delimiter = ',', default_value = "bf16,f32")]
+    dtypes: Vec<DType>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Family {
+    Elementwise,
+    Reduce,
+}
+
+struct Timing {
+    case: &'static str,
+    dtype: DType,
+    /// What must be read and written at the least.
+    bytes: usize,
+    time: Duration,
+}
+
+impl Bench {
+    pub fn execute(self) -> Result<Report> {
+        let device = Device::best()?;
+        let side = self.size.unwrap_or(if device.target() == Target::HOST { 1024 } else { 8192 }) as usize;
+        let is_chosen = |family| self.family.is_none_or(|chosen| chosen == family);
+        let mut timings = vec![];
+        for &dtype in &self.dtypes {
+            let a = sample(&device, dtype, side)?;
+            if is_chosen(Family::Elementwise) {
+                timings.extend(time_elementwise(a.view(), sample(&device, dtype, side)?.view())?);
+            }
+            if is_chosen(Family::Reduce) {
+                timings.extend(time_reductions(a.view())?);
+            }
+        }
+
+        let speed = |timing: &Timing| gigabytes_per_second(timing.bytes, timing.time);
+        let row = |timing: &Timing| {
+            let Timing { case, dtype, time, .. } = timing;
+            [case.to_string(), dtype.to_string(), format!("{time:.1?}"), format!("{:.1}", speed(timing))]
+        };
+        let entry = |timing: &Timing| {
+            let Timing { case, dtype, bytes, time } = timing;
+            json!({ "case": case, "dtype": dtype, "bytes": bytes, "seconds": time.as_secs_f64(), "gb_per_second": speed(timing) })
+        };
+        let heading = ["case", "dtype", "time", "GB/s"].map(str::to_owned);
+        let rows = table([heading].into_iter().chain(timings.iter().map(row)));
+        let results: Value = timings.iter().map(entry).collect();
+        Ok(Report::new(
+            format!("{side} x {side} on {}\n\n{rows}", describe(&device)),
+            json!({ "device": device.to_string(), "model": device.model(), "shape": [side, side], "results": results }),
+        ))
+    }
+}
+
+#[kernsmith::op]
+fn scattered<T: kernsmith::Element>(#[index] at: u64) -> T {
+    ((at * 2654435761 % 1021) as f32 / 128.0 - 4.0) as T
+}
+
+/// Varied values, since a GPU moves zeros with less power and so sometimes faster.
+fn sample(device: &Device, dtype: DType, side: usize) -> Result<Tensor> {
+    let mut tensor = device.zeros_of(dtype, [side, side])?;
+    scattered::op().run([Arg::from(&mut tensor)])?;
+    Ok(tensor)
+}
+
+fn bytes(view: &View) -> usize {
+    view.layout().len() * view.dtype().size()
+}
+
+fn time_elementwise(a: View, b: View) -> Result<Vec<Timing>> {
+    let (device, add) = (a.device(), catalog::add::op());
+    let cases = [
+        ("copy", catalog::copy::op(), vec![a]),
+        ("add", add.clone(), vec![a, b]),
+        ("add a row", add.clone(), vec![a, b.slice(0, ..1)?]),
+        ("add a transpose", add, vec![a, b.permute([1, 0])?]),
+        ("silu(a) * b", Op::parse("silu(a) * b")?, vec![a, b]),
+    ];
+    let time = |(case, op, inputs): (_, Op, Vec<View>)| {
+        let mut args: Vec<Arg> = inputs.iter().map(Arg::from).collect();
+        let mut out = device.zeros_of(op.plan(&args)?.result_dtypes()[0], a.shape())?;
+        let bytes = inputs.iter().map(bytes).sum::<usize>() + bytes(&out.view());
+        args.push(Arg::from(&mut out));
+        Ok(Timing { case, dtype: a.dtype(), bytes, time: device.time(|| op.run(&mut args))? })
+    };
+    cases.into_iter().map(time).collect()
+}
+
+fn time_reductions(a: View) -> Result<Vec<Timing>> {
+    let cases = [
+        ("sum of each row", reduce::sum(a).over([1])),
+        ("sum of each column", reduce::sum(a).over([0])),
+        ("sum of all", reduce::sum(a)),
+        ("max of each row", reduce::max(a).over([1])),
+    ];
+    let time = |(case, reduction): (_, Reduce<Dyn>)| {
+        let (device, plan) = (a.device(), reduction.plan()?);
+        let mut out = device.zeros_of(plan.result_dtype(), plan.shape())?;
+        let mut workspace = device.zeros::<u8>([plan.workspace_size()])?;
+        let time = device.time(|| plan.run([a.into()], (&mut out).into(), Some((&mut workspace).into())))?;
+        Ok(Timing { case, dtype: a.dtype(), bytes: bytes(&a) + bytes(&out.view()), time })
+    };
+    cases.into_iter().map(time).collect()
+}

@@ -1,0 +1,113 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kernsmith::{Arg, Bundle, Compiler, Config, DType, Layout, Op, Record, Scalar, Sku, Target, catalog};
+use serde_json::json;
+
+use crate::operands::{argument_dtypes, described};
+use crate::report::{Report, names};
+
+/// Much longer operands need kernels with 64-bit indices, which would double the bundle.
+const LONGEST: usize = 1 << 29;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("kernels").required(true).multiple(true).args(["records", "catalog"])))]
+pub struct Build {
+    /// Records of the kernels to compile, or earlier bundles
+    #[arg(value_name = "RECORD")]
+    records: Vec<PathBuf>,
+
+    /// Compile every catalog op in every dtype, for contiguous operands
+    #[arg(long)]
+    catalog: bool,
+
+    /// Take only these ops of the catalog
+    #[arg(long = "op", value_name = "OP", value_delimiter = ',', requires = "catalog", value_parser = catalog_op)]
+    ops: Vec<Op>,
+
+    /// Take only these dtypes of the catalog
+    #[arg(long = "dtype", value_name = "DTYPE", value_delimiter = ',', requires = "catalog")]
+    dtypes: Vec<DType>,
+
+    /// The targets, as in sm_80,sm_90 or host
+    #[arg(long = "arch", value_name = "ARCH", value_delimiter = ',', required = true)]
+    targets: Vec<Target>,
+
+    /// The bundle to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+fn catalog_op(name: &str) -> Result<Op> {
+    catalog::find(name).cloned().context("the catalog has no such op; see `kernsmith list`")
+}
+
+impl Build {
+    pub fn execute(mut self) -> Result<Report> {
+        let mut skus = if self.catalog { self.catalog_kernels()? } else { vec![] };
+        for path in &self.records {
+            skus.extend(kernels_in(path)?);
+        }
+        let kernels: Record = skus.iter().map(|sku| sku.for_target(Target::HOST)).collect();
+        ensure!(!kernels.skus().is_empty(), "that leaves no kernel to bundle");
+        self.targets.sort_by_key(|target| target.capability());
+        self.targets.dedup();
+
+        let progress = ProgressBar::new((kernels.skus().len() * self.targets.len()) as u64)
+            .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} kernels, {eta} left")?)
+            .with_finish(ProgressFinish::AndClear);
+        let compiler = Compiler::new(&Config::new());
+        let bundle = Bundle::build(&compiler, kernels.skus(), &self.targets, |_| progress.inc(1))?;
+        bundle.save(&self.output)?;
+
+        let (path, count) = (self.output.to_string_lossy(), bundle.skus().len());
+        let (targets, compiles) = (names(&self.targets), compiler.counters().compiles);
+        Ok(Report::new(
+            format!("{path}: {count} kernels for {}, {compiles} of them compiled now", targets.join(", ")),
+            json!({ "path": path, "kernels": count, "targets": targets, "compiles": compiles }),
+        ))
+    }
+
+    fn catalog_kernels(&self) -> Result<Vec<Sku>> {
+        let is_wanted = |dtype: &DType| self.dtypes.is_empty() || self.dtypes.contains(dtype);
+        let mut skus = vec![];
+        for op in if self.ops.is_empty() { catalog::all() } else { &self.ops } {
+            for dtype in op.dtypes().into_iter().filter(is_wanted) {
+                // No operand settles the second type parameter of `cast`.
+                let seconds = DType::ALL.iter().copied().filter(is_wanted);
+                let typed: Vec<Op> =
+                    seconds.filter_map(|second| op.with_types([dtype, second]).ok()).collect();
+                for op in if typed.is_empty() { std::slice::from_ref(op) } else { &typed } {
+                    skus.extend(contiguous_kernels(op, dtype)?);
+                }
+            }
+        }
+        Ok(skus)
+    }
+}
+
+fn contiguous_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
+    let (dtypes, takes_a_number) = (argument_dtypes(op, dtype)?, op.name() == catalog::fill::op().name());
+    op.reachable([1..=LONGEST], |shape| {
+        let mut args = described(&dtypes, &[Layout::contiguous(shape)?]);
+        if takes_a_number {
+            // The tensor is then its output.
+            args.insert(0, Arg::from(Scalar::from(0).cast(dtype)));
+        }
+        Ok(args)
+    })
+}
+
+/// The kernels of a record or of a bundle.
+pub fn kernels_in(path: &Path) -> Result<Vec<Sku>> {
+    let load = || {
+        let bytes = std::fs::read(path)?;
+        anyhow::Ok(match bytes.starts_with(b"KSBUNDLE") {
+            true => Bundle::from_bytes(bytes)?.skus().to_vec(),
+            false => Record::load(path)?.skus().to_vec(),
+        })
+    };
+    load().with_context(|| format!("cannot read {}", path.display()))
+}

@@ -1,0 +1,74 @@
+use anyhow::{Result, anyhow, ensure};
+use kernsmith::{Cache, Compiler, Config, Device, Driver, Tool, catalog};
+use serde_json::{Map, Value, json};
+
+use crate::report::{Report, fields};
+
+/// What was found, in words and as data.
+type Finding = Result<(String, Value)>;
+
+/// Fails only if the chosen device cannot run a kernel: the rest is needed for some uses alone.
+pub fn execute() -> Report {
+    let config = Config::new();
+    let compiler = Compiler::new(&config);
+    let device = device(&config);
+    let failure = device.as_ref().err().map(|error| anyhow!("no kernel can run: {error:#}"));
+    let findings = [
+        ("driver", driver()),
+        ("nvrtc", tool(&compiler, Tool::Nvrtc)),
+        ("host_compiler", tool(&compiler, Tool::HostCompiler)),
+        ("nvdisasm", tool(&compiler, Tool::Nvdisasm)),
+        ("cache", cache(&config)),
+        ("device", device),
+    ];
+
+    let (mut lines, mut details, mut json) = (vec![], String::new(), Map::new());
+    for (name, finding) in findings {
+        let (line, value) = finding.unwrap_or_else(|error| {
+            details += &format!("\n{name}: {error:#}\n");
+            ("not usable; see below".to_owned(), json!({ "error": format!("{error:#}") }))
+        });
+        lines.push((name, line));
+        json.insert(name.to_owned(), value);
+    }
+    json.insert("ok".to_owned(), failure.is_none().into());
+    Report::new(fields(lines) + &details, json.into()).with_failure(failure)
+}
+
+fn driver() -> Finding {
+    let Some(Driver { cuda_version: (major, minor), gpus, .. }) = Driver::probe()? else {
+        return Ok(("none, so kernels run on the host".to_owned(), Value::Null));
+    };
+    Ok((
+        format!("CUDA {major}.{minor}, {gpus} GPUs"),
+        json!({ "cuda": format!("{major}.{minor}"), "gpus": gpus }),
+    ))
+}
+
+fn tool(compiler: &Compiler, tool: Tool) -> Finding {
+    let (path, version) = compiler.locate(tool)?;
+    Ok((
+        format!("{version} at {}", path.display()),
+        json!({ "path": path.to_string_lossy(), "version": version }),
+    ))
+}
+
+fn cache(config: &Config) -> Finding {
+    let cache = Cache::new(config);
+    let dir =
+        cache.dir().ok_or_else(|| anyhow!("set KERNSMITH_CACHE_DIR or HOME to keep compiled kernels"))?;
+    let entries = cache.stats()?.entries;
+    Ok((
+        format!("{entries} entries in {}", dir.display()),
+        json!({ "dir": dir.to_string_lossy(), "entries": entries }),
+    ))
+}
+
+fn device(config: &Config) -> Finding {
+    // A cached kernel would hide a compiler that does not work.
+    let device = Device::open(&config.clone().no_disk_cache())?;
+    let sum = catalog::add(&device.upload(&[1.0f32, 2.0], [2])?, 0.5f32)?.to_vec()?;
+    ensure!(sum == [1.5, 2.5], "[1, 2] + 0.5 gave {sum:?} on {device}");
+    let json = json!({ "name": device.to_string(), "model": device.model(), "target": device.target() });
+    Ok((format!("{} compiled and ran a kernel", super::describe(&device)), json))
+}

@@ -1,0 +1,70 @@
+//! The commands, a file each.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Subcommand;
+use kernsmith::{Device, Target};
+
+use crate::report::Report;
+
+mod bench;
+mod bundle;
+mod cache;
+mod demo;
+mod doctor;
+mod inspect;
+mod list;
+mod run;
+mod setup;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Declare an op, then compile, run, check and time it
+    Demo(demo::Demo),
+    /// Fetch NVRTC for this user, through pip
+    Setup(setup::Setup),
+    /// Say what was found, and what to do about what was not
+    Doctor,
+    /// Evaluate an expression over .npy files
+    Run(run::Run),
+    /// List the catalog's ops
+    List,
+    /// Show a kernel's source, PTX, SASS or figures; needs no GPU
+    Inspect(inspect::Inspect),
+    /// Look after the compiled kernels on disk
+    #[command(subcommand)]
+    Cache(cache::Action),
+    /// Compile kernels ahead of time into one file; needs no GPU
+    Bundle(bundle::Build),
+    /// Time kernels on this device
+    Bench(bench::Bench),
+}
+
+impl Command {
+    pub fn execute(self) -> Result<Report> {
+        match self {
+            Command::Demo(demo) => demo.execute(),
+            Command::Setup(setup) => setup.execute(),
+            Command::Doctor => Ok(doctor::execute()),
+            Command::Run(run) => run.execute(),
+            Command::List => Ok(list::execute()),
+            Command::Inspect(inspect) => inspect.execute(),
+            Command::Cache(action) => action.execute(),
+            Command::Bundle(build) => build.execute(),
+            Command::Bench(bench) => bench.execute(),
+        }
+    }
+}
+
+/// `host`, or a GPU with its model and architecture.
+fn describe(device: &Device) -> String {
+    match device.target() {
+        Target::HOST => device.to_string(),
+        target => format!("{device} ({}, {target})", device.model()),
+    }
+}
+
+fn gigabytes_per_second(bytes: usize, time: Duration) -> f64 {
+    bytes as f64 / time.as_secs_f64() / 1e9
+}

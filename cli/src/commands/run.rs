@@ -1,0 +1,153 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use kernsmith::{Arg, Bundle, Config, Device, Op, Record, Tensor};
+use serde_json::{Value, json};
+
+use crate::npy::{self, Array};
+use crate::operands::op_named;
+use crate::output::Staged;
+use crate::report::{Report, names};
+
+#[derive(Args)]
+pub struct Run {
+    /// An expression such as "silu(a) * b", or the name of a catalog op
+    #[arg(allow_hyphen_values = true)]
+    expr: String,
+
+    /// Each variable's .npy file, or a plain number
+    #[arg(value_name = "NAME=FILE", value_parser = binding)]
+    inputs: Vec<(String, String)>,
+
+    /// The .npy file to write; give one for each result
+    #[arg(short, long = "output", value_name = "FILE", required = true)]
+    outputs: Vec<PathBuf>,
+
+    /// Save the kernel that ran, for `bundle` and `inspect`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+
+    /// Look for the kernel in this bundle first
+    #[arg(long = "bundle", value_name = "FILE")]
+    bundles: Vec<PathBuf>,
+
+    /// Fail unless a bundle has the kernel
+    #[arg(long, requires = "bundles")]
+    forbid_compiling: bool,
+}
+
+fn binding(text: &str) -> Result<(String, String)> {
+    let halves = text.split_once('=').filter(|(name, value)| !name.is_empty() && !value.is_empty());
+    let (name, value) = halves.context("write a variable and its file, as in a=a.npy")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+impl Run {
+    pub fn execute(self) -> Result<Report> {
+        let (op, files) = self.bind()?;
+        let device = self.device()?;
+        let arrays = files.iter().map(|file| Array::read(file, &device)).collect::<Result<Vec<_>>>()?;
+        let mut args = arrays.iter().map(|array| Ok(array.view()?.into())).collect::<Result<Vec<Arg>>>()?;
+        let plan = op.plan(&args)?;
+        self.check_outputs(plan.result_dtypes().len())?;
+        plan.result_dtypes().iter().try_for_each(|&dtype| npy::type_code(dtype).map(drop))?;
+
+        let results = op.call(&mut args)?;
+        let written = || self.outputs.iter().zip(&results);
+        let staged = written().map(|(path, result)| npy::stage(path, result)).collect::<Result<Vec<_>>>()?;
+        if let Some(path) = &self.record {
+            Record::from_iter(device.loaded()).save(path)?;
+        }
+        staged.into_iter().try_for_each(Staged::publish)?;
+
+        let line = |(path, result): (&PathBuf, &Tensor)| {
+            format!("{}: {} {:?}, computed on {device}\n", path.display(), result.dtype(), result.shape())
+        };
+        let entry = |(path, result): (&PathBuf, &Tensor)| json!({ "path": path.to_string_lossy(), "dtype": result.dtype(), "shape": result.shape() });
+        let counters = device.counters();
+        let json = json!({
+            "device": device.to_string(),
+            "sku": plan.sku().to_string(),
+            "compiles": counters.compiles,
+            "disk_hits": counters.disk_hits,
+            "bundle_hits": counters.bundle_hits,
+            "outputs": written().map(entry).collect::<Value>(),
+        });
+        Ok(Report::new(written().map(line).collect::<String>(), json))
+    }
+
+    /// The op with the plain numbers written into it, and the file of each parameter that is left.
+    fn bind(&self) -> Result<(Op, Vec<&Path>)> {
+        let mut values = BTreeMap::new();
+        for (name, value) in &self.inputs {
+            ensure!(values.insert(&name[..], &value[..]).is_none(), "`{name}` is given twice");
+        }
+        let is_variable = values.contains_key(self.expr.trim());
+        let op = if is_variable { Op::parse(&self.expr) } else { op_named(&self.expr) }?;
+        let parameters = names(op.parameters());
+        if let Some(unused) = values.keys().find(|&name| !parameters.iter().any(|known| known == name)) {
+            bail!("`{unused}` is not among the expression's variables: {}", parameters.join(", "));
+        }
+        // As a call, a catalog op promotes its arguments as any expression does.
+        let is_bare_name = op.to_string() != op.name();
+        let text = if is_bare_name {
+            format!("{}({})", op.name(), parameters.join(", "))
+        } else {
+            self.expr.clone()
+        };
+
+        let op = Op::parse(&with_numbers(&text, &values))?;
+        let file = |name| {
+            let value =
+                values.get(name).with_context(|| format!("`{name}` has no value; add {name}=FILE.npy"));
+            value.map(|&value| Path::new(value))
+        };
+        let files = op.parameters().map(file).collect::<Result<Vec<_>>>()?;
+        ensure!(!files.is_empty(), "at least one variable must be an .npy file");
+        Ok((op, files))
+    }
+
+    fn device(&self) -> Result<Device> {
+        let mut config = Config::new().forbid_compiling(self.forbid_compiling);
+        for path in &self.bundles {
+            config =
+                config.bundle(Bundle::load(path).with_context(|| format!("cannot use {}", path.display()))?);
+        }
+        Ok(Device::open(&config)?)
+    }
+
+    fn check_outputs(&self, results: usize) -> Result<()> {
+        let given = self.outputs.len();
+        ensure!(
+            given == results,
+            "the expression has {results} results, so it needs {results} -o, not {given}"
+        );
+        let mut seen = std::collections::HashSet::new();
+        for path in self.outputs.iter().chain(&self.record) {
+            ensure!(seen.insert(std::path::absolute(path)?), "{} would be written twice", path.display());
+        }
+        Ok(())
+    }
+}
+
+/// Replaces each variable whose value is a number by that literal, so that it promotes as a Python number does.
+fn with_numbers(text: &str, values: &BTreeMap<&str, &str>) -> String {
+    let is_number =
+        |value: &str| value.parse::<f64>().is_ok() && value.contains(|c: char| c.is_ascii_digit());
+    let ends_word = |c: char| !(c.is_alphanumeric() || c == '_' || c == '.');
+    let (mut replaced, mut rest) = (String::new(), text);
+    for piece in text.split_inclusive(ends_word) {
+        let word = piece.trim_end_matches(ends_word);
+        let is_call = rest[word.len()..].trim_start().starts_with('(');
+        match values.get(word).filter(|value| is_number(value) && !is_call) {
+            Some(number) => {
+                replaced += &format!("({}){}", number.trim_start_matches('+'), &piece[word.len()..])
+            }
+            None => replaced += piece,
+        }
+        rest = &rest[piece.len()..];
+    }
+    replaced
+}

@@ -1,0 +1,163 @@
+//! NumPy's `.npy` files.
+//!
+//! The frame is read here because the npyz crate allocates whatever length a header claims.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kernsmith::{DType, Device, Layout, Tensor, View};
+use py_literal::Value;
+
+use crate::output::Staged;
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+const ALIGNMENT: usize = 64;
+/// NumPy's own limit, without the padding.
+const MAX_HEADER_BYTES: usize = 10_000;
+const NATIVE_ORDER: char = if cfg!(target_endian = "little") { '<' } else { '>' };
+const TYPE_CODES: [(DType, &str); 14] = [
+    (DType::Bool, "b1"),
+    (DType::I8, "i1"),
+    (DType::I16, "i2"),
+    (DType::I32, "i4"),
+    (DType::I64, "i8"),
+    (DType::U8, "u1"),
+    (DType::U16, "u2"),
+    (DType::U32, "u4"),
+    (DType::U64, "u8"),
+    (DType::F16, "f2"),
+    (DType::F32, "f4"),
+    (DType::F64, "f8"),
+    (DType::C32, "c8"),
+    (DType::C64, "c16"),
+];
+
+/// A file's array on a device, with its elements in the file's order.
+pub struct Array {
+    elements: Tensor,
+    layout: Layout,
+}
+
+struct Header {
+    dtype: DType,
+    is_swapped: bool,
+    layout: Layout,
+}
+
+impl Array {
+    pub fn read(path: &Path, device: &Device) -> Result<Array> {
+        let read = || {
+            let mut file = fs::read(path)?;
+            let (text, start) = unframe(&file)?;
+            let Header { dtype, is_swapped, layout } = Header::parse(&text)?;
+            let (data, needed) = (&mut file[start..], layout.len() * dtype.size());
+            let (shape, found) = (layout.shape(), data.len());
+            ensure!(
+                found >= needed,
+                "it is truncated: {dtype} {shape:?} needs {needed} bytes, and it has {found}"
+            );
+            // As in NumPy, whatever follows the first array is not read.
+            let data = &mut data[..needed];
+            if is_swapped {
+                let parts = if matches!(dtype, DType::C32 | DType::C64) { 2 } else { 1 };
+                data.chunks_exact_mut(dtype.size() / parts).for_each(<[u8]>::reverse);
+            }
+            Ok(Array { elements: device.upload_bytes(data, dtype, [layout.len()])?, layout })
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn view(&self) -> kernsmith::Result<View<'_>> {
+        self.elements.view().with_layout(self.layout)
+    }
+}
+
+/// The header's text, and where the elements start.
+fn unframe(file: &[u8]) -> Result<(String, usize)> {
+    let truncated = || anyhow!("it is truncated: it ends inside its header, after {} bytes", file.len());
+    let (length_bytes, rest) = match file.strip_prefix(MAGIC) {
+        Some([1, 0, rest @ ..]) => (2, rest),
+        Some([2 | 3, 0, rest @ ..]) => (4, rest),
+        Some([major, minor, ..]) => bail!("its format is version {major}.{minor}; 1.0 to 3.0 can be read"),
+        Some(_) => return Err(truncated()),
+        None if MAGIC.starts_with(file) => return Err(truncated()),
+        None if file.starts_with(b"PK") => bail!("it is an .npz archive; unzip it, and pass an .npy inside"),
+        None => bail!("it is not an .npy file; write one with numpy.save"),
+    };
+    let (length, rest) = rest.split_at_checked(length_bytes).ok_or_else(truncated)?;
+    let length = length.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
+    let (text, data) = rest.split_at_checked(length).ok_or_else(truncated)?;
+    let text = text.trim_ascii();
+    ensure!(
+        text.len() <= MAX_HEADER_BYTES,
+        "its header has {length} bytes, too many for an array of numbers"
+    );
+    Ok((String::from_utf8_lossy(text).into_owned(), file.len() - data.len()))
+}
+
+impl Header {
+    fn parse(text: &str) -> Result<Header> {
+        let damaged = || anyhow!("its header is damaged: {:?}", text.chars().take(120).collect::<String>());
+        // These also keep deep nesting away from the parser, which recurses.
+        ensure!(!text.contains('['), "it has a structured dtype; save each field as an array of its own");
+        ensure!(text.matches(['{', '(']).count() == 2, damaged());
+        // Python 2 wrote long integers as `3L`.
+        let literal = text.replace("L,", ",").replace("L)", ")").parse::<Value>().map_err(|_| damaged())?;
+        let field = |name: &str| {
+            let entries = literal.as_dict()?;
+            Some(&entries.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name))?.1)
+        };
+        let (Some(Value::String(descr)), Some(&Value::Boolean(is_fortran)), Some(Value::Tuple(sizes))) =
+            (field("descr"), field("fortran_order"), field("shape"))
+        else {
+            return Err(damaged());
+        };
+        let size = |size: &Value| usize::try_from(size.as_integer()?).ok();
+        let mut shape: Vec<usize> = sizes.iter().map(size).collect::<Option<_>>().ok_or_else(damaged)?;
+
+        let mut layout = Layout::contiguous(&shape)?;
+        if is_fortran {
+            shape.reverse();
+            layout = Layout::contiguous(&shape)?.permute((0..shape.len()).rev().collect::<Vec<_>>())?;
+        }
+        let is_swapped = descr.starts_with(['<', '>']) && !descr.starts_with(NATIVE_ORDER);
+        Ok(Header { dtype: dtype_of(descr)?, is_swapped, layout })
+    }
+}
+
+fn dtype_of(descr: &str) -> Result<DType> {
+    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+    match TYPE_CODES.iter().find(|(_, known)| *known == code) {
+        Some(&(dtype, _)) => Ok(dtype),
+        None if code.starts_with('O') => bail!("it holds pickled Python objects; save an array of numbers"),
+        None if code.starts_with('V') || code == "f1" => {
+            bail!(
+                "its dtype `{descr}` does not say if it is bfloat16, FP8 or other bytes; save it as float32"
+            )
+        }
+        None => {
+            bail!("its dtype is `{descr}`; save it as bool, an integer, float16 to 64, or complex64 or 128")
+        }
+    }
+}
+
+/// The code by which a file names a dtype, if NumPy has it.
+pub fn type_code(dtype: DType) -> Result<&'static str> {
+    let found = TYPE_CODES.iter().find(|(known, _)| *known == dtype).map(|(_, code)| *code);
+    found.with_context(|| format!("an .npy file cannot hold {dtype}; wrap the result in `f32(...)`"))
+}
+
+/// Writes a tensor in version 1 of the format.
+pub fn stage(path: &Path, tensor: &Tensor) -> Result<Staged> {
+    let sizes: String = tensor.shape().iter().map(|size| format!("{size}, ")).collect();
+    let code = type_code(tensor.dtype())?;
+    let text = format!("{{'descr': '{NATIVE_ORDER}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let (version, frame) = ([1, 0], MAGIC.len() + 4);
+    let length = (frame + text.len() + 1).next_multiple_of(ALIGNMENT) - frame;
+    let text = format!("{text:0$}\n", length - 1);
+    Staged::write(
+        path,
+        &[MAGIC, &version, &(length as u16).to_le_bytes(), text.as_bytes(), &tensor.to_bytes()?],
+    )
+}
