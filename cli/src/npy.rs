@@ -10,6 +10,7 @@ use kernsmith::{DType, Device, Layout, Tensor, View};
 use py_literal::Value;
 
 use crate::output::Staged;
+use crate::report::names;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const ALIGNMENT: usize = 64;
@@ -150,7 +151,7 @@ pub fn type_code(dtype: DType) -> Result<&'static str> {
 
 /// Writes a tensor in version 1 of the format.
 pub fn stage(path: &Path, tensor: &Tensor) -> Result<Staged> {
-    let sizes: String = tensor.shape().iter().map(|size| format!("{size}, ")).collect();
+    let sizes = names(tensor.shape()).join(", ") + if tensor.shape().len() == 1 { "," } else { "" };
     let code = type_code(tensor.dtype())?;
     let text = format!("{{'descr': '{NATIVE_ORDER}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let (version, frame) = ([1, 0], MAGIC.len() + 4);

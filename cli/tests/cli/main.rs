@@ -1,0 +1,12 @@
+//! The `kernsmith` program, run as real processes on the host device.
+#![cfg(target_os = "linux")]
+
+mod bundle;
+mod cache;
+mod commands;
+mod inspect;
+mod npy;
+mod processes;
+mod run;
+mod setup;
+mod support;

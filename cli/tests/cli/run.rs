@@ -1,0 +1,72 @@
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use crate::support::{Expect, Sandbox, floats, npy};
+
+#[test]
+fn an_expression_broadcasts_and_reports_its_kernel() {
+    let sandbox = Sandbox::new();
+    sandbox.write("b.npy", &npy("|i1", "(2, 1)", &[1, 10]));
+    let report = sandbox.kernsmith("run -a*b b=b.npy a=a.npy -o y.npy").json();
+    assert_eq!(sandbox.read("y.npy"), floats("(2, 3)", &[-1.0, -2.0, -3.0, -10.0, -20.0, -30.0]));
+    assert_eq!((&report["device"], &report["compiles"]), (&json!("host"), &json!(1)));
+    assert!(report["sku"].as_str().unwrap().starts_with("elementwise:-a*b:f32,i8>f32:"), "{report}");
+}
+
+#[test]
+fn plain_numbers_do_not_widen_the_result() {
+    let sandbox = Sandbox::new();
+    sandbox.kernsmith("run abs(abs)**2*e+1e1 abs=-2 e=a.npy -o y.npy").succeeds();
+    assert_eq!(sandbox.read("y.npy"), floats("(3,)", &[14.0, 18.0, 22.0]));
+}
+
+#[test]
+fn a_catalog_op_goes_by_its_name() {
+    let sandbox = Sandbox::new();
+    sandbox.kernsmith("run sub b=a.npy a=0.5 -o y.npy").succeeds();
+    assert_eq!(sandbox.read("y.npy"), floats("(3,)", &[-0.5, -1.5, -2.5]));
+}
+
+#[test]
+fn each_result_goes_to_its_own_file_which_may_be_an_input() {
+    let sandbox = Sandbox::new();
+    sandbox.kernsmith("run a+a,a>1 a=a.npy -o a.npy -o z.npy").succeeds();
+    assert_eq!(sandbox.read("a.npy"), floats("(3,)", &[2.0, 4.0, 6.0]));
+    assert_eq!(sandbox.read("z.npy"), npy("<b1", "(3,)", &[0, 1, 1]));
+}
+
+#[test]
+fn an_output_that_is_a_link_stays_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("real.npy", b"old");
+    symlink("real.npy", sandbox.path("link.npy")).unwrap();
+    sandbox.kernsmith("run a a=a.npy -o link.npy").succeeds();
+    assert_eq!(sandbox.read("real.npy"), sandbox.read("a.npy"));
+}
+
+#[test]
+fn a_failure_names_its_cause_and_writes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("b.npy", &floats("(2,)", &[1.0, 2.0]));
+    sandbox.write("y.npy", b"old");
+    for (arguments, phrase) in [
+        ("a+b a=a.npy b=b.npy", "broadcast"),
+        ("a+b a=a.npy", "`b` has no value"),
+        ("a a=a.npy c=b.npy", "`c` is not among"),
+        ("a a=a.npy a=b.npy", "`a` is given twice"),
+        ("a a=2", "must be an .npy file"),
+        ("a a=absent.npy", "absent.npy"),
+        ("frob(a) a=a.npy", "unknown function `frob`"),
+        ("a+ a=a.npy", "column"),
+        ("bf16(a) a=a.npy", "cannot hold bf16"),
+        ("a,a a=a.npy", "needs 2 -o"),
+        ("a,a a=a.npy -o ./y.npy", "written twice"),
+        ("a,a a=a.npy -o absent/z.npy", "absent/z.npy"),
+        ("a a=a.npy --record absent/r.json", "absent/r.json"),
+    ] {
+        sandbox.kernsmith(&format!("run --json -o y.npy {arguments}")).fails_saying(&[phrase]);
+        assert_eq!(sandbox.read("y.npy"), b"old", "{arguments}");
+    }
+    assert_eq!(sandbox.names_in("."), ["a.npy", "b.npy", "cache", "y.npy"]);
+}
