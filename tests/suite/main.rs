@@ -2,7 +2,12 @@
 //!
 //! Tests that need a GPU are ignored; on one, add `--include-ignored`.
 
+mod bundles;
+mod checker;
+mod inspection;
 mod interop;
+mod jit;
+mod kernels;
 mod layouts;
 mod ops;
 mod reductions;

@@ -1,0 +1,3 @@
+#include "broken.cuh"
+
+__device__ void includer(int* x) { broken(x); }
