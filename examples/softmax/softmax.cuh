@@ -23,7 +23,7 @@ __device__ void softmax(const T* x, T* y, unsigned width) {
   x += ks::u64(blockIdx.x) * width;
   y += ks::u64(blockIdx.x) * width;
 
-  float peak = -ks::infinity<float>();
+  float peak = -ks::real::infinity<float>();
   for (unsigned at = threadIdx.x; at < width; at += THREADS) peak = fmaxf(peak, float(x[at]));
   peak = block_reduce<THREADS>(peak, [](float a, float b) { return fmaxf(a, b); });
 

@@ -15,6 +15,9 @@ kernel! {
     pub unsafe fn neighbours(out: &mut [u32], cluster_size: u32) = "kernels/features.cuh";
     pub unsafe fn power<T: Number, const N: usize>(x: &mut [T]) = "kernels/power.cuh.tera", "kernels/offset.cuh";
     unsafe fn from_windows<T: Number>(x: &mut [T]) = "kernels/windows.cu", "kernels/offset.cuh";
+    unsafe fn plain_cuda(x: &mut [f32]) = "kernels/plain_cuda.cuh";
+    #[allow(dead_code)]
+    unsafe fn extern_shared(x: &mut [f32]) = "kernels/extern_shared.cuh";
     pub unsafe fn broken(x: &mut [i32]) = "kernels/broken.cuh";
     unsafe fn includer(x: &mut [i32]) = "kernels/includer.cuh", "kernels/broken.cuh";
 }
@@ -152,6 +155,22 @@ fn a_tera_file_is_rendered_and_includes_other_files() -> Result<()> {
 }
 
 #[test]
+fn a_kernel_written_for_nvcc_runs_unchanged() -> Result<()> {
+    for device in devices() {
+        let mut x = device.upload(&[4.0f32, 9.0], [2])?;
+        // SAFETY: the kernel is for two threads and two elements.
+        unsafe { plain_cuda(Launch::new(1, 2), &mut x) }?;
+        assert_eq!(x.to_vec()?, [31.0, 21.0]);
+    }
+    let ptx = compiler().inspect(&plain_cuda::sku(Target::sm(90))?)?.ptx().to_owned();
+    assert!(ptx.contains(".entry kernel_plain_cuda") && ptx.matches(".entry").count() == 1, "{ptx}");
+
+    let error = compiler().binary(&extern_shared::sku(Target::HOST)?).unwrap_err();
+    assert!(error.to_string().contains("write `ks::dynamic_shared<T>()`"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_file_may_have_a_byte_order_mark_and_crlf() -> Result<()> {
     assert!(include_bytes!("kernels/windows.cu").starts_with(b"\xef\xbb\xbf#include \"offset.cuh\"\r\n"));
     let mut x = device().zeros::<i32>([1])?;
@@ -173,6 +192,14 @@ fn both_compilers_point_at_the_users_file_and_line() -> Result<()> {
         assert!(host.contains(&format!("{file}:{line}:")), "{host}");
         assert!(nvrtc.contains(&format!("{file}({line})")), "{nvrtc}");
     }
+    Ok(())
+}
+
+#[test]
+fn the_host_compiler_quotes_the_line_that_it_names() -> Result<()> {
+    kernel! { #[allow(dead_code)] unsafe fn misspelt(x: &mut [i32]) = "misspelt.cuh"; }
+    let [host, _] = complaints(&misspelt::sku(Target::HOST)?);
+    assert!(host.contains("misspelt.cuh:2:") && host.contains("x[0] = treadIdx.x;"), "{host}");
     Ok(())
 }
 

@@ -22,8 +22,9 @@ pub(super) fn platform() -> String {
 
 pub(super) fn options(checked: bool) -> Vec<&'static str> {
     let mut options = vec!["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fvisibility=hidden"];
-    // As on a GPU: no fused multiply-add unless asked for, no errno, no exceptions.
+    // As under NVRTC: no standard headers, no fused multiply-add unless asked for, no errno, no exceptions.
     options.extend([
+        "-nostdinc",
         "-ffp-contract=off",
         "-fno-math-errno",
         "-fno-strict-aliasing",
@@ -82,6 +83,8 @@ impl Cxx {
                     log: format!("`{name}` is not a header's name"),
                 });
             }
+            // The compiler quotes lines from the file that `#line` names, so that one must not be shifted.
+            let text = text.strip_prefix(&format!("#line 1 \"{name}\"\n")).unwrap_or(text);
             let path = folder.path().join(name);
             let written =
                 path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
@@ -100,10 +103,14 @@ impl Cxx {
         }
         let output = command.output().map_err(Error::io(&self.program))?;
         if !output.status.success() {
-            return Err(Error::Compile {
-                sku: sku.to_string(),
-                log: String::from_utf8_lossy(&output.stderr).trim_end().to_owned(),
-            });
+            let mut log = String::from_utf8_lossy(&output.stderr).trim_end().to_owned();
+            if sku
+                .headers()
+                .any(|(name, text)| !name.starts_with("prelude/") && text.contains("extern __shared__"))
+            {
+                log += "\nnote: the host has no `extern __shared__`; write `ks::dynamic_shared<T>()`";
+            }
+            return Err(Error::Compile { sku: sku.to_string(), log });
         }
         let library = folder.path().join("generated.out");
         fs::read(&library).map_err(Error::io(&library))

@@ -10,10 +10,11 @@
 #define __constant__ const
 #define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
+#define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // A block never leaves its thread, and a thread runs one block at a time.
-#define __shared__ static thread_local
+#define __shared__ thread_local
 
 // A kernel is reached through prelude/host/entry.cuh, so it needs no symbol of its own.
 #define KS_ENTRY __global__

@@ -3,16 +3,29 @@
 
 using size_t = decltype(sizeof(0));
 
+extern "C" int printf(const char*, ...);
+
 // clang-format off
-struct alignas(8) float2 { float x, y; };
-struct alignas(16) float4 { float x, y, z, w; };
-struct alignas(16) double2 { double x, y; };
-struct alignas(8) int2 { int x, y; };
-struct alignas(16) int4 { int x, y, z, w; };
-struct alignas(8) uint2 { unsigned x, y; };
-struct alignas(16) uint4 { unsigned x, y, z, w; };
-inline float2 make_float2(float x, float y) { return {x, y}; }
-inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+#define KS_VECTORS(name, T)                                                   \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                          \
+  struct name##3 { T x, y, z; };                                              \
+  struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; }; \
+  inline name##2 make_##name##2(T x, T y) { return {x, y}; }                  \
+  inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }          \
+  inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+KS_VECTORS(char, ks::i8) KS_VECTORS(uchar, ks::u8) KS_VECTORS(short, ks::i16) KS_VECTORS(ushort, ks::u16)
+KS_VECTORS(int, ks::i32) KS_VECTORS(uint, ks::u32) KS_VECTORS(float, float)   KS_VECTORS(double, double)
+#undef KS_VECTORS
+
+// CUDA overloads these for float. A template leaves integers to C's own function.
+#define KS_FOR_FLOAT(name)                                                    \
+  template <class... T, class = char[(ks::SAME<T, float> && ...) ? 1 : -1]>   \
+  inline float name(T... x) { return name##f(x...); }
+KS_FOR_FLOAT(fabs) KS_FOR_FLOAT(floor) KS_FOR_FLOAT(ceil) KS_FOR_FLOAT(trunc) KS_FOR_FLOAT(round) KS_FOR_FLOAT(rint)
+KS_FOR_FLOAT(sqrt) KS_FOR_FLOAT(cbrt) KS_FOR_FLOAT(erf) KS_FOR_FLOAT(exp) KS_FOR_FLOAT(exp2) KS_FOR_FLOAT(log)
+KS_FOR_FLOAT(log2) KS_FOR_FLOAT(sin) KS_FOR_FLOAT(cos) KS_FOR_FLOAT(tan) KS_FOR_FLOAT(tanh) KS_FOR_FLOAT(pow)
+KS_FOR_FLOAT(fmod) KS_FOR_FLOAT(atan2) KS_FOR_FLOAT(copysign) KS_FOR_FLOAT(fma)
+#undef KS_FOR_FLOAT
 
 template <class A, class B> inline auto min(A a, B b) { return a < b || b != b ? a + B() : A() + b; }
 template <class A, class B> inline auto max(A a, B b) { return a > b || b != b ? a + B() : A() + b; }
@@ -20,6 +33,7 @@ template <class T> inline T abs(T x) { return x > 0 ? x : 0 - x; }
 template <class T> inline bool isnan(T x) { return __builtin_isnan(x); }
 template <class T> inline bool isinf(T x) { return __builtin_isinf(x); }
 template <class T> inline bool isfinite(T x) { return __builtin_isfinite(x); }
+template <class T> inline bool signbit(T x) { return __builtin_signbit(x); }
 template <class T> __forceinline__ T __ldg(const T* address) { return *address; }
 // clang-format on
 
@@ -27,6 +41,13 @@ inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float __expf(float x) { return expf(x); }
 inline float __logf(float x) { return logf(x); }
+inline float __log2f(float x) { return log2f(x); }
+inline float __sinf(float x) { return sinf(x); }
+inline float __cosf(float x) { return cosf(x); }
+inline float __powf(float a, float b) { return powf(a, b); }
+inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
+inline float __frcp_rn(float x) { return 1 / x; }
+inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __int_as_float(int x) { return ks::bit_cast<float>(x); }
 inline float __uint_as_float(unsigned x) { return ks::bit_cast<float>(x); }
