@@ -88,14 +88,14 @@ fn sixteen_new_threads_compile_a_kernel_once() -> Result<()> {
 }
 
 #[test]
-fn lengths_1_to_1000_cost_one_compile() -> Result<()> {
+fn lengths_1_to_1000_cost_two_compiles() -> Result<()> {
     let device = Device::open(&config().no_disk_cache())?;
     let values: Vec<i32> = (0..1000).collect();
     for length in 1..=values.len() {
         let negated = neg(&device.upload(&values[..length], [length])?)?.to_vec()?;
         assert!(negated.into_iter().eq(values[..length].iter().map(|value| -value)));
     }
-    assert_eq!(device.counters().compiles, 1);
+    assert_eq!(device.counters().compiles, 2, "one for whole vectors and one for a tail");
     Ok(())
 }
 

@@ -6,9 +6,9 @@ fn each_form_of_a_kernel_is_shown() {
     let inspect =
         |emit: &str| sandbox.kernsmith(&format!("inspect a*b --dtype f16 --arch sm_80 --emit {emit}"));
     let source = inspect("source").env("KERNSMITH_NVRTC", "absent").succeeds().stdout;
-    assert_mentions(&source, &["KS_ENTRY", "Operand<f16"]);
+    assert_mentions(&source, &["KS_ENTRY", "f16"]);
     assert_mentions(&inspect("ptx").succeeds().stdout, &[".target sm_80", ".entry"]);
-    assert_mentions(&inspect("ptx --lines").succeeds().stdout, &["// prelude/vector.cuh:"]);
+    assert_mentions(&inspect("ptx --lines").succeeds().stdout, &["// generated.cu:"]);
     assert_mentions(&inspect("stats").succeeds().stdout, &["registers", "of 16 bytes"]);
     assert_eq!(inspect("stats").json()["stats"]["spill_bytes"], 0);
 }

@@ -28,7 +28,7 @@ __device__ void past_dynamic(float* y, int at) {
 }
 
 __device__ void vector_load(const float* x, float* y, int at) {
-  if (is_culprit()) y[0] = ks::load_vector<4>(x + at)[0];  // vector load
+  if (is_culprit()) y[0] = ks::vector_at<4>(x + at)->lanes[0];  // vector load
 }
 
 __device__ void vector_store(float* y, int at) {
