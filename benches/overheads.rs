@@ -153,12 +153,14 @@ fn compiles() -> Outcome {
     let config = Config::new().cache_dir(folder.path());
     let device = Device::open(&config)?;
     let (a, b) = (device.upload(&[2.0f32; LENGTH], [LENGTH])?, device.upload(&[3.0f32; LENGTH], [LENGTH])?);
-    let first_call = |k: usize| {
-        seconds(|| {
-            let result = Op::parse(&format!("a * b + {k}"))?.call([(&a).into(), (&b).into()])?.remove(0);
-            assert_eq!(result.typed::<f32>()?.to_vec()?, [6.0 + k as f32; LENGTH]);
-            Ok(())
-        })
+    let mut out = device.zeros::<f32>([LENGTH])?;
+    let mut first_call = |k: usize| {
+        let time = seconds(|| {
+            Op::parse(&format!("a * b + {k}"))?.run([(&a).into(), (&b).into(), (&mut out).into()])?;
+            Ok(device.synchronize()?)
+        });
+        assert_eq!(out.to_vec()?, [6.0 + k as f32; LENGTH]);
+        time
     };
     report("first kernel of a process: kernsmith", first_call(0)? * 1e3, "ms");
     report("new kernel: kernsmith", median((1..16).map(first_call).collect::<Outcome<_>>()?) * 1e3, "ms");

@@ -1,6 +1,6 @@
-// For operands that disagree on their fastest axis. A block takes one tile of axes 0 and 1. TRANSPOSED
-// operands, which run along axis 1, are turned in shared memory, so that every access to global memory
-// follows its operand's own order.
+// For operands that disagree on their fastest axis. A block takes one tile of axes 0 and 1. Operands that
+// run down its columns are turned in shared memory, so that every access to global memory follows its
+// operand's own order.
 #pragma once
 
 #include "layout/operand.cuh"
@@ -11,7 +11,7 @@ namespace ks {
 template <class Op, int THREADS, int WIDTH, int COLUMNS, int ROWS>
 struct Tiles {
   static constexpr int COUNT = COLUMNS * ROWS / (THREADS * WIDTH);
-  static_assert(COUNT * THREADS * WIDTH == COLUMNS * ROWS && COLUMNS % WIDTH == 0 && ROWS % WIDTH == 0);
+  static_assert(COUNT * THREADS * WIDTH == COLUMNS * ROWS && COLUMNS % WIDTH == 0);
 
   // `tiles` counts tiles along axes 0 and 1, and elements along the rest.
   template <class Space, class Index, class... Operands>
@@ -39,45 +39,69 @@ struct Tiles {
 
     KS_FN bool holds(Cell cell) const { return cell.column < columns && cell.row < rows; }
 
-    // Cells past the edge stand for the origin, which spares the loads a branch.
     KS_FN auto locate(Cell cell) const {
       auto point = origin;
-      if (holds(cell)) point.coordinates[0] += cell.column, point.coordinates[1] += cell.row;
+      point.coordinates[0] += cell.column, point.coordinates[1] += cell.row;
       return point;
     }
   };
 
+  // The elements that an operand loads at once down a column, or 0 if it runs along rows.
   template <class Operand>
-  static constexpr bool STAGED = Operand::ACCESS == Access::TRANSPOSED;
+  static constexpr int RUN =
+      Operand::ACCESS == Access::TRANSPOSED ? WIDTH : Operand::ACCESS == Access::STAGED;
 
   template <class Operand>
   static constexpr KS_FN int staged_bytes() {
-    return STAGED<Operand> ? COLUMNS * ROWS * sizeof(typename Operand::T) : 0;
+    return RUN<Operand> > 0 ? COLUMNS * ROWS * sizeof(typename Operand::T) : 0;
   }
 
-  // Where this thread's i-th vector starts, when vectors run along rows and when they run down columns.
-  static KS_FN Cell along(int i) {
-    const u32 flat = (i * THREADS + threadIdx.x) * WIDTH;
-    return {int(flat % COLUMNS), int(flat / COLUMNS)};
+  // Where this thread's i-th run of LENGTH starts, when runs fill lines of SIDE: its place in a line, and
+  // the line. The thread's part and the step's part never carry into each other, so the compiler can add
+  // constants to one address.
+  template <int SIDE, int LENGTH>
+  static KS_FN Cell place(int i) {
+    const u32 own = threadIdx.x * LENGTH, step = i * THREADS * LENGTH;
+    return {int(own % SIDE) + int(step % SIDE), int(own / SIDE) + int(step / SIDE)};
   }
+
+  static KS_FN Cell along(int i) { return place<COLUMNS, WIDTH>(i); }
+
+  template <int LENGTH>
   static KS_FN Cell down(int i) {
-    const u32 flat = (i * THREADS + threadIdx.x) * WIDTH;
-    return {int(flat / ROWS), int(flat % ROWS)};
+    const Cell turned = place<ROWS, LENGTH>(i);
+    return {turned.row, turned.column};
   }
 
-  // Columns lie one after another, with their vectors permuted so that a row is spread over the banks.
-  static KS_FN u32 slot(u32 column, u32 row) { return column * ROWS + (row ^ (column & (ROWS - WIDTH))); }
+  // Rows lie one after another, with their vectors permuted so that a column is spread over the banks.
+  template <class Operand>
+  static KS_FN auto* slot(char* shared, Cell cell) {
+    const u32 twist = u32(cell.row) / RUN<Operand> * WIDTH % COLUMNS;
+    return reinterpret_cast<typename Operand::T*>(shared) + cell.row * COLUMNS + (cell.column ^ twist);
+  }
+
+  template <class Tile, class Operand>
+  static KS_FN void load_down(const Tile& tile, int i, Held<Operand, WIDTH, COUNT>& held) {
+    auto& values = held.vectors[i].values;
+    const auto at = [&](Cell cell) { return held.operand.data + held.operand.offset(tile.locate(cell)); };
+    values = {};
+    if constexpr (Operand::ACCESS == Access::TRANSPOSED) {
+      if (tile.holds(down<WIDTH>(i))) values = *vector_at<WIDTH>(at(down<WIDTH>(i)));
+    } else {
+      KS_UNROLL
+      for (int lane = 0; lane < WIDTH; ++lane) {
+        if (tile.holds(down<1>(i * WIDTH + lane))) values[lane] = *at(down<1>(i * WIDTH + lane));
+      }
+    }
+  }
 
   template <class Tile, class Operand>
   static KS_FN void load(const Tile& tile, Held<Operand, WIDTH, COUNT>& held) {
     KS_UNROLL
     for (int i = 0; i < COUNT; ++i) {
-      if constexpr (STAGED<Operand>) {
-        auto* const first = held.operand.data + held.operand.offset(tile.locate(down(i)));
-        // A lone element need not be aligned to its size: a complex number is aligned to its parts.
-        held.vectors[i].values =
-            WIDTH > 1 ? *vector_at<WIDTH>(first) : decltype(held.vectors[i].values){*first};
-      } else {
+      if constexpr (RUN<Operand> > 0) {
+        load_down(tile, i, held);
+      } else if (tile.holds(along(i))) {
         held.vectors[i].start_load(held.operand, tile.space, tile.locate(along(i)));
       }
     }
@@ -85,11 +109,11 @@ struct Tiles {
 
   template <class Operand>
   static KS_FN void stage(char*& shared, const Held<Operand, WIDTH, COUNT>& held) {
-    if constexpr (STAGED<Operand>) {
-      auto* const cells = reinterpret_cast<typename Operand::T*>(shared);
+    if constexpr (RUN<Operand> > 0) {
       KS_UNROLL
-      for (int i = 0; i < COUNT; ++i) {
-        *vector_at<WIDTH>(cells + slot(down(i).column, down(i).row)) = held.vectors[i].values;
+      for (int n = 0; n < COUNT * WIDTH; ++n) {
+        const Cell first = down<RUN<Operand>>(n / RUN<Operand>);
+        slot<Operand>(shared, first)[n % RUN<Operand> * COLUMNS] = held.vectors[n / WIDTH].values[n % WIDTH];
       }
       shared += staged_bytes<Operand>();
     }
@@ -97,11 +121,8 @@ struct Tiles {
 
   template <class Operand>
   static KS_FN void unstage(char*& shared, int i, Held<Operand, WIDTH, COUNT>& held) {
-    if constexpr (STAGED<Operand>) {
-      const auto* const first =
-          reinterpret_cast<typename Operand::T*>(shared) + slot(along(i).column, along(i).row);
-      KS_UNROLL
-      for (int lane = 0; lane < WIDTH; ++lane) held.vectors[i].values[lane] = first[lane * ROWS];
+    if constexpr (RUN<Operand> > 0) {
+      held.vectors[i].values = *vector_at<WIDTH>(slot<Operand>(shared, along(i)));
       shared += staged_bytes<Operand>();
     }
   }
@@ -114,11 +135,12 @@ struct Tiles {
     __syncthreads();
     KS_UNROLL
     for (int i = 0; i < COUNT; ++i) {
+      if (!tile.holds(along(i))) continue;
       next = shared;
       (unstage(next, i, held), ...);
       KS_UNROLL
       for (int lane = 0; lane < WIDTH; ++lane) Op::apply(held.vectors[i].values[lane]...);
-      if (tile.holds(along(i))) (held.vectors[i].store(held.operand, tile.locate(along(i))), ...);
+      (held.vectors[i].store(held.operand, tile.locate(along(i))), ...);
     }
   }
 };

@@ -9,7 +9,7 @@ namespace ks {
 enum class Role { READ, WRITE, UPDATE };
 
 // codegen/src/layout/access.rs says when each applies.
-enum class Access { UNIFORM, DENSE, ALIGNED, SHIFTED, SPLAT, STRIDED, GATHER, TRANSPOSED };
+enum class Access { UNIFORM, DENSE, ALIGNED, SHIFTED, SPLAT, STRIDED, GATHER, TRANSPOSED, STAGED };
 
 // In place of a pointer: one value for all elements.
 template <class T>
@@ -68,6 +68,8 @@ struct Lanes {
       if (clear_of_row_ends(space, first)) low = aligned[0], high = aligned[1];
     } else if constexpr (ACCESS == Access::GATHER) {
       gather(operand, space, first);
+    } else if constexpr (ACCESS == Access::STRIDED && RAGGED && WIDTH > 1) {
+      straddle(operand, space, first);
     } else {
       const auto step = ACCESS == Access::STRIDED ? operand.strides[0] : 0;
       KS_UNROLL
@@ -81,10 +83,15 @@ struct Lanes {
       if (clear_of_row_ends(space, first)) {
         values = bit_cast<Vector<T, WIDTH>>(splice(low, high, misalignment(operand, first)));
       } else {
-        gather(operand, space, first);
+        straddle(operand, space, first);
       }
     } else if constexpr (ACCESS == Access::SPLAT && RAGGED) {
-      if (first.coordinates[0] + WIDTH > space.axes[0].size) gather(operand, space, first);
+      const auto in_row = space.axes[0].size - first.coordinates[0];
+      if (in_row < WIDTH) {
+        const T next = operand.data[operand.offset(locate_lane(space, first, WIDTH - 1))];
+        KS_UNROLL
+        for (int lane = 1; lane < WIDTH; ++lane) values[lane] = lane < in_row ? values[0] : next;
+      }
     }
   }
 
@@ -112,14 +119,30 @@ struct Lanes {
     return first.coordinates[0] >= WIDTH && first.coordinates[0] + 2 * WIDTH <= space.axes[0].size;
   }
 
-  // Lanes past the end of the space repeat its last element.
+  // Lanes past the end of the space stand for its last element.
+  template <class Space, class Point>
+  static KS_FN Point locate_lane(const Space& space, const Point& first, int lane) {
+    return space.locate(first.flat + lane < space.count ? first.flat + lane : space.count - 1);
+  }
+
+  // For rows of at least WIDTH, so that a vector is in at most two.
+  template <class Space, class Point>
+  KS_FN void straddle(const Operand& operand, const Space& space, const Point& first) {
+    const auto step = ACCESS == Access::SHIFTED ? 1 : operand.strides[0];
+    const auto in_row = space.axes[0].size - first.coordinates[0];
+    const auto from_first = operand.offset(first);
+    const auto from_last = operand.offset(locate_lane(space, first, WIDTH - 1)) - (WIDTH - 1) * step;
+    KS_UNROLL
+    for (int lane = 0; lane < WIDTH; ++lane) {
+      values[lane] = operand.data[(lane < in_row ? from_first : from_last) + lane * step];
+    }
+  }
+
   template <class Space, class Point>
   KS_FN void gather(const Operand& operand, const Space& space, const Point& first) {
     KS_UNROLL
-    for (int lane = 0; lane < WIDTH; ++lane) {
-      const auto flat = first.flat + lane < space.count ? first.flat + lane : space.count - 1;
-      values[lane] = operand.data[operand.offset(space.locate(flat))];
-    }
+    for (int lane = 0; lane < WIDTH; ++lane)
+      values[lane] = operand.data[operand.offset(locate_lane(space, first, lane))];
   }
 };
 

@@ -4,9 +4,11 @@
 #ifdef __CUDACC_RTC__
 #define KS_ENTRY extern "C" __global__
 #define KS_UNROLL _Pragma("unroll")
+#define KS_ROLLED _Pragma("unroll 1")
 #else
 #include "prelude/host/builtins.cuh"
 #define KS_UNROLL _Pragma("GCC unroll 16")
+#define KS_ROLLED
 #endif
 
 #define KS_FN __device__ __forceinline__

@@ -30,8 +30,6 @@ struct Nested {
 template <class Reducer, int THREADS, int WIDTH, int UNROLL, bool RAGGED, bool FOLDS_INNER>
 struct Fold {
   using State = typename Reducer::State;
-  static constexpr int OUTPUTS = FOLDS_INNER ? 1 : WIDTH;
-  using States = Vector<State, OUTPUTS>;
 
   // `write` takes an index into the kept space and that output's state.
   template <class Inner, class Outer, class Write, class... Operands>
@@ -39,8 +37,6 @@ struct Fold {
                         const Operands&... operands) {
     using Index = typename Inner::Index;
     admit_next_kernel();
-    await_previous_kernel();
-
     const Index team = FOLDS_INNER ? blockDim.x : blockDim.y,
                 member = FOLDS_INNER ? threadIdx.x : threadIdx.y;
     const Index kept_count = FOLDS_INNER ? outer.count : inner.count;
@@ -54,26 +50,20 @@ struct Fold {
     for (int lane = 0; lane < WIDTH; ++lane) lanes[lane] = identity;
 
     const Index unit = FOLDS_INNER ? WIDTH : 1, step = team * unit;
+    await_previous_kernel();
     if (kept < kept_count) {
       Index folded = Index(blockIdx.y) * UNROLL * step + member * unit;
+      KS_ROLLED
       for (; folded < folded_count; folded += Index(gridDim.y) * UNROLL * step) {
         take(inner, outer, kept, folded, step, lanes, Loaded<Operands>{operands}...);
       }
     }
 
-    States states;
-    KS_UNROLL
-    for (int half = WIDTH / 2; half >= OUTPUTS; half /= 2) {
-      KS_UNROLL
-      for (int lane = 0; lane < half; ++lane) lanes[lane] = Reducer::combine(lanes[lane], lanes[lane + half]);
-    }
-    KS_UNROLL
-    for (int output = 0; output < OUTPUTS; ++output) states[output] = lanes[output];
-
-    combine_team(states, member);
-    KS_UNROLL
-    for (int output = 0; output < OUTPUTS; ++output) {
-      if (member == 0 && kept + output < kept_count) write(kept + output, states[output]);
+    if constexpr (FOLDS_INNER) {
+      const State state = finish_along(lanes);
+      if (member == 0 && kept < kept_count) write(kept, state);
+    } else {
+      finish_across(lanes, kept - Index(threadIdx.x) * WIDTH, kept_count, write);
     }
   }
 
@@ -95,7 +85,7 @@ struct Fold {
     for (int i = 0; i < UNROLL; ++i) {
       // Past the end a thread loads its first vector again, which spares the loads a branch.
       const Index folded = first + i * step < end ? first + i * step : first;
-      inside[i] = inner.locate(FOLDS_INNER ? folded : kept),
+      inside[i] = inner.locate(FOLDS_INNER ? folded : kept);
       outside[i] = outer.locate(FOLDS_INNER ? kept : folded);
       (loaded.vectors[i].start_load(loaded.operand.at(outside[i]), inner, inside[i]), ...);
     }
@@ -110,24 +100,48 @@ struct Fold {
     }
   }
 
-  static KS_FN void absorb(States& states, const States& other) {
-    KS_UNROLL
-    for (int output = 0; output < OUTPUTS; ++output)
-      states[output] = Reducer::combine(states[output], other[output]);
+  // The endings keep their loops rolled. They run once, so fetching their code costs more than running it.
+
+  static KS_FN State fold_lanes_of_warp(State state, u32 count) {
+    KS_ROLLED
+    for (u32 half = count / 2; half > 0; half /= 2) state = Reducer::combine(state, shuffle_xor(state, half));
+    return state;
   }
 
-  // Leaves the team's result with member 0: through shared memory between warps, by shuffles within one.
-  static KS_FN void combine_team(States& states, u32 member) {
-    __shared__ States shared[THREADS];
-    const u32 thread = threadIdx.y * blockDim.x + threadIdx.x, spacing = FOLDS_INNER ? 1 : blockDim.x;
-    u32 half = (FOLDS_INNER ? blockDim.x : blockDim.y) / 2;
-    for (; half * spacing >= WARP_SIZE; half /= 2) {
-      // Each thread's slot is written once, so one barrier a round is enough.
-      if (member >= half && member < 2 * half) shared[thread] = states;
-      __syncthreads();
-      if (member < half) absorb(states, shared[thread + half * spacing]);
+  // Folds all lanes of a team that lies along x, and gives its first member the result.
+  static KS_FN State finish_along(Vector<State, WIDTH>& lanes) {
+    KS_UNROLL
+    for (int half = WIDTH / 2; half > 0; half /= 2) {
+      KS_UNROLL
+      for (int lane = 0; lane < half; ++lane) lanes[lane] = Reducer::combine(lanes[lane], lanes[lane + half]);
     }
-    for (; half > 0; half /= 2) absorb(states, shuffle_xor(states, half * spacing));
+    const u32 warps = blockDim.x / WARP_SIZE, thread = threadIdx.y * blockDim.x + threadIdx.x;
+    const State state = fold_lanes_of_warp(lanes[0], warps > 0 ? WARP_SIZE : blockDim.x);
+    if (warps <= 1) return state;
+
+    __shared__ State of_warp[THREADS / WARP_SIZE];
+    if (thread % WARP_SIZE == 0) of_warp[thread / WARP_SIZE] = state;
+    __syncthreads();
+    return fold_lanes_of_warp(of_warp[threadIdx.y * warps + (thread & (warps - 1))], warps);
+  }
+
+  // Folds a block's rows, lane by lane, and writes the outputs from `first` on.
+  template <class Index, class Write>
+  static KS_FN void finish_across(const Vector<State, WIDTH>& lanes, Index first, Index end, Write write) {
+    __shared__ __align__(16) State cells[THREADS * WIDTH];
+    const u32 columns = blockDim.x * WIDTH, thread = threadIdx.y * blockDim.x + threadIdx.x;
+    KS_UNROLL
+    for (int lane = 0; lane < WIDTH; ++lane) cells[thread * WIDTH + lane] = lanes[lane];
+    __syncthreads();
+    KS_ROLLED
+    for (u32 half = THREADS * WIDTH / 2; half >= columns; half /= 2) {
+      KS_ROLLED
+      for (u32 i = thread; i < half; i += THREADS) cells[i] = Reducer::combine(cells[i], cells[i + half]);
+      __syncthreads();
+    }
+    KS_ROLLED
+    for (u32 i = thread; i < columns && first + Index(i) < end; i += THREADS)
+      write(first + Index(i), cells[i]);
   }
 };
 

@@ -95,6 +95,8 @@ fn each_class_of_layout_gets_its_variant() {
         ("sweep.r2", "aligned+shifted+aligned", [columns(0..296), columns(301..597), columns(8..304)]),
         ("sweep.r2.i32.v1", "dense+aligned+aligned", [dense(&[5, 299]), columns(0..299), columns(1..300)]),
         ("sweep-ragged.r2", "shifted+splat+dense", [dense(&[201]), dense(&[9, 1]), dense(&[9, 201])]),
+        ("sweep-ragged.r2", "strided+splat+dense", [dense(&[21]), dense(&[90, 1]), dense(&[90, 21])]),
+        ("sweep.r2.i32.v4", "aligned+splat+dense", [dense(&[100]), dense(&[90, 1]), dense(&[90, 100])]),
         ("sweep-ragged.r2", "dense+gather+dense", [dense(&[700, 3]), dense(&[3]), dense(&[700, 3])]),
         (
             "tiles.r2.i32.v8",
@@ -103,14 +105,10 @@ fn each_class_of_layout_gets_its_variant() {
         ),
         (
             "tiles.r2.i32.v1",
-            "transposed+transposed+aligned",
+            "staged+staged+aligned",
             [transposed(67, 131), transposed(67, 131), dense(&[67, 131])],
         ),
-        (
-            "tiles.r2.i32.v1",
-            "transposed+splat+aligned",
-            [transposed(3, 2000), dense(&[3, 1]), dense(&[3, 2000])],
-        ),
+        ("tiles.r2.i32.v8", "staged+splat+aligned", [transposed(3, 2000), dense(&[3, 1]), dense(&[3, 2000])]),
     ];
     for (walk, accesses, layouts) in cases {
         for device in [device(), checked()] {

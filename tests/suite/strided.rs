@@ -55,7 +55,7 @@ pub fn shape(rng: &mut Rng, most_elements: usize) -> Vec<usize> {
     const SIZES: &[usize] = &[1, 2, 2, 3, 3, 4, 5, 8, 16, 17, 32, 63, 64, 72, 129, 256, 300, 1031];
     let (rank, mut shape) = (*rng.choice(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8]).unwrap(), vec![]);
     for left in (0..rank).rev() {
-        let room = (most_elements / shape.iter().product::<usize>() >> left).max(2);
+        let room = ((most_elements / shape.iter().product::<usize>()) >> left).max(2);
         shape.push(SIZES[rng.usize(..SIZES.partition_point(|&size| size <= room))]);
     }
     rng.shuffle(&mut shape);

@@ -2,6 +2,7 @@
 
 mod render;
 mod rules;
+mod tiles;
 mod variant;
 
 use arrayvec::ArrayVec;

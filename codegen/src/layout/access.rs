@@ -23,16 +23,18 @@ pub(crate) enum Access {
     Shifted,
     /// One element, repeated along the row.
     Splat,
-    /// A load for each lane, within a row.
+    /// A load for each lane, within a row or two.
     Strided,
     /// A load for each lane, each with coordinates of its own.
     Gather,
-    /// Contiguous along axis 1, and turned in shared memory.
+    /// Aligned accesses along axis 1, turned in shared memory.
     Transposed,
+    /// Single elements along axis 1, turned in shared memory.
+    Staged,
 }
 
 impl Access {
-    pub const NAMES: [(Access, &'static str); 8] = [
+    pub const NAMES: [(Access, &'static str); 9] = [
         (Access::Uniform, "uniform"),
         (Access::Dense, "dense"),
         (Access::Aligned, "aligned"),
@@ -41,6 +43,7 @@ impl Access {
         (Access::Strided, "strided"),
         (Access::Gather, "gather"),
         (Access::Transposed, "transposed"),
+        (Access::Staged, "staged"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -94,6 +97,13 @@ impl Vectors<'_> {
         WIDEST_ACCESS >> largest.trailing_zeros()
     }
 
+    /// Half of `width`, if that cuts short rows into whole vectors. Else `width`.
+    #[inline]
+    pub fn fitted_width(row: usize, width: usize) -> usize {
+        let half_fits = row < LONG_ROW_VECTORS * width && row & (width - 1) == width / 2;
+        if half_fits && width > 1 { width / 2 } else { width }
+    }
+
     /// Whether the first vector of an operand is at a multiple of its own size.
     #[inline]
     pub fn starts_aligned(&self, position: usize) -> bool {
@@ -124,8 +134,8 @@ impl Vectors<'_> {
             _ if matches!(operand.place, Place::Value(_)) => Access::Uniform,
             1 if self.aligned_along(position, 0) => Access::Aligned,
             1 if long && splices => Access::Shifted,
-            0 if long || !self.ragged => Access::Splat,
-            _ if self.ragged => Access::Gather,
+            _ if self.ragged && row.size < self.width => Access::Gather,
+            0 => Access::Splat,
             _ => Access::Strided,
         }
     }

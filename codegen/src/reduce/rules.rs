@@ -9,12 +9,47 @@ const MAX_WIDTH: usize = 8;
 const SHARED_BYTES: usize = 32 << 10;
 /// A launch of fewer threads than this leaves the memory idle, so its folded axes are cut into slices.
 const BUSY_THREADS: usize = 96 << 10;
-/// The threads that a sliced launch aims for.
-const SLICED_THREADS: usize = 256 << 10;
+/// The threads that a sliced launch aims for. Ragged blocks differ in speed, so they need more to even out.
+const SLICED_THREADS: usize = 132 << 10;
+const RAGGED_SLICED_THREADS: usize = 528 << 10;
 /// A second launch costs about as much as this many rounds of loads.
 const ROUNDS_WORTH_A_LAUNCH: usize = 4;
-/// The bytes that neighbouring threads should read together, when their vectors run through kept axes.
-const ROW_BYTES: usize = 128;
+const MAX_THREADS: usize = 1024;
+
+/// How a block is divided.
+struct Blocking {
+    threads: usize,
+    /// The threads that share an output.
+    team: usize,
+    /// The vectors that a thread loads in one round.
+    unroll: usize,
+}
+
+/// For `outputs` that each fold this many `vectors`.
+fn along(outputs: usize, vectors: usize, ragged: bool) -> Blocking {
+    let (threads, unroll) = match (outputs >= BUSY_THREADS / 256, ragged) {
+        (true, true) => (128, 2),
+        (true, false) => (256, 4),
+        (false, _) if vectors <= 256 * 4 => (256, 4),
+        (false, _) if vectors <= MAX_THREADS * 4 * ROUNDS_WORTH_A_LAUNCH => (MAX_THREADS, 4),
+        (false, _) => (256, if ragged { 4 } else { 8 }),
+    };
+    Blocking { threads, team: vectors.div_ceil(unroll.max(4)).next_power_of_two().min(threads), unroll }
+}
+
+/// For this many `vectors` of outputs, each folding `rows`, where a block has room for `most_threads`.
+fn across(vectors: usize, rows: usize, ragged: bool, most_threads: usize) -> Blocking {
+    // Full blocks of narrow columns spare the second launch, if there are enough of them to fill the device.
+    let fills_device = !ragged && (8 * BUSY_THREADS / MAX_THREADS..BUSY_THREADS / 8).contains(&vectors);
+    let (threads, side_by_side) =
+        if fills_device || rows <= 512 && vectors < 1024 { (MAX_THREADS, 8) } else { (256, 32) };
+    let (threads, unroll) = (threads.min(most_threads), 4);
+    let team = rows
+        .div_ceil(unroll)
+        .next_power_of_two()
+        .min(threads / side_by_side.min(vectors.next_power_of_two()));
+    Blocking { threads, team, unroll }
+}
 
 pub(super) fn plan<'a>(
     reducer: Reducer<'a>,
@@ -37,25 +72,25 @@ pub(super) fn plan<'a>(
     let (inner, outer) = if folds_inner { (folded, kept) } else { (kept, folded) };
 
     let (row, full_width) = (inner.axes[0].size, Vectors::full_width(&inner, inputs).min(MAX_WIDTH));
-    let width = if row % full_width == 0 || inner.count() >= 16 * full_width { full_width } else { 1 };
-    let vectors = Vectors { walks: &[&inner, &outer], operands, width, head: 0, ragged: row % width != 0 };
-    let streamed = inputs.iter().filter(|operand| operand.layout().is_some()).count();
-    let unroll = if streamed > 2 { 2 } else { 4 };
-
-    let (threads, team) = if folds_inner {
-        let rounds = folded_count.div_ceil(width * unroll).next_power_of_two();
-        let threads = if kept_count * 256 < BUSY_THREADS { 1024 } else { 256 };
-        (threads, rounds.min(threads))
-    } else {
-        let state_bytes =
-            reducer.state().map(|dtype| dtype.compute().size()).max().unwrap_or(1) * reducer.state().count();
-        let threads = (SHARED_BYTES / (state_bytes * width)).min(1024);
-        let kept_vectors = kept_count.div_ceil(width).next_power_of_two();
-        let side_by_side = kept_vectors.min(ROW_BYTES / (width * inputs[leader].dtype.size()).min(ROW_BYTES));
-        let needed =
-            (SLICED_THREADS / kept_vectors).max(8).min(folded_count.div_ceil(unroll).next_power_of_two());
-        (threads, needed.min(threads / side_by_side.min(threads)))
+    let width = match Vectors::fitted_width(row, full_width) {
+        width if row % width == 0 || inner.count() >= 16 * width => width,
+        _ => 1,
     };
+    let vectors = Vectors { walks: &[&inner, &outer], operands, width, head: 0, ragged: row % width != 0 };
+    let Blocking { threads, team, unroll } = if folds_inner {
+        along(kept_count, folded_count.div_ceil(width), vectors.ragged)
+    } else {
+        let widest = reducer.state().map(|dtype| dtype.compute().size()).max().unwrap_or(1);
+        across(
+            kept_count.div_ceil(width),
+            folded_count,
+            vectors.ragged,
+            SHARED_BYTES / (widest * reducer.state().count() * width),
+        )
+    };
+    // More operands need the registers, and have as many loads in flight with fewer vectors each.
+    let streamed = inputs.iter().filter(|operand| operand.layout().is_some()).count();
+    let unroll = (unroll / streamed.max(1).next_power_of_two()).max(1);
     let variant = Variant {
         folds_inner,
         index: Index::covering(kept_count.max(1) * folded_count.max(1), operands),
@@ -74,13 +109,17 @@ impl Reduction<'_> {
 
     /// How many slices to cut the folded axes into. More than one needs a workspace and a second launch.
     pub fn slices(&self) -> usize {
-        let Variant { folds_inner, width, threads, unroll, .. } = self.variant;
+        let Variant { folds_inner, width, ragged, threads, unroll, .. } = self.variant;
         let per_round = self.team * usize::from(unroll) * if folds_inner { width.into() } else { 1 };
         let (rounds, running) =
             (self.folded().count().div_ceil(per_round), self.blocks() * usize::from(threads));
-        if running == 0 || running >= BUSY_THREADS || rounds <= ROUNDS_WORTH_A_LAUNCH {
+        let (busy, aim) = match ragged && !folds_inner {
+            true => (RAGGED_SLICED_THREADS / 2, RAGGED_SLICED_THREADS),
+            false => (BUSY_THREADS, SLICED_THREADS),
+        };
+        if running == 0 || running >= busy || rounds <= ROUNDS_WORTH_A_LAUNCH {
             return 1;
         }
-        (SLICED_THREADS / running).min(rounds)
+        aim.div_ceil(running).min(rounds)
     }
 }
