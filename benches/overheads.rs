@@ -97,8 +97,8 @@ fn launches() -> Outcome {
     let [bare, owned, borrowed, builder] = race(
         CALLS,
         [
-            // SAFETY: the kernel stays within three buffers of this length.
             &mut || {
+                // SAFETY: the kernel stays within three buffers of this length.
                 Ok(unsafe {
                     result::launch_kernel(
                         function.cu_function(),

@@ -89,8 +89,8 @@ fn an_output_may_not_overlap_itself() {
 fn add_within(input: Layout, out: Layout) -> (Result<()>, Vec<f32>) {
     let mut x = counting(16);
     let address = x.view_mut().buffer_address();
-    // SAFETY: `x` outlives the launch, and is only read after it on the same stream.
     let view = |layout| -> ViewMut<f32> {
+        // SAFETY: `x` outlives the launch, and is only read after it on the same stream.
         unsafe { device().view_raw_mut(address, DType::F32, 16) }
             .unwrap()
             .typed()
