@@ -141,6 +141,12 @@ impl Op {
         &self.definition
     }
 
+    /// Whether both are one definition with the same generics stated.
+    pub(crate) fn is(&self, other: &Op) -> bool {
+        std::ptr::eq(self.definition(), other.definition())
+            && (&self.types, &self.consts) == (&other.types, &other.consts)
+    }
+
     pub(crate) fn stated_types(&self) -> &[DType] {
         &self.types
     }

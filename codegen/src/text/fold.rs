@@ -7,7 +7,6 @@ const LIMIT: u128 = 1 << 126;
 
 /// The value of `a operator b` or why it has none, if the operator is one of arithmetic on integers.
 pub(super) fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact, &'static str>> {
-    let floor = || (a * b.signum()).div_euclid(b.abs());
     // Past 128, only whether a count is odd still matters.
     let count = || b.min(128 + b % 2) as u32;
     let exact = match (operator, b) {
@@ -17,8 +16,8 @@ pub(super) fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact,
         ("+", _) => a.checked_add(b),
         ("-", _) => a.checked_sub(b),
         ("*", _) => a.checked_mul(b),
-        ("//", _) => Some(floor()),
-        ("%", _) => Some(a - floor() * b),
+        ("//", _) => Some((a * b.signum()).div_euclid(b.abs())),
+        ("%", _) => Some((a * b.signum()).rem_euclid(b.abs()) * b.signum()),
         ("<<", _) => (0..count()).try_fold(a, |n, _| n.checked_mul(2)),
         (">>", _) => Some(a.unbounded_shr(count())),
         ("&", _) => Some(a & b),

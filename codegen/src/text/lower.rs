@@ -33,7 +33,8 @@ pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) ->
     };
     function.signature.parameters = expression.variables.iter().zip(dtypes).map(parameter).collect();
     let callees: Vec<_> = expression.callees.iter().map(Op::definition).collect();
-    let well_known = label == expression.compact && callees.iter().all(|callee| callee.in_catalog());
+    let is_as_listed = |op: &Op| op.definition().in_catalog() && op.stated_types().is_empty();
+    let well_known = label == expression.compact && expression.callees.iter().all(is_as_listed);
     let unit = Unit {
         name: label,
         function: &function,

@@ -268,7 +268,7 @@ impl<'a> Parser<'a> {
             return Err(OpError::misuse(name, reason));
         }
         let callees = &mut self.expression.callees;
-        let known = callees.iter().position(|known| std::ptr::eq(known.definition(), op.definition()));
+        let known = callees.iter().position(|known| known.is(op));
         Ok(known.unwrap_or_else(|| {
             callees.push(op.clone());
             callees.len() - 1

@@ -84,6 +84,7 @@ fn numbers_are_written_and_combined_as_in_python() {
         ("bf16(c) * (1 << 70)", Real((1u128 << 71) as f64)),
         ("a + (2 ** 63 - 8)", Int(i64::MAX.into())),
         ("a + -7 // 2 + -7 % 2 + 7 % -2 + (-9 >> 200) + (6 & 3 | 8 ^ 1)", Int(13)),
+        ("a + -~-~-~-~(2**125 - 1 + 2**125) % ~-~(2**125 - 1 + 2**125) % 10", Int(14)),
         ("i8(a) < 300", Int(1)),
         ("u8(a) > -1", Int(1)),
         ("f16(a) + 2048 - 2048", Real(7.0)),
@@ -105,6 +106,19 @@ fn own_ops_hide_functions_but_not_operators() {
     assert_eq!(evaluate(&Op::parse_with("add(a, c) + relu(b)", &own).unwrap()), [Real(27.0)]);
     assert_eq!(Op::parse_with("add", &own).unwrap().parameters().collect::<Vec<_>>(), ["left", "right"]);
     assert!(matches!(Op::parse_with("pair(a)", &own), Err(Error::Op(OpError::Misuse { .. }))));
+}
+
+#[test]
+fn a_catalog_op_with_stated_types_leaves_its_operator_alone() {
+    let own = [kernsmith::catalog::add::op().with_types([DType::F64]).unwrap()];
+    let evaluated = |text| evaluate(&Op::parse_with(text, &own).unwrap());
+    assert_eq!(evaluated("add(a, c), a + c"), [Real(9.0), Int(9)]);
+    assert_eq!(evaluated("a + c, add(a, c)"), [Int(9), Real(9.0)]);
+
+    // The catalog would rebuild another kernel from a name with no digest.
+    let operand = Arg::described(DType::F32, Layout::contiguous([5]).unwrap());
+    let plan = Op::parse_with("f32(add(a, 0.1))", &own).unwrap().plan([operand]).unwrap();
+    assert!(plan.sku().to_string().contains('#'), "{}", plan.sku());
 }
 
 #[test]
