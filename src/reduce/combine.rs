@@ -1,9 +1,14 @@
 //! How two partial results become one.
 
-use crate::{Op, Ordered, Scalar, op};
+use arrayvec::ArrayVec;
+use kernsmith_codegen::op::Program;
+
+use crate::{DType, Op, OpError, Ordered, Scalar, op};
 
 #[derive(Clone, Debug)]
 pub(super) struct Combine {
+    /// What errors call it, if not by the name of `op`.
+    name: Option<&'static str>,
     pub op: Op,
     /// It is cast to the accumulator's type, and casts saturate.
     pub identity: Scalar,
@@ -15,7 +20,7 @@ pub(super) struct Combine {
 
 impl Combine {
     pub fn new(op: Op, identity: impl Into<Scalar>) -> Combine {
-        Combine { op, identity: identity.into(), needs_elements: false, finds_position: false }
+        Combine { name: None, op, identity: identity.into(), needs_elements: false, finds_position: false }
     }
 
     pub fn extreme(op: Op, worst: f64) -> Combine {
@@ -24,6 +29,28 @@ impl Combine {
 
     pub fn position(op: Op, worst: f64) -> Combine {
         Combine { finds_position: true, ..Combine::extreme(op, worst) }
+    }
+
+    pub fn named(self, name: &'static str) -> Combine {
+        Combine { name: Some(name), ..self }
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.unwrap_or(self.op.name())
+    }
+
+    /// The program that combines two of `state`.
+    pub fn program(&self, state: &[DType]) -> Result<&Program, OpError> {
+        let pair: ArrayVec<DType, 4> = state.iter().chain(state).copied().collect();
+        self.op.0.program(&pair, state).map_err(|mut error| {
+            if let OpError::UnsupportedDType { op, .. } | OpError::MismatchedDType { op, .. } = &mut error {
+                self.name().clone_into(op);
+            }
+            if let (OpError::MismatchedDType { operand, .. }, Some(_)) = (&mut error, self.name) {
+                "input".clone_into(operand);
+            }
+            error
+        })
     }
 }
 

@@ -12,8 +12,8 @@
 //! ```
 //!
 //! Floats narrower than `f32` accumulate in `f32`, and a fused op's result is not rounded first. Integers
-//! keep their dtype and wrap; fuse a [`cast`](crate::catalog::cast()) to widen them. The order of operations
-//! depends only on shapes and strides, so results repeat bit for bit.
+//! keep their dtype and wrap; fuse a [`cast`](crate::catalog::cast()) to widen them, or to count bools. The order of
+//! operations depends only on shapes and strides, so results repeat bit for bit.
 
 mod combine;
 pub(crate) mod lazy;
@@ -33,22 +33,22 @@ use crate::{Arg, Op, Output, Result, Scalar, Tensor};
 
 /// The sum; 0 for no elements.
 pub fn sum<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::new(add::op(), 0))
+    Reduce::new(input.into(), Combine::new(add::op(), 0).named("sum"))
 }
 
 /// The product; 1 for no elements.
 pub fn prod<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::new(mul::op(), 1))
+    Reduce::new(input.into(), Combine::new(mul::op(), 1).named("prod"))
 }
 
 /// The least element, or NaN if there is one. No elements is an error.
 pub fn min<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::extreme(minimum::op(), f64::INFINITY))
+    Reduce::new(input.into(), Combine::extreme(minimum::op(), f64::INFINITY).named("min"))
 }
 
 /// The greatest element, or NaN if there is one. No elements is an error.
 pub fn max<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::extreme(maximum::op(), f64::NEG_INFINITY))
+    Reduce::new(input.into(), Combine::extreme(maximum::op(), f64::NEG_INFINITY).named("max"))
 }
 
 /// The position of the first NaN, or else of the first least element, counting through the reduced axes in
@@ -64,12 +64,12 @@ pub fn argmax<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, i64> {
 
 /// Whether any of some bools is true; false for no elements.
 pub fn any<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, bool> {
-    Reduce::new(input.into(), Combine::new(logical_or::op(), false))
+    Reduce::new(input.into(), Combine::new(logical_or::op(), false).named("any"))
 }
 
 /// Whether all of some bools are true; true for no elements.
 pub fn all<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, bool> {
-    Reduce::new(input.into(), Combine::new(logical_and::op(), true))
+    Reduce::new(input.into(), Combine::new(logical_and::op(), true).named("all"))
 }
 
 /// Folds with an op of two elements, which must be associative and commutative.

@@ -37,7 +37,7 @@ pub(super) type Pass<'a> = (&'a Reduction<'a>, usize);
 impl<'d> Prepared<'d> {
     pub fn new(description: &'d Description, args: &[Arg]) -> Result<Prepared<'d>> {
         let Description { map, combine: rule, axes, .. } = description;
-        let (name, inputs) = (rule.op.name(), dtypes(rule.op.name(), args)?);
+        let (name, inputs) = (rule.name(), dtypes(rule.name(), args)?);
         let map = map.as_ref().map(|map| map.0.program(&inputs, &[])).transpose()?;
         let dtype = match map {
             Some(map) if map.slots.iter().filter(|slot| slot.role.writes()).count() == 1 => {
@@ -53,8 +53,7 @@ impl<'d> Prepared<'d> {
         check_operand_count(name, map.map_or(0, |map| map.slots.len()) + 2)?;
 
         let state = if rule.finds_position { &[dtype, DType::U64][..] } else { &[dtype] };
-        let pair: ArrayVec<DType, 4> = state.iter().chain(state).copied().collect();
-        let combine = rule.op.0.program(&pair, state)?;
+        let combine = rule.program(state)?;
         if combine.slots.len() != 3 * state.len()
             || combine.results().count() != state.len()
             || combine.slots.iter().any(|slot| slot.role == Role::Update)
@@ -83,7 +82,7 @@ impl<'d> Prepared<'d> {
     }
 
     pub fn name(&self) -> &str {
-        self.description.combine.op.name()
+        self.description.combine.name()
     }
 
     pub fn input_shape(&self) -> &[usize] {

@@ -106,7 +106,7 @@ impl Plan {
         out: Arg<'a>,
         workspace: Option<Arg<'a>>,
     ) -> Result<()> {
-        let (inputs, name) = (inputs.as_mut(), self.description.combine.op.name());
+        let (inputs, name) = (inputs.as_mut(), self.description.combine.name());
         OpError::check_arity(name, self.input_dtypes.len(), inputs.len())?;
         inputs.iter().zip(&self.input_dtypes).try_for_each(|(input, &planned)| {
             OpError::check_dtype(name, "an input", planned, input.dtype())

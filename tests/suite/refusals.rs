@@ -34,7 +34,7 @@ fn shapes_that_do_not_fit_are_named() {
     assert_refused!(device().upload(&[1, 2, 3], [2, 2]), Error::Layout(LayoutError::WrongLength { .. }));
     assert_refused!(
         device().upload_bytes(&[0; 7], DType::F32, [1]),
-        Error::Layout(LayoutError::WrongLength { .. })
+        Error::Layout(LayoutError::PartialElement { bytes: 7, .. })
     );
     assert_refused!(device().zeros::<f32>([1; 9]), Error::Layout(LayoutError::RankTooHigh { rank: 9, .. }));
     assert_eq!(out.to_vec().unwrap(), [0.0, 1.0, 2.0, 3.0]);
@@ -203,4 +203,12 @@ fn reductions_check_their_axes_outputs_and_workspaces() {
         assert_refused!(sum.run_into(&mut out), Error::Workspace { .. });
     }
     assert_eq!(out.to_vec().unwrap(), [0.0]);
+}
+
+#[test]
+fn a_reduction_is_refused_under_its_own_name() {
+    let (empty, flags) = (counting(0), device().zeros::<bool>([3]).unwrap());
+    assert_eq!(reduce::max(&empty).run().unwrap_err().to_string(), "max of no elements has no value");
+    assert_eq!(reduce::any(&empty).run().unwrap_err().to_string(), "any needs bool for `input`, not f32");
+    assert!(reduce::sum(&flags).run().unwrap_err().to_string().starts_with("sum does not take bool"));
 }

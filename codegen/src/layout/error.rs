@@ -1,4 +1,5 @@
 use super::MAX_RANK;
+use crate::dtype::DType;
 
 /// What is wrong with a shape, a view, or the way that operands lie in memory.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +35,11 @@ pub enum LayoutError {
     #[error("the shape {shape:?} does not hold exactly {elements} elements")]
     #[non_exhaustive]
     WrongLength { shape: Vec<usize>, elements: usize },
+
+    /// Some bytes end inside an element.
+    #[error("{bytes} bytes are not a whole number of {dtype} elements")]
+    #[non_exhaustive]
+    PartialElement { bytes: usize, dtype: DType },
 
     /// Two shapes do not broadcast together.
     #[error("the shapes {left:?} and {right:?} do not broadcast")]
@@ -88,6 +94,14 @@ pub enum LayoutError {
 impl LayoutError {
     pub fn wrong_length(shape: &[usize], elements: usize) -> LayoutError {
         LayoutError::WrongLength { shape: shape.to_vec(), elements }
+    }
+
+    pub fn check_bytes(shape: &[usize], dtype: DType, bytes: usize) -> Result<(), LayoutError> {
+        match bytes / dtype.size() {
+            _ if !bytes.is_multiple_of(dtype.size()) => Err(LayoutError::PartialElement { bytes, dtype }),
+            elements if elements == shape.iter().product::<usize>() => Ok(()),
+            elements => Err(LayoutError::wrong_length(shape, elements)),
+        }
     }
 
     pub fn empty_reduction(reduction: &str) -> LayoutError {

@@ -119,8 +119,10 @@ impl Op {
     /// The same op with its type parameters stated.
     pub fn with_types(&self, types: &[DType]) -> Result<Op, OpError> {
         let expected = self.signature().generics.len();
-        if types.len() != expected || self.is_text() {
-            let expected = if self.is_text() { 0 } else { expected };
+        if self.is_text() {
+            return Err(OpError::misuse(self.name(), "an expression's types come from its operands"));
+        }
+        if types.len() != expected {
             let reason = format!("it has {expected} type parameters, not {}", types.len());
             return Err(OpError::misuse(self.name(), reason));
         }

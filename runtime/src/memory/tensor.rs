@@ -28,9 +28,7 @@ impl Device {
     /// Copies row-major elements, in this machine's byte order, to this device.
     pub fn upload_bytes(&self, bytes: &[u8], dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         let layout = Layout::contiguous(shape)?;
-        if layout.len() * dtype.size() != bytes.len() {
-            return Err(LayoutError::wrong_length(layout.shape(), bytes.len() / dtype.size()).into());
-        }
+        LayoutError::check_bytes(layout.shape(), dtype, bytes.len())?;
         Ok(Tensor { buffer: Buffer::holding(self, bytes)?, layout, dtype, element: PhantomData })
     }
 
