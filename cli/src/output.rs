@@ -1,7 +1,7 @@
 //! Output files that appear whole or not at all.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -14,21 +14,29 @@ pub struct Staged {
     temporary: Option<TempPath>,
 }
 
+/// The one name of the file that `path` leads to, which need not exist yet. Writing there leaves a link a link.
+pub fn destination(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    Ok(path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path))
+}
+
 impl Staged {
     pub fn write(path: &Path, parts: &[&[u8]]) -> Result<Staged> {
         let write_to = |file: &mut File| parts.iter().try_for_each(|part| file.write_all(part));
         let stage = || {
-            if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+            let old = fs::metadata(path).ok();
+            if old.as_ref().is_some_and(|old| !old.is_file()) {
                 write_to(&mut File::create(path)?)?;
                 return Ok(Staged { path: path.to_owned(), temporary: None });
             }
-            // A link stays a link.
-            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            let path = destination(path)?;
             let mut builder = tempfile::Builder::new();
             let create = |name: &Path| File::create_new(name);
             let mut file = builder.prefix(".kernsmith-").make_in(path.parent().unwrap_or(&path), create)?;
+            old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
             write_to(file.as_file_mut())?;
-            std::io::Result::Ok(Staged { path, temporary: Some(file.into_temp_path()) })
+            io::Result::Ok(Staged { path, temporary: Some(file.into_temp_path()) })
         };
         stage().with_context(|| format!("cannot write {}", path.display()))
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::npy::{self, Array};
 use crate::operands::op_named;
-use crate::output::Staged;
+use crate::output::{Staged, destination};
 use crate::report::{Report, names};
 
 #[derive(Args)]
@@ -126,7 +126,7 @@ impl Run {
         );
         let mut seen = std::collections::HashSet::new();
         for path in self.outputs.iter().chain(&self.record) {
-            ensure!(seen.insert(std::path::absolute(path)?), "{} would be written twice", path.display());
+            ensure!(seen.insert(destination(path)?), "{} would be written twice", path.display());
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 
 use serde_json::json;
 
-use crate::support::{Expect, Sandbox, floats, npy};
+use crate::support::{Expect, Sandbox, floats, npy, set_mode};
 
 #[test]
 fn an_expression_broadcasts_and_reports_its_kernel() {
@@ -37,12 +37,30 @@ fn each_result_goes_to_its_own_file_which_may_be_an_input() {
 }
 
 #[test]
-fn an_output_that_is_a_link_stays_one() {
+fn a_replaced_file_keeps_its_links_and_permissions() {
     let sandbox = Sandbox::new();
-    sandbox.write("real.npy", b"old");
-    symlink("real.npy", sandbox.path("link.npy")).unwrap();
-    sandbox.kernsmith("run a a=a.npy -o link.npy").succeeds();
+    let files = [("real.npy", "link.npy"), ("real.json", "link.json")];
+    for (real, link) in files {
+        sandbox.write(real, b"old");
+        set_mode(&sandbox.path(real), 0o600);
+        symlink(real, sandbox.path(link)).unwrap();
+    }
+    sandbox.kernsmith("run a a=a.npy -o link.npy --record link.json").succeeds();
     assert_eq!(sandbox.read("real.npy"), sandbox.read("a.npy"));
+    assert!(sandbox.read("real.json").starts_with(b"{"));
+    for (real, _) in files {
+        assert_eq!(sandbox.path(real).metadata().unwrap().mode() & 0o777, 0o600, "{real}");
+    }
+}
+
+#[test]
+fn two_names_of_one_output_are_refused() {
+    let sandbox = Sandbox::new();
+    symlink("a.npy", sandbox.path("link.npy")).unwrap();
+    symlink(".", sandbox.path("here")).unwrap();
+    for outputs in ["-o a.npy -o link.npy", "-o new.npy -o here/new.npy"] {
+        sandbox.kernsmith(&format!("run a,-a a=a.npy {outputs}")).fails_saying(&["written twice"]);
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@
 //! | | the description, as JSON |
 //! | | the payload |
 
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
@@ -53,17 +54,21 @@ pub(super) fn check_version(found: u32, known: u32) -> Result<(), String> {
     }
 }
 
-/// Writes a user's file whole or not at all.
+/// Writes a user's file whole or not at all. A link stays a link, and a file keeps its permissions.
 pub(super) fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    if std::fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-        // A pipe or a device must not be replaced.
-        return std::fs::write(path, bytes).map_err(Error::io(path));
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let mut file = builder.prefix(".kernsmith-").tempfile_in(folder).map_err(Error::io(path))?;
-    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).map_err(Error::io(path))?;
-    file.persist(path).map(drop).map_err(|failure| Error::io(path)(failure.error))
+    let write = || {
+        let old = fs::metadata(path).ok();
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            // A pipe or a device must not be replaced.
+            return fs::write(path, bytes);
+        }
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let (folder, create) = (path.parent().unwrap_or(&path), |name: &Path| File::create_new(name));
+        let mut file = tempfile::Builder::new().prefix(".kernsmith-").make_in(folder, create)?;
+        old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(file.into_temp_path().persist(&path)?)
+    };
+    write().map_err(Error::io(path))
 }
