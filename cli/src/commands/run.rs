@@ -85,18 +85,17 @@ impl Run {
             ensure!(values.insert(&name[..], &value[..]).is_none(), "`{name}` is given twice");
         }
         let is_variable = values.contains_key(self.expr.trim());
-        let op = if is_variable { Op::parse(&self.expr) } else { op_named(&self.expr) }?;
+        // In parentheses, a function's name is a variable.
+        let text = if is_variable { format!("({})", self.expr) } else { self.expr.clone() };
+        let op = op_named(&text)?;
         let parameters = names(op.parameters());
         if let Some(unused) = values.keys().find(|&name| !parameters.iter().any(|known| known == name)) {
-            bail!("`{unused}` is not among the expression's variables: {}", parameters.join(", "));
+            let known = if parameters.is_empty() { "it has none".to_owned() } else { parameters.join(", ") };
+            bail!("`{unused}` is not among the expression's variables: {known}");
         }
         // As a call, a catalog op promotes its arguments as any expression does.
         let is_bare_name = op.to_string() != op.name();
-        let text = if is_bare_name {
-            format!("{}({})", op.name(), parameters.join(", "))
-        } else {
-            self.expr.clone()
-        };
+        let text = if is_bare_name { format!("{}({})", op.name(), parameters.join(", ")) } else { text };
 
         let op = Op::parse(&with_numbers(&text, &values))?;
         let file = |name| {
@@ -132,10 +131,17 @@ impl Run {
     }
 }
 
+/// Whether a value is one number as an expression writes it, such as `-1e-3`, `0xff`, `2j`, `inf` or `True`.
+fn is_number(value: &str) -> bool {
+    // `1/2` and `2024-01-02` are likelier to be files than sums.
+    let unsigned = value.strip_prefix(['+', '-']).unwrap_or(value);
+    let is_one_word = unsigned.chars().all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '_');
+    let is_real = value.parse::<f64>().is_ok() && value.contains(|c: char| c.is_ascii_digit());
+    is_real || is_one_word && Op::parse(value).is_ok_and(|op| op.parameters().next().is_none())
+}
+
 /// Replaces each variable whose value is a number by that literal, so that it promotes as a Python number does.
 fn with_numbers(text: &str, values: &BTreeMap<&str, &str>) -> String {
-    let is_number =
-        |value: &str| value.parse::<f64>().is_ok() && value.contains(|c: char| c.is_ascii_digit());
     let ends_word = |c: char| !(c.is_alphanumeric() || c == '_' || c == '.');
     let (mut replaced, mut rest) = (String::new(), text);
     for piece in text.split_inclusive(ends_word) {

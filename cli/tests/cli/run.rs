@@ -22,6 +22,29 @@ fn plain_numbers_do_not_widen_the_result() {
 }
 
 #[test]
+fn a_value_is_a_number_in_any_spelling_of_an_expression_and_else_a_file() {
+    let sandbox = Sandbox::new();
+    for name in ["1/2", "2024-01-02", "a", "exp"] {
+        sandbox.write(name, &floats("()", &[9.0]));
+    }
+    let numbers =
+        [("-inf", f32::NEG_INFINITY), ("0xff", 255.0), ("1_000", 1e3), ("+5e-1", 0.5), ("True", 1.0)];
+    for (value, number) in
+        numbers.into_iter().chain(["1/2", "2024-01-02", "a", "exp"].map(|file| (file, 9.0)))
+    {
+        sandbox.kernsmith(&format!("run where(a>1,a,s) a=a.npy s={value} -o y.npy")).succeeds();
+        assert_eq!(sandbox.read("y.npy"), floats("(3,)", &[number, 2.0, 3.0]), "{value}");
+    }
+}
+
+#[test]
+fn a_variable_may_have_a_functions_name() {
+    let sandbox = Sandbox::new();
+    sandbox.kernsmith("run real real=a.npy -o y.npy").succeeds();
+    assert_eq!(sandbox.read("y.npy"), sandbox.read("a.npy"));
+}
+
+#[test]
 fn a_catalog_op_goes_by_its_name() {
     let sandbox = Sandbox::new();
     sandbox.kernsmith("run sub b=a.npy a=0.5 -o y.npy").succeeds();
