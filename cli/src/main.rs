@@ -1,5 +1,6 @@
 //! The `kernsmith` program.
 
+mod axes;
 mod commands;
 mod npy;
 mod operands;

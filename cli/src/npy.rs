@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use kernsmith::{DType, Device, Layout, Tensor, View};
 use py_literal::Value;
 
+use crate::axes::{self, MAX_RANK};
 use crate::output::Staged;
 use crate::report::names;
 
@@ -40,37 +41,77 @@ pub struct Array {
     layout: Layout,
 }
 
+/// A file's array in memory, in this machine's byte order.
+struct Contents {
+    header: Header,
+    data: Vec<u8>,
+}
+
 struct Header {
     dtype: DType,
     is_swapped: bool,
-    layout: Layout,
+    is_fortran: bool,
+    shape: Vec<usize>,
 }
 
 impl Array {
-    pub fn read(path: &Path, device: &Device) -> Result<Array> {
+    /// The operands of an elementwise op. If their axes had to be merged, the results' true shape comes too.
+    pub fn read_operands(paths: &[&Path], device: &Device) -> Result<(Vec<Array>, Option<Vec<usize>>)> {
+        let mut files = paths.iter().map(|path| Contents::read(path)).collect::<Result<Vec<_>>>()?;
+        let mut true_shape = None;
+        if files.iter().any(|file| file.header.shape.len() > MAX_RANK) {
+            let shapes: Vec<&[usize]> = files.iter().map(|file| &file.header.shape[..]).collect();
+            let (common, merged) = axes::merge(&shapes)?;
+            files.iter_mut().zip(merged).for_each(|(file, shape)| file.reshape(shape));
+            true_shape = Some(common);
+        }
+        Ok((files.into_iter().map(|file| file.upload(device)).collect::<Result<_>>()?, true_shape))
+    }
+
+    pub fn view(&self) -> kernsmith::Result<View<'_>> {
+        self.elements.view().with_layout(self.layout)
+    }
+}
+
+impl Contents {
+    fn read(path: &Path) -> Result<Contents> {
         let read = || {
-            let mut file = fs::read(path)?;
-            let (text, start) = unframe(&file)?;
-            let Header { dtype, is_swapped, layout } = Header::parse(&text)?;
-            let (data, needed) = (&mut file[start..], layout.len() * dtype.size());
-            let (shape, found) = (layout.shape(), data.len());
+            let mut data = fs::read(path)?;
+            let (text, start) = unframe(&data)?;
+            let header = Header::parse(&text)?;
+            let Header { dtype, shape, .. } = &header;
+            let (found, needed) = (data.len() - start, shape.iter().product::<usize>() * dtype.size());
             ensure!(
                 found >= needed,
                 "it is truncated: {dtype} {shape:?} needs {needed} bytes, and it has {found}"
             );
             // As in NumPy, whatever follows the first array is not read.
-            let data = &mut data[..needed];
-            if is_swapped {
+            data.truncate(start + needed);
+            data.drain(..start);
+            if header.is_swapped {
                 let parts = if matches!(dtype, DType::C32 | DType::C64) { 2 } else { 1 };
                 data.chunks_exact_mut(dtype.size() / parts).for_each(<[u8]>::reverse);
             }
-            Ok(Array { elements: device.upload_bytes(data, dtype, [layout.len()])?, layout })
+            Ok(Contents { header, data })
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    pub fn view(&self) -> kernsmith::Result<View<'_>> {
-        self.elements.view().with_layout(self.layout)
+    fn reshape(&mut self, shape: Vec<usize>) {
+        if std::mem::take(&mut self.header.is_fortran) {
+            self.data = axes::to_row_major(&self.data, &self.header.shape, self.header.dtype.size());
+        }
+        self.header.shape = shape;
+    }
+
+    fn upload(self, device: &Device) -> Result<Array> {
+        let Header { dtype, is_fortran, mut shape, .. } = self.header;
+        let mut layout = Layout::contiguous(&shape)?;
+        if is_fortran {
+            shape.reverse();
+            layout = Layout::contiguous(&shape)?.permute((0..shape.len()).rev().collect::<Vec<_>>())?;
+        }
+        Ok(Array { elements: device.upload_bytes(&self.data, dtype, [layout.len()])?, layout })
     }
 }
 
@@ -115,15 +156,12 @@ impl Header {
             return Err(damaged());
         };
         let size = |size: &Value| usize::try_from(size.as_integer()?).ok();
-        let mut shape: Vec<usize> = sizes.iter().map(size).collect::<Option<_>>().ok_or_else(damaged)?;
-
-        let mut layout = Layout::contiguous(&shape)?;
-        if is_fortran {
-            shape.reverse();
-            layout = Layout::contiguous(&shape)?.permute((0..shape.len()).rev().collect::<Vec<_>>())?;
-        }
+        let shape: Vec<usize> = sizes.iter().map(size).collect::<Option<_>>().ok_or_else(damaged)?;
+        let dtype = dtype_of(descr)?;
+        let bytes = shape.iter().try_fold(dtype.size(), |bytes, &size| bytes.checked_mul(size.max(1)));
+        ensure!(bytes.is_some(), "its shape {shape:?} has more elements than can be addressed");
         let is_swapped = descr.starts_with(['<', '>']) && !descr.starts_with(NATIVE_ORDER);
-        Ok(Header { dtype: dtype_of(descr)?, is_swapped, layout })
+        Ok(Header { dtype, is_swapped, is_fortran, shape })
     }
 }
 
@@ -149,9 +187,9 @@ pub fn type_code(dtype: DType) -> Result<&'static str> {
     found.with_context(|| format!("an .npy file cannot hold {dtype}; wrap the result in `f32(...)`"))
 }
 
-/// Writes a tensor in version 1 of the format.
-pub fn stage(path: &Path, tensor: &Tensor) -> Result<Staged> {
-    let sizes = names(tensor.shape()).join(", ") + if tensor.shape().len() == 1 { "," } else { "" };
+/// Writes a tensor's elements as an array of this shape, in version 1 of the format.
+pub fn stage(path: &Path, tensor: &Tensor, shape: &[usize]) -> Result<Staged> {
+    let sizes = names(shape).join(", ") + if shape.len() == 1 { "," } else { "" };
     let code = type_code(tensor.dtype())?;
     let text = format!("{{'descr': '{NATIVE_ORDER}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let (version, frame) = ([1, 0], MAGIC.len() + 4);

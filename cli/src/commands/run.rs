@@ -48,24 +48,25 @@ impl Run {
     pub fn execute(self) -> Result<Report> {
         let (op, files) = self.bind()?;
         let device = self.device()?;
-        let arrays = files.iter().map(|file| Array::read(file, &device)).collect::<Result<Vec<_>>>()?;
+        let (arrays, true_shape) = Array::read_operands(&files, &device)?;
         let mut args = arrays.iter().map(|array| Ok(array.view()?.into())).collect::<Result<Vec<Arg>>>()?;
         let plan = op.plan(&args)?;
         self.check_outputs(plan.result_dtypes().len())?;
         plan.result_dtypes().iter().try_for_each(|&dtype| npy::type_code(dtype).map(drop))?;
 
-        let results = op.call(&mut args)?;
+        let (results, shape) = (op.call(&mut args)?, true_shape.as_deref().unwrap_or(plan.shape()));
         let written = || self.outputs.iter().zip(&results);
-        let staged = written().map(|(path, result)| npy::stage(path, result)).collect::<Result<Vec<_>>>()?;
+        let staged =
+            written().map(|(path, result)| npy::stage(path, result, shape)).collect::<Result<Vec<_>>>()?;
         if let Some(path) = &self.record {
             Record::from_iter(device.loaded()).save(path)?;
         }
         staged.into_iter().try_for_each(Staged::publish)?;
 
         let line = |(path, result): (&PathBuf, &Tensor)| {
-            format!("{}: {} {:?}, computed on {device}\n", path.display(), result.dtype(), result.shape())
+            format!("{}: {} {shape:?}, computed on {device}\n", path.display(), result.dtype())
         };
-        let entry = |(path, result): (&PathBuf, &Tensor)| json!({ "path": path.to_string_lossy(), "dtype": result.dtype(), "shape": result.shape() });
+        let entry = |(path, result): (&PathBuf, &Tensor)| json!({ "path": path.to_string_lossy(), "dtype": result.dtype(), "shape": shape });
         let counters = device.counters();
         let json = json!({
             "device": device.to_string(),

@@ -59,6 +59,24 @@ fn ranks_0_to_8_and_empty_arrays_keep_their_shape() {
 }
 
 #[test]
+fn arrays_of_higher_rank_broadcast_in_either_order() {
+    let sandbox = Sandbox::new();
+    let fortran = |shape: &str, values: &[u8]| {
+        framed(&format!("{{'descr': '|u1', 'fortran_order': True, 'shape': {shape}, }}"), values)
+    };
+    sandbox.write("a.npy", &fortran("(2, 1, 1, 1, 1, 1, 1, 1, 1, 3)", &[1, 4, 2, 5, 3, 6]));
+    sandbox.write("b.npy", &fortran("(2, 3)", &[10, 40, 20, 50, 30, 60]));
+    sandbox.kernsmith("run a+b a=a.npy b=b.npy -o y.npy").succeeds();
+    let sums = [11, 22, 33, 41, 52, 63, 14, 25, 36, 44, 55, 66];
+    assert_eq!(sandbox.read("y.npy"), npy("<u1", "(2, 1, 1, 1, 1, 1, 1, 1, 2, 3)", &sums));
+
+    sandbox.write("a.npy", &fortran("(2, 1, 2, 1, 2, 1, 2, 1, 2)", &[0; 32]));
+    sandbox.kernsmith("run a+b a=a.npy b=b.npy -o y.npy").fails_saying(&["do not broadcast"]);
+    sandbox.write("b.npy", &fortran("(2, 1, 2, 1, 2, 1, 2, 1)", &[0; 16]));
+    sandbox.kernsmith("run a+b a=a.npy b=b.npy -o y.npy").fails_saying(&["9 different runs of axes"]);
+}
+
+#[test]
 fn headers_of_other_writers_are_read() {
     let sandbox = Sandbox::new();
     for header in [
@@ -84,7 +102,6 @@ fn absurd_sizes_are_refused() {
     assert_refused(&floats("(-1,)", &[]), "damaged");
     assert_refused(&floats(&format!("{}{}", "(".repeat(4000), ")".repeat(4000)), &[]), "damaged");
     assert_refused(&floats(&format!("({}1,)", "-".repeat(9001)), &[]), "damaged");
-    assert_refused(&floats("(1, 1, 1, 1, 1, 1, 1, 1, 1)", &[1.0]), "9");
 }
 
 #[test]
