@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use kernsmith::reduce::{self, Reduce};
-use kernsmith::{Arg, DType, Device, Dyn, Op, Target, Tensor, View, catalog};
+use kernsmith::{Arg, DType, Device, Dyn, Error, Op, OpError, Target, Tensor, View, catalog};
 use serde_json::{Value, json};
 
 use super::{describe, gigabytes_per_second};
@@ -89,7 +89,7 @@ fn bytes(view: &View) -> usize {
     view.layout().len() * view.dtype().size()
 }
 
-fn time_elementwise(a: View, b: View) -> Result<Vec<Timing>> {
+fn time_elementwise(a: View, b: View) -> kernsmith::Result<Vec<Timing>> {
     let (device, add) = (a.device(), catalog::add::op());
     let cases = [
         ("copy", catalog::copy::op(), vec![a]),
@@ -105,10 +105,15 @@ fn time_elementwise(a: View, b: View) -> Result<Vec<Timing>> {
         args.push(Arg::from(&mut out));
         Ok(Timing { case, dtype: a.dtype(), bytes, time: device.time(|| op.run(&mut args))? })
     };
-    cases.into_iter().map(time).collect()
+    cases.into_iter().map(time).filter(takes_the_dtype).collect()
 }
 
-fn time_reductions(a: View) -> Result<Vec<Timing>> {
+/// A case is left out for a dtype that its op lacks, such as `max` for complex numbers.
+fn takes_the_dtype(timing: &kernsmith::Result<Timing>) -> bool {
+    !matches!(timing, Err(Error::Op(OpError::UnsupportedDType { .. })))
+}
+
+fn time_reductions(a: View) -> kernsmith::Result<Vec<Timing>> {
     let cases = [
         ("sum of each row", reduce::sum(a).over([1])),
         ("sum of each column", reduce::sum(a).over([0])),
@@ -122,5 +127,5 @@ fn time_reductions(a: View) -> Result<Vec<Timing>> {
         let time = device.time(|| plan.run([a.into()], (&mut out).into(), Some((&mut workspace).into())))?;
         Ok(Timing { case, dtype: a.dtype(), bytes: bytes(&a) + bytes(&out.view()), time })
     };
-    cases.into_iter().map(time).collect()
+    cases.into_iter().map(time).filter(takes_the_dtype).collect()
 }

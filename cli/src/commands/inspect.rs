@@ -70,6 +70,8 @@ impl Inspect {
         let own = Some(sku.target()).filter(|&target| target != Target::HOST);
         let sku = sku.for_target(self.arch.or(own).unwrap_or(DEFAULT_TARGET));
 
+        let has_form = sku.target() != Target::HOST || matches!(self.emit, Emit::Source);
+        ensure!(has_form, "the host's kernels have only source to show; choose a GPU, as in --arch sm_90");
         let compile = || Compiler::new(&Config::new().line_info(self.lines)).inspect(&sku);
         let as_text = |key, text: String| (key, Value::from(&text[..]), text);
         let (key, value, text) = match self.emit {
@@ -88,6 +90,8 @@ impl Inspect {
     fn planned(&self) -> Result<Sku> {
         let mut op = op_named(&self.expr)?;
         let parameters = names(op.parameters());
+        let is_cast = op.name() == catalog::cast::op().name();
+        ensure!(!is_cast || self.dtypes.len() == 2, "`cast` needs two dtypes, as in --dtype f32,f16");
         let dtypes = match (&self.dtypes[..], op.with_types(&self.dtypes)) {
             ([], _) => argument_dtypes(&op, DType::F32)?,
             (&[dtype], _) => argument_dtypes(&op, dtype)?,

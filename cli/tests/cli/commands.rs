@@ -52,6 +52,12 @@ fn bench_counts_the_bytes_of_each_family() {
 }
 
 #[test]
+fn bench_leaves_out_the_cases_that_a_dtype_lacks() {
+    let printed = Sandbox::new().kernsmith("bench reduce --size 8 --dtype c32").succeeds().stdout;
+    assert!(printed.contains("sum of all") && !printed.contains("max"), "{printed}");
+}
+
+#[test]
 fn bad_usage_exits_2() {
     let sandbox = Sandbox::new();
     for line in [

@@ -37,6 +37,8 @@ fn dtypes_and_shapes_choose_the_kernel() {
         assert_mentions(report["sku"].as_str().unwrap(), &[part]);
     }
     sandbox.kernsmith("inspect a+b --dtype f16,f16,f16").fails_saying(&["one for each of a, b"]);
+    sandbox.kernsmith("inspect cast --dtype f16").fails_saying(&["--dtype f32,f16"]);
+    sandbox.kernsmith("inspect add --arch host --emit ptx").fails_saying(&["--arch sm_90"]);
     sandbox.kernsmith("inspect left_shift --dtype f32").fails_saying(&["does not take f32"]);
 }
 
