@@ -124,7 +124,8 @@ impl Plan {
         self.precision
     }
 
-    /// The kernel's PTX, for sm_90 if the plan is for the host. [`Compiler::inspect`] tells more.
+    /// The kernel's PTX, for sm_90 if the plan is for the host. It finds NVRTC as [`Config::new`] does;
+    /// [`Compiler::inspect`] takes other settings, and tells more.
     pub fn ptx(&self) -> Result<String> {
         let target = Target::sm(self.sku.target().capability().unwrap_or(90));
         Ok(Compiler::new(&Config::new()).inspect(&self.sku.for_target(target))?.ptx().to_owned())

@@ -61,6 +61,9 @@ fn parameter(input: &FnArg, generics: &Generics) -> syn::Result<(Ident, Scalar, 
     let FnArg::Typed(input) = input else {
         return refuse(input, "a kernel is a free function; remove `self`");
     };
+    if let Some(attribute) = input.attrs.first() {
+        return refuse(attribute, "a kernel's parameters take no attributes; remove this");
+    }
     let Pat::Ident(binding) = &*input.pat else {
         return refuse(&input.pat, "give the parameter a plain name");
     };

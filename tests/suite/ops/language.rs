@@ -162,6 +162,33 @@ fn constants_come_from_anywhere() {
 }
 
 #[test]
+fn a_pattern_with_a_variables_name_binds_even_in_capitals() {
+    #[op]
+    #[allow(non_snake_case)]
+    fn rebound(N: i32) -> i32 {
+        match N + 1 {
+            N if N > 0 => N,
+            _ => N,
+        }
+    }
+    assert_eq!(rebound(&device().upload(&[5, -5], [2]).unwrap()).unwrap().to_vec().unwrap(), [6, -5]);
+    assert_eq!([5, -5].map(rebound::scalar), [6, -5]);
+}
+
+#[test]
+fn a_body_follows_the_build_through_constants() {
+    #[op]
+    fn configured(x: i32) -> i32 {
+        #[cfg(test)]
+        const STEP: i32 = 1;
+        #[cfg(not(test))]
+        const STEP: i32 = 2;
+        if const { cfg!(test) } { x + STEP } else { x }
+    }
+    assert_eq!(configured(&device().upload(&[5], [1]).unwrap()).unwrap().to_vec().unwrap(), [6]);
+}
+
+#[test]
 fn a_literal_takes_the_type_that_it_is_cast_to() {
     #[op]
     #[allow(clippy::excessive_precision)]

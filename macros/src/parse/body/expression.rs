@@ -11,11 +11,12 @@ use syn::{
 };
 
 use super::literal::number_value;
-use super::{Both, Translator};
+use super::{Both, Translator, refuse_cfg};
 use crate::parse::{Scalar, refuse};
 
 impl Translator<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) -> syn::Result<Both> {
+        refuse_cfg(expression)?;
         match expression {
             Expr::Lit(literal) => self.literal(&literal.lit, false),
             Expr::Path(path) => self.path(expression, path),

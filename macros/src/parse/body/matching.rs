@@ -7,7 +7,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{ExprMatch, Ident, Index, Pat, PatIdent, RangeLimits};
 
-use super::{Both, Translator};
+use super::{Both, Translator, refuse_cfg};
 use crate::parse::refuse;
 
 /// A part of the value that is matched.
@@ -39,6 +39,7 @@ impl Translator<'_> {
 
         let (mut arms, mut rust) = (vec![], vec![]);
         for arm in &matching.arms {
+            refuse_cfg(arm)?;
             let (visible, mut bindings) = (self.scope.len(), Bindings::default());
             let (pattern, guard) = if let Pat::Guard(guarded) = &arm.pat {
                 (&*guarded.pat, Some(&guarded.guard))
@@ -81,7 +82,7 @@ impl Translator<'_> {
                 self.test(&paren.pat, subject, bindings).map(|(test, inner)| (test, quote!((#inner))))
             }
             Pat::Ident(binding @ PatIdent { by_ref: None, ident, .. })
-                if !ident.to_string().starts_with(char::is_uppercase) =>
+                if !ident.to_string().starts_with(char::is_uppercase) || self.variable(ident).is_some() =>
             {
                 self.bind(binding, subject, bindings);
                 binding.subpat.as_ref().map_or(Ok((None, quote_spanned!(ident.span()=> _))), |(_, inner)| {

@@ -11,12 +11,13 @@ use kernsmith_codegen::op::infer::{Surroundings, Types};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_codegen::op::tree::{Function, LocalId, Node, NodeId};
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
-use syn::Ident;
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::{Attribute, Ident};
 
 use super::op::Parameter;
-use super::{Body, Generics};
+use super::{Body, Generics, refuse};
 
 pub struct Context<'a> {
     pub krate: &'a Ident,
@@ -51,6 +52,18 @@ pub fn translate(
     // rustc lets a bare literal fall back to i32 or f64, but not a `Value`. The first pass finds which must.
     let (untyped, _) = pass(None)?;
     pass(Some(Types::infer(&untyped, &Surroundings::default())))
+}
+
+/// Refuses a `#[cfg]` on part of a body. A macro cannot evaluate it, and that part would always run.
+fn refuse_cfg(part: &impl ToTokens) -> syn::Result<()> {
+    let leading =
+        |input: ParseStream| Ok((input.call(Attribute::parse_outer)?, input.parse::<TokenStream>()?));
+    let (attributes, _) = leading.parse2(part.to_token_stream())?;
+    let is_cfg =
+        |attribute: &&Attribute| ["cfg", "cfg_attr"].iter().any(|name| attribute.path().is_ident(name));
+    attributes.iter().find(is_cfg).map_or(Ok(()), |attribute| {
+        refuse(attribute, "`#[cfg]` has no effect inside an op; write `if const { cfg!(...) }`")
+    })
 }
 
 /// One expression, both ways.
@@ -97,11 +110,14 @@ impl Translator<'_> {
     }
 
     fn local(&self, expression: &syn::Expr) -> Option<LocalId> {
-        let name = match expression {
-            syn::Expr::Path(path) => path.path.get_ident()?,
-            syn::Expr::Group(group) => return self.local(&group.expr),
-            _ => return None,
-        };
+        match expression {
+            syn::Expr::Path(path) => self.variable(path.path.get_ident()?),
+            syn::Expr::Group(group) => self.local(&group.expr),
+            _ => None,
+        }
+    }
+
+    fn variable(&self, name: &Ident) -> Option<LocalId> {
         self.scope.iter().rfind(|(known, _)| known.unraw() == name.unraw()).map(|(_, local)| *local)
     }
 

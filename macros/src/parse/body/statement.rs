@@ -5,11 +5,11 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
-    Block, Expr, ExprAssign, ExprForLoop, ExprRange, Item, Local, Pat, PatIdent, RangeLimits, Stmt, Type,
-    UnOp,
+    Block, Expr, ExprAssign, ExprForLoop, ExprRange, Item, ItemConst, Local, Pat, PatIdent, RangeLimits,
+    Stmt, Type, UnOp,
 };
 
-use super::{Both, Translator};
+use super::{Both, Translator, refuse_cfg};
 use crate::parse::refuse;
 
 impl Translator<'_> {
@@ -17,6 +17,11 @@ impl Translator<'_> {
         let (visible, mut items) = (self.scope.len(), TokenStream::new());
         for statement in &block.stmts {
             match statement {
+                Stmt::Item(Item::Const(ItemConst { ident, .. }))
+                    if self.variable(ident).or(self.context.generics.const_position(ident)).is_some() =>
+                {
+                    return refuse(ident, "this constant hides a variable or a parameter; rename it");
+                }
                 Stmt::Item(item @ (Item::Const(_) | Item::Use(_))) => item.to_tokens(&mut items),
                 Stmt::Item(item) => {
                     return refuse(
@@ -53,6 +58,7 @@ impl Translator<'_> {
     }
 
     fn binding(&mut self, binding: &Local) -> syn::Result<Both> {
+        refuse_cfg(binding)?;
         if let Some((keyword, _)) = binding.init.as_ref().and_then(|init| init.diverge.as_ref()) {
             return refuse(keyword, "ops have no `let ... else`; write a `match`");
         }
