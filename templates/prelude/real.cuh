@@ -17,8 +17,8 @@ namespace ks::real {
   }
 
 // clang-format off
-KS_FROM_C(abs, fabs)       KS_FROM_C(copysign, copysign) KS_FROM_C(rem, fmod)    KS_FROM_C(mul_add, fma)
-KS_FROM_C(min, fmin)       KS_FROM_C(max, fmax)          KS_FROM_C(hypot, hypot) KS_FROM_C(power, pow)
+KS_FROM_C(abs, fabs)       KS_FROM_C(rem, fmod)          KS_FROM_C(mul_add, fma) KS_FROM_C(c_hypot, hypot)
+KS_FROM_C(min, fmin)       KS_FROM_C(max, fmax)          KS_FROM_C(power, pow)
 KS_FROM_C(floor, floor)    KS_FROM_C(ceil, ceil)         KS_FROM_C(trunc, trunc) KS_FROM_C(round, round)
 KS_FROM_C(sqrt, sqrt)      KS_FROM_C(cbrt, cbrt)         KS_FROM_C(erf, erf)     KS_FROM_C(erfc, erfc)
 KS_FROM_C(exp, exp)        KS_FROM_C(exp2, exp2)         KS_FROM_C(exp_m1, expm1)
@@ -29,7 +29,28 @@ KS_FROM_C(sinh, sinh)      KS_FROM_C(cosh, cosh)         KS_FROM_C(tanh, tanh)
 KS_FROM_C(asinh, asinh)    KS_FROM_C(acosh, acosh)       KS_FROM_C(atanh, atanh)
 KS_FROM_C(round_ties_even, rint)
 #undef KS_FROM_C
+    // clang-format on
 
+    // By bits. Given a constant sign, the compiler would use a float instruction that rewrites NaNs.
+    template <class T>
+    KS_FN T copysign(T x, T sign) {
+  constexpr Bits<T> MAGNITUDE = Bits<T>(-1) >> 1;
+  Bits<T> bits = bit_cast<Bits<T>>(x);
+#ifdef __CUDA_ARCH__
+  if constexpr (SAME<T, f32>) asm("" : "+r"(bits));
+  if constexpr (SAME<T, f64>) asm("" : "+l"(bits));
+#endif
+  return bit_cast<T>((bits & MAGNITUDE) | (bit_cast<Bits<T>>(sign) & ~MAGNITUDE));
+}
+
+// CUDA's own can round the largest finite number up to infinity.
+template <class T>
+KS_FN T hypot(T a, T b) {
+  const T length = c_hypot(a, b), bound = abs(a) + abs(b);
+  return length > bound ? bound : length;
+}
+
+// clang-format off
 template <class T> KS_FN T infinity() { return bit_cast<f32>(0x7f800000); }
 template <class T> KS_FN bool is_nan(T x) { return x != x; }
 template <class T> KS_FN bool is_infinite(T x) { return abs(x) == infinity<T>(); }

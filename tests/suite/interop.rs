@@ -160,6 +160,10 @@ fn every_family_is_captured_and_replayed() {
         (own.zeros::<u8>([needed]).unwrap(), own.zeros::<u8>([64]).unwrap());
 
     let graph = capture(&stream, || {
+        thread::spawn(|| Device::open(&config()).map(drop))
+            .join()
+            .unwrap()
+            .expect("opening spares a capture");
         add::assign(own.view_mut(&mut x).unwrap(), 1.0).unwrap();
         // SAFETY: the position is within `x`.
         unsafe { store(Launch::new(1, 1), own.view_mut(&mut x).unwrap(), 0, 0.0) }.unwrap();

@@ -10,6 +10,7 @@ const SECTOR_BYTES: usize = 32;
 const REUSE_WINDOW: usize = 1024;
 /// What a block may use of shared memory, so that several fit on a multiprocessor.
 const SHARED_BYTES: usize = 32 << 10;
+const WIDEST_TILE: usize = 128;
 
 impl Elementwise<'_> {
     /// The axis that an input runs along, if a sweep would waste most of each sector of that input.
@@ -73,8 +74,10 @@ impl Elementwise<'_> {
     fn tile_blocking(&self, columns: usize, rows: usize) -> Blocking {
         let width = usize::from(self.variant.width);
         let in_memory = self.operands.iter().filter(|operand| operand.layout().is_some());
+        // Tiles that span whole rows leave the operands that run along them unbroken.
+        let spans_rows = columns == WIDEST_TILE;
         let (wanted, threads) = match in_memory.map(|operand| operand.dtype.size()).max().unwrap_or(1) {
-            ..=2 if self.variant.accesses.contains(&Access::Staged) => (2048, 128),
+            ..=2 if !spans_rows && self.variant.accesses.contains(&Access::Staged) => (2048, 128),
             ..=4 => (4096, 256),
             _ => (1024, 256),
         };
@@ -83,7 +86,8 @@ impl Elementwise<'_> {
         let threads = vectors.min(threads);
         let unroll = (vectors / threads).min(self.most_vectors());
         let elements = threads * unroll * width;
-        let height = (elements / columns).max(1 << (elements.ilog2() / 2)).min(rows).min(elements / width);
+        let least_height = (1 << (elements.ilog2() / 2)).min(if spans_rows { 32 } else { usize::MAX });
+        let height = (elements / columns).max(least_height).min(rows).min(elements / width);
         Blocking { threads: threads as u16, unroll: unroll as u8, rows: height as u16 }
     }
 

@@ -30,7 +30,16 @@ impl Gpu {
     pub fn open(ordinal: usize) -> Result<Gpu> {
         Driver::require(ordinal)?;
         let context = CudaContext::new(ordinal).map_err(failed_to("open the GPU"))?;
-        Gpu::on(context.new_stream().map_err(failed_to("create a stream"))?)
+        // While it tracks events, cudarc's first stream waits for the whole context, which would break
+        // another thread's graph capture.
+        // SAFETY: no buffer is made through this new handle while tracking is off.
+        let stream = unsafe {
+            context.disable_event_tracking();
+            let stream = context.new_stream();
+            context.enable_event_tracking();
+            stream
+        };
+        Gpu::on(stream.map_err(failed_to("create a stream"))?)
     }
 
     pub fn on(stream: Arc<CudaStream>) -> Result<Gpu> {
