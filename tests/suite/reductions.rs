@@ -186,3 +186,19 @@ fn users_ops_combine_and_fuse() {
     let product = reduce::prod(Op::parse("2 * z").unwrap().lazy([(&z).into()])).run().unwrap();
     assert_eq!(product.typed::<Complex32>().unwrap().to_vec().unwrap(), [Complex32::new(-64.0, 0.0)]);
 }
+
+#[test]
+fn a_misaligned_start_changes_no_bit_of_a_sum() {
+    let rng = &mut Rng::with_seed(5);
+    let values: Vec<f16> = (0..64_000).map(|_| f16::from_f32(rng.f32() - 0.5)).collect();
+    let buffers = [0, 1].map(|skip| [&values[..skip], &values].concat());
+    let buffers = buffers.map(|buffer| device().upload(&buffer, [buffer.len()]).unwrap());
+    for (shape, axis) in [([2, 32_000], 1), ([500, 128], 0)] {
+        let [aligned, shifted] = [0, 1].map(|skip| {
+            let x = buffers[skip].view().slice(0, skip..).unwrap().reshape(shape).unwrap();
+            let inexact = Op::parse("expm1(f32(x))").unwrap();
+            reduce::sum(inexact.lazy([x.into()])).over([axis]).run().unwrap().to_bytes().unwrap()
+        });
+        assert_eq!(aligned, shifted, "{shape:?}");
+    }
+}

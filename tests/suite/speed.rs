@@ -2,9 +2,11 @@
 
 use std::alloc::{self, GlobalAlloc, System};
 use std::cell::Cell;
+use std::collections::HashSet;
 
 use kernsmith::catalog::{add, cast, logical_and, mul, pow};
 use kernsmith::{Arg, Cache, DType, Device, Float, Layout, Op, Sku, Stats, Target, f16, op, reduce};
+use rayon::prelude::*;
 
 use crate::support::{compiler, config, device};
 
@@ -140,6 +142,57 @@ fn sums_load_only_16_bytes_at_a_time() {
         let plan = reduce::sum(Arg::described(DType::BF16, dense(&[8192, 8192]))).over(axes).plan().unwrap();
         assert_eq!(stats(&plan.skus()[0]).global_loads.into_keys().collect::<Vec<_>>(), [16], "{axes:?}");
     }
+}
+
+fn assert_none_spills(skus: HashSet<Sku>) {
+    // Other tests' host launches need the global pool meanwhile.
+    let pool = rayon::ThreadPoolBuilder::new().build().unwrap();
+    pool.install(|| skus.par_iter().for_each(|sku| drop(stats(sku))));
+}
+
+#[test]
+fn reductions_do_not_spill() {
+    // Few outputs ask for the largest blocks, whose threads have the fewest registers.
+    let cases: [(Layout, &[usize]); 7] = [
+        (dense(&[32, 32000]), &[1]),
+        (dense(&[32, 50257]), &[1]),
+        (dense(&[32, 64000]).step(1, 2).unwrap(), &[1]),
+        (dense(&[500, 1001]), &[0]),
+        (Layout::new([500, 1024], [1024, 1], 1).unwrap(), &[0]),
+        (dense(&[31, 33, 1001]), &[0, 2]),
+        (dense(&[5, 6, 7, 1024]), &[1, 3]),
+    ];
+    let mut skus = HashSet::new();
+    for dtype in [DType::U8, DType::BF16, DType::F32] {
+        for (layout, axes) in cases {
+            let x = || Arg::described(dtype, layout);
+            let plans = [
+                reduce::sum(x()).over(axes).plan(),
+                reduce::max(x()).over(axes).plan(),
+                reduce::argmax(x()).over(axes).plan(),
+                reduce::sum(mul::op().lazy([x(), x()])).over(axes).plan(),
+            ];
+            skus.extend(plans.into_iter().flat_map(|plan| plan.unwrap().skus().to_vec()));
+        }
+    }
+    assert_none_spills(skus);
+}
+
+#[test]
+fn tiles_of_many_inputs_do_not_spill() {
+    let mut skus = HashSet::new();
+    for (text, turned) in [("a + b + c", 3), ("a + b + c + d", 2), ("a + b + c + d + e + f", 6)] {
+        let op = Op::parse(text).unwrap();
+        for dtype in [DType::U8, DType::E4M3, DType::F16, DType::F32] {
+            for rows in [4096, 4095] {
+                let (across, along) = (dense(&[4096, rows]).permute([1, 0]).unwrap(), dense(&[rows, 4096]));
+                let inputs = (0..op.parameters().count())
+                    .map(|position| Arg::described(dtype, if position < turned { across } else { along }));
+                skus.insert(op.plan(inputs.collect::<Vec<_>>()).unwrap().sku().clone());
+            }
+        }
+    }
+    assert_none_spills(skus);
 }
 
 #[test]

@@ -11,6 +11,8 @@ const REUSE_WINDOW: usize = 1024;
 /// What a block may use of shared memory, so that several fit on a multiprocessor.
 const SHARED_BYTES: usize = 32 << 10;
 const WIDEST_TILE: usize = 128;
+/// The input elements that a thread may hold. Turning gives each a register of its own, however narrow it is.
+const HELD_ELEMENTS: usize = 32;
 
 impl Elementwise<'_> {
     /// The axis that an input runs along, if a sweep would waste most of each sector of that input.
@@ -41,8 +43,9 @@ impl Elementwise<'_> {
         (read_across && axis != 0 && stride as usize * operand.dtype.size() < SECTOR_BYTES).then_some(axis)
     }
 
-    /// Tries tiles of axes 0 and 1 at this width.
+    /// Tries tiles of axes 0 and 1 at this width, or a lesser one if there are many inputs.
     pub(super) fn tile(&mut self, width: usize) -> bool {
+        let width = width.min(self.most_elements());
         let (walk, operands) = (&self.walk, self.operands);
         let [columns, rows] = [0, 1].map(|axis| walk.axes[axis].size);
         if columns % width != 0 {
@@ -70,6 +73,13 @@ impl Elementwise<'_> {
         true
     }
 
+    /// The most elements of each input that a thread can hold; a power of two.
+    fn most_elements(&self) -> usize {
+        let read =
+            self.operands.iter().filter(|operand| operand.role != Role::Write && operand.layout().is_some());
+        (HELD_ELEMENTS / read.count().next_power_of_two()).max(1)
+    }
+
     /// A tile about as high as it is wide, unless the plane is narrower than that.
     fn tile_blocking(&self, columns: usize, rows: usize) -> Blocking {
         let width = usize::from(self.variant.width);
@@ -84,7 +94,7 @@ impl Elementwise<'_> {
         let room = 1 << (SHARED_BYTES / self.staged_bytes()).ilog2();
         let vectors = (wanted.min(columns * rows).min(room) / width).max(32);
         let threads = vectors.min(threads);
-        let unroll = (vectors / threads).min(self.most_vectors());
+        let unroll = (vectors / threads).min(self.most_vectors()).min(self.most_elements() / width);
         let elements = threads * unroll * width;
         let least_height = (1 << (elements.ilog2() / 2)).min(if spans_rows { 32 } else { usize::MAX });
         let height = (elements / columns).max(least_height).min(rows).min(elements / width);

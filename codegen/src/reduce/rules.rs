@@ -1,7 +1,9 @@
 //! Chooses a reduction's variant and launch shape. The figures come from measurements on an H100.
 
+use arrayvec::ArrayVec;
+
 use super::{Reducer, Reduction, Variant};
-use crate::layout::{Index, Operand, Vectors, Walk};
+use crate::layout::{Access, Index, MAX_OPERANDS, Operand, Vectors, Walk};
 
 /// Each lane has a state of its own in registers.
 const MAX_WIDTH: usize = 8;
@@ -14,6 +16,7 @@ const SLICED_THREADS: usize = 132 << 10;
 const RAGGED_SLICED_THREADS: usize = 528 << 10;
 /// A second launch costs about as much as this many rounds of loads.
 const ROUNDS_WORTH_A_LAUNCH: usize = 4;
+/// A block this large leaves each thread 64 registers, so it is only for light work.
 const MAX_THREADS: usize = 1024;
 
 /// How a block is divided.
@@ -25,13 +28,13 @@ struct Blocking {
     unroll: usize,
 }
 
-/// For `outputs` that each fold this many `vectors`.
-fn along(outputs: usize, vectors: usize, ragged: bool) -> Blocking {
+/// For `outputs` that each fold this many `vectors`, where a block has room for `most_threads`.
+fn along(outputs: usize, vectors: usize, ragged: bool, most_threads: usize) -> Blocking {
     let (threads, unroll) = match (outputs >= BUSY_THREADS / 256, ragged) {
         (true, true) => (128, 2),
         (true, false) => (256, 4),
         (false, _) if vectors <= 256 * 4 => (256, 4),
-        (false, _) if vectors <= MAX_THREADS * 4 * ROUNDS_WORTH_A_LAUNCH => (MAX_THREADS, 4),
+        (false, _) if vectors <= most_threads * 4 * ROUNDS_WORTH_A_LAUNCH => (most_threads, 4),
         (false, _) => (256, if ragged { 4 } else { 8 }),
     };
     Blocking { threads, team: vectors.div_ceil(unroll.max(4)).next_power_of_two().min(threads), unroll }
@@ -77,28 +80,46 @@ pub(super) fn plan<'a>(
         _ => 1,
     };
     let vectors = Vectors { walks: &[&inner, &outer], operands, width, head: 0, ragged: row % width != 0 };
+    let streamed = inputs.iter().filter(|operand| operand.layout().is_some()).count();
+    let rank = inner.axes.len() + outer.axes.len();
+    let widest = reducer.state().map(|dtype| dtype.compute().size()).max().unwrap_or(1);
+    // Light work is one register of state for each lane, one input, and few axes to keep track of.
+    // The block's size decides the order of operations, so it must not depend on how the inputs are aligned.
+    let light = reducer.state().count() == 1 && widest <= 4 && streamed <= 1 && rank <= 3;
+    let most_threads = if light { MAX_THREADS } else { 256 };
     let Blocking { threads, team, unroll } = if folds_inner {
-        along(kept_count, folded_count.div_ceil(width), vectors.ragged)
+        along(kept_count, folded_count.div_ceil(width), vectors.ragged, most_threads)
     } else {
-        let widest = reducer.state().map(|dtype| dtype.compute().size()).max().unwrap_or(1);
         across(
             kept_count.div_ceil(width),
             folded_count,
             vectors.ragged,
-            SHARED_BYTES / (widest * reducer.state().count() * width),
+            most_threads.min(SHARED_BYTES / (widest * reducer.state().count() * width)),
         )
     };
     // More operands need the registers, and have as many loads in flight with fewer vectors each.
-    let streamed = inputs.iter().filter(|operand| operand.layout().is_some()).count();
     let unroll = (unroll / streamed.max(1).next_power_of_two()).max(1);
+
+    let index = Index::covering(kept_count.max(1) * folded_count.max(1), operands);
+    let accesses: ArrayVec<Access, MAX_OPERANDS> =
+        (0..inputs.len()).map(|position| vectors.row_access(position)).collect();
+    // A vector that comes in pieces takes several times the registers. The largest blocks have room for a full
+    // round of those only if they hold little else.
+    let bare = reducer.map.is_none() && index == Index::I32;
+    let fits = accesses.iter().all(|access| match access {
+        Access::Aligned | Access::Splat | Access::Uniform => true,
+        Access::Shifted if folds_inner && rank == 2 => bare,
+        _ => bare && width < MAX_WIDTH,
+    });
+    let unroll = if threads == MAX_THREADS && !fits { unroll / 2 } else { unroll };
     let variant = Variant {
         folds_inner,
-        index: Index::covering(kept_count.max(1) * folded_count.max(1), operands),
+        index,
         width: width as u8,
         ragged: vectors.ragged,
         threads: threads as u16,
         unroll: unroll as u8,
-        accesses: (0..inputs.len()).map(|position| vectors.row_access(position)).collect(),
+        accesses,
     };
     Reduction { reducer, operands, inner, outer, variant, team }
 }
@@ -110,6 +131,10 @@ impl Reduction<'_> {
     /// How many slices to cut the folded axes into. More than one needs a workspace and a second launch.
     pub fn slices(&self) -> usize {
         let Variant { folds_inner, width, ragged, threads, unroll, .. } = self.variant;
+        // These blocks are chosen to spare the second launch. In one slice, `unroll` does not change the order.
+        if usize::from(threads) == MAX_THREADS {
+            return 1;
+        }
         let per_round = self.team * usize::from(unroll) * if folds_inner { width.into() } else { 1 };
         let (rounds, running) =
             (self.folded().count().div_ceil(per_round), self.blocks() * usize::from(threads));
