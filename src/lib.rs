@@ -22,6 +22,7 @@
 //! | write an elementwise op | [`macro@op`], and the [`catalog`] of ready ones |
 //! | take an op or its dtypes from run time | [`Op`] |
 //! | reduce, with an op fused in front | [`reduce`] |
+//! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
 //! | write a kernel in C++ | [`kernel!`] |
 //! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
 //! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
@@ -33,8 +34,12 @@ mod bounds;
 pub mod catalog;
 mod custom;
 mod elementwise;
+#[cfg(feature = "gemm")]
+pub mod gemm;
 mod planning;
 pub mod reduce;
+#[cfg(feature = "gemm")]
+mod sequence;
 mod value;
 
 pub use bounds::{Bitwise, Float, Inexact, Integer, Number, Ordered, Real};

@@ -6,6 +6,8 @@
 pub mod custom;
 pub mod dtype;
 pub mod elementwise;
+#[cfg(feature = "gemm")]
+pub mod gemm;
 pub mod kernel;
 pub mod layout;
 pub mod memo;

@@ -12,13 +12,25 @@ macro_rules! embed {
 pub const HEADERS: &[(&str, &str)] = embed![
     "elementwise/sweep.cuh",
     "elementwise/tiles.cuh",
+    "gemm/codes.cuh",
+    "gemm/convert.cuh",
+    "gemm/epilogue.cuh",
+    "gemm/hopper.cuh",
+    "gemm/mma.cuh",
+    "gemm/order.cuh",
+    "gemm/portable.cuh",
+    "gemm/scales.cuh",
+    "gemm/strip.cuh",
     "layout/operand.cuh",
     "layout/space.cuh",
     "prelude/all.cuh",
     "prelude/block.cuh",
     "prelude/cast.cuh",
     "prelude/complex.cuh",
+    "prelude/copy.cuh",
     "prelude/core.cuh",
+    "prelude/hopper.cuh",
+    "prelude/host/atomics.cuh",
     "prelude/host/builtins.cuh",
     "prelude/host/checked.cuh",
     "prelude/host/cooperative.cuh",
@@ -44,3 +56,7 @@ pub const STRIDED: &str =
 pub const REDUCE: &str = include_str!("../reduce/entry.cu.tera");
 /// The Tera template of the entry point around a kernel declared with `kernel!`.
 pub const CUSTOM: &str = include_str!("../custom/entry.cu.tera");
+/// The Tera template of a matrix product's entry point.
+pub const PRODUCT: &str = include_str!("../gemm/product.cu.tera");
+/// The Tera template of the entry point of a kernel that quantises, dequantises or moves scales.
+pub const CONVERT: &str = include_str!("../gemm/convert.cu.tera");

@@ -4,6 +4,8 @@
 
 mod bundles;
 mod checker;
+#[cfg(feature = "gemm")]
+mod gemm;
 mod inspection;
 mod interop;
 mod jit;

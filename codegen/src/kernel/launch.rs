@@ -2,6 +2,8 @@
 
 use arrayvec::ArrayVec;
 
+use super::Spec;
+
 /// Sizes along x, y and z.
 pub type Dims = [usize; 3];
 
@@ -23,6 +25,33 @@ impl Geometry {
     pub fn new(grid: Dims, block: Dims) -> Geometry {
         Geometry { grid, block, cluster: [1; 3], shared_bytes: 0, overlaps_previous: false }
     }
+}
+
+/// Describes `[items, rows, bytes]` in memory to Hopper's TMA, which moves it in swizzled boxes.
+#[derive(Clone, Copy, Debug)]
+pub struct TensorMap {
+    #[allow(missing_docs)]
+    pub address: u64,
+    /// Bytes, rows and items.
+    pub sizes: [u64; 3],
+    /// Of a row and of an item, in bytes.
+    pub strides: [u64; 2],
+    /// 32, 64 or 128 bytes, and rows.
+    pub box_sizes: [u32; 2],
+}
+
+/// A kernel that knows its operands. It calls `await_previous_kernel` before it touches them.
+pub trait Launchable: Spec {
+    /// The launch's shape.
+    fn geometry(&self) -> Geometry;
+
+    /// What the first parameter starts with, once the driver has encoded it.
+    fn tensor_maps(&self) -> ArrayVec<TensorMap, 3> {
+        ArrayVec::new()
+    }
+
+    /// Writes the rest of the first parameter, and any others.
+    fn put_parameters(&self, parameters: &mut Parameters);
 }
 
 /// The most parameters that a kernel may have.

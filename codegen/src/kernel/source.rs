@@ -46,6 +46,11 @@ impl Source {
     /// The header that the host device appends to the text.
     pub const HOST_ENTRY: &'static str = "prelude/host/entry.cuh";
 
+    /// Whether it uses instructions that only sm_90 has, and so is compiled as `sm_90a`.
+    pub fn needs_hopper(&self) -> bool {
+        self.headers.iter().any(|header| header.name == "prelude/hopper.cuh")
+    }
+
     /// Hashes all of it.
     pub fn digest(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();

@@ -12,6 +12,9 @@ impl Target {
     /// The host device.
     pub const HOST: Target = Target(None);
 
+    #[doc(hidden)]
+    pub const HOPPER: Target = Target::sm(90);
+
     /// The GPUs of a compute capability: 90 for 9.0.
     pub const fn sm(capability: u32) -> Target {
         Target(Some(capability))

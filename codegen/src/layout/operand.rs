@@ -63,7 +63,7 @@ impl<'a> Operand<'a> {
 
     /// The stride along an axis of `shape`, which the operand broadcasts to, and whether it fixes that axis.
     #[inline]
-    pub(super) fn along(&self, shape: &[usize], axis: usize) -> (i64, bool) {
+    pub(crate) fn along(&self, shape: &[usize], axis: usize) -> (i64, bool) {
         match self.place {
             // An empty layout's strides were never checked, and must never be followed.
             Place::Memory { layout, .. } if !layout.span().is_empty() => match (axis + layout.shape().len())

@@ -56,6 +56,11 @@ pub enum OpError {
     #[non_exhaustive]
     OutOfRange { value: i128, dtype: DType },
 
+    /// An operand's dtype, shape, layout or alignment breaks a rule of the call.
+    #[error("{op}: `{operand}` {rule}")]
+    #[non_exhaustive]
+    BadOperand { op: String, operand: String, rule: String },
+
     /// An op cannot be used in the way that was asked.
     #[error("{op}: {reason}")]
     #[non_exhaustive]
@@ -71,6 +76,10 @@ pub enum OpError {
 impl OpError {
     pub fn misuse(op: &str, reason: impl Into<String>) -> OpError {
         OpError::Misuse { op: op.to_owned(), reason: reason.into() }
+    }
+
+    pub fn bad_operand(op: &str, operand: &str, rule: String) -> OpError {
+        OpError::BadOperand { op: op.to_owned(), operand: operand.to_owned(), rule }
     }
 
     pub fn too_many_operands(op: &str) -> OpError {

@@ -37,6 +37,8 @@ struct Description {
 
 impl Bundle {
     /// Compiles each kernel for each target, in parallel and with no GPU. `on_done` hears of each as it is ready.
+    ///
+    /// A kernel that only sm_90 can run is left out for the other targets, which plan other kernels.
     pub fn build(
         compiler: &Compiler,
         skus: &[Sku],
@@ -46,8 +48,10 @@ impl Bundle {
         if compiler.config().checked && targets.contains(&Target::HOST) {
             return Err(Error::unsupported("checked kernels cannot be bundled"));
         }
-        let record: Record =
-            skus.iter().flat_map(|sku| targets.iter().map(|&target| sku.for_target(target))).collect();
+        let retargeted = skus.iter().flat_map(|sku| targets.iter().map(|&target| sku.for_target(target)));
+        let record: Record = retargeted
+            .filter(|sku| sku.target() == Target::HOPPER || !sku.full_source().needs_hopper())
+            .collect();
         let binaries = in_parallel(record.skus(), |sku| compiler.binary(sku).inspect(|_| on_done(sku)))?;
         let description = Description {
             record: Listing::of(record.skus()),

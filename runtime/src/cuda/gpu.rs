@@ -23,6 +23,7 @@ pub(crate) struct Gpu {
     dropped: Mutex<Vec<u64>>,
     target: Target,
     model: String,
+    multiprocessors: usize,
 }
 
 impl Gpu {
@@ -49,7 +50,9 @@ impl Gpu {
             PER_THREAD_STREAM => context.new_stream().map_err(failed_to("create a stream"))?,
             _ => stream.clone(),
         };
+        let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
         Ok(Gpu {
+            multiprocessors: multiprocessors.map_err(failed_to("describe the GPU"))? as usize,
             target: Target::sm((10 * major + minor) as u32),
             model: context.name().map_err(failed_to("describe the GPU"))?,
             stream,
@@ -66,6 +69,10 @@ impl Gpu {
 
     pub fn target(&self) -> Target {
         self.target
+    }
+
+    pub fn multiprocessors(&self) -> usize {
+        self.multiprocessors
     }
 
     pub fn model(&self) -> &str {

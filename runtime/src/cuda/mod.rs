@@ -4,6 +4,7 @@ mod driver;
 mod function;
 mod gpu;
 mod ordering;
+mod tensor_map;
 
 use cudarc::driver::DriverError;
 pub use driver::Driver;

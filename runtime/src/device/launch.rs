@@ -1,6 +1,6 @@
 //! The one way in which any family's kernel is launched.
 
-use kernsmith_codegen::kernel::{Geometry, Parameters, Spec};
+use kernsmith_codegen::kernel::{Geometry, Launchable, Parameters, Spec};
 
 use super::kernels::Kernel;
 use crate::memory::Arg;
@@ -36,6 +36,33 @@ pub unsafe fn launch(
         (Kernel::Host(library), _) => unsafe { library.launch(geometry, parameters, args) },
         (Kernel::Cuda(_), None) => unreachable!("a device loads kernels of its own kind"),
     }
+}
+
+/// Launches a kernel that knows its operands. If `overlaps_previous`, it may start before the last one ends.
+///
+/// # Safety
+/// As for [`launch`].
+pub unsafe fn launch_bound(
+    device: &Device,
+    kernel: &impl Launchable,
+    overlaps_previous: bool,
+    args: &[Arg],
+) -> Result<()> {
+    let mut parameters = Parameters::default();
+    parameters.next();
+    if let Some(gpu) = device.gpu() {
+        kernel.tensor_maps().iter().try_for_each(|map| gpu.put_tensor_map(map, &mut parameters))?;
+    }
+    kernel.put_parameters(&mut parameters);
+    // SAFETY: the caller vouches for the kernel and its memory.
+    unsafe {
+        launch(device, kernel, &Geometry { overlaps_previous, ..kernel.geometry() }, &mut parameters, args)
+    }
+}
+
+/// How many blocks a persistent kernel should have.
+pub fn multiprocessors(device: &Device) -> usize {
+    device.gpu().map_or(1, |gpu| gpu.multiprocessors())
 }
 
 /// Compiles and loads a kernel without launching it, so that a call of several launches fails before its first.

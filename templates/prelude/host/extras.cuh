@@ -1,6 +1,8 @@
 // More of CUDA's built-in functions and types, which only kernels written by hand use.
 #pragma once
 
+#include "prelude/host/atomics.cuh"
+
 using size_t = decltype(sizeof(0));
 
 extern "C" int printf(const char*, ...);
@@ -60,42 +62,3 @@ inline unsigned __brev(unsigned x) { return __brevll(x) >> 32; }
 
 KS_UNWATCHED inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence_block() {}
-
-namespace ks::host {
-
-// Replaces the value at `address` by `change` of it in one step, and returns the old one.
-template <class T, class Change>
-KS_UNWATCHED __attribute__((noinline)) T update(T* address, Change change) {
-#ifdef KS_CHECKED
-  report(Event::ATOMIC, address, sizeof(T), __builtin_return_address(0));
-#endif
-  T old, changed;
-  __atomic_load(address, &old, __ATOMIC_RELAXED);
-  do {
-    changed = change(old);
-  } while (!__atomic_compare_exchange(address, &old, &changed, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
-  return old;
-}
-
-}  // namespace ks::host
-
-#define KS_ATOMIC(name, result)                                                                       \
-  template <class T, class Operand>                                                                   \
-  __forceinline__ T name(T* address, Operand operand) {                                               \
-    return ks::host::update(address, [x = T(operand)]([[maybe_unused]] T old) { return T(result); }); \
-  }
-
-KS_ATOMIC(atomicAdd, old + x)
-KS_ATOMIC(atomicSub, old - x)
-KS_ATOMIC(atomicMin, min(old, x))
-KS_ATOMIC(atomicMax, max(old, x))
-KS_ATOMIC(atomicAnd, old bitand x)
-KS_ATOMIC(atomicOr, old bitor x)
-KS_ATOMIC(atomicXor, old xor x)
-KS_ATOMIC(atomicExch, x)
-#undef KS_ATOMIC
-
-template <class T, class Expected, class Operand>
-__forceinline__ T atomicCAS(T* address, Expected expected, Operand operand) {
-  return ks::host::update(address, [=](T old) { return old == T(expected) ? T(operand) : old; });
-}

@@ -6,7 +6,7 @@ mod cells;
 mod conversions;
 mod intrinsics;
 mod language;
-mod oracle;
+pub mod oracle;
 mod promotion;
 mod random;
 mod text;

@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use kernsmith_codegen::kernel::Sku;
+use kernsmith_codegen::kernel::{Sku, Target};
 use library::Library;
 pub(super) use library::Output;
 
@@ -100,8 +100,10 @@ impl Nvrtc {
                 known: library.targets.clone(),
             });
         }
-        let architecture = format!("--gpu-architecture={target}");
-        let mut options = [options, &[&architecture]].concat();
+        let specific = if target == Target::HOPPER && sku.full_source().needs_hopper() { "a" } else { "" };
+        let architecture = format!("--gpu-architecture={target}{specific}");
+        // Without the second, NVRTC takes a generic lambda for host code.
+        let mut options = [options, &[&architecture, "--device-as-default-execution-space"]].concat();
         // The first skips declarations that no kernel here needs; the second, the driver's own cache.
         options.extend((library.version >= (12, 4)).then_some("--minimal"));
         options.extend((library.version >= (12, 9)).then_some("--no-cache"));

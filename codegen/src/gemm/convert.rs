@@ -1,0 +1,190 @@
+//! The kernels that quantise, dequantise and move scales.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use arrayvec::ArrayVec;
+use serde_json::json;
+
+use super::instance::{Argument, Instance};
+use super::{Format, Matrix, Operands, Part, Scaling, Side};
+use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, render};
+use crate::op::OpError;
+
+/// As `Tile` of convert.cuh has them.
+const TILE_SIDE: usize = 128;
+const TILE_THREADS: usize = 256;
+const MAX_ROW_THREADS: usize = 512;
+/// The blocks that measure a batch. Every block of the next kernel reads what they found.
+const MEASURING_BLOCKS: usize = 512;
+
+/// One launch.
+pub struct Conversion {
+    kernel: Instance,
+    blocks: usize,
+    threads: usize,
+}
+
+fn tiles_of_item(matrix: &Matrix) -> usize {
+    matrix.shape[1].div_ceil(TILE_SIDE) * matrix.shape[2].div_ceil(TILE_SIDE)
+}
+
+/// The two sides of a conversion, which must have one shape. The `plain` one has no scales.
+fn sides(operands: &Operands, plain: Side) -> Result<(Matrix, Matrix), OpError> {
+    let (from, to) = (Matrix::new(operands, Side::A)?, Matrix::new(operands, Side::D)?);
+    let unscaled = if plain == Side::A { &from } else { &to };
+    let is_plain = unscaled.format.code.bits() >= 16 && unscaled.tensor_scale.is_none();
+    operands.require(is_plain, "the unquantised matrix must be f32, bf16 or f16, with no scale")?;
+    if from.shape != to.shape {
+        let rule = format!("holds {:?} codes, where {:?} are needed", to.given_shape(), from.given_shape());
+        return Err(OpError::bad_operand(operands.call, "out", rule));
+    }
+    Ok((from, to))
+}
+
+impl Conversion {
+    fn by_tiles(kernel: Instance, matrix: &Matrix) -> Conversion {
+        Conversion { kernel, blocks: matrix.shape[0] * tiles_of_item(matrix), threads: TILE_THREADS }
+    }
+
+    /// Checks a call that quantises. `allocate` gives the address of some bytes of workspace.
+    pub fn quantize(
+        operands: &Operands,
+        floor: bool,
+        allocate: impl FnOnce(usize) -> u64,
+    ) -> Result<ArrayVec<Conversion, 2>, OpError> {
+        let (x, out) = sides(operands, Side::A)?;
+        let (scaling, [items, rows, columns]) = (out.format.scaling, x.shape);
+        let given = operands.factor(Part::StaticScale, items)?;
+        operands.require(
+            scaling != Scaling::None,
+            "the output's format has no scales; `cast` converts without any",
+        )?;
+        operands.require(!floor || scaling == Scaling::Mx, "only MX scales have a floor rule")?;
+        operands.require(
+            matches!(scaling, Scaling::Scalar | Scaling::Nv) || given.or(out.tensor_scale).is_none(),
+            "only scalar scaling and NVFP4 quantise under a tensor scale",
+        )?;
+        let is_usable = given.is_none_or(|scale| scale.value.is_normal() && scale.value > 0.0);
+        operands.require(is_usable, "a tensor scale must be a positive, normal number")?;
+
+        let mut launches = ArrayVec::new();
+        if scaling == Scaling::Row {
+            let kernel = Instance::new("quantize-rows", "QuantizeRows").rows(&x).rows(&out).scales(&out);
+            operands.require(items * rows <= i32::MAX as usize, "a batch may have 2^31 rows")?;
+            let threads = columns.div_ceil(32).next_power_of_two().clamp(32, MAX_ROW_THREADS);
+            launches.push(Conversion { kernel, blocks: items * rows, threads });
+            return Ok(launches);
+        }
+
+        let (mut partial, mut parts) = (0, 0);
+        if out.tensor_scale.is_some() && given.is_none() {
+            parts = tiles_of_item(&x).min(MEASURING_BLOCKS.div_ceil(items.max(1)));
+            partial = allocate(items * parts * size_of::<f32>());
+            let kernel = Instance::new("measure", "Measure").rows(&x).argument(Argument::Scaling(scaling));
+            let kernel = kernel.words([partial]).halves(parts as u32, 0);
+            launches.push(Conversion { kernel, blocks: items * parts, threads: TILE_THREADS });
+        }
+        let kernel = Instance::new(if floor { "quantize-floor" } else { "quantize" }, "QuantizeTiles")
+            .rows(&x)
+            .rows(&out)
+            .argument(Argument::Scaling(scaling))
+            .argument(Argument::Flag(floor))
+            .scales(&out)
+            .words([partial])
+            .halves(parts as u32, 0)
+            .factor(given)
+            .words([out.tensor_scale.map_or(0, |kept| kept.address)]);
+        launches.push(Conversion::by_tiles(kernel, &x));
+        Ok(launches)
+    }
+
+    /// Checks a call that dequantises.
+    pub fn dequantize(operands: &Operands) -> Result<Conversion, OpError> {
+        sides(operands, Side::D).map(|(from, to)| Conversion::decode(&from, &to))
+    }
+
+    pub(super) fn decode(from: &Matrix, to: &Matrix) -> Conversion {
+        let scaling =
+            if from.format.scaling == Scaling::Scalar { Scaling::None } else { from.format.scaling };
+        let kernel = Instance::new("dequantize", "Dequantize")
+            .rows(from)
+            .rows(to)
+            .argument(Argument::Scaling(scaling));
+        Conversion::by_tiles(kernel.scales(from).factor(from.tensor_scale), from)
+    }
+
+    /// Checks a call that moves the scales of `[rows, columns]` matrices to cuBLASLt's layout, or from it.
+    pub fn move_scales(
+        operands: &Operands,
+        scaling: Scaling,
+        [rows, columns]: [usize; 2],
+        packs: bool,
+    ) -> Result<Conversion, OpError> {
+        let [plain, packed] = if packs { [Side::A, Side::D] } else { [Side::D, Side::A] }
+            .map(|side| operands.get(Part::Scales(side)));
+        let (Some(plain), Some(packed)) = (plain, packed) else {
+            return Err(OpError::misuse(operands.call, "the scales are missing"));
+        };
+        operands.require(scaling != Scaling::None, "there are no scales to move")?;
+        let items = if let [items, _, _] = *plain.layout()?.shape() { items } else { 1 };
+        let (shape, [lines, blocks]) = ([items, rows, columns], scaling.plain_shape(rows, columns));
+        Matrix::check_size(shape).map_err(|rule| plain.refusal(rule))?;
+        plain.check_dtype(scaling.dtype())?;
+        let values = plain.field([items, lines, blocks])?;
+        let scales = Matrix::check_scales(packed, scaling, shape)?;
+        let matrix = Matrix {
+            format: Format { scaling, ..Format::FP8 },
+            shape,
+            batched: true,
+            values,
+            scales,
+            tensor_scale: None,
+        };
+        let kernel = Instance::new(if packs { "pack-scales" } else { "unpack-scales" }, "MoveScales")
+            .argument(Argument::Scaling(scaling))
+            .argument(Argument::Flag(packs))
+            .words([values.address])
+            .words(values.byte_strides().map(|stride| stride as u64))
+            .scales(&matrix)
+            .words([items as u64]);
+        Ok(Conversion {
+            kernel,
+            blocks: (items * scaling.count(rows, columns)).div_ceil(TILE_THREADS),
+            threads: TILE_THREADS,
+        })
+    }
+}
+
+impl Launchable for Conversion {
+    fn geometry(&self) -> Geometry {
+        Geometry::new([self.blocks, 1, 1], [self.threads, 1, 1])
+    }
+
+    fn put_parameters(&self, parameters: &mut Parameters) {
+        self.kernel.put(parameters);
+    }
+}
+
+impl Spec for Conversion {
+    const FAMILY: &'static str = "convert";
+
+    fn render(&self) -> Result<Source, OpError> {
+        let entry = self.kernel.label.replace('-', "_");
+        let variables =
+            json!({ "entry": entry, "kernel": self.kernel.declaration(), "threads": MAX_ROW_THREADS });
+        Ok(Source::new(entry, render(Self::FAMILY, kernsmith_templates::CONVERT, &variables)?, vec![]))
+    }
+}
+
+impl Hash for Conversion {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.kernel.hash(state);
+    }
+}
+
+impl fmt::Display for Conversion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kernel.fmt(f)
+    }
+}

@@ -1,0 +1,344 @@
+//! Turns a call's options into the steps of epilogue.cuh, in cuBLASLt's order.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use arrayvec::ArrayVec;
+use serde_json::{Value, json};
+use smallvec::SmallVec;
+
+use super::instance::{Across, Argument, Instance};
+use super::operands::{Factor, Given};
+use super::{Code, Field, Matrix, Operands, Part, Scaling};
+use crate::dtype::{DType, Kind};
+use crate::layout::Place;
+use crate::op::signature::Role;
+use crate::op::{Op, OpError, Program};
+
+/// What is applied after the bias.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Activation<'a> {
+    Identity,
+    Relu,
+    Gelu,
+    ReluGradient,
+    GeluGradient,
+    Op(&'a Op),
+}
+
+/// The steps before the output is stored.
+pub(super) struct Epilogue<'a> {
+    pub steps: SmallVec<[Instance; 6]>,
+    pub program: Option<&'a Program>,
+    /// The address and the bytes of all that must be zero first.
+    pub cleared: ArrayVec<(u64, usize), 3>,
+    /// Where each strip's column sums go, and where their sum goes.
+    pub bias_gradient: Option<(u64, Field)>,
+}
+
+const USER_OP: &str = "op";
+
+struct Builder<'o, 'a> {
+    operands: &'o Operands<'o>,
+    shape: [usize; 3],
+    epilogue: Epilogue<'a>,
+}
+
+impl<'a> Epilogue<'a> {
+    /// `allocate` gives the address of some bytes of workspace.
+    pub fn new(
+        operands: &Operands,
+        [a, b, d]: [&Matrix; 3],
+        activation: Activation<'a>,
+        allocate: impl FnOnce(usize) -> u64,
+    ) -> Result<Epilogue<'a>, OpError> {
+        let epilogue =
+            Epilogue { steps: SmallVec::new(), program: None, cleared: ArrayVec::new(), bias_gradient: None };
+        let mut builder = Builder { operands, shape: d.shape, epilogue };
+        builder.rescale(a, b)?;
+        builder.add_terms(d)?;
+        builder.save_aux(activation)?;
+        builder.activate(activation)?;
+        builder.amax(Part::Amax)?;
+        builder.bias_gradient(allocate)?;
+        builder.quantize(d)?;
+        Ok(builder.epilogue)
+    }
+
+    /// The step that stores the output, for a kernel that has no faster way.
+    pub fn store(d: &Matrix) -> Instance {
+        store("store", d.format.code, &d.values, d.shape[2], None)
+    }
+
+    /// What the template needs to write the caller's op as a step.
+    pub fn user_op(&self) -> Option<Value> {
+        let (program, step) = (self.program?, self.steps.iter().find(|step| step.label == USER_OP)?);
+        let fields = step.arguments.iter().map(|argument| {
+            let dtype = match *argument {
+                Argument::Field { dtype, .. } | Argument::Constant(dtype) => dtype,
+                _ => DType::U64,
+            };
+            json!({ "storage": dtype.storage_name(), "declaration": argument.to_string() })
+        });
+        let mut numbers = 1..;
+        let product = program.slots.iter().position(|slot| slot.role == Role::Read);
+        let places = program.slots.iter().enumerate().map(|(position, slot)| match slot.role {
+            Role::Write => "y".to_owned(),
+            _ if Some(position) == product => "x0".to_owned(),
+            _ => program.widen(&format!("x{}", numbers.next().unwrap_or_default())),
+        });
+        Some(json!({
+            "functions": program.functions,
+            "fields": fields.collect::<Vec<_>>(),
+            "result": program.results().next()?.dtype.compute(),
+            "call": program.call(&places.collect::<Vec<_>>()),
+        }))
+    }
+
+    /// Whether a step loads or stores something for each element.
+    pub fn touches_matrices(&self) -> bool {
+        let mut arguments = self.steps.iter().flat_map(|step| &step.arguments);
+        arguments.any(|argument| matches!(argument, Argument::Field { by_row: true, across, .. } if *across != Across::Not))
+    }
+
+    /// Each step's C++ type.
+    pub fn declarations(&self) -> impl Iterator<Item = String> {
+        self.steps
+            .iter()
+            .map(|step| if step.label == USER_OP { "UserOp".to_owned() } else { step.declaration() })
+    }
+}
+
+fn store(label: &'static str, code: Code, field: &Field, columns: usize, factor: Option<Factor>) -> Instance {
+    Instance::new(label, "Store").argument(Argument::Code(code)).field(field, true, columns).factor(factor)
+}
+
+fn zip(label: &'static str, function: &'static str) -> Instance {
+    Instance::new(label, "Zip").argument(Argument::Name(function))
+}
+
+impl Builder<'_, '_> {
+    fn push(&mut self, step: Instance) {
+        self.epilogue.steps.push(step);
+    }
+
+    fn factor(&self, part: Part) -> Result<Option<Factor>, OpError> {
+        self.operands.factor(part, self.shape[0])
+    }
+
+    /// Adds an operand that is broadcast to the output to `step`.
+    fn with_field(&self, step: Instance, given: Given) -> Result<Instance, OpError> {
+        let (field, shape) = (given.field(self.shape)?, given.layout()?.shape());
+        // With one row the strides cannot tell, and the kernel should be the one that more rows would get.
+        let by_row = field.strides[1] != 0 || self.shape[1] == 1 && shape.len() >= 2;
+        Ok(step.field(&field, by_row, self.shape[2]))
+    }
+
+    fn float(&self, part: Part) -> Result<Option<(Given<'_>, Code)>, OpError> {
+        let with_code = |given: Given<'_>| {
+            let dtype = given.operand.dtype;
+            Code::of(dtype).ok_or_else(|| {
+                given.refusal(format_args!("is {dtype}, where f32, bf16, f16 or FP8 is needed"))
+            })
+        };
+        self.operands.get(part).map(|given| Ok((given, with_code(given)?))).transpose()
+    }
+
+    /// Alpha, and the scales that do not change along K.
+    fn rescale(&mut self, a: &Matrix, b: &Matrix) -> Result<(), OpError> {
+        let factors = [self.factor(Part::Alpha)?, a.tensor_scale, b.tensor_scale];
+        if factors.iter().any(Option::is_some) {
+            self.push(factors.into_iter().fold(Instance::new("scale", "Scale"), Instance::factor));
+        }
+        for (matrix, by_row) in
+            [(a, true), (b, false)].into_iter().filter(|(matrix, _)| matrix.format.scaling == Scaling::Row)
+        {
+            let (address, item_stride) = matrix.scales;
+            let strides = [item_stride as i64, by_row.into(), (!by_row).into()];
+            self.push(zip("times", "Times").field(
+                &Field { dtype: DType::F32, address, strides },
+                by_row,
+                self.shape[2],
+            ));
+        }
+        Ok(())
+    }
+
+    /// Beta C and the bias. With a beta and no C, the output is C.
+    fn add_terms(&mut self, d: &Matrix) -> Result<(), OpError> {
+        let (beta, c_scale) = (self.factor(Part::Beta)?, self.factor(Part::CScale)?);
+        self.operands.require(beta.is_some() || c_scale.is_none(), "there is a c_scale but no C")?;
+        if beta.is_some() {
+            let step = Instance::new("add", "AddScaled");
+            let step = match self.float(Part::C)? {
+                Some((c, _)) => self.with_field(step, c)?,
+                None => {
+                    let is_plain = d.format.scaling == Scaling::None && d.format.code != Code::E2M1;
+                    self.operands.require(is_plain, "only an output without scales can accumulate")?;
+                    step.field(&d.values, true, self.shape[2])
+                }
+            };
+            self.push(step.factor(beta).factor(c_scale));
+        }
+        if let Some((bias, _)) = self.float(Part::Bias)? {
+            let field = self.vector(bias)?;
+            self.push(zip("bias", "Plus").field(&field, false, self.shape[2]));
+        }
+        Ok(())
+    }
+
+    /// An operand of `[N]` or `[items, N]`.
+    fn vector(&self, given: Given) -> Result<Field, OpError> {
+        let [items, _, n] = self.shape;
+        if given.layout()?.shape().last() != Some(&n) {
+            return Err(
+                given.refusal(format_args!("must have {n} columns, and it is {:?}", given.layout()?.shape()))
+            );
+        }
+        let field = given.field([1, items, n])?;
+        Ok(Field { strides: [field.strides[1], 0, field.strides[2]], ..field })
+    }
+
+    fn amax(&mut self, part: Part) -> Result<(), OpError> {
+        if let Some(given) = self.operands.get(part) {
+            let address = given.floats(1)?;
+            self.epilogue.cleared.push((address, size_of::<f32>()));
+            self.push(Instance::new("amax", "Amax").words([address]));
+        }
+        Ok(())
+    }
+
+    /// A bit for each element. Rows may be longer than they need be, as cuBLASLt's are.
+    fn mask(&self, step: Instance, given: Given) -> Result<Instance, OpError> {
+        let [items, m, n] = self.shape;
+        given.check_dtype(DType::U8)?;
+        let bytes = given.layout()?.shape().last().map_or(0, |&bytes| bytes).max(n.div_ceil(8));
+        if given.layout()?.shape().last() != Some(&bytes) {
+            return Err(given.refusal(format_args!("must have at least {bytes} bytes in a row")));
+        }
+        Ok(step.field(&given.field([items, m, bytes])?, true, 1))
+    }
+
+    fn save_aux(&mut self, activation: Activation) -> Result<(), OpError> {
+        let scale = self.factor(Part::AuxScale)?;
+        self.amax(Part::AuxAmax)?;
+        match self.float(Part::AuxOut)? {
+            Some((aux, code)) => self.push(store("aux", code, &aux.field(self.shape)?, self.shape[2], scale)),
+            None => self.operands.require(scale.is_none(), "there is an aux_scale but no aux output")?,
+        }
+        if let Some(mask) = self.operands.get(Part::MaskOut) {
+            self.operands.require(matches!(activation, Activation::Relu), "only ReLU writes a mask")?;
+            self.push(self.mask(Instance::new("mask", "SaveMask"), mask)?);
+        }
+        Ok(())
+    }
+
+    fn bias_gradient(&mut self, allocate: impl FnOnce(usize) -> u64) -> Result<(), OpError> {
+        if let Some((gradient, _)) = self.float(Part::BiasGradient)? {
+            let ([items, m, n], field) = (self.shape, self.vector(gradient)?);
+            let sums = allocate(items * m.div_ceil(16) * n * size_of::<f32>());
+            self.epilogue.bias_gradient = Some((sums, field));
+            self.push(Instance::new("bgrad", "SumColumns").words([sums]));
+        }
+        Ok(())
+    }
+
+    fn quantize(&mut self, d: &Matrix) -> Result<(), OpError> {
+        let (scaling, d_scale) = (d.format.scaling, self.factor(Part::DScale)?);
+        self.operands.require(
+            !matches!(scaling, Scaling::Row | Scaling::Block128),
+            "an output's blocks must lie within 128 columns of a row; for others, quantise it afterwards",
+        )?;
+        self.operands.require(
+            !matches!(scaling, Scaling::Vec128 | Scaling::Mx) || d_scale.is_none(),
+            "an output with 1x128 or MX scales takes no d_scale",
+        )?;
+        if d_scale.is_some() {
+            self.push(Instance::new("d_scale", "Scale").factor(d_scale).factor(None).factor(None));
+        }
+        if let Some(kept) = d.tensor_scale {
+            self.push(Instance::new("keep", "SaveReciprocal").factor(d_scale).words([kept.address]));
+        }
+        if scaling.block().is_some() {
+            self.epilogue.cleared.extend(d.padded_scales());
+            let step = Instance::new("quantize", "Quantize").argument(Argument::Code(d.format.code));
+            self.push(step.argument(Argument::Scaling(scaling)).scales(d));
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Builder<'_, 'a> {
+    fn activate(&mut self, activation: Activation<'a>) -> Result<(), OpError> {
+        let missing = || OpError::misuse(self.operands.call, "a gradient needs what the forward pass saved");
+        let step = match activation {
+            Activation::Identity => return Ok(()),
+            Activation::Relu => Instance::new("relu", "Map").argument(Argument::Name("Relu")),
+            Activation::Gelu => Instance::new("gelu", "Map").argument(Argument::Name("Gelu")),
+            Activation::ReluGradient => self.mask(
+                Instance::new("drelu", "ApplyMask"),
+                self.operands.get(Part::MaskIn).ok_or_else(missing)?,
+            )?,
+            Activation::GeluGradient => self.with_field(
+                zip("dgelu", "TimesGeluSlope"),
+                self.float(Part::AuxIn)?.ok_or_else(missing)?.0,
+            )?,
+            Activation::Op(op) => self.user_op(op)?,
+        };
+        self.push(step);
+        Ok(())
+    }
+
+    fn user_op(&mut self, op: &'a Op) -> Result<Instance, OpError> {
+        let extras = || self.operands.all(Part::Extra);
+        let program = |seen: fn(DType) -> DType| {
+            let dtypes = [DType::F32].into_iter().chain(extras().map(|extra| seen(extra.operand.dtype)));
+            op.program(&dtypes.collect::<SmallVec<[DType; 8]>>(), &[])
+        };
+        // A generic op meets an f32 product, so its narrow operands come to it as f32 too.
+        let program = program(DType::compute).or_else(|_| program(|dtype| dtype))?;
+        let is_usable = program.slots.iter().filter(|slot| slot.role.writes()).count() == 1
+            && program.results().count() == 1
+            && program.slots.iter().all(|slot| slot.dtype.kind() != Kind::Complex);
+        self.operands
+            .require(is_usable, "an epilogue op has one result, no `&mut` parameter and nothing complex")?;
+
+        let (mut step, mut extras, mut passed_product) = (Instance::new(USER_OP, "UserOp"), extras(), false);
+        for slot in program.slots.iter().filter(|slot| slot.role != Role::Write) {
+            if slot.role == Role::Index {
+                step = step.argument(Argument::Position).words([0]);
+            } else if let Some(extra) =
+                std::mem::replace(&mut passed_product, true).then(|| extras.next()).flatten()
+            {
+                step = match extra.operand.place {
+                    Place::Value(bytes) => step
+                        .argument(Argument::Constant(extra.operand.dtype))
+                        .words([u64::from_ne_bytes(std::array::from_fn(|byte| bytes[byte]))]),
+                    _ => self.with_field(step, extra)?,
+                };
+            }
+        }
+        self.epilogue.program = Some(program);
+        Ok(step)
+    }
+}
+
+impl Hash for Epilogue<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.steps, self.program.map(|program| program.digest)).hash(state);
+    }
+}
+
+/// Each step, after a `+`.
+impl fmt::Display for Epilogue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps.iter().try_for_each(|step| match self.program.filter(|_| step.label == USER_OP) {
+            Some(program) => {
+                let name = program.label.split(':').next().unwrap_or_default();
+                write!(f, "+{name}{}", &step.to_string()[USER_OP.len()..])
+            }
+            None => write!(f, "+{step}"),
+        })
+    }
+}

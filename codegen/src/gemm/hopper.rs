@@ -1,0 +1,231 @@
+//! The tiles of hopper.cuh. The figures come from measurements on an H100.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use super::instance::{Argument, Instance};
+use super::{Code, Matrix, Product, Scaling};
+use crate::kernel::{Geometry, TensorMap};
+
+const SHARED_LIMIT: usize = 227 << 10;
+/// The rules assume an H100 SXM, so that a list of SKUs holds for any Hopper GPU.
+const MULTIPROCESSORS: usize = 132;
+/// The bytes of K in a stage, which is also the widest box that can be swizzled.
+const STAGE_BYTES: usize = 128;
+const MAX_STAGES: usize = 24;
+/// Of a thread's 232 registers, those that accumulators and scales may take without spills.
+const BUSY_REGISTERS: usize = 200;
+/// The most shared memory that is worth giving to the output.
+const STAGING_BYTES: usize = 64 << 10;
+/// How many of the best tiles by the model the tuner times.
+const RIVALS: usize = 8;
+
+/// What a block makes at once, and how it is fed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tile {
+    height: usize,
+    width: usize,
+    /// Blocks along M and N.
+    cluster: [usize; 2],
+    stages: usize,
+}
+
+/// The greatest power of two, up to `limit`, that divides `size`.
+fn even_part(size: usize, limit: usize) -> usize {
+    (1 << size.trailing_zeros()).min(limit)
+}
+
+impl Tile {
+    pub(super) fn choose(product: &Product) -> Tile {
+        let best = Tile::shapes(product).min_by_key(|tile| tile.cost(product));
+        best.unwrap_or(Tile { height: 64, width: 128, cluster: [1, 1], stages: 0 }).with_stages(product)
+    }
+
+    pub(super) fn candidates(product: &Product) -> impl Iterator<Item = Tile> {
+        let mut shapes: Vec<Tile> = Tile::shapes(product).collect();
+        shapes.sort_by_key(|tile| tile.cost(product));
+        let best = Tile::choose(product);
+        let deeper = Tile { stages: best.stages + 1, ..best };
+        let others = [Tile { stages: (best.stages / 2).max(3), ..best }, deeper];
+        let others =
+            others.into_iter().filter(|tile| tile.room(product).is_some() && tile.stages <= MAX_STAGES);
+        shapes.into_iter().take(RIVALS).map(|tile| tile.with_stages(product)).chain(others)
+    }
+
+    /// Every tile that fits the registers and the output's blocks, before it has stages.
+    fn shapes(product: &Product) -> impl Iterator<Item = Tile> {
+        let (rows, block) = (product.planned_rows(), product.d.format.scaling.block().unwrap_or(8));
+        let promotes = product.wgmma_codes()[0].bits() == 8
+            || product.formats().iter().any(|format| format.scaling.is_stepped());
+        let by_column = product.b.format.scaling == Scaling::Vec128;
+        let heights =
+            [16, 32, 64, 128, 256].into_iter().filter(move |&height| (rows.min(64)..=rows).contains(&height));
+        let widths = (8..=256usize)
+            .step_by(8)
+            .filter(move |width| width.is_multiple_of(block.max(if *width > 64 { 16 } else { 8 })));
+        let tiles = heights.flat_map(move |height| widths.clone().map(move |width| (height, width)));
+        tiles
+            .filter(move |&(height, width)| {
+                let totals = height.div_ceil(128) * width / 2;
+                totals <= 128
+                    && totals + usize::from(promotes) * width / 2 + usize::from(by_column) * width / 4
+                        <= BUSY_REGISTERS
+            })
+            .flat_map(|(height, width)| {
+                [[1, 1], [1, 2], [2, 1]].map(|cluster| Tile { height, width, cluster, stages: 0 })
+            })
+            .filter(|tile| (tile.width / tile.cluster[0]).is_multiple_of(8))
+    }
+
+    /// About the clocks that the whole product takes.
+    fn cost(&self, product: &Product) -> usize {
+        let (Tile { height, width, cluster: [down, across], .. }, [items, _, n]) = (*self, product.d.shape);
+        let clusters = items.next_power_of_two()
+            * product.planned_rows().div_ceil(height * down)
+            * n.div_ceil(width * across);
+        let waves = clusters.div_ceil(MULTIPROCESSORS / (down * across));
+        let rounds = (product.a.shape[2] * product.wgmma_codes()[0].bits() / 8).div_ceil(STAGE_BYTES);
+        let tensor_cores = height.max(64) * width / 32;
+        let feeding =
+            (9 * (height + width) + 5 * (height / across + width / down)) / 20 + 20 + 10 * down * across;
+        waves * (rounds * (tensor_cores + feeding) + tensor_cores)
+    }
+
+    fn with_stages(self, product: &Product) -> Tile {
+        let staging =
+            self.boxes(product).map_or(0, |_| (self.height * self.output_bytes(product)).min(STAGING_BYTES));
+        Tile { stages: ((SHARED_LIMIT - 1024 - staging) / self.stage_bytes(product)).min(MAX_STAGES), ..self }
+    }
+
+    fn warps(&self) -> usize {
+        if self.height > 64 { 8 } else { 4 }
+    }
+
+    /// The columns that share one of B's scales in every tile.
+    fn b_span(&self, product: &Product) -> usize {
+        if product.b.format.scaling == Scaling::Vec128 { 1 } else { even_part(self.width, 128) }
+    }
+
+    /// A stage's part of `Shared`.
+    fn stage_bytes(&self, product: &Product) -> usize {
+        let counts = [self.height.max(64), self.width / self.b_span(product)];
+        let scales: usize = product
+            .formats()
+            .iter()
+            .zip(counts)
+            .map(|(format, count)| usize::from(format.scaling.is_stepped()) * count)
+            .sum();
+        (self.height + self.width) * STAGE_BYTES + (scales + 2) * size_of::<f32>() + 2 * size_of::<u64>()
+    }
+
+    /// The shared memory that the stages leave.
+    fn room(&self, product: &Product) -> Option<usize> {
+        SHARED_LIMIT.checked_sub(self.stages * self.stage_bytes(product) + 2 * self.warps())
+    }
+
+    fn output_bytes(&self, product: &Product) -> usize {
+        self.width * product.d.format.code.bits() / 8
+    }
+
+    /// The columns that the epilogue takes at once. It has the registers for only so many.
+    fn strip_columns(&self, product: &Product) -> usize {
+        let block = product.d.format.scaling.block().unwrap_or(1);
+        let most = if product.epilogue.touches_matrices() { block.max(64) } else { 128 };
+        Some(even_part(self.width, most)).filter(|&columns| columns >= 32).unwrap_or(self.width)
+    }
+
+    /// The width in bytes of the boxes in which the output would leave. Low tiles have too little to gain.
+    fn boxes(&self, product: &Product) -> Option<usize> {
+        Some(even_part(self.strip_columns(product) * product.d.format.code.bits() / 8, STAGE_BYTES))
+            .filter(|&bytes| self.height >= 128 && bytes >= 32)
+    }
+
+    /// If the TMA stores the output, the width of its boxes in bytes and how many each warp has.
+    pub(super) fn staging(&self, product: &Product) -> Option<(usize, usize)> {
+        let bytes = self
+            .boxes(product)
+            .filter(|_| product.d.is_aligned() && product.d.row_bytes().is_multiple_of(16))?;
+        let room = self.room(product)?.min(self.height * self.output_bytes(product));
+        Some((bytes, room / (self.warps() * 16 * bytes))).filter(|&(_, slots)| slots > 0)
+    }
+
+    fn shared_bytes(&self, product: &Product) -> usize {
+        let staging = self.staging(product).map_or(2, |(bytes, slots)| 16 * bytes * slots);
+        self.stages * self.stage_bytes(product) + self.warps() * staging
+    }
+
+    pub(super) fn geometry(&self, product: &Product, multiprocessors: usize) -> Geometry {
+        let ([items, m, n], [down, across]) = (product.d.shape, self.cluster);
+        let clusters = items * m.div_ceil(self.height * down) * n.div_ceil(self.width * across);
+        let blocks = clusters.min((multiprocessors / (down * across)).max(1)) * down * across;
+        Geometry {
+            cluster: [down * across, 1, 1],
+            shared_bytes: self.shared_bytes(product),
+            ..Geometry::new([blocks, 1, 1], [32 * self.warps() + 128, 1, 1])
+        }
+    }
+
+    /// The items that a matrix has in memory.
+    fn distinct_items(matrix: &Matrix) -> usize {
+        if matrix.values.strides[0] == 0 { 1 } else { matrix.shape[0] }
+    }
+
+    pub(super) fn tensor_maps(&self, product: &Product) -> [TensorMap; 3] {
+        let map = |matrix: &Matrix, box_bytes: usize, box_rows: usize| {
+            // The stride of an axis of size 1 is never followed, but it must be valid.
+            let [item, row, _] = matrix.values.byte_strides().map(|stride| (stride as u64).max(16));
+            let sizes =
+                [matrix.row_bytes(), matrix.shape[1], Tile::distinct_items(matrix)].map(|size| size as u64);
+            TensorMap {
+                address: matrix.values.address,
+                sizes,
+                strides: [row, item],
+                box_sizes: [box_bytes as u32, box_rows as u32],
+            }
+        };
+        let a = map(&product.a, STAGE_BYTES, self.height / self.cluster[1]);
+        let b = map(&product.b, STAGE_BYTES, self.width / self.cluster[0]);
+        [a, b, self.staging(product).map_or(a, |(bytes, _)| map(&product.d, bytes, 16))]
+    }
+
+    pub(super) fn problem(product: &Product) -> Instance {
+        let Product { a, b, d, .. } = product;
+        let problem = Instance::new("problem", "Problem")
+            .scales(a)
+            .scales(b)
+            .halves(d.shape[1] as u32, d.shape[0] as u32);
+        problem.halves(Tile::distinct_items(a) as u32, Tile::distinct_items(b) as u32)
+    }
+
+    pub(super) fn variables(&self, product: &Product) -> Value {
+        let (Tile { height, width, cluster: [down, across], stages }, [_, n, k]) = (*self, product.b.shape);
+        let (bits, [a, b]) = (product.a.format.code.bits(), product.wgmma_codes().map(Code::name));
+        let [a_scaling, b_scaling] = product.formats().map(|format| Argument::Scaling(format.scaling));
+        let (box_bytes, slots) = self.staging(product).unwrap_or_default();
+        json!({
+            "kernel": "Hopper",
+            "instruction": format!("wgmma.mma_async.sync.aligned.m64n{width}k{}.f32.{a}.{b}", 256 / bits),
+            "accumulators": width / 2,
+            // Both signs are positive, and 16-bit operands are not transposed.
+            "immediates": if bits == 8 { "1, 1" } else { "1, 1, 0, 0" },
+            "config": [
+                format!("using Output = {}", product.d.format.code.name()),
+                format!("static constexpr Scaling A_SCALING = {a_scaling}, B_SCALING = {b_scaling}"),
+                format!("static constexpr int N = {n}, K = {k}, CODE_BYTES = {}", bits / 8),
+                format!("static constexpr int TILE_M = {height}, TILE_N = {width}, STAGES = {stages}"),
+                format!("static constexpr int CLUSTER_M = {down}, CLUSTER_N = {across}, B_SPAN = {}", self.b_span(product)),
+                format!("static constexpr int BOX_BYTES = {box_bytes}, SLOTS = {slots}"),
+                format!("static constexpr int STRIP_COLUMNS = {}", self.strip_columns(product)),
+                format!("static constexpr int SHARED_BYTES = {}", self.shared_bytes(product)),
+            ],
+        })
+    }
+}
+
+impl fmt::Display for Tile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Tile { height, width, cluster: [down, across], stages } = self;
+        write!(f, "wgmma.{height}x{width}.c{down}x{across}.s{stages}")
+    }
+}

@@ -1,0 +1,202 @@
+//! A matrix whose codes and scales have been checked against each other.
+
+use super::operands::{Factor, Given};
+use super::{Code, Format, Operands, Part, Scaling, Side};
+use crate::dtype::DType;
+use crate::layout::{Layout, LayoutError};
+use crate::op::OpError;
+
+/// The most items, rows or columns. It keeps the kernels' sums within 32 bits.
+const MAX_SIDE: usize = 1 << 27;
+/// The least that a kernel makes at once. A grid must have room for all of these.
+const LEAST_TILE: [usize; 2] = [16, 8];
+/// What cp.async and the TMA need of an address and of a stride.
+const ALIGNMENT: usize = 16;
+
+/// Elements in memory, as items, rows and columns. An axis of size 1 has stride 0.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Field {
+    pub dtype: DType,
+    /// Of the first element.
+    pub address: u64,
+    pub strides: [i64; 3],
+}
+
+impl Field {
+    /// The start of a buffer that holds these elements, and their layout in it.
+    pub fn layout(&self, shape: [usize; 3]) -> Result<(u64, Layout), LayoutError> {
+        let behind =
+            |axis: usize| shape[axis].saturating_sub(1) * self.strides[axis].min(0).unsigned_abs() as usize;
+        let offset = (0..3).map(behind).sum();
+        let layout = Layout::new(shape, self.strides.map(|stride| stride as isize), offset)?;
+        Ok((self.address - (offset * self.dtype.size()) as u64, layout))
+    }
+
+    pub(super) fn byte_strides(&self) -> [i64; 3] {
+        self.strides.map(|stride| stride * self.dtype.size() as i64)
+    }
+
+    /// Whether every row starts at a multiple of `bytes`.
+    pub(super) fn has_rows_at(&self, bytes: usize) -> bool {
+        let [item, row, _] = self.byte_strides();
+        (self.address | item as u64 | row as u64).is_multiple_of(bytes as u64)
+    }
+}
+
+/// A batch of matrices, with their scales.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Matrix {
+    pub format: Format,
+    /// Items, rows, and columns of codes.
+    pub shape: [usize; 3],
+    /// Whether it was given with a batch axis.
+    pub batched: bool,
+    pub values: Field,
+    /// The address of the first item's scales, and how many on the next item's are.
+    pub(super) scales: (u64, usize),
+    /// [`Scaling::Scalar`]'s scale is here too.
+    pub(super) tensor_scale: Option<Factor>,
+}
+
+impl Matrix {
+    /// Checks one side of a call.
+    pub fn new(operands: &Operands, side: Side) -> Result<Matrix, OpError> {
+        let values = operands
+            .get(Part::Values(side))
+            .ok_or_else(|| OpError::misuse(operands.call, "a matrix is missing"))?;
+        let dtype = values.operand.dtype;
+        let format =
+            operands.formats[side as usize].or(Code::of(dtype).map(Format::plain)).ok_or_else(|| {
+                values.refusal(format_args!(
+                    "is {dtype}, where f32, bf16, f16, FP8 or a `Matrix` with a format is needed"
+                ))
+            })?;
+        values.check_dtype(format.code.dtype())?;
+        let (stored, batched) = match *values.layout()?.shape() {
+            [rows, columns] => ([1, rows, columns], false),
+            [items, rows, columns] => ([items, rows, columns], true),
+            ref shape => {
+                return Err(
+                    values.refusal(format_args!("must have 2 axes, or 3 with a batch; it is {shape:?}"))
+                );
+            }
+        };
+        let shape = [stored[0], stored[1], stored[2] * format.code.per_element()];
+        Matrix::check_size(shape).map_err(|rule| values.refusal(rule))?;
+
+        let (scales, tensor_scale) =
+            (operands.get(Part::Scales(side)), operands.get(Part::TensorScale(side)));
+        let (scales, tensor_scale) = match (format.scaling, scales) {
+            (Scaling::None, None) => (None, tensor_scale),
+            (Scaling::None, Some(scales)) => {
+                return Err(scales.refusal(format_args!("are given, and {format} has none")));
+            }
+            (_, None) => return Err(values.refusal(format_args!("is {format}, so it needs scales"))),
+            (Scaling::Scalar, _) if tensor_scale.is_some() => {
+                return Err(values.refusal(format_args!("is {format}, whose one scale is its tensor scale")));
+            }
+            (Scaling::Scalar, scale) => (None, scale),
+            (_, scales) => (scales, tensor_scale),
+        };
+        Ok(Matrix {
+            format,
+            shape,
+            batched,
+            values: Field { dtype: format.code.dtype(), ..values.field(stored)? },
+            scales: scales
+                .map_or(Ok((0, 0)), |scales| Matrix::check_scales(scales, format.scaling, shape))?,
+            tensor_scale: tensor_scale.map(|scale| scale.factor(shape[0])).transpose()?,
+        })
+    }
+
+    pub(super) fn check_size(shape: [usize; 3]) -> Result<(), String> {
+        let tiles = || {
+            shape[0] as u128 * (shape[1].div_ceil(LEAST_TILE[0]) * shape[2].div_ceil(LEAST_TILE[1])) as u128
+        };
+        if shape.iter().all(|&size| size <= MAX_SIDE) && tiles() <= i32::MAX as u128 {
+            return Ok(());
+        }
+        Err(format!("is too large at {shape:?}: the limits are 2^27 for an axis and 2^31 tiles of 16 by 8"))
+    }
+
+    pub(super) fn check_scales(
+        scales: Given,
+        scaling: Scaling,
+        shape: [usize; 3],
+    ) -> Result<(u64, usize), OpError> {
+        let [items, rows, columns] = shape;
+        let ((address, found), each) = (scales.flat(scaling.dtype())?, scaling.count(rows, columns));
+        let item_stride = match found {
+            _ if found == items * each => each,
+            _ if found == each && !scales.operand.role.writes() => 0,
+            _ => {
+                let needed = items * each;
+                let rule =
+                    format!("must be {needed} in cuBLASLt's layout for {rows} by {columns}, not {found}");
+                return Err(scales.refusal(rule));
+            }
+        };
+        if found > 0 && !address.is_multiple_of(4) {
+            return Err(scales.refusal("must start at a multiple of 4 bytes"));
+        }
+        // One item may serve a whole batch.
+        Ok((address, if items == 1 { 0 } else { item_stride }))
+    }
+
+    /// The shape of the tensor that holds the codes.
+    pub fn stored_shape(&self) -> [usize; 3] {
+        let [items, rows, columns] = self.shape;
+        [items, rows, columns / self.format.code.per_element()]
+    }
+
+    /// The shape as it was given.
+    pub(super) fn given_shape(&self) -> &[usize] {
+        &self.shape[usize::from(!self.batched)..]
+    }
+
+    pub(super) fn row_bytes(&self) -> usize {
+        self.shape[2] * self.format.code.bits() / 8
+    }
+
+    /// Whether a row's codes follow each other.
+    pub(super) fn runs_along_rows(&self) -> bool {
+        self.values.strides[2] == 1 || self.stored_shape()[2] <= 1 || self.shape.contains(&0)
+    }
+
+    /// Whether the product kernels can fetch it, and the TMA store it, where it lies.
+    pub fn is_aligned(&self) -> bool {
+        let [item, row, _] = self.values.byte_strides();
+        let ascends =
+            item >= 0 && (self.shape[1] == 1 || row >= self.row_bytes() as i64) && item.max(row) < 1 << 40;
+        self.shape.contains(&0) || self.runs_along_rows() && self.values.has_rows_at(ALIGNMENT) && ascends
+    }
+
+    /// The same matrix as aligned `code`s, in memory that `allocate` gives for a number of bytes.
+    pub fn relocated(&self, code: Code, allocate: impl FnOnce(usize) -> u64) -> Matrix {
+        let mut moved = Matrix { format: Format { code, ..self.format }, ..*self };
+        let ([items, rows, _], row_bytes) = (self.shape, moved.row_bytes().next_multiple_of(ALIGNMENT));
+        let row = (row_bytes / code.dtype().size()) as i64;
+        moved.values = Field {
+            dtype: code.dtype(),
+            address: allocate(items * rows * row_bytes),
+            strides: [if items == 1 { 0 } else { row * rows as i64 }, row, 1],
+        };
+        moved
+    }
+
+    /// The same codes, with only the scales that `keeps` accepts and no tensor scale.
+    pub(super) fn with_scales_if(&self, keeps: impl FnOnce(Scaling) -> bool) -> Matrix {
+        let format = if keeps(self.format.scaling) { self.format } else { Format::plain(self.format.code) };
+        Matrix { format, tensor_scale: None, ..*self }
+    }
+
+    /// Its scales' address and bytes, if they have padding that a product does not write.
+    pub(super) fn padded_scales(&self) -> Option<(u64, usize)> {
+        let ([items, rows, columns], scaling) = (self.shape, self.format.scaling);
+        let count = scaling.count(rows, columns);
+        let is_padded = count != scaling.plain_shape(rows, columns).iter().product::<usize>();
+        is_padded.then_some((self.scales.0, items * count * scaling.dtype().size()))
+    }
+}

@@ -1,0 +1,196 @@
+//! The operands of a call, by the part that each plays.
+
+use std::fmt::Display;
+
+use super::{Field, Format};
+use crate::dtype::DType;
+use crate::layout::{Layout, Operand, Place};
+use crate::op::OpError;
+
+/// One of a call's matrices. A conversion reads `A` and writes `D`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Side {
+    A,
+    B,
+    D,
+}
+
+/// What an operand is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Part {
+    Values(Side),
+    Scales(Side),
+    TensorScale(Side),
+    Alpha,
+    Beta,
+    C,
+    CScale,
+    Bias,
+    MaskIn,
+    MaskOut,
+    AuxIn,
+    AuxOut,
+    AuxScale,
+    AuxAmax,
+    Amax,
+    DScale,
+    BiasGradient,
+    /// An operand of the caller's op. There may be several.
+    Extra,
+    /// The tensor scale to quantise under.
+    StaticScale,
+    Workspace,
+}
+
+impl Part {
+    /// What errors call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Part::Values(side) => ["a", "b", "out"][side as usize],
+            Part::Scales(side) => ["a.scales", "b.scales", "out.scales"][side as usize],
+            Part::TensorScale(side) => {
+                ["a.tensor_scale", "b.tensor_scale", "out.tensor_scale"][side as usize]
+            }
+            Part::Alpha => "alpha",
+            Part::Beta => "beta",
+            Part::C => "c",
+            Part::CScale => "c_scale",
+            Part::Bias => "bias",
+            Part::MaskIn | Part::MaskOut => "mask",
+            Part::AuxIn | Part::AuxOut => "aux",
+            Part::AuxScale => "aux_scale",
+            Part::AuxAmax => "aux_amax",
+            Part::Amax => "amax",
+            Part::DScale => "d_scale",
+            Part::BiasGradient => "bias_gradient",
+            Part::Extra => "an operand of the op",
+            Part::StaticScale => "tensor_scale",
+            Part::Workspace => "workspace",
+        }
+    }
+
+    /// Whether a kernel stores to it.
+    pub fn is_written(self) -> bool {
+        use Part::*;
+        matches!(self, Values(Side::D) | Scales(Side::D) | TensorScale(Side::D) | Workspace)
+            || matches!(self, MaskOut | AuxOut | AuxAmax | Amax | BiasGradient)
+    }
+}
+
+/// A call's operands, before they are checked.
+#[derive(Clone, Copy)]
+pub struct Operands<'a> {
+    /// What errors call the call.
+    pub call: &'static str,
+    #[allow(missing_docs)]
+    pub parts: &'a [Part],
+    /// One for each of `parts`.
+    pub operands: &'a [Operand<'a>],
+    /// For each side, unless its dtype tells.
+    pub formats: [Option<Format>; 3],
+}
+
+/// A number for each item of a batch: in memory if it has an address, or else a value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Factor {
+    pub address: u64,
+    pub item_stride: u32,
+    pub value: f32,
+}
+
+impl Factor {
+    pub const ONE: Factor = Factor { address: 0, item_stride: 0, value: 1.0 };
+}
+
+impl<'a> Operands<'a> {
+    pub(super) fn all(&self, wanted: Part) -> impl Iterator<Item = Given<'a>> {
+        let call = self.call;
+        let found = self.parts.iter().zip(self.operands).filter(move |(part, _)| **part == wanted);
+        found.map(move |(_, operand)| Given { call, operand })
+    }
+
+    pub(super) fn get(&self, part: Part) -> Option<Given<'a>> {
+        self.all(part).next()
+    }
+
+    pub(super) fn factor(&self, part: Part, items: usize) -> Result<Option<Factor>, OpError> {
+        self.get(part).map(|given| given.factor(items)).transpose()
+    }
+
+    /// Refuses a combination of operands.
+    pub(super) fn require(&self, holds: bool, rule: &str) -> Result<(), OpError> {
+        if holds { Ok(()) } else { Err(OpError::misuse(self.call, rule)) }
+    }
+}
+
+/// An operand that can refuse itself.
+#[derive(Clone, Copy)]
+pub(super) struct Given<'a> {
+    call: &'static str,
+    pub operand: &'a Operand<'a>,
+}
+
+impl<'a> Given<'a> {
+    pub fn refusal(&self, rule: impl Display) -> OpError {
+        OpError::bad_operand(self.call, self.operand.name, rule.to_string())
+    }
+
+    pub fn layout(&self) -> Result<&'a Layout, OpError> {
+        self.operand.layout().ok_or_else(|| self.refusal("must be a tensor, not a number"))
+    }
+
+    pub fn check_dtype(&self, dtype: DType) -> Result<(), OpError> {
+        // Bytes stand for any one-byte type, as buffers from other libraries often have them.
+        let as_bytes = self.operand.dtype == DType::U8 && dtype.size() == 1;
+        if as_bytes {
+            Ok(())
+        } else {
+            OpError::check_dtype(self.call, self.operand.name, dtype, self.operand.dtype)
+        }
+    }
+
+    /// The address and the length of contiguous elements.
+    pub fn flat(&self, dtype: DType) -> Result<(u64, usize), OpError> {
+        self.check_dtype(dtype)?;
+        let layout = self.layout()?;
+        if !layout.is_contiguous() {
+            return Err(self.refusal("must be contiguous"));
+        }
+        Ok((self.operand.start(0), layout.len()))
+    }
+
+    /// The address of exactly `count` contiguous `f32`s.
+    pub fn floats(&self, count: usize) -> Result<u64, OpError> {
+        match self.flat(DType::F32)? {
+            (address, found) if found == count => Ok(address),
+            (_, found) => Err(self.refusal(format_args!("must have {count} elements, not {found}"))),
+        }
+    }
+
+    pub fn factor(&self, items: usize) -> Result<Factor, OpError> {
+        self.check_dtype(DType::F32)?;
+        if let Place::Value(&[a, b, c, d, ..]) = self.operand.place {
+            return Ok(Factor { value: f32::from_ne_bytes([a, b, c, d]), ..Factor::ONE });
+        }
+        let shared = self.layout()?.len() == 1 && (items == 1 || !self.operand.role.writes());
+        let address = self.floats(if shared { 1 } else { items })?;
+        Ok(Factor { address, item_stride: u32::from(!shared), value: 1.0 })
+    }
+
+    /// The operand spread over `[items, rows, columns]` by NumPy's rule. One that is written must fill that.
+    pub fn field(&self, shape: [usize; 3]) -> Result<Field, OpError> {
+        let layout = self.layout()?;
+        let size =
+            |axis: usize| (axis + layout.shape().len()).checked_sub(3).map_or(1, |own| layout.shape()[own]);
+        let fits = |axis: usize| size(axis) == shape[axis] || size(axis) == 1 && !self.operand.role.writes();
+        if layout.shape().len() > 3 || !(0..3).all(fits) {
+            let verb = if self.operand.role.writes() { "have the shape" } else { "broadcast to" };
+            let wanted = &shape[usize::from(shape[0] == 1)..];
+            return Err(self.refusal(format_args!("must {verb} {wanted:?}, and it is {:?}", layout.shape())));
+        }
+        let strides = [0, 1, 2].map(|axis| self.operand.along(&shape, axis).0);
+        Ok(Field { dtype: self.operand.dtype, address: self.operand.start(0), strides })
+    }
+}

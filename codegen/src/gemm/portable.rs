@@ -1,0 +1,128 @@
+//! The tiles of portable.cuh.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use super::instance::{Argument, Instance};
+use super::{Format, Matrix, Product};
+use crate::kernel::Geometry;
+
+/// What a block may have on a consumer card.
+const SHARED_LIMIT: usize = 99 << 10;
+const WARPS: usize = 8;
+/// Fewer blocks than this leave much of a large GPU idle.
+const BUSY_BLOCKS: usize = 100;
+
+/// How a block is divided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Blocking {
+    tile: [usize; 2],
+    /// Along M, N and K.
+    warps: [usize; 3],
+    stages: usize,
+}
+
+impl Blocking {
+    pub(super) fn choose(product: &Product) -> Blocking {
+        let ([items, _, n], rows) = (product.d.shape, product.planned_rows());
+        let blocks = |[height, width]: [usize; 2]| items * rows.div_ceil(height) * n.div_ceil(width);
+        let tile = [[128, 128], [rows.min(64), 64]]
+            .into_iter()
+            .find(|&tile| tile[0] <= rows && blocks(tile) >= BUSY_BLOCKS);
+        Blocking::new(product, tile.unwrap_or([rows.min(64), 32]), WARPS)
+    }
+
+    pub(super) fn candidates(product: &Product) -> impl Iterator<Item = Blocking> {
+        let rows = product.planned_rows();
+        let tiles = [[rows.min(128), 128], [rows.min(64), 64], [rows.min(64), 32], [rows.min(32), 16]];
+        let mut all: Vec<Blocking> = vec![];
+        for blocking in tiles
+            .into_iter()
+            .flat_map(|tile| [WARPS, 2 * WARPS].map(|warps| Blocking::new(product, tile, warps)))
+        {
+            all.extend((!all.contains(&blocking)).then_some(blocking));
+        }
+        all.into_iter()
+    }
+
+    /// A warp makes up to 32 by 64, or 16 by a block of the output. Warps to spare take other steps of K as far
+    /// as three stages of those fit, and then narrower columns.
+    fn new(product: &Product, [height, width]: [usize; 2], warps: usize) -> Blocking {
+        let least_columns = product.d.format.scaling.block().unwrap_or(8);
+        let tile = [height, width.max(least_columns)];
+        let down = height.div_ceil(if least_columns > 64 { 16 } else { 32 });
+        let across = tile[1].div_ceil(least_columns.max(64));
+        let fits = |deep: usize| {
+            let blocking = Blocking { tile, warps: [down, across, deep], stages: 3 };
+            blocking.shared_bytes(product) <= SHARED_LIMIT
+        };
+        let deep =
+            [16, 8, 4, 2].into_iter().find(|&deep| down * across * deep <= warps && fits(deep)).unwrap_or(1);
+        let across = (warps / (down * deep)).clamp(across, tile[1] / least_columns);
+        let blocking = Blocking { tile, warps: [down, across, deep], stages: 1 };
+        Blocking { stages: (SHARED_LIMIT / blocking.stage_bytes(product)).min(6), ..blocking }
+    }
+
+    /// The size of `Stage`.
+    fn stage_bytes(&self, product: &Product) -> usize {
+        let staged = |(format, rows): (Format, usize)| {
+            let scales = if format.scaling.block().is_some() { rows } else { 1 };
+            (self.warps[2] * ((rows + 1) * 8 * format.code.bits() + 4 * scales)).next_multiple_of(16)
+        };
+        product.formats().into_iter().zip(self.tile).map(staged).sum()
+    }
+
+    fn shared_bytes(&self, product: &Product) -> usize {
+        let exchange = (self.warps[2] - 1) * self.tile[0] * self.tile[1] * size_of::<f32>();
+        exchange.max(self.stages * self.stage_bytes(product))
+    }
+
+    pub(super) fn geometry(&self, product: &Product) -> Geometry {
+        let [items, m, n] = product.d.shape;
+        let (blocks, threads) = (
+            items * m.div_ceil(self.tile[0]) * n.div_ceil(self.tile[1]),
+            32 * self.warps.iter().product::<usize>(),
+        );
+        Geometry {
+            shared_bytes: self.shared_bytes(product),
+            ..Geometry::new([blocks, 1, 1], [threads, 1, 1])
+        }
+    }
+
+    pub(super) fn problem(product: &Product) -> Instance {
+        let operand = |problem: Instance, matrix: &Matrix| {
+            let [item, row, _] = matrix.values.byte_strides();
+            problem.words([matrix.values.address, item as u64, row as u64]).scales(matrix)
+        };
+        let [_, m, n] = product.d.shape;
+        let problem = [&product.a, &product.b].into_iter().fold(Instance::new("problem", "Problem"), operand);
+        problem.halves(m as u32, n as u32).halves(product.a.shape[2] as u32, 0)
+    }
+
+    pub(super) fn variables(&self, product: &Product) -> Value {
+        let [a, b] = product
+            .formats()
+            .map(|format| format!("Operand<{}, {}>", format.code.name(), Argument::Scaling(format.scaling)));
+        let Blocking { tile: [height, width], warps: [down, across, deep], stages } = self;
+        json!({
+            "kernel": "Portable",
+            "instruction": null,
+            "config": [
+                format!("using A = {a}"),
+                format!("using B = {b}"),
+                format!("using Math = {}", product.half().name()),
+                format!("static constexpr int TILE_M = {height}, TILE_N = {width}, STAGES = {stages}"),
+                format!("static constexpr int WARPS_M = {down}, WARPS_N = {across}, WARPS_K = {deep}"),
+                format!("static constexpr int SHARED_BYTES = {}", self.shared_bytes(product)),
+            ],
+        })
+    }
+}
+
+impl fmt::Display for Blocking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Blocking { tile: [height, width], warps: [down, across, deep], stages } = self;
+        write!(f, "mma.{height}x{width}.w{down}x{across}x{deep}.s{stages}")
+    }
+}

@@ -1,0 +1,86 @@
+//! Quantising, dequantising, and moving scales between layouts.
+
+use kernsmith_codegen::gemm::{Part, Side};
+
+use super::task::Task;
+use super::{Format, Job, Matrix, Quantized, Scaling};
+use crate::{Arg, Input, Result};
+
+/// Quantises a matrix of `f32`, `bf16` or `f16`, or a batch of them, with blocks along its rows.
+///
+/// Each code is the nearest to the value over its scale, ties to even. Padding among the scales is zeroed.
+///
+/// | scaling | a block's scale, where `amax` is its greatest magnitude and `top` the greatest code |
+/// |---|---|
+/// | those of `f32` | `amax / top`, and at least 2^-126 |
+/// | MX | `amax / top` rounded up to a power of two; but see [`Quantize::ocp_floor`] |
+/// | NVFP4 | `amax / (6 t)` rounded to the nearest e4m3, where the tensor scale `t` is the matrix's finite `amax / 2688` |
+///
+/// A block that holds NaN or infinity gets the scale NaN.
+pub fn quantize<'a>(x: impl Into<Arg<'a>>) -> Quantize<'a> {
+    Quantize(Job::new(Task::Quantize { floor: false }).with(Part::Values(Side::A), x))
+}
+
+/// A matrix that is about to be quantised.
+#[derive(Debug)]
+#[must_use = "it does nothing until it is run"]
+pub struct Quantize<'a>(Job<'a>);
+
+impl<'a> Quantize<'a> {
+    /// Takes MX scales by the OCP's rule, `2^(floor(log2 amax) - floor(log2 top))`. Values above `top` then clip.
+    pub fn ocp_floor(mut self) -> Self {
+        self.0.task = Task::Quantize { floor: true };
+        self
+    }
+
+    /// Uses this scalar scale, or this tensor scale for NVFP4, which spares a pass over the matrix to find one.
+    /// Values that are too large for it saturate.
+    pub fn tensor_scale(self, scale: impl Input<'a, f32>) -> Self {
+        Quantize(self.0.with(Part::StaticScale, scale))
+    }
+
+    /// Names the output. An NVFP4 output with no tensor scale is quantised under 1, unless one was given.
+    pub fn to(self, out: impl Into<Matrix<'a>>) -> Job<'a> {
+        self.0.with_matrix(Side::D, out.into())
+    }
+
+    /// Runs it, into new tensors.
+    pub fn run(self, format: Format) -> Result<Quantized> {
+        // SAFETY: the job writes every part, or fails and they are dropped.
+        let mut out =
+            unsafe { Quantized::uninitialized(self.0.device()?, format, self.0.shape_of(Side::A))? };
+        self.to(&mut out).run()?;
+        Ok(out)
+    }
+}
+
+/// Writes the codes times their scales to a matrix of `f32`, `bf16` or `f16`.
+pub fn dequantize<'a>(matrix: impl Into<Matrix<'a>>, out: impl Into<Arg<'a>>) -> Job<'a> {
+    Job::new(Task::Dequantize).with_matrix(Side::A, matrix.into()).with(Part::Values(Side::D), out)
+}
+
+/// Moves the scales of `[rows, columns]` matrices into cuBLASLt's layout, and zeroes its padding.
+///
+/// `plain` has [`Scaling::plain_shape`], perhaps after a batch axis, in any layout.
+pub fn pack_scales<'a>(
+    scaling: Scaling,
+    shape: [usize; 2],
+    plain: impl Into<Arg<'a>>,
+    packed: impl Into<Arg<'a>>,
+) -> Job<'a> {
+    Job::new(Task::MoveScales { scaling, shape, packs: true })
+        .with(Part::Scales(Side::A), plain)
+        .with(Part::Scales(Side::D), packed)
+}
+
+/// The reverse of [`pack_scales`].
+pub fn unpack_scales<'a>(
+    scaling: Scaling,
+    shape: [usize; 2],
+    packed: impl Into<Arg<'a>>,
+    plain: impl Into<Arg<'a>>,
+) -> Job<'a> {
+    Job::new(Task::MoveScales { scaling, shape, packs: false })
+        .with(Part::Scales(Side::A), packed)
+        .with(Part::Scales(Side::D), plain)
+}

@@ -1,0 +1,286 @@
+//! A call with all its operands named: running it, and planning it.
+
+use std::ops::RangeInclusive;
+
+use kernsmith_codegen::gemm::{Choice, Operands, Part, Product, Side};
+use kernsmith_codegen::layout::{Operand, check_disjoint};
+use kernsmith_codegen::op::signature::Role;
+use kernsmith_runtime::memory::uninitialized;
+use kernsmith_runtime::{launch, tuner};
+use smallvec::SmallVec;
+
+use super::task::{Activation, Task};
+use super::{Format, Matrix};
+use crate::planning::{SkuSet, check_output, for_each_telling_shape, launch_device, plan_target};
+use crate::sequence::Sequence;
+use crate::{Arg, DType, Device, OpError, Output, Precision, Result, Sku, Target, Tensor};
+
+/// Sizes beyond this matter to the rules only by their remainders.
+const SETTLED_SIZE: usize = 1 << 16;
+
+/// A product or a conversion with all its operands, which has not run yet.
+#[derive(Debug)]
+#[must_use = "a job does nothing until it is run"]
+pub struct Job<'a> {
+    pub(super) task: Task,
+    pub(super) activation: Activation,
+    pub(super) portable: bool,
+    pub(super) formats: [Option<Format>; 3],
+    pub(super) parts: SmallVec<[Part; 16]>,
+    /// One for each of `parts`. A `SmallVec` would keep the job's lifetime from shrinking to a later argument's.
+    pub(super) args: Vec<Arg<'a>>,
+}
+
+/// What a plan holds a job to: its task, and for a product its formats, N and K.
+type Outline = (Task, Option<([Format; 3], [usize; 2])>);
+
+impl<'a> Job<'a> {
+    /// Lends scratch memory of at least [`Plan::workspace_size`] bytes. [`Job::run`] then neither allocates nor
+    /// waits, so it can be captured in a graph.
+    pub fn workspace(self, workspace: impl Output<'a, u8>) -> Self {
+        self.with(Part::Workspace, workspace)
+    }
+
+    /// Runs it. Without a workspace it allocates one if it must.
+    pub fn run(self) -> Result<()> {
+        let device = self.device()?;
+        let choice = self.choose(device.target())?.1;
+        self.start(choice, tuner::is_on(device))
+    }
+
+    /// Checks the operands and chooses the kernels for their device, but neither compiles nor launches them.
+    pub fn plan(&self) -> Result<Plan> {
+        self.plan_for(plan_target(&self.args)?)
+    }
+
+    /// Does [`Job::plan`] for any target. A product's kernels differ between sm_90 and the rest.
+    pub fn plan_for(&self, target: Target) -> Result<Plan> {
+        let (mut skus, (outline, choice)) = (SkuSet::default(), self.choose(target)?);
+        let workspace_size = self.describe(&self.args, choice, Sequence::listing(&mut skus, target))?;
+        let math = choice.map(|choice| self.with_product(|product| Ok(product.math(choice)))).transpose()?;
+        let precision = Precision {
+            math: math.unwrap_or(DType::F32),
+            accumulator: math.map(|_| DType::F32),
+            repeatable: true,
+        };
+        Ok(Plan { outline, choice, target, skus: skus.skus, workspace_size, precision })
+    }
+
+    pub(super) fn new(task: Task) -> Job<'a> {
+        let (formats, parts, args) = ([None; 3], SmallVec::new(), Vec::with_capacity(8));
+        Job { task, activation: Activation::Identity, portable: false, formats, parts, args }
+    }
+
+    pub(super) fn has(&self, part: Part) -> bool {
+        self.parts.contains(&part)
+    }
+
+    pub(super) fn without(mut self, part: Part) -> Self {
+        while let Some(position) = self.parts.iter().position(|&known| known == part) {
+            self.parts.remove(position);
+            self.args.remove(position);
+        }
+        self
+    }
+
+    pub(super) fn with(self, part: Part, arg: impl Into<Arg<'a>>) -> Self {
+        let mut job = if part == Part::Extra { self } else { self.without(part) };
+        job.parts.push(part);
+        job.args.push(arg.into());
+        job
+    }
+
+    pub(super) fn with_matrix(mut self, side: Side, matrix: Matrix<'a>) -> Self {
+        self.formats[side as usize] = matrix.format;
+        let parts = [Part::Values(side), Part::Scales(side), Part::TensorScale(side)];
+        for (part, arg) in parts.into_iter().zip([Some(matrix.values), matrix.scales, matrix.tensor_scale]) {
+            self.parts.extend(arg.as_ref().map(|_| part));
+            self.args.extend(arg);
+        }
+        self
+    }
+
+    pub(super) fn device(&self) -> Result<&'a Device> {
+        launch_device(self.task.name(), &self.args)
+    }
+
+    pub(super) fn shape_of(&self, side: Side) -> &[usize] {
+        let values = self.parts.iter().zip(&self.args).find(|(part, _)| **part == Part::Values(side));
+        values.and_then(|(_, arg)| arg.layout()).map_or(&[], |layout| layout.shape())
+    }
+
+    fn operands<'s>(&self, args: &'s [Arg]) -> SmallVec<[Operand<'s>; 16]> {
+        let operand = |(part, arg): (&Part, &'s Arg)| {
+            let role = if part.is_written() { Role::Write } else { Role::Read };
+            Operand { name: part.name(), dtype: arg.dtype(), role, place: arg.place() }
+        };
+        self.parts.iter().zip(args).map(operand).collect()
+    }
+
+    fn lend<R>(&self, args: &[Arg], then: impl FnOnce(&Operands) -> R) -> R {
+        then(&Operands {
+            call: self.task.name(),
+            parts: &self.parts,
+            operands: &self.operands(args),
+            formats: self.formats,
+        })
+    }
+
+    pub(super) fn with_operands<R>(&self, then: impl FnOnce(&Operands) -> Result<R, OpError>) -> Result<R> {
+        Ok(self.lend(&self.args, then)?)
+    }
+
+    fn with_product<R>(&self, then: impl FnOnce(Product) -> Result<R>) -> Result<R> {
+        then(self.with_operands(|operands| Product::new(operands, self.activation.borrowed(), |_| 0))?)
+    }
+
+    /// Returns the bytes of workspace that the launches need.
+    fn describe(&self, args: &[Arg], choice: Option<Choice>, mut sequence: Sequence) -> Result<usize> {
+        self.lend(args, |operands| self.task.describe(operands, &self.activation, choice, &mut sequence))?;
+        Ok(sequence.workspace_size())
+    }
+
+    /// Its outline, and a product's kernel by the default rules.
+    fn choose(&self, target: Target) -> Result<(Outline, Option<Choice>)> {
+        self.check_memory()?;
+        if self.task != Task::Product {
+            return Ok(((self.task, None), None));
+        }
+        self.with_product(|product| {
+            let Product { a, b, d, .. } = &product;
+            let outline = (self.task, Some(([a.format, b.format, d.format], [b.shape[1], b.shape[2]])));
+            Ok((outline, Some(product.choose(target, self.portable)?)))
+        })
+    }
+
+    /// Outputs must be writable and apart from all else. What the epilogue reads element by element may be
+    /// exactly an output.
+    fn check_memory(&self) -> Result<()> {
+        let all = || self.parts.iter().zip(&self.args);
+        all()
+            .filter(|(part, _)| part.is_written())
+            .try_for_each(|(part, arg)| check_output(self.task.name(), part.name(), arg))?;
+        let operands = self.operands(&self.args);
+        let check = |in_place, concerns: fn(Part) -> bool| {
+            let concerned =
+                all().zip(&operands).filter(|((part, arg), _)| concerns(**part) && !arg.is_described());
+            check_disjoint(
+                &concerned.map(|(_, operand)| *operand).collect::<SmallVec<[Operand; 16]>>(),
+                in_place,
+            )
+        };
+        check(false, |part| !matches!(part, Part::C | Part::Extra))?;
+        check(false, |part| part != Part::Values(Side::D))?;
+        Ok(check(true, |part| matches!(part, Part::C | Part::Extra | Part::Values(Side::D)))?)
+    }
+
+    /// The operands must have passed [`Job::choose`], and `choice` must be for their outline.
+    fn start(self, choice: Option<Choice>, tunes: bool) -> Result<()> {
+        let device = self.device()?;
+        let needed = self.describe(&self.args, choice, Sequence::loading(device))?;
+        let mut own_workspace = None::<Tensor<u8>>;
+        let mut job: Job = self;
+        if needed > 0 && !job.has(Part::Workspace) {
+            // SAFETY: each launch reads only what an earlier one wrote there, and nothing else sees it.
+            job =
+                job.workspace(own_workspace.insert(unsafe { uninitialized(device, DType::U8, &[needed])? }));
+        }
+        let launch = |choice, args: &[Arg]| {
+            let workspace = job.parts.iter().zip(args).find(|(part, _)| **part == Part::Workspace);
+            let address = workspace.map_or(Ok(0), |(_, workspace)| workspace.as_workspace(needed))?;
+            // SAFETY: describing checks every operand's dtype and size against what its kernel touches. Outputs
+            // are writable and apart, and a kernel's tiles do not change its workspace.
+            job.describe(args, choice, unsafe { Sequence::launching(device, args, address) }).map(drop)
+        };
+        let tuned = choice
+            .filter(|_| tunes)
+            .map(|choice| job.tune(device, choice, |rival, args| launch(Some(rival), args)));
+        launch(tuned.transpose()?.or(choice), &job.args)
+    }
+
+    #[cold]
+    fn tune(
+        &self,
+        device: &Device,
+        choice: Choice,
+        trial: impl FnMut(Choice, &[Arg]) -> Result<()>,
+    ) -> Result<Choice> {
+        self.with_product(|mut product| {
+            let (candidates, work) = (product.candidates(choice), product.d.shape.iter().product::<usize>());
+            product.expand(choice, |_| 0);
+            let kernel = product.kernel(choice, launch::multiprocessors(device));
+            let size = work.saturating_mul(product.a.shape[2]);
+            Ok(tuner::choose(device, &kernel, size, &self.args, || candidates, trial)?.unwrap_or(choice))
+        })
+    }
+}
+
+/// A job with its operands checked and its kernels chosen by the default rules.
+///
+/// It belongs to no stream, so any number of threads and streams can share one, each with its own workspace.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    outline: Outline,
+    choice: Option<Choice>,
+    target: Target,
+    skus: Vec<Sku>,
+    workspace_size: usize,
+    precision: Precision,
+}
+
+impl Plan {
+    /// The kernels, in the order of their first launches.
+    pub fn skus(&self) -> &[Sku] {
+        &self.skus
+    }
+
+    /// The bytes of scratch memory that the planned job needs.
+    pub fn workspace_size(&self) -> usize {
+        self.workspace_size
+    }
+
+    /// How it computes. A product's `math` is what tensor cores multiply.
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// Runs a job of the planned kind on the planned target. A product must have the planned formats, N and K,
+    /// and gets the planned tiles whatever its M.
+    pub fn run(&self, job: Job) -> Result<()> {
+        let target = job.device()?.target();
+        if (job.choose(target)?.0, target) != (self.outline, self.target) {
+            let reason =
+                format!("the plan is for another kind of job, other formats, N or K, or not for {target}");
+            return Err(OpError::misuse(job.task.name(), reason).into());
+        }
+        job.start(self.choice, false)
+    }
+}
+
+/// Every kernel that a job can need on `target` while some sizes vary over `ranges`, as
+/// [`Op::reachable`](crate::Op::reachable) lists an op's. Here a range counts for up to 2^16 sizes.
+///
+/// ```
+/// use kernsmith::Target;
+/// use kernsmith::gemm::{Format, Matrix, matmul, reachable};
+///
+/// let skus = reachable(Target::sm(90), [1..=4096], |sizes| {
+///     let x = Matrix::described(Format::FP8_VEC128, [sizes[0], 7168])?;
+///     let w = Matrix::described(Format::FP8_BLOCK128, [2048, 7168])?;
+///     Ok(matmul(x, w).to(Matrix::described("bf16".parse()?, [sizes[0], 2048])?))
+/// })?;
+/// assert!(skus.len() <= 9); // at most one for each power of two from 16 on
+/// # Ok::<(), kernsmith::Error>(())
+/// ```
+pub fn reachable<'a>(
+    target: Target,
+    ranges: impl AsRef<[RangeInclusive<usize>]>,
+    mut describe: impl FnMut(&[usize]) -> Result<Job<'a>>,
+) -> Result<Vec<Sku>> {
+    let mut reached = SkuSet::default();
+    for_each_telling_shape(ranges.as_ref(), SETTLED_SIZE, |sizes| {
+        let job = describe(sizes)?;
+        job.describe(&job.args, job.choose(target)?.1, Sequence::listing(&mut reached, target)).map(drop)
+    })?;
+    Ok(reached.skus)
+}

@@ -1,0 +1,163 @@
+//! A product and the options of its epilogue.
+
+use kernsmith_codegen::gemm::{Part, Product, Side};
+use kernsmith_runtime::memory::uninitialized;
+
+use super::task::{Activation, Task};
+use super::{Format, Job, Matrix, Quantized};
+use crate::{Arg, DType, Input, Op, Output, Result, Tensor};
+
+/// `a` times `b` transposed, for `[M, K]` and `[N, K]`. Either may have a batch axis in front.
+///
+/// They hold FP8 or FP4 with any scaling, `bf16` or `f16`, in any pairing but `bf16` with `f16`. One whose rows
+/// are not contiguous and 16-byte aligned is first copied to the workspace.
+pub fn matmul<'a>(a: impl Into<Matrix<'a>>, b: impl Into<Matrix<'a>>) -> Matmul<'a> {
+    let job = Job::new(Task::Product).with_matrix(Side::A, a.into());
+    Matmul(job.with_matrix(Side::B, b.into()))
+}
+
+/// A product that has not run yet. Whatever order its options are given in, it computes in `f32`:
+///
+/// 1. `x = alpha * a bᵀ + beta * c_scale * c + bias`
+/// 2. `aux = aux_scale * x`, and `aux_amax = max |x|`
+/// 3. `y = activation(x)`, for the last activation that was named
+/// 4. `amax = max |y|`, and `bias_gradient` is the sum of `y`'s rows
+/// 5. `out = d_scale * y`, quantised if the output has block scales
+///
+/// Each factor is a number, or a tensor on the device with one element or with one for each item.
+#[derive(Debug)]
+#[must_use = "a product does nothing until it is run"]
+pub struct Matmul<'a>(Job<'a>);
+
+impl<'a> Matmul<'a> {
+    fn with(self, part: Part, arg: impl Into<Arg<'a>>) -> Self {
+        Matmul(self.0.with(part, arg))
+    }
+
+    fn activated(self, activation: Activation) -> Self {
+        Matmul(Job { activation, ..self.0.without(Part::Extra).without(Part::MaskIn).without(Part::AuxIn) })
+    }
+
+    /// Multiplies the product.
+    pub fn alpha(self, alpha: impl Input<'a, f32>) -> Self {
+        self.with(Part::Alpha, alpha)
+    }
+
+    /// Adds `beta` times floats that broadcast to the output. If `beta` is 0 they are not read.
+    pub fn add(self, beta: impl Input<'a, f32>, c: impl Into<Arg<'a>>) -> Self {
+        self.with(Part::Beta, beta).with(Part::C, c)
+    }
+
+    /// Does [`Matmul::add`] with the output as `c`.
+    pub fn accumulate(self, beta: impl Input<'a, f32>) -> Self {
+        Matmul(self.0.without(Part::C)).with(Part::Beta, beta)
+    }
+
+    /// Multiplies `c`, as its scale if it is FP8.
+    pub fn c_scale(self, scale: impl Input<'a, f32>) -> Self {
+        self.with(Part::CScale, scale)
+    }
+
+    /// Adds floats of `[N]`, or of `[items, N]`, to every row.
+    pub fn bias(self, bias: impl Into<Arg<'a>>) -> Self {
+        self.with(Part::Bias, bias)
+    }
+
+    /// Also writes the activation's input, to floats of the output's shape.
+    pub fn aux(self, aux: impl Into<Arg<'a>>) -> Self {
+        self.with(Part::AuxOut, aux)
+    }
+
+    /// Multiplies what [`Matmul::aux`] writes.
+    pub fn aux_scale(self, scale: impl Input<'a, f32>) -> Self {
+        self.with(Part::AuxScale, scale)
+    }
+
+    /// Writes the greatest magnitude of the activation's input, over the whole batch, or NaN if there is one.
+    pub fn aux_amax(self, amax: impl Output<'a, f32>) -> Self {
+        self.with(Part::AuxAmax, amax)
+    }
+
+    /// Activates by ReLU.
+    pub fn relu(self) -> Self {
+        self.activated(Activation::Relu)
+    }
+
+    /// With [`Matmul::relu`], also writes which inputs were positive: column `j` is bit `j % 8` of its row's
+    /// byte `j / 8`. Rows may be longer than that needs.
+    pub fn mask(self, mask: impl Output<'a, u8>) -> Self {
+        self.with(Part::MaskOut, mask)
+    }
+
+    /// Activates by GELU in its `tanh` form, as cuBLASLt does. For the exact one, [`apply`](Matmul::apply) the
+    /// catalog's.
+    pub fn gelu(self) -> Self {
+        self.activated(Activation::Gelu)
+    }
+
+    /// Activates by ReLU's derivative: zero where the [`mask`](Matmul::mask) is not set.
+    pub fn drelu(self, mask: impl Input<'a, u8>) -> Self {
+        self.activated(Activation::ReluGradient).with(Part::MaskIn, mask)
+    }
+
+    /// Activates by multiplying with GELU's derivative at `aux`.
+    pub fn dgelu(self, aux: impl Into<Arg<'a>>) -> Self {
+        self.activated(Activation::GeluGradient).with(Part::AuxIn, aux)
+    }
+
+    /// Activates by any op of one result. Its first argument is `x` as an `f32`, and `operands` are the rest.
+    ///
+    /// They are numbers, or broadcast to the output: `[N]` by column, `[M, 1]` by row, `[M, N]` by element. A
+    /// generic op sees narrow floats as `f32`.
+    pub fn apply(self, op: Op, operands: impl IntoIterator<Item = Arg<'a>>) -> Self {
+        operands
+            .into_iter()
+            .fold(self.activated(Activation::Op(op)), |call, operand| call.with(Part::Extra, operand))
+    }
+
+    /// Writes the greatest magnitude before `d_scale`, over the whole batch, or NaN if there is one.
+    pub fn amax(self, amax: impl Output<'a, f32>) -> Self {
+        self.with(Part::Amax, amax)
+    }
+
+    /// Writes the sum of the rows after the activation, to floats of `[N]`, or of `[items, N]` for a batch.
+    pub fn bias_gradient(self, gradient: impl Into<Arg<'a>>) -> Self {
+        self.with(Part::BiasGradient, gradient)
+    }
+
+    /// Multiplies the result before it is stored. An output's scalar or tensor scale is set to its reciprocal.
+    pub fn d_scale(self, scale: impl Input<'a, f32>) -> Self {
+        self.with(Part::DScale, scale)
+    }
+
+    /// Uses the portable kernel on Hopper too, to test what other GPUs run.
+    pub fn portable(self) -> Self {
+        Matmul(Job { portable: true, ..self.0 })
+    }
+
+    /// Names the output: floats, or FP8 or FP4 with scalar, 1x128, MX or NVFP4 scales, which it writes.
+    pub fn to(self, out: impl Into<Matrix<'a>>) -> Job<'a> {
+        self.0.with_matrix(Side::D, out.into())
+    }
+
+    /// Runs it, into a new tensor of `f32`, `bf16`, `f16` or FP8.
+    pub fn run(self, dtype: DType) -> Result<Tensor> {
+        let (device, shape) = (self.0.device()?, self.0.with_operands(Product::output_shape)?);
+        let mut out = match self.0.has(Part::Beta) && !self.0.has(Part::C) {
+            true => device.zeros_of(dtype, shape)?,
+            // SAFETY: the job writes every element without reading it, or fails and the tensor is dropped.
+            false => unsafe { uninitialized(device, dtype, &shape)? },
+        };
+        self.to(&mut out).run()?;
+        Ok(out)
+    }
+
+    /// Runs it, into a new quantised matrix that is ready to be the next product's operand.
+    pub fn run_quantized(self, format: Format) -> Result<Quantized> {
+        let shape = self.0.with_operands(Product::output_shape)?;
+        // SAFETY: the job writes every part, or fails and they are dropped.
+        let mut out = unsafe { Quantized::uninitialized(self.0.device()?, format, &shape)? };
+        self.to(&mut out).run()?;
+        Ok(out)
+    }
+}

@@ -1,0 +1,158 @@
+//! Matrices with their scales, borrowed and owned.
+
+use super::{Format, Scaling, dequantize};
+use crate::{Arg, DType, Device, Layout, OpError, Result, Tensor};
+
+/// A borrowed matrix `[rows, columns]`, or a batch of them, with its scales.
+///
+/// A reference to a [`Quantized`] converts to one, and so does any tensor or view of floats. Where it is
+/// written, all its parts must be borrowed mutably.
+#[derive(Debug)]
+pub struct Matrix<'a> {
+    pub(super) format: Option<Format>,
+    pub(super) values: Arg<'a>,
+    pub(super) scales: Option<Arg<'a>>,
+    pub(super) tensor_scale: Option<Arg<'a>>,
+}
+
+impl<'a> Matrix<'a> {
+    /// Codes and their scales, such as the buffers that cuBLASLt takes.
+    ///
+    /// `values` has [`Code::dtype`](super::Code::dtype), so FP4 has half as many columns. `scales` are
+    /// contiguous, [`Scaling::count`] of [`Scaling::dtype`] for each item or for all. `u8` can stand for any
+    /// one-byte dtype, and a plain `f32` for a scalar scale.
+    pub fn new(format: Format, values: impl Into<Arg<'a>>, scales: impl Into<Arg<'a>>) -> Matrix<'a> {
+        Matrix {
+            format: Some(format),
+            values: values.into(),
+            scales: Some(scales.into()),
+            tensor_scale: None,
+        }
+    }
+
+    /// Adds an `f32` that multiplies the whole matrix, as NVFP4 has: a number, or a tensor with one element or
+    /// with one for each item.
+    #[must_use]
+    pub fn tensor_scale(self, scale: impl Into<Arg<'a>>) -> Matrix<'a> {
+        Matrix { tensor_scale: Some(scale.into()), ..self }
+    }
+
+    /// Stands for a contiguous matrix of `shape` codes that does not exist, to plan with no device.
+    pub fn described(format: Format, shape: impl AsRef<[usize]>) -> Result<Matrix<'static>> {
+        let (values, scales, tensor_scale) = parts(format, shape.as_ref(), |dtype, shape| {
+            Ok(Arg::described(dtype, Layout::contiguous(shape)?))
+        })?;
+        Ok(Matrix { format: Some(format), values, scales, tensor_scale })
+    }
+}
+
+impl<'a, A: Into<Arg<'a>>> From<A> for Matrix<'a> {
+    fn from(values: A) -> Matrix<'a> {
+        Matrix { format: None, values: values.into(), scales: None, tensor_scale: None }
+    }
+}
+
+/// A quantised matrix, or a batch of them, and the owner of its parts.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Quantized {
+    /// How it is stored.
+    pub format: Format,
+    /// The codes, in row-major order.
+    pub values: Tensor,
+    /// The scales, with one axis, in cuBLASLt's layout.
+    pub scales: Tensor,
+    /// NVFP4's `f32` for each item.
+    pub tensor_scale: Option<Tensor>,
+}
+
+impl Quantized {
+    /// Room for `shape` codes and their scales, all zero.
+    pub fn zeros(device: &Device, format: Format, shape: impl AsRef<[usize]>) -> Result<Quantized> {
+        Quantized::made(format, shape.as_ref(), |dtype, shape| device.zeros_of(dtype, shape))
+    }
+
+    /// # Safety
+    /// Every part must be written before it is read.
+    pub(super) unsafe fn uninitialized(
+        device: &Device,
+        format: Format,
+        shape: &[usize],
+    ) -> Result<Quantized> {
+        Quantized::made(format, shape, |dtype, part| match shape.contains(&0) {
+            // No kernel runs, and there may be scales all the same.
+            true => device.zeros_of(dtype, part),
+            // SAFETY: the caller writes it first.
+            false => unsafe { kernsmith_runtime::memory::uninitialized(device, dtype, part) },
+        })
+    }
+
+    fn made(
+        format: Format,
+        shape: &[usize],
+        make: impl Fn(DType, &[usize]) -> Result<Tensor>,
+    ) -> Result<Quantized> {
+        match parts(format, shape, make)? {
+            (values, Some(scales), tensor_scale) => Ok(Quantized { format, values, scales, tensor_scale }),
+            _ => {
+                Err(OpError::misuse(&format.to_string(), "it has no scales, so a plain tensor holds it")
+                    .into())
+            }
+        }
+    }
+
+    /// The shape in codes, which for FP4 has twice the columns of `values`.
+    pub fn shape(&self) -> Vec<usize> {
+        let mut shape = self.values.shape().to_vec();
+        shape.last_mut().into_iter().for_each(|columns| *columns *= self.format.code().per_element());
+        shape
+    }
+
+    /// The codes times their scales, as `f32`, `bf16` or `f16`.
+    pub fn dequantize(&self, dtype: DType) -> Result<Tensor> {
+        // SAFETY: the job writes every element, or fails and the tensor is dropped.
+        let mut out =
+            unsafe { kernsmith_runtime::memory::uninitialized(self.values.device(), dtype, &self.shape())? };
+        dequantize(self, &mut out).run()?;
+        Ok(out)
+    }
+}
+
+impl<'a> From<&'a Quantized> for Matrix<'a> {
+    fn from(Quantized { format, values, scales, tensor_scale }: &'a Quantized) -> Matrix<'a> {
+        Matrix { tensor_scale: tensor_scale.as_ref().map(Arg::from), ..Matrix::new(*format, values, scales) }
+    }
+}
+
+impl<'a> From<&'a mut Quantized> for Matrix<'a> {
+    fn from(Quantized { format, values, scales, tensor_scale }: &'a mut Quantized) -> Matrix<'a> {
+        Matrix { tensor_scale: tensor_scale.as_mut().map(Arg::from), ..Matrix::new(*format, values, scales) }
+    }
+}
+
+/// Has `make` make the values, the scales and the tensor scale of a matrix, from their dtypes and shapes.
+fn parts<T>(
+    format: Format,
+    shape: &[usize],
+    make: impl Fn(DType, &[usize]) -> Result<T>,
+) -> Result<(T, Option<T>, Option<T>)> {
+    let (code, scaling) = (format.code(), format.scaling());
+    let refusal =
+        |rule: &str| OpError::misuse(&format.to_string(), format!("{rule}, and the shape is {shape:?}"));
+    let [items, rows, columns] = match *shape {
+        [rows, columns] => [1, rows, columns],
+        [items, rows, columns] => [items, rows, columns],
+        _ => return Err(refusal("a matrix has 2 axes, or 3 with a batch").into()),
+    };
+    if !columns.is_multiple_of(code.per_element()) {
+        return Err(refusal("a byte holds two codes, so rows must have an even length").into());
+    }
+    let values = make(code.dtype(), &[items, rows, columns / code.per_element()][3 - shape.len()..])?;
+    let scales = (scaling != Scaling::None)
+        .then(|| make(scaling.dtype(), &[items.saturating_mul(scaling.count(rows, columns))]));
+    Ok((
+        values,
+        scales.transpose()?,
+        (scaling == Scaling::Nv).then(|| make(DType::F32, &[items])).transpose()?,
+    ))
+}

@@ -1,0 +1,34 @@
+//! Matrix products of FP8, FP4 and 16-bit operands with block scales and fused epilogues, and quantising.
+//!
+//! [`matmul`] makes `a` times `b` transposed, where `a` is `[M, K]` and `b` is `[N, K]`, as a linear layer has
+//! its input and its weights. Scales lie as cuBLASLt has them.
+//!
+//! ```
+//! use kernsmith::gemm::{Format, matmul, quantize};
+//! use kernsmith::{DType, Device};
+//!
+//! let device = Device::best()?;
+//! let x = device.upload(&[1.0f32; 2 * 256], [2, 256])?;
+//! let w = device.upload(&[0.5f32; 3 * 256], [3, 256])?;
+//! let bias = device.upload(&[1.0f32, 2.0, -200.0], [3])?;
+//!
+//! let (x, w) = (quantize(&x).run(Format::MXFP8)?, quantize(&w).run(Format::MXFP4)?);
+//! let y = matmul(&x, &w).bias(&bias).relu().run(DType::F32)?;
+//! assert_eq!(y.typed::<f32>()?.to_vec()?, [129.0, 130.0, 0.0, 129.0, 130.0, 0.0]);
+//! # Ok::<(), kernsmith::Error>(())
+//! ```
+//!
+//! Each `run` allocates its result. To write to memory of your own, to plan, or to be captured in a graph,
+//! name the output with `to`, which gives a [`Job`].
+
+mod convert;
+mod job;
+mod matmul;
+mod matrix;
+mod task;
+
+pub use convert::{Quantize, dequantize, pack_scales, quantize, unpack_scales};
+pub use job::{Job, Plan, reachable};
+pub use kernsmith_codegen::gemm::{Code, Format, Scaling};
+pub use matmul::{Matmul, matmul};
+pub use matrix::{Matrix, Quantized};

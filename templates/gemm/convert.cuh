@@ -1,0 +1,317 @@
+// Quantises and dequantises matrices, and moves scales between the plain layout and cuBLASLt's.
+#pragma once
+
+#include "gemm/scales.cuh"
+
+namespace ks::gemm {
+
+// A matrix of codes. Strides are in bytes. If WIDE, rows are contiguous and made of whole, aligned runs.
+template <class Code_, bool WIDE>
+struct Rows {
+  using Code = Code_;
+  u8* data;
+  i64 item_stride, row_stride, column_stride;
+  u32 rows, columns;
+
+  // Zeros past the edges.
+  template <int LENGTH>
+  KS_FN Run<Code, LENGTH> load(u32 item, u32 row, u32 column) const {
+    Pieces<LENGTH> held = {};
+    KS_UNROLL
+    for (int i = 0; i < held.COUNT; ++i) {
+      if (const auto* stored = piece<LENGTH>(item, row, column, i)) held.pieces[i] = *stored;
+    }
+    return bit_cast<Run<Code, LENGTH>>(held);
+  }
+
+  template <int LENGTH>
+  KS_FN void store(u32 item, u32 row, u32 column, Run<Code, LENGTH> run) const {
+    const auto held = bit_cast<Pieces<LENGTH>>(run);
+    KS_UNROLL
+    for (int i = 0; i < held.COUNT; ++i) {
+      if (auto* stored = piece<LENGTH>(item, row, column, i)) *stored = held.pieces[i];
+    }
+  }
+
+ private:
+  static constexpr int UNIT_BYTES = (BITS<Code> + 7) / 8;
+
+  // A run, as the accesses that move it.
+  template <int LENGTH>
+  struct Pieces {
+    static constexpr int RUN_BYTES = sizeof(Run<Code, LENGTH>);
+    static constexpr int BYTES = !WIDE            ? UNIT_BYTES
+                                 : RUN_BYTES < 16 ? RUN_BYTES
+                                                  : 16,
+                         COUNT = RUN_BYTES / BYTES;
+    using Piece = Vector < typename UnsignedOf<BYTES<4 ? BYTES : 4>::Type, (BYTES + 3) / 4>;
+    Piece pieces[COUNT];
+  };
+
+  // Where piece i of a run is, or null past the edges.
+  template <int LENGTH>
+  KS_FN auto* piece(u32 item, u32 row, u32 column, int i) const {
+    const u32 own = column + i * (LENGTH / Pieces<LENGTH>::COUNT), unit = BITS<Code> == 4 ? own / 2 : own;
+    u8* const address =
+        data + item * item_stride + row * row_stride + unit * (WIDE ? i64(UNIT_BYTES) : column_stride);
+    const bool inside = row < rows && (WIDE ? column : own) < columns;
+    return reinterpret_cast<typename Pieces<LENGTH>::Piece*>(inside ? address : nullptr);
+  }
+};
+
+// 128 by 128 elements, as a block of 256 threads holds them: each has a run of LENGTH in COUNT rows.
+template <class Code, int LENGTH>
+struct Tile {
+  static constexpr u32 SIDE = 128, THREADS = 256, ACROSS = SIDE / LENGTH, COUNT = SIDE * ACROSS / THREADS;
+  u32 item, first_row, column;
+  Run<Code, LENGTH> runs[COUNT];
+
+  static KS_FN u32 count_along(u32 size) { return (size + SIDE - 1) / SIDE; }
+
+  // Tiles are numbered in row-major order through the batch.
+  template <class Matrix>
+  KS_FN Tile(const Matrix& x, u32 number) {
+    const u32 across = count_along(x.columns), down = count_along(x.rows);
+    item = number / across / down;
+    first_row = number / across % down * SIDE + threadIdx.x / ACROSS;
+    column = number % across * SIDE + threadIdx.x % ACROSS * LENGTH;
+    KS_UNROLL
+    for (u32 i = 0; i < COUNT; ++i) runs[i] = x.template load<LENGTH>(item, row(i), column);
+  }
+
+  KS_FN u32 row(u32 i) const { return first_row + i * (THREADS / ACROSS); }
+};
+
+constexpr int QUANTIZED_RUN = 16;
+
+// The greater of each two unsigned halves, which is how magnitudes are ordered too, with NaN on top.
+KS_FN u32 greater_halves(u32 a, u32 b) {
+#ifdef __CUDA_ARCH__
+  return __vmaxu2(a, b);
+#else
+  return greatest(a >> 16, b >> 16) << 16 | greatest(a & 0xffff, b & 0xffff);
+#endif
+}
+
+template <class Code, int LENGTH>
+KS_FN f32 amax(const Run<Code, LENGTH>& run) {
+  u32 halves = 0;
+  f32 largest = 0;
+  KS_UNROLL
+  for (u32 word : run.words) {
+    if constexpr (SAME<Code, f32>) {
+      largest = amax(largest, bit_cast<f32>(word));
+    } else {
+      halves = greater_halves(halves, word & 0x7fff7fff);
+    }
+  }
+  if constexpr (SAME<Code, f32>) {
+    return largest;
+  } else {
+    const Pair pair = widen_halves<Code>(halves);
+    return amax(pair[0], pair[1]);
+  }
+}
+
+template <class Code, int LENGTH>
+KS_FN f32 finite_amax(const Run<Code, LENGTH>& run) {
+  f32 largest = amax(run);
+  if (is_finite(largest)) return largest;
+  largest = 0;
+  KS_UNROLL
+  for (int i = 0; i < LENGTH; ++i) {
+    const f32 x = decode(run, i / 2)[i % 2];
+    largest = amax(largest, is_finite(x) ? x : 0);
+  }
+  return largest;
+}
+
+// A kernel may call this once.
+KS_FN f32 amax_of_block(f32 largest) {
+  __shared__ f32 of_warp[WARP_SIZE];
+  const u32 lane = threadIdx.x % WARP_SIZE;
+  largest = amax_of_lanes<WARP_SIZE>(largest);
+  if (lane == 0) of_warp[threadIdx.x / WARP_SIZE] = largest;
+  __syncthreads();
+  return amax_of_lanes<WARP_SIZE>(lane < blockDim.x / WARP_SIZE ? of_warp[lane] : 0);
+}
+
+// Finds an item's greatest magnitude in `parts`, a block each. NVFP4's blocks answer for what is not finite.
+template <class In, Scaling S>
+struct Measure {
+  In x;
+  f32* partial;
+  u32 parts;
+
+  KS_FN void run() const {
+    using Held = Tile<typename In::Code, QUANTIZED_RUN>;
+    const int tiles = Held::count_along(x.rows) * Held::count_along(x.columns);
+    f32 largest = 0;
+    // Backwards, so that the next kernel starts on what the cache still holds.
+    for (int number = tiles - 1 - int(blockIdx.x % parts); number >= 0; number -= parts) {
+      const Held tile(x, blockIdx.x / parts * tiles + number);
+      KS_UNROLL
+      for (const auto& run : tile.runs)
+        largest = amax(largest, S == Scaling::NV ? finite_amax(run) : amax(run));
+    }
+    largest = amax_of_block(largest);
+    if (threadIdx.x == 0) partial[blockIdx.x] = largest;
+  }
+};
+
+// Quantises with any scaling but ROW, a tile to a block.
+template <class In, class Out, Scaling S, bool FLOOR>
+struct QuantizeTiles {
+  using Code = typename Out::Code;
+  In x;
+  Out codes;
+  Scales<S> scales;
+  // The tensor scale is made from what Measure found, or else given. It is kept if there is a place for it.
+  const f32* partial;
+  u32 parts;
+  Factor given;
+  f32* kept;
+
+  KS_FN void run() const {
+    const Tile<typename In::Code, QUANTIZED_RUN> tile(x, blockIdx.x);
+    const f32 tensor_scale = settle_tensor_scale(tile.item, tile.row(0) + tile.column == 0);
+    const auto write = [&](u32 i, auto reduce) {
+      const auto pair = [&](int n) { return reduce(decode(tile.runs[i], n)); };
+      codes.store(tile.item, tile.row(i), tile.column, encode_run<Code, QUANTIZED_RUN>(pair));
+    };
+
+    if constexpr (S == Scaling::SCALAR) {
+      const Divisor divisor(tensor_scale);
+      // A given scale may be so small that the quotient overflows, and it must then saturate.
+      const auto one = [&](f32 x) {
+        return is_finite(x * divisor.reciprocal) ? divisor.divide(x) : x * divisor.reciprocal;
+      };
+      KS_UNROLL
+      for (u32 i = 0; i < tile.COUNT; ++i) write(i, [&](Pair x) { return Pair{one(x[0]), one(x[1])}; });
+    } else {
+      f32 largest = 0;
+      if constexpr (S == Scaling::BLOCK128) {
+        KS_UNROLL
+        for (const auto& run : tile.runs) largest = amax(largest, amax(run));
+        largest = amax_of_block(largest);
+      }
+      KS_UNROLL
+      for (u32 i = 0; i < tile.COUNT; ++i) {
+        if constexpr (S != Scaling::BLOCK128)
+          largest = amax_of_lanes<BLOCK<S> / QUANTIZED_RUN>(amax(tile.runs[i]));
+        const BlockScale<Code, S, FLOOR> scale(largest, tensor_scale);
+        write(i, [&](Pair x) { return scale.reduce(x); });
+        if (tile.column % BLOCK<S> == 0) keep(tile.item, tile.row(i), tile.column / BLOCK<S>, scale.stored);
+      }
+    }
+  }
+
+ private:
+  KS_FN f32 settle_tensor_scale(u32 item, bool keeps) const {
+    if constexpr (S != Scaling::SCALAR && S != Scaling::NV) return 1;
+    f32 scale = 0;
+    if (parts == 0) {
+      scale = given.of(item);
+    } else {
+      for (u32 i = threadIdx.x; i < parts; i += blockDim.x) scale = amax(scale, partial[item * parts + i]);
+      // The least block scale times the least tensor scale is still a normal number.
+      scale = S == Scaling::NV
+                  ? f32_scale(amax_of_block(scale), LARGEST<Code> * LARGEST<e4m3>, 0x1p9f * LEAST_NORMAL)
+                  : f32_scale(amax_of_block(scale), LARGEST<Code>);
+    }
+    if (keeps && kept) kept[item] = scale;
+    return scale;
+  }
+
+  // Padding gets zeros. A tile covers all of it but BLOCK128's, which follows a line's last scale.
+  KS_FN void keep(u32 item, u32 row, u32 block, typename Scales<S>::Stored stored) const {
+    const u32 line = row / scales.ROWS_A_LINE;
+    if (row % scales.ROWS_A_LINE != 0 || line >= scales.padded_lines() || block >= scales.padded_blocks())
+      return;
+    *scales.entry(item, line, block) = line < scales.lines && block < scales.blocks ? stored : 0;
+    if (S != Scaling::BLOCK128 || block + 1 != scales.blocks) return;
+    KS_ROLLED
+    while (++block < scales.padded_blocks()) *scales.entry(item, line, block) = 0;
+  }
+};
+
+// Quantises a row to a block. Its second reading comes from the cache.
+template <class In, class Out>
+struct QuantizeRows {
+  using Code = typename Out::Code;
+  In x;
+  Out codes;
+  Scales<Scaling::ROW> scales;
+
+  KS_FN void run() const {
+    const u32 item = blockIdx.x / x.rows, row = blockIdx.x % x.rows, step = blockDim.x * QUANTIZED_RUN;
+    const auto for_each_run = [&](auto visit) {
+      for (u32 column = threadIdx.x * QUANTIZED_RUN; column < x.columns; column += 2 * step) {
+        const auto first = x.template load<QUANTIZED_RUN>(item, row, column);
+        const auto second = x.template load<QUANTIZED_RUN>(item, row, column + step);
+        visit(column, first), visit(column + step, second);
+      }
+    };
+    f32 largest = 0;
+    for_each_run([&](u32, const auto& run) { largest = amax(largest, amax(run)); });
+    const BlockScale<Code, Scaling::ROW> scale(amax_of_block(largest));
+    if (threadIdx.x == 0) *scales.entry(item, row, 0) = scale.stored;
+    for_each_run([&](u32 column, const auto& run) {
+      codes.store(item, row, column,
+                  encode_run<Code, QUANTIZED_RUN>([&](int i) { return scale.reduce(decode(run, i)); }));
+    });
+  }
+};
+
+template <class In, class Out, Scaling S>
+struct Dequantize {
+  static constexpr int RUN = 8;
+  In codes;
+  Out y;
+  Scales<S> scales;
+  Factor tensor_scale;
+
+  KS_FN void run() const {
+    const Tile<typename In::Code, RUN> tile(codes, blockIdx.x);
+    const f32 outer = tensor_scale.of(tile.item);
+    f32 inner[tile.COUNT];
+    KS_UNROLL
+    for (u32 i = 0; i < tile.COUNT; ++i) {
+      inner[i] = S == Scaling::NONE ? 1 : scales.value(*scales.of(tile.item, tile.row(i), tile.column));
+    }
+    KS_UNROLL
+    for (u32 i = 0; i < tile.COUNT; ++i) {
+      y.store(tile.item, tile.row(i), tile.column, encode_run<typename Out::Code, RUN>([&](int n) {
+                const Pair code = decode(tile.runs[i], n);
+                return Pair{code[0] * inner[i] * outer, code[1] * inner[i] * outer};
+              }));
+    }
+  }
+};
+
+// Moves one scale to a thread, to or from a plain matrix whose strides are in bytes.
+template <Scaling S, bool PACKS>
+struct MoveScales {
+  u8* plain;
+  i64 item_stride, line_stride, block_stride;
+  Scales<S> scales;
+  u64 items;
+
+  KS_FN void run() const {
+    const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+    const u32 block = number % scales.padded_blocks(),
+              line = number / scales.padded_blocks() % scales.padded_lines();
+    const u64 item = number / scales.padded_blocks() / scales.padded_lines();
+    if (item >= items) return;
+    auto* const packed = scales.entry(item, line, block);
+    if (line < scales.lines && block < scales.blocks) {
+      auto* const unpacked = reinterpret_cast<decltype(packed)>(plain + i64(item) * item_stride +
+                                                                line * line_stride + block * block_stride);
+      *(PACKS ? packed : unpacked) = *(PACKS ? unpacked : packed);
+    } else if constexpr (PACKS) {
+      *packed = 0;
+    }
+  }
+};
+
+}  // namespace ks::gemm

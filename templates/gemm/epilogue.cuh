@@ -1,0 +1,218 @@
+// What becomes of a product on its way out. An epilogue is a list of steps, which each warp takes in turn on
+// a strip of its accumulators. Every GEMM kernel shares them.
+#pragma once
+
+#include "gemm/scales.cuh"
+#include "gemm/strip.cuh"
+
+#ifndef __CUDACC_RTC__
+#include "prelude/host/atomics.cuh"
+#endif
+
+namespace ks::gemm {
+
+// GELU's tanh form is x * gate(x). This way of writing it does not cancel for negative x.
+KS_FN f32 gelu_gate(f32 x) {
+  constexpr f32 RATE = -2 * 0.7978845608f * 1.4426950409f;
+  const f32 exponent = x * fmaf(x * x, RATE * 0.044715f, RATE);
+#ifdef __CUDA_ARCH__
+  f32 gate;
+  asm("{ .reg .f32 e; ex2.approx.ftz.f32 e, %1; add.f32 e, e, 1.0; rcp.approx.ftz.f32 %0, e; }"
+      : "=f"(gate)
+      : "f"(exponent));
+  return gate;
+#else
+  return 1 / (1 + exp2f(exponent));
+#endif
+}
+
+// clang-format off
+struct Relu  { KS_FN f32 operator()(f32 x) const { return x <= 0 ? 0 : x; } };
+struct Gelu  { KS_FN f32 operator()(f32 x) const { return x * gelu_gate(x); } };
+struct Plus  { KS_FN f32 operator()(f32 x, f32 y) const { return x + y; } };
+struct Times { KS_FN f32 operator()(f32 x, f32 y) const { return x * y; } };
+// clang-format on
+
+struct TimesGeluSlope {
+  KS_FN f32 operator()(f32 x, f32 input) const {
+    // The slope is 0 or 1 long before this, and the cube stays finite.
+    const f32 at = fabsf(input) > 100 ? copysignf(100, input) : input, gate = gelu_gate(at);
+    return x * fmaf(gate * (1 - gate), 2 * 0.7978845608f * at * fmaf(at * at, 0.134145f, 1), gate);
+  }
+};
+
+// The steps.
+
+template <class Function>
+struct Map : Unfetched {
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    strip.map(Function{});
+  }
+};
+
+template <class Function, class Field>
+struct Zip : Field {
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    strip.map(Function{}, *this);
+  }
+};
+
+struct Scale : Unfetched {
+  Factor factors[3];
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    const f32 factor = factors[0].of(strip.item) * factors[1].of(strip.item) * factors[2].of(strip.item);
+    strip.map([&](f32 x) { return x * factor; });
+  }
+};
+
+// As in BLAS, a factor of zero leaves the field unread.
+template <class Field>
+struct AddScaled : Field {
+  Factor factors[2];
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    const f32 factor = factors[0].of(strip.item) * factors[1].of(strip.item);
+    if (factor != 0) strip.map([&](f32 x, f32 c) { return fmaf(factor, c, x); }, *this);
+  }
+};
+
+// Raises a word that starts at zero. Magnitudes are ordered as their bits are, with NaN on top.
+struct Amax : Unfetched {
+  u32* bits;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    f32 largest = 0;
+    strip.for_each([&](int group, int half) {
+      const Pair pair = strip.inside(group, half);
+      largest = amax(largest, amax(pair[0], pair[1]));
+    });
+    largest = amax_of_lanes<WARP_SIZE>(largest);
+    if (strip.lane() == 0) atomicMax(bits, bit_cast<u32>(largest));
+  }
+};
+
+// Column j is bit j % 8 of a row's byte j / 8, set where the value is positive.
+template <class Bytes>
+struct SaveMask : Unfetched {
+  Bytes mask;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    KS_UNROLL
+    for (int group = 0; group < strip.GROUPS; ++group) {
+      const Pair upper = strip.inside(group, 0), lower = strip.inside(group, 1);
+      u32 bits = (upper[0] > 0) | (upper[1] > 0) << 1 | (lower[0] > 0) << 8 | (lower[1] > 0) << 9;
+      bits <<= strip.lane() % 4 * 2;
+      bits |= shuffle_xor(bits, 1), bits |= shuffle_xor(bits, 2);
+      const int half = strip.lane() % 4;
+      const Cell cell = {strip.cell(group, half).row, strip.corner.column + 8 * group};
+      if (half < 2 && strip.holds(cell)) *mask.at(strip, cell.row, cell.column / 8) = bits >> 8 * half;
+    }
+  }
+};
+
+template <class Bytes>
+struct ApplyMask : Unfetched {
+  Bytes mask;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    strip.for_each([&](int group, int half) {
+      const Cell cell = strip.cell(group, half);
+      const u32 bits = *mask.at(strip, cell.row, strip.clamp(cell.column) / 8) >> cell.column % 8;
+      const Pair pair = strip.get(group, half);
+      strip.set(group, half, {bits & 1 ? pair[0] : 0, bits & 2 ? pair[1] : 0});
+    });
+  }
+};
+
+// Sums each column of a strip into [item, strip, column], for a reduction to finish.
+struct SumColumns : Unfetched {
+  f32* sums;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    f32* const own = sums + (u64(strip.item) * ((strip.m + 15) / 16) + strip.corner.row / 16) * strip.n;
+    KS_UNROLL
+    for (int i = 0; i < 2 * strip.GROUPS; ++i) {
+      f32 sum = strip.inside(i / 2, 0)[i % 2] + strip.inside(i / 2, 1)[i % 2];
+      KS_UNROLL
+      for (u32 distance = 4; distance < WARP_SIZE; distance *= 2) sum += shuffle_xor(sum, distance);
+      const u32 column = strip.cell(i / 2, 0).column + i % 2;
+      if (strip.lane() < 4 && strip.has_column(column)) own[column] = sum;
+    }
+  }
+};
+
+// Records the tensor scale that undoes a factor.
+struct SaveReciprocal : Unfetched {
+  Factor factor;
+  f32* reciprocals;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    const Cell cell = strip.cell(0, 0);
+    if (cell.row + cell.column == 0) reciprocals[strip.item] = 1 / factor.of(strip.item);
+  }
+};
+
+// Stores each block's scale, and leaves the values that its codes should be nearest to.
+template <class Code, Scaling S>
+struct Quantize : Unfetched {
+  Scales<S> scales;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    constexpr int GROUPS = BLOCK<S> / 8;
+    static_assert(Strip::GROUPS % GROUPS == 0, "a warp must hold whole blocks");
+    KS_UNROLL
+    for (int i = 0; i < 2 * strip.GROUPS / GROUPS; ++i) {
+      const int first = i / 2 * GROUPS, half = i % 2;
+      f32 largest = 0;
+      KS_UNROLL
+      for (int group = first; group < first + GROUPS; ++group) {
+        const Pair pair = strip.get(group, half);
+        const u32 column = strip.cell(group, half).column;
+        largest = amax(largest, amax(strip.has_column(column) ? pair[0] : 0,
+                                     strip.has_column(column + 1) ? pair[1] : 0));
+      }
+      const BlockScale<Code, S> scale(amax_of_lanes<4>(largest));
+      const Cell cell = strip.cell(first, half);
+      if (strip.lane() % 4 == 0 && strip.holds(cell))
+        *scales.entry(strip.item, cell.row, cell.column / BLOCK<S>) = scale.stored;
+      KS_UNROLL
+      for (int group = first; group < first + GROUPS; ++group)
+        strip.set(group, half, scale.reduce(strip.get(group, half)));
+    }
+  }
+};
+
+// Stores the codes of the values times a factor, and leaves the values.
+template <class Code, class Field>
+struct Store : Unfetched {
+  Field field;
+  Factor factor;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    const f32 scale = factor.of(strip.item);
+    strip.for_each([&](int group, int half) {
+      const Cell cell = strip.cell(group, half);
+      const Pair pair = strip.get(group, half);
+      const auto codes = encode<Code>({pair[0] * scale, pair[1] * scale});
+      if constexpr (SAME<Code, e2m1>) {
+        if (strip.holds(cell)) *field.at(strip, cell.row, cell.column / 2) = codes;
+      } else {
+        field.store(strip, cell, bit_cast<decltype(field.load(strip, cell))>(codes));
+      }
+    });
+  }
+};
+
+}  // namespace ks::gemm

@@ -1,0 +1,223 @@
+// The GEMM for sm_80 and later, and for the host. Codes reach shared memory as they are stored. Each warp
+// decodes its share in registers to f16 or bf16, and multiplies that by mma.sync.
+//
+// A warp takes 64 of K at a step, and a lane a run of 16 of those. That is not the order that mma.sync gives
+// its lanes, but both operands have it alike, and it keeps each run within one block of any scaling. With
+// few rows the warps of a block take different steps, so that no weight is decoded twice.
+#pragma once
+
+#include "gemm/epilogue.cuh"
+#include "gemm/mma.cuh"
+#include "gemm/order.cuh"
+#include "prelude/copy.cuh"
+
+namespace ks::gemm {
+
+// An operand whose rows are contiguous and start at multiples of 16 bytes.
+template <class Code_, Scaling S>
+struct Operand {
+  using Code = Code_;
+  static constexpr Scaling SCALING = S;
+  const u8* data;
+  i64 item_stride, row_stride;
+  Scales<S> scales;
+};
+
+template <class Config>
+struct Portable : Config {
+  using A = typename Config::A;
+  using B = typename Config::B;
+  using Math = typename Config::Math;
+  using Config::TILE_M, Config::TILE_N, Config::WARPS_M, Config::WARPS_N, Config::WARPS_K, Config::STAGES;
+  static constexpr int STEP = 64, TILE_K = STEP * WARPS_K, THREADS = WARPS_M * WARPS_N * WARPS_K * WARP_SIZE;
+  static constexpr int STRIPS = TILE_M / WARPS_M / 16, COLUMNS = TILE_N / WARPS_N;
+  using Totals = f32[STRIPS][COLUMNS / 2];
+
+  struct Problem {
+    A a;
+    B b;
+    u32 m, n, k;
+  };
+
+  template <class... Steps>
+  static KS_FN void run(const Problem& problem, const Steps&... steps) {
+    static_assert(sizeof(Stage) * STAGES <= Config::SHARED_BYTES && sizeof(Exchange) <= Config::SHARED_BYTES);
+    admit_next_kernel();
+    await_previous_kernel();
+    const u32 warp = threadIdx.x / WARP_SIZE, slice = warp / (WARPS_M * WARPS_N);
+    const Cell own = {warp % WARPS_M * STRIPS * 16, warp / WARPS_M % WARPS_N * COLUMNS};
+    const Place place = locate(problem, blockIdx.x);
+
+    Stage* const stages = dynamic_shared<Stage>();
+    const u32 rounds = (problem.k + TILE_K - 1) / TILE_K;
+    const auto fetch = [&](u32 round) {
+      if (round < rounds) {
+        stages[round % STAGES].a.fetch(problem.a, place.item, place.corner.row, problem.m, round * TILE_K,
+                                       problem.k);
+        stages[round % STAGES].b.fetch(problem.b, place.item, place.corner.column, problem.n, round * TILE_K,
+                                       problem.k);
+      }
+      end_copy_group();
+    };
+    Totals totals = {};
+    KS_ROLLED
+    for (u32 round = 0; round < STAGES - 1; ++round) fetch(round);
+    KS_ROLLED
+    for (u32 round = 0; round < rounds; ++round) {
+      await_copy_groups<STAGES - 2>();
+      __syncthreads();
+      fetch(round + STAGES - 1);
+      const u32 k = round * TILE_K + slice * STEP;
+      if (k < problem.k) accumulate(totals, stages[round % STAGES], own, slice, k, problem.k);
+    }
+
+    if constexpr (WARPS_K > 1) gather_slices(totals, slice);
+    KS_UNROLL
+    for (int i = 0; i < STRIPS; ++i) {
+      const Cell corner = {place.corner.row + own.row + 16 * i, place.corner.column + own.column};
+      const Strip<COLUMNS, true> strip = {totals[i], place.item, corner, problem.m, problem.n};
+      if (slice == 0 && !strip.is_outside()) (steps(strip), ...);
+    }
+  }
+
+ private:
+  static KS_FN Place locate(const Problem& problem, u32 number) {
+    return place_tile<TILE_M, TILE_N>(number, (problem.m + TILE_M - 1) / TILE_M,
+                                      (problem.n + TILE_N - 1) / TILE_N);
+  }
+
+  // One round of an operand's tile.
+  template <class Operand, int ROWS>
+  struct alignas(16) Staged {
+    using Code = typename Operand::Code;
+    static constexpr Scaling S = Operand::SCALING;
+    static constexpr bool SCALED = TILED<S> || STEPPED<S>;
+    static constexpr u32 RUN_BYTES = sizeof(Run<Code, 16>), PIECE = RUN_BYTES < 16 ? RUN_BYTES : 16,
+                         PIECES = RUN_BYTES / PIECE;
+    // f16 has three bits more than bf16, so where the math must be bf16 it is split in two.
+    static constexpr int PARTS = SAME<Code, f16> && SAME<Math, bf16> ? 2 : 1;
+    using Piece = Vector<u32, PIECE / 4>;
+
+    // Each load of a warp is contiguous. The spare row spreads a stored row's pieces over the banks.
+    Piece pieces[WARPS_K][PIECES][ROWS + 1][4];
+    // The word that holds a row's scales for a step.
+    u32 scales[WARPS_K][SCALED ? ROWS : 1];
+
+    KS_FN void fetch(const Operand& operand, u32 item, u32 first_row, u32 rows, u32 k, u32 end) {
+      constexpr u32 CHUNKS = TILE_K * BITS<Code> / 128;
+      static_assert(THREADS % CHUNKS == 0);
+      const u32 byte = threadIdx.x % CHUNKS * 16, run = byte / RUN_BYTES, start = k * BITS<Code> / 8 + byte;
+      const u32 present = least(greatest(int(end * u64(BITS<Code>) / 8) - int(start), 0), 16);
+      const u8* const corner =
+          operand.data + item * operand.item_stride + first_row * operand.row_stride + start;
+      KS_UNROLL
+      for (u32 i = 0; i < ROWS; i += THREADS / CHUNKS) {
+        const u32 row = i + threadIdx.x / CHUNKS;
+        if (ROWS % (THREADS / CHUNKS) != 0 && row >= ROWS) break;
+        start_copy<16>(&pieces[run / 4][byte % RUN_BYTES / 16][row][run % 4],
+                       corner + row * operand.row_stride, first_row + row < rows ? present : 0);
+      }
+      if constexpr (SCALED) {
+        for (u32 i = threadIdx.x; i < WARPS_K * ROWS; i += THREADS) {
+          const u64 scale = u64(operand.scales.of(item, first_row + i % ROWS, k + i / ROWS * STEP));
+          start_copy<4>(&scales[i / ROWS][i % ROWS], reinterpret_cast<const void*>(scale & ~3ull));
+        }
+      }
+    }
+
+    // This lane's run of a row, for the step that starts at `k`, with tiled scales multiplied in.
+    KS_FN void decode_run(Fragment (&parts)[PARTS], u32 slice, u32 row, u32 k, u32 end) const {
+      const u32 quarter = threadIdx.x % 4;
+      Piece held[PIECES];
+      KS_UNROLL
+      for (u32 i = 0; i < PIECES; ++i) held[i] = pieces[slice][i][row][quarter];
+      const auto run = bit_cast<Run<Code, 16>>(held);
+
+      u32 factors = 0;
+      if constexpr (TILED<S>) {
+        // Padding may hold anything, NaN too.
+        k += 16 * quarter;
+        const f32 scale = k < end ? Scales<S>::value(scales[slice][row] >> k / BLOCK<S> % 4 * 8) : 0;
+        factors = encode<Math>({scale, scale});
+      }
+      KS_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        const u32 halves = parts[0].words[i] = to_halves<Math>(run, i);
+        if constexpr (TILED<S>) parts[0].words[i] = multiply_halves<Math>(halves, factors);
+        if constexpr (PARTS == 2) {
+          const Pair whole = decode(run, i), rounded = widen_halves<Math>(halves);
+          const auto rest = [&](int side) {
+            return is_finite(whole[side]) ? whole[side] - rounded[side] : 0;
+          };
+          parts[1].words[i] = encode<Math>({rest(0), rest(1)});
+        }
+      }
+    }
+
+    KS_FN f32 stepped_scale(u32 slice, u32 row) const {
+      return STEPPED<S> ? bit_cast<f32>(scales[slice][SCALED ? row : 0]) : 1;
+    }
+  };
+
+  struct Stage {
+    Staged<A, TILE_M> a;
+    Staged<B, TILE_N> b;
+  };
+
+  static KS_FN void accumulate(Totals& totals, const Stage& stage, Cell own, u32 slice, u32 k, u32 end) {
+    constexpr int A_PARTS = Staged<A, TILE_M>::PARTS, B_PARTS = Staged<B, TILE_N>::PARTS;
+    constexpr bool PROMOTES = STEPPED<A::SCALING> || STEPPED<B::SCALING>;
+    const u32 lane = threadIdx.x % WARP_SIZE;
+    Fragment a[2 * STRIPS][A_PARTS], b[B_PARTS];
+    f32 a_scales[2 * STRIPS];
+    KS_UNROLL
+    for (int i = 0; i < 2 * STRIPS; ++i) {
+      stage.a.decode_run(a[i], slice, own.row + 8 * i + lane / 4, k, end);
+      a_scales[i] = stage.a.stepped_scale(slice, own.row + 8 * i + lane / 4);
+    }
+    KS_UNROLL
+    for (int group = 0; group < COLUMNS / 8; ++group) {
+      const u32 column = own.column + 8 * group;
+      stage.b.decode_run(b, slice, column + lane / 4, k, end);
+      KS_UNROLL
+      for (int strip = 0; strip < STRIPS; ++strip) {
+        f32 *const total = totals[strip] + 4 * group, part[4] = {};
+        KS_UNROLL
+        for (int i = 0; i < A_PARTS * B_PARTS; ++i) {
+          multiply_step<Math>(PROMOTES ? part : total, a[2 * strip][i % A_PARTS],
+                              a[2 * strip + 1][i % A_PARTS], b[i / A_PARTS]);
+        }
+        KS_UNROLL
+        for (int i = 0; i < (PROMOTES ? 4 : 0); ++i) {
+          const f32 scale =
+              a_scales[2 * strip + i / 2] * stage.b.stepped_scale(slice, column + lane % 4 * 2 + i % 2);
+          total[i] = fmaf(scale, part[i], total[i]);
+        }
+      }
+    }
+  }
+
+  static constexpr int SLICE_THREADS = THREADS / WARPS_K, VALUES = STRIPS * COLUMNS / 2;
+  using Exchange = f32[WARPS_K > 1 ? WARPS_K - 1 : 1][WARPS_K > 1 ? VALUES : 1][SLICE_THREADS];
+
+  // Adds every slice's totals to the first's, in a fixed order.
+  static KS_FN void gather_slices(Totals& totals, u32 slice) {
+    Exchange& exchange = *dynamic_shared<Exchange>();
+    const u32 thread = threadIdx.x % SLICE_THREADS;
+    __syncthreads();
+    if (slice > 0) {
+      KS_UNROLL
+      for (int i = 0; i < VALUES; ++i)
+        exchange[slice - 1][i][thread] = totals[i / (COLUMNS / 2)][i % (COLUMNS / 2)];
+    }
+    __syncthreads();
+    KS_ROLLED
+    for (u32 other = 0; slice == 0 && other < WARPS_K - 1; ++other) {
+      KS_UNROLL
+      for (int i = 0; i < VALUES; ++i)
+        totals[i / (COLUMNS / 2)][i % (COLUMNS / 2)] += exchange[other][i][thread];
+    }
+  }
+};
+
+}  // namespace ks::gemm

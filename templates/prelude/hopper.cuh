@@ -1,0 +1,134 @@
+// Hopper's barriers, its tensor memory accelerator (TMA), and the steps around wgmma. A kernel that includes
+// this is compiled for sm_90a, and has no other target and no host form.
+#pragma once
+
+#if !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#error "this kernel is for sm_90 alone; plan again for the other target"
+#endif
+
+#include "prelude/block.cuh"
+
+namespace ks::hopper {
+
+KS_FN u32 shared_address(const void* shared) { return __cvta_generic_to_shared(shared); }
+
+// A phase ends when all arrivals have come, and all the bytes that they announced.
+struct Barrier {
+  u64 state;
+
+  KS_FN void initialize(u32 arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
+                 : "memory");
+  }
+
+  // Waits for a phase of this parity to end. On a new barrier, 1 has ended.
+  KS_FN void wait(u32 parity) {
+    asm volatile(
+        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }" ::"r"(
+            shared_address(this)),
+        "r"(parity)
+        : "memory");
+  }
+
+  KS_FN void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+
+  KS_FN void arrive_expecting(u32 bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  // Arrives when this thread's start_copy() calls so far have landed.
+  KS_FN void arrive_after_copies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(this))
+                 : "memory");
+  }
+
+  // Arrives at the same barrier of another block of the cluster.
+  KS_FN void arrive_in(u32 rank) {
+    asm volatile(
+        "{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }" ::
+            "r"(shared_address(this)),
+        "r"(rank)
+        : "memory");
+  }
+};
+
+KS_FN void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+// Describes [items, rows, bytes] to the TMA, and the box that it moves. Loads give zeros past the edges, and
+// stores skip them.
+struct alignas(64) TensorMap {
+  u8 opaque[128];
+
+  KS_FN void prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
+
+  // The box lands at the same place in each of the cluster's BLOCKS.
+  template <int BLOCKS>
+  KS_FN void load(void* to, u32 byte, u32 row, u32 item, Barrier& barrier) const {
+#define KS_LOAD "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+#define KS_OPERANDS \
+  "r"(shared_address(to)), "l"(this), "r"(byte), "r"(row), "r"(item), "r"(shared_address(&barrier))
+    if constexpr (BLOCKS == 1) {
+      asm volatile(KS_LOAD " [%0], [%1, {%2, %3, %4}], [%5];" ::KS_OPERANDS : "memory");
+    } else {
+      asm volatile(KS_LOAD ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::KS_OPERANDS,
+                   "h"(u16((1 << BLOCKS) - 1))
+                   : "memory");
+    }
+#undef KS_OPERANDS
+#undef KS_LOAD
+  }
+
+  KS_FN void store(const void* from, u32 byte, u32 row, u32 item) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(this),
+        "r"(byte), "r"(row), "r"(item), "r"(shared_address(from))
+        : "memory");
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+  }
+};
+
+// Waits until all but this thread's latest stores have read their shared memory.
+template <int PENDING>
+KS_FN void await_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}
+
+// Makes this thread's writes to shared memory visible to the TMA.
+KS_FN void publish_writes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Where the TMA keeps a byte of a box whose rows have ROW_BYTES, so that a column is spread over the banks.
+template <u32 ROW_BYTES>
+KS_FN u32 swizzle(u32 offset) {
+  return offset ^ (offset >> 3 & (ROW_BYTES - 16));
+}
+
+// Describes to wgmma a tile of swizzled 128-byte rows. Adding 1 moves it on by 16 bytes.
+KS_FN u64 describe(const void* tile) { return 0x4000004000000000ull | (shared_address(tile) & 0x3ffff) >> 4; }
+
+// The compiler does not know that wgmma's fence and wait guard the accumulators, so they are pinned there.
+template <int COUNT>
+KS_FN void pin(f32 (&accumulators)[COUNT]) {
+  KS_UNROLL
+  for (f32& accumulator : accumulators) asm volatile("" : "+f"(accumulator)::"memory");
+}
+
+KS_FN void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+KS_FN void end_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int PENDING>
+KS_FN void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Sets the registers of each thread of a warpgroup. A block must not ask for more than it started with.
+template <int REGISTERS, bool MORE>
+KS_FN void set_registers() {
+  if constexpr (MORE) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+  if constexpr (!MORE) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+}  // namespace ks::hopper

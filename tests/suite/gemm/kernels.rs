@@ -1,0 +1,164 @@
+//! What the kernels compile to, with no GPU.
+
+use kernsmith::gemm::{Format, Job, Matmul, Matrix, dequantize, matmul, quantize, reachable};
+use kernsmith::{Arg, Bundle, DType, Layout, Op, Sku, Target};
+use rayon::prelude::*;
+
+use super::oracle::format;
+use crate::support::compiler;
+
+const HOPPER: Target = Target::sm(90);
+
+fn matrix(name: &str, shape: [usize; 2]) -> Matrix<'static> {
+    Matrix::described(format(name), shape).unwrap()
+}
+
+fn tensor(dtype: DType, shape: &[usize]) -> Arg<'static> {
+    Arg::described(dtype, Layout::contiguous(shape).unwrap())
+}
+
+fn job(
+    [a, b, d]: [&str; 3],
+    [m, n, k]: [usize; 3],
+    epilogue: impl Fn(Matmul<'static>) -> Matmul<'static>,
+) -> Job<'static> {
+    epilogue(matmul(matrix(a, [m, k]), matrix(b, [n, k]))).to(matrix(d, [m, n]))
+}
+
+fn skus(jobs: &[Job], target: Target) -> Vec<Sku> {
+    let mut skus: Vec<Sku> =
+        jobs.iter().flat_map(|job| job.plan_for(target).unwrap().skus().to_vec()).collect();
+    skus.sort_by_key(Sku::to_string);
+    skus.dedup();
+    skus
+}
+
+#[test]
+fn hopper_kernels_neither_spill_nor_draw_notes() {
+    let modes = [
+        ["fp8-row", "fp8-row"],
+        ["fp8-vec128", "fp8-block128"],
+        ["fp8-vec128", "fp8-vec128"],
+        ["mxfp4", "mxfp4"],
+        ["bf16", "fp8-block128"],
+    ];
+    let shapes = [[8192, 8192, 8192], [4096, 2112, 7168], [128, 7168, 16384], [16, 8192, 8192]];
+    let mut jobs: Vec<Job> = modes
+        .iter()
+        .flat_map(|&[a, b]| shapes.map(|shape| job([a, b, "bf16"], shape, |call| call)))
+        .collect();
+    for [a, b] in [modes[1], modes[3]] {
+        let shape @ [m, n, _] = [4096, 7168, 2048];
+        let (vector, full) = (|| tensor(DType::BF16, &[n]), || tensor(DType::BF16, &[m, n]));
+        jobs.extend(
+            ["fp8-vec128", "nvfp4"].map(|d| job([a, b, d], shape, |call| call.bias(vector()).gelu())),
+        );
+        jobs.push(job([a, b, "f32"], shape, |call| call.add(1.0, full()).bias(vector()).gelu().aux(full())));
+        jobs.push(job([a, b, "bf16"], shape, |call| call.dgelu(full()).bias_gradient(vector())));
+        jobs.push(job([a, b, "bf16"], shape, |call| call.apply(Op::parse("silu(x) * y").unwrap(), [full()])));
+    }
+    let faults: Vec<String> = skus(&jobs, HOPPER)
+        .par_iter()
+        .filter_map(|sku| {
+            let inspection = compiler().inspect(sku).unwrap();
+            let (stats, is_product) = (inspection.stats(), sku.to_string().starts_with("gemm:"));
+            let is_sound = stats.spill_bytes + stats.stack_bytes == 0 && !inspection.log().contains("(C75");
+            (!is_sound || is_product != (stats.tensor_core_instructions > 0))
+                .then(|| format!("{sku}\n{}", inspection.log()))
+        })
+        .collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn large_products_on_hopper_use_wgmma_and_few_rows_keep_weights_narrow() {
+    let plan = |formats, m, portable| {
+        job(formats, [m, 8192, 8192], |call| if portable { call.portable() } else { call })
+            .plan_for(HOPPER)
+            .unwrap()
+    };
+    let main = |plan: &kernsmith::gemm::Plan| plan.skus().last().unwrap().to_string();
+    let (fp8, fp4) = (["fp8", "fp8", "bf16"], ["nvfp4", "nvfp4", "bf16"]);
+    for (formats, m, portable, kernel, math, has_workspace) in [
+        (fp8, 4096, false, "wgmma", DType::E4M3, false),
+        (fp8, 4096, true, "mma", DType::F16, false),
+        (fp4, 4096, false, "wgmma", DType::BF16, true),
+        (fp4, 16, false, "mma", DType::BF16, false),
+    ] {
+        let plan = plan(formats, m, portable);
+        assert!(main(&plan).contains(&format!(":{kernel}.")), "{}", main(&plan));
+        assert_eq!((plan.precision().math, plan.workspace_size() > 0), (math, has_workspace));
+    }
+}
+
+#[test]
+fn conversions_move_16_bytes_at_a_time() {
+    let formats = ["fp8", "fp8-row", "fp8-vec128", "fp8-block128", "mxfp8", "nvfp4"];
+    let quantizing =
+        formats.map(|name| quantize(tensor(DType::BF16, &[4096, 4096])).to(matrix(name, [4096; 2])));
+    skus(&quantizing, HOPPER).par_iter().for_each(|sku| {
+        let stats = compiler().inspect(sku).unwrap().stats();
+        assert!(stats.global_loads.contains_key(&16) && stats.stack_bytes == 0, "{sku}: {stats:?}");
+        assert!(
+            stats.global_stores.keys().any(|&width| width >= 8) || sku.to_string().contains("measure"),
+            "{sku}: {stats:?}"
+        );
+    });
+}
+
+#[test]
+fn a_sample_compiles_for_every_architecture() {
+    let conversions = || {
+        let plain = || tensor(DType::BF16, &[256, 256]);
+        [quantize(plain()).to(matrix("nvfp4", [256; 2])), dequantize(matrix("mxfp8", [256; 2]), plain())]
+    };
+    let products = [
+        job(["fp8-vec128", "fp8-block128", "mxfp8"], [4096; 3], |call| {
+            call.bias(tensor(DType::BF16, &[4096])).gelu()
+        }),
+        job(["bf16", "nvfp4", "bf16"], [8, 4096, 4096], |call| call),
+    ];
+    let mut all = skus(&conversions(), Target::sm(75));
+    for target in [80, 86, 89, 90, 100, 120].map(Target::sm) {
+        all.extend([skus(&conversions(), target), skus(&products, target)].concat());
+    }
+    all.par_iter().for_each(|sku| {
+        assert_eq!(compiler().inspect(sku).unwrap().stats().spill_bytes, 0, "{sku}");
+        let shared = sku
+            .source()
+            .split_once("SHARED_BYTES = ")
+            .map(|(_, rest)| rest.split(';').next().unwrap().parse::<usize>().unwrap());
+        assert!(sku.target() == HOPPER || shared <= Some(99 << 10), "{sku}");
+    });
+}
+
+#[test]
+fn few_kernels_serve_every_m_and_a_bundle_leaves_hoppers_to_hopper() {
+    let describe =
+        |sizes: &[usize]| Ok(job(["fp8-vec128", "fp8-block128", "bf16"], [sizes[0], 512, 256], |call| call));
+    let reached = reachable(HOPPER, [1..=10_000], describe).unwrap();
+    assert!((2..=10).contains(&reached.len()), "{reached:?}");
+    assert!(reached.contains(&describe(&[1 << 20]).unwrap().plan_for(HOPPER).unwrap().skus()[0]));
+
+    let bundle = Bundle::build(compiler(), &reached[..1], &[Target::sm(80), HOPPER], |_| {}).unwrap();
+    assert_eq!(bundle.skus(), &reached[..1]);
+}
+
+#[test]
+fn formats_print_as_they_parse() {
+    for name in [
+        "fp8",
+        "fp8-row",
+        "fp8-vec128",
+        "fp8-block128",
+        "mxfp8",
+        "mxfp4",
+        "nvfp4",
+        "e5m2-row",
+        "bf16",
+        "e4m3",
+    ] {
+        assert_eq!(format(name).to_string(), name);
+    }
+    assert_eq!(format("e2m1-nv"), Format::NVFP4);
+}

@@ -1,0 +1,126 @@
+//! Bad calls are refused with the rule that they broke, and write nothing.
+
+use kernsmith::gemm::{Code, Format, Job, Matrix, Quantized, Scaling, matmul, pack_scales, quantize};
+use kernsmith::{DType, Error, LayoutError, OpError, Result, Target, Tensor, catalog};
+
+use super::oracle::numbers;
+use crate::support::device;
+
+fn zeros(dtype: DType, shape: &[usize]) -> Tensor {
+    device().zeros_of(dtype, shape).unwrap()
+}
+
+fn quantized(format: Format, shape: [usize; 2]) -> Quantized {
+    Quantized::zeros(device(), format, shape).unwrap()
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T>, phrase: &str) {
+    let error = result.unwrap_err();
+    assert!(matches!(error, Error::Op(_)) && error.to_string().contains(phrase), "{error}");
+}
+
+#[test]
+fn operands_that_break_a_rule_are_refused() {
+    let (half, mx) = (zeros(DType::BF16, &[64, 64]), quantized(Format::MXFP8, [64, 64]));
+    let mut out = device().upload(&[7.0f32; 64 * 64], [64, 64]).unwrap();
+    let mut refuse = |a: Matrix, phrase| assert_refused(matmul(a, &half).to(&mut out).run(), phrase);
+    refuse((&zeros(DType::F32, &[64, 64])).into(), "cuBLAS");
+    refuse((&zeros(DType::F64, &[64, 64])).into(), "cuBLAS");
+    refuse((&zeros(DType::I8, &[64, 64])).into(), "`a` is i8");
+    refuse((&zeros(DType::F16, &[64, 64])).into(), "do not mix");
+    refuse((&zeros(DType::BF16, &[64])).into(), "2 axes");
+    refuse((&zeros(DType::BF16, &[64, 32])).into(), "[N, K] and [M, K]");
+    refuse((&zeros(DType::BF16, &[32, 64])).into(), "[32, 64] are needed");
+    refuse(kernsmith::bf16::ONE.into(), "not a number");
+    refuse(Matrix::new(Format::MXFP8, &half, &mx.scales), "needs e4m3");
+    refuse(Matrix::new(Format::FP8_ROW, &mx.values, &mx.scales), "needs f32");
+    refuse(
+        Matrix::new(Format::FP8_VEC128, &mx.values, &zeros(DType::F32, &[63])),
+        "must be 64 in cuBLASLt's layout",
+    );
+    refuse(Matrix::new(Format::MXFP8, &mx.values, &zeros(DType::U8, &[64, 2])), "must be 512");
+    refuse(
+        Matrix::new(Format::MXFP8, mx.values.view().permute([1, 0]).unwrap(), &mx.scales),
+        "contiguous along K",
+    );
+    refuse(
+        Matrix::new(Format::MXFP8, &mx.values, zeros(DType::U8, &[513]).view().slice(0, 1..).unwrap()),
+        "multiple of 4 bytes",
+    );
+    refuse(
+        Matrix::new(Format::MXFP8, &mx.values, mx.scales.view().step(0, -1).unwrap()),
+        "must be contiguous",
+    );
+    refuse(Matrix::new(Format::FP8, &mx.values, 1.0f32).tensor_scale(1.0f32), "one scale");
+    refuse(Matrix::new(Format::FP8, &mx.values, 1.0f64), "needs f32");
+    assert_eq!(numbers(&out), [7.0; 64 * 64]);
+}
+
+#[test]
+fn epilogues_that_break_a_rule_are_refused() {
+    let half = zeros(DType::BF16, &[64, 64]);
+    let start = || matmul(&half, &half);
+    let (mut bytes, mut two) = (device().zeros::<u8>([64, 7]).unwrap(), device().zeros::<f32>([2]).unwrap());
+    assert_refused(start().bias(&zeros(DType::F32, &[63])).run(DType::F32), "64 columns");
+    assert_refused(start().bias(&zeros(DType::I32, &[64])).run(DType::F32), "is i32");
+    assert_refused(start().add(1.0, &zeros(DType::F32, &[2, 64])).run(DType::F32), "broadcast to [64, 64]");
+    assert_refused(start().aux(&mut zeros(DType::F32, &[64])).run(DType::F32), "have the shape [64, 64]");
+    assert_refused(start().aux(&zeros(DType::F32, &[64, 64])).run(DType::F32), "is written");
+    assert_refused(start().relu().mask(&mut bytes).run(DType::F32), "at least 8 bytes");
+    assert_refused(start().gelu().mask(&mut bytes).run(DType::F32), "only ReLU");
+    assert_refused(start().amax(&mut two).run(DType::F32), "must have 1 element");
+    assert_refused(start().c_scale(2.0).run(DType::F32), "no C");
+    assert_refused(start().aux_scale(2.0).run(DType::F32), "no aux");
+    assert_refused(start().run(DType::I32), "`out` is i32");
+    assert_refused(start().run_quantized(Format::FP8_ROW), "quantise it afterwards");
+    assert_refused(start().d_scale(2.0).run_quantized(Format::MXFP8), "no d_scale");
+    assert_refused(start().accumulate(1.0).run_quantized(Format::MXFP8), "can accumulate");
+    assert_refused(start().apply(catalog::add::op(), []).run(DType::F32), "2 arguments");
+    assert_refused(start().apply(kernsmith::Op::parse("x, x").unwrap(), []).run(DType::F32), "one result");
+    assert_refused(start().to(&mut zeros(DType::F32, &[64, 64])).plan_for(Target::sm(75)), "sm_80");
+}
+
+#[test]
+fn conversions_that_break_a_rule_are_refused() {
+    let x = zeros(DType::F32, &[4, 33]);
+    assert_refused(quantize(&x).run(Format::NVFP4), "even length");
+    assert_refused(quantize(&zeros(DType::F64, &[4, 32])).run(Format::FP8), "is f64");
+    assert_refused(quantize(&zeros(DType::F32, &[32])).run(Format::FP8), "2 axes");
+    assert_refused(quantize(&x).ocp_floor().run(Format::FP8), "only MX");
+    assert_refused(quantize(&x).tensor_scale(1.0).run(Format::MXFP8), "under a tensor scale");
+    assert_refused(quantize(&x).tensor_scale(0.0).run(Format::FP8), "positive");
+    assert_refused(quantize(&x).run("bf16".parse().unwrap()), "no scales");
+    assert_refused(quantize(&x).to(&mut quantized(Format::FP8, [4, 32])).run(), "[4, 33] are needed");
+    assert_refused(quantized(Format::FP8, [4, 32]).dequantize(DType::E5M2), "f32, bf16 or f16");
+    assert_refused(pack_scales(Scaling::Vec128, [4, 256], &x, &mut zeros(DType::F32, &[8])).run(), "[4, 2]");
+    assert!(matches!(Format::new(Code::E4M3, Scaling::Nv), Err(OpError::Misuse { .. })));
+    assert!("fp7".parse::<Format>().unwrap_err().to_string().contains("nvfp4"));
+}
+
+#[test]
+fn sizes_past_the_limit_are_refused() {
+    let matrix = |format, shape: [usize; 2]| Matrix::described(format, shape).unwrap();
+    let job = matmul(matrix(Format::FP8, [1 << 28, 16]), matrix(Format::FP8, [8, 16]))
+        .to(matrix(Format::FP8, [1 << 28, 8]));
+    assert_refused(job.plan(), "2^27");
+}
+
+#[test]
+fn a_short_workspace_a_foreign_plan_and_an_overlap_are_refused() {
+    let (odd, mut out) = (zeros(DType::BF16, &[8, 7]), device().upload(&[7.0f32; 64], [8, 8]).unwrap());
+    let plan = matmul(&odd, &odd).to(&mut out).plan().unwrap();
+    let mut short = device().zeros::<u8>([plan.workspace_size() - 1]).unwrap();
+    assert!(matches!(
+        plan.run(matmul(&odd, &odd).to(&mut out).workspace(&mut short)),
+        Err(Error::Workspace { .. })
+    ));
+    let other = zeros(DType::BF16, &[8, 8]);
+    assert_refused(plan.run(matmul(&other, &other).to(&mut out)), "the plan is for");
+    assert_eq!(numbers(&out), [7.0; 64]);
+
+    // SAFETY: the tensor outlives the call, and is on the same stream.
+    let alias = unsafe { device().view_raw_mut(other.view().buffer_address(), DType::BF16, 64) }.unwrap();
+    let job: Job = matmul(&other, &other).to(alias.reshape([8, 8]).unwrap());
+    assert!(matches!(job.run(), Err(Error::Layout(LayoutError::Overlap { .. }))));
+}
