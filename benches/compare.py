@@ -3,7 +3,7 @@
     cargo build --release --example bridge --example overheads
     python benches/compare.py [section ...]
 
-Every result that is timed is first checked. With SHOW_TUNING set, the layout cases also print the tuner's times.
+Every result that is timed is first checked. With SHOW_TUNING set, the layout cases and the products also print the tuner's times.
 """
 
 import argparse
@@ -23,13 +23,32 @@ def main(caches: Path) -> None:
     import cupy
     import torch
     import triton
+    from agreement import agreement
     from cells import cells
     from fused import fused, sums
     from harness import Bridge
     from latency import latency
     from layouts import awkward, layouts, sizes
 
-    sections = {section.__name__: section for section in (latency, cells, layouts, awkward, sizes, fused, sums)}
+    from gemm import fp8, fused_gemm, microscaled, quantizing
+
+    sections = {
+        section.__name__: section
+        for section in (
+            latency,
+            cells,
+            layouts,
+            awkward,
+            sizes,
+            fused,
+            sums,
+            fp8,
+            microscaled,
+            fused_gemm,
+            quantizing,
+            agreement,
+        )
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
     parser.add_argument("--built", type=Path, default=Path(__file__).parent.parent / "target/release/examples")

@@ -17,6 +17,8 @@ DTYPE_NAMES = {
     torch.uint8: "u8",
     torch.int32: "i32",
     torch.int64: "i64",
+    torch.float8_e4m3fn: "e4m3",
+    torch.float8_e5m2: "e5m2",
     torch.float16: "f16",
     torch.bfloat16: "bf16",
     torch.float32: "f32",
@@ -26,7 +28,7 @@ ROUNDS = 3
 
 
 class Bridge:
-    """The library that bridge.rs builds."""
+    """The library that bridge/ builds."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -35,7 +37,12 @@ class Bridge:
         self.library.kernsmith_run.restype = ctypes.c_bool
 
     def prepare(
-        self, op: str, *operands: torch.Tensor | float, sum_over: Sequence[int] | None = None, tune: bool = False
+        self,
+        op: str,
+        *operands: torch.Tensor | float,
+        sum_over: Sequence[int] | None = None,
+        gemm: dict[str, object] | None = None,
+        tune: bool = False,
     ) -> Run:
         """A launch on these operands, outputs last. A number takes the dtype of the first, which is a tensor."""
         tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
@@ -45,7 +52,13 @@ class Bridge:
                 return {"dtype": DTYPE_NAMES[tensors[0].dtype], "value": x}
             return {"dtype": DTYPE_NAMES[x.dtype], "address": x.data_ptr(), "shape": x.shape, "strides": x.stride()}
 
-        request = {"op": op, "sum_over": sum_over, "tune": tune, "operands": [describe(x) for x in operands]}
+        request = {
+            "op": op,
+            "sum_over": sum_over,
+            "gemm": gemm,
+            "tune": tune,
+            "operands": [describe(x) for x in operands],
+        }
         call = ctypes.c_void_p(self.library.kernsmith_prepare(json.dumps(request).encode()))
         if not call:
             raise RuntimeError(f"kernsmith refused {request}")

@@ -203,12 +203,24 @@ impl<'a> Job<'a> {
         &self,
         device: &Device,
         choice: Choice,
-        trial: impl FnMut(Choice, &[Arg]) -> Result<()>,
+        mut trial: impl FnMut(Choice, &[Arg]) -> Result<()>,
     ) -> Result<Choice> {
         self.with_product(|mut product| {
             let (candidates, work) = (product.candidates(choice), product.d.shape.iter().product::<usize>());
             product.expand(choice, |_| 0);
             let kernel = product.kernel(choice, launch::multiprocessors(device));
+            // Each takes about a second to compile. A rival that fails here is dealt with in its trial.
+            let mut unloaded = Some(candidates.clone());
+            let trial = |rival, args: &[Arg]| {
+                if let Some(rivals) = unloaded.take() {
+                    let mut listed = SkuSet::default();
+                    for rival in rivals {
+                        self.describe(args, Some(rival), Sequence::listing(&mut listed, device.target()))?;
+                    }
+                    let _ = device.warm(&listed.skus);
+                }
+                trial(rival, args)
+            };
             let size = work.saturating_mul(product.a.shape[2]);
             Ok(tuner::choose(device, &kernel, size, &self.args, || candidates, trial)?.unwrap_or(choice))
         })

@@ -148,6 +148,40 @@ fn one_kernel_runs_in_two_contexts() {
 }
 
 #[test]
+#[cfg(feature = "gemm")]
+#[ignore = "needs a GPU"]
+fn one_product_plan_is_captured_and_replayed_on_eight_streams() {
+    use kernsmith::gemm::{Format, Quantized, matmul, quantize};
+    let [m, n, k] = [300, 256, 512];
+    let w = quantize(&device().upload(&vec![0.5f32; n * k], [n, k]).unwrap()).run(Format::MXFP4).unwrap();
+    let (x, mut y) =
+        (Quantized::zeros(device(), Format::MXFP8, [m, k]).unwrap(), device().zeros::<f32>([m, n]).unwrap());
+    let plan = matmul(&x, &w).to(&mut y).plan().unwrap();
+    device().synchronize().unwrap();
+    let replay = |value: f32| {
+        let stream = new_stream();
+        let own = device().with_stream(stream.clone()).unwrap();
+        let (mut input, mut x) =
+            (own.zeros::<f32>([m, k]).unwrap(), Quantized::zeros(&own, Format::MXFP8, [m, k]).unwrap());
+        let (mut y, mut amax) = (own.zeros::<f32>([m, n]).unwrap(), own.zeros::<f32>([]).unwrap());
+        let mut workspace = own.zeros::<u8>([plan.workspace_size()]).unwrap();
+        let graph = capture(&stream, || {
+            quantize(&input).to(&mut x).run().unwrap();
+            plan.run(matmul(&x, &w).amax(&mut amax).to(&mut y).workspace(&mut workspace)).unwrap();
+        });
+        for value in [2.0 * value, value] {
+            fill::into(value, &mut input).unwrap();
+            graph.launch().unwrap();
+            assert_eq!(
+                (y.to_vec().unwrap(), amax.to_vec().unwrap()),
+                (vec![256.0 * value; m * n], vec![256.0 * value])
+            );
+        }
+    };
+    thread::scope(|scope| (1..=8u8).for_each(|value| drop(scope.spawn(move || replay(value.into())))));
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn every_family_is_captured_and_replayed() {
     const LENGTH: usize = 1 << 20;

@@ -1,11 +1,13 @@
 //! kernsmith behind a C interface, so that `compare.py` can time it on PyTorch's tensors and stream.
 
+mod gemm;
+
 use std::error::Error;
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
 
 use kernsmith::cudarc::driver::CudaContext;
-use kernsmith::{Arg, Config, DType, Device, Float, Layout, Scalar, catalog, op, reduce};
+use kernsmith::{Arg, Config, DType, Device, Float, Layout, Scalar, ViewMut, catalog, op, reduce};
 use serde::Deserialize;
 
 #[op]
@@ -25,6 +27,7 @@ struct Request {
     op: String,
     /// The axes to sum over, if this is a sum. The operands are then its input, output and workspace.
     sum_over: Option<Vec<usize>>,
+    gemm: Option<gemm::Job>,
     operands: Vec<Operand>,
     tune: bool,
 }
@@ -32,12 +35,20 @@ struct Request {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Operand {
-    Memory { dtype: DType, address: u64, shape: Vec<usize>, strides: Vec<isize> },
+    Memory(Memory),
     Number { dtype: DType, value: f64 },
 }
 
+#[derive(Deserialize)]
+struct Memory {
+    dtype: DType,
+    address: u64,
+    shape: Vec<usize>,
+    strides: Vec<isize>,
+}
+
 /// A launch that is ready to repeat.
-pub struct Call(Box<dyn FnMut() -> kernsmith::Result<()>>);
+pub struct Call(Box<dyn FnMut() -> Result<(), Box<dyn Error>>>);
 
 /// Without and with the tuner, on the default stream, which is PyTorch's too.
 static DEVICES: LazyLock<[Device; 2]> = LazyLock::new(|| {
@@ -48,31 +59,39 @@ static DEVICES: LazyLock<[Device; 2]> = LazyLock::new(|| {
     [false, true].map(|tune| Device::on_stream(stream.clone(), &Config::new().tune(tune)).expect("a GPU"))
 });
 
-/// # Safety
-/// The operand's memory must outlive the argument.
-unsafe fn argument(device: &'static Device, operand: &Operand) -> kernsmith::Result<Arg<'static>> {
-    match operand {
-        Operand::Number { dtype, value } => Ok(Scalar::from(*value).cast(*dtype).into()),
-        Operand::Memory { dtype, address, shape, strides } => {
-            let layout = Layout::new(shape, strides, 0)?;
-            // SAFETY: the caller keeps the memory alive, and all work on it is on one stream.
-            Ok(unsafe { device.view_raw_mut(*address, *dtype, layout.span().end) }?
-                .with_layout(layout)?
-                .into())
-        }
+impl Memory {
+    /// # Safety
+    /// The memory must outlive the view.
+    unsafe fn view(&self, device: &'static Device) -> kernsmith::Result<ViewMut<'static>> {
+        let layout = Layout::new(&self.shape, &self.strides, 0)?;
+        // SAFETY: the caller keeps the memory alive, and all work on it is on one stream.
+        unsafe { device.view_raw_mut(self.address, self.dtype, layout.span().end) }?.with_layout(layout)
     }
 }
 
 /// # Safety
 /// The operands' memory must outlive the call.
 unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
-    let Request { op, sum_over, operands, tune } = serde_json::from_str(request)?;
+    let Request { op, sum_over, gemm, operands, tune } = serde_json::from_str(request)?;
     // SAFETY: the caller keeps the memory alive.
-    let argument = move |operand: &Operand| unsafe { argument(&DEVICES[usize::from(tune)], operand) };
+    let view = move |memory: &Memory| unsafe { memory.view(&DEVICES[usize::from(tune)]) };
+    let argument = move |operand: &Operand| match operand {
+        Operand::Memory(memory) => view(memory).map(Arg::from),
+        Operand::Number { dtype, value } => Ok(Scalar::from(*value).cast(*dtype).into()),
+    };
+    if let Some(job) = gemm {
+        return Ok(Call(Box::new(move || {
+            let views = operands.iter().filter_map(|operand| match operand {
+                Operand::Memory(memory) => Some(view(memory)),
+                Operand::Number { .. } => None,
+            });
+            job.run(&op, views.collect::<Result<_, _>>()?)
+        })));
+    }
     if let Some(axes) = sum_over {
         let plan = reduce::sum(argument(&operands[0])?).over(axes).plan()?;
         return Ok(Call(Box::new(move || {
-            plan.run([argument(&operands[0])?], argument(&operands[1])?, Some(argument(&operands[2])?))
+            Ok(plan.run([argument(&operands[0])?], argument(&operands[1])?, Some(argument(&operands[2])?))?)
         })));
     }
     let known = [swiglu::op(), adam::op()]
@@ -81,7 +100,7 @@ unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
         .find(|known| known.name() == op);
     let (op, mut args) =
         (known.ok_or("no such op")?, operands.iter().map(argument).collect::<Result<Vec<Arg>, _>>()?);
-    Ok(Call(Box::new(move || op.run(&mut args))))
+    Ok(Call(Box::new(move || Ok(op.run(&mut args)?))))
 }
 
 /// Makes a call from a `Request` in JSON, or prints why not and returns null.
