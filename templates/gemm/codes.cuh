@@ -28,12 +28,12 @@ struct Run {
 };
 
 template <class T>
-KS_FN T least(T a, T b) {
+constexpr KS_FN T least(T a, T b) {
   return a < b ? a : b;
 }
 
 template <class T>
-KS_FN T greatest(T a, T b) {
+constexpr KS_FN T greatest(T a, T b) {
   return a > b ? a : b;
 }
 

@@ -126,22 +126,26 @@ struct Hopper : Config {
     });
   }
 
+  // Has a warp fetch the scales at `k` of COUNT rows that are SPAN apart.
+  template <int COUNT, int SPAN, class From>
+  static KS_FN void fetch_each(f32* to, const From& from, u32 item, u32 first_row, u32 k) {
+    KS_UNROLL
+    for (int step = 0; step < COUNT; step += WARP_SIZE) {
+      const u32 i = step + threadIdx.x % WARP_SIZE;
+      if (step + WARP_SIZE <= COUNT || i < COUNT)
+        start_copy<4>(to + i, from.of(item, first_row + i * SPAN, k));
+    }
+  }
+
   static KS_FN void fetch_scales(const Problem& problem, Shared& shared) {
-    const u32 lane = threadIdx.x % WARP_SIZE;
     Ring ring;
     for_each_tile(problem, [&](u32 item, Cell corner) {
       KS_ROLLED
       for (u32 k = 0; k < ROUNDS * STAGE_K; k += STAGE_K, ring.advance()) {
         f32* const scales = shared.scales[ring.stage];
         shared.empty[ring.stage].wait(ring.phase ^ 1);
-        KS_ROLLED
-        for (int i = lane; i < least(A_SCALES, TILE_M); i += WARP_SIZE) {
-          start_copy<4>(scales + i, problem.a_scales.of(item, corner.row + i, k));
-        }
-        KS_ROLLED
-        for (int i = lane; i < B_SCALES; i += WARP_SIZE) {
-          start_copy<4>(scales + A_SCALES + i, problem.b_scales.of(item, corner.column + i * B_SPAN, k));
-        }
+        fetch_each<least(A_SCALES, TILE_M), 1>(scales, problem.a_scales, item, corner.row, k);
+        fetch_each<B_SCALES, B_SPAN>(scales + A_SCALES, problem.b_scales, item, corner.column, k);
         shared.full[ring.stage].arrive_after_copies();
       }
     });
