@@ -129,7 +129,8 @@ struct Hopper : Config {
   // Has a warp fetch the scales at `k` of COUNT rows that are SPAN apart.
   template <int COUNT, int SPAN, class From>
   static KS_FN void fetch_each(f32* to, const From& from, u32 item, u32 first_row, u32 k) {
-    KS_UNROLL
+    // The warp has too few registers for more addresses than this.
+#pragma unroll 4
     for (int step = 0; step < COUNT; step += WARP_SIZE) {
       const u32 i = step + threadIdx.x % WARP_SIZE;
       if (step + WARP_SIZE <= COUNT || i < COUNT)
