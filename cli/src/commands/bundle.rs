@@ -55,7 +55,12 @@ impl Build {
         self.targets.sort_by_key(|target| target.capability());
         self.targets.dedup();
 
-        let progress = ProgressBar::new((kernels.skus().len() * self.targets.len()) as u64)
+        let pairs =
+            kernels.skus().iter().flat_map(|sku| self.targets.iter().map(|&target| sku.for_target(target)));
+        let (built, left_out): (Vec<Sku>, Vec<Sku>) = pairs.partition(suits_its_target);
+        ensure!(!built.is_empty(), "only sm_90 can run these kernels, so that leaves no kernel to bundle");
+
+        let progress = ProgressBar::new(built.len() as u64)
             .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} kernels, {eta} left")?)
             .with_finish(ProgressFinish::AndClear);
         let compiler = Compiler::new(&Config::new());
@@ -64,10 +69,20 @@ impl Build {
 
         let (path, count) = (self.output.to_string_lossy(), bundle.skus().len());
         let (targets, compiles) = (names(&self.targets), compiler.counters().compiles);
-        Ok(Report::new(
-            format!("{path}: {count} kernels for {}, {compiles} of them compiled now", targets.join(", ")),
-            json!({ "path": path, "kernels": count, "targets": targets, "compiles": compiles }),
-        ))
+        let mut text =
+            format!("{path}: {count} kernels for {}, {compiles} of them compiled now", targets.join(", "));
+        if !left_out.is_empty() {
+            text += "\nleft out, as only sm_90 can run them; record on the other targets for their own:\n  ";
+            text += &names(&left_out).join("\n  ");
+        }
+        let json = json!({
+            "path": path,
+            "kernels": count,
+            "targets": targets,
+            "compiles": compiles,
+            "left_out": names(left_out),
+        });
+        Ok(Report::new(text, json))
     }
 
     fn catalog_kernels(&self) -> Result<Vec<Sku>> {
@@ -98,6 +113,11 @@ fn contiguous_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
         }
         Ok(args)
     })
+}
+
+/// Whether `Bundle::build` would keep it.
+pub fn suits_its_target(sku: &Sku) -> bool {
+    sku.target() == Target::HOPPER || !sku.full_source().needs_hopper()
 }
 
 /// The kernels of a record or of a bundle.
