@@ -2,6 +2,8 @@
 
 mod axes;
 mod commands;
+mod kernels;
+mod matrix;
 mod npy;
 mod operands;
 mod output;

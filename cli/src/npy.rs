@@ -13,7 +13,7 @@ use crate::axes::{self, MAX_RANK};
 use crate::output::Staged;
 use crate::report::names;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 const ALIGNMENT: usize = 64;
 /// NumPy's own limit, without the padding.
 const MAX_HEADER_BYTES: usize = 10_000;
@@ -75,26 +75,27 @@ impl Array {
 
 impl Contents {
     fn read(path: &Path) -> Result<Contents> {
-        let read = || {
-            let mut data = fs::read(path)?;
-            let (text, start) = unframe(&data)?;
-            let header = Header::parse(&text)?;
-            let Header { dtype, shape, .. } = &header;
-            let (found, needed) = (data.len() - start, shape.iter().product::<usize>() * dtype.size());
-            ensure!(
-                found >= needed,
-                "it is truncated: {dtype} {shape:?} needs {needed} bytes, and it has {found}"
-            );
-            // As in NumPy, whatever follows the first array is not read.
-            data.truncate(start + needed);
-            data.drain(..start);
-            if header.is_swapped {
-                let parts = if matches!(dtype, DType::C32 | DType::C64) { 2 } else { 1 };
-                data.chunks_exact_mut(dtype.size() / parts).for_each(<[u8]>::reverse);
-            }
-            Ok(Contents { header, data })
-        };
+        let read = || Contents::parse(fs::read(path)?);
         read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    fn parse(mut data: Vec<u8>) -> Result<Contents> {
+        let (text, start) = unframe(&data)?;
+        let header = Header::parse(&text)?;
+        let Header { dtype, shape, .. } = &header;
+        let (found, needed) = (data.len() - start, shape.iter().product::<usize>() * dtype.size());
+        ensure!(
+            found >= needed,
+            "it is truncated: {dtype} {shape:?} needs {needed} bytes, and it has {found}"
+        );
+        // As in NumPy, whatever follows the first array is not read.
+        data.truncate(start + needed);
+        data.drain(..start);
+        if header.is_swapped {
+            let parts = if matches!(dtype, DType::C32 | DType::C64) { 2 } else { 1 };
+            data.chunks_exact_mut(dtype.size() / parts).for_each(<[u8]>::reverse);
+        }
+        Ok(Contents { header, data })
     }
 
     fn reshape(&mut self, shape: Vec<usize>) {
@@ -113,6 +114,13 @@ impl Contents {
         }
         Ok(Array { elements: device.upload_bytes(&self.data, dtype, [layout.len()])?, layout })
     }
+}
+
+/// A file's dtype, its shape, and its elements in row-major order.
+pub fn parse_row_major(file: Vec<u8>) -> Result<(DType, Vec<usize>, Vec<u8>)> {
+    let mut contents = Contents::parse(file)?;
+    contents.reshape(contents.header.shape.clone());
+    Ok((contents.header.dtype, contents.header.shape, contents.data))
 }
 
 /// The header's text, and where the elements start.
@@ -187,16 +195,13 @@ pub fn type_code(dtype: DType) -> Result<&'static str> {
     found.with_context(|| format!("an .npy file cannot hold {dtype}; wrap the result in `f32(...)`"))
 }
 
-/// Writes a tensor's elements as an array of this shape, in version 1 of the format.
-pub fn stage(path: &Path, tensor: &Tensor, shape: &[usize]) -> Result<Staged> {
+/// Writes row-major elements as an array of this shape, in version 1 of the format.
+pub fn stage(path: &Path, dtype: DType, shape: &[usize], data: &[u8]) -> Result<Staged> {
     let sizes = names(shape).join(", ") + if shape.len() == 1 { "," } else { "" };
-    let code = type_code(tensor.dtype())?;
+    let code = type_code(dtype)?;
     let text = format!("{{'descr': '{NATIVE_ORDER}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let (version, frame) = ([1, 0], MAGIC.len() + 4);
     let length = (frame + text.len() + 1).next_multiple_of(ALIGNMENT) - frame;
     let text = format!("{text:0$}\n", length - 1);
-    Staged::write(
-        path,
-        &[MAGIC, &version, &(length as u16).to_le_bytes(), text.as_bytes(), &tensor.to_bytes()?],
-    )
+    Staged::write(path, &[MAGIC, &version, &(length as u16).to_le_bytes(), text.as_bytes(), data])
 }

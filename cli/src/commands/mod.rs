@@ -12,9 +12,12 @@ mod bench;
 mod bundle;
 mod cache;
 mod demo;
+mod dequantize;
 mod doctor;
+mod gemm;
 mod inspect;
 mod list;
+mod quantize;
 mod run;
 mod setup;
 
@@ -28,6 +31,12 @@ pub enum Command {
     Doctor,
     /// Evaluate an expression over .npy files
     Run(run::Run),
+    /// Quantise an .npy file to FP8 or FP4 with scales, in a safetensors file
+    Quantize(quantize::Quantize),
+    /// Turn a quantised file back into an .npy file
+    Dequantize(dequantize::Dequantize),
+    /// Multiply x by w transposed, in FP8, FP4 or float16
+    Gemm(gemm::Gemm),
     /// List the catalog's ops
     List,
     /// Show a kernel's source, PTX, SASS or figures; needs no GPU
@@ -48,6 +57,9 @@ impl Command {
             Command::Setup(setup) => setup.execute(),
             Command::Doctor => Ok(doctor::execute()),
             Command::Run(run) => run.execute(),
+            Command::Quantize(quantize) => quantize.execute(),
+            Command::Dequantize(dequantize) => dequantize.execute(),
+            Command::Gemm(gemm) => gemm.execute(),
             Command::List => Ok(list::execute()),
             Command::Inspect(inspect) => inspect.execute(),
             Command::Cache(action) => action.execute(),

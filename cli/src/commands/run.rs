@@ -3,12 +3,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use kernsmith::{Arg, Bundle, Config, Device, Op, Record, Tensor};
+use kernsmith::{Arg, Op, Tensor};
 use serde_json::{Value, json};
 
+use crate::kernels::Kernels;
 use crate::npy::{self, Array};
 use crate::operands::op_named;
-use crate::output::{Staged, destination};
 use crate::report::{Report, names};
 
 #[derive(Args)]
@@ -25,17 +25,8 @@ pub struct Run {
     #[arg(short, long = "output", value_name = "FILE", required = true)]
     outputs: Vec<PathBuf>,
 
-    /// Save the kernel that ran, for `bundle` and `inspect`
-    #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
-
-    /// Look for the kernel in this bundle first
-    #[arg(long = "bundle", value_name = "FILE")]
-    bundles: Vec<PathBuf>,
-
-    /// Fail unless a bundle has the kernel
-    #[arg(long, requires = "bundles")]
-    forbid_compiling: bool,
+    #[command(flatten)]
+    kernels: Kernels,
 }
 
 fn binding(text: &str) -> Result<(String, String)> {
@@ -47,7 +38,7 @@ fn binding(text: &str) -> Result<(String, String)> {
 impl Run {
     pub fn execute(self) -> Result<Report> {
         let (op, files) = self.bind()?;
-        let device = self.device()?;
+        let device = self.kernels.device(&self.outputs)?;
         let (arrays, true_shape) = Array::read_operands(&files, &device)?;
         let mut args = arrays.iter().map(|array| Ok(array.view()?.into())).collect::<Result<Vec<Arg>>>()?;
         let plan = op.plan(&args)?;
@@ -56,26 +47,18 @@ impl Run {
 
         let (results, shape) = (op.call(&mut args)?, true_shape.as_deref().unwrap_or(plan.shape()));
         let written = || self.outputs.iter().zip(&results);
-        let staged =
-            written().map(|(path, result)| npy::stage(path, result, shape)).collect::<Result<Vec<_>>>()?;
-        if let Some(path) = &self.record {
-            Record::from_iter(device.loaded()).save(path)?;
-        }
-        staged.into_iter().try_for_each(Staged::publish)?;
+        let stage = |(path, result): (&PathBuf, &Tensor)| {
+            npy::stage(path, result.dtype(), shape, &result.to_bytes()?)
+        };
+        let staged = written().map(stage).collect::<Result<Vec<_>>>()?;
 
         let line = |(path, result): (&PathBuf, &Tensor)| {
             format!("{}: {} {shape:?}, computed on {device}\n", path.display(), result.dtype())
         };
         let entry = |(path, result): (&PathBuf, &Tensor)| json!({ "path": path.to_string_lossy(), "dtype": result.dtype(), "shape": shape });
-        let counters = device.counters();
-        let json = json!({
-            "device": device.to_string(),
-            "sku": plan.sku().to_string(),
-            "compiles": counters.compiles,
-            "disk_hits": counters.disk_hits,
-            "bundle_hits": counters.bundle_hits,
-            "outputs": written().map(entry).collect::<Value>(),
-        });
+        let json =
+            json!({ "sku": plan.sku().to_string(), "outputs": written().map(entry).collect::<Value>() });
+        let json = self.kernels.finish(&device, staged, json)?;
         Ok(Report::new(written().map(line).collect::<String>(), json))
     }
 
@@ -109,25 +92,12 @@ impl Run {
         Ok((op, files))
     }
 
-    fn device(&self) -> Result<Device> {
-        let mut config = Config::new().forbid_compiling(self.forbid_compiling);
-        for path in &self.bundles {
-            config =
-                config.bundle(Bundle::load(path).with_context(|| format!("cannot use {}", path.display()))?);
-        }
-        Ok(Device::open(&config)?)
-    }
-
     fn check_outputs(&self, results: usize) -> Result<()> {
         let given = self.outputs.len();
         ensure!(
             given == results,
             "the expression has {results} results, so it needs {results} -o, not {given}"
         );
-        let mut seen = std::collections::HashSet::new();
-        for path in self.outputs.iter().chain(&self.record) {
-            ensure!(seen.insert(destination(path)?), "{} would be written twice", path.display());
-        }
         Ok(())
     }
 }

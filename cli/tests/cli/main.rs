@@ -4,9 +4,11 @@
 mod bundle;
 mod cache;
 mod commands;
+mod gemm;
 mod inspect;
 mod npy;
 mod processes;
+mod quantize;
 mod run;
 mod setup;
 mod support;

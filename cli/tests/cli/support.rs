@@ -35,6 +35,14 @@ impl Sandbox {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// The values of an `.npy` file, which must be float32 of this shape.
+    #[track_caller]
+    pub fn read_floats(&self, name: &str, shape: &str) -> Vec<f32> {
+        let (file, header) = (self.read(name), floats(shape, &[]));
+        assert!(file.starts_with(&header), "{name} is not float32 {shape}");
+        file[header.len()..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
+    }
+
     /// Writes a shell script, and returns its path.
     pub fn script(&self, name: &str, body: &str) -> PathBuf {
         self.write(name, format!("#!/bin/sh\n{body}\n").as_bytes());

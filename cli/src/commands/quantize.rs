@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use kernsmith::gemm::{Format, quantize};
+use serde_json::json;
+
+use crate::kernels::Kernels;
+use crate::matrix::{Dense, Stored, scaled_format};
+use crate::report::Report;
+
+#[derive(Args)]
+pub struct Quantize {
+    /// The .npy file to quantise, with blocks along its last axis
+    input: PathBuf,
+
+    /// fp8, fp8-row, fp8-vec128, fp8-block128, mxfp8, mxfp4, nvfp4, or a code and a scaling such as e5m2-row
+    #[arg(long, value_parser = scaled_format)]
+    format: Format,
+
+    /// The safetensors file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+
+    /// Round MX scales down by the OCP's rule, which clips the largest values
+    #[arg(long)]
+    ocp_floor: bool,
+
+    /// The scale of fp8, or the tensor scale of nvfp4 [default: measured]
+    #[arg(long, value_name = "SCALE", allow_negative_numbers = true)]
+    tensor_scale: Option<f32>,
+
+    #[command(flatten)]
+    kernels: Kernels,
+}
+
+impl Quantize {
+    pub fn execute(self) -> Result<Report> {
+        let (device, dense) = (self.kernels.device([&self.output])?, Dense::read(&self.input)?);
+        let (format, shape) = (self.format, &dense.0.shape);
+        let x =
+            dense.upload_as_floats(&device, shape.columns().next_multiple_of(format.code().per_element()))?;
+        let mut call = quantize(&x);
+        if self.ocp_floor {
+            call = call.ocp_floor();
+        }
+        if let Some(scale) = self.tensor_scale {
+            call = call.tensor_scale(scale);
+        }
+        let quantized =
+            call.run(format).with_context(|| format!("cannot make {format} of {}", self.input.display()))?;
+        let staged = Stored::download(&quantized, shape.clone())?.stage(&self.output)?;
+
+        let path = self.output.to_string_lossy();
+        let json = json!({ "path": path, "format": format.to_string(), "shape": shape.sizes() });
+        let json = self.kernels.finish(&device, [staged], json)?;
+        Ok(Report::new(format!("{path}: {format} {shape}, computed on {device}"), json))
+    }
+}

@@ -1,0 +1,79 @@
+//! Unquantised matrices, in `.npy` files.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use kernsmith::{Arg, DType, Device, Tensor, catalog};
+
+use super::{Rows, Shape};
+use crate::npy;
+use crate::output::Staged;
+
+/// A file's real numbers.
+pub struct Dense(pub Rows);
+
+impl Dense {
+    pub fn read(path: &Path) -> Result<Dense> {
+        let parse = || Dense::parse(std::fs::read(path)?);
+        parse().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn parse(file: Vec<u8>) -> Result<Dense> {
+        let (dtype, sizes, data) = npy::parse_row_major(file)?;
+        ensure!(
+            !matches!(dtype, DType::C32 | DType::C64),
+            "it holds complex numbers; save the real and imaginary parts as arrays of their own"
+        );
+        Ok(Dense(Rows { dtype, shape: Shape::new(sizes)?, data }))
+    }
+
+    /// Does [`Rows::upload`], and casts to `f32` what the library does not take.
+    pub fn upload_as_floats(&self, device: &Device, columns: usize) -> Result<Tensor> {
+        let tensor = self.0.upload(device, columns)?;
+        if tensor.dtype() == DType::F16 { Ok(tensor) } else { cast(tensor, DType::F32) }
+    }
+}
+
+fn cast(tensor: Tensor, dtype: DType) -> Result<Tensor> {
+    if tensor.dtype() == dtype {
+        return Ok(tensor);
+    }
+    let mut out = tensor.device().zeros_of(dtype, tensor.shape())?;
+    catalog::cast::op()
+        .with_types([tensor.dtype(), dtype])?
+        .run([Arg::from(&tensor), Arg::from(&mut out)])?;
+    Ok(out)
+}
+
+/// The floats that an `.npy` file can hold.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum OutputDType {
+    #[value(alias = "float16")]
+    F16,
+    #[value(alias = "float32")]
+    F32,
+    #[value(alias = "float64")]
+    F64,
+}
+
+impl OutputDType {
+    pub fn stored(self) -> DType {
+        match self {
+            OutputDType::F16 => DType::F16,
+            OutputDType::F32 => DType::F32,
+            OutputDType::F64 => DType::F64,
+        }
+    }
+
+    /// What to ask of the library, which writes no `f64`.
+    pub fn computed(self) -> DType {
+        if let OutputDType::F64 = self { DType::F32 } else { self.stored() }
+    }
+
+    /// Writes a result as an array of this dtype, without the columns that `shape` lacks.
+    pub fn stage(self, path: &Path, result: Tensor, shape: &Shape) -> Result<Staged> {
+        let Rows { dtype, data, .. } = Rows::download(&cast(result, self.stored())?, shape.clone())?;
+        npy::stage(path, dtype, shape.sizes(), &data)
+    }
+}
