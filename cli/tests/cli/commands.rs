@@ -58,6 +58,16 @@ fn bench_leaves_out_the_cases_that_a_dtype_lacks() {
 }
 
 #[test]
+fn bench_times_a_square_product_and_one_of_few_rows() {
+    let report = Sandbox::new().kernsmith("bench gemm --size 32 --format bf16:mxfp4").json();
+    let [square, few] = &report["results"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!((&square["shape"], &few["shape"]), (&json!([32, 32, 32]), &json!([16, 32, 32])));
+    assert_eq!(few["formats"], json!(["bf16", "mxfp4"]));
+    let operations = few["tflop_per_second"].as_f64().unwrap() * few["seconds"].as_f64().unwrap() * 1e12;
+    assert_eq!(operations.round(), 2.0 * 16.0 * 32.0 * 32.0);
+}
+
+#[test]
 fn bad_usage_exits_2() {
     let sandbox = Sandbox::new();
     for line in [
@@ -70,6 +80,14 @@ fn bad_usage_exits_2() {
         "inspect a --shape 3,,4",
         "bundle --arch sm_90 -o k.bundle",
         "bench gemv",
+        "bench gemm --format fp8:fp9",
+        "bench gemm --format e2m1",
+        "quantize a.npy -o q",
+        "quantize a.npy -o q --format fp9",
+        "quantize a.npy -o q --format bf16",
+        "dequantize q -o y.npy --dtype bf16",
+        "gemm q -o y.npy",
+        "gemm q q -o y.npy --activation tanh",
     ] {
         let printed = sandbox.kernsmith(line).exits(2);
         assert!(printed.stdout.is_empty() && !printed.stderr.is_empty(), "{line}");
