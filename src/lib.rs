@@ -77,3 +77,7 @@ pub mod __private {
     pub use crate::reduce::lazy::lazy;
     pub use crate::value::{Plain, Value, lift};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

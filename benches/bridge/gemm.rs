@@ -40,11 +40,9 @@ impl Job {
         let (mut args, mut floats, mut bytes) = (HashMap::new(), HashMap::new(), HashMap::new());
         for (name, view) in self.names.iter().map(String::as_str).zip(views) {
             match name {
-                "workspace" | "mask" => drop(bytes.insert(name, view.typed::<u8>()?)),
-                "amax" | "d_scale" | "static_scale" | "beta" => {
-                    drop(floats.insert(name, view.typed::<f32>()?))
-                }
-                _ => drop(args.insert(name, view.into())),
+                "workspace" | "mask" => _ = bytes.insert(name, view.typed::<u8>()?),
+                "amax" | "d_scale" | "static_scale" | "beta" => _ = floats.insert(name, view.typed::<f32>()?),
+                _ => _ = args.insert(name, view.into()),
             }
         }
         let mut operands = Operands { args, formats: &self.formats };

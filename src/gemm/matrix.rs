@@ -1,5 +1,7 @@
 //! Matrices with their scales, borrowed and owned.
 
+use kernsmith_codegen::gemm;
+
 use super::{Format, Scaling, dequantize};
 use crate::{Arg, DType, Device, Layout, OpError, Result, Tensor};
 
@@ -67,6 +69,16 @@ pub struct Quantized {
 }
 
 impl Quantized {
+    /// Takes parts that were stored or made elsewhere. Each call that uses it checks them.
+    pub fn from_parts(
+        format: Format,
+        values: Tensor,
+        scales: Tensor,
+        tensor_scale: Option<Tensor>,
+    ) -> Quantized {
+        Quantized { format, values, scales, tensor_scale }
+    }
+
     /// Room for `shape` codes and their scales, all zero.
     pub fn zeros(device: &Device, format: Format, shape: impl AsRef<[usize]>) -> Result<Quantized> {
         Quantized::made(format, shape.as_ref(), |dtype, shape| device.zeros_of(dtype, shape))
@@ -144,12 +156,14 @@ fn parts<T>(
         [items, rows, columns] => [items, rows, columns],
         _ => return Err(refusal("a matrix has 2 axes, or 3 with a batch").into()),
     };
+    gemm::Matrix::check_size([items, rows, columns])
+        .map_err(|rule| OpError::bad_operand(&format.to_string(), "the matrix", rule))?;
     if !columns.is_multiple_of(code.per_element()) {
         return Err(refusal("a byte holds two codes, so rows must have an even length").into());
     }
     let values = make(code.dtype(), &[items, rows, columns / code.per_element()][3 - shape.len()..])?;
-    let scales = (scaling != Scaling::None)
-        .then(|| make(scaling.dtype(), &[items.saturating_mul(scaling.count(rows, columns))]));
+    let scales =
+        (scaling != Scaling::None).then(|| make(scaling.dtype(), &[items * scaling.count(rows, columns)]));
     Ok((
         values,
         scales.transpose()?,

@@ -50,13 +50,12 @@ struct Portable : Config {
 
     Stage* const stages = dynamic_shared<Stage>();
     const u32 rounds = (problem.k + TILE_K - 1) / TILE_K;
+    const typename Staged<A, TILE_M>::Fetcher a(problem.a, place.item, place.corner.row, problem.m,
+                                                problem.k);
+    const typename Staged<B, TILE_N>::Fetcher b(problem.b, place.item, place.corner.column, problem.n,
+                                                problem.k);
     const auto fetch = [&](u32 round) {
-      if (round < rounds) {
-        stages[round % STAGES].a.fetch(problem.a, place.item, place.corner.row, problem.m, round * TILE_K,
-                                       problem.k);
-        stages[round % STAGES].b.fetch(problem.b, place.item, place.corner.column, problem.n, round * TILE_K,
-                                       problem.k);
-      }
+      if (round < rounds) a.fetch(stages[round % STAGES].a, round), b.fetch(stages[round % STAGES].b, round);
       end_copy_group();
     };
     Totals totals = {};
@@ -103,27 +102,45 @@ struct Portable : Config {
     // The word that holds a row's scales for a step.
     u32 scales[WARPS_K][SCALED ? ROWS : 1];
 
-    KS_FN void fetch(const Operand& operand, u32 item, u32 first_row, u32 rows, u32 k, u32 end) {
-      constexpr u32 CHUNKS = TILE_K * BITS<Code> / 128;
-      static_assert(THREADS % CHUNKS == 0);
-      const u32 byte = threadIdx.x % CHUNKS * 16, run = byte / RUN_BYTES, start = k * BITS<Code> / 8 + byte;
-      const u32 present = least(greatest(int(end * u64(BITS<Code>) / 8) - int(start), 0), 16);
-      const u8* const corner =
-          operand.data + item * operand.item_stride + first_row * operand.row_stride + start;
-      KS_UNROLL
-      for (u32 i = 0; i < ROWS; i += THREADS / CHUNKS) {
-        const u32 row = i + threadIdx.x / CHUNKS;
-        if (ROWS % (THREADS / CHUNKS) != 0 && row >= ROWS) break;
-        start_copy<16>(&pieces[run / 4][byte % RUN_BYTES / 16][row][run % 4],
-                       corner + row * operand.row_stride, first_row + row < rows ? present : 0);
+    // A thread's part in fetching every round: one 16-byte chunk of some rows, and some scales of a few.
+    struct Fetcher {
+      static constexpr u32 CHUNKS = TILE_K * BITS<Code> / 128, ROW_STEP = THREADS / CHUNKS;
+      static constexpr u32 LINES = greatest(ROWS / THREADS, 1), SLICE_STEP = greatest(THREADS / ROWS, 1);
+      static_assert(THREADS % CHUNKS == 0 && (THREADS % ROWS == 0 || ROWS % THREADS == 0));
+      const Operand& operand;
+      const u8* first_chunk;
+      const typename Scales<S>::Stored* lines[LINES];
+      int rows_left, bytes_left;
+
+      KS_FN Fetcher(const Operand& operand, u32 item, u32 first_row, u32 rows, u32 k) : operand(operand) {
+        const u32 row = first_row + threadIdx.x / CHUNKS, byte = threadIdx.x % CHUNKS * 16;
+        first_chunk = operand.data + item * operand.item_stride + row * operand.row_stride + byte;
+        rows_left = rows - row, bytes_left = k * BITS<Code> / 8 - byte;
+        KS_UNROLL
+        for (u32 i = 0; i < LINES; ++i)
+          lines[i] = operand.scales.of_row(item, first_row + i * THREADS + threadIdx.x % ROWS);
       }
-      if constexpr (SCALED) {
-        for (u32 i = threadIdx.x; i < WARPS_K * ROWS; i += THREADS) {
-          const u64 scale = u64(operand.scales.of(item, first_row + i % ROWS, k + i / ROWS * STEP));
-          start_copy<4>(&scales[i / ROWS][i % ROWS], reinterpret_cast<const void*>(scale & ~3ull));
+
+      KS_FN void fetch(Staged& to, u32 round) const {
+        const u32 byte = threadIdx.x % CHUNKS * 16, run = byte / RUN_BYTES, passed = round * CHUNKS * 16;
+        const u32 present = least(greatest(bytes_left - int(passed), 0), 16);
+        auto* const own_rows = to.pieces[run / 4][byte % RUN_BYTES / 16] + threadIdx.x / CHUNKS;
+        KS_UNROLL
+        for (int i = 0; i < ROWS; i += ROW_STEP) {
+          if (ROW_STEP > ROWS && threadIdx.x / CHUNKS >= ROWS) break;
+          start_copy<16>(&own_rows[i][run % 4], first_chunk + i * operand.row_stride + passed,
+                         i < rows_left ? present : 0);
+        }
+        KS_UNROLL
+        for (u32 i = 0; i < (SCALED ? (WARPS_K + SLICE_STEP - 1) / SLICE_STEP * LINES : 0); ++i) {
+          const u32 slice = i / LINES * SLICE_STEP + threadIdx.x / ROWS,
+                    row = i % LINES * THREADS + threadIdx.x % ROWS;
+          if (SLICE_STEP > WARPS_K && slice >= WARPS_K) break;
+          const u64 offset = operand.scales.column_offset(round * TILE_K + slice * STEP);
+          start_copy<4>(&to.scales[slice][row], lines[i % LINES] + (TILED<S> ? offset & ~3ull : offset));
         }
       }
-    }
+    };
 
     // This lane's run of a row, for the step that starts at `k`, with tiled scales multiplied in.
     KS_FN void decode_run(Fragment (&parts)[PARTS], u32 slice, u32 row, u32 k, u32 end) const {
@@ -137,7 +154,7 @@ struct Portable : Config {
       if constexpr (TILED<S>) {
         // Padding may hold anything, NaN too.
         k += 16 * quarter;
-        const f32 scale = k < end ? Scales<S>::value(scales[slice][row] >> k / BLOCK<S> % 4 * 8) : 0;
+        const f32 scale = Scales<S>::value(scales[slice][row] >> k / BLOCK<S> % 4 * 8 & (k < end ? 0xff : 0));
         factors = encode<Math>({scale, scale});
       }
       KS_UNROLL

@@ -38,22 +38,26 @@ struct Scales {
   KS_FN u32 padded_lines() const { return TILED<S> ? (lines + 127) & ~127 : lines; }
   KS_FN u32 padded_blocks() const { return TILED<S> || S == Scaling::BLOCK128 ? (blocks + 3) & ~3 : blocks; }
 
-  KS_FN Stored* entry(u32 item, u32 line, u32 block) const {
-    Stored* const first = data + item * item_stride;
-    if constexpr (TILED<S>) {
-      const u64 tile = u64(line / 128) * (padded_blocks() / 4) + block / 4;
-      return first + 512 * tile + (line % 32 * 16 + line / 32 % 4 * 4 + block % 4);
-    } else if constexpr (S == Scaling::BLOCK128) {
-      return first + u64(line) * padded_blocks() + block;
-    } else {
-      return first + u64(block) * lines + line;
-    }
+  // A scale's index is the sum of a part for its line and a part for its block.
+  KS_FN u64 line_offset(u32 line) const {
+    if constexpr (TILED<S>) return u64(line & ~127) * padded_blocks() + (line % 32 * 16 + line / 32 % 4 * 4);
+    return S == Scaling::BLOCK128 ? u64(line) * padded_blocks() : line;
   }
 
-  // The scale of an element; past the matrix's edge, that of the nearest one.
-  KS_FN Stored* of(u32 item, u32 row, u32 column) const {
-    return entry(item, least(row / ROWS_A_LINE, lines - 1), least(column / BLOCK<S>, blocks - 1));
+  KS_FN u64 block_offset(u32 block) const {
+    return TILED<S> ? block / 4 * 512 + block % 4 : S == Scaling::BLOCK128 ? block : u64(block) * lines;
   }
+
+  KS_FN Stored* entry(u32 item, u32 line, u32 block) const {
+    return data + item * item_stride + line_offset(line) + block_offset(block);
+  }
+
+  // The same parts for an element. Past the matrix's edge they are the nearest one's.
+  KS_FN Stored* of_row(u32 item, u32 row) const {
+    return entry(item, least(row / ROWS_A_LINE, lines - 1), 0);
+  }
+  KS_FN u64 column_offset(u32 column) const { return block_offset(least(column / BLOCK<S>, blocks - 1)); }
+  KS_FN Stored* of(u32 item, u32 row, u32 column) const { return of_row(item, row) + column_offset(column); }
 
   static KS_FN f32 value(Stored stored) {
     if constexpr (S == Scaling::MX)

@@ -57,8 +57,11 @@ impl Build {
 
         let pairs =
             kernels.skus().iter().flat_map(|sku| self.targets.iter().map(|&target| sku.for_target(target)));
-        let (built, left_out): (Vec<Sku>, Vec<Sku>) = pairs.partition(suits_its_target);
-        ensure!(!built.is_empty(), "only sm_90 can run these kernels, so that leaves no kernel to bundle");
+        let (built, left_out): (Vec<Sku>, Vec<Sku>) = pairs.partition(|sku| sku.suits(sku.target()));
+        ensure!(
+            !built.is_empty(),
+            "each target lacks the instructions of these kernels, so none is left to bundle"
+        );
 
         let progress = ProgressBar::new(built.len() as u64)
             .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} kernels, {eta} left")?)
@@ -72,7 +75,7 @@ impl Build {
         let mut text =
             format!("{path}: {count} kernels for {}, {compiles} of them compiled now", targets.join(", "));
         if !left_out.is_empty() {
-            text += "\nleft out, as only sm_90 can run them; record on the other targets for their own:\n  ";
+            text += "\nleft out, as their targets lack the instructions; record on those for their own:\n  ";
             text += &names(&left_out).join("\n  ");
         }
         let json = json!({
@@ -113,11 +116,6 @@ fn contiguous_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
         }
         Ok(args)
     })
-}
-
-/// Whether `Bundle::build` would keep it.
-pub fn suits_its_target(sku: &Sku) -> bool {
-    sku.target() == Target::HOPPER || !sku.full_source().needs_hopper()
 }
 
 /// The kernels of a record or of a bundle.

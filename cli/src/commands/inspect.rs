@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use kernsmith::{Cache, Compiler, Config, DType, Layout, Sku, Stats, Target, catalog};
 use serde_json::{Value, json};
 
-use super::bundle::{kernels_in, suits_its_target};
+use super::bundle::kernels_in;
 use crate::operands::{argument_dtypes, described, op_named};
 use crate::report::{Report, fields, names};
 
@@ -69,7 +69,7 @@ impl Inspect {
             if self.expr.contains(':') || self.from.is_some() { self.named()? } else { self.planned()? };
         let own = Some(sku.target()).filter(|&target| target != Target::HOST);
         let sku = sku.for_target(self.arch.or(own).unwrap_or(DEFAULT_TARGET));
-        ensure!(suits_its_target(&sku), "only sm_90 can run this kernel; {} plans another", sku.target());
+        ensure!(sku.suits(sku.target()), "{} lacks the instructions of this kernel", sku.target());
 
         let has_form = sku.target() != Target::HOST || matches!(self.emit, Emit::Source);
         ensure!(has_form, "the host's kernels have only source to show; choose a GPU, as in --arch sm_90");

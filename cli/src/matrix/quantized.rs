@@ -97,14 +97,11 @@ impl Stored {
     pub fn upload(&self, device: &Device, columns: usize) -> Result<Quantized> {
         let flat =
             |bytes: &[u8], dtype: DType| device.upload_bytes(bytes, dtype, [bytes.len() / dtype.size()]);
-        // The library has no way to make one from its parts.
-        let mut quantized = Quantized::zeros(device, self.format, [0, 0])?;
-        quantized.values = self.values.upload(device, columns.div_ceil(self.format.code().per_element()))?;
-        quantized.scales = flat(&self.scales, self.format.scaling().dtype())?;
-        if let Some(scale) = &mut quantized.tensor_scale {
-            *scale = flat(&self.tensor_scale, DType::F32)?;
-        }
-        Ok(quantized)
+        let values = self.values.upload(device, columns.div_ceil(self.format.code().per_element()))?;
+        let scaling = self.format.scaling();
+        let tensor_scale =
+            (scaling == Scaling::Nv).then(|| flat(&self.tensor_scale, DType::F32)).transpose()?;
+        Ok(Quantized::from_parts(self.format, values, flat(&self.scales, scaling.dtype())?, tensor_scale))
     }
 
     pub fn stage(&self, path: &Path) -> Result<Staged> {

@@ -116,11 +116,15 @@ fn hopper_kernels_are_left_out_for_other_targets() {
     let sandbox = Sandbox::new();
     let matrix = |format| Matrix::described(format, [128, 128]).unwrap();
     let job = matmul(matrix(Format::FP8), matrix(Format::FP8)).to(matrix("bf16".parse().unwrap()));
-    let sku = job.plan_for(Target::HOPPER).unwrap().skus()[0].clone();
+    let sku = job.plan_for(Target::sm(90)).unwrap().skus()[0].clone();
     Record::from_iter([sku.clone()]).save(sandbox.path("r.json")).unwrap();
 
-    sandbox.kernsmith("bundle r.json --arch sm_80,host -o k.bundle").fails_saying(&["only sm_90"]);
-    sandbox.kernsmith(&format!("inspect {sku} --from r.json --arch sm_80")).fails_saying(&["only sm_90"]);
+    sandbox
+        .kernsmith("bundle r.json --arch sm_80,host -o k.bundle")
+        .fails_saying(&["lacks the instructions"]);
+    sandbox
+        .kernsmith(&format!("inspect {sku} --from r.json --arch sm_80"))
+        .fails_saying(&["lacks the instructions"]);
     let built = sandbox.kernsmith("bundle r.json --arch sm_80,sm_90 -o k.bundle").json();
     assert_eq!((&built["kernels"], &built["compiles"]), (&json!(1), &json!(1)));
     assert_eq!(built["left_out"], json!([sku.for_target(Target::sm(80)).to_string()]));

@@ -70,7 +70,7 @@ impl Matrix {
         let format =
             operands.formats[side as usize].or(Code::of(dtype).map(Format::plain)).ok_or_else(|| {
                 values.refusal(format_args!(
-                    "is {dtype}, where f32, bf16, f16, FP8 or a `Matrix` with a format is needed"
+                    "is {dtype}, which holds no codes; cast it, or give a `Matrix` its format"
                 ))
             })?;
         values.check_dtype(format.code.dtype())?;
@@ -111,7 +111,8 @@ impl Matrix {
         })
     }
 
-    pub(super) fn check_size(shape: [usize; 3]) -> Result<(), String> {
+    /// The error is the rule that `[items, rows, columns]` breaks.
+    pub fn check_size(shape: [usize; 3]) -> Result<(), String> {
         let tiles = || {
             shape[0] as u128 * (shape[1].div_ceil(LEAST_TILE[0]) * shape[2].div_ceil(LEAST_TILE[1])) as u128
         };

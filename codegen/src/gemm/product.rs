@@ -79,7 +79,9 @@ impl<'a> Product<'a> {
             !(codes.contains(&Code::F16) && codes.contains(&Code::BF16)),
             "f16 and bf16 do not mix; cast one",
         )?;
-        Ok((a, b, [items, a.shape[1], b.shape[1]]))
+        let shape = [items, a.shape[1], b.shape[1]];
+        Matrix::check_size(shape).map_err(|rule| OpError::bad_operand(operands.call, "out", rule))?;
+        Ok((a, b, shape))
     }
 
     /// Checks a call. `allocate` gives the address of some bytes of workspace.

@@ -42,6 +42,15 @@ impl Sku {
         Sku { target, ..self.clone() }
     }
 
+    /// Whether it can be compiled for `target`. Kernels that use tensor cores need a GPU that has their instructions.
+    pub fn suits(&self, target: Target) -> bool {
+        match target.capability() {
+            _ if self.source.needs_hopper() => target == Target::HOPPER,
+            Some(..80) => !self.source.includes("prelude/copy.cuh"),
+            _ => true,
+        }
+    }
+
     /// The generated text: the op, and the entry point that instantiates a kernel's template.
     pub fn source(&self) -> &str {
         &self.source.text

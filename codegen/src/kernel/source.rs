@@ -48,7 +48,11 @@ impl Source {
 
     /// Whether it uses instructions that only sm_90 has, and so is compiled as `sm_90a`.
     pub fn needs_hopper(&self) -> bool {
-        self.headers.iter().any(|header| header.name == "prelude/hopper.cuh")
+        self.includes("prelude/hopper.cuh")
+    }
+
+    pub(super) fn includes(&self, name: &str) -> bool {
+        self.headers.iter().any(|header| header.name == name)
     }
 
     /// Hashes all of it.

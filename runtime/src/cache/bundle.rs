@@ -38,7 +38,7 @@ struct Description {
 impl Bundle {
     /// Compiles each kernel for each target, in parallel and with no GPU. `on_done` hears of each as it is ready.
     ///
-    /// A kernel that only sm_90 can run is left out for the other targets, which plan other kernels.
+    /// A kernel is left out for a target that it does not [suit](Sku::suits), which would plan another.
     pub fn build(
         compiler: &Compiler,
         skus: &[Sku],
@@ -49,9 +49,7 @@ impl Bundle {
             return Err(Error::unsupported("checked kernels cannot be bundled"));
         }
         let retargeted = skus.iter().flat_map(|sku| targets.iter().map(|&target| sku.for_target(target)));
-        let record: Record = retargeted
-            .filter(|sku| sku.target() == Target::HOPPER || !sku.full_source().needs_hopper())
-            .collect();
+        let record: Record = retargeted.filter(|sku| sku.suits(sku.target())).collect();
         let binaries = in_parallel(record.skus(), |sku| compiler.binary(sku).inspect(|_| on_done(sku)))?;
         let description = Description {
             record: Listing::of(record.skus()),

@@ -100,10 +100,11 @@ fn conversions_that_break_a_rule_are_refused() {
 
 #[test]
 fn sizes_past_the_limit_are_refused() {
-    let matrix = |format, shape: [usize; 2]| Matrix::described(format, shape).unwrap();
-    let job = matmul(matrix(Format::FP8, [1 << 28, 16]), matrix(Format::FP8, [8, 16]))
-        .to(matrix(Format::FP8, [1 << 28, 8]));
-    assert_refused(job.plan(), "2^27");
+    let tall = zeros(DType::BF16, &[1 << 40, 0]);
+    assert_refused(matmul(&tall, &tall).run(DType::F32), "2^27");
+    assert_refused(quantize(&tall).run(Format::FP8_ROW), "2^27");
+    let wide = zeros(DType::BF16, &[1 << 26, 0]);
+    assert_refused(matmul(&wide, &wide).run(DType::F32), "2^31 tiles");
 }
 
 #[test]
