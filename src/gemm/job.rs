@@ -15,8 +15,8 @@ use crate::planning::{SkuSet, check_output, for_each_telling_shape, launch_devic
 use crate::sequence::Sequence;
 use crate::{Arg, DType, Device, OpError, Output, Precision, Result, Sku, Target, Tensor};
 
-/// Sizes beyond this matter to the rules only by their remainders.
-const SETTLED_SIZE: usize = 1 << 16;
+/// How far into a range every size is tried.
+const TRIED_SIZES: usize = 1 << 16;
 
 /// A product or a conversion with all its operands, which has not run yet.
 #[derive(Debug)]
@@ -270,7 +270,10 @@ impl Plan {
 }
 
 /// Every kernel that a job can need on `target` while some sizes vary over `ranges`, as
-/// [`Op::reachable`](crate::Op::reachable) lists an op's. Here a range counts for up to 2^16 sizes.
+/// [`Op::reachable`](crate::Op::reachable) lists an op's.
+///
+/// It tries the first 2^16 sizes of a range and the last few. That covers any range of M, unless there is a bias
+/// gradient. Cut other ranges to that length: on sm_90 each N and K has kernels of its own.
 ///
 /// ```
 /// use kernsmith::Target;
@@ -290,8 +293,16 @@ pub fn reachable<'a>(
     mut describe: impl FnMut(&[usize]) -> Result<Job<'a>>,
 ) -> Result<Vec<Sku>> {
     let mut reached = SkuSet::default();
-    for_each_telling_shape(ranges.as_ref(), SETTLED_SIZE, |sizes| {
-        let job = describe(sizes)?;
+    // N and K never settle, so sizes count from the start of their range.
+    let (ranges, mut sizes) = (ranges.as_ref(), vec![]);
+    let from_zero = |range: &RangeInclusive<usize>| match range.is_empty() {
+        true => range.clone(),
+        false => 0..=range.end() - range.start(),
+    };
+    for_each_telling_shape(&ranges.iter().map(from_zero).collect::<Vec<_>>(), TRIED_SIZES, |steps| {
+        sizes.clear();
+        sizes.extend(ranges.iter().zip(steps).map(|(range, step)| range.start() + step));
+        let job = describe(&sizes)?;
         job.describe(&job.args, job.choose(target)?.1, Sequence::listing(&mut reached, target)).map(drop)
     })?;
     Ok(reached.skus)

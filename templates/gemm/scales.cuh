@@ -97,11 +97,12 @@ KS_FN f32 amax_of_lanes(f32 largest) {
 
 KS_FN bool is_finite(f32 x) { return fabsf(x) < bit_cast<f32>(F32_INFINITY); }
 
-// Divides many numbers by one. A correction by the remainder rounds as a division would.
+// Divides many numbers by one. A correction by the remainder rounds as a division would. A subnormal
+// divisor's reciprocal may overflow, so it gives zeros, as a zero one does.
 struct Divisor {
   f32 value, reciprocal;
 
-  explicit KS_FN Divisor(f32 x) : value(x), reciprocal(x == 0 ? 0 : 1 / x) {}
+  explicit KS_FN Divisor(f32 x) : value(x), reciprocal(fabsf(x) < LEAST_NORMAL ? 0 : 1 / x) {}
 
   KS_FN f32 divide(f32 x) const {
     const f32 estimate = x * reciprocal;

@@ -174,7 +174,9 @@ impl Builder<'_, '_> {
             let step = match self.float(Part::C)? {
                 Some((c, _)) => self.with_field(step, c)?,
                 None => {
-                    let is_plain = d.format.scaling == Scaling::None && d.format.code != Code::E2M1;
+                    let is_plain = d.format.scaling == Scaling::None
+                        && d.tensor_scale.is_none()
+                        && d.format.code != Code::E2M1;
                     self.operands.require(is_plain, "only an output without scales can accumulate")?;
                     step.field(&d.values, true, self.shape[2])
                 }

@@ -131,8 +131,8 @@ impl Tile {
     /// The columns that the epilogue takes at once. It has the registers for only so many.
     fn strip_columns(&self, product: &Product) -> usize {
         let block = product.d.format.scaling.block().unwrap_or(1);
-        let most = if product.epilogue.touches_matrices() { block.max(64) } else { 128 };
-        Some(even_part(self.width, most)).filter(|&columns| columns >= 32).unwrap_or(self.width)
+        let (least, most) = if product.epilogue.touches_matrices() { (16, block.max(64)) } else { (32, 128) };
+        Some(even_part(self.width, most)).filter(|&columns| columns >= least).unwrap_or(self.width)
     }
 
     /// The width in bytes of the boxes in which the output would leave. Low tiles have too little to gain.

@@ -145,6 +145,12 @@ fn few_kernels_serve_every_m_and_a_bundle_leaves_hoppers_to_hopper() {
 }
 
 #[test]
+fn every_large_n_of_a_range_is_reached() {
+    let describe = |sizes: &[usize]| Ok(job(["fp8", "fp8", "bf16"], [16, sizes[0], 256], |call| call));
+    assert_eq!(reachable(HOPPER, [128_000..=128_099], describe).unwrap().len(), 100);
+}
+
+#[test]
 fn formats_print_as_they_parse() {
     for name in [
         "fp8",

@@ -153,6 +153,12 @@ fn a_given_scale_saturates() {
 }
 
 #[test]
+fn a_block_whose_whole_scale_is_subnormal_becomes_zeros() {
+    let got = quantize(&row(&[3e-40, -1e-40], 150)).tensor_scale(1.2e-38).run(Format::NVFP4).unwrap();
+    assert_eq!(numbers(&got.dequantize(DType::F32).unwrap()), [0.0; 150]);
+}
+
+#[test]
 fn mx_scales_round_up_unless_the_floor_rule_is_named() {
     let x = row(&[500.0], 150);
     let first =

@@ -76,6 +76,9 @@ fn epilogues_that_break_a_rule_are_refused() {
     assert_refused(start().run_quantized(Format::FP8_ROW), "quantise it afterwards");
     assert_refused(start().d_scale(2.0).run_quantized(Format::MXFP8), "no d_scale");
     assert_refused(start().accumulate(1.0).run_quantized(Format::MXFP8), "can accumulate");
+    let (mut out, mut scale) = (zeros(DType::E4M3, &[64, 64]), zeros(DType::F32, &[1]));
+    let scaled = Matrix::from(&mut out).tensor_scale(&mut scale);
+    assert_refused(start().accumulate(1.0).to(scaled).run(), "can accumulate");
     assert_refused(start().apply(catalog::add::op(), []).run(DType::F32), "2 arguments");
     assert_refused(start().apply(kernsmith::Op::parse("x, x").unwrap(), []).run(DType::F32), "one result");
     assert_refused(start().to(&mut zeros(DType::F32, &[64, 64])).plan_for(Target::sm(75)), "sm_80");
