@@ -36,7 +36,7 @@ type Outline = (Task, Option<([Format; 3], [usize; 2])>);
 
 impl<'a> Job<'a> {
     /// Lends scratch memory of at least [`Plan::workspace_size`] bytes. [`Job::run`] then neither allocates nor
-    /// waits, so it can be captured in a graph.
+    /// waits, unless it tunes, so it can be captured in a graph.
     pub fn workspace(self, workspace: impl Output<'a, u8>) -> Self {
         self.with(Part::Workspace, workspace)
     }
@@ -112,7 +112,7 @@ impl<'a> Job<'a> {
     fn operands<'s>(&self, args: &'s [Arg]) -> SmallVec<[Operand<'s>; 16]> {
         let operand = |(part, arg): (&Part, &'s Arg)| {
             let role = if part.is_written() { Role::Write } else { Role::Read };
-            Operand { name: part.name(), dtype: arg.dtype(), role, place: arg.place() }
+            Operand { name: self.task.name_of(*part), dtype: arg.dtype(), role, place: arg.place() }
         };
         self.parts.iter().zip(args).map(operand).collect()
     }
@@ -159,7 +159,7 @@ impl<'a> Job<'a> {
         let all = || self.parts.iter().zip(&self.args);
         all()
             .filter(|(part, _)| part.is_written())
-            .try_for_each(|(part, arg)| check_output(self.task.name(), part.name(), arg))?;
+            .try_for_each(|(part, arg)| check_output(self.task.name(), self.task.name_of(*part), arg))?;
         let operands = self.operands(&self.args);
         let check = |in_place, concerns: fn(Part) -> bool| {
             let concerned =
@@ -257,7 +257,9 @@ impl Plan {
     }
 
     /// Runs a job of the planned kind on the planned target. A product must have the planned formats, N and K,
-    /// and gets the planned tiles whatever its M.
+    /// and gets the planned tiles whatever its M, even if it asks to be [`portable`](super::Matmul::portable).
+    ///
+    /// More rows may need more workspace, and another epilogue or layout needs kernels that the plan does not list.
     pub fn run(&self, job: Job) -> Result<()> {
         let target = job.device()?.target();
         if (job.choose(target)?.0, target) != (self.outline, self.target) {

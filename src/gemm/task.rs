@@ -1,6 +1,6 @@
 //! The launches that each kind of job is made of.
 
-use kernsmith_codegen::gemm::{self, Choice, Conversion, Field, Operands, Product};
+use kernsmith_codegen::gemm::{self, Choice, Conversion, Field, Operands, Part, Product, Side};
 
 use super::Scaling;
 use crate::sequence::{Memory, Sequence};
@@ -45,6 +45,19 @@ impl Task {
             Task::Dequantize => "dequantize",
             Task::MoveScales { packs: true, .. } => "pack_scales",
             Task::MoveScales { packs: false, .. } => "unpack_scales",
+        }
+    }
+
+    /// What errors call an operand, which is its name in the call's signature.
+    pub fn name_of(self, part: Part) -> &'static str {
+        match (self, part) {
+            (Task::Quantize { .. }, Part::Values(Side::A)) => "x",
+            (Task::Dequantize, Part::Values(Side::A)) => "matrix",
+            (Task::Dequantize, Part::Scales(Side::A)) => "matrix.scales",
+            (Task::Dequantize, Part::TensorScale(Side::A)) => "matrix.tensor_scale",
+            (Task::MoveScales { packs, .. }, Part::Scales(side)) if packs == (side == Side::A) => "plain",
+            (Task::MoveScales { .. }, Part::Scales(_)) => "packed",
+            _ => part.name(),
         }
     }
 

@@ -131,7 +131,7 @@ impl Conversion {
         let (shape, [lines, blocks]) = ([items, rows, columns], scaling.plain_shape(rows, columns));
         Matrix::check_size(shape).map_err(|rule| plain.refusal(rule))?;
         plain.check_dtype(scaling.dtype())?;
-        let values = plain.field([items, lines, blocks])?;
+        let values = plain.whole_field([items, lines, blocks])?;
         let scales = Matrix::check_scales(packed, scaling, shape)?;
         let matrix = Matrix {
             format: Format { scaling, ..Format::FP8 },

@@ -219,7 +219,7 @@ impl Builder<'_, '_> {
         if given.layout()?.shape().last() != Some(&bytes) {
             return Err(given.refusal(format_args!("must have at least {bytes} bytes in a row")));
         }
-        Ok(step.field(&given.field([items, m, bytes])?, true, 1))
+        Ok(step.field(&given.whole_field([items, m, bytes])?, true, 1))
     }
 
     fn save_aux(&mut self, activation: Activation) -> Result<(), OpError> {
@@ -282,10 +282,10 @@ impl<'a> Builder<'_, 'a> {
                 Instance::new("drelu", "ApplyMask"),
                 self.operands.get(Part::MaskIn).ok_or_else(missing)?,
             )?,
-            Activation::GeluGradient => self.with_field(
-                zip("dgelu", "TimesGeluSlope"),
-                self.float(Part::AuxIn)?.ok_or_else(missing)?.0,
-            )?,
+            Activation::GeluGradient => {
+                let (aux, _) = self.float(Part::AuxIn)?.ok_or_else(missing)?;
+                zip("dgelu", "TimesGeluSlope").field(&aux.whole_field(self.shape)?, true, self.shape[2])
+            }
             Activation::Op(op) => self.user_op(op)?,
         };
         self.push(step);

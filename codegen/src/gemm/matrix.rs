@@ -70,7 +70,7 @@ impl Matrix {
         let format =
             operands.formats[side as usize].or(Code::of(dtype).map(Format::plain)).ok_or_else(|| {
                 values.refusal(format_args!(
-                    "is {dtype}, which holds no codes; cast it, or give a `Matrix` its format"
+                    "is {dtype}, and a matrix holds f32, bf16, f16 or FP8, or bytes that `Matrix::new` gave a format"
                 ))
             })?;
         values.check_dtype(format.code.dtype())?;

@@ -181,12 +181,21 @@ impl<'a> Given<'a> {
 
     /// The operand spread over `[items, rows, columns]` by NumPy's rule. One that is written must fill that.
     pub fn field(&self, shape: [usize; 3]) -> Result<Field, OpError> {
+        self.spread(shape, !self.operand.role.writes())
+    }
+
+    /// The same for an operand that must fill the shape even if it is only read.
+    pub fn whole_field(&self, shape: [usize; 3]) -> Result<Field, OpError> {
+        self.spread(shape, false)
+    }
+
+    fn spread(&self, shape: [usize; 3], broadcasts: bool) -> Result<Field, OpError> {
         let layout = self.layout()?;
         let size =
             |axis: usize| (axis + layout.shape().len()).checked_sub(3).map_or(1, |own| layout.shape()[own]);
-        let fits = |axis: usize| size(axis) == shape[axis] || size(axis) == 1 && !self.operand.role.writes();
+        let fits = |axis: usize| size(axis) == shape[axis] || size(axis) == 1 && broadcasts;
         if layout.shape().len() > 3 || !(0..3).all(fits) {
-            let verb = if self.operand.role.writes() { "have the shape" } else { "broadcast to" };
+            let verb = if broadcasts { "broadcast to" } else { "have the shape" };
             let wanted = &shape[usize::from(shape[0] == 1)..];
             return Err(self.refusal(format_args!("must {verb} {wanted:?}, and it is {:?}", layout.shape())));
         }

@@ -1,6 +1,8 @@
 //! Bad calls are refused with the rule that they broke, and write nothing.
 
-use kernsmith::gemm::{Code, Format, Job, Matrix, Quantized, Scaling, matmul, pack_scales, quantize};
+use kernsmith::gemm::{
+    Code, Format, Job, Matrix, Quantized, Scaling, dequantize, matmul, pack_scales, quantize, unpack_scales,
+};
 use kernsmith::{DType, Error, LayoutError, OpError, Result, Target, Tensor, catalog};
 
 use super::oracle::numbers;
@@ -99,6 +101,33 @@ fn conversions_that_break_a_rule_are_refused() {
     assert_refused(pack_scales(Scaling::Vec128, [4, 256], &x, &mut zeros(DType::F32, &[8])).run(), "[4, 2]");
     assert!(matches!(Format::new(Code::E4M3, Scaling::Nv), Err(OpError::Misuse { .. })));
     assert!("fp7".parse::<Format>().unwrap_err().to_string().contains("nvfp4"));
+}
+
+#[test]
+fn scales_and_what_a_forward_pass_saved_do_not_broadcast() {
+    let (column, mut packed) = (zeros(DType::F32, &[4, 1]), zeros(DType::F32, &[8]));
+    assert_refused(
+        pack_scales(Scaling::Vec128, [4, 256], &column, &mut packed).run(),
+        "`plain` must have the shape [4, 2], and it is [4, 1]",
+    );
+    let (half, mask) = (zeros(DType::BF16, &[4, 32]), device().zeros::<u8>([16]).unwrap());
+    assert_refused(matmul(&half, &half).drelu(&mask).run(DType::F32), "`mask` must have the shape [4, 16]");
+    assert_refused(matmul(&half, &half).dgelu(&column).run(DType::F32), "`aux` must have the shape [4, 4]");
+}
+
+#[test]
+fn a_conversion_names_operands_as_its_signature_does() {
+    let (short, mut plain) = (zeros(DType::F32, &[7]), zeros(DType::F32, &[4, 2]));
+    assert_refused(
+        quantize(&zeros(DType::F64, &[4, 2])).run(Format::FP8),
+        "`x` is f64, and a matrix holds f32",
+    );
+    assert_refused(unpack_scales(Scaling::Vec128, [4, 256], &short, &mut plain).run(), "`packed` must be 8");
+    let codes = zeros(DType::E4M3, &[4, 2]);
+    assert_refused(
+        dequantize(Matrix::new(Format::FP8_ROW, &codes, &short), &mut plain).run(),
+        "`matrix.scales` must be 4",
+    );
 }
 
 #[test]
