@@ -133,6 +133,13 @@ fn unframe(file: &[u8]) -> Result<(String, usize)> {
         Some(_) => return Err(truncated()),
         None if MAGIC.starts_with(file) => return Err(truncated()),
         None if file.starts_with(b"PK") => bail!("it is an .npz archive; unzip it, and pass an .npy inside"),
+        None if matches!(file, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => bail!(
+            "it is safetensors, not .npy; `kernsmith dequantize` converts a file from `kernsmith quantize`, \
+             and a checkpoint's tensor must be saved with numpy.save"
+        ),
+        None if file.starts_with(b"version https://git-lfs") => {
+            bail!("it is a Git LFS pointer; run `git lfs pull`")
+        }
         None => bail!("it is not an .npy file; write one with numpy.save"),
     };
     let (length, rest) = rest.split_at_checked(length_bytes).ok_or_else(truncated)?;

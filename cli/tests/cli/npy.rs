@@ -112,5 +112,7 @@ fn other_contents_are_named() {
     assert_refused(&npy("<V2", "(1,)", &[0, 0]), "bfloat16");
     assert_refused(&npy("<U1", "(1,)", &[0; 4]), "`<U1`");
     assert_refused(b"\x93NUMPY\x04\x00\0\0\0\0", "version 4.0");
+    assert_refused(b"\x02\0\0\0\0\0\0\0{}", "it is safetensors");
+    assert_refused(b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull");
     assert_refused(b"1,2,3\n", "not an .npy file");
 }
