@@ -16,7 +16,8 @@ use crate::{Arg, Input, Result};
 /// | MX | `amax / top` rounded up to a power of two; but see [`Quantize::ocp_floor`] |
 /// | NVFP4 | `amax / (6 t)` rounded to the nearest e4m3, where the tensor scale `t` is the matrix's finite `amax / 2688` |
 ///
-/// A block that holds NaN or infinity gets the scale NaN.
+/// A block that holds NaN or infinity gets the scale NaN. Under MX a value next to its dtype's greatest can round up
+/// past that, and is then infinite if it is dequantised to the same dtype.
 pub fn quantize<'a>(x: impl Into<Arg<'a>>) -> Quantize<'a> {
     Quantize(Job::new(Task::Quantize { floor: false }).with(Part::Values(Side::A), x))
 }
@@ -35,6 +36,8 @@ impl<'a> Quantize<'a> {
 
     /// Uses this scalar scale, or this tensor scale for NVFP4, which spares a pass over the matrix to find one.
     /// Values that are too large for it saturate.
+    ///
+    /// A scalar scale that is given never becomes NaN. Under it infinity saturates too, and so does NaN in FP4.
     pub fn tensor_scale(self, scale: impl Input<'a, f32>) -> Self {
         Quantize(self.0.with(Part::StaticScale, scale))
     }

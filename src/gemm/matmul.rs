@@ -48,7 +48,7 @@ impl<'a> Matmul<'a> {
         self.with(Part::Beta, beta).with(Part::C, c)
     }
 
-    /// Does [`Matmul::add`] with the output as `c`.
+    /// Does [`Matmul::add`] with the output as `c`. The output must have no scales.
     pub fn accumulate(self, beta: impl Input<'a, f32>) -> Self {
         Matmul(self.0.without(Part::C)).with(Part::Beta, beta)
     }
@@ -100,7 +100,7 @@ impl<'a> Matmul<'a> {
         self.activated(Activation::ReluGradient).with(Part::MaskIn, mask)
     }
 
-    /// Activates by multiplying with GELU's derivative at `aux`.
+    /// Activates by multiplying with GELU's derivative at `aux`, which has the output's shape and no scale.
     pub fn dgelu(self, aux: impl Into<Arg<'a>>) -> Self {
         self.activated(Activation::GeluGradient).with(Part::AuxIn, aux)
     }
@@ -126,6 +126,7 @@ impl<'a> Matmul<'a> {
     }
 
     /// Multiplies the result before it is stored. An output's scalar or tensor scale is set to its reciprocal.
+    /// An output with 1x128 or MX scales takes none.
     pub fn d_scale(self, scale: impl Input<'a, f32>) -> Self {
         self.with(Part::DScale, scale)
     }
@@ -153,6 +154,9 @@ impl<'a> Matmul<'a> {
     }
 
     /// Runs it, into a new quantised matrix that is ready to be the next product's operand.
+    ///
+    /// Unlike [`quantize`](super::quantize), it cannot measure a scalar or a tensor scale. That scale is 1 unless
+    /// [`d_scale`](Matmul::d_scale) is given, so e4m3 then saturates at 448 and NVFP4 at 2688.
     pub fn run_quantized(self, format: Format) -> Result<Quantized> {
         let shape = self.0.with_operands(Product::output_shape)?;
         // SAFETY: the job writes every part, or fails and they are dropped.
