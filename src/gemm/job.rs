@@ -31,8 +31,8 @@ pub struct Job<'a> {
     pub(super) args: Vec<Arg<'a>>,
 }
 
-/// What a plan holds a job to: its task, and for a product its formats, N and K.
-type Outline = (Task, Option<([Format; 3], [usize; 2])>);
+/// What a plan holds a job to: its task, and for a product its formats, N, K and whether it is portable.
+type Outline = (Task, Option<([Format; 3], [usize; 2], bool)>);
 
 impl<'a> Job<'a> {
     /// Lends scratch memory of at least [`Plan::workspace_size`] bytes. [`Job::run`] then neither allocates nor
@@ -148,7 +148,8 @@ impl<'a> Job<'a> {
         }
         self.with_product(|product| {
             let Product { a, b, d, .. } = &product;
-            let outline = (self.task, Some(([a.format, b.format, d.format], [b.shape[1], b.shape[2]])));
+            let outline =
+                (self.task, Some(([a.format, b.format, d.format], [b.shape[1], b.shape[2]], self.portable)));
             Ok((outline, Some(product.choose(target, self.portable)?)))
         })
     }
@@ -256,8 +257,8 @@ impl Plan {
         self.precision
     }
 
-    /// Runs a job of the planned kind on the planned target. A product must have the planned formats, N and K,
-    /// and gets the planned tiles whatever its M, even if it asks to be [`portable`](super::Matmul::portable).
+    /// Runs a job of the planned kind on the planned target. A product must have the planned formats, N, K
+    /// and [portability](super::Matmul::portable), and gets the planned tiles whatever its M.
     ///
     /// More rows may need more workspace, and another epilogue or layout needs kernels that the plan does not list.
     pub fn run(&self, job: Job) -> Result<()> {

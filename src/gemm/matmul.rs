@@ -136,7 +136,7 @@ impl<'a> Matmul<'a> {
         Matmul(Job { portable: true, ..self.0 })
     }
 
-    /// Names the output: floats, or FP8 or FP4 with scalar, 1x128, MX or NVFP4 scales, which it writes.
+    /// Names the output: floats, FP8 with a scalar scale, or FP8 or FP4 with 1x128, MX or NVFP4 scales.
     pub fn to(self, out: impl Into<Matrix<'a>>) -> Job<'a> {
         self.0.with_matrix(Side::D, out.into())
     }

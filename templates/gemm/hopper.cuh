@@ -1,22 +1,21 @@
 // The GEMM for sm_90: one persistent block a multiprocessor, whose warps pass tiles round a ring of stages.
 //
-// One thread has the TMA fetch 128 bytes of K for both operands, and one warp fetches the scales that change
-// along K. One or two warpgroups multiply by wgmma. Its FP8 sums keep only 13 bits, so each stage's product
-// starts from zero and is then promoted: scaled, and added to an f32 total. While one warpgroup promotes, the
-// other has the tensor cores. Blocks of a cluster make neighbouring tiles, and each fetches a part of the
-// operand that they share for both.
+// One thread has the TMA fetch 128 bytes of K for both operands, with their rows' scales. One or two
+// warpgroups multiply by wgmma. Its FP8 sums keep only 13 bits, so each stage's product starts from zero and
+// is then promoted: scaled, and added to an f32 total. While one warpgroup promotes, the other has the tensor
+// cores. Blocks of a cluster make neighbouring tiles, and each fetches a part of the operand that they share
+// for both.
 #pragma once
 
 #include "gemm/epilogue.cuh"
-#include "prelude/copy.cuh"
-#include "prelude/hopper.cuh"
+#include "gemm/stepped.cuh"
 
 namespace ks::gemm {
 
 template <class Config>
 struct Hopper : Config {
   using Config::A_SCALING, Config::B_SCALING, Config::CODE_BYTES, Config::N, Config::K, Config::STAGES;
-  using Config::TILE_M, Config::TILE_N, Config::CLUSTER_M, Config::CLUSTER_N, Config::B_SPAN;
+  using Config::TILE_M, Config::TILE_N, Config::CLUSTER_M, Config::CLUSTER_N;
   // The output leaves through SLOTS boxes of each warp, or with no slots by a step of the epilogue.
   using Config::BOX_BYTES, Config::SLOTS;
   using Output = typename Config::Output;
@@ -27,10 +26,7 @@ struct Hopper : Config {
   static constexpr int GROUPS = TILE_M > 64 ? 2 : 1, PASSES = TILE_M > 128 ? 2 : 1,
                        THREADS = 128 * (GROUPS + 1);
   static constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
-  static constexpr bool SCALED = STEPPED<A_SCALING> || STEPPED<B_SCALING>,
-                        PROMOTES = SCALED || CODE_BYTES == 1;
-  static constexpr int A_SCALES = STEPPED<A_SCALING> ? 64 * GROUPS * PASSES : 0;
-  static constexpr int B_SCALES = STEPPED<B_SCALING> ? TILE_N / B_SPAN : 0;
+  static constexpr bool PROMOTES = STEPPED<A_SCALING> || STEPPED<B_SCALING> || CODE_BYTES == 1;
   static_assert(CLUSTER_M == 1 || CLUSTER_N == 1);
   static_assert(TILE_M / CLUSTER_N % 8 == 0 && TILE_N / CLUSTER_M % 8 == 0, "a swizzle repeats after 8 rows");
 
@@ -52,7 +48,7 @@ struct Hopper : Config {
 
     if (threadIdx.x == 128 * GROUPS) problem.a.prefetch(), problem.b.prefetch();
     if (threadIdx.x < STAGES) {
-      shared.full[threadIdx.x].initialize(1 + SCALED * WARP_SIZE);
+      shared.full[threadIdx.x].initialize(1);
       shared.empty[threadIdx.x].initialize(4 * GROUPS * CLUSTER);
       hopper::publish_barriers();
     }
@@ -62,8 +58,7 @@ struct Hopper : Config {
 
     if (warp >= 4 * GROUPS) {
       if constexpr (GROUPS == 2) hopper::set_registers<40, false>();
-      if (threadIdx.x == 128 * GROUPS) fetch_codes(problem, shared);
-      if (SCALED && warp == 4 * GROUPS + 1) fetch_scales(problem, shared);
+      if (threadIdx.x == 128 * GROUPS) fetch(problem, shared);
     } else {
       if constexpr (GROUPS == 2) hopper::set_registers<232, true>();
       make_tiles(problem, shared, warp, steps...);
@@ -76,12 +71,14 @@ struct Hopper : Config {
   using Accumulators = f32[TILE_N / 2];
   static constexpr int STRIP_COLUMNS = Config::STRIP_COLUMNS, STRIPS = TILE_N / STRIP_COLUMNS;
   using OwnStrip = Strip<STRIP_COLUMNS, N % STRIP_COLUMNS != 0>;
+  using AScales = RowScales<A_SCALING, TILE_M>;
+  using BScales = RowScales<B_SCALING, TILE_N>;
 
   struct Shared {
     u8 a[STAGES][TILE_M * STAGE_BYTES], b[STAGES][TILE_N * STAGE_BYTES];
-    u8 boxes[4 * GROUPS][SLOTS > 0 ? SLOTS * 16 * BOX_BYTES : 2];
-    // A's for each row, then B's for each B_SPAN of columns.
-    alignas(8) f32 scales[STAGES][(A_SCALES + B_SCALES + 2) / 2 * 2];
+    u8 boxes[4 * GROUPS][SLOTS > 0 ? SLOTS * 16 * BOX_BYTES : 4];
+    AScales a_scales[STAGES];
+    BScales b_scales[STAGES];
     hopper::Barrier full[STAGES], empty[STAGES];
   };
 
@@ -108,50 +105,31 @@ struct Hopper : Config {
     }
   }
 
-  static KS_FN void fetch_codes(const Problem& problem, Shared& shared) {
+  static KS_FN void fetch(const Problem& problem, Shared& shared) {
     const u32 a_part = blockIdx.x % CLUSTER_N * (TILE_M / CLUSTER_N),
               b_part = blockIdx.x % CLUSTER_M * (TILE_N / CLUSTER_M);
+    const bool reads_b_once = CLUSTER_M == 1 && problem.m <= TILE_M && problem.b_items == problem.items;
     Ring ring;
     for_each_tile(problem, [&](u32 item, Cell corner) {
       KS_ROLLED
-      for (u32 byte = 0; byte < ROUNDS * STAGE_BYTES; byte += STAGE_BYTES, ring.advance()) {
-        hopper::Barrier& full = shared.full[ring.stage];
-        shared.empty[ring.stage].wait(ring.phase ^ 1);
-        full.arrive_expecting((TILE_M + TILE_N) * STAGE_BYTES);
-        problem.b.template load<CLUSTER_M>(shared.b[ring.stage] + b_part * STAGE_BYTES, byte,
-                                           corner.column + b_part, least(item, problem.b_items - 1), full);
-        problem.a.template load<CLUSTER_N>(shared.a[ring.stage] + a_part * STAGE_BYTES, byte,
-                                           corner.row + a_part, least(item, problem.a_items - 1), full);
+      for (u32 round = 0; round < ROUNDS; ++round, ring.advance()) {
+        const u32 stage = ring.stage, byte = round * STAGE_BYTES, block = round / CODE_BYTES;
+        hopper::Barrier& full = shared.full[stage];
+        shared.empty[stage].wait(ring.phase ^ 1);
+        if (reads_b_once) {
+          problem.b.load_once(shared.b[stage], byte, corner.column, item, full);
+        } else {
+          problem.b.template load<CLUSTER_M>(shared.b[stage] + b_part * STAGE_BYTES, byte,
+                                             corner.column + b_part, least(item, problem.b_items - 1), full);
+        }
+        problem.a.template load<CLUSTER_N>(shared.a[stage] + a_part * STAGE_BYTES, byte, corner.row + a_part,
+                                           least(item, problem.a_items - 1), full);
+        u32 bytes = (TILE_M + TILE_N) * STAGE_BYTES;
+        bytes += shared.a_scales[stage].fetch(problem.a_scales, item, corner.row, block, full);
+        bytes += shared.b_scales[stage].fetch(problem.b_scales, item, corner.column, block, full);
+        full.arrive_expecting(bytes);
       }
     });
-  }
-
-  // Has a warp fetch the scales at `k` of COUNT rows that are SPAN apart.
-  template <int COUNT, int SPAN, class From>
-  static KS_FN void fetch_each(f32* to, const From& from, u32 item, u32 first_row, u32 k) {
-    // The warp has too few registers for more addresses than this.
-#pragma unroll 4
-    for (int step = 0; step < COUNT; step += WARP_SIZE) {
-      const u32 i = step + threadIdx.x % WARP_SIZE;
-      if (step + WARP_SIZE <= COUNT || i < COUNT)
-        start_copy<4>(to + i, from.of(item, first_row + i * SPAN, k));
-    }
-  }
-
-  static KS_FN void fetch_scales(const Problem& problem, Shared& shared) {
-    Ring ring;
-    for_each_tile(problem, [&](u32 item, Cell corner) {
-      KS_ROLLED
-      for (u32 k = 0; k < ROUNDS * STAGE_K; k += STAGE_K, ring.advance()) {
-        f32* const scales = shared.scales[ring.stage];
-        shared.empty[ring.stage].wait(ring.phase ^ 1);
-        fetch_each<least(A_SCALES, TILE_M), 1>(scales, problem.a_scales, item, corner.row, k);
-        fetch_each<B_SCALES, B_SPAN>(scales + A_SCALES, problem.b_scales, item, corner.column, k);
-        shared.full[ring.stage].arrive_after_copies();
-      }
-    });
-    end_copy_group();
-    await_copy_groups<0>();
   }
 
   template <class... Steps>
@@ -172,7 +150,7 @@ struct Hopper : Config {
       };
       for_each_strip([&](const OwnStrip& strip) { (steps.prefetch(strip), ...); });
       if constexpr (PROMOTES) {
-        multiply_promoting(totals, shared, ring, group_row, warp_row);
+        multiply_promoting(totals, problem, shared, ring, item, corner, group_row, warp_row);
       } else {
         multiply(totals, shared, ring, group_row);
       }
@@ -222,42 +200,48 @@ struct Hopper : Config {
     release(shared, previous);
   }
 
-  static KS_FN void multiply_promoting(Accumulators (&totals)[PASSES], Shared& shared, Ring& ring,
-                                       u32 group_row, u32 warp_row) {
+  static KS_FN void multiply_promoting(Accumulators (&totals)[PASSES], const Problem& problem, Shared& shared,
+                                       Ring& ring, u32 item, Cell corner, u32 group_row, u32 warp_row) {
+    // Low tiles wait for memory, and gain more from short code.
+    constexpr int UNROLL = GROUPS == 1 ? 1 : 4;
     const u32 lane = threadIdx.x % WARP_SIZE;
     Accumulators part;
-#pragma unroll 4
+#pragma unroll UNROLL
     for (u32 round = 0; round < ROUNDS; ++round, ring.advance()) {
-      const f32* const scales = shared.scales[ring.stage];
+      // It is so already, but this makes each stage's addresses constants.
+      if constexpr (UNROLL % STAGES == 0 && ROUNDS % STAGES == 0) ring.stage = round % STAGES;
+      const u32 block = round / CODE_BYTES;
+      const BlockScales<A_SCALING, 64 * PASSES> a_block(problem.a_scales, item, corner.row + group_row,
+                                                        block);
+      const BlockScales<B_SCALING, TILE_N> b_blocks(problem.b_scales, item, corner.column, block);
+      const u32 a_lead = AScales::lead(problem.a_scales, item, block),
+                b_lead = N % 4 == 0 ? 0 : BScales::lead(problem.b_scales, item, block);
+      const f32* const a_rows = shared.a_scales[ring.stage].values + a_lead + warp_row % TILE_M + lane / 4;
+      const f32* const b_rows = shared.b_scales[ring.stage].values + b_lead + lane % 4 * 2;
+      shared.full[ring.stage].wait(ring.phase);
+
       // For each group of 8 columns, B's scales for this lane's pair.
       Pair b_scales[TILE_N / 8];
-      shared.full[ring.stage].wait(ring.phase);
+      KS_UNROLL
+      for (int column = 0; column < TILE_N; column += 8) {
+        b_scales[column / 8] = !BScales::STAGED ? b_blocks.of(column)
+                               : N % 2 == 0     ? *vector_at<2>(b_rows + column)
+                                                : Pair{b_rows[column], b_rows[column + 1]};
+      }
       KS_UNROLL
       for (int pass = 0; pass < PASSES; ++pass) {
+        const Pair a_scales =
+            AScales::STAGED ? Pair{a_rows[64 * pass], a_rows[64 * pass + 8]} : a_block.of(0);
         hopper::pin(part);
         hopper::begin_products();
         start_pass(part, shared, ring.stage, group_row + 64 * pass, false);
         hopper::end_products();
-
-        Pair a_scales = {1, 1};
-        if constexpr (A_SCALES > 0) {
-          const f32* const own = scales + warp_row + 64 * pass + lane / 4;
-          a_scales = {own[0], own[8]};
-        }
-        KS_UNROLL
-        for (int group = 0; group < (pass == 0 ? TILE_N / 8 : 0); ++group) {
-          const f32 common = B_SCALES > 0 ? scales[A_SCALES + 8 * group / B_SPAN] : 1;
-          b_scales[group] = B_SCALES == TILE_N ? *vector_at<2>(scales + A_SCALES + 8 * group + lane % 4 * 2)
-                                               : Pair{common, common};
-        }
-
         hopper::await_products<0>();
         hopper::pin(part);
         if (pass == PASSES - 1) release(shared, ring.stage);
         KS_UNROLL
-        for (int i = 0; i < TILE_N / 2; ++i) {
+        for (int i = 0; i < TILE_N / 2; ++i)
           totals[pass][i] = fmaf(a_scales[i / 2 % 2] * b_scales[i / 4][i % 2], part[i], totals[pass][i]);
-        }
       }
     }
   }

@@ -97,15 +97,24 @@ struct Portable : Config {
     static constexpr int PARTS = SAME<Code, f16> && SAME<Math, bf16> ? 2 : 1;
     using Piece = Vector<u32, PIECE / 4>;
 
-    // Each load of a warp is contiguous. The spare row spreads a stored row's pieces over the banks.
-    Piece pieces[WARPS_K][PIECES][ROWS + 1][4];
+    static constexpr u32 STEP_BYTES = 4 * RUN_BYTES, ROW_BYTES = WARPS_K * STEP_BYTES;
+
+    u8 codes[ROWS * ROW_BYTES];
     // The word that holds a row's scales for a step.
     u32 scales[WARPS_K][SCALED ? ROWS : 1];
 
+    // Where a row's byte is in `codes`. The rows that a warp loads at once are twisted onto different banks.
+    static KS_FN u32 place(u32 row, u32 byte) {
+      constexpr u32 LINE = least(ROW_BYTES, 128u);
+      const u32 twist = PIECES > 1 ? row % 2 * 16 : row * LINE / 128 * STEP_BYTES % LINE;
+      return row * ROW_BYTES + (byte ^ twist);
+    }
+
     // A thread's part in fetching every round: one 16-byte chunk of some rows, and some scales of a few.
     struct Fetcher {
-      static constexpr u32 CHUNKS = TILE_K * BITS<Code> / 128, ROW_STEP = THREADS / CHUNKS;
+      static constexpr u32 CHUNKS = ROW_BYTES / 16, ROW_STEP = THREADS / CHUNKS;
       static constexpr u32 LINES = greatest(ROWS / THREADS, 1), SLICE_STEP = greatest(THREADS / ROWS, 1);
+      static_assert(ROW_STEP % 4 == 0, "a thread's rows must have one twist");
       static_assert(THREADS % CHUNKS == 0 && (THREADS % ROWS == 0 || ROWS % THREADS == 0));
       const Operand& operand;
       const u8* first_chunk;
@@ -122,13 +131,13 @@ struct Portable : Config {
       }
 
       KS_FN void fetch(Staged& to, u32 round) const {
-        const u32 byte = threadIdx.x % CHUNKS * 16, run = byte / RUN_BYTES, passed = round * CHUNKS * 16;
+        const u32 passed = round * ROW_BYTES;
         const u32 present = least(greatest(bytes_left - int(passed), 0), 16);
-        auto* const own_rows = to.pieces[run / 4][byte % RUN_BYTES / 16] + threadIdx.x / CHUNKS;
+        u8* const own = to.codes + place(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS * 16);
         KS_UNROLL
         for (int i = 0; i < ROWS; i += ROW_STEP) {
           if (ROW_STEP > ROWS && threadIdx.x / CHUNKS >= ROWS) break;
-          start_copy<16>(&own_rows[i][run % 4], first_chunk + i * operand.row_stride + passed,
+          start_copy<16>(own + i * ROW_BYTES, first_chunk + i * operand.row_stride + passed,
                          i < rows_left ? present : 0);
         }
         KS_UNROLL
@@ -142,19 +151,23 @@ struct Portable : Config {
       }
     };
 
-    // This lane's run of a row, for the step that starts at `k`, with tiled scales multiplied in.
-    KS_FN void decode_run(Fragment (&parts)[PARTS], u32 slice, u32 row, u32 k, u32 end) const {
-      const u32 quarter = threadIdx.x % 4;
+    // This lane's run of the 8 rows from `first` on, for the step that starts at `k`, with tiled scales
+    // multiplied in.
+    KS_FN void decode_run(Fragment (&parts)[PARTS], u32 slice, u32 first, u32 k, u32 end) const {
+      const u32 row = threadIdx.x % WARP_SIZE / 4, quarter = threadIdx.x % 4;
       Piece held[PIECES];
       KS_UNROLL
-      for (u32 i = 0; i < PIECES; ++i) held[i] = pieces[slice][i][row][quarter];
+      for (u32 i = 0; i < PIECES; ++i)
+        held[i] = *reinterpret_cast<const Piece*>(
+            codes + first * ROW_BYTES + place(row, slice * STEP_BYTES + quarter * RUN_BYTES + i * PIECE));
       const auto run = bit_cast<Run<Code, 16>>(held);
 
       u32 factors = 0;
       if constexpr (TILED<S>) {
         // Padding may hold anything, NaN too.
         k += 16 * quarter;
-        const f32 scale = Scales<S>::value(scales[slice][row] >> k / BLOCK<S> % 4 * 8 & (k < end ? 0xff : 0));
+        const f32 scale =
+            Scales<S>::value(scales[slice][first + row] >> k / BLOCK<S> % 4 * 8 & (k < end ? 0xff : 0));
         factors = encode<Math>({scale, scale});
       }
       KS_UNROLL
@@ -189,13 +202,13 @@ struct Portable : Config {
     f32 a_scales[2 * STRIPS];
     KS_UNROLL
     for (int i = 0; i < 2 * STRIPS; ++i) {
-      stage.a.decode_run(a[i], slice, own.row + 8 * i + lane / 4, k, end);
+      stage.a.decode_run(a[i], slice, own.row + 8 * i, k, end);
       a_scales[i] = stage.a.stepped_scale(slice, own.row + 8 * i + lane / 4);
     }
     KS_UNROLL
     for (int group = 0; group < COLUMNS / 8; ++group) {
       const u32 column = own.column + 8 * group;
-      stage.b.decode_run(b, slice, column + lane / 4, k, end);
+      stage.b.decode_run(b, slice, column, k, end);
       KS_UNROLL
       for (int strip = 0; strip < STRIPS; ++strip) {
         f32 *const total = totals[strip] + 4 * group, part[4] = {};

@@ -40,12 +40,6 @@ struct Barrier {
                  : "memory");
   }
 
-  // Arrives when this thread's start_copy() calls so far have landed.
-  KS_FN void arrive_after_copies() {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(this))
-                 : "memory");
-  }
-
   // Arrives at the same barrier of another block of the cluster.
   KS_FN void arrive_in(u32 rank) {
     asm volatile(
@@ -58,6 +52,15 @@ struct Barrier {
 
 KS_FN void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
+// Has the TMA fetch consecutive bytes. Both addresses and the count are multiples of 16.
+KS_FN void load_bytes(void* to, const void* from, u32 count, Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+          shared_address(to)),
+      "l"(from), "r"(count), "r"(shared_address(&barrier))
+      : "memory");
+}
+
 // Describes [items, rows, bytes] to the TMA, and the box that it moves. Loads give zeros past the edges, and
 // stores skip them.
 struct alignas(64) TensorMap {
@@ -65,12 +68,14 @@ struct alignas(64) TensorMap {
 
   KS_FN void prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
 
-  // The box lands at the same place in each of the cluster's BLOCKS.
-  template <int BLOCKS>
-  KS_FN void load(void* to, u32 byte, u32 row, u32 item, Barrier& barrier) const {
 #define KS_LOAD "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
 #define KS_OPERANDS \
   "r"(shared_address(to)), "l"(this), "r"(byte), "r"(row), "r"(item), "r"(shared_address(&barrier))
+
+  // The box lands at the same place in each of the cluster's BLOCKS. It names no cache policy, as even the
+  // normal one slows a box that many blocks fetch by a tenth.
+  template <int BLOCKS>
+  KS_FN void load(void* to, u32 byte, u32 row, u32 item, Barrier& barrier) const {
     if constexpr (BLOCKS == 1) {
       asm volatile(KS_LOAD " [%0], [%1, {%2, %3, %4}], [%5];" ::KS_OPERANDS : "memory");
     } else {
@@ -78,9 +83,18 @@ struct alignas(64) TensorMap {
                    "h"(u16((1 << BLOCKS) - 1))
                    : "memory");
     }
+  }
+
+  // Loads a box that nobody needs again, so the L2 cache drops it before anything else.
+  KS_FN void load_once(void* to, u32 byte, u32 row, u32 item, Barrier& barrier) const {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile(KS_LOAD ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::KS_OPERANDS, "l"(policy)
+                 : "memory");
+  }
+
 #undef KS_OPERANDS
 #undef KS_LOAD
-  }
 
   KS_FN void store(const void* from, u32 byte, u32 row, u32 item) const {
     asm volatile(

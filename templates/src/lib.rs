@@ -20,6 +20,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "gemm/order.cuh",
     "gemm/portable.cuh",
     "gemm/scales.cuh",
+    "gemm/stepped.cuh",
     "gemm/strip.cuh",
     "layout/operand.cuh",
     "layout/space.cuh",

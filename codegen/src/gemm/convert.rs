@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use serde_json::json;
 
 use super::instance::{Argument, Instance};
-use super::{Format, Matrix, Operands, Part, Scaling, Side};
+use super::{Code, Format, Matrix, Operands, Part, Scaling, Side};
 use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, render};
 use crate::op::OpError;
 
@@ -64,6 +64,10 @@ impl Conversion {
         operands.require(
             matches!(scaling, Scaling::Scalar | Scaling::Nv) || given.or(out.tensor_scale).is_none(),
             "only scalar scaling and NVFP4 quantise under a tensor scale",
+        )?;
+        operands.require(
+            out.format.code != Code::E2M1 || scaling == Scaling::Nv || given.is_none(),
+            "FP4 has no NaN, so a given scalar scale would hide one; use NVFP4",
         )?;
         let is_usable = given.is_none_or(|scale| scale.value.is_normal() && scale.value > 0.0);
         operands.require(is_usable, "a tensor scale must be a positive, normal number")?;

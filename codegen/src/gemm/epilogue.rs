@@ -256,6 +256,10 @@ impl Builder<'_, '_> {
             !matches!(scaling, Scaling::Vec128 | Scaling::Mx) || d_scale.is_none(),
             "an output with 1x128 or MX scales takes no d_scale",
         )?;
+        self.operands.require(
+            d.format.code != Code::E2M1 || scaling.block().is_some(),
+            "FP4 has no NaN, so an output of it needs block scales to show one",
+        )?;
         if d_scale.is_some() {
             self.push(Instance::new("d_scale", "Scale").factor(d_scale).factor(None).factor(None));
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::instance::{Argument, Instance};
-use super::{Code, Matrix, Product, Scaling};
+use super::{Code, Format, Matrix, Product, Scaling};
 use crate::kernel::{Geometry, TensorMap};
 
 const SHARED_LIMIT: usize = 227 << 10;
@@ -13,11 +13,11 @@ const SHARED_LIMIT: usize = 227 << 10;
 const MULTIPROCESSORS: usize = 132;
 /// The bytes of K in a stage, which is also the widest box that can be swizzled.
 const STAGE_BYTES: usize = 128;
-const MAX_STAGES: usize = 24;
+const MAX_STAGES: usize = 8;
+/// From this many rounds on, the power that a cluster saves is worth keeping its blocks in step.
+const LONG_ROUNDS: usize = 64;
 /// Of a thread's 232 registers, those that accumulators and scales may take without spills.
 const BUSY_REGISTERS: usize = 200;
-/// The most shared memory that is worth giving to the output.
-const STAGING_BYTES: usize = 64 << 10;
 /// How many of the best tiles by the model the tuner times.
 const RIVALS: usize = 8;
 
@@ -36,9 +36,23 @@ fn even_part(size: usize, limit: usize) -> usize {
     (1 << size.trailing_zeros()).min(limit)
 }
 
+fn is_stepped(product: &Product) -> bool {
+    product.formats().iter().any(|format| format.scaling.is_stepped())
+}
+
+/// The stages that a tile goes through.
+fn rounds(product: &Product) -> usize {
+    (product.a.shape[2] * product.wgmma_codes()[0].bits() / 8).div_ceil(STAGE_BYTES)
+}
+
 impl Tile {
     pub(super) fn choose(product: &Product) -> Tile {
-        let best = Tile::shapes(product).min_by_key(|tile| tile.cost(product));
+        let rows = product.planned_rows();
+        let clusters_pay = rows > 128 && !is_stepped(product) && rounds(product) >= LONG_ROUNDS;
+        // With few rows B is most of the traffic, and a tile of all the rows reads it once.
+        let best = Tile::shapes(product)
+            .filter(|tile| (clusters_pay || tile.cluster == [1, 1]) && (rows > 128 || tile.height == rows))
+            .min_by_key(|tile| tile.cost(product));
         best.unwrap_or(Tile { height: 64, width: 128, cluster: [1, 1], stages: 0 }).with_stages(product)
     }
 
@@ -48,17 +62,17 @@ impl Tile {
         let best = Tile::choose(product);
         let deeper = Tile { stages: best.stages + 1, ..best };
         let others = [Tile { stages: (best.stages / 2).max(3), ..best }, deeper];
-        let others =
-            others.into_iter().filter(|tile| tile.room(product).is_some() && tile.stages <= MAX_STAGES);
+        let others = others.into_iter().filter(|tile| tile.room(product).is_some());
         shapes.into_iter().take(RIVALS).map(|tile| tile.with_stages(product)).chain(others)
     }
 
     /// Every tile that fits the registers and the output's blocks, before it has stages.
     fn shapes(product: &Product) -> impl Iterator<Item = Tile> {
         let (rows, block) = (product.planned_rows(), product.d.format.scaling.block().unwrap_or(8));
-        let promotes = product.wgmma_codes()[0].bits() == 8
-            || product.formats().iter().any(|format| format.scaling.is_stepped());
+        let promotes = product.wgmma_codes()[0].bits() == 8 || is_stepped(product);
         let by_column = product.b.format.scaling == Scaling::Vec128;
+        // The unrolled loop loads A's block scales some rounds ahead.
+        let ahead = if product.a.format.scaling == Scaling::Block128 { 8 } else { 0 };
         let heights =
             [16, 32, 64, 128, 256].into_iter().filter(move |&height| (rows.min(64)..=rows).contains(&height));
         let widths = (8..=256usize)
@@ -70,7 +84,7 @@ impl Tile {
                 let totals = height.div_ceil(128) * width / 2;
                 totals <= 128
                     && totals + usize::from(promotes) * width / 2 + usize::from(by_column) * width / 4
-                        <= BUSY_REGISTERS
+                        <= BUSY_REGISTERS - ahead
             })
             .flat_map(|(height, width)| {
                 [[1, 1], [1, 2], [2, 1]].map(|cluster| Tile { height, width, cluster, stages: 0 })
@@ -85,43 +99,40 @@ impl Tile {
             * product.planned_rows().div_ceil(height * down)
             * n.div_ceil(width * across);
         let waves = clusters.div_ceil(MULTIPROCESSORS / (down * across));
-        let rounds = (product.a.shape[2] * product.wgmma_codes()[0].bits() / 8).div_ceil(STAGE_BYTES);
-        let tensor_cores = height.max(64) * width / 32;
+        // A narrow wgmma waits for shared memory.
+        let tensor_cores = height.max(64) * width.max(80) / 32;
         let feeding =
             (9 * (height + width) + 5 * (height / across + width / down)) / 20 + 20 + 10 * down * across;
-        waves * (rounds * (tensor_cores + feeding) + tensor_cores)
+        // Every thread reads a quarter of the columns' scales, however low the tile is.
+        let scales = if product.b.format.scaling == Scaling::Vec128 { 2 * width } else { 0 };
+        waves * (rounds(product) * (tensor_cores + feeding + scales) + tensor_cores)
     }
 
+    /// A stage more gains more than room for a second box of the output.
     fn with_stages(self, product: &Product) -> Tile {
-        let staging =
-            self.boxes(product).map_or(0, |_| (self.height * self.output_bytes(product)).min(STAGING_BYTES));
-        Tile { stages: ((SHARED_LIMIT - 1024 - staging) / self.stage_bytes(product)).min(MAX_STAGES), ..self }
+        let staging = self.boxes(product).map_or(0, |bytes| self.warps() * 16 * bytes);
+        Tile {
+            stages: ((SHARED_LIMIT - 4 * self.warps() - staging) / self.stage_bytes(product)).min(MAX_STAGES),
+            ..self
+        }
     }
 
     fn warps(&self) -> usize {
         if self.height > 64 { 8 } else { 4 }
     }
 
-    /// The columns that share one of B's scales in every tile.
-    fn b_span(&self, product: &Product) -> usize {
-        if product.b.format.scaling == Scaling::Vec128 { 1 } else { even_part(self.width, 128) }
-    }
-
     /// A stage's part of `Shared`.
     fn stage_bytes(&self, product: &Product) -> usize {
-        let counts = [self.height.max(64), self.width / self.b_span(product)];
-        let scales: usize = product
-            .formats()
-            .iter()
-            .zip(counts)
-            .map(|(format, count)| usize::from(format.scaling.is_stepped()) * count)
-            .sum();
-        (self.height + self.width) * STAGE_BYTES + (scales + 2) * size_of::<f32>() + 2 * size_of::<u64>()
+        let operand = |(format, rows): (Format, usize)| {
+            let scales = if format.scaling == Scaling::Vec128 { rows + 4 } else { 4 };
+            rows * STAGE_BYTES + scales * size_of::<f32>() + size_of::<u64>()
+        };
+        product.formats().into_iter().zip([self.height, self.width]).map(operand).sum()
     }
 
     /// The shared memory that the stages leave.
     fn room(&self, product: &Product) -> Option<usize> {
-        SHARED_LIMIT.checked_sub(self.stages * self.stage_bytes(product) + 2 * self.warps())
+        SHARED_LIMIT.checked_sub(self.stages * self.stage_bytes(product) + 4 * self.warps())
     }
 
     fn output_bytes(&self, product: &Product) -> usize {
@@ -151,7 +162,7 @@ impl Tile {
     }
 
     fn shared_bytes(&self, product: &Product) -> usize {
-        let staging = self.staging(product).map_or(2, |(bytes, slots)| 16 * bytes * slots);
+        let staging = self.staging(product).map_or(4, |(bytes, slots)| 16 * bytes * slots);
         self.stages * self.stage_bytes(product) + self.warps() * staging
     }
 
@@ -214,7 +225,7 @@ impl Tile {
                 format!("static constexpr Scaling A_SCALING = {a_scaling}, B_SCALING = {b_scaling}"),
                 format!("static constexpr int N = {n}, K = {k}, CODE_BYTES = {}", bits / 8),
                 format!("static constexpr int TILE_M = {height}, TILE_N = {width}, STAGES = {stages}"),
-                format!("static constexpr int CLUSTER_M = {down}, CLUSTER_N = {across}, B_SPAN = {}", self.b_span(product)),
+                format!("static constexpr int CLUSTER_M = {down}, CLUSTER_N = {across}"),
                 format!("static constexpr int BOX_BYTES = {box_bytes}, SLOTS = {slots}"),
                 format!("static constexpr int STRIP_COLUMNS = {}", self.strip_columns(product)),
                 format!("static constexpr int SHARED_BYTES = {}", self.shared_bytes(product)),

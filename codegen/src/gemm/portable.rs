@@ -68,7 +68,7 @@ impl Blocking {
     fn stage_bytes(&self, product: &Product) -> usize {
         let staged = |(format, rows): (Format, usize)| {
             let scales = if format.scaling.block().is_some() { rows } else { 1 };
-            (self.warps[2] * ((rows + 1) * 8 * format.code.bits() + 4 * scales)).next_multiple_of(16)
+            (self.warps[2] * (rows * 8 * format.code.bits() + 4 * scales)).next_multiple_of(16)
         };
         product.formats().into_iter().zip(self.tile).map(staged).sum()
     }

@@ -62,6 +62,11 @@ impl<'a> Product<'a> {
                     matrix.format
                 )));
             }
+            if scaling == Scaling::Vec128 && !matrix.shape.contains(&0) && !matrix.scales.0.is_multiple_of(16)
+            {
+                let rule = "must start at a multiple of 16 bytes".to_owned();
+                return Err(OpError::bad_operand(operands.call, Part::Scales(side).name(), rule));
+            }
             Ok(matrix)
         };
         let (a, b) = (input(Side::A)?, input(Side::B)?);

@@ -5,7 +5,7 @@ use kernsmith::{Arg, Bundle, DType, Layout, Op, Sku, Target};
 use rayon::prelude::*;
 
 use super::oracle::format;
-use crate::support::compiler;
+use crate::support::{compiler, device};
 
 const HOPPER: Target = Target::sm(90);
 
@@ -17,11 +17,11 @@ fn tensor(dtype: DType, shape: &[usize]) -> Arg<'static> {
     Arg::described(dtype, Layout::contiguous(shape).unwrap())
 }
 
-fn job(
+fn job<'a>(
     [a, b, d]: [&str; 3],
     [m, n, k]: [usize; 3],
-    epilogue: impl Fn(Matmul<'static>) -> Matmul<'static>,
-) -> Job<'static> {
+    epilogue: impl FnOnce(Matmul<'a>) -> Matmul<'a>,
+) -> Job<'a> {
     epilogue(matmul(matrix(a, [m, k]), matrix(b, [n, k]))).to(matrix(d, [m, n]))
 }
 
@@ -41,23 +41,31 @@ fn hopper_kernels_neither_spill_nor_draw_notes() {
         ["fp8-vec128", "fp8-vec128"],
         ["mxfp4", "mxfp4"],
         ["bf16", "fp8-block128"],
+        ["fp8-block128", "fp8-vec128"],
     ];
     let shapes = [[8192, 8192, 8192], [4096, 2112, 7168], [128, 7168, 16384], [16, 8192, 8192]];
     let mut jobs: Vec<Job> = modes
         .iter()
         .flat_map(|&[a, b]| shapes.map(|shape| job([a, b, "bf16"], shape, |call| call)))
         .collect();
-    for [a, b] in [modes[1], modes[3]] {
+    let mut all = vec![];
+    for [a, b] in [modes[1], modes[2], modes[3]] {
         let shape @ [m, n, _] = [4096, 7168, 2048];
         let (vector, full) = (|| tensor(DType::BF16, &[n]), || tensor(DType::BF16, &[m, n]));
         jobs.extend(
             ["fp8-vec128", "nvfp4"].map(|d| job([a, b, d], shape, |call| call.bias(vector()).gelu())),
         );
         jobs.push(job([a, b, "f32"], shape, |call| call.add(1.0, full()).bias(vector()).gelu().aux(full())));
+        let (mut mask, mut amax) =
+            (device().zeros::<u8>([m, n / 8]).unwrap(), device().zeros::<f32>([]).unwrap());
+        let forward = job([a, b, "e4m3"], shape, |call| call.relu().mask(&mut mask).amax(&mut amax));
+        all.extend(skus(&[forward], HOPPER));
+        all.extend(skus(&[job([a, b, "bf16"], shape, |call| call.drelu(&mask))], HOPPER));
         jobs.push(job([a, b, "bf16"], shape, |call| call.dgelu(full()).bias_gradient(vector())));
         jobs.push(job([a, b, "bf16"], shape, |call| call.apply(Op::parse("silu(x) * y").unwrap(), [full()])));
     }
-    let faults: Vec<String> = skus(&jobs, HOPPER)
+    all.extend(skus(&jobs, HOPPER));
+    let faults: Vec<String> = all
         .par_iter()
         .filter_map(|sku| {
             let inspection = compiler().inspect(sku).unwrap();

@@ -203,6 +203,7 @@ fn one_plan_serves_any_number_of_rows_with_one_kernel() {
         let mut d = own.zeros::<f32>([m, 40]).unwrap();
         plan.run(matmul(&a.upload(&own), &b.upload(&own)).to(&mut d)).unwrap();
         assert_equal(&numbers(&d), &a.times(&b), m);
+        assert!(plan.run(matmul(&a.upload(&own), &b.upload(&own)).portable().to(&mut d)).is_err());
     }
     assert_eq!(own.loaded(), plan.skus());
 }
@@ -214,6 +215,20 @@ fn tuning_leaves_an_accumulated_output_right() {
     let mut d = own.upload(&[1.0f32; 9 * 24], [9, 24]).unwrap();
     matmul(&a.upload(&own), &b.upload(&own)).accumulate(2.0).to(&mut d).run().unwrap();
     assert_equal(&numbers(&d), &a.times(&b).iter().map(|x| x + 2.0).collect::<Vec<_>>(), "tuned");
+}
+
+/// Products long enough for the rules to choose a cluster.
+const CLUSTERED: [([&str; 2], [usize; 3], &str); 2] =
+    [(["fp8", "fp8"], [1100, 500, 8192], ".c2x1."), (["bf16", "bf16"], [2100, 300, 4096], ".c1x2.")];
+
+#[test]
+fn long_products_take_both_kinds_of_cluster() {
+    for ([a, b], [m, n, k], cluster) in CLUSTERED {
+        let described = |name, shape| Matrix::described(format(name), shape).unwrap();
+        let job = matmul(described(a, [m, k]), described(b, [n, k])).to(described("f32", [m, n]));
+        let name = job.plan_for(kernsmith::Target::sm(90)).unwrap().skus()[0].to_string();
+        assert!(name.contains(cluster), "{name}");
+    }
 }
 
 /// Tiles of every height, both kinds of cluster, and blocks that make several tiles.
@@ -232,6 +247,7 @@ fn large_products_are_exact_in_both_kernels() {
     let cases: Vec<_> = [0, 2, 3, 7, 10]
         .into_iter()
         .flat_map(|pairing| shapes.map(|shape| (PAIRINGS[pairing], shape)))
+        .chain(CLUSTERED.map(|(names, shape, _)| (names, shape)))
         .collect();
     cases.into_par_iter().for_each(|(names, [m, n, k])| {
         let [a, b] = operands(names, [m, n, k], Data::SmallIntegers);

@@ -54,6 +54,10 @@ fn operands_that_break_a_rule_are_refused() {
         Matrix::new(Format::MXFP8, &mx.values, mx.scales.view().step(0, -1).unwrap()),
         "must be contiguous",
     );
+    refuse(
+        Matrix::new(Format::FP8_VEC128, &mx.values, zeros(DType::F32, &[65]).view().slice(0, 1..).unwrap()),
+        "multiple of 16 bytes",
+    );
     refuse(Matrix::new(Format::FP8, &mx.values, 1.0f32).tensor_scale(1.0f32), "one scale");
     refuse(Matrix::new(Format::FP8, &mx.values, 1.0f64), "needs f32");
     assert_eq!(numbers(&out), [7.0; 64 * 64]);
@@ -76,6 +80,7 @@ fn epilogues_that_break_a_rule_are_refused() {
     assert_refused(start().aux_scale(2.0).run(DType::F32), "no aux");
     assert_refused(start().run(DType::I32), "`out` is i32");
     assert_refused(start().run_quantized(Format::FP8_ROW), "quantise it afterwards");
+    assert_refused(start().run_quantized("e2m1-scalar".parse().unwrap()), "FP4 has no NaN");
     assert_refused(start().d_scale(2.0).run_quantized(Format::MXFP8), "no d_scale");
     assert_refused(start().accumulate(1.0).run_quantized(Format::MXFP8), "can accumulate");
     let (mut out, mut scale) = (zeros(DType::E4M3, &[64, 64]), zeros(DType::F32, &[1]));
@@ -95,6 +100,8 @@ fn conversions_that_break_a_rule_are_refused() {
     assert_refused(quantize(&x).ocp_floor().run(Format::FP8), "only MX");
     assert_refused(quantize(&x).tensor_scale(1.0).run(Format::MXFP8), "under a tensor scale");
     assert_refused(quantize(&x).tensor_scale(0.0).run(Format::FP8), "positive");
+    let even = zeros(DType::F32, &[4, 32]);
+    assert_refused(quantize(&even).tensor_scale(1.0).run("e2m1-scalar".parse().unwrap()), "FP4 has no NaN");
     assert_refused(quantize(&x).run("bf16".parse().unwrap()), "no scales");
     assert_refused(quantize(&x).to(&mut quantized(Format::FP8, [4, 32])).run(), "[4, 33] are needed");
     assert_refused(quantized(Format::FP8, [4, 32]).dequantize(DType::E5M2), "f32, bf16 or f16");
