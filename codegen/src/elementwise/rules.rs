@@ -52,7 +52,7 @@ impl Elementwise<'_> {
         let full_width = Vectors::full_width(&self.walk, self.operands);
         if let Some(axis) = self.crossing_axis() {
             self.walk.axes[1..=axis].rotate_right(1);
-            let _ = self.tile(full_width) || self.tile(1);
+            (0..=full_width.ilog2()).any(|halvings| self.tile(full_width >> halvings));
         } else {
             let axes = &self.walk.axes;
             let width =

@@ -10,7 +10,6 @@ const SECTOR_BYTES: usize = 32;
 const REUSE_WINDOW: usize = 1024;
 /// What a block may use of shared memory, so that several fit on a multiprocessor.
 const SHARED_BYTES: usize = 32 << 10;
-const WIDEST_TILE: usize = 128;
 /// The input elements that a thread may hold. Turning gives each a register of its own, however narrow it is.
 const HELD_ELEMENTS: usize = 32;
 
@@ -84,10 +83,8 @@ impl Elementwise<'_> {
     fn tile_blocking(&self, columns: usize, rows: usize) -> Blocking {
         let width = usize::from(self.variant.width);
         let in_memory = self.operands.iter().filter(|operand| operand.layout().is_some());
-        // Tiles that span whole rows leave the operands that run along them unbroken.
-        let spans_rows = columns == WIDEST_TILE;
         let (wanted, threads) = match in_memory.map(|operand| operand.dtype.size()).max().unwrap_or(1) {
-            ..=2 if !spans_rows && self.variant.accesses.contains(&Access::Staged) => (2048, 128),
+            ..=2 if self.variant.accesses.contains(&Access::Staged) => (2048, 128),
             ..=4 => (4096, 256),
             _ => (1024, 256),
         };
@@ -96,7 +93,7 @@ impl Elementwise<'_> {
         let threads = vectors.min(threads);
         let unroll = (vectors / threads).min(self.most_vectors()).min(self.most_elements() / width);
         let elements = threads * unroll * width;
-        let least_height = (1 << (elements.ilog2() / 2)).min(if spans_rows { 32 } else { usize::MAX });
+        let least_height = 1 << (elements.ilog2() / 2);
         let height = (elements / columns).max(least_height).min(rows).min(elements / width);
         Blocking { threads: threads as u16, unroll: unroll as u8, rows: height as u16 }
     }
