@@ -60,12 +60,25 @@ KS_FN Pair widen_halves(u32 halves) {
 
 // Adding 2^23 rounds a small number to an integer, ties to even. Codes grow with the magnitude along three
 // straight lines of falling slope, so the least of those lines is the code.
-KS_FN u32 encode_e2m1(f32 x) {
+KS_FN u32 e2m1_magnitude(f32 x) {
   constexpr f32 ROUNDER = 1 << 23;
   const f32 m = fabsf(x);
   const f32 code =
       fminf(fminf(fmaf(m, 2, ROUNDER), m + (ROUNDER + 2)), fminf(fmaf(m, 0.5f, ROUNDER + 4), ROUNDER + 7));
-  return (bit_cast<u32>(code) & 7) | (bit_cast<u32>(x) >> 28 & 8);
+  return bit_cast<u32>(code) - bit_cast<u32>(ROUNDER);
+}
+
+// Packs the codes nearest to `pair(0)` and on. Signs and magnitudes gather apart, at an instruction each.
+template <int PAIRS, class Pairs>
+KS_FN u32 encode_e2m1(Pairs pair) {
+  u32 magnitudes = 0, tops = 0;
+  KS_UNROLL
+  for (int i = PAIRS - 1; i >= 0; --i) {
+    const Pair x = pair(i);
+    magnitudes = (magnitudes * 16 + e2m1_magnitude(x[1])) * 16 + e2m1_magnitude(x[0]);
+    tops = (tops << 4 | bit_cast<u32>(x[1]) >> 28) << 4 | bit_cast<u32>(x[0]) >> 28;
+  }
+  return magnitudes | (tops & 0x88888888);
 }
 
 // The bits of the two nearest codes, ties to even. Codes of 8 bits and fewer saturate, at infinity too.
@@ -74,7 +87,7 @@ KS_FN auto encode(Pair x) {
   if constexpr (SAME<Code, f32>) {
     return x;
   } else if constexpr (SAME<Code, e2m1>) {
-    return u8(encode_e2m1(x[0]) | encode_e2m1(x[1]) << 4);
+    return u8(encode_e2m1<1>([&](int) { return x; }));
   } else {
     typename UnsignedOf<2 * sizeof(Code)>::Type bits;
 #if __CUDA_ARCH__ >= 890
@@ -155,11 +168,13 @@ KS_FN Run<Code, LENGTH> encode_run(Pairs pair) {
   Run<Code, LENGTH> run = {};
   KS_UNROLL
   for (int i = 0; i < LENGTH / 2; ++i) {
-    const auto bits = encode<Code>(pair(i));
-    if constexpr (SAME<Code, f32>) {
-      memcpy(&run.words[2 * i], &bits, sizeof(bits));
+    if constexpr (SAME<Code, e2m1>) {
+      if (i % 4 == 0) run.words[i / 4] = encode_e2m1<4>([&](int j) { return pair(i + j); });
+    } else if constexpr (SAME<Code, f32>) {
+      const Pair x = pair(i);
+      memcpy(&run.words[2 * i], &x, sizeof(x));
     } else {
-      run.words[i * BITS<Code> / 16] |= u32(bits) << i * 2 * BITS<Code> % 32;
+      run.words[i * BITS<Code> / 16] |= u32(encode<Code>(pair(i))) << i * 2 * BITS<Code> % 32;
     }
   }
   return run;
