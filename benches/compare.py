@@ -29,6 +29,7 @@ def main(caches: Path) -> None:
     from harness import Bridge
     from latency import latency
     from layouts import awkward, layouts, sizes
+    from linalg import householder, least_squares
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
 
@@ -47,6 +48,8 @@ def main(caches: Path) -> None:
             fused_gemm,
             quantizing,
             agreement,
+            householder,
+            least_squares,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -23,6 +23,7 @@
 //! | take an op or its dtypes from run time | [`Op`] |
 //! | reduce, with an op fused in front | [`reduce`] |
 //! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
+//! | factor batches of matrices, or solve least squares | the `linalg` module, likewise |
 //! | write a kernel in C++ | [`kernel!`] |
 //! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
 //! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
@@ -36,9 +37,11 @@ mod custom;
 mod elementwise;
 #[cfg(feature = "gemm")]
 pub mod gemm;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 mod planning;
 pub mod reduce;
-#[cfg(feature = "gemm")]
+#[cfg(any(feature = "gemm", feature = "linalg"))]
 mod sequence;
 mod value;
 

@@ -7,10 +7,9 @@ use kernsmith_codegen::elementwise::Elementwise;
 use kernsmith_codegen::kernel::{Geometry, Launchable, Parameters, Spec};
 use kernsmith_codegen::layout::{Operand, Place};
 use kernsmith_codegen::op::signature::Role;
-use kernsmith_codegen::reduce::{Reducer, Reduction};
 use kernsmith_runtime::launch;
 
-use crate::catalog::{add, copy, fill};
+use crate::catalog::{copy, fill};
 use crate::planning::SkuSet;
 use crate::{Arg, DType, Device, Layout, Result, Target};
 
@@ -62,6 +61,7 @@ impl<'a> Sequence<'a> {
         Sequence::new(Purpose::Launch(device, args), workspace)
     }
 
+    #[cfg(feature = "gemm")]
     pub fn multiprocessors(&self) -> usize {
         if let Purpose::Launch(device, _) = self.purpose { launch::multiprocessors(device) } else { 1 }
     }
@@ -128,16 +128,18 @@ impl<'a> Sequence<'a> {
         self.elementwise(copy::op(), operand(from, Role::Read), to)
     }
 
-    /// Zeroes whole, aligned words.
-    pub fn clear(&mut self, address: u64, bytes: usize) -> Result<()> {
-        let zero =
-            Operand { name: "zero", dtype: DType::U32, role: Role::Read, place: Place::Value(&[0; 16]) };
-        self.elementwise(fill::op(), zero, &(DType::U32, address, Layout::contiguous([bytes / 4])?))
+    pub fn clear(&mut self, memory: &Memory) -> Result<()> {
+        let zero = Operand { name: "zero", dtype: memory.0, role: Role::Read, place: Place::Value(&[0; 16]) };
+        self.elementwise(fill::op(), zero, memory)
     }
 
     /// Sums `f32`s along one axis, which has size 1 in `to`.
+    #[cfg(feature = "gemm")]
     pub fn sum(&mut self, from: &Memory, axis: usize, to: &Memory) -> Result<()> {
-        let (add, operands) = (add::op(), [operand(from, Role::Read), operand(to, Role::Write)]);
+        use kernsmith_codegen::reduce::{Reducer, Reduction};
+
+        let (add, operands) =
+            (crate::catalog::add::op(), [operand(from, Role::Read), operand(to, Role::Write)]);
         let reducer =
             Reducer { map: None, combine: add.0.program(&[DType::F32; 2], &[])?, identity: &[[0; 16]] };
         let sum = Reduction::new(reducer, &operands, from.2.shape(), 1 << axis);

@@ -1,6 +1,7 @@
 //! kernsmith behind a C interface, so that `compare.py` can time it on PyTorch's tensors and stream.
 
 mod gemm;
+mod linalg;
 
 use std::error::Error;
 use std::ffi::{CStr, c_char};
@@ -79,13 +80,17 @@ unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
         Operand::Memory(memory) => view(memory).map(Arg::from),
         Operand::Number { dtype, value } => Ok(Scalar::from(*value).cast(*dtype).into()),
     };
-    if let Some(job) = gemm {
+    if gemm.is_some() || ["geqrf", "ormqr", "lstsq"].contains(&op.as_str()) {
         return Ok(Call(Box::new(move || {
             let views = operands.iter().filter_map(|operand| match operand {
                 Operand::Memory(memory) => Some(view(memory)),
                 Operand::Number { .. } => None,
             });
-            job.run(&op, views.collect::<Result<_, _>>()?)
+            let views = views.collect::<Result<_, _>>()?;
+            match &gemm {
+                Some(job) => job.run(&op, views),
+                None => linalg::run(&op, views),
+            }
         })));
     }
     if let Some(axes) = sum_over {

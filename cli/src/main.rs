@@ -3,8 +3,10 @@
 mod axes;
 mod commands;
 mod kernels;
+mod linalg;
 mod matrix;
 mod npy;
+mod npz;
 mod operands;
 mod output;
 mod report;

@@ -204,11 +204,16 @@ pub fn type_code(dtype: DType) -> Result<&'static str> {
 
 /// Writes row-major elements as an array of this shape, in version 1 of the format.
 pub fn stage(path: &Path, dtype: DType, shape: &[usize], data: &[u8]) -> Result<Staged> {
+    Staged::write(path, &[&header(dtype, shape)?, data])
+}
+
+/// All of a file that comes before its elements.
+pub fn header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
     let sizes = names(shape).join(", ") + if shape.len() == 1 { "," } else { "" };
     let code = type_code(dtype)?;
     let text = format!("{{'descr': '{NATIVE_ORDER}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let (version, frame) = ([1, 0], MAGIC.len() + 4);
     let length = (frame + text.len() + 1).next_multiple_of(ALIGNMENT) - frame;
     let text = format!("{text:0$}\n", length - 1);
-    Staged::write(path, &[MAGIC, &version, &(length as u16).to_le_bytes(), text.as_bytes(), data])
+    Ok([MAGIC, &version, &(length as u16).to_le_bytes(), text.as_bytes()].concat())
 }

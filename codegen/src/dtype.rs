@@ -100,7 +100,8 @@ impl DType {
         Kind::of(self)
     }
 
-    pub(crate) fn real_part(self) -> DType {
+    #[doc(hidden)]
+    pub fn real_part(self) -> DType {
         match self {
             DType::C32 => DType::F32,
             DType::C64 => DType::F64,

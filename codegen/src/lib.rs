@@ -10,6 +10,8 @@ pub mod elementwise;
 pub mod gemm;
 pub mod kernel;
 pub mod layout;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 pub mod memo;
 pub mod op;
 pub mod reduce;

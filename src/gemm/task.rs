@@ -94,7 +94,9 @@ fn memory(field: &Field, shape: [usize; 3]) -> Result<Memory> {
 }
 
 fn multiply(mut product: Product, choice: Choice, sequence: &mut Sequence) -> Result<()> {
-    product.cleared().iter().try_for_each(|&(address, bytes)| sequence.clear(address, bytes))?;
+    for &(address, bytes) in product.cleared() {
+        sequence.clear(&(DType::U32, address, Layout::contiguous([bytes / 4])?))?;
+    }
     if !product.d.shape.contains(&0) {
         product
             .expand(choice, |bytes| sequence.allocate(bytes))

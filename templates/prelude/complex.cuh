@@ -43,7 +43,7 @@ template <class T> KS_FN Complex<T> from_parts(T re, T im) { return {re, im}; }
 template <class T> KS_FN T re(Complex<T> z) { return z.re; }
 template <class T> KS_FN T im(Complex<T> z) { return z.im; }
 template <class T> KS_FN Complex<T> conj(Complex<T> z) { return {z.re, -z.im}; }
-template <class T> KS_FN Complex<T> recip(Complex<T> z) { return Complex<T>{1} / z; }
+template <class T> KS_FN Complex<T> recip(Complex<T> z) { return Complex<T>{1, 0} / z; }
 template <class T> KS_FN T norm(Complex<T> z) { return real::hypot(z.re, z.im); }
 template <class T> KS_FN T norm_sqr(Complex<T> z) { return z.re * z.re + z.im * z.im; }
 template <class T> KS_FN T arg(Complex<T> z) { return real::atan2(z.im, z.re); }
@@ -81,7 +81,7 @@ KS_FN Complex<T> power(Complex<T> base, Complex<T> exponent) {
   if (exponent.im == 0 && real::abs(exponent.re) < 100 && real::fract(exponent.re) == 0) {
     return powi(base, i32(exponent.re));
   }
-  if (base == Complex<T>{0} && exponent.re > 0) return {0, 0};
+  if (base == Complex<T>{0, 0} && exponent.re > 0) return {0, 0};
   return exp(exponent * ln(base));
 }
 

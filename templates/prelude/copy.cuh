@@ -1,5 +1,5 @@
-// Copies from global to shared memory that run while a thread goes on. They need sm_80; on the host they
-// are done at once.
+// Copies from global to shared memory that run while a thread goes on. Before sm_80, and on the host,
+// they are done at once.
 #pragma once
 
 #include "prelude/vector.cuh"
@@ -9,10 +9,12 @@ namespace ks {
 // Starts to copy `present` bytes, and zeros for the rest.
 template <int BYTES>
 KS_FN void start_copy(void* shared, const void* global, u32 present = BYTES) {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
   const u32 to = __cvta_generic_to_shared(shared);
-  if constexpr (BYTES == 4)
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(global) : "memory");
+  if constexpr (BYTES < 16)
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(global), "n"(BYTES),
+                 "r"(present)
+                 : "memory");
   if constexpr (BYTES == 16)
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(present)
                  : "memory");
@@ -26,14 +28,14 @@ KS_FN void start_copy(void* shared, const void* global, u32 present = BYTES) {
 }
 
 KS_FN void end_copy_group() {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
 }
 
 template <int PENDING>
 KS_FN void await_copy_groups() {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 #endif
 }

@@ -24,6 +24,17 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "gemm/strip.cuh",
     "layout/operand.cuh",
     "layout/space.cuh",
+    "linalg/extract.cuh",
+    "linalg/larfb.cuh",
+    "linalg/larft.cuh",
+    "linalg/lstsq.cuh",
+    "linalg/matrix.cuh",
+    "linalg/mma.cuh",
+    "linalg/numbers.cuh",
+    "linalg/reflector.cuh",
+    "linalg/team.cuh",
+    "linalg/tile.cuh",
+    "linalg/unblocked.cuh",
     "prelude/all.cuh",
     "prelude/block.cuh",
     "prelude/cast.cuh",
@@ -61,3 +72,5 @@ pub const CUSTOM: &str = include_str!("../custom/entry.cu.tera");
 pub const PRODUCT: &str = include_str!("../gemm/product.cu.tera");
 /// The Tera template of the entry point of a kernel that quantises, dequantises or moves scales.
 pub const CONVERT: &str = include_str!("../gemm/convert.cu.tera");
+/// The Tera template of the entry point of any kernel of linear algebra.
+pub const LINALG: &str = include_str!("../linalg/entry.cu.tera");

@@ -11,6 +11,8 @@ mod interop;
 mod jit;
 mod kernels;
 mod layouts;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod ops;
 mod reductions;
 mod refusals;

@@ -14,9 +14,11 @@ mod cache;
 mod demo;
 mod dequantize;
 mod doctor;
+mod factor;
 mod gemm;
 mod inspect;
 mod list;
+mod lstsq;
 mod quantize;
 mod run;
 mod setup;
@@ -37,6 +39,11 @@ pub enum Command {
     Dequantize(dequantize::Dequantize),
     /// Multiply x by w transposed, in FP8, FP4 or float16
     Gemm(gemm::Gemm),
+    /// Factor a matrix or a batch of them
+    #[command(subcommand)]
+    Factor(factor::Factor),
+    /// Solve least-squares problems
+    Lstsq(lstsq::Lstsq),
     /// List the catalog's ops
     List,
     /// Show a kernel's source, PTX, SASS or figures; needs no GPU
@@ -60,6 +67,8 @@ impl Command {
             Command::Quantize(quantize) => quantize.execute(),
             Command::Dequantize(dequantize) => dequantize.execute(),
             Command::Gemm(gemm) => gemm.execute(),
+            Command::Factor(factor) => factor.execute(),
+            Command::Lstsq(lstsq) => lstsq.execute(),
             Command::List => Ok(list::execute()),
             Command::Inspect(inspect) => inspect.execute(),
             Command::Cache(action) => action.execute(),

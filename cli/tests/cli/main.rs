@@ -6,6 +6,7 @@ mod cache;
 mod commands;
 mod gemm;
 mod inspect;
+mod linalg;
 mod npy;
 mod processes;
 mod quantize;

@@ -46,7 +46,7 @@ impl Sku {
     pub fn suits(&self, target: Target) -> bool {
         match target.capability() {
             _ if self.source.needs_hopper() => target == Target::HOPPER,
-            Some(..80) => !self.source.includes("prelude/copy.cuh"),
+            Some(..80) => !self.source.includes("gemm/mma.cuh"),
             _ => true,
         }
     }

@@ -1,0 +1,178 @@
+"""Batched QR, products with Q and least squares, beside cuBLAS, cuSOLVER and faer."""
+
+import ctypes
+import os
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from harness import DTYPE_NAMES, Bridge, Run, print_header, print_row, rand
+
+SHAPES = [
+    (10000, 16, 16),
+    (10000, 32, 32),
+    (1000, 64, 64),
+    (1000, 128, 128),
+    (1000, 512, 32),
+    (200, 256, 256),
+    (100, 512, 512),
+]
+LETTERS = {torch.float32: "S", torch.float64: "D"}
+BLOCK = 32
+WORKSPACE_BYTES = 1 << 29
+
+
+def address(tensor: torch.Tensor) -> ctypes.c_void_p:
+    return ctypes.c_void_p(tensor.data_ptr())
+
+
+def addresses(batch: torch.Tensor) -> torch.Tensor:
+    return torch.arange(len(batch), device="cuda") * batch[0].nbytes + batch.data_ptr()
+
+
+def column_major(items: int, rows: int, columns: int, dtype: torch.dtype) -> torch.Tensor:
+    return rand(items, columns, rows, dtype=dtype).mT
+
+
+def call(library: str, function: str, *arguments: object) -> None:
+    if status := getattr(LIBRARIES[library], function)(*arguments):
+        raise RuntimeError(f"{function} returned {status}")
+
+
+LIBRARIES = {"cublas": ctypes.CDLL("libcublas.so.13"), "cusolver": ctypes.CDLL("libcusolver.so.12")}
+
+
+def milliseconds(run: Run, reset: Run) -> float:
+    """The median on fresh inputs, with L2 flushed. The GPU is kept busy while launches are queued."""
+    flushed = torch.empty(1 << 28, dtype=torch.uint8, device="cuda")
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < 22 and sum(times[1:]) < 100):
+        reset()
+        flushed.zero_()
+        torch.cuda._sleep(2_000_000)
+        start.record()
+        run()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end))
+    return statistics.median(times[1:])
+
+
+def check(name: str, found: torch.Tensor, expected: torch.Tensor) -> None:
+    """Holds each item to LAPACK's threshold."""
+    error = torch.linalg.matrix_norm(found - expected, 1) / torch.linalg.matrix_norm(expected, 1)
+    ratio = float(error.max()) / (found.shape[-2] * torch.finfo(found.dtype).eps / 2)
+    if not ratio < 30:
+        raise AssertionError(f"{name}: the ratio is {ratio}")
+
+
+def cublas_geqrf(a: torch.Tensor, tau: torch.Tensor) -> Run:
+    (items, m, n), matrices, taus, info = a.shape, addresses(a), addresses(tau), ctypes.byref(ctypes.c_int())
+    name, handle = f"cublas{LETTERS[a.dtype]}geqrfBatched", ctypes.c_void_p(torch.cuda.current_blas_handle())
+    return lambda: call("cublas", name, handle, m, n, address(matrices), m, address(taus), info, items)
+
+
+def cusolver_geqrf(handle: ctypes.c_void_p, a: torch.Tensor, tau: torch.Tensor) -> Run:
+    (_, m, n), name, size = a.shape, f"cusolverDn{LETTERS[a.dtype]}geqrf", ctypes.c_int()
+    call("cusolver", f"{name}_bufferSize", handle, m, n, address(a), m, ctypes.byref(size))
+    work, info = a.new_empty(size.value), a.new_empty(1, dtype=torch.int32)
+    items = [(address(matrix), address(taus)) for matrix, taus in zip(a, tau, strict=True)]
+
+    def run() -> None:
+        for matrix, taus in items:
+            call("cusolver", name, handle, m, n, matrix, m, taus, address(work), size, address(info))
+
+    return run
+
+
+def wy_by_gemm(items: int, m: int, n: int, dtype: torch.dtype) -> float:
+    """Three batched products a block, with V and T given free."""
+    v, t, c = (
+        rand(items, m, BLOCK, dtype=dtype) / m,
+        rand(items, BLOCK, BLOCK, dtype=dtype),
+        rand(items, m, n, dtype=dtype),
+    )
+    return milliseconds(lambda: [c.baddbmm_(v, t @ (v.mT @ c), alpha=-1) for _ in range(0, n, BLOCK)], c.normal_)
+
+
+def time_qr(bridge: Bridge, solver: ctypes.c_void_p, shape: tuple[int, int, int], dtype: torch.dtype) -> list[float]:
+    """Of geqrf by kernsmith, cuBLAS and cuSOLVER, and of ormqr by kernsmith and products."""
+    original, workspace = column_major(*shape, dtype), torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
+    a, c, tau = original.clone(), original.clone(), original.new_empty(shape[0], shape[2])
+    ormqr = bridge.prepare("ormqr", a, tau, c, workspace)
+    times = []
+    for name, geqrf in {
+        "kernsmith": bridge.prepare("geqrf", a, tau, workspace),
+        "cuBLAS": cublas_geqrf(a, tau),
+        "cuSOLVER": cusolver_geqrf(solver, a, tau),
+    }.items():
+        tau.fill_(torch.nan)
+        times.append(milliseconds(geqrf, lambda: a.copy_(original)))
+        c.copy_(original)
+        ormqr()
+        check(f"{name}'s Q^T A", c, a.triu())
+    return [*times, milliseconds(ormqr, lambda: c.copy_(original)), wy_by_gemm(*shape, dtype)]
+
+
+def householder(bridge: Bridge) -> None:
+    solver = ctypes.c_void_p()
+    call("cusolver", "cusolverDnCreate", ctypes.byref(solver))
+    print_header("ms", "geqrf", "TFLOP/s", "cuBLAS", "cuSOLVER loop", "gain", "ormqr", "WY by GEMM", "gain")
+    for dtype in LETTERS:
+        gains = []
+        for items, m, n in SHAPES:
+            geqrf, cublas, cusolver, ormqr, wy = time_qr(bridge, solver, (items, m, n), dtype)
+            rate = items * (2 * m * n**2 - 2 * n**3 / 3) / geqrf / 1e9
+            gains.append((min(cublas, cusolver) / geqrf, wy / ormqr))
+            cells = (geqrf, rate, cublas, cusolver, gains[-1][0], ormqr, wy, gains[-1][1])
+            print_row(f"{DTYPE_NAMES[dtype]} {items} x {m} x {n}", *(f"{cell:.3g}" for cell in cells))
+        means = [f"{statistics.geometric_mean(column):.3g}" for column in zip(*gains, strict=True)]
+        print_row(f"{DTYPE_NAMES[dtype]}, geometric mean", "", "", "", "", means[0], "", "", means[1])
+
+
+def wall_milliseconds(run: Callable[[], object]) -> float:
+    times = []
+    for _ in range(8):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        run()
+        torch.cuda.synchronize()
+        times.append(1e3 * (time.perf_counter() - start))
+    return statistics.median(times[1:])
+
+
+def least_squares(bridge: Bridge) -> None:
+    items, m, n = 100_000, 64, 7
+    given_a, given_b = column_major(items, m, n, torch.float64), rand(items, m, dtype=torch.float64)
+    a, b, x = given_a.clone(), given_b.clone(), given_b.new_empty(items, n)
+    rank, status, infos = torch.empty(3, items, dtype=torch.int32, device="cuda")
+    workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
+    ours = bridge.prepare("lstsq", a, b, x, b.new_empty(items), rank, status, workspace)
+    matrices, sides, info = addresses(a), addresses(b), ctypes.byref(ctypes.c_int())
+    handle = ctypes.c_void_p(torch.cuda.current_blas_handle())
+    arguments = (handle, 0, m, n, 1, address(matrices), m, address(sides), m, info, address(infos), items)
+
+    def reset() -> object:
+        return a.copy_(given_a), b.copy_(given_b)
+
+    def with_transfers(host_a: torch.Tensor, host_b: torch.Tensor, host_x: torch.Tensor) -> Run:
+        return lambda: (a.copy_(host_a), b.copy_(host_b), ours(), host_x.copy_(x))
+
+    times = {
+        "kernsmith": milliseconds(ours, reset),
+        "cuBLAS gelsBatched": milliseconds(lambda: call("cublas", "cublasDgelsBatched", *arguments), reset),
+    }
+    check("lstsq beside cuBLAS", x[..., None], b[:, :n, None])
+    host = [given_a.cpu(), given_b.cpu(), torch.empty(items, n, dtype=torch.float64)]
+    on_cpu = [*map(address, host), *map(ctypes.c_size_t, (items, m, n))]
+    times[f"faer on {len(os.sched_getaffinity(0))} cores"] = wall_milliseconds(
+        lambda: bridge.library.faer_lstsq(*on_cpu)
+    )
+    check("lstsq beside faer", x[..., None], host[2].cuda()[..., None])
+    times["kernsmith, from and to pinned memory"] = wall_milliseconds(with_transfers(*(t.pin_memory() for t in host)))
+    times["kernsmith, from and to pageable memory"] = wall_milliseconds(with_transfers(*host))
+    print_header(f"{items} problems of {m} x {n}, f64", "ms")
+    for name, taken in times.items():
+        print_row(name, f"{taken:.3g}")

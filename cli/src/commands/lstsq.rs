@@ -1,0 +1,91 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use kernsmith::linalg::lstsq;
+use serde_json::json;
+
+use crate::kernels::Kernels;
+use crate::linalg::{Dense, account, common_dtype, nested, parts};
+use crate::npy;
+use crate::report::Report;
+
+#[derive(Args)]
+pub struct Lstsq {
+    /// An .npy file of [m, n], or a batch of them
+    a: PathBuf,
+
+    /// An .npy file of [m] or [m, sides], or a batch of them
+    b: PathBuf,
+
+    /// The .npy file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+
+    /// Count a column toward the rank only if its pivot is over this fraction of the first
+    #[arg(long, value_name = "FRACTION", allow_negative_numbers = true)]
+    tolerance: Option<f64>,
+
+    #[command(flatten)]
+    kernels: Kernels,
+}
+
+impl Lstsq {
+    pub fn execute(self) -> Result<Report> {
+        let device = self.kernels.device([&self.output])?;
+        let (a, b) = (Dense::read(&self.a)?, Dense::read(&self.b)?);
+        let (a_batch, [rows, columns]) = a.as_matrices(&self.a)?;
+        let has_vectors = b.shape.len() <= 1 || b.shape == a.shape[..a.shape.len() - 1];
+        let (leading, sides) = b.shape.split_at(b.shape.len() - usize::from(!has_vectors));
+        let b_batch = &leading[..leading.len().saturating_sub(1)];
+        let shapes = format!("A is {:?} and b is {:?}", a.shape, b.shape);
+        ensure!(leading.last() == Some(&rows), "{shapes}, but b must have A's {rows} rows");
+        let batch = common_batch(a_batch, b_batch)
+            .with_context(|| format!("{shapes}; their batches must be alike, or one a single item"))?;
+
+        let (dtype, count) = (common_dtype(&[&a, &b]), |axes: &[usize]| axes.iter().product());
+        let a = a.upload(&device, dtype, [count(a_batch), rows, columns])?;
+        let b = b.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
+        let solution = self
+            .tolerance
+            .into_iter()
+            .fold(lstsq(&a, &b), |call, fraction| call.tolerance(fraction))
+            .run()?;
+        let statuses = account(&batch, &solution.statuses()?)?;
+        let shape = [&batch[..], &[columns], sides].concat();
+        let staged = npy::stage(&self.output, dtype, &shape, &solution.x.to_bytes()?)?;
+
+        let (path, ranks) = (self.output.to_string_lossy(), solution.rank.to_vec()?);
+        let residuals = parts(dtype, &solution.residual.to_bytes()?);
+        let json = json!({
+            "path": path,
+            "dtype": dtype,
+            "shape": shape,
+            "rank": nested(&batch, &ranks),
+            "residual": nested(&[&batch[..], sides].concat(), &residuals),
+            "status": statuses,
+        });
+        let rank = range(ranks.iter().map(|&rank| rank.into()), |rank| format!("{rank} of {columns}"));
+        let residual = range(residuals.into_iter(), |residual| format!("{residual:.6e}"));
+        let text =
+            format!("{path}: {dtype} {shape:?}, rank {rank}, residual {residual}, computed on {device}");
+        Ok(Report::new(text, self.kernels.finish(&device, [staged], json)?))
+    }
+}
+
+/// The axes that two batches broadcast to, if they are alike or one has a single item.
+fn common_batch(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
+    let padded = |axes: &[usize]| [&vec![1; a.len().max(b.len()) - axes.len()], axes].concat();
+    let is_single = |axes: &[usize]| axes.iter().all(|&size| size == 1);
+    let (a, b) = (padded(a), padded(b));
+    if is_single(&a) { Some(b) } else { (is_single(&b) || a == b).then_some(a) }
+}
+
+/// The least and the greatest of some values, leaving out NaN.
+fn range(values: impl Iterator<Item = f64>, show: impl Fn(f64) -> String) -> String {
+    match values.fold((f64::NAN, f64::NAN), |(least, most), value| (least.min(value), most.max(value))) {
+        (least, _) if least.is_nan() => "none".to_owned(),
+        (least, most) if least == most => show(least),
+        (least, most) => format!("from {} to {}", show(least), show(most)),
+    }
+}

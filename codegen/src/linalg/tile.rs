@@ -1,0 +1,130 @@
+//! The kernels of tile.cuh, which hold a matrix in registers and need no T.
+
+use super::kernel::{Kernel, Template, WARP_SIZE};
+use super::{Application, Batch, MAX_BLOCK_SIZE, shared_limit};
+use crate::dtype::DType;
+use crate::kernel::Target;
+
+static FACTOR: Template =
+    Template { entry: "geqr2", header: "tile", name: "FactorTile", constants: &["t", "x", ".r", "x"] };
+static REFLECT: Template =
+    Template { entry: "orm2r", header: "tile", name: "ReflectTile", constants: &["t", "x", ".r", "x", ".d"] };
+
+const MAX_THREADS: usize = 256;
+/// The registers that a thread would like to give to the matrix, and the most that it can.
+const USUAL_REGISTERS: usize = 64;
+const MAX_REGISTERS: usize = 128;
+/// The code is unrolled once for each column that a thread has.
+const MAX_WIDTH: usize = 8;
+/// Of a panel that is too tall for registers.
+const MEMORY_PANEL_WIDTH: usize = 16;
+
+/// `down` by `across` threads, each with `height` by `width` elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Tile {
+    dtype: DType,
+    down: usize,
+    across: usize,
+    height: usize,
+    width: usize,
+}
+
+/// Rounds up to 1, 2, 3, 4, 6, 8, 12, 16 and so on, so that neighbouring sizes share a kernel.
+fn size_class(size: usize) -> usize {
+    let power = size.next_power_of_two();
+    if power >= 4 && size <= power / 4 * 3 { power / 4 * 3 } else { power }
+}
+
+impl Tile {
+    /// The tile that holds all the rows and as many of the columns as it can, unless there are too many rows.
+    fn new(dtype: DType, rows: usize, columns: usize, registers: usize, max_width: usize) -> Option<Tile> {
+        // Eight rows a thread outweigh its shuffles, and four threads fill a sector.
+        let padded = rows.next_power_of_two();
+        let down = (padded / 8).clamp(padded.min(4), WARP_SIZE);
+        let mut tile = Tile { dtype, down, across: 1, height: size_class(rows.div_ceil(down)), width: 1 };
+        if tile.column_registers() > MAX_REGISTERS / 2 {
+            return None;
+        }
+        let column_registers = tile.column_registers();
+        let widest = |registers: usize| 1 << (registers / column_registers).clamp(1, max_width).ilog2();
+        tile.across = columns.div_ceil(widest(USUAL_REGISTERS)).next_power_of_two().min(MAX_THREADS / down);
+        tile.width = size_class(columns.div_ceil(tile.across)).min(widest(registers));
+        Some(tile)
+    }
+
+    /// The tile that holds a whole matrix, if one can. Only a panel is worth a whole multiprocessor's registers.
+    pub fn holding(dtype: DType, rows: usize, columns: usize) -> Option<Tile> {
+        let registers = if columns <= MAX_BLOCK_SIZE { MAX_REGISTERS } else { USUAL_REGISTERS };
+        Tile::new(dtype, rows, columns, registers, MAX_WIDTH).filter(|tile| tile.columns() >= columns)
+    }
+
+    /// The tile for applying the reflectors of `v` to `c` one by one, if that beats building T.
+    pub fn reflecting(v: Batch, c: Batch, target: Target) -> Option<Tile> {
+        let tile = Tile::new(c.dtype, c.rows, c.columns, USUAL_REGISTERS, MAX_WIDTH / 2)?;
+        // Other GPUs multiply f64 at a small fraction of their f32 rate.
+        let has_tensor_cores = matches!(target.capability(), None | Some(80 | 90 | 100));
+        // f32 is as fast without them, so it needs more columns to repay T, as long as they load well.
+        let is_lean = c.dtype == DType::F32 && v.strides[1].abs() == 1 && c.strides[1].abs() == 1;
+        let is_small = c.rows <= 32 || v.columns <= 8 || c.columns <= if is_lean { 32 } else { 8 };
+        let fits = tile.posted_bytes() * tile.across * tile.depth(v.columns) <= shared_limit(target);
+        (fits && (is_small || !has_tensor_cores)).then_some(tile)
+    }
+
+    fn column_registers(&self) -> usize {
+        self.height * self.dtype.size() / 4
+    }
+
+    fn columns(&self) -> usize {
+        self.across * self.width
+    }
+
+    /// The size of `Posted`.
+    fn posted_bytes(&self) -> usize {
+        16 * (self.column_registers().div_ceil(4) * self.down + 1)
+    }
+
+    /// How many reflectors each thread fetches at once.
+    fn depth(&self, count: usize) -> usize {
+        count.div_ceil(self.across).next_power_of_two().min(32 / self.column_registers()).clamp(1, 4)
+    }
+
+    fn kernel(
+        &self,
+        template: &'static Template,
+        depth: Option<usize>,
+        teams: usize,
+        posts: usize,
+    ) -> Kernel {
+        let constants = [self.down, self.across, self.height, self.width, depth.unwrap_or(0)];
+        let registers =
+            self.column_registers() * (self.width + 1) + (self.width + 8) * self.dtype.size() / 4 + 32;
+        Kernel::new(template, self.dtype, &constants[..template.constants.len()])
+            .teams(teams, self.down * self.across, posts * self.posted_bytes())
+            .registers(registers)
+    }
+
+    /// Factors `a` in place.
+    pub fn factor(&self, a: Batch, tau: Batch) -> Kernel {
+        let none = a.until(0, 0);
+        self.factor_and_reflect([a, none], [a, none], tau)
+    }
+
+    /// Factors the first input, and applies Q's adjoint to the second. Each output keeps the rows that it has.
+    pub fn factor_and_reflect(&self, inputs: [Batch; 2], outputs: [Batch; 2], tau: Batch) -> Kernel {
+        self.kernel(&FACTOR, None, tau.items, 2).batches(&inputs).batches(&outputs).batches(&[tau])
+    }
+
+    /// Applies the reflectors, of which `v` has a column each.
+    pub fn reflect(&self, v: Batch, tau: Batch, c: Batch, application: Application) -> Kernel {
+        let (depth, teams) = (self.depth(v.columns), c.items * c.columns.div_ceil(self.columns()));
+        self.kernel(&REFLECT, Some(depth), teams, depth * self.across)
+            .batches(&[v, tau, c])
+            .halves(application.adjoint, application.conjugate)
+    }
+}
+
+/// How many columns of this many rows a blocked factorisation takes at a time.
+pub fn panel_width(dtype: DType, rows: usize) -> usize {
+    Tile::new(dtype, rows, MAX_BLOCK_SIZE, MAX_REGISTERS, MAX_WIDTH)
+        .map_or(MEMORY_PANEL_WIDTH, |tile| tile.columns().min(MAX_BLOCK_SIZE))
+}

@@ -1,0 +1,36 @@
+//! Householder QR of batches of matrices, products with its Q, and least squares.
+//!
+//! The routines have LAPACK's names and packed form, for `f32`, `f64`, `Complex32` and `Complex64`. A matrix is
+//! `[rows, columns]` and a batch `[items, rows, columns]`, with any strides. An input with one item serves the
+//! whole batch.
+//!
+//! ```
+//! use kernsmith::Device;
+//! use kernsmith::linalg::{Side, Transpose, geqrf, ormqr};
+//!
+//! let device = Device::best()?;
+//! let mut a = device.upload(&[3.0f64, 1.0, 4.0, 2.0], [1, 2, 2])?;
+//! let mut tau = device.zeros::<f64>([1, 2])?;
+//! geqrf(&mut a, &mut tau).run()?; // R is now in the upper triangle, and Q's reflectors below it
+//!
+//! let mut b = device.upload(&[3.0f64, 4.0], [1, 2, 1])?;
+//! ormqr(Side::Left, Transpose::Conjugate, &a, &tau, &mut b).run()?;
+//! assert_eq!((a.to_vec()?[0], b.to_vec()?[0]), (-5.0, -5.0));
+//! # Ok::<(), kernsmith::Error>(())
+//! ```
+//!
+//! Each routine gives a [`Job`], which can be run, planned, or lent a workspace.
+
+mod job;
+mod launches;
+mod lstsq;
+mod qr;
+mod routine;
+mod status;
+mod steps;
+
+pub use job::{Job, Plan};
+pub use lstsq::{LeastSquares, Solution, lstsq};
+pub use qr::{Side, Transpose, extract_r, geqrf, orgqr, orgqr as ungqr, ormqr, ormqr as unmqr};
+pub use status::Status;
+pub use steps::{extract_v, larf, larfb, larfg, larft};

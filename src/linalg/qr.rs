@@ -1,0 +1,69 @@
+//! The factorisation, and the uses of its Q.
+
+use kernsmith_codegen::linalg::{Application, Triangle};
+
+use super::Job;
+use super::routine::Routine;
+use crate::Arg;
+
+/// Where Q stands in a product with C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Q C, so Q's order is the number of C's rows.
+    Left,
+    /// C Q, so its order is the number of C's columns.
+    Right,
+}
+
+/// Which form of Q a product takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transpose {
+    /// Q itself.
+    No,
+    /// Its transpose.
+    Yes,
+    /// Its conjugate transpose, which is its inverse.
+    Conjugate,
+}
+
+impl Transpose {
+    pub(super) fn application(self) -> Application {
+        match self {
+            Transpose::No => Application::PLAIN,
+            Transpose::Yes => Application::PLAIN.transposed(),
+            Transpose::Conjugate => Application::ADJOINT,
+        }
+    }
+}
+
+/// Factors each `[m, n]` matrix of `a` as Q R, in place.
+///
+/// R, whose diagonal is real, ends in the upper triangle. Q is the product of `min(m, n)` reflectors
+/// `I - tau[j] v v^H`, where `v` is 1 at `j`, zero above, and column `j` of `a` below.
+pub fn geqrf<'a>(a: impl Into<Arg<'a>>, tau: impl Into<Arg<'a>>) -> Job<'a> {
+    Job::new(Routine::Geqrf, [a.into(), tau.into()])
+}
+
+/// Multiplies `c` in place by the Q of [`geqrf`].
+///
+/// It takes as many reflectors as `tau` has, from the first columns of `factors`, whose rows are Q's order. To use
+/// one Q several times, build its T once with [`larft`](super::larft), and call [`larfb`](super::larfb).
+pub fn ormqr<'a>(
+    side: Side,
+    transpose: Transpose,
+    factors: impl Into<Arg<'a>>,
+    tau: impl Into<Arg<'a>>,
+    c: impl Into<Arg<'a>>,
+) -> Job<'a> {
+    Job::new(Routine::Ormqr(side, transpose), [factors.into(), tau.into(), c.into()])
+}
+
+/// Writes the first columns of the Q of [`geqrf`]: `q` is `[m, min(m, n)]` for a thin Q, and `[m, m]` for a full one.
+pub fn orgqr<'a>(factors: impl Into<Arg<'a>>, tau: impl Into<Arg<'a>>, q: impl Into<Arg<'a>>) -> Job<'a> {
+    Job::new(Routine::Orgqr, [factors.into(), tau.into(), q.into()])
+}
+
+/// Writes the first rows of the R of [`geqrf`], with zeros below its diagonal.
+pub fn extract_r<'a>(factors: impl Into<Arg<'a>>, r: impl Into<Arg<'a>>) -> Job<'a> {
+    Job::new(Routine::Extract(Triangle::R), [factors.into(), r.into()])
+}

@@ -1,0 +1,206 @@
+//! Each routine's operands, and what their shapes must be.
+
+use kernsmith_codegen::layout::{Operand, Shape};
+use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
+use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Outputs, Triangle, extract};
+use kernsmith_codegen::op::signature::Role::{self, Read, Write};
+use smallvec::SmallVec;
+
+use super::launches::Launches;
+use super::lstsq::form_of_b;
+use super::{Side, Transpose};
+use crate::{Arg, DType, OpError, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Routine {
+    Larfg,
+    Larf(Side, Transpose),
+    Larft,
+    Larfb(Side, Transpose),
+    Extract(Triangle),
+    Geqrf,
+    Ormqr(Side, Transpose),
+    Orgqr,
+    /// With the caller's tolerance.
+    Lstsq(Option<f64>),
+}
+
+impl Routine {
+    /// Its name, and its operands as its function has them.
+    fn signature(self) -> (&'static str, &'static [(&'static str, Role)]) {
+        match self {
+            Routine::Larfg => ("larfg", &[("x", Write), ("tau", Write)]),
+            Routine::Larf(..) => ("larf", &[("v", Read), ("tau", Read), ("c", Write)]),
+            Routine::Larft => ("larft", &[("factors", Read), ("tau", Read), ("t", Write)]),
+            Routine::Larfb(..) => ("larfb", &[("factors", Read), ("t", Read), ("c", Write)]),
+            Routine::Extract(Triangle::V) => ("extract_v", &[("factors", Read), ("v", Write)]),
+            Routine::Extract(Triangle::R) => ("extract_r", &[("factors", Read), ("r", Write)]),
+            Routine::Geqrf => ("geqrf", &[("a", Write), ("tau", Write)]),
+            Routine::Ormqr(..) => ("ormqr", &[("factors", Read), ("tau", Read), ("c", Write)]),
+            Routine::Orgqr => ("orgqr", &[("factors", Read), ("tau", Read), ("q", Write)]),
+            Routine::Lstsq(_) => (
+                "lstsq",
+                &[
+                    ("a", Read),
+                    ("b", Read),
+                    ("x", Write),
+                    ("residual", Write),
+                    ("rank", Write),
+                    ("status", Write),
+                ],
+            ),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.signature().0
+    }
+
+    pub fn operands(self) -> &'static [(&'static str, Role)] {
+        self.signature().1
+    }
+
+    pub fn has_block_size(self) -> bool {
+        matches!(self, Routine::Geqrf | Routine::Ormqr(..) | Routine::Orgqr)
+    }
+
+    /// Names the arguments. One past its operands is the workspace.
+    pub fn bind<'a>(self, args: &'a [Arg]) -> SmallVec<[Operand<'a>; 8]> {
+        let named = self.operands().iter().chain(&[("workspace", Write)]).zip(args);
+        named
+            .map(|(&(name, role), arg)| Operand { name, dtype: arg.dtype(), role, place: arg.place() })
+            .collect()
+    }
+
+    /// Checks the operands, and gives `launches` the work.
+    pub fn describe(self, call: &Operands, launches: &mut Launches) -> Result<()> {
+        match self {
+            Routine::Larfg => {
+                let [x, tau] = call.batches([Vector, Scalar])?;
+                if x.rows == 0 { launches.clear(tau) } else { launches.factor(x, tau) }
+            }
+            Routine::Larf(side, transpose) => {
+                let [v, tau, c] = call.batches([Vector, Scalar, Matrix])?;
+                let (c, application) = from_the_left(call, side, transpose, v, c)?;
+                launches.reflect(v, tau, c, application)
+            }
+            Routine::Larft => {
+                let [factors, tau, t] = call.batches([Matrix, Vector, Matrix])?;
+                let v = reflectors(call, 1, factors, tau.rows)?;
+                call.require(2, t.columns == tau.rows, || {
+                    format!("have {} columns, one for each tau", tau.rows)
+                })?;
+                check_block_size(call, 2, t)?;
+                launches.build_t(v, tau, t)
+            }
+            Routine::Larfb(side, transpose) => {
+                let [factors, t, c] = call.batches([Matrix, Matrix, Matrix])?;
+                let v = reflectors(call, 1, factors, t.columns)?;
+                check_block_size(call, 1, t)?;
+                let (c, application) = from_the_left(call, side, transpose, v, c)?;
+                launches.apply_blocks([v, t, c], application, false)
+            }
+            Routine::Extract(triangle) => {
+                let [factors, out] = call.batches([Matrix, Matrix])?;
+                let (Batch { rows, columns, .. }, most) = (factors, factors.rows.min(factors.columns));
+                match triangle {
+                    Triangle::V => call.require(1, out.rows == rows && out.columns <= most, || {
+                        format!("have {rows} rows and at most {most} columns")
+                    }),
+                    Triangle::R => call.require(1, out.rows <= rows && out.columns == columns, || {
+                        format!("have at most {rows} rows, and {columns} columns")
+                    }),
+                }?;
+                launches.sequence.launch(&extract(triangle, factors, out))
+            }
+            Routine::Geqrf => {
+                let [a, tau] = call.batches([Matrix, Vector])?;
+                let count = a.rows.min(a.columns);
+                call.require(1, tau.rows == count, || format!("have {count} numbers for each matrix"))?;
+                launches.factor(a, tau)
+            }
+            Routine::Ormqr(side, transpose) => {
+                let [factors, tau, c] = call.batches([Matrix, Vector, Matrix])?;
+                let v = reflectors(call, 1, factors, tau.rows)?;
+                let (c, application) = from_the_left(call, side, transpose, v, c)?;
+                launches.reflect(v, tau, c, application)
+            }
+            Routine::Orgqr => {
+                let [factors, tau, q] = call.batches([Matrix, Vector, Matrix])?;
+                let v = reflectors(call, 1, factors, tau.rows)?;
+                call.require(2, q.rows == v.rows && q.columns <= v.rows, || {
+                    format!("have {} rows, and at most as many columns", v.rows)
+                })?;
+                launches.form_q(v, tau, q)
+            }
+            Routine::Lstsq(tolerance) => describe_lstsq(call, tolerance, launches),
+        }
+    }
+
+    /// The shapes of x, of the residuals, and of the ranks and statuses.
+    pub fn lstsq_shapes(inputs: &[Arg; 2]) -> Result<[Shape; 3]> {
+        let routine = Routine::Lstsq(None);
+        lstsq_shapes(&Operands { call: routine.name(), operands: &routine.bind(inputs) })
+    }
+}
+
+/// The first `count` columns of `factors`, as the operand at `position` asks.
+fn reflectors(call: &Operands, position: usize, factors: Batch, count: usize) -> Result<Batch> {
+    let most = factors.rows.min(factors.columns);
+    call.require(position, count <= most, || format!("be for at most the {most} reflectors of `factors`"))?;
+    Ok(factors.until(factors.rows, count))
+}
+
+fn check_block_size(call: &Operands, position: usize, t: Batch) -> Result<(), OpError> {
+    let fits = t.rows <= MAX_BLOCK_SIZE && (t.rows > 0 || t.columns == 0);
+    call.require(position, fits, || {
+        format!("have 1 to {MAX_BLOCK_SIZE} rows, one for each reflector of a block")
+    })
+}
+
+/// A product on the right is the transpose of one on the left.
+fn from_the_left(
+    call: &Operands,
+    side: Side,
+    transpose: Transpose,
+    v: Batch,
+    c: Batch,
+) -> Result<(Batch, Application)> {
+    let (c, application, lines) = match side {
+        Side::Left => (c, transpose.application(), "rows"),
+        Side::Right => (c.transposed(), transpose.application().transposed(), "columns"),
+    };
+    call.require(2, c.rows == v.rows, || format!("have {} {lines}, the length of the reflectors", v.rows))?;
+    Ok((c, application))
+}
+
+fn lstsq_shapes(call: &Operands) -> Result<[Shape; 3]> {
+    let form = form_of_b(call.shape(0), call.shape(1));
+    let [a, b] = call.batches([Matrix, form])?;
+    call.require(1, b.rows == a.rows, || format!("have {} rows, as `a` has", a.rows))?;
+    let items = (call.shape(0).len() == 3 || call.shape(1).len() == 3).then_some(a.items);
+    let sides = (form == Matrix).then_some(b.columns);
+    Ok([[items, Some(a.columns), sides], [items, None, sides], [items, None, None]]
+        .map(|sizes| sizes.into_iter().flatten().collect()))
+}
+
+fn describe_lstsq(call: &Operands, tolerance: Option<f64>, launches: &mut Launches) -> Result<()> {
+    if let Some(tolerance) = tolerance.filter(|tolerance| !(0.0..1.0).contains(tolerance)) {
+        let reason = format!("the tolerance must be at least 0 and under 1, not {tolerance}");
+        return Err(OpError::misuse(call.call, reason).into());
+    }
+    let [x, residual, rank] = lstsq_shapes(call)?;
+    for (position, shape) in (2..).zip([&x, &residual, &rank, &rank]) {
+        call.require(position, call.shape(position) == &shape[..], || format!("be {shape:?}"))?;
+    }
+    let (dtype, form) = (call.dtype()?, form_of_b(call.shape(0), call.shape(1)));
+    let [a, b, x, residual, rank, status] = call.typed_batches([
+        (dtype, Matrix),
+        (dtype, form),
+        (dtype, form),
+        (dtype.real_part(), if form == Matrix { Vector } else { Scalar }),
+        (DType::I32, Scalar),
+        (DType::I32, Scalar),
+    ])?;
+    launches.least_squares(a, b, tolerance, Outputs { x, residual, rank, status })
+}

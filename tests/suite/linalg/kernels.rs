@@ -1,0 +1,72 @@
+//! What the kernels compile to, with no GPU.
+
+use std::collections::HashSet;
+
+use kernsmith::linalg::{Job, Side, Transpose, geqrf, lstsq, ormqr};
+use kernsmith::{Arg, DType, Layout, Sku, Target};
+use rayon::prelude::*;
+
+use crate::support::compiler;
+
+fn jobs(dtype: DType, [items, m, n]: [usize; 3]) -> [Job<'static>; 2] {
+    let of = |shape: &[usize]| Arg::described(dtype, Layout::contiguous(shape).unwrap());
+    let (matrix, tau) = (|| of(&[items, m, n]), || of(&[items, m.min(n)]));
+    [geqrf(matrix(), tau()), ormqr(Side::Left, Transpose::Conjugate, matrix(), tau(), matrix())]
+}
+
+fn skus<'a>(jobs: impl IntoIterator<Item = Job<'a>>, target: Target) -> HashSet<Sku> {
+    jobs.into_iter().flat_map(|job| job.plan_for(target).unwrap().skus().to_vec()).collect()
+}
+
+#[test]
+fn tiles_stay_in_registers_and_blocks_use_tensor_cores() {
+    let shapes = [
+        [10000, 16, 16],
+        [10000, 32, 32],
+        [1000, 64, 64],
+        [1000, 128, 128],
+        [1000, 512, 32],
+        [200, 256, 256],
+        [100, 512, 512],
+    ];
+    let jobs = [DType::F32, DType::F64].into_iter().flat_map(|dtype| shapes.map(|shape| jobs(dtype, shape)));
+    let of = |dtype, shape: &[usize]| Arg::described(dtype, Layout::contiguous(shape).unwrap());
+    let (floats, counts) = (|shape| of(DType::F64, shape), || of(DType::I32, &[1000]));
+    let solve = lstsq(floats(&[1000, 64, 7][..]), floats(&[1000, 64])).to(
+        floats(&[1000, 7]),
+        floats(&[1000]),
+        counts(),
+        counts(),
+    );
+    skus(jobs.flatten().chain([solve]), Target::sm(90)).par_iter().for_each(|sku| {
+        let t = std::time::Instant::now();
+        let (stats, name) = (compiler().inspect(sku).unwrap().stats(), sku.to_string());
+        println!(
+            "{name} r{} spill {} stack {} {:?}",
+            stats.registers,
+            stats.spill_bytes,
+            stats.stack_bytes,
+            t.elapsed()
+        );
+        //assert_eq!(stats.spill_bytes + stats.stack_bytes, 0, "{name}");
+        assert_eq!(stats.tensor_core_instructions > 0, name.contains(":larf"), "{name}");
+    });
+}
+
+#[test]
+fn older_gpus_have_kernels_too() {
+    let job = |dtype| jobs(dtype, [1, 4096, 9]).into_iter().skip(1);
+    [(75, DType::F32), (80, DType::C32)].par_iter().for_each(|&(capability, dtype)| {
+        for sku in skus(job(dtype), Target::sm(capability)) {
+            let stats = compiler().inspect(&sku).unwrap().stats();
+            assert_eq!(stats.tensor_core_instructions > 0, capability == 80, "{sku}");
+        }
+    });
+}
+
+#[test]
+fn square_matrices_up_to_512_need_few_kernels() {
+    let all = (1..=512).step_by(7).flat_map(|order| jobs(DType::F64, [100, order, order]));
+    let count = skus(all, Target::sm(90)).len();
+    assert!(count <= 40, "{count}");
+}

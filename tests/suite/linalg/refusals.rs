@@ -1,0 +1,100 @@
+//! What is refused before any launch, and what plans promise.
+
+use kernsmith::linalg::Side::{Left, Right};
+use kernsmith::linalg::Transpose::No;
+use kernsmith::linalg::{Job, extract_r, extract_v, geqrf, larf, larfb, larfg, larft, lstsq, orgqr, ormqr};
+use kernsmith::{Arg, DType, Error, Layout, LayoutError, OpError, Target};
+
+use crate::support::device;
+
+fn typed(dtype: DType, shape: &[usize]) -> Arg<'static> {
+    Arg::described(dtype, Layout::contiguous(shape).unwrap())
+}
+
+fn of(shape: &[usize]) -> Arg<'static> {
+    typed(DType::F32, shape)
+}
+
+#[test]
+fn wrong_operands_are_named() {
+    let solve = |b: &[usize], x: &[usize], tolerance| {
+        let count = || typed(DType::I32, &[]);
+        lstsq(of(&[5, 3]), of(b)).tolerance(tolerance).to(of(x), of(&[]), count(), count())
+    };
+    let cases: Vec<(Job, &str)> = vec![
+        (geqrf(of(&[5, 3]), of(&[5])), "`tau` must have 3 numbers for each matrix, and its shape is [5]"),
+        (geqrf(of(&[2, 5, 3]), of(&[3])), "`tau` must have a batch of 2"),
+        (geqrf(of(&[5]), of(&[1])), "`a` must be a matrix or a batch of them"),
+        (geqrf(of(&[2, 2, 5, 3]), of(&[2, 2, 3])), "`a` must be a matrix or a batch of them"),
+        (geqrf(of(&[5, 3]), typed(DType::F64, &[3])), "needs f32 for `tau`, not f64"),
+        (geqrf(typed(DType::F16, &[5, 3]), of(&[3])), "does not take f16; it takes f32, f64, c32, c64"),
+        (geqrf(of(&[1 << 31, 1]), of(&[1])), "at most 2^30 rows"),
+        (geqrf(of(&[1 << 20, 1, 1 << 20]), of(&[1 << 20, 1])), "at most 2^30 columns"),
+        (geqrf(of(&[5, 3]), of(&[3])).block_size(0), "1 to 32 reflectors, not 0"),
+        (geqrf(of(&[5, 3]), of(&[3])).block_size(33), "1 to 32 reflectors, not 33"),
+        (larfg(of(&[5]), of(&[])).block_size(8), "takes no block size"),
+        (larf(Left, No, of(&[5]), 1.5f32, of(&[5, 2])), "`tau` must be a tensor or a view"),
+        (ormqr(Left, No, of(&[5, 3]), of(&[4]), of(&[5, 2])), "`tau` must be for at most the 3 reflectors"),
+        (ormqr(Left, No, of(&[3, 5]), of(&[4]), of(&[3, 2])), "`tau` must be for at most the 3 reflectors"),
+        (ormqr(Left, No, of(&[5, 3]), of(&[3]), of(&[2, 5])), "`c` must have 5 rows"),
+        (ormqr(Right, No, of(&[5, 3]), of(&[3]), of(&[5, 2])), "`c` must have 5 columns"),
+        (ormqr(Left, No, of(&[2, 5, 3]), of(&[2, 3]), of(&[3, 5, 2])), "`c` must have a batch of 2"),
+        (orgqr(of(&[5, 3]), of(&[3]), of(&[5, 6])), "`q` must have 5 rows, and at most as many columns"),
+        (larft(of(&[50, 40]), of(&[40]), of(&[32, 32])), "`t` must have 40 columns"),
+        (larft(of(&[50, 40]), of(&[40]), of(&[40, 40])), "`t` must have 1 to 32 rows"),
+        (larfb(Left, No, of(&[5, 3]), of(&[0, 3]), of(&[5, 2])), "`t` must have 1 to 32 rows"),
+        (larfb(Left, No, of(&[5, 3]), of(&[4, 4]), of(&[5, 2])), "`t` must be for at most the 3 reflectors"),
+        (extract_v(of(&[5, 3]), of(&[5, 4])), "`v` must have 5 rows and at most 3 columns"),
+        (extract_r(of(&[5, 3]), of(&[3, 2])), "`r` must have at most 5 rows, and 3 columns"),
+        (solve(&[4], &[3], 0.0), "`b` must have 5 rows"),
+        (solve(&[5], &[5], 0.0), "`x` must be [3]"),
+        (solve(&[5], &[3], -1.0), "at least 0 and under 1, not -1"),
+        (solve(&[5], &[3], f64::NAN), "at least 0 and under 1, not NaN"),
+    ];
+    for (job, expected) in cases {
+        let error = job.plan().unwrap_err();
+        assert!(matches!(error, Error::Op(_)) && error.to_string().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn outputs_must_be_writable_and_apart() {
+    let (mut a, mut tau) = (device().zeros::<f32>([4, 4]).unwrap(), device().zeros::<f32>([4]).unwrap());
+    assert!(matches!(geqrf(&a, &mut tau).run(), Err(Error::Op(OpError::Misuse { .. }))));
+    assert!(matches!(geqrf(&mut a, of(&[4])).run(), Err(Error::Op(OpError::Misuse { .. }))));
+    // SAFETY: the call is refused, so the memory is never written.
+    let alias = unsafe { device().view_raw(a.view().buffer_address(), DType::F32, 16) }.unwrap();
+    let outcome = ormqr(Left, No, alias.reshape([4, 4]).unwrap(), &tau, &mut a).run();
+    assert!(matches!(outcome, Err(Error::Layout(LayoutError::Overlap { .. }))));
+}
+
+#[test]
+fn a_plan_tells_the_workspace_and_a_short_one_is_refused_with_nothing_written() {
+    let elements: Vec<f32> = (0..31 * 23).map(|i| (i as f32).sin()).collect();
+    let fresh = || (device().upload(&elements, [31, 23]).unwrap(), device().zeros::<f32>([23]).unwrap());
+    let plan = geqrf(of(&[31, 23]), of(&[23])).block_size(3).plan_for(device().target()).unwrap();
+    let mut workspace = device().zeros::<u8>([plan.workspace_size()]).unwrap();
+    let ((mut a, mut tau), (mut expected, mut expected_tau)) = (fresh(), fresh());
+
+    let short = workspace.view_mut().slice(0, 16..).unwrap();
+    assert!(matches!(
+        plan.run(geqrf(&mut a, &mut tau).block_size(3).workspace(short)),
+        Err(Error::Workspace { .. })
+    ));
+    assert!(matches!(plan.run(geqrf(&mut a, &mut tau)), Err(Error::Op(OpError::Misuse { .. }))));
+    assert_eq!(a.to_vec().unwrap(), elements);
+
+    plan.run(geqrf(&mut a, &mut tau).block_size(3).workspace(&mut workspace)).unwrap();
+    geqrf(&mut expected, &mut expected_tau).block_size(3).run().unwrap();
+    assert_eq!(a.to_vec().unwrap(), expected.to_vec().unwrap());
+}
+
+#[test]
+fn a_plan_tells_its_precision() {
+    for (dtype, order, math) in
+        [(DType::F32, 32, DType::F32), (DType::F32, 256, DType::F64), (DType::C32, 256, DType::C64)]
+    {
+        let plan = geqrf(typed(dtype, &[order; 2]), typed(dtype, &[order])).plan_for(Target::sm(90)).unwrap();
+        assert_eq!((plan.precision().math, plan.workspace_size() > 0), (math, order > 32));
+    }
+}

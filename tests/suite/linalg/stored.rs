@@ -1,0 +1,102 @@
+//! Batches on a device, among padding that must stay as it is.
+
+use kernsmith::{Complex64, DType, Device, Layout, Tensor, View, ViewMut};
+
+use super::oracle::{Dense, is_complex, is_single};
+
+/// NaN in both widths, so padding that is read spoils the result.
+const PADDING: u8 = 0xff;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    Columns,
+    Rows,
+    /// Every other row, and all three axes backwards.
+    Scattered,
+}
+
+pub const ORDERS: [Order; 3] = [Order::Columns, Order::Rows, Order::Scattered];
+
+pub struct Stored {
+    buffer: Tensor,
+    layout: Layout,
+}
+
+fn encode(dtype: DType, x: Complex64) -> Vec<u8> {
+    let part =
+        |x: f64| if is_single(dtype) { (x as f32).to_ne_bytes().to_vec() } else { x.to_ne_bytes().to_vec() };
+    if is_complex(dtype) { [part(x.re), part(x.im)].concat() } else { part(x.re) }
+}
+
+pub fn decode(dtype: DType, bytes: &[u8]) -> Complex64 {
+    let part = |bytes: &[u8]| match bytes.try_into() {
+        Ok(single) => f64::from(f32::from_ne_bytes(single)),
+        Err(_) => f64::from_ne_bytes(bytes.try_into().unwrap()),
+    };
+    let (re, im) = bytes.split_at(bytes.len() / 2);
+    if is_complex(dtype) { Complex64::new(part(re), part(im)) } else { part(bytes).into() }
+}
+
+fn bytes_at(layout: &Layout, dtype: DType, index: [usize; 3]) -> std::ops::Range<usize> {
+    let moved: isize =
+        index.iter().zip(layout.strides()).map(|(&index, stride)| index as isize * stride).sum();
+    let start = layout.offset().wrapping_add_signed(moved) * dtype.size();
+    start..start + dtype.size()
+}
+
+impl Stored {
+    pub fn new(device: &Device, dtype: DType, order: Order, items: &[Dense]) -> Stored {
+        Stored::filled(device, dtype, order, [items.len(), items[0].nrows(), items[0].ncols()], items)
+    }
+
+    /// An output, which holds only padding.
+    pub fn blank(device: &Device, dtype: DType, order: Order, shape: [usize; 3]) -> Stored {
+        Stored::filled(device, dtype, order, shape, &[])
+    }
+
+    fn filled(device: &Device, dtype: DType, order: Order, shape: [usize; 3], items: &[Dense]) -> Stored {
+        let [_, rows, columns] = shape.map(|size| size as isize);
+        let strides = match order {
+            Order::Columns => [(rows + 3) * columns + 5, 1, rows + 3],
+            Order::Rows => [rows * (columns + 1) + 1, columns + 1, 1],
+            Order::Scattered => [-(2 * rows + 1) * columns - 1, -2, -2 * rows - 1],
+        };
+        let behind = shape.iter().zip(strides).map(|(&size, stride)| size * stride.min(0).unsigned_abs());
+        let layout = Layout::new(shape, strides, 1 + behind.sum::<usize>()).unwrap();
+        let mut bytes = vec![PADDING; (layout.span().end + 1) * dtype.size()];
+        for (item, matrix) in items.iter().enumerate() {
+            for (i, j) in (0..shape[1]).flat_map(|i| (0..shape[2]).map(move |j| (i, j))) {
+                bytes[bytes_at(&layout, dtype, [item, i, j])].copy_from_slice(&encode(dtype, matrix[(i, j)]));
+            }
+        }
+        Stored { buffer: device.upload_bytes(&bytes, dtype, [bytes.len() / dtype.size()]).unwrap(), layout }
+    }
+
+    fn first_axes(&self, rank: usize) -> Layout {
+        Layout::new(&self.layout.shape()[..rank], &self.layout.strides()[..rank], self.layout.offset())
+            .unwrap()
+    }
+
+    /// With rank 2 it is each item's first column, and with rank 1 its first element.
+    pub fn view(&self, rank: usize) -> View<'_> {
+        self.buffer.view().with_layout(self.first_axes(rank)).unwrap()
+    }
+
+    pub fn view_mut(&mut self, rank: usize) -> ViewMut<'_> {
+        let layout = self.first_axes(rank);
+        self.buffer.view_mut().with_layout(layout).unwrap()
+    }
+
+    pub fn download(&self) -> Vec<Dense> {
+        let (mut bytes, dtype, shape) =
+            (self.buffer.to_bytes().unwrap(), self.buffer.dtype(), self.layout.shape());
+        let mut take = |index| {
+            let element = &mut bytes[bytes_at(&self.layout, dtype, index)];
+            (decode(dtype, element), element.fill(PADDING)).0
+        };
+        let items =
+            (0..shape[0]).map(|item| Dense::from_fn(shape[1], shape[2], |i, j| take([item, i, j]))).collect();
+        assert!(bytes == vec![PADDING; bytes.len()], "padding was written");
+        items
+    }
+}
