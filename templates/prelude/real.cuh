@@ -93,11 +93,12 @@ KS_FN T div_euclid(T a, T b) {
 // By repeated squaring, for complex numbers too.
 template <class T>
 KS_FN T powi(T base, i32 exponent) {
-  T result{1};
+  const T one{1};
+  T result = one;
   for (u32 left = exponent < 0 ? 0u - exponent : exponent; left != 0; left >>= 1, base = base * base) {
     if (left & 1) result = result * base;
   }
-  return exponent < 0 ? T{1} / result : result;
+  return exponent < 0 ? one / result : result;
 }
 
 // These three work on the codes of the stored type S.

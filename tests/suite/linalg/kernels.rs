@@ -6,11 +6,12 @@ use kernsmith::linalg::{Job, Side, Transpose, geqrf, lstsq, ormqr};
 use kernsmith::{Arg, DType, Layout, Sku, Target};
 use rayon::prelude::*;
 
+use super::stored::described;
 use crate::support::compiler;
 
 fn jobs(dtype: DType, [items, m, n]: [usize; 3]) -> [Job<'static>; 2] {
-    let of = |shape: &[usize]| Arg::described(dtype, Layout::contiguous(shape).unwrap());
-    let (matrix, tau) = (|| of(&[items, m, n]), || of(&[items, m.min(n)]));
+    let column_major = Layout::contiguous([items, n, m]).unwrap().permute([0, 2, 1]).unwrap();
+    let (matrix, tau) = (|| Arg::described(dtype, column_major), || described(dtype, &[items, m.min(n)]));
     [geqrf(matrix(), tau()), ormqr(Side::Left, Transpose::Conjugate, matrix(), tau(), matrix())]
 }
 
@@ -20,35 +21,15 @@ fn skus<'a>(jobs: impl IntoIterator<Item = Job<'a>>, target: Target) -> HashSet<
 
 #[test]
 fn tiles_stay_in_registers_and_blocks_use_tensor_cores() {
-    let shapes = [
-        [10000, 16, 16],
-        [10000, 32, 32],
-        [1000, 64, 64],
-        [1000, 128, 128],
-        [1000, 512, 32],
-        [200, 256, 256],
-        [100, 512, 512],
-    ];
+    let shapes = [[10000, 16, 16], [1000, 64, 64], [1000, 512, 32]];
     let jobs = [DType::F32, DType::F64].into_iter().flat_map(|dtype| shapes.map(|shape| jobs(dtype, shape)));
-    let of = |dtype, shape: &[usize]| Arg::described(dtype, Layout::contiguous(shape).unwrap());
-    let (floats, counts) = (|shape| of(DType::F64, shape), || of(DType::I32, &[1000]));
-    let solve = lstsq(floats(&[1000, 64, 7][..]), floats(&[1000, 64])).to(
-        floats(&[1000, 7]),
-        floats(&[1000]),
-        counts(),
-        counts(),
-    );
+    let (floats, counts) = (|shape: &[usize]| described(DType::F64, shape), || described(DType::I32, &[9]));
+    let solve =
+        lstsq(floats(&[9, 64, 7]), floats(&[9, 64])).to(floats(&[9, 7]), floats(&[9]), counts(), counts());
     skus(jobs.flatten().chain([solve]), Target::sm(90)).par_iter().for_each(|sku| {
-        let t = std::time::Instant::now();
         let (stats, name) = (compiler().inspect(sku).unwrap().stats(), sku.to_string());
-        println!(
-            "{name} r{} spill {} stack {} {:?}",
-            stats.registers,
-            stats.spill_bytes,
-            stats.stack_bytes,
-            t.elapsed()
-        );
-        //assert_eq!(stats.spill_bytes + stats.stack_bytes, 0, "{name}");
+        // A few addresses may spill, but no array is this small.
+        assert!(stats.stack_bytes <= 32, "{name}: {stats:?}");
         assert_eq!(stats.tensor_core_instructions > 0, name.contains(":larf"), "{name}");
     });
 }

@@ -78,15 +78,30 @@ pub fn random(rng: &mut Rng, dtype: DType, rows: usize, columns: usize) -> Dense
     rounded(dtype, &Dense::from_fn(rows, columns, |_, _| Complex64::new(part(true), part(is_complex(dtype)))))
 }
 
+/// `line -= left * (right . line)`. It is spelt out, as it is most of the tests' work and they are not optimised.
+fn subtract_projection(line: &mut [Complex64], left: &[Complex64], right: &[Complex64]) {
+    let (mut re, mut im, mut i) = (0.0, 0.0, 0);
+    while i < line.len() {
+        let (x, y) = (line[i], right[i]);
+        (re, im, i) = (re + x.re * y.re - x.im * y.im, im + x.re * y.im + x.im * y.re, i + 1);
+    }
+    while i > 0 {
+        i -= 1;
+        let (x, y) = (&mut line[i], left[i]);
+        (x.re, x.im) = (x.re - (re * y.re - im * y.im), x.im - (re * y.im + im * y.re));
+    }
+}
+
 /// Random orthonormal columns.
 pub fn orthonormal(rng: &mut Rng, dtype: DType, rows: usize, columns: usize) -> Dense {
     let mut q = random(rng, dtype, rows, columns);
+    let mut earlier: Vec<[Vec<Complex64>; 2]> = vec![];
     for j in 0..columns {
-        let mut column = q.subcols(j, 1).to_owned();
-        for _ in 0..2 {
-            column -= q.subcols(0, j) * (q.subcols(0, j).adjoint() * &column);
-        }
-        q.subcols_mut(j, 1).copy_from(scaled(&column, 1.0 / column.norm_l2()));
+        let column = q.col_as_slice_mut(j);
+        earlier.iter().chain(&earlier).for_each(|[q, conjugate]| subtract_projection(column, q, conjugate));
+        let length = column.iter().map(Complex64::norm_sqr).sum::<f64>().sqrt();
+        column.iter_mut().for_each(|x| *x /= length);
+        earlier.push([column.to_vec(), column.iter().map(Complex64::conj).collect()]);
     }
     q
 }
@@ -125,26 +140,25 @@ pub fn lapack_types(rng: &mut Rng, dtype: DType, rows: usize, columns: usize) ->
 
 /// The product of Q and `c`, one reflector at a time, straight from the definition.
 pub fn multiply(side: Side, transpose: Transpose, factors: &Dense, tau: &Dense, c: &Dense) -> Dense {
-    let (all, mut c) = (unpacked(factors, tau.nrows()), c.clone());
+    let mut lines = if side == Side::Left { c.clone() } else { c.transpose().to_owned() };
     let mut order: Vec<usize> = (0..tau.nrows()).collect();
     if (side == Side::Left) == (transpose == Transpose::No) {
         order.reverse();
     }
     for j in order {
-        let (v, tau) = (all.subcols(j, 1).to_owned(), tau[(j, 0)]);
-        let (v, tau) = match transpose {
-            Transpose::No => (v, tau),
-            Transpose::Yes => (v.conjugate().to_owned(), tau),
-            Transpose::Conjugate => (v, tau.conj()),
-        };
-        let weighted = map(&v, |_, _, x| x * -tau);
-        let (left, right) = match side {
-            Side::Left => (weighted, v.adjoint() * &c),
-            Side::Right => (&c * weighted, v.adjoint().to_owned()),
-        };
-        faer::linalg::matmul::matmul(&mut c, faer::Accum::Add, left, right, 1.0.into(), faer::Par::Seq);
+        let (mut v, tau) = (factors.col_as_slice(j)[j..].to_vec(), tau[(j, 0)]);
+        v[0] = 1.0.into();
+        // This form of the reflector is I - column row.
+        let tau = if transpose == Transpose::Conjugate { tau.conj() } else { tau };
+        let (mut column, mut row): (Vec<_>, Vec<_>) = v.iter().map(|x| (tau * x, x.conj())).unzip();
+        if transpose == Transpose::Yes {
+            std::mem::swap(&mut column, &mut row);
+        }
+        let (left, right) = if side == Side::Left { (&column, &row) } else { (&row, &column) };
+        (0..lines.ncols())
+            .for_each(|k| subtract_projection(&mut lines.col_as_slice_mut(k)[j..], left, right));
     }
-    c
+    if side == Side::Left { lines } else { lines.transpose().to_owned() }
 }
 
 pub fn sides_and_transposes() -> impl Iterator<Item = (Side, Transpose)> {

@@ -3,22 +3,19 @@
 use kernsmith::linalg::Side::{Left, Right};
 use kernsmith::linalg::Transpose::No;
 use kernsmith::linalg::{Job, extract_r, extract_v, geqrf, larf, larfb, larfg, larft, lstsq, orgqr, ormqr};
-use kernsmith::{Arg, DType, Error, Layout, LayoutError, OpError, Target};
+use kernsmith::{Arg, DType, Error, LayoutError, OpError, Target};
 
+use super::stored::described;
 use crate::support::device;
 
-fn typed(dtype: DType, shape: &[usize]) -> Arg<'static> {
-    Arg::described(dtype, Layout::contiguous(shape).unwrap())
-}
-
 fn of(shape: &[usize]) -> Arg<'static> {
-    typed(DType::F32, shape)
+    described(DType::F32, shape)
 }
 
 #[test]
 fn wrong_operands_are_named() {
     let solve = |b: &[usize], x: &[usize], tolerance| {
-        let count = || typed(DType::I32, &[]);
+        let count = || described(DType::I32, &[]);
         lstsq(of(&[5, 3]), of(b)).tolerance(tolerance).to(of(x), of(&[]), count(), count())
     };
     let cases: Vec<(Job, &str)> = vec![
@@ -26,8 +23,8 @@ fn wrong_operands_are_named() {
         (geqrf(of(&[2, 5, 3]), of(&[3])), "`tau` must have a batch of 2"),
         (geqrf(of(&[5]), of(&[1])), "`a` must be a matrix or a batch of them"),
         (geqrf(of(&[2, 2, 5, 3]), of(&[2, 2, 3])), "`a` must be a matrix or a batch of them"),
-        (geqrf(of(&[5, 3]), typed(DType::F64, &[3])), "needs f32 for `tau`, not f64"),
-        (geqrf(typed(DType::F16, &[5, 3]), of(&[3])), "does not take f16; it takes f32, f64, c32, c64"),
+        (geqrf(of(&[5, 3]), described(DType::F64, &[3])), "needs f32 for `tau`, not f64"),
+        (geqrf(described(DType::F16, &[5, 3]), of(&[3])), "does not take f16; it takes f32, f64, c32, c64"),
         (geqrf(of(&[1 << 31, 1]), of(&[1])), "at most 2^30 rows"),
         (geqrf(of(&[1 << 20, 1, 1 << 20]), of(&[1 << 20, 1])), "at most 2^30 columns"),
         (geqrf(of(&[5, 3]), of(&[3])).block_size(0), "1 to 32 reflectors, not 0"),
@@ -94,7 +91,9 @@ fn a_plan_tells_its_precision() {
     for (dtype, order, math) in
         [(DType::F32, 32, DType::F32), (DType::F32, 256, DType::F64), (DType::C32, 256, DType::C64)]
     {
-        let plan = geqrf(typed(dtype, &[order; 2]), typed(dtype, &[order])).plan_for(Target::sm(90)).unwrap();
+        let plan = geqrf(described(dtype, &[order; 2]), described(dtype, &[order]))
+            .plan_for(Target::sm(90))
+            .unwrap();
         assert_eq!((plan.precision().math, plan.workspace_size() > 0), (math, order > 32));
     }
 }

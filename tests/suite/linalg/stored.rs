@@ -1,8 +1,8 @@
 //! Batches on a device, among padding that must stay as it is.
 
-use kernsmith::{Complex64, DType, Device, Layout, Tensor, View, ViewMut};
+use kernsmith::{Arg, Complex64, DType, Device, Layout, Tensor, View, ViewMut};
 
-use super::oracle::{Dense, is_complex, is_single};
+use super::oracle::{Dense, is_complex};
 
 /// NaN in both widths, so padding that is read spoils the result.
 const PADDING: u8 = 0xff;
@@ -22,24 +22,40 @@ pub struct Stored {
     layout: Layout,
 }
 
-fn encode(dtype: DType, x: Complex64) -> Vec<u8> {
-    let part =
-        |x: f64| if is_single(dtype) { (x as f32).to_ne_bytes().to_vec() } else { x.to_ne_bytes().to_vec() };
-    if is_complex(dtype) { [part(x.re), part(x.im)].concat() } else { part(x.re) }
+pub fn described(dtype: DType, shape: &[usize]) -> Arg<'static> {
+    Arg::described(dtype, Layout::contiguous(shape).unwrap())
+}
+
+fn encode(dtype: DType, x: Complex64, bytes: &mut [u8]) {
+    let put = |part: f64, bytes: &mut [u8]| match bytes.len() {
+        4 => bytes.copy_from_slice(&(part as f32).to_ne_bytes()),
+        _ => bytes.copy_from_slice(&part.to_ne_bytes()),
+    };
+    if is_complex(dtype) {
+        let (re, im) = bytes.split_at_mut(dtype.size() / 2);
+        put(x.re, re);
+        put(x.im, im);
+    } else {
+        put(x.re, bytes);
+    }
 }
 
 pub fn decode(dtype: DType, bytes: &[u8]) -> Complex64 {
-    let part = |bytes: &[u8]| match bytes.try_into() {
-        Ok(single) => f64::from(f32::from_ne_bytes(single)),
-        Err(_) => f64::from_ne_bytes(bytes.try_into().unwrap()),
+    let part = |bytes: &[u8]| match *bytes {
+        [a, b, c, d] => f64::from(f32::from_ne_bytes([a, b, c, d])),
+        _ => f64::from_ne_bytes(*bytes.first_chunk().unwrap()),
     };
-    let (re, im) = bytes.split_at(bytes.len() / 2);
-    if is_complex(dtype) { Complex64::new(part(re), part(im)) } else { part(bytes).into() }
+    let half = bytes.len() / 2;
+    if is_complex(dtype) {
+        Complex64::new(part(&bytes[..half]), part(&bytes[half..]))
+    } else {
+        part(bytes).into()
+    }
 }
 
-fn bytes_at(layout: &Layout, dtype: DType, index: [usize; 3]) -> std::ops::Range<usize> {
-    let moved: isize =
-        index.iter().zip(layout.strides()).map(|(&index, stride)| index as isize * stride).sum();
+fn bytes_at(layout: &Layout, dtype: DType, [item, i, j]: [usize; 3]) -> std::ops::Range<usize> {
+    let strides = layout.strides();
+    let moved = item as isize * strides[0] + i as isize * strides[1] + j as isize * strides[2];
     let start = layout.offset().wrapping_add_signed(moved) * dtype.size();
     start..start + dtype.size()
 }
@@ -65,8 +81,10 @@ impl Stored {
         let layout = Layout::new(shape, strides, 1 + behind.sum::<usize>()).unwrap();
         let mut bytes = vec![PADDING; (layout.span().end + 1) * dtype.size()];
         for (item, matrix) in items.iter().enumerate() {
-            for (i, j) in (0..shape[1]).flat_map(|i| (0..shape[2]).map(move |j| (i, j))) {
-                bytes[bytes_at(&layout, dtype, [item, i, j])].copy_from_slice(&encode(dtype, matrix[(i, j)]));
+            for j in 0..shape[2] {
+                for (i, &x) in matrix.col_as_slice(j).iter().enumerate() {
+                    encode(dtype, x, &mut bytes[bytes_at(&layout, dtype, [item, i, j])]);
+                }
             }
         }
         Stored { buffer: device.upload_bytes(&bytes, dtype, [bytes.len() / dtype.size()]).unwrap(), layout }
@@ -92,7 +110,9 @@ impl Stored {
             (self.buffer.to_bytes().unwrap(), self.buffer.dtype(), self.layout.shape());
         let mut take = |index| {
             let element = &mut bytes[bytes_at(&self.layout, dtype, index)];
-            (decode(dtype, element), element.fill(PADDING)).0
+            let value = decode(dtype, element);
+            element.fill(PADDING);
+            value
         };
         let items =
             (0..shape[0]).map(|item| Dense::from_fn(shape[1], shape[2], |i, j| take([item, i, j]))).collect();
