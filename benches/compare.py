@@ -29,9 +29,9 @@ def main(caches: Path) -> None:
     from harness import Bridge
     from latency import latency
     from layouts import awkward, layouts, sizes
-    from linalg import householder, least_squares
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
+    from linalg import householder, least_squares
 
     sections = {
         section.__name__: section
