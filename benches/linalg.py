@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 import torch
+import vendor
 from harness import DTYPE_NAMES, Bridge, Run, print_header, print_row, rand
 
 SHAPES = [
@@ -18,29 +19,13 @@ SHAPES = [
     (200, 256, 256),
     (100, 512, 512),
 ]
-LETTERS = {torch.float32: "S", torch.float64: "D"}
+DTYPES = [torch.float32, torch.float64]
 BLOCK = 32
 WORKSPACE_BYTES = 1 << 29
 
 
-def address(tensor: torch.Tensor) -> ctypes.c_void_p:
-    return ctypes.c_void_p(tensor.data_ptr())
-
-
-def addresses(batch: torch.Tensor) -> torch.Tensor:
-    return torch.arange(len(batch), device="cuda") * batch[0].nbytes + batch.data_ptr()
-
-
 def column_major(items: int, rows: int, columns: int, dtype: torch.dtype) -> torch.Tensor:
     return rand(items, columns, rows, dtype=dtype).mT
-
-
-def call(library: str, function: str, *arguments: object) -> None:
-    if status := getattr(LIBRARIES[library], function)(*arguments):
-        raise RuntimeError(f"{function} returned {status}")
-
-
-LIBRARIES = {"cublas": ctypes.CDLL("libcublas.so.13"), "cusolver": ctypes.CDLL("libcusolver.so.12")}
 
 
 def milliseconds(run: Run, reset: Run) -> float:
@@ -68,25 +53,6 @@ def check(name: str, found: torch.Tensor, expected: torch.Tensor) -> None:
         raise AssertionError(f"{name}: the ratio is {ratio}")
 
 
-def cublas_geqrf(a: torch.Tensor, tau: torch.Tensor) -> Run:
-    (items, m, n), matrices, taus, info = a.shape, addresses(a), addresses(tau), ctypes.byref(ctypes.c_int())
-    name, handle = f"cublas{LETTERS[a.dtype]}geqrfBatched", ctypes.c_void_p(torch.cuda.current_blas_handle())
-    return lambda: call("cublas", name, handle, m, n, address(matrices), m, address(taus), info, items)
-
-
-def cusolver_geqrf(handle: ctypes.c_void_p, a: torch.Tensor, tau: torch.Tensor) -> Run:
-    (_, m, n), name, size = a.shape, f"cusolverDn{LETTERS[a.dtype]}geqrf", ctypes.c_int()
-    call("cusolver", f"{name}_bufferSize", handle, m, n, address(a), m, ctypes.byref(size))
-    work, info = a.new_empty(size.value), a.new_empty(1, dtype=torch.int32)
-    items = [(address(matrix), address(taus)) for matrix, taus in zip(a, tau, strict=True)]
-
-    def run() -> None:
-        for matrix, taus in items:
-            call("cusolver", name, handle, m, n, matrix, m, taus, address(work), size, address(info))
-
-    return run
-
-
 def wy_by_gemm(items: int, m: int, n: int, dtype: torch.dtype) -> float:
     """Three batched products a block, with V and T given free."""
     v, t, c = (
@@ -97,7 +63,7 @@ def wy_by_gemm(items: int, m: int, n: int, dtype: torch.dtype) -> float:
     return milliseconds(lambda: [c.baddbmm_(v, t @ (v.mT @ c), alpha=-1) for _ in range(0, n, BLOCK)], c.normal_)
 
 
-def time_qr(bridge: Bridge, solver: ctypes.c_void_p, shape: tuple[int, int, int], dtype: torch.dtype) -> list[float]:
+def time_qr(bridge: Bridge, shape: tuple[int, int, int], dtype: torch.dtype) -> list[float]:
     """Of geqrf by kernsmith, cuBLAS and cuSOLVER, and of ormqr by kernsmith and products."""
     original, workspace = column_major(*shape, dtype), torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
     a, c, tau = original.clone(), original.clone(), original.new_empty(shape[0], shape[2])
@@ -105,8 +71,8 @@ def time_qr(bridge: Bridge, solver: ctypes.c_void_p, shape: tuple[int, int, int]
     times = []
     for name, geqrf in {
         "kernsmith": bridge.prepare("geqrf", a, tau, workspace),
-        "cuBLAS": cublas_geqrf(a, tau),
-        "cuSOLVER": cusolver_geqrf(solver, a, tau),
+        "cuBLAS": vendor.geqrf_batched(a, tau),
+        "cuSOLVER": vendor.geqrf_loop(a, tau),
     }.items():
         tau.fill_(torch.nan)
         times.append(milliseconds(geqrf, lambda: a.copy_(original)))
@@ -117,13 +83,11 @@ def time_qr(bridge: Bridge, solver: ctypes.c_void_p, shape: tuple[int, int, int]
 
 
 def householder(bridge: Bridge) -> None:
-    solver = ctypes.c_void_p()
-    call("cusolver", "cusolverDnCreate", ctypes.byref(solver))
     print_header("ms", "geqrf", "TFLOP/s", "cuBLAS", "cuSOLVER loop", "gain", "ormqr", "WY by GEMM", "gain")
-    for dtype in LETTERS:
+    for dtype in DTYPES:
         gains = []
         for items, m, n in SHAPES:
-            geqrf, cublas, cusolver, ormqr, wy = time_qr(bridge, solver, (items, m, n), dtype)
+            geqrf, cublas, cusolver, ormqr, wy = time_qr(bridge, (items, m, n), dtype)
             rate = items * (2 * m * n**2 - 2 * n**3 / 3) / geqrf / 1e9
             gains.append((min(cublas, cusolver) / geqrf, wy / ormqr))
             cells = (geqrf, rate, cublas, cusolver, gains[-1][0], ormqr, wy, gains[-1][1])
@@ -147,12 +111,9 @@ def least_squares(bridge: Bridge) -> None:
     items, m, n = 100_000, 64, 7
     given_a, given_b = column_major(items, m, n, torch.float64), rand(items, m, dtype=torch.float64)
     a, b, x = given_a.clone(), given_b.clone(), given_b.new_empty(items, n)
-    rank, status, infos = torch.empty(3, items, dtype=torch.int32, device="cuda")
+    rank, status = torch.empty(2, items, dtype=torch.int32, device="cuda")
     workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
     ours = bridge.prepare("lstsq", a, b, x, b.new_empty(items), rank, status, workspace)
-    matrices, sides, info = addresses(a), addresses(b), ctypes.byref(ctypes.c_int())
-    handle = ctypes.c_void_p(torch.cuda.current_blas_handle())
-    arguments = (handle, 0, m, n, 1, address(matrices), m, address(sides), m, info, address(infos), items)
 
     def reset() -> object:
         return a.copy_(given_a), b.copy_(given_b)
@@ -162,11 +123,11 @@ def least_squares(bridge: Bridge) -> None:
 
     times = {
         "kernsmith": milliseconds(ours, reset),
-        "cuBLAS gelsBatched": milliseconds(lambda: call("cublas", "cublasDgelsBatched", *arguments), reset),
+        "cuBLAS gelsBatched": milliseconds(vendor.gels_batched(a, b), reset),
     }
     check("lstsq beside cuBLAS", x[..., None], b[:, :n, None])
     host = [given_a.cpu(), given_b.cpu(), torch.empty(items, n, dtype=torch.float64)]
-    on_cpu = [*map(address, host), *map(ctypes.c_size_t, (items, m, n))]
+    on_cpu = [*(ctypes.c_void_p(t.data_ptr()) for t in host), *map(ctypes.c_size_t, (items, m, n))]
     times[f"faer on {len(os.sched_getaffinity(0))} cores"] = wall_milliseconds(
         lambda: bridge.library.faer_lstsq(*on_cpu)
     )

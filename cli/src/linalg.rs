@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::npy;
 
+const MAX_EMPTY_EXTENT: usize = 1 << 16;
+
 /// A file's array, in row-major order.
 pub struct Dense {
     pub dtype: DType,
@@ -37,6 +39,13 @@ impl Dense {
     }
 
     pub fn upload(&self, device: &Device, dtype: DType, shape: [usize; 3]) -> Result<Tensor> {
+        // Nothing else bounds the work that a file of no elements can ask for.
+        let claimed = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
+        ensure!(
+            !self.data.is_empty() || claimed.is_some_and(|count| count <= MAX_EMPTY_EXTENT),
+            "the array {:?} is empty, and its other axes multiply to more than the limit of {MAX_EMPTY_EXTENT}",
+            self.shape
+        );
         let stored = device.upload_bytes(&self.data, self.dtype, shape)?;
         if self.dtype == dtype {
             return Ok(stored);
@@ -78,7 +87,7 @@ pub fn account(batch: &[usize], statuses: &[Status]) -> Result<Value> {
     let mut bad = statuses.iter().enumerate().filter(|(_, status)| **status != Status::Ok);
     if let Some((first, _)) = bad.next() {
         let (count, cause) =
-            (1 + bad.count(), "not finite: the input holds NaN or infinity, or the result overflows");
+            (1 + bad.count(), "not finite: the input holds NaN or infinity, or the work on it overflows");
         ensure!(
             count < statuses.len(),
             "{} is {cause}",

@@ -34,7 +34,7 @@ pub enum Error {
     OutOfMemory { device: String, bytes: usize },
 
     /// The caller's workspace is smaller than the plan needs, or misaligned.
-    #[error("the workspace must be {needed} contiguous bytes at a multiple of 16; it has {available}")]
+    #[error("the workspace must be {needed} contiguous bytes at a multiple of 16; it has {available} such")]
     #[non_exhaustive]
     Workspace { needed: usize, available: usize },
 

@@ -71,7 +71,10 @@ impl<'a> Job<'a> {
         self.check()?;
         let mut listed = SkuSet::default();
         let Needs { workspace_size, math } = self.describe(Sequence::listing(&mut listed, target), target)?;
-        let precision = Precision { math, accumulator: Some(math), repeatable: true };
+        if let Some(lent) = self.args.get(self.routine.operands().len()) {
+            lent.as_workspace(workspace_size)?;
+        }
+        let precision = Precision { math, accumulator: Some(self.args[0].dtype()), repeatable: true };
         Ok(Plan { outline: self.outline(target), skus: listed.skus, workspace_size, precision })
     }
 
@@ -148,7 +151,7 @@ impl Plan {
         self.workspace_size
     }
 
-    /// How it computes. Steps on tensor cores widen 32-bit types to 64 bits.
+    /// How it computes. Steps on tensor cores widen 32-bit types, and the others sum in the operands' dtype.
     pub fn precision(&self) -> Precision {
         self.precision
     }

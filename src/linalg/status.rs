@@ -1,12 +1,13 @@
 use crate::{Result, Tensor};
 
-/// How one item of a batch fared. On a device it is an `i32`, which is zero for success.
+/// How one item of a batch fared. On a device it is an `i32`, which is zero for success and
+/// otherwise for [`Status::from_code`] to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Status {
     /// Its answer stands.
     Ok,
-    /// It holds NaN or infinity, or its answer overflows.
+    /// It holds NaN or infinity, or its answer or a step toward that overflows.
     NotFinite,
 }
 

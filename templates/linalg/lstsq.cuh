@@ -1,6 +1,8 @@
 // Least squares, once a plain QR has reduced A to R and each b to c = Q^H b.
 #pragma once
 
+#include "linalg/norms.cuh"
+#include "linalg/status.cuh"
 #include "linalg/unblocked.cuh"
 #ifndef __CUDACC_RTC__
 #include "prelude/host/atomics.cuh"
@@ -8,31 +10,8 @@
 
 namespace ks::linalg {
 
-// The rank of an R that is not finite, and the status of its item.
-constexpr i32 NO_RANK = -1, NOT_FINITE = 1;
-
-template <class Team, class T>
-KS_FN Real<T> largest(Line<T> x) {
-  Real<T> size = 0;
-  Team::for_rows(x.length, [&](i32 i) { size = greatest(size, x[i]); });
-  return Team::max(size);
-}
-
-template <class Team, class T>
-KS_FN Real<T> scaled_squares(Line<T> x, Real<T> scale) {
-  Real<T> sum = 0;
-  Team::for_rows(x.length, [&](i32 i) { sum = add_square(sum, times(x[i], scale)); });
-  return Team::sum(sum);
-}
-
-// The 2-norm, at any scale.
-template <class Team, class T>
-KS_FN Real<T> length(Line<T> x) {
-  const Real<T> squares = scaled_squares<Team>(x, 1);
-  if (is_safe_sum(squares)) return real::sqrt(squares);
-  const Real<T> scale = balancing_scale(largest<Team>(x));
-  return real::sqrt(scaled_squares<Team>(x, scale)) / scale;
-}
+// Of an R that is not finite.
+constexpr i32 NO_RANK = -1;
 
 // Overwrites y with its solution under an upper triangle whose diagonal is real, or under its adjoint.
 template <class Team, bool ADJOINT, class T>
@@ -80,7 +59,7 @@ struct RevealRank {
     if (item >= of.rank.items) return;
     const Matrix<T> r = of.pivoted[item];
     const Line<T> scratch = of.adjoint.line(item);
-    const R size = largest_in_triangle(r), scale = balancing_scale(size);
+    const R size = largest_above(r, 1), scale = balancing_scale(size);
     i32 rank = real::is_finite(size) ? r.columns : NO_RANK;
     const bool pivots = rank != NO_RANK && !has_plainly_full_rank(r, scale, scratch);
     if (pivots) {
@@ -92,10 +71,11 @@ struct RevealRank {
     if (Team::member() == 0) of.rank.line(item)[0] = rank, of.is_pivoted.line(item)[0] = pivots;
   }
 
-  static KS_FN R largest_in_triangle(Matrix<T> r) {
+  // Of the elements that are less than `depth` below the diagonal.
+  static KS_FN R largest_above(Matrix<T> r, i32 depth) {
     R size = 0;
     for (i32 j = Team::column(); j < r.columns; j += ACROSS)
-      Team::for_rows(least(j + 1, r.rows), [&](i32 i) { size = greatest(size, r(i, j)); });
+      Team::for_rows(j + least(depth, r.rows - j), [&](i32 i) { size = greatest(size, r(i, j)); });
     return Flat::max(size);
   }
 
@@ -121,7 +101,13 @@ struct RevealRank {
     Flat::for_rows(r.columns, [&](i32 j) { order[j] = j; });
     Team::sync();
     for (i32 j = 0; j < r.rows; ++j) {
-      const i32 pivot = j + longest_column(r.from(j, j), scale);
+      const Matrix<T> rest = r.from(j, j);
+      Pivot longest = longest_column(rest, scale);
+      if (!is_safe_sum(longest.squares)) {
+        scale = balancing_scale(largest_above(rest, rest.rows));
+        longest = longest_column(rest, scale);
+      }
+      const i32 pivot = j + longest.column;
       Team::sync();
       if (pivot != j) {
         Flat::for_rows(r.rows, [&](i32 i) { swap(r(i, j), r(i, pivot)); });
@@ -139,14 +125,14 @@ struct RevealRank {
   }
 
   // Lengths are summed afresh, as downdating them loses the small ones that decide the rank.
-  static KS_FN i32 longest_column(Matrix<T> rest, R scale) {
+  static KS_FN Pivot longest_column(Matrix<T> rest, R scale) {
     const auto longer = [](Pivot a, Pivot b) {
       return b.squares > a.squares || (b.squares == a.squares && b.column < a.column) ? b : a;
     };
     Pivot best = {0, 0};
     for (i32 j = Team::column(); j - Team::column() < rest.columns; j += ACROSS)
       best = longer(best, {scaled_squares<Team>(rest.column(j), scale), j});
-    return Flat::reduce(best, longer).column;
+    return Flat::reduce(best, longer);
   }
 
   // Whether pivot k adds to the rank. One that is over the tolerance, yet as small as the first pivot's

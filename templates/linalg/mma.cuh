@@ -46,7 +46,8 @@ KS_FN Pair<W> negated(Pair<W> pair) {
 #if __CUDA_ARCH__ >= 800
 KS_FN void multiply(Fragment<f64>& d, const Fragment<f64>& a, Pair<f64> b) {
 #if __CUDA_ARCH__ >= 900
-  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+d"(d.half[0].at[0]), "+d"(d.half[0].at[1]), "+d"(d.half[1].at[0]), "+d"(d.half[1].at[1])
       : "d"(a.half[0].at[0]), "d"(a.half[1].at[0]), "d"(a.half[0].at[1]), "d"(a.half[1].at[1]), "d"(b.at[0]),
@@ -54,9 +55,9 @@ KS_FN void multiply(Fragment<f64>& d, const Fragment<f64>& a, Pair<f64> b) {
 #else
   KS_UNROLL
   for (int i = 0; i < 4; ++i) {
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(d.half[i % 2].at[0]), "+d"(d.half[i % 2].at[1])
-        : "d"(a.half[i % 2].at[i / 2]), "d"(b.at[i / 2]));
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(d.half[i % 2].at[0]), "+d"(d.half[i % 2].at[1])
+                 : "d"(a.half[i % 2].at[i / 2]), "d"(b.at[i / 2]));
   }
 #endif
 }

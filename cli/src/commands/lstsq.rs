@@ -39,7 +39,10 @@ impl Lstsq {
         let (leading, sides) = b.shape.split_at(b.shape.len() - usize::from(!has_vectors));
         let b_batch = &leading[..leading.len().saturating_sub(1)];
         let shapes = format!("A is {:?} and b is {:?}", a.shape, b.shape);
-        ensure!(leading.last() == Some(&rows), "{shapes}, but b must have A's {rows} rows");
+        ensure!(
+            leading.last() == Some(&rows),
+            "{shapes}, but b must have A's {rows} rows; give a batch of vectors as [items, {rows}, 1]"
+        );
         let batch = common_batch(a_batch, b_batch)
             .with_context(|| format!("{shapes}; their batches must be alike, or one a single item"))?;
 

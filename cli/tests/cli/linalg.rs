@@ -69,7 +69,9 @@ fn bad_problems_are_refused_and_leave_no_file() {
     sandbox.write("two.npy", &floats("(2, 2, 1)", &[1.0; 4]));
     sandbox.write("three.npy", &floats("(3, 2, 1)", &[1.0; 6]));
     sandbox.write("nan.npy", &floats("(2, 1)", &[1.0, f32::NAN]));
+    sandbox.write("empty.npy", &floats("(40000000, 0, 0)", &[]));
     for (line, phrase) in [
+        ("factor qr empty.npy", "more than the limit of 65536"),
         ("factor qr a.npy", "a.npy must hold a matrix"),
         ("factor qr nan.npy", "holds NaN or infinity"),
         ("lstsq two.npy a.npy", "b must have A's 2 rows"),

@@ -78,7 +78,7 @@ impl Operands<'_> {
             let fits =
                 lines.max(batch.rows).max(batch.columns) <= MAX_COUNT && lines * batch.rows <= MAX_ELEMENTS;
             self.require(position, fits, || {
-                "have at most 2^30 rows, and in the whole batch at most 2^30 columns and 2^40 elements".into()
+                "have at most 2^30 rows, and in the whole batch at most 2^30 items, 2^30 columns and 2^40 elements".into()
             })?;
         }
         Ok(batches)

@@ -105,6 +105,23 @@ fn problems_too_large_for_a_tile() {
 }
 
 #[test]
+#[ignore = "takes minutes on the host"]
+fn sizes_around_each_change_of_team() {
+    let shapes = [
+        [128, 12, 1],
+        [129, 12, 1],
+        [8192, 3, 1],
+        [8193, 3, 1],
+        [70, 64, 2],
+        [70, 65, 2],
+        [9, 256, 1],
+        [9, 257, 1],
+    ];
+    let cases: Vec<_> = DTYPES.iter().flat_map(|&dtype| shapes.map(|shape| (dtype, shape))).collect();
+    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Columns, shape, false));
+}
+
+#[test]
 fn one_a_serves_a_batch() {
     [(DType::F64, [64, 7, 1]), (DType::C32, [33, 33, 3]), (DType::F32, [5, 10, 2])]
         .par_iter()
@@ -115,7 +132,7 @@ fn one_a_serves_a_batch() {
 fn kernels_stay_in_bounds_and_do_not_race() {
     [[5, 6, 2], [6, 13, 1], [3, 257, 1]]
         .par_iter()
-        .for_each(|&shape| check_shape(checked(), DType::F64, Order::Rows, shape, true));
+        .for_each(|&shape| check_shape(checked(), DType::F64, Order::Rows, shape, shape[1] > 13));
 }
 
 #[test]
@@ -155,6 +172,12 @@ fn the_tolerance_decides_the_rank_and_the_residual_is_the_true_one() {
             "{answer:?}"
         );
     }
+}
+
+#[test]
+fn with_no_tolerance_a_column_whose_square_underflows_still_counts() {
+    let a = from_rows(&[[1.0, 0.0, 0.0], [0.0, 0.0, 0.0], [0.0, 0.0, 1e-170]]);
+    assert_eq!(solve_one(DType::F64, &a, &from_rows(&[[1.0]; 3]), Some(0.0)).rank, 2);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use kernsmith::{DType, Device};
 use rayon::prelude::*;
 
 use super::oracle::*;
-use super::stored::{ORDERS, Order, Stored};
+use super::stored::{ORDERS, Order, Stored, described};
 use crate::support::{checked, device};
 
 /// One run of LAPACK's checks.
@@ -122,15 +122,18 @@ fn tallest(dtype: DType) -> usize {
 #[test]
 fn sizes_around_what_stays_on_chip() {
     let shapes = |dtype| {
-        let (in_registers, strip) =
-            (if dtype == DType::C64 { 64 } else { 128 }, if is_complex(dtype) { 256 } else { 512 });
-        let panel = tallest(dtype);
+        let launches = |n| {
+            geqrf(described(dtype, &[128, n]), described(dtype, &[n.min(128)])).plan().unwrap().skus().len()
+        };
+        let widest = (1..=128).rev().find(|&n| launches(n) == 1).unwrap();
+        let (strip, panel) = (if is_complex(dtype) { 256 } else { 512 }, tallest(dtype));
         vec![
-            [128, in_registers + 1, 9],
-            [strip, 32, 9],
+            [128, widest, 2],
+            [128, widest + 1, 9],
+            [strip, 9, 33],
             [strip + 1, 33, 9],
-            [panel, 9, 9],
-            [panel + 1, 17, 9],
+            [panel, 9, 2],
+            [panel + 1, 17, 2],
         ]
     };
     check_all(shapes, None);
@@ -147,7 +150,7 @@ fn any_block_size() {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
+#[ignore = "takes minutes on the host"]
 fn every_size_class() {
     let edges = [2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128];
     let square = edges.iter().flat_map(|&edge| [[edge, edge, edge], [edge + 1, edge + 1, edge + 1]]);

@@ -26,7 +26,7 @@ fn wrong_operands_are_named() {
         (geqrf(of(&[5, 3]), described(DType::F64, &[3])), "needs f32 for `tau`, not f64"),
         (geqrf(described(DType::F16, &[5, 3]), of(&[3])), "does not take f16; it takes f32, f64, c32, c64"),
         (geqrf(of(&[1 << 31, 1]), of(&[1])), "at most 2^30 rows"),
-        (geqrf(of(&[1 << 20, 1, 1 << 20]), of(&[1 << 20, 1])), "at most 2^30 columns"),
+        (geqrf(of(&[1 << 20, 1, 1 << 20]), of(&[1 << 20, 1])), "2^30 columns"),
         (geqrf(of(&[5, 3]), of(&[3])).block_size(0), "1 to 32 reflectors, not 0"),
         (geqrf(of(&[5, 3]), of(&[3])).block_size(33), "1 to 32 reflectors, not 33"),
         (larfg(of(&[5]), of(&[])).block_size(8), "takes no block size"),
@@ -94,6 +94,7 @@ fn a_plan_tells_its_precision() {
         let plan = geqrf(described(dtype, &[order; 2]), described(dtype, &[order]))
             .plan_for(Target::sm(90))
             .unwrap();
+        assert_eq!(plan.precision().accumulator, Some(dtype));
         assert_eq!((plan.precision().math, plan.workspace_size() > 0), (math, order > 32));
     }
 }
