@@ -32,6 +32,7 @@ def main(caches: Path) -> None:
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
+    from solver import small_batches, solver
 
     sections = {
         section.__name__: section
@@ -50,6 +51,8 @@ def main(caches: Path) -> None:
             agreement,
             householder,
             least_squares,
+            small_batches,
+            solver,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

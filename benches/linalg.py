@@ -4,7 +4,6 @@ import ctypes
 import os
 import statistics
 import time
-from collections.abc import Callable
 
 import torch
 import vendor
@@ -96,9 +95,11 @@ def householder(bridge: Bridge) -> None:
         print_row(f"{DTYPE_NAMES[dtype]}, geometric mean", "", "", "", "", means[0], "", "", means[1])
 
 
-def wall_milliseconds(run: Callable[[], object]) -> float:
+def wall_milliseconds(run: Run, reset: Run = lambda: None, runs: int = 8) -> float:
+    """The median, after the first run."""
     times = []
-    for _ in range(8):
+    for _ in range(runs):
+        reset()
         torch.cuda.synchronize()
         start = time.perf_counter()
         run()

@@ -128,3 +128,24 @@ def gesvda_batched(a: torch.Tensor, u: torch.Tensor, s: torch.Tensor, v: torch.T
     (items, m, n), name, wide = a.shape, f"cusolverDn{LETTERS[a.dtype]}gesvdaStridedBatched", ctypes.c_int64
     first = (solver(), VECTORS, n, m, n, a, m, wide(m * n), s, wide(n), u, m, wide(m * n), v, n, wide(n * n))
     return bound(name, *first, *workspace(name, a, first, items), infos(a), None, items)
+
+
+def bare(routine: str, a: torch.Tensor) -> Run:
+    """The 64-bit call for one square matrix, with its workspaces and outputs made before."""
+    n, kind, values = ctypes.c_int64(a.shape[1]), DATA_TYPES[a.dtype], a.new_empty(a.shape[1])
+    matrix, all_vectors = (kind, a, n), ctypes.c_char(b"A")
+    name, shared = {
+        "lu": ("getrf", (n, n, *matrix)),
+        "cholesky": ("potrf", (LOWER, n, *matrix)),
+        "qr": ("geqrf", (n, n, *matrix, kind, values)),
+        "eigh": ("syevd", (VECTORS, LOWER, n, *matrix, kind, values)),
+        "svd": (
+            "gesvd",
+            (all_vectors, all_vectors, n, n, *matrix, kind, values, kind, a.clone(), n, kind, a.clone(), n),
+        ),
+    }[routine]
+    first = (solver(), created("cusolverDnCreateParams"), *shared)
+    pivots = [values.long()] if routine == "lu" else []
+    return bound(
+        f"cusolverDnX{name}", *first, *pivots, kind, *workspaces(f"cusolverDnX{name}", (*first, kind)), infos(a)
+    )

@@ -24,6 +24,7 @@
 //! | reduce, with an op fused in front | [`reduce`] |
 //! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
 //! | factor batches of matrices, or solve least squares | the `linalg` module, likewise |
+//! | hand a matrix of any size over, and await its factors | the `solver` module, likewise |
 //! | write a kernel in C++ | [`kernel!`] |
 //! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
 //! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
@@ -43,6 +44,8 @@ mod planning;
 pub mod reduce;
 #[cfg(any(feature = "gemm", feature = "linalg"))]
 mod sequence;
+#[cfg(feature = "solver")]
+pub mod solver;
 mod value;
 
 pub use bounds::{Bitwise, Float, Inexact, Integer, Number, Ordered, Real};

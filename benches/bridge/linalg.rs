@@ -1,4 +1,4 @@
-//! Householder routines as `linalg.py` describes them, and faer as their peer on the CPU.
+//! Batched routines as `linalg.py` and `solver.py` describe them, and faer as their peer on the CPU.
 
 use std::error::Error;
 
@@ -6,8 +6,13 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::qr::no_pivoting::{factor, solve};
 use faer::{Mat, MatRef, Par};
 use kernsmith::ViewMut;
-use kernsmith::linalg::{Side, Transpose, geqrf, lstsq, ormqr};
+use kernsmith::linalg::{
+    Side, Transpose, Triangle, eigh, geqrf, getrf, getrs, lstsq, ormqr, potrf, potrs, svd,
+};
 use rayon::prelude::*;
+
+pub const ROUTINES: [&str; 9] =
+    ["geqrf", "ormqr", "getrf", "getrs", "potrf", "potrs", "eigh", "svd", "lstsq"];
 
 /// The operands are in the order of the routine's signature, and the workspace is last.
 pub fn run(routine: &str, views: Vec<ViewMut>) -> Result<(), Box<dyn Error>> {
@@ -16,6 +21,12 @@ pub fn run(routine: &str, views: Vec<ViewMut>) -> Result<(), Box<dyn Error>> {
     let job = match routine {
         "geqrf" => geqrf(next()?, next()?),
         "ormqr" => ormqr(Side::Left, Transpose::Conjugate, next()?, next()?, next()?),
+        "getrf" => getrf(next()?, next()?, next()?),
+        "getrs" => getrs(Transpose::No, next()?, next()?, next()?),
+        "potrf" => potrf(Triangle::Lower, next()?, next()?),
+        "potrs" => potrs(Triangle::Lower, next()?, next()?),
+        "eigh" => eigh(Triangle::Lower, next()?, next()?, next()?, next()?),
+        "svd" => svd(next()?, next()?, next()?, next()?, next()?),
         _ => lstsq(next()?, next()?).to(next()?, next()?, next()?, next()?),
     };
     Ok(job.workspace(next()?.typed::<u8>()?).run()?)

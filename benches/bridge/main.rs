@@ -2,6 +2,7 @@
 
 mod gemm;
 mod linalg;
+mod solver;
 
 use std::error::Error;
 use std::ffi::{CStr, c_char};
@@ -80,7 +81,7 @@ unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
         Operand::Memory(memory) => view(memory).map(Arg::from),
         Operand::Number { dtype, value } => Ok(Scalar::from(*value).cast(*dtype).into()),
     };
-    if gemm.is_some() || ["geqrf", "ormqr", "lstsq"].contains(&op.as_str()) {
+    if gemm.is_some() || linalg::ROUTINES.contains(&op.as_str()) {
         return Ok(Call(Box::new(move || {
             let views = operands.iter().filter_map(|operand| match operand {
                 Operand::Memory(memory) => Some(view(memory)),

@@ -5,10 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use kernsmith::linalg::Status;
-use kernsmith::{Arg, DType, Device, Tensor, catalog};
+use kernsmith::solver::Array;
+use kernsmith::{Arg, DType, Device, Element, Tensor, catalog};
 use serde_json::{Value, json};
 
 use crate::npy;
+use crate::report::names;
 
 const MAX_EMPTY_EXTENT: usize = 1 << 16;
 
@@ -63,7 +65,7 @@ pub fn common_dtype(arrays: &[&Dense]) -> DType {
     [[DType::F64, DType::F32], [DType::C64, DType::C32]][usize::from(is_complex)][usize::from(is_single)]
 }
 
-/// The real numbers in the bytes of a float or complex array.
+/// The numbers in the bytes of a real array that is computed in `dtype`.
 pub fn parts(dtype: DType, data: &[u8]) -> Vec<f64> {
     match dtype {
         DType::F32 | DType::C32 => {
@@ -82,19 +84,44 @@ pub fn nested<T: Clone + Into<Value>>(shape: &[usize], values: &[T]) -> Value {
     }
 }
 
-/// Each item's status for the JSON. Bad items draw a warning, or an error if there is no other kind.
+/// Each item's status for the JSON. Bad items draw a warning, or an error if none has an answer.
 pub fn account(batch: &[usize], statuses: &[Status]) -> Result<Value> {
     let mut bad = statuses.iter().enumerate().filter(|(_, status)| **status != Status::Ok);
-    if let Some((first, _)) = bad.next() {
-        let (count, cause) =
-            (1 + bad.count(), "not finite: the input holds NaN or infinity, or the work on it overflows");
+    if let Some((first, status)) = bad.next() {
+        let cause = match status {
+            Status::NotFinite => {
+                "not finite: the input holds NaN or infinity, or the work on it overflows".to_owned()
+            }
+            other => other.to_string(),
+        };
+        let finding = match statuses.len() {
+            1 => format!("the matrix is {cause}"),
+            all => format!("{} of {all} items are flagged; item {first} is {cause}", 1 + bad.count()),
+        };
+        // A singular matrix's LU factors are right.
         ensure!(
-            count < statuses.len(),
-            "{} is {cause}",
-            if count == 1 { "the result" } else { "every result" }
+            statuses.iter().any(|status| matches!(status, Status::Ok | Status::Singular { .. })),
+            finding
         );
-        tracing::warn!("{count} of {} items, from item {first} on, are {cause}", statuses.len());
+        tracing::warn!("{finding}");
     }
-    let name = |status: &Status| if *status == Status::Ok { "ok" } else { "not finite" };
-    Ok(nested(batch, &statuses.iter().map(name).collect::<Vec<_>>()))
+    Ok(nested(batch, &names(statuses)))
+}
+
+/// Calls a generic function with the type of a dtype from [`common_dtype`].
+macro_rules! with_field {
+    ($dtype:expr, $function:ident $arguments:tt) => {
+        match $dtype {
+            kernsmith::DType::F32 => $function::<f32> $arguments,
+            kernsmith::DType::C32 => $function::<kernsmith::Complex32> $arguments,
+            kernsmith::DType::C64 => $function::<kernsmith::Complex64> $arguments,
+            _ => $function::<f64> $arguments,
+        }
+    };
+}
+pub(crate) use with_field;
+
+/// An answer on the device, as a row-major tensor.
+pub fn row_major<T: Element>(array: &Array<T>) -> Result<Tensor> {
+    Ok(catalog::copy(array.view().context("the answer has left the device")?)?.into_dyn())
 }

@@ -81,6 +81,15 @@ pub enum Error {
     #[non_exhaustive]
     Cuda { action: &'static str, code: u32, message: String },
 
+    /// A library that does part of the work, such as cuSOLVER, reported an error.
+    #[error("{library} failed: {message}")]
+    #[non_exhaustive]
+    Library { library: &'static str, message: String },
+
+    /// The solver had shut down before it took the request.
+    #[error("the solver has shut down")]
+    Closed,
+
     /// The host device caught a kernel misbehaving, and stopped it.
     #[error(transparent)]
     Fault(Box<Fault>),
@@ -91,8 +100,17 @@ pub enum Error {
     Io { path: PathBuf, cause: io::Error },
 }
 
+#[doc(hidden)]
 impl Error {
-    pub(crate) fn unsupported(reason: impl Into<String>) -> Error {
+    pub fn missing(what: &'static str, tried: Vec<String>, remedy: &str) -> Error {
+        Error::Missing { what, tried, remedy: remedy.to_owned() }
+    }
+
+    pub fn library(library: &'static str, message: String) -> Error {
+        Error::Library { library, message }
+    }
+
+    pub fn unsupported(reason: impl Into<String>) -> Error {
         Error::Unsupported { reason: reason.into() }
     }
 

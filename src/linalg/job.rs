@@ -78,6 +78,13 @@ impl<'a> Job<'a> {
         Ok(Plan { outline: self.outline(target), skus: listed.skus, workspace_size, precision })
     }
 
+    /// [`Plan::workspace_size`] without rendering any kernel. It loads them instead.
+    #[cfg(feature = "solver")]
+    pub(crate) fn workspace_size(&self) -> Result<usize> {
+        let device = launch_device(self.routine.name(), &self.args)?;
+        Ok(self.describe(Sequence::loading(device), device.target())?.workspace_size)
+    }
+
     pub(super) fn new(routine: Routine, args: impl Into<Vec<Arg<'a>>>) -> Job<'a> {
         Job { routine, block_size: None, args: args.into() }
     }

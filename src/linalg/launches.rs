@@ -1,7 +1,7 @@
 //! The algorithms, as the launches that they are made of. Operands have been checked.
 
 use kernsmith_codegen::linalg::{
-    self, Application, Batch, Decomposition, MAX_BLOCK_SIZE, Outputs, Tile, Triangle, panel_width,
+    self, Application, Batch, Decomposition, Jacobi, MAX_BLOCK_SIZE, Outputs, Part, Tile, panel_width,
 };
 
 use crate::sequence::{Memory, Sequence};
@@ -11,7 +11,7 @@ pub(super) struct Launches<'a> {
     pub sequence: Sequence<'a>,
     /// The widest type that a launch so far computes in.
     pub math: DType,
-    target: Target,
+    pub target: Target,
     block_size: Option<usize>,
     /// The address and the bytes of the last T, whose room the next can take.
     t_room: (u64, usize),
@@ -55,7 +55,7 @@ impl<'a> Launches<'a> {
     }
 
     pub fn form_q(&mut self, v: Batch, tau: Batch, q: Batch) -> Result<()> {
-        self.sequence.launch(&linalg::extract(Triangle::V, v.until(0, 0), q))?;
+        self.sequence.launch(&linalg::extract(Part::V, v.until(0, 0), q))?;
         // A later reflector leaves these columns of the identity as they are.
         self.multiply(v.until(v.rows, q.columns), tau.until(q.columns, 1), q, Application::PLAIN, true)
     }
@@ -110,9 +110,9 @@ impl<'a> Launches<'a> {
     /// A plain QR does the bulk of the work. Only its small triangle is pivoted, to find the rank.
     pub fn least_squares(
         &mut self,
-        a: Batch,
-        b: Batch,
+        [a, b]: [Batch; 2],
         tolerance: Option<f64>,
+        is_reduced: bool,
         outputs: Outputs,
     ) -> Result<()> {
         let items = a.items;
@@ -121,7 +121,11 @@ impl<'a> Launches<'a> {
         }
         self.clear(outputs.status)?;
         let is_shared = items > 1 && a.strides[0] == 0;
-        let [r, c] = self.triangularize(if is_shared { a.repeated(1) } else { a }, b)?;
+        let distinct = if is_shared { a.repeated(1) } else { a };
+        let [r, c] = match is_reduced {
+            true => [self.copy(distinct.until(a.columns, a.columns))?, self.copy(b)?],
+            false => self.triangularize(distinct, b)?,
+        };
         let decomposition = Decomposition::new(r, |bytes| self.sequence.allocate(bytes))?;
         self.sequence.launch(&linalg::reveal_rank(decomposition, a.rows, tolerance))?;
         let y = Decomposition::part(a.columns, a.dtype, [items, a.columns, b.columns], |bytes| {
@@ -145,14 +149,40 @@ impl<'a> Launches<'a> {
             self.sequence.launch(&tile.factor_and_reflect([a, b], outputs, a.until(0, 0)))?;
             return Ok(outputs);
         }
-        let (factors, tau, c) = (self.scratch(a)?, self.scratch(a.until(count, 1))?, self.scratch(b)?);
-        self.sequence.copy(&memory(a)?, &memory(factors)?)?;
-        self.sequence.copy(&memory(b)?, &memory(c)?)?;
-        self.factor(factors, tau)?;
+        let ([factors, tau], c) = (self.factor_copy(a)?, self.copy(b)?);
         // Under one A, all right-hand sides are the columns of one matrix.
         let columns = if a.items == 1 { Batch { items: 1, columns: c.items * c.columns, ..c } } else { c };
         self.reflect(factors.until(a.rows, count), tau, columns, Application::ADJOINT)?;
         Ok([factors.until(count, a.columns), c])
+    }
+
+    /// Jacobi's method on a square matrix, or on the R of a tall one. `u` may have no columns, and `vh` then has none.
+    pub fn svd(&mut self, jacobi: Jacobi, a: Batch, [u, values, vh, status]: [Batch; 4]) -> Result<()> {
+        let order = a.columns;
+        let tall = (a.rows > order).then(|| self.factor_copy(a)).transpose()?;
+        let square = tall.map_or(a, |[factors, _]| factors.until(order, order));
+        let w = self.scratch(u.until(order, order))?;
+        self.sequence.launch(&jacobi.svd(square, tall.is_some(), [w, vh, values, status]))?;
+
+        let tau = self.scratch(w.until(w.columns, 1))?;
+        self.factor(w, tau)?;
+        self.sequence.launch(&linalg::extract(Part::Signs, w, u))?;
+        self.multiply(w, tau, u.until(order, order), Application::PLAIN, true)?;
+        tall.map_or(Ok(()), |[factors, tau]| self.reflect(factors, tau, u, Application::PLAIN))
+    }
+
+    /// Returns the packed factors and tau, in the workspace.
+    fn factor_copy(&mut self, a: Batch) -> Result<[Batch; 2]> {
+        let (factors, tau) =
+            (self.copy(a)?, self.scratch(Batch { rows: a.rows.min(a.columns), columns: 1, ..a })?);
+        self.factor(factors, tau)?;
+        Ok([factors, tau])
+    }
+
+    fn copy(&mut self, from: Batch) -> Result<Batch> {
+        let to = self.scratch(from)?;
+        self.sequence.copy(&memory(from)?, &memory(to)?)?;
+        Ok(to)
     }
 
     pub fn clear(&mut self, batch: Batch) -> Result<()> {

@@ -33,7 +33,7 @@ use crate::{Arg, DType, Result, Tensor};
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
 pub fn lstsq<'a>(a: impl Into<Arg<'a>>, b: impl Into<Arg<'a>>) -> LeastSquares<'a> {
-    LeastSquares { inputs: [a.into(), b.into()], tolerance: None }
+    LeastSquares { inputs: [a.into(), b.into()], tolerance: None, is_reduced: false }
 }
 
 /// Least-squares problems that are about to be solved.
@@ -42,6 +42,7 @@ pub fn lstsq<'a>(a: impl Into<Arg<'a>>, b: impl Into<Arg<'a>>) -> LeastSquares<'
 pub struct LeastSquares<'a> {
     inputs: [Arg<'a>; 2],
     tolerance: Option<f64>,
+    is_reduced: bool,
 }
 
 /// The answers of [`lstsq`].
@@ -66,7 +67,7 @@ impl Solution {
 }
 
 /// Whether an item of `b` is a vector or a matrix.
-pub(super) fn form_of_b(a: &[usize], b: &[usize]) -> Form {
+pub(crate) fn form_of_b(a: &[usize], b: &[usize]) -> Form {
     if b.len() <= 1 || (b.len() == 2 && a.len() == 3) { Form::Vector } else { Form::Matrix }
 }
 
@@ -80,6 +81,12 @@ impl<'a> LeastSquares<'a> {
         LeastSquares { tolerance: Some(tolerance), ..self }
     }
 
+    /// Takes `a` as packed QR factors, and `b` as multiplied by Q's adjoint.
+    #[cfg(feature = "solver")]
+    pub(crate) fn reduced(self) -> Self {
+        LeastSquares { is_reduced: true, ..self }
+    }
+
     /// Names the outputs, which are as the fields of a [`Solution`].
     pub fn to(
         self,
@@ -90,7 +97,7 @@ impl<'a> LeastSquares<'a> {
     ) -> Job<'a> {
         let [a, b] = self.inputs;
         Job::new(
-            Routine::Lstsq(self.tolerance),
+            Routine::Lstsq { tolerance: self.tolerance, is_reduced: self.is_reduced },
             [a, b, x.into(), residual.into(), rank.into(), status.into()],
         )
     }

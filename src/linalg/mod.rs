@@ -1,4 +1,4 @@
-//! Householder QR of batches of matrices, products with its Q, and least squares.
+//! QR and least squares for batches of matrices; and for small ones LU, Cholesky, singular values and eigenvalues.
 //!
 //! The routines have LAPACK's names and packed form, for `f32`, `f64`, `Complex32` and `Complex64`. A matrix is
 //! `[rows, columns]` and a batch `[items, rows, columns]`, with any strides. An input with one item serves the
@@ -21,16 +21,22 @@
 //!
 //! Each routine gives a [`Job`], which can be run, planned, or lent a workspace.
 
+mod factor;
 mod job;
 mod launches;
 mod lstsq;
 mod qr;
 mod routine;
+mod small;
 mod status;
 mod steps;
 
+pub use factor::{eigh, eigvalsh, getrf, getrs, potrf, potrs, svd, svdvals};
 pub use job::{Job, Plan};
+pub use kernsmith_codegen::linalg::Triangle;
 pub use lstsq::{LeastSquares, Solution, lstsq};
 pub use qr::{Side, Transpose, extract_r, geqrf, orgqr, orgqr as ungqr, ormqr, ormqr as unmqr};
 pub use status::Status;
 pub use steps::{extract_v, larf, larfb, larfg, larft};
+#[cfg(feature = "solver")]
+pub(crate) use {lstsq::form_of_b, steps::intake};

@@ -1,6 +1,6 @@
 //! The factorisation, and the uses of its Q.
 
-use kernsmith_codegen::linalg::{Application, Triangle};
+use kernsmith_codegen::linalg::{Application, Part};
 
 use super::Job;
 use super::routine::Routine;
@@ -15,14 +15,14 @@ pub enum Side {
     Right,
 }
 
-/// Which form of Q a product takes.
+/// Which form of a matrix is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transpose {
-    /// Q itself.
+    /// The matrix itself.
     No,
     /// Its transpose.
     Yes,
-    /// Its conjugate transpose, which is its inverse.
+    /// Its conjugate transpose, which for Q is its inverse.
     Conjugate,
 }
 
@@ -65,5 +65,5 @@ pub fn orgqr<'a>(factors: impl Into<Arg<'a>>, tau: impl Into<Arg<'a>>, q: impl I
 
 /// Writes the first rows of the R of [`geqrf`], with zeros below its diagonal.
 pub fn extract_r<'a>(factors: impl Into<Arg<'a>>, r: impl Into<Arg<'a>>) -> Job<'a> {
-    Job::new(Routine::Extract(Triangle::R), [factors.into(), r.into()])
+    Job::new(Routine::Extract(Part::R), [factors.into(), r.into()])
 }

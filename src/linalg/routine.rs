@@ -2,14 +2,18 @@
 
 use kernsmith_codegen::layout::{Operand, Shape};
 use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
-use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Outputs, Triangle, extract};
+use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Outputs, Part, extract};
 use kernsmith_codegen::op::signature::Role::{self, Read, Write};
 use smallvec::SmallVec;
 
 use super::launches::Launches;
 use super::lstsq::form_of_b;
+use super::small::{Small, check_length};
 use super::{Side, Transpose};
 use crate::{Arg, DType, OpError, Result};
+
+/// A routine's name, and its operands as its function has them.
+pub(super) type Signature = (&'static str, &'static [(&'static str, Role)]);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Routine {
@@ -17,28 +21,36 @@ pub(super) enum Routine {
     Larf(Side, Transpose),
     Larft,
     Larfb(Side, Transpose),
-    Extract(Triangle),
+    Extract(Part),
     Geqrf,
     Ormqr(Side, Transpose),
     Orgqr,
-    /// With the caller's tolerance.
-    Lstsq(Option<f64>),
+    Lstsq {
+        tolerance: Option<f64>,
+        /// Whether `a` has been factored already, and `b` multiplied by Q's adjoint.
+        is_reduced: bool,
+    },
+    Small(Small),
+    #[cfg(feature = "solver")]
+    Intake(Option<super::Triangle>, f64),
 }
 
 impl Routine {
-    /// Its name, and its operands as its function has them.
-    fn signature(self) -> (&'static str, &'static [(&'static str, Role)]) {
+    fn signature(self) -> Signature {
         match self {
             Routine::Larfg => ("larfg", &[("x", Write), ("tau", Write)]),
             Routine::Larf(..) => ("larf", &[("v", Read), ("tau", Read), ("c", Write)]),
             Routine::Larft => ("larft", &[("factors", Read), ("tau", Read), ("t", Write)]),
             Routine::Larfb(..) => ("larfb", &[("factors", Read), ("t", Read), ("c", Write)]),
-            Routine::Extract(Triangle::V) => ("extract_v", &[("factors", Read), ("v", Write)]),
-            Routine::Extract(Triangle::R) => ("extract_r", &[("factors", Read), ("r", Write)]),
+            Routine::Extract(Part::V) => ("extract_v", &[("factors", Read), ("v", Write)]),
+            Routine::Extract(_) => ("extract_r", &[("factors", Read), ("r", Write)]),
             Routine::Geqrf => ("geqrf", &[("a", Write), ("tau", Write)]),
             Routine::Ormqr(..) => ("ormqr", &[("factors", Read), ("tau", Read), ("c", Write)]),
             Routine::Orgqr => ("orgqr", &[("factors", Read), ("tau", Read), ("q", Write)]),
-            Routine::Lstsq(_) => (
+            Routine::Small(small) => small.signature(),
+            #[cfg(feature = "solver")]
+            Routine::Intake(..) => ("solver", &[("matrices", Read), ("copy", Write), ("sizes", Write)]),
+            Routine::Lstsq { .. } => (
                 "lstsq",
                 &[
                     ("a", Read),
@@ -100,23 +112,22 @@ impl Routine {
                 let (c, application) = from_the_left(call, side, transpose, v, c)?;
                 launches.apply_blocks([v, t, c], application, false)
             }
-            Routine::Extract(triangle) => {
+            Routine::Extract(part) => {
                 let [factors, out] = call.batches([Matrix, Matrix])?;
                 let (Batch { rows, columns, .. }, most) = (factors, factors.rows.min(factors.columns));
-                match triangle {
-                    Triangle::V => call.require(1, out.rows == rows && out.columns <= most, || {
+                match part {
+                    Part::V => call.require(1, out.rows == rows && out.columns <= most, || {
                         format!("have {rows} rows and at most {most} columns")
                     }),
-                    Triangle::R => call.require(1, out.rows <= rows && out.columns == columns, || {
+                    _ => call.require(1, out.rows <= rows && out.columns == columns, || {
                         format!("have at most {rows} rows, and {columns} columns")
                     }),
                 }?;
-                launches.sequence.launch(&extract(triangle, factors, out))
+                launches.sequence.launch(&extract(part, factors, out))
             }
             Routine::Geqrf => {
                 let [a, tau] = call.batches([Matrix, Vector])?;
-                let count = a.rows.min(a.columns);
-                call.require(1, tau.rows == count, || format!("have {count} numbers for each matrix"))?;
+                check_length(call, 1, tau, a)?;
                 launches.factor(a, tau)
             }
             Routine::Ormqr(side, transpose) => {
@@ -133,13 +144,20 @@ impl Routine {
                 })?;
                 launches.form_q(v, tau, q)
             }
-            Routine::Lstsq(tolerance) => describe_lstsq(call, tolerance, launches),
+            Routine::Lstsq { tolerance, is_reduced } => describe_lstsq(call, tolerance, is_reduced, launches),
+            Routine::Small(small) => small.describe(call, launches),
+            #[cfg(feature = "solver")]
+            Routine::Intake(triangle, scale) => {
+                let matrix = (call.dtype()?, Matrix);
+                let batches = call.typed_batches([matrix, matrix, (DType::F64, Scalar)])?;
+                launches.sequence.launch(&kernsmith_codegen::linalg::intake(batches, triangle, scale))
+            }
         }
     }
 
     /// The shapes of x, of the residuals, and of the ranks and statuses.
     pub fn lstsq_shapes(inputs: &[Arg; 2]) -> Result<[Shape; 3]> {
-        let routine = Routine::Lstsq(None);
+        let routine = Routine::Lstsq { tolerance: None, is_reduced: false };
         lstsq_shapes(&Operands { call: routine.name(), operands: &routine.bind(inputs) })
     }
 }
@@ -184,7 +202,12 @@ fn lstsq_shapes(call: &Operands) -> Result<[Shape; 3]> {
         .map(|sizes| sizes.into_iter().flatten().collect()))
 }
 
-fn describe_lstsq(call: &Operands, tolerance: Option<f64>, launches: &mut Launches) -> Result<()> {
+fn describe_lstsq(
+    call: &Operands,
+    tolerance: Option<f64>,
+    is_reduced: bool,
+    launches: &mut Launches,
+) -> Result<()> {
     if let Some(tolerance) = tolerance.filter(|tolerance| !(0.0..1.0).contains(tolerance)) {
         let reason = format!("the tolerance must be at least 0 and under 1, not {tolerance}");
         return Err(OpError::misuse(call.call, reason).into());
@@ -202,5 +225,5 @@ fn describe_lstsq(call: &Operands, tolerance: Option<f64>, launches: &mut Launch
         (DType::I32, Scalar),
         (DType::I32, Scalar),
     ])?;
-    launches.least_squares(a, b, tolerance, Outputs { x, residual, rank, status })
+    launches.least_squares([a, b], tolerance, is_reduced, Outputs { x, residual, rank, status })
 }

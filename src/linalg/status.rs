@@ -1,7 +1,9 @@
-use crate::{Result, Tensor};
+use std::fmt;
 
-/// How one item of a batch fared. On a device it is an `i32`, which is zero for success and
-/// otherwise for [`Status::from_code`] to read.
+use crate::{OpError, Result, Tensor};
+
+/// How one item of a batch fared. On a device it is an `i32`, which is zero for success and otherwise for
+/// [`Status::from_code`] to read. Positions count from 1, as LAPACK's do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Status {
@@ -9,24 +11,52 @@ pub enum Status {
     Ok,
     /// It holds NaN or infinity, or its answer or a step toward that overflows.
     NotFinite,
+    /// An iteration did not settle.
+    NotConverged,
+    /// An LU factorisation is complete and right, but nothing can be solved with it.
+    Singular {
+        /// The first element of U's diagonal that is exactly zero.
+        at: usize,
+    },
+    /// A Cholesky factorisation broke down.
+    NotPositiveDefinite {
+        /// The order of the first leading block that is not positive definite.
+        at: usize,
+    },
 }
 
 impl Status {
     /// The status that a routine wrote as `code`, if any does.
     pub fn from_code(code: i32) -> Option<Status> {
-        match code {
-            0 => Some(Status::Ok),
-            1 => Some(Status::NotFinite),
+        // templates/linalg/status.cuh writes them.
+        match (code & 0xff, usize::try_from(code >> 8).ok()?) {
+            (0, 0) => Some(Status::Ok),
+            (1, 0) => Some(Status::NotFinite),
+            (2, 0) => Some(Status::NotConverged),
+            (3, at @ 1..) => Some(Status::Singular { at }),
+            (4, at @ 1..) => Some(Status::NotPositiveDefinite { at }),
             _ => None,
         }
     }
 
-    pub(super) fn download(codes: &Tensor<i32>) -> Result<Vec<Status>> {
+    pub(crate) fn download(codes: &Tensor<i32>) -> Result<Vec<Status>> {
         let decode = |code| {
-            let unknown =
-                || crate::OpError::misuse("status", format!("no routine writes the code {code}")).into();
+            let unknown = || OpError::misuse("status", format!("no routine writes the code {code}")).into();
             Status::from_code(code).ok_or_else(unknown)
         };
         codes.to_vec()?.into_iter().map(decode).collect()
+    }
+}
+
+/// Such as `ok` or `singular at 3`.
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Status::Ok => f.write_str("ok"),
+            Status::NotFinite => f.write_str("not finite"),
+            Status::NotConverged => f.write_str("not converged"),
+            Status::Singular { at } => write!(f, "singular at {at}"),
+            Status::NotPositiveDefinite { at } => write!(f, "not positive definite at {at}"),
+        }
     }
 }

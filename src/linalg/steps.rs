@@ -1,6 +1,6 @@
 //! The steps that the routines are made of.
 
-use kernsmith_codegen::linalg::Triangle;
+use kernsmith_codegen::linalg::Part;
 
 use super::routine::Routine;
 use super::{Job, Side, Transpose};
@@ -45,5 +45,16 @@ pub fn larfb<'a>(
 
 /// Writes the first reflectors of `factors` as the columns of `v`, with ones on its diagonal and zeros above.
 pub fn extract_v<'a>(factors: impl Into<Arg<'a>>, v: impl Into<Arg<'a>>) -> Job<'a> {
-    Job::new(Routine::Extract(Triangle::V), [factors.into(), v.into()])
+    Job::new(Routine::Extract(Part::V), [factors.into(), v.into()])
+}
+
+/// Copies `from` or one triangle of it, times `scale`, and raises each `f64` of `sizes` to its item's greatest
+/// magnitude. Whatever does not fit `to` is only measured.
+#[cfg(feature = "solver")]
+pub(crate) fn intake<'a>(
+    from_to_and_sizes: [Arg<'a>; 3],
+    triangle: Option<super::Triangle>,
+    scale: f64,
+) -> Job<'a> {
+    Job::new(Routine::Intake(triangle, scale), from_to_and_sizes)
 }

@@ -6,11 +6,13 @@
 
 namespace ks::linalg {
 
-// Writes R with zeros below it, or else V with its unit diagonal. Where `packed` ends, V is the identity.
+// SIGNS is a diagonal matrix with the signs of R's diagonal. Where `packed` ends, it and V are the identity.
+enum class Part : i32 { V, R, SIGNS };
+
 template <class T, int THREADS>
 struct Extract {
   Batch<T> packed, out;
-  i32 upper;
+  Part part;
   // Whether neighbouring threads take neighbouring columns.
   i32 by_rows;
 
@@ -22,9 +24,13 @@ struct Extract {
       const i64 item = at / area;
       const i32 near = at % area % inner, far = at % area / inner;
       const i32 i = by_rows ? far : near, j = by_rows ? near : far;
-      const bool is_stored = upper ? i <= j : i > j;
-      out[item](i, j) = is_stored ? packed[item].column(j).or_zero(i) : from_real<T>(i == j);
+      out[item](i, j) = element(packed[item].column(j), i, j);
     }
+  }
+
+  KS_FN T element(Line<T> column, i32 i, i32 j) const {
+    if (part == Part::SIGNS) return from_real<T>(i != j ? 0 : re(column.or_zero(i)) < 0 ? -1 : 1);
+    return (part == Part::R) == (i <= j) ? column.or_zero(i) : from_real<T>(i == j);
   }
 };
 

@@ -49,18 +49,19 @@ struct Cursor {
 #endif
   }
 
-  // These three then move on by `step`. Past the end there are zeros.
+  // These then move on by `step`. Past the end there are zeros.
 
-  KS_FN T read(i32 step) {
-    const T value = position < rest.length ? element() : T{};
-    return advance(step), value;
+  KS_FN T read(i32 step) { return read_after(step, -1); }
+
+  // Up to `diagonal` there are zeros too.
+  KS_FN T read_after(i32 step, i32 diagonal, T otherwise = {}) {
+    if (position > diagonal && position < rest.length) otherwise = element();
+    return advance(step), otherwise;
   }
 
   // Of a packed reflector, whose 1 at `diagonal` and zeros before that are not stored.
   KS_FN T read_packed(i32 step, i32 diagonal) {
-    T value = from_real<T>(position == diagonal && position < rest.length);
-    if (position > diagonal && position < rest.length) value = element();
-    return advance(step), value;
+    return read_after(step, diagonal, from_real<T>(position == diagonal && position < rest.length));
   }
 
   KS_FN void write(i32 step, T value) {

@@ -24,8 +24,8 @@ KS_FN Real<T> scaled_squares(Line<T> x, Real<T> scale) {
 template <class Team, class T>
 KS_FN Real<T> length(Line<T> x) {
   const Real<T> squares = scaled_squares<Team>(x, 1);
-  if (is_safe_sum(squares)) return real::sqrt(squares);
-  const Real<T> scale = balancing_scale(largest<Team>(x));
+  if (!Team::anyone(!is_safe_sum(squares))) return real::sqrt(squares);
+  const Real<T> size = largest<Team>(x), scale = is_safe_sum(squares) ? 1 : balancing_scale(size);
   return real::sqrt(scaled_squares<Team>(x, scale)) / scale;
 }
 

@@ -56,6 +56,11 @@ struct Team {
   // Whether to take a step that `wanted` asks for: so that the lanes of a warp stay together, all do.
   static KS_FN bool anyone(bool wanted) { return DOWN == 1 ? wanted : __any_sync(WHOLE_WARP, wanted); }
 
+  // The same among all that take the same steps: the warp, or the block that is one team.
+  static KS_FN bool any_in_step(bool wanted) {
+    return SIZE > WARP_SIZE ? __syncthreads_or(wanted) : __any_sync(WHOLE_WARP, wanted);
+  }
+
   // Combines the values of the threads that share a column, and gives each the result.
   template <class V, class Combine>
   static KS_FN V reduce(V value, Combine combine) {

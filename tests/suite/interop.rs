@@ -8,7 +8,7 @@ use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMo
 use kernsmith::cudarc::driver::{CudaContext, CudaGraph, CudaStream};
 use kernsmith::{Complex64, Device, Error, Launch, Tensor, e4m3, f16, kernel, op, reduce};
 
-use crate::support::{config, device};
+use crate::support::{config, device, is_alone};
 
 kernel! {
     unsafe fn store(values: &mut [f32], position: i64, value: f32) = "store.cuh";
@@ -216,12 +216,8 @@ fn every_family_is_captured_and_replayed() {
 #[test]
 #[ignore = "needs a GPU"]
 fn after_a_kernel_fails_every_call_does_and_no_drop_panics() {
-    // Such an error spoils the whole process, so this test runs itself in another.
-    if std::env::var_os("IN_CHILD").is_none() {
-        let name = thread::current().name().unwrap().to_owned();
-        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = child.args([&name, "--exact", "--ignored"]).env("IN_CHILD", "1").output().unwrap();
-        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    // Such an error spoils the whole process.
+    if !is_alone() {
         return;
     }
     let doomed = Device::open(&config()).unwrap();

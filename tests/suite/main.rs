@@ -16,6 +16,8 @@ mod linalg;
 mod ops;
 mod reductions;
 mod refusals;
+#[cfg(feature = "solver")]
+mod solver;
 mod speed;
 mod strided;
 mod support;

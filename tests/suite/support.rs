@@ -52,3 +52,27 @@ pub fn compiler() -> &'static Compiler {
 pub fn test_data() -> PathBuf {
     std::env::var_os("KERNSMITH_TEST_DATA").expect("KERNSMITH_TEST_DATA must name the test data").into()
 }
+
+/// Whether this test has a process to itself. If not, it has been run in one by now, and has passed.
+pub fn is_alone() -> bool {
+    is_alone_with(&[])
+}
+
+/// The same, with more of an environment.
+pub fn is_alone_with(variables: &[(&str, &std::ffi::OsStr)]) -> bool {
+    if std::env::var_os("IN_CHILD").is_some() {
+        return true;
+    }
+    let (name, mut child) =
+        (std::thread::current().name().unwrap().to_owned(), Command::new(std::env::current_exe().unwrap()));
+    let output = child
+        .args([&name, "--exact", "--include-ignored", "--nocapture"])
+        .env("IN_CHILD", "1")
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(printed.contains("1 passed"), "{printed}");
+    println!("{printed}");
+    false
+}

@@ -1,13 +1,14 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use kernsmith::linalg::{Status, extract_r, geqrf, orgqr};
-use kernsmith::{Device, Tensor};
+use kernsmith::linalg::{Status, Triangle, extract_r, extract_v};
+use kernsmith::solver::{Array, Field, Lu, Request, Route, Solver, Vectors};
+use kernsmith::{Device, Tensor, catalog};
 use serde_json::{Value, json};
 
 use crate::kernels::Kernels;
-use crate::linalg::{Dense, account, common_dtype, parts};
+use crate::linalg::{Dense, account, common_dtype, row_major, with_field};
 use crate::npz::{self, Entry};
 use crate::report::Report;
 
@@ -17,10 +18,44 @@ pub enum Factor {
     Qr {
         #[command(flatten)]
         files: Files,
-
-        /// Make q square, as NumPy's mode "complete" does
+        /// Make q square
         #[arg(long)]
         full: bool,
+    },
+    /// a = p l u, with partial pivoting
+    Lu {
+        #[command(flatten)]
+        files: Files,
+    },
+    /// a = l l^H, from the lower triangle of a positive definite a
+    Cholesky {
+        #[command(flatten)]
+        files: Files,
+        /// Read the upper triangle, and write the u of a = u^H u
+        #[arg(long)]
+        upper: bool,
+    },
+    /// a = u diag(s) vh
+    Svd {
+        #[command(flatten)]
+        files: Files,
+        /// Make u and vh square
+        #[arg(long, conflicts_with = "values_only")]
+        full: bool,
+        /// Write only s
+        #[arg(long)]
+        values_only: bool,
+    },
+    /// a = v diag(w) v^H, from the lower triangle of a Hermitian a
+    Eigh {
+        #[command(flatten)]
+        files: Files,
+        /// Read the upper triangle
+        #[arg(long)]
+        upper: bool,
+        /// Write only w
+        #[arg(long)]
+        values_only: bool,
     },
 }
 
@@ -37,31 +72,35 @@ pub struct Files {
     kernels: Kernels,
 }
 
+/// Each has one batch axis.
+type Factors = Vec<(&'static str, Tensor)>;
+
 impl Factor {
     pub fn execute(self) -> Result<Report> {
-        let Factor::Qr { files: Files { input, output, kernels }, full } = self;
-        let (device, a) = (kernels.device([&output])?, Dense::read(&input)?);
-        let ((batch, [rows, columns]), dtype) = (a.as_matrices(&input)?, common_dtype(&[&a]));
-        let items = batch.iter().product();
-        let factors = qr(&device, a.upload(&device, dtype, [items, rows, columns])?, full)?;
+        let (Factor::Qr { files, .. }
+        | Factor::Lu { files }
+        | Factor::Cholesky { files, .. }
+        | Factor::Svd { files, .. }
+        | Factor::Eigh { files, .. }) = &self;
+        let Files { input, output, kernels } = files;
+        let (device, a) = (kernels.device([output])?, Dense::read(input)?);
+        let ((batch, [rows, columns]), dtype) = (a.as_matrices(input)?, common_dtype(&[&a]));
+        let matrices = a.upload(&device, dtype, [batch.iter().product(), rows, columns])?;
+        let (factors, statuses, route) = with_field!(dtype, factor(&self, &device, matrices))?;
+        let statuses = account(batch, &statuses)?;
 
         let entry = |(name, factor): (_, Tensor)| {
-            Ok(Entry { name, dtype, shape: [batch, &factor.shape()[1..]].concat(), data: factor.to_bytes()? })
+            let shape = [batch, &factor.shape()[1..]].concat();
+            Ok(Entry { name, dtype: factor.dtype(), shape, data: factor.to_bytes()? })
         };
         let entries = factors.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
-        let status = |item: usize| {
-            let is_finite = |Entry { data, .. }: &Entry| {
-                let bytes = data.len() / items;
-                parts(dtype, &data[item * bytes..][..bytes]).iter().all(|part| part.is_finite())
-            };
-            if entries.iter().all(is_finite) { Status::Ok } else { Status::NotFinite }
-        };
-        let statuses = account(batch, &(0..items).map(status).collect::<Vec<_>>())?;
-        let staged = npz::stage(&output, &entries)?;
+        let staged = npz::stage(output, &entries)?;
 
-        let path = output.to_string_lossy();
+        let (path, route) =
+            (output.to_string_lossy(), if route == Route::Generated { "generated" } else { "library" });
         let shapes: Value = entries.iter().map(|entry| (entry.name, json!(entry.shape))).collect();
-        let json = json!({ "path": path, "dtype": dtype, "shapes": shapes, "status": statuses });
+        let json =
+            json!({ "path": path, "dtype": dtype, "shapes": shapes, "status": statuses, "route": route });
         let listed: Vec<String> =
             entries.iter().map(|entry| format!("{} {:?}", entry.name, entry.shape)).collect();
         let text = format!("{path}: {dtype} {}, computed on {device}", listed.join(", "));
@@ -69,14 +108,76 @@ impl Factor {
     }
 }
 
-fn qr(device: &Device, mut a: Tensor, full: bool) -> Result<Vec<(&'static str, Tensor)>> {
-    let ([items, rows, columns], dtype) = (<[usize; 3]>::try_from(a.shape())?, a.dtype());
-    let inner = if full { rows } else { rows.min(columns) };
-    let mut tau = device.zeros_of(dtype, [items, rows.min(columns)])?;
-    let (mut q, mut r) =
-        (device.zeros_of(dtype, [items, rows, inner])?, device.zeros_of(dtype, [items, inner, columns])?);
-    geqrf(&mut a, &mut tau).run()?;
-    orgqr(&a, &tau, &mut q).run()?;
-    extract_r(&a, &mut r).run()?;
-    Ok(vec![("q", q), ("r", r)])
+fn factor<T: Field>(command: &Factor, device: &Device, a: Tensor) -> Result<(Factors, Vec<Status>, Route)> {
+    let (solver, a) = (Solver::new(device)?, a.typed::<T>()?);
+    let triangle = |upper| if upper { Triangle::Upper } else { Triangle::Lower };
+    let vectors = |full, values_only| match (full, values_only) {
+        (_, true) => Vectors::None,
+        (true, _) => Vectors::Full,
+        _ => Vectors::Thin,
+    };
+    let named = |factors: &[(&'static str, Option<&Array<T>>)]| -> Result<Factors> {
+        factors
+            .iter()
+            .filter_map(|&(name, factor)| Some(row_major(factor?).map(|factor| (name, factor))))
+            .collect()
+    };
+    match *command {
+        Factor::Qr { full, .. } => {
+            let (qr, route) = answer(solver.qr(a, vectors(full, false)))?;
+            Ok((named(&[("q", qr.q.as_ref()), ("r", Some(&qr.r))])?, qr.status, route))
+        }
+        Factor::Lu { .. } => {
+            let (lu, route) = answer(solver.lu(a))?;
+            Ok((unpack(device, &lu)?, lu.status().to_vec(), route))
+        }
+        Factor::Cholesky { upper, .. } => {
+            let (cholesky, route) = answer(solver.cholesky(a, triangle(upper)))?;
+            Ok((
+                named(&[(if upper { "u" } else { "l" }, Some(cholesky.factor()))])?,
+                cholesky.status().to_vec(),
+                route,
+            ))
+        }
+        Factor::Svd { full, values_only, .. } => {
+            let (svd, route) = answer(solver.svd(a, vectors(full, values_only)))?;
+            let mut factors = named(&[("u", svd.u.as_ref()), ("vh", svd.vh.as_ref())])?;
+            factors.insert(factors.len() / 2, ("s", row_major(&svd.s)?));
+            Ok((factors, svd.status, route))
+        }
+        Factor::Eigh { upper, values_only, .. } => {
+            let (eigh, route) = answer(solver.eigh(a, triangle(upper), vectors(false, values_only)))?;
+            let mut factors = named(&[("v", eigh.vectors.as_ref())])?;
+            factors.insert(0, ("w", row_major(&eigh.values)?));
+            Ok((factors, eigh.status, route))
+        }
+    }
+}
+
+fn answer<A: Send + 'static>(request: Request<A>) -> Result<(A, Route)> {
+    let route = request.plan()?.route();
+    Ok((request.wait()?, route))
+}
+
+/// As `scipy.linalg.lu` gives them.
+fn unpack<T: Field>(device: &Device, lu: &Lu<T>) -> Result<Factors> {
+    let packed = lu.factors().view().context("the factors have left the device")?;
+    let [items, rows, columns] = packed.shape().try_into()?;
+    let count = rows.min(columns);
+    let (mut l, mut u) =
+        (device.zeros::<T>([items, rows, count])?, device.zeros::<T>([items, count, columns])?);
+    extract_v(packed, &mut l).run()?;
+    extract_r(packed, &mut u).run()?;
+
+    // p[i, j] is 1 if the swaps bring row i to position j.
+    let (pivots, mut origins) = (lu.pivots().to_vec()?, vec![]);
+    for item in 0..items {
+        let mut order: Vec<u32> = (0..rows as u32).collect();
+        (0..count).for_each(|j| order.swap(j, (pivots[item * count + j] as usize).saturating_sub(1)));
+        origins.extend(order);
+    }
+    let numbers = device.upload(&(0..rows as u32).collect::<Vec<_>>(), [rows, 1])?;
+    let is_one = catalog::equal(&numbers, &device.upload(&origins, [items, 1, rows])?)?;
+    let p = catalog::cast::<bool, T::Real>(&is_one)?;
+    Ok(vec![("p", p.into_dyn()), ("l", l.into_dyn()), ("u", u.into_dyn())])
 }

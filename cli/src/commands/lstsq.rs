@@ -2,11 +2,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use kernsmith::linalg::lstsq;
+use kernsmith::linalg::Status;
+use kernsmith::solver::{Field, Solver};
+use kernsmith::{Device, Tensor};
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::linalg::{Dense, account, common_dtype, nested, parts};
+use crate::linalg::{Dense, account, common_dtype, nested, parts, row_major, with_field};
 use crate::npy;
 use crate::report::Report;
 
@@ -49,17 +51,11 @@ impl Lstsq {
         let (dtype, count) = (common_dtype(&[&a, &b]), |axes: &[usize]| axes.iter().product());
         let a = a.upload(&device, dtype, [count(a_batch), rows, columns])?;
         let b = b.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
-        let solution = self
-            .tolerance
-            .into_iter()
-            .fold(lstsq(&a, &b), |call, fraction| call.tolerance(fraction))
-            .run()?;
-        let statuses = account(&batch, &solution.statuses()?)?;
-        let shape = [&batch[..], &[columns], sides].concat();
-        let staged = npy::stage(&self.output, dtype, &shape, &solution.x.to_bytes()?)?;
+        let ([x, residuals], ranks, statuses) = with_field!(dtype, fit(&device, [a, b], self.tolerance))?;
+        let (statuses, shape) = (account(&batch, &statuses)?, [&batch[..], &[columns], sides].concat());
+        let staged = npy::stage(&self.output, dtype, &shape, &x.to_bytes()?)?;
 
-        let (path, ranks) = (self.output.to_string_lossy(), solution.rank.to_vec()?);
-        let residuals = parts(dtype, &solution.residual.to_bytes()?);
+        let (path, residuals) = (self.output.to_string_lossy(), parts(dtype, &residuals.to_bytes()?));
         let json = json!({
             "path": path,
             "dtype": dtype,
@@ -68,12 +64,22 @@ impl Lstsq {
             "residual": nested(&[&batch[..], sides].concat(), &residuals),
             "status": statuses,
         });
-        let rank = range(ranks.iter().map(|&rank| rank.into()), |rank| format!("{rank} of {columns}"));
+        let rank = range(ranks.iter().map(|&rank| rank as f64), |rank| format!("{rank} of {columns}"));
         let residual = range(residuals.into_iter(), |residual| format!("{residual:.6e}"));
         let text =
             format!("{path}: {dtype} {shape:?}, rank {rank}, residual {residual}, computed on {device}");
         Ok(Report::new(text, self.kernels.finish(&device, [staged], json)?))
     }
+}
+
+/// Gives x and the residuals, the ranks and the statuses.
+fn fit<T: Field>(
+    device: &Device,
+    [a, b]: [Tensor; 2],
+    tolerance: Option<f64>,
+) -> Result<([Tensor; 2], Vec<usize>, Vec<Status>)> {
+    let fit = Solver::new(device)?.lstsq(a.typed::<T>()?, b.typed::<T>()?, tolerance).wait()?;
+    Ok(([row_major(&fit.x)?, row_major(&fit.residual)?], fit.rank, fit.status))
 }
 
 /// The axes that two batches broadcast to, if they are alike or one has a single item.

@@ -43,6 +43,40 @@ fn qr_has_numpys_names_axes_and_signs() {
 }
 
 #[test]
+fn the_other_factorisations_have_numpys_and_scipys_names() {
+    let sandbox = Sandbox::new();
+    let factor = |line: &str, shape: &str, elements: &[f32]| {
+        sandbox.write("a.npy", &floats(shape, elements));
+        let report = sandbox.kernsmith(&format!("factor {line} a.npy -o out.npz")).json();
+        unzip(&sandbox, "out.npz");
+        report
+    };
+    // Its rows go round in a cycle, so p is not its own transpose.
+    let report = factor("lu", "(3, 3)", &[0., 0., 0., 4., 2., 0., 2., 3., 1.]);
+    assert_eq!((&report["status"], &report["route"]), (&json!("singular at 3"), &json!("generated")));
+    assert_near(&sandbox.read_floats("p.npy", "(3, 3)"), &[0., 0., 1., 1., 0., 0., 0., 1., 0.]);
+    assert_near(&sandbox.read_floats("l.npy", "(3, 3)"), &[1., 0., 0., 0.5, 1., 0., 0., 0., 1.]);
+    assert_near(&sandbox.read_floats("u.npy", "(3, 3)"), &[4., 2., 0., 0., 2., 1., 0., 0., 0.]);
+
+    factor("cholesky", "(2, 2)", &[4., 99., 2., 2.]);
+    assert_near(&sandbox.read_floats("l.npy", "(2, 2)"), &[2., 0., 1., 1.]);
+    factor("cholesky --upper", "(2, 2)", &[4., 2., 99., 2.]);
+    assert_near(&sandbox.read_floats("u.npy", "(2, 2)"), &[2., 1., 0., 1.]);
+
+    let magnitudes =
+        |name, shape| sandbox.read_floats(name, shape).into_iter().map(f32::abs).collect::<Vec<_>>();
+    factor("eigh", "(1, 2, 2)", &[3., 99., 0., -1.]);
+    assert_near(&sandbox.read_floats("w.npy", "(1, 2)"), &[-1., 3.]);
+    assert_near(&magnitudes("v.npy", "(1, 2, 2)"), &[0., 1., 1., 0.]);
+    factor("svd", "(1, 2)", &[3., -4.]);
+    assert_near(&sandbox.read_floats("s.npy", "(1,)"), &[5.]);
+    assert_near(&[magnitudes("u.npy", "(1, 1)"), magnitudes("vh.npy", "(1, 2)")].concat(), &[1., 0.6, 0.8]);
+    let report = factor("svd --values-only", "(65, 65)", &[1.0; 65 * 65]);
+    assert_eq!((&report["shapes"], &report["route"]), (&json!({ "s": [65] }), &json!("library")));
+    assert!((sandbox.read_floats("s.npy", "(65,)")[0] - 65.0).abs() < 1e-3);
+}
+
+#[test]
 fn lstsq_reports_rank_and_residual_in_the_shape_of_its_problems() {
     let sandbox = Sandbox::new();
     let columns: Vec<u8> = [1.0f32, 2.0, 3.0, 2.0, 4.0, 6.0].iter().flat_map(|x| x.to_be_bytes()).collect();
@@ -68,16 +102,19 @@ fn bad_problems_are_refused_and_leave_no_file() {
     let sandbox = Sandbox::new();
     sandbox.write("two.npy", &floats("(2, 2, 1)", &[1.0; 4]));
     sandbox.write("three.npy", &floats("(3, 2, 1)", &[1.0; 6]));
+    sandbox.write("negative.npy", &floats("(1, 1)", &[-1.0]));
     sandbox.write("nan.npy", &floats("(2, 1)", &[1.0, f32::NAN]));
     sandbox.write("empty.npy", &floats("(40000000, 0, 0)", &[]));
     for (line, phrase) in [
         ("factor qr empty.npy", "more than the limit of 65536"),
         ("factor qr a.npy", "a.npy must hold a matrix"),
+        ("factor cholesky two.npy", "must be square"),
+        ("factor cholesky negative.npy", "the matrix is not positive definite at 1"),
         ("factor qr nan.npy", "holds NaN or infinity"),
         ("lstsq two.npy a.npy", "b must have A's 2 rows"),
         ("lstsq two.npy three.npy", "batches must be alike"),
         ("lstsq two.npy two.npy --tolerance -1", "at least 0 and under 1"),
-        ("lstsq nan.npy two.npy", "every result is not finite"),
+        ("lstsq nan.npy two.npy", "2 of 2 items are flagged; item 0 is not finite"),
         ("lstsq two.npy missing.npy", "cannot read missing.npy"),
     ] {
         sandbox.kernsmith(&format!("{line} -o out")).fails_saying(&[phrase]);

@@ -14,6 +14,8 @@ use crate::op::OpError;
 pub(super) const WARP_SIZE: usize = 32;
 /// The threads of a block whose teams are a warp or less.
 const SMALL_TEAMS_BLOCK: usize = 128;
+/// If they would need more shared memory than this, their block is one warp.
+const SMALL_TEAMS_BYTES: usize = 48 << 10;
 
 /// A class template that has a `run`. Its arguments are the dtype, and then these constants.
 #[derive(Debug)]
@@ -47,7 +49,12 @@ impl Kernel {
 
     /// Runs `count` teams of `size` threads, each with some dynamic shared memory. See `Team` in team.cuh.
     pub(super) fn teams(self, count: usize, size: usize, shared_bytes: usize) -> Kernel {
-        let in_block = if size > WARP_SIZE { 1 } else { SMALL_TEAMS_BLOCK / size };
+        let threads = if SMALL_TEAMS_BLOCK / size * shared_bytes > SMALL_TEAMS_BYTES {
+            WARP_SIZE
+        } else {
+            SMALL_TEAMS_BLOCK
+        };
+        let in_block = if size > WARP_SIZE { 1 } else { threads / size };
         self.blocks(count.div_ceil(in_block), size * in_block, shared_bytes * in_block)
     }
 
@@ -135,33 +142,4 @@ impl fmt::Display for Kernel {
             .zip(&self.constants)
             .try_for_each(|(label, value)| write!(f, "{label}{value}"))
     }
-}
-
-/// A part of packed factors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Triangle {
-    V,
-    R,
-}
-
-/// Writes one triangle to `out`. Past the columns of `packed`, V is the identity.
-pub fn extract(triangle: Triangle, packed: Batch, out: Batch) -> Kernel {
-    static EXTRACT: Template =
-        Template { entry: "extract", header: "extract", name: "Extract", constants: &["t"] };
-    const THREADS: usize = 256;
-    const MAX_BLOCKS: usize = 1 << 16;
-    let by_rows = out.strides[2].abs() < out.strides[1].abs();
-    Kernel::new(&EXTRACT, out.dtype, &[THREADS])
-        .blocks((out.items * out.rows * out.columns).div_ceil(THREADS).min(MAX_BLOCKS), THREADS, 0)
-        .batches(&[packed, out])
-        .halves(triangle == Triangle::R, by_rows)
-}
-
-/// Factors matrices that are too tall for registers, with a block for each.
-pub fn factor_in_memory(a: Batch, tau: Batch) -> Kernel {
-    static FACTOR: Template =
-        Template { entry: "geqr2_tall", header: "unblocked", name: "FactorInMemory", constants: &["t"] };
-    const THREADS: usize = 512;
-    Kernel::new(&FACTOR, a.dtype, &[THREADS]).blocks(a.items, THREADS, 0).batches(&[a, tau])
 }

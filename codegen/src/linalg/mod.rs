@@ -1,23 +1,48 @@
-//! The kernels of Householder linear algebra, and the rules that shape them.
+//! The kernels of dense linear algebra, and the rules that shape them.
 //!
 //! Sizes and strides are parameters. A kernel is specialised to a dtype and a class of shapes, which decides how
 //! threads share a matrix and how many registers each has.
 
 mod batch;
 mod blocked;
+mod jacobi;
 mod kernel;
 mod lstsq;
+mod memory;
 mod operands;
+mod rows;
 mod tile;
 
 pub use batch::Batch;
 pub use blocked::{MAX_BLOCK_SIZE, apply_blocks, build_t, wide};
-pub use kernel::{Kernel, Triangle, extract, factor_in_memory};
+pub use jacobi::Jacobi;
+pub use kernel::Kernel;
 pub use lstsq::{Decomposition, Outputs, reveal_rank, solve_least_squares};
+pub use memory::{Part, extract, factor_in_memory, intake};
 pub use operands::{Form, Operands};
+pub use rows::{factor_cholesky, factor_lu, solve_cholesky, solve_lu};
 pub use tile::{Tile, panel_width};
 
 use crate::kernel::Target;
+
+/// The largest order that the kernels for LU, Cholesky, singular values and eigenvalues take.
+pub const MAX_ORDER: usize = 64;
+
+/// The half of a Hermitian matrix that is read, with its diagonal, or the half that a Cholesky factor fills.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Triangle {
+    /// On and below the diagonal. A Cholesky factor L there has A = L L^H.
+    Lower,
+    /// On and above it. A Cholesky factor U there has A = U^H U.
+    Upper,
+}
+
+impl Triangle {
+    /// An upper triangle, transposed, is the lower one of the conjugate matrix.
+    fn as_lower(self, matrices: Batch) -> Batch {
+        if self == Triangle::Lower { matrices } else { matrices.transposed() }
+    }
+}
 
 /// Which form of Q multiplies a matrix from the left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +63,12 @@ impl Application {
     pub fn transposed(self) -> Application {
         Application { adjoint: !self.adjoint, conjugate: !self.conjugate }
     }
+}
+
+/// Rounds up to 1, 2, 3, 4, 6, 8, 12, 16 and so on, so that neighbouring sizes share a kernel.
+fn size_class(size: usize) -> usize {
+    let power = size.next_power_of_two();
+    if power >= 4 && size <= power / 4 * 3 { power / 4 * 3 } else { power }
 }
 
 /// The bytes of shared memory that a block may have. The host is as an H100.

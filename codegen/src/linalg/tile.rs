@@ -1,7 +1,7 @@
 //! The kernels of tile.cuh, which hold a matrix in registers and need no T.
 
 use super::kernel::{Kernel, Template, WARP_SIZE};
-use super::{Application, Batch, MAX_BLOCK_SIZE, shared_limit};
+use super::{Application, Batch, MAX_BLOCK_SIZE, shared_limit, size_class};
 use crate::dtype::DType;
 use crate::kernel::Target;
 
@@ -27,12 +27,6 @@ pub struct Tile {
     across: usize,
     height: usize,
     width: usize,
-}
-
-/// Rounds up to 1, 2, 3, 4, 6, 8, 12, 16 and so on, so that neighbouring sizes share a kernel.
-fn size_class(size: usize) -> usize {
-    let power = size.next_power_of_two();
-    if power >= 4 && size <= power / 4 * 3 { power / 4 * 3 } else { power }
 }
 
 impl Tile {

@@ -43,6 +43,11 @@ impl Gpu {
         Gpu::on(stream.map_err(failed_to("create a stream"))?)
     }
 
+    /// A new stream in the same context.
+    pub fn sibling(&self) -> Result<Gpu> {
+        Gpu::on(self.context().new_stream().map_err(failed_to("create a stream"))?)
+    }
+
     pub fn on(stream: Arc<CudaStream>) -> Result<Gpu> {
         let context = stream.context();
         let (major, minor) = context.compute_capability().map_err(failed_to("describe the GPU"))?;

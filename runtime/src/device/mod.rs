@@ -68,6 +68,13 @@ impl Device {
         Ok(Device(Arc::new(Inner { gpu: Some(Gpu::on(stream)?), kernels: self.0.kernels.clone() })))
     }
 
+    /// The same device and kernels, with a stream of its own.
+    #[doc(hidden)]
+    pub fn on_new_stream(&self) -> Result<Device> {
+        let gpu = self.gpu().map(Gpu::sibling).transpose()?;
+        Ok(Device(Arc::new(Inner { gpu, kernels: self.0.kernels.clone() })))
+    }
+
     fn new(gpu: Option<Gpu>, config: &Config) -> Device {
         let kernels = Arc::new(Kernels::new(config));
         Device(Arc::new(Inner { gpu, kernels }))

@@ -107,6 +107,13 @@ impl<T> Tensor<T> {
         unsafe { self.download() }
     }
 
+    #[doc(hidden)]
+    pub fn elements<U: Element>(&self) -> Result<Vec<U>> {
+        OpError::check_dtype("to_vec", "self", U::DTYPE, self.dtype)?;
+        // SAFETY: the elements are `U`s, and only bool has bit patterns that are not values.
+        unsafe { self.download() }
+    }
+
     /// # Safety
     /// The tensor's bytes, with bools normalised, must be values of `U`.
     unsafe fn download<U>(&self) -> Result<Vec<U>> {
@@ -137,9 +144,7 @@ impl<T> Tensor<T> {
 impl<T: Element> Tensor<T> {
     /// Waits for the work that writes the tensor, and copies it out.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        OpError::check_dtype("to_vec", "self", T::DTYPE, self.dtype)?;
-        // SAFETY: the elements are `T`s, and only bool has bit patterns that are not values.
-        unsafe { self.download() }
+        self.elements()
     }
 }
 

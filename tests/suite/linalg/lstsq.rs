@@ -28,8 +28,7 @@ fn solve(
     let (items, unknowns, sides) = (b.len(), a[0].ncols(), b[0].ncols());
     let (stored_a, stored_b) = (Stored::new(device, dtype, order, a), Stored::new(device, dtype, order, b));
     let mut x = Stored::blank(device, dtype, order, [items, unknowns, sides]);
-    let real = if is_single(dtype) { DType::F32 } else { DType::F64 };
-    let mut residual = Stored::blank(device, real, order, [items, sides, 1]);
+    let mut residual = Stored::blank(device, real_part(dtype), order, [items, sides, 1]);
     let [mut rank, mut status] = [(); 2].map(|()| device.upload(&vec![-7; items], [items]).unwrap());
     let call =
         tolerance.into_iter().fold(lstsq(stored_a.view(3), stored_b.view(3)), |call, t| call.tolerance(t));

@@ -1,10 +1,11 @@
-//! Householder QR and least squares, held to LAPACK's ratios.
+//! The generated routines, held to LAPACK's ratios.
 
 mod cusolver;
 mod kernels;
 mod lstsq;
-mod oracle;
+pub mod oracle;
 mod qr;
 mod refusals;
+mod small;
 mod steps;
 mod stored;

@@ -165,3 +165,12 @@ pub fn sides_and_transposes() -> impl Iterator<Item = (Side, Transpose)> {
     let transposes = [Transpose::No, Transpose::Yes, Transpose::Conjugate];
     [Side::Left, Side::Right].into_iter().flat_map(move |side| transposes.map(|transpose| (side, transpose)))
 }
+
+pub fn real_part(dtype: DType) -> DType {
+    if is_single(dtype) { DType::F32 } else { DType::F64 }
+}
+
+/// The first columns, each times its value.
+pub fn weighted(vectors: &Dense, values: &Dense) -> Dense {
+    Dense::from_fn(vectors.nrows(), values.nrows(), |i, j| vectors[(i, j)] * values[(j, 0)])
+}

@@ -2,7 +2,5 @@
 
 #[test]
 fn mistakes_are_errors_on_the_offending_token() {
-    let cases = trybuild::TestCases::new();
-    cases.compile_fail("tests/ui/fail/*.rs");
-    cases.pass("tests/ui/pass/*.rs");
+    trybuild::TestCases::new().compile_fail("tests/ui/*.rs");
 }

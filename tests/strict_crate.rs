@@ -48,7 +48,8 @@ pub mod ops {
     }
 }
 
-fn main() {
+#[test]
+fn its_ops_compile_and_run() {
     let mut value = 8f32;
     assert_eq!(ops::decay::scalar::<_, 2>(&mut value, 0.5, 1), (8.0, true));
     assert_eq!(value, 2.0);

@@ -1,0 +1,59 @@
+//! Whole requests of the solver, as `solver.py` asks for them.
+
+use std::error::Error;
+use std::ffi::{CStr, c_char};
+use std::time::Instant;
+
+use kernsmith::linalg::{Status, Triangle};
+use kernsmith::solver::{Array, Field, Solver, Vectors};
+use kernsmith::{DType, View, catalog};
+
+use crate::DEVICES;
+
+const RUNS: usize = 8;
+
+fn time<T: Field>(routine: &str, transposed: View) -> Result<f64, Box<dyn Error>> {
+    let (solver, a) =
+        (Solver::new(&DEVICES[0])?, Array::from(catalog::copy(transposed.typed::<T>()?)?).transposed());
+    let mut times = vec![];
+    for _ in 0..RUNS {
+        let start = Instant::now();
+        let status = match routine {
+            "lu" => solver.lu(&a).wait()?.status().to_vec(),
+            "cholesky" => solver.cholesky(&a, Triangle::Lower).wait()?.status().to_vec(),
+            "qr" => solver.qr(&a, Vectors::None).wait()?.status,
+            "eigh" => solver.eigh(&a, Triangle::Lower, Vectors::Full).wait()?.status,
+            _ => solver.svd(&a, Vectors::Full).wait()?.status,
+        };
+        times.push(1e3 * start.elapsed().as_secs_f64());
+        if let Some(bad) = status.iter().find(|&&status| status != Status::Ok) {
+            return Err(format!("an item is {bad}").into());
+        }
+    }
+    times[1..].sort_by(f64::total_cmp);
+    Ok(times[RUNS / 2])
+}
+
+/// The median milliseconds of a request, after the first. If it fails, it prints why and returns NaN.
+///
+/// # Safety
+/// The first two must be C strings, and `address` must be that of `items` column-major matrices of that dtype.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernsmith_time_request(
+    routine: *const c_char,
+    dtype: *const c_char,
+    address: u64,
+    items: usize,
+    order: usize,
+) -> f64 {
+    // SAFETY: the caller vouches for the strings.
+    let [routine, dtype] = [routine, dtype].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+    let attempt = || {
+        let dtype: DType = dtype.parse()?;
+        // SAFETY: and for the memory.
+        let view = unsafe { DEVICES[0].view_raw(address, dtype, items * order * order) }?
+            .reshape([items, order, order])?;
+        if dtype == DType::F32 { time::<f32>(&routine, view) } else { time::<f64>(&routine, view) }
+    };
+    attempt().inspect_err(|error| eprintln!("{error}")).unwrap_or(f64::NAN)
+}

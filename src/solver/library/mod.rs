@@ -1,0 +1,100 @@
+//! The libraries that take large matrices, behind LAPACK's routines.
+
+mod cusolver;
+mod host;
+mod packed;
+
+use std::marker::PhantomData;
+
+use kernsmith_runtime::memory::uninitialized;
+
+use crate::linalg::{Status, Transpose, Triangle};
+use crate::{DType, Device, Result, Target, Tensor, ViewMut};
+
+/// One packed column-major matrix on the worker's stream. A vector is one column.
+#[derive(Clone, Copy)]
+pub(super) struct Item<'a> {
+    dtype: DType,
+    address: u64,
+    rows: usize,
+    columns: usize,
+    memory: PhantomData<&'a ()>,
+}
+
+impl Item<'_> {
+    /// # Safety
+    /// The elements must be there for the lifetime, and borrowed exclusively if a routine is to write them.
+    pub unsafe fn new(dtype: DType, address: u64, [rows, columns]: [usize; 2]) -> Self {
+        Item { dtype, address, rows, columns, memory: PhantomData }
+    }
+}
+
+/// Scratch memory that grows and is reused.
+pub(super) struct Workspace(Tensor<u8>);
+
+impl Workspace {
+    pub fn new(device: &Device) -> Result<Workspace> {
+        device.zeros([0]).map(Workspace)
+    }
+
+    /// At least this many bytes, which hold anything.
+    pub fn reserve(&mut self, bytes: usize) -> Result<ViewMut<'_, u8>> {
+        if bytes > self.0.shape()[0] {
+            // The old memory goes first, as there may not be room for both.
+            let device = self.0.device().clone();
+            *self = Workspace::new(&device)?;
+            // SAFETY: routines read only what they have written there.
+            self.0 = unsafe { uninitialized(&device, DType::U8, &[bytes])? };
+        }
+        Ok(self.0.view_mut())
+    }
+}
+
+/// Each routine has ended when it returns. Matrices are not empty, except where it says so.
+///
+/// # Safety
+/// The operands of each must have the dtypes and shapes that LAPACK's routine of that name needs, and those that it
+/// writes must be borrowed exclusively. Pivots are `i64`s that `getrf` made.
+pub(super) trait Library: Send {
+    unsafe fn geqrf(&mut self, room: &mut Workspace, a: Item, tau: Item) -> Result<Status>;
+
+    /// `q` starts with the reflectors in its first columns.
+    unsafe fn orgqr(&mut self, room: &mut Workspace, q: Item, tau: Item) -> Result<Status>;
+
+    /// Multiplies `c`, which may have no columns, by Q's adjoint from the left.
+    unsafe fn ormqr(&mut self, room: &mut Workspace, factors: Item, tau: Item, c: Item) -> Result<Status>;
+
+    unsafe fn getrf(&mut self, room: &mut Workspace, a: Item, pivots: Item) -> Result<Status>;
+
+    unsafe fn getrs(&mut self, transpose: Transpose, factors: Item, pivots: Item, b: Item) -> Result<Status>;
+
+    /// The other triangle is zeros, and stays so.
+    unsafe fn potrf(&mut self, room: &mut Workspace, triangle: Triangle, a: Item) -> Result<Status>;
+
+    unsafe fn potrs(&mut self, triangle: Triangle, factor: Item, b: Item) -> Result<Status>;
+
+    /// `a` is not wide, and is destroyed. `u` is thin or full, or else it and `vh` are empty.
+    unsafe fn gesvd(&mut self, room: &mut Workspace, a: Item, u_s_and_vh: [Item; 3]) -> Result<Status>;
+
+    /// The vectors overwrite `a`, whose other triangle is zeros.
+    unsafe fn heevd(
+        &mut self,
+        room: &mut Workspace,
+        triangle: Triangle,
+        has_vectors: bool,
+        a: Item,
+        values: Item,
+    ) -> Result<Status>;
+}
+
+/// Succeeds if the target's library can be loaded.
+pub(super) fn probe(target: Target) -> Result<()> {
+    if target == Target::HOST { Ok(()) } else { cusolver::probe() }
+}
+
+pub(super) fn open(device: &Device) -> Result<Box<dyn Library>> {
+    Ok(match device.stream() {
+        Some(stream) => Box::new(cusolver::CuSolver::open(device, stream)?),
+        None => Box::new(host::Faer),
+    })
+}

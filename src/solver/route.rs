@@ -1,0 +1,159 @@
+//! What a request asks for, and who does it.
+
+use kernsmith_codegen::linalg::{Form, Jacobi, MAX_ORDER};
+
+use super::library;
+use crate::linalg::form_of_b;
+use crate::{DType, OpError, Result, Target};
+
+/// One block of threads factors each panel of a generated QR. With more elements than this, and so few items that
+/// the GPU would idle, cuSOLVER is faster.
+const LARGE_QR_ON_GPU: usize = 1 << 20;
+const FEW_ITEMS: usize = 8;
+/// The host runs a block's threads in turn, so there it is soon faster not to.
+const LARGE_QR_ON_HOST: usize = 1 << 13;
+
+/// Who does a request's work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Route {
+    /// The kernels of [`linalg`](crate::linalg), on the whole batch at once.
+    Generated,
+    /// cuSOLVER on a GPU, or faer on the host, an item at a time.
+    Library,
+}
+
+/// A request with its shapes checked and its route chosen.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan(Route);
+
+impl Plan {
+    /// Who will do the work.
+    pub fn route(&self) -> Route {
+        self.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Qr,
+    Lstsq,
+    Lu,
+    LuSolve,
+    Cholesky,
+    CholeskySolve,
+    Svd { has_vectors: bool },
+    Eigh,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Kind::Qr => "qr",
+            Kind::Lstsq => "lstsq",
+            Kind::Lu => "lu",
+            Kind::LuSolve => "lu_solve",
+            Kind::Cholesky => "cholesky",
+            Kind::CholeskySolve => "cholesky_solve",
+            Kind::Svd { .. } => "svd",
+            Kind::Eigh => "eigh",
+        }
+    }
+}
+
+/// A request's sizes, checked.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Problem {
+    kind: Kind,
+    dtype: DType,
+    /// The answers' batch axis, if they have one.
+    pub batch: Option<usize>,
+    /// Items, rows and columns.
+    pub a: [usize; 3],
+    pub b: [usize; 3],
+    /// Whether an item of `b` is a matrix rather than a vector.
+    pub has_sides: bool,
+}
+
+impl Problem {
+    pub fn new(
+        kind: Kind,
+        dtype: DType,
+        a_shape: &[usize],
+        b_shape: Option<&[usize]>,
+    ) -> Result<Problem, OpError> {
+        let refuse = |operand, shape: &[usize], rule: &str| {
+            OpError::bad_operand(kind.name(), operand, format!("must {rule}, and its shape is {shape:?}"))
+        };
+        let (mut batch, a) = match *a_shape {
+            [rows, columns] => (None, [1, rows, columns]),
+            [items, rows, columns] => (Some(items), [items, rows, columns]),
+            _ => return Err(refuse("a", a_shape, "be a matrix or a batch of them")),
+        };
+        if a[1] != a[2] && !matches!(kind, Kind::Qr | Kind::Lstsq | Kind::Lu | Kind::Svd { .. }) {
+            return Err(refuse("a", a_shape, "be square"));
+        }
+        let (mut b, mut has_sides) = ([a[0], a[1], 0], false);
+        if let Some(shape) = b_shape {
+            has_sides = form_of_b(a_shape, shape) == Form::Matrix;
+            b = match (shape, has_sides) {
+                (&[rows], _) => [1, rows, 1],
+                (&[items, rows], false) => [items, rows, 1],
+                (&[rows, sides], true) => [1, rows, sides],
+                (&[items, rows, sides], _) => [items, rows, sides],
+                _ => return Err(refuse("b", shape, "be a vector, a matrix or a batch of them")),
+            };
+            if b[1] != a[1] {
+                return Err(refuse("b", shape, &format!("have {} rows, as `a` has", a[1])));
+            }
+            if a[0] != b[0] && a[0] != 1 && b[0] != 1 {
+                return Err(refuse("b", shape, &format!("have a batch of {} or 1", a[0])));
+            }
+            if batch.is_some() || shape.len() == 3 {
+                batch = Some(if a[0] == 1 { b[0] } else { a[0] });
+            }
+        }
+        // Each item costs the host a status, also if it has no elements to bound their number.
+        if batch.is_some_and(|items| items > MAX_ITEMS) {
+            return Err(OpError::misuse(kind.name(), format!("a batch has at most {MAX_ITEMS} items")));
+        }
+        Ok(Problem { kind, dtype, batch, a, b, has_sides })
+    }
+
+    pub fn items(&self) -> usize {
+        self.batch.unwrap_or(1)
+    }
+
+    /// Chooses the route, unless the caller has.
+    pub fn plan(&self, wanted: Option<Route>, target: Target) -> Result<Plan> {
+        let [items, rows, columns] = self.a;
+        // A library would have nothing to do, and may not say so quietly.
+        if self.items() == 0 || rows == 0 || columns == 0 {
+            return Ok(Plan(Route::Generated));
+        }
+        let fits = match self.kind {
+            Kind::Qr | Kind::Lstsq => true,
+            Kind::Svd { has_vectors } => {
+                Jacobi::new(self.dtype, rows.min(columns), has_vectors, target).is_some()
+            }
+            Kind::Eigh => Jacobi::new(self.dtype, rows, false, target).is_some(),
+            _ => rows.max(columns) <= MAX_ORDER,
+        };
+        let is_large = match target {
+            Target::HOST => rows.saturating_mul(columns) > LARGE_QR_ON_HOST,
+            _ => rows.saturating_mul(columns) > LARGE_QR_ON_GPU && items <= FEW_ITEMS,
+        };
+        let usual = || !fits || (is_large && library::probe(target).is_ok());
+        match wanted.unwrap_or_else(|| if usual() { Route::Library } else { Route::Generated }) {
+            Route::Library => library::probe(target).map(|()| Plan(Route::Library)),
+            Route::Generated if fits => Ok(Plan(Route::Generated)),
+            Route::Generated => {
+                let reason =
+                    format!("no generated kernel takes {rows} x {columns} in {} on {target}", self.dtype);
+                Err(OpError::misuse(self.kind.name(), reason).into())
+            }
+        }
+    }
+}
+
+const MAX_ITEMS: usize = 1 << 28;

@@ -1,0 +1,260 @@
+//! What the worker does for each request, by either route. Inputs are `[items, rows, columns]`.
+
+use super::matrices::Matrices;
+use super::workbench::Workbench;
+use super::{Route, Vectors};
+use crate::linalg::{self, Status, Transpose, Triangle};
+use crate::{DType, Result, Tensor, View};
+
+/// Some matrices, and how each item fared.
+pub(super) type Outcome<const N: usize> = Result<([Matrices; N], Vec<Status>)>;
+
+fn sizes_of(view: &View) -> [usize; 3] {
+    [0, 1, 2].map(|axis| view.shape()[axis])
+}
+
+fn finite(sizes: &[f64]) -> Vec<Status> {
+    sizes.iter().map(|size| if size.is_finite() { Status::Ok } else { Status::NotFinite }).collect()
+}
+
+/// How many vectors a factor of this order has, beside `count` singular values or reflectors.
+fn wanted(vectors: Vectors, order: usize, count: usize) -> usize {
+    match vectors {
+        Vectors::None => 0,
+        Vectors::Thin => count,
+        Vectors::Full => order,
+    }
+}
+
+/// Gives q and r.
+pub(super) fn qr(bench: &mut Workbench, a: View, vectors: Vectors) -> Outcome<2> {
+    let ([items, m, n], dtype) = (sizes_of(&a), a.dtype());
+    let (count, inner) = (m.min(n), wanted(vectors, m, m.min(n)));
+    let (mut q, mut r) =
+        (bench.zeros(dtype, [items, m, inner])?, bench.zeros(dtype, [items, inner.max(count), n])?);
+    let ((mut factors, sizes), mut tau) =
+        (bench.copy(a, items, None)?, bench.zeros(dtype, [items, count, 1])?);
+    let mut status = finite(&sizes);
+    if bench.route == Route::Generated {
+        bench.run(linalg::geqrf(factors.view_mut()?, tau.vectors_mut()?))?;
+        bench.run(linalg::orgqr(factors.view()?, tau.vectors_mut()?, q.view_mut()?))?;
+    } else {
+        // SAFETY: the operands were made here, with the sizes that the routine needs.
+        bench.for_each_good(&mut status, |library, room, i| unsafe {
+            library.geqrf(room, factors.item_mut(i), tau.item_mut(i))
+        })?;
+        if inner > 0 {
+            bench.run(linalg::extract_v(factors.view()?, q.view_mut()?.slice(2, ..count)?))?;
+            // SAFETY: the operands were made here, with the sizes that the routine needs.
+            bench.for_each_good(&mut status, |library, room, i| unsafe {
+                library.orgqr(room, q.item_mut(i), tau.item(i))
+            })?;
+        }
+    }
+    bench.run(linalg::extract_r(factors.view()?, r.view_mut()?))?;
+    bench.check_finite(&r, &mut status)?;
+    Ok(([q, r], status))
+}
+
+/// Gives x and the residuals, and the ranks.
+pub(super) fn lstsq(
+    bench: &mut Workbench,
+    [a, b]: [View; 2],
+    items: usize,
+    tolerance: Option<f64>,
+) -> Result<([Matrices; 2], Tensor<i32>, Vec<Status>)> {
+    let ([distinct, m, n], sides, dtype) = (sizes_of(&a), b.shape()[2], a.dtype());
+    let mut reduced = None;
+    if bench.route == Route::Library {
+        let ((mut factors, sizes), (mut c, _)) =
+            (bench.copy(a, distinct, None)?, bench.copy(b, items, None)?);
+        let (mut tau, mut status) = (bench.zeros(dtype, [distinct, m.min(n), 1])?, finite(&sizes));
+        // SAFETY: the operands were made here, with the sizes that the routine needs.
+        bench.for_each_good(&mut status, |library, room, i| unsafe {
+            library.geqrf(room, factors.item_mut(i), tau.item_mut(i))?;
+            // Under one A, all right-hand sides are the columns of one matrix.
+            let c = if distinct == 1 { c.side_by_side() } else { c.item_mut(i) };
+            library.ormqr(room, factors.item(i), tau.item(i), c)
+        })?;
+        // What was skipped may be finite on and above its diagonal.
+        bench.scale(&mut factors, &sizes.iter().map(|size| 1.0 + 0.0 * size).collect::<Vec<_>>())?;
+        reduced = Some((factors, c));
+    }
+    let call = match &reduced {
+        Some((factors, c)) => linalg::lstsq(factors.view()?, c.view()?).reduced(),
+        None => linalg::lstsq(a, b),
+    };
+    let call = tolerance.into_iter().fold(call, linalg::LeastSquares::tolerance);
+    let (mut x, mut residual) =
+        (bench.zeros(dtype, [items, n, sides])?, bench.zeros(dtype.real_part(), [items, sides, 1])?);
+    let (mut rank, mut codes) = (bench.device.zeros([items])?, bench.device.zeros([items])?);
+    bench.run(call.to(x.view_mut()?, residual.vectors_mut()?, &mut rank, &mut codes))?;
+    Ok(([x, residual], rank, Status::download(&codes)?))
+}
+
+/// Gives the packed factors and the pivots.
+pub(super) fn lu(bench: &mut Workbench, a: View) -> Outcome<2> {
+    let [items, m, n] = sizes_of(&a);
+    let (mut factors, sizes) = bench.copy(a, items, None)?;
+    let mut status = finite(&sizes);
+    if bench.route == Route::Library {
+        let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
+        // SAFETY: the operands were made here, with the sizes that the routine needs.
+        bench.for_each_good(&mut status, |library, room, i| unsafe {
+            library.getrf(room, factors.item_mut(i), pivots.item_mut(i))
+        })?;
+        bench.check_finite(&factors, &mut status)?;
+        return Ok(([factors, bench.cast(pivots.view()?, DType::I32)?], status));
+    }
+    let mut pivots = bench.zeros(DType::I32, [items, m.min(n), 1])?;
+    if pivots.shape().contains(&0) {
+        return Ok(([factors, pivots], status));
+    }
+    let status = bench.run_with_status(items, |bench, codes| {
+        bench.run(linalg::getrf(factors.view_mut()?, pivots.vectors_mut()?, codes))
+    })?;
+    Ok(([factors, pivots], status))
+}
+
+pub(super) fn cholesky(bench: &mut Workbench, a: View, triangle: Triangle) -> Outcome<1> {
+    let items = a.shape()[0];
+    let (mut factor, sizes) = bench.copy(a, items, Some(triangle))?;
+    let mut status = finite(&sizes);
+    if bench.route == Route::Library {
+        // SAFETY: the operands were made here, with the sizes that the routine needs.
+        bench.for_each_good(&mut status, |library, room, i| unsafe {
+            library.potrf(room, triangle, factor.item_mut(i))
+        })?;
+    } else if items > 0 {
+        status = bench.run_with_status(items, |bench, codes| {
+            bench.run(linalg::potrf(triangle, factor.view_mut()?, codes))
+        })?;
+    }
+    Ok(([factor], status))
+}
+
+/// How factors solve a system.
+#[derive(Clone, Copy)]
+pub(super) enum System<'a> {
+    /// With its pivots.
+    Lu(Transpose, View<'a>),
+    Cholesky(Triangle),
+}
+
+/// `factored` is the status of each of `factors`, which are column-major.
+pub(super) fn solve(
+    bench: &mut Workbench,
+    system: System,
+    [factors, b]: [View; 2],
+    factored: &[Status],
+    items: usize,
+) -> Outcome<1> {
+    let (mut x, _) = bench.copy(b, items, None)?;
+    let mut status: Vec<Status> = factored.iter().copied().cycle().take(items).collect();
+    match (bench.route, system) {
+        _ if x.shape().contains(&0) => {}
+        (Route::Generated, System::Lu(transpose, pivots)) => bench.run(linalg::getrs(
+            transpose,
+            factors,
+            pivots.reshape(&pivots.shape()[..2])?,
+            x.view_mut()?,
+        ))?,
+        (Route::Generated, System::Cholesky(triangle)) => {
+            bench.run(linalg::potrs(triangle, factors, x.view_mut()?))?
+        }
+        (Route::Library, _) => {
+            // They may belong to another stream, which a library would not wait for.
+            let (factors, _) = bench.copy(factors, factored.len(), None)?;
+            match system {
+                System::Lu(transpose, pivots) => {
+                    let pivots = bench.cast(pivots, DType::I64)?;
+                    // SAFETY: the operands were made here, with the sizes that the routine needs.
+                    bench.for_each_good(&mut status, |library, _, i| unsafe {
+                        library.getrs(transpose, factors.item(i), pivots.item(i), x.item_mut(i))
+                    })
+                }
+                // SAFETY: the operands were made here, with the sizes that the routine needs.
+                System::Cholesky(triangle) => bench.for_each_good(&mut status, |library, _, i| unsafe {
+                    library.potrs(triangle, factors.item(i), x.item_mut(i))
+                }),
+            }?
+        }
+    }
+    let before = status.clone();
+    bench.check_finite(&x, &mut status)?;
+    let first_bad = |(before, after)| if before == Status::Ok { after } else { before };
+    Ok(([x], before.into_iter().zip(status).map(first_bad).collect()))
+}
+
+/// A copy for an iterative library routine, which squares elements, with each item brought near 1 if it is far
+/// from that. Also gives each one's status, and the factor that undoes the scaling.
+fn balanced(
+    bench: &mut Workbench,
+    a: View,
+    triangle: Option<Triangle>,
+) -> Result<(Matrices, Vec<Status>, Vec<f64>)> {
+    let (mut copy, sizes) = bench.copy(a, a.shape()[0], triangle)?;
+    let limit = if a.dtype().real_part() == DType::F32 { 126.0 } else { 1022.0 };
+    let exponent = |size: &f64| Some(size.log2()).filter(|log| log.is_finite() && log.abs() > 16.0);
+    let undo: Vec<f64> = sizes
+        .iter()
+        .map(|size| exponent(size).map_or(1.0, |log| 2f64.powi(log.clamp(-limit, limit) as i32)))
+        .collect();
+    bench.scale(&mut copy, &undo.iter().map(|factor| factor.recip()).collect::<Vec<_>>())?;
+    Ok((copy, finite(&sizes), undo))
+}
+
+/// Gives u, s and vh.
+pub(super) fn svd(bench: &mut Workbench, a: View, vectors: Vectors) -> Outcome<3> {
+    let ([items, m, n], dtype) = (sizes_of(&a), a.dtype());
+    if bench.route == Route::Library && m < n {
+        // The libraries want no more columns than rows. The transpose has the same factors, transposed and swapped.
+        let ([u, s, vh], status) = svd(bench, a.permute([0, 2, 1])?, vectors)?;
+        let mut turn = |factor: Matrices| {
+            Ok::<_, crate::Error>(bench.copy(factor.view()?.permute([0, 2, 1])?, items, None)?.0)
+        };
+        return Ok(([turn(vh)?, s, turn(u)?], status));
+    }
+    let count = m.min(n);
+    let mut u = bench.zeros(dtype, [items, m, wanted(vectors, m, count)])?;
+    let mut vh = bench.zeros(dtype, [items, wanted(vectors, n, count), n])?;
+    let mut s = bench.zeros(dtype.real_part(), [items, count, 1])?;
+    if bench.route == Route::Generated {
+        let status = bench.run_with_status(items, |bench, codes| match vectors {
+            Vectors::None => bench.run(linalg::svdvals(a, s.vectors_mut()?, codes)),
+            _ => bench.run(linalg::svd(a, u.view_mut()?, s.vectors_mut()?, vh.view_mut()?, codes)),
+        })?;
+        return Ok(([u, s, vh], status));
+    }
+    let (mut a, mut status, undo) = balanced(bench, a, None)?;
+    // SAFETY: the operands were made here, with the sizes that the routine needs.
+    bench.for_each_good(&mut status, |library, room, i| unsafe {
+        library.gesvd(room, a.item_mut(i), [u.item_mut(i), s.item_mut(i), vh.item_mut(i)])
+    })?;
+    bench.scale(&mut s, &undo)?;
+    bench.check_finite(&s, &mut status)?;
+    Ok(([u, s, vh], status))
+}
+
+/// Gives the values, and the vectors if they are wanted.
+pub(super) fn eigh(bench: &mut Workbench, a: View, triangle: Triangle, has_vectors: bool) -> Outcome<2> {
+    let ([items, n, _], dtype) = (sizes_of(&a), a.dtype());
+    let mut values = bench.zeros(dtype.real_part(), [items, n, 1])?;
+    if bench.route == Route::Generated {
+        let mut vectors = bench.zeros(dtype, [items, n, if has_vectors { n } else { 0 }])?;
+        let status = bench.run_with_status(items, |bench, codes| match has_vectors {
+            _ if items == 0 => Ok(()),
+            true => bench.run(linalg::eigh(triangle, a, values.vectors_mut()?, vectors.view_mut()?, codes)),
+            false => bench.run(linalg::eigvalsh(triangle, a, values.vectors_mut()?, codes)),
+        })?;
+        return Ok(([values, vectors], status));
+    }
+    let (mut a, mut status, undo) = balanced(bench, a, Some(triangle))?;
+    // SAFETY: the operands were made here, with the sizes that the routine needs.
+    bench.for_each_good(&mut status, |library, room, i| unsafe {
+        library.heevd(room, triangle, has_vectors, a.item_mut(i), values.item_mut(i))
+    })?;
+    bench.scale(&mut values, &undo)?;
+    bench.check_finite(&values, &mut status)?;
+    Ok(([values, a], status))
+}

@@ -1,0 +1,155 @@
+//! What the worker owns, and the steps that its tasks share.
+
+use std::sync::Arc;
+
+use super::Route;
+use super::array::{Array, Storage};
+use super::library::{self, Library, Workspace};
+use super::matrices::Matrices;
+use crate::linalg::{Job, Status, Triangle, intake};
+use crate::{Arg, DType, Device, Element, Error, Layout, Result, Tensor, View, catalog};
+
+pub(super) struct Workbench {
+    /// On a stream that only the worker queues work on.
+    pub device: Device,
+    /// Of the request in hand.
+    pub route: Route,
+    workspace: Workspace,
+    library: Option<Box<dyn Library>>,
+}
+
+/// A request's array on the device, as `[items, rows, columns]`.
+pub(super) struct Input<T> {
+    storage: Arc<Storage<T>>,
+    layout: Layout,
+}
+
+impl<T> Input<T> {
+    pub fn view(&self) -> Result<View<'_>> {
+        match &*self.storage {
+            Storage::Device(tensor) => tensor.view().with_layout(self.layout),
+            Storage::Host(_) => unreachable!("an input has been uploaded"),
+        }
+    }
+}
+
+impl Workbench {
+    pub fn new(device: &Device) -> Result<Workbench> {
+        let device = device.on_new_stream()?;
+        Ok(Workbench { workspace: Workspace::new(&device)?, device, route: Route::Generated, library: None })
+    }
+
+    /// Brings an array to the device, with the axes of size 1 that it lacks.
+    pub fn input<T: Element>(
+        &self,
+        array: &Array<T>,
+        shape: [usize; 3],
+        is_vector: bool,
+    ) -> Result<Input<T>> {
+        let storage = match &*array.storage {
+            Storage::Host(elements) => {
+                Arc::new(Storage::Device(self.device.upload(elements, [elements.len()])?.into_dyn()))
+            }
+            Storage::Device(_) => array.storage.clone(),
+        };
+        let mut strides = array.layout()?.strides().to_vec();
+        strides.extend(is_vector.then_some(0));
+        let strides = [&[0; 3][strides.len()..], &strides].concat();
+        Ok(Input { storage, layout: Layout::new(shape, strides, 0)? })
+    }
+
+    pub fn zeros(&self, dtype: DType, shape: [usize; 3]) -> Result<Matrices> {
+        Matrices::zeros(&self.device, dtype, shape)
+    }
+
+    /// Runs a job in the workspace, which grows if it must.
+    pub fn run(&mut self, job: Job) -> Result<()> {
+        let needed = job.workspace_size()?;
+        job.workspace(self.workspace.reserve(needed)?).run()
+    }
+
+    /// Runs a job that writes a status for each item, and waits for those.
+    pub fn run_with_status(
+        &mut self,
+        items: usize,
+        run: impl FnOnce(&mut Workbench, &mut Tensor<i32>) -> Result<()>,
+    ) -> Result<Vec<Status>> {
+        let mut codes = self.device.zeros([items])?;
+        run(self, &mut codes)?;
+        Status::download(&codes)
+    }
+
+    /// Calls the library for each item whose status is good so far, and takes its verdict.
+    pub fn for_each_good(
+        &mut self,
+        status: &mut [Status],
+        mut call: impl FnMut(&mut dyn Library, &mut Workspace, usize) -> Result<Status>,
+    ) -> Result<()> {
+        let library = match &mut self.library {
+            Some(library) => library,
+            none => none.insert(library::open(&self.device)?),
+        };
+        for (item, status) in status.iter_mut().enumerate().filter(|(_, status)| **status == Status::Ok) {
+            *status = call(&mut **library, &mut self.workspace, item)?;
+        }
+        Ok(())
+    }
+
+    /// A copy of `items` matrices or of one triangle of them, and each one's greatest magnitude.
+    pub fn copy(
+        &mut self,
+        from: View,
+        items: usize,
+        triangle: Option<Triangle>,
+    ) -> Result<(Matrices, Vec<f64>)> {
+        let shape = [items, from.shape()[1], from.shape()[2]];
+        // SAFETY: the job writes every element, or fails and they are dropped.
+        let mut to = unsafe { Matrices::uninitialized(&self.device, from.dtype(), shape)? };
+        let sizes = self.intake(from, to.view_mut()?.into(), items, triangle, 1.0)?;
+        Ok((to, sizes))
+    }
+
+    /// Flags the items that are not finite, unless they have a worse status.
+    pub fn check_finite(&mut self, matrices: &Matrices, status: &mut [Status]) -> Result<()> {
+        let from = matrices.view()?;
+        let mut nowhere = self.zeros(from.dtype(), [status.len(), 0, 0])?;
+        let sizes = self.intake(from, nowhere.view_mut()?.into(), status.len(), None, 1.0)?;
+        for (status, size) in status.iter_mut().zip(sizes) {
+            if !size.is_finite()
+                && !matches!(status, Status::NotConverged | Status::NotPositiveDefinite { .. })
+            {
+                *status = Status::NotFinite;
+            }
+        }
+        Ok(())
+    }
+
+    /// Multiplies each item by its own factor.
+    pub fn scale(&mut self, matrices: &mut Matrices, factors: &[f64]) -> Result<()> {
+        for (item, &factor) in factors.iter().enumerate().filter(|(_, factor)| **factor != 1.0) {
+            let (old, _) = self.copy(matrices.view()?.slice(0, item..=item)?, 1, None)?;
+            self.intake(old.view()?, matrices.view_mut()?.slice(0, item..=item)?.into(), 1, None, factor)?;
+        }
+        Ok(())
+    }
+
+    fn intake(
+        &mut self,
+        from: View,
+        to: Arg,
+        items: usize,
+        triangle: Option<Triangle>,
+        scale: f64,
+    ) -> Result<Vec<f64>> {
+        let (mut sizes, mut to) = (self.device.zeros::<f64>([items])?, to);
+        intake([from.into(), to.reborrow(), (&mut sizes).into()], triangle, scale).run()?;
+        sizes.to_vec()
+    }
+
+    pub fn cast(&self, from: View, dtype: DType) -> Result<Matrices> {
+        let shape = from.shape().try_into().map_err(|_| Error::unsupported("only matrices are cast"))?;
+        let mut to = self.zeros(dtype, shape)?;
+        catalog::cast::op().run(&mut [from.into(), to.view_mut()?.into()])?;
+        Ok(to)
+    }
+}

@@ -1,0 +1,98 @@
+// Solves with the two triangles of an LU or Cholesky factorisation.
+#pragma once
+
+#include "linalg/matrix.cuh"
+#include "linalg/team.cuh"
+
+namespace ks::linalg {
+
+template <class T>
+struct Triangle {
+  Batch<T> matrices;
+  i32 has_unit_diagonal, conjugate;
+};
+
+// A team for each right-hand side, of which a thread has HEIGHT rows. The row swaps in `pivots` go with the
+// triangle that has the unit diagonal: before a lower one, and after an upper one.
+template <class T, int THREADS, int HEIGHT>
+struct SolveTriangles {
+  static_assert(THREADS <= WARP_SIZE);
+  using Team = linalg::Team<THREADS>;
+  // The columns that are loaded at once, ahead of the chain of steps that needs them.
+  static constexpr int AHEAD = least(THREADS, int(128 / sizeof(T)) / HEIGHT);
+
+  Triangle<T> lower, upper;
+  Batch<T> b;
+  Batch<i32> pivots;
+
+  static KS_FN i32 row(int slot) { return slot * THREADS + Team::member(); }
+
+  KS_FN void run() const {
+    const u32 item = Team::in_grid() / b.first.columns;
+    const Line<T> side = b[item].column(Team::in_grid() % b.first.columns);
+    T x[HEIGHT];
+    i32 swapped[HEIGHT];
+    KS_GPU_UNROLL
+    for (int i = 0; i < HEIGHT; ++i) {
+      swapped[i] = origin(row(i), pivots.line(item));
+      x[i] = side.or_zero(lower.has_unit_diagonal ? swapped[i] : row(i));
+    }
+    substitute<true>(lower, item, x);
+    substitute<false>(upper, item, x);
+    Team::sync();
+    KS_GPU_UNROLL
+    for (int i = 0; i < HEIGHT; ++i) side.set_if_present(upper.has_unit_diagonal ? swapped[i] : row(i), x[i]);
+  }
+
+  // The row that the swaps bring to `position`. A pivot that names no row swaps nothing.
+  static KS_FN i32 origin(i32 position, Line<i32> swaps) {
+    for (i32 j = swaps.length - 1; j >= 0; --j) {
+      const u32 named = u32(swaps[j]) - 1;
+      const i32 other = named < u32(swaps.length) ? named : j;
+      position = position == j ? other : position == other ? j : position;
+    }
+    return position;
+  }
+
+  template <bool FORWARD>
+  static KS_FN void substitute(const Triangle<T>& triangle, u32 item, T (&x)[HEIGHT]) {
+    const Matrix<T> matrix = triangle.matrices[item];
+    KS_GPU_UNROLL
+    for (int turn = 0; turn < HEIGHT; ++turn) {
+      const int slot = FORWARD ? turn : HEIGHT - 1 - turn;
+      T inverse = from_real<T>(1);
+      if (!triangle.has_unit_diagonal && row(slot) < matrix.rows)
+        inverse = inverse / conj_if(triangle.conjugate, matrix(row(slot), row(slot)));
+      KS_ROLLED
+      for (i32 done = 0; done < THREADS; done += AHEAD) {
+        const i32 first = slot * THREADS + (FORWARD ? done : THREADS - AHEAD - done);
+        if (first < matrix.columns) sweep<FORWARD>(matrix, triangle.conjugate, first, slot, inverse, x);
+      }
+      x[slot] = x[slot] * inverse;
+    }
+  }
+
+  // Takes AHEAD unknowns, which are in `slot`, out of the rows that are still to be solved.
+  template <bool FORWARD>
+  static KS_FN void sweep(Matrix<T> matrix, bool conjugate, i32 first, int slot, T inverse, T (&x)[HEIGHT]) {
+    const int top = FORWARD ? slot : 0, bottom = FORWARD ? HEIGHT : slot + 1;
+    T block[HEIGHT][AHEAD];
+    KS_GPU_UNROLL
+    for (int i = top; i < bottom; ++i) {
+      const Line<T> line = matrix.until(matrix.rows, FORWARD ? row(i) : matrix.columns).row(row(i));
+      Cursor<T> cursor = line.from(first);
+      KS_GPU_UNROLL
+      for (T& element : block[i])
+        element = conj_if(conjugate, cursor.read_after(1, FORWARD ? -1 : row(i) - first));
+    }
+    KS_GPU_UNROLL
+    for (int step = 0; step < AHEAD; ++step) {
+      const int k = FORWARD ? step : AHEAD - 1 - step;
+      const T known = Lanes<T>{x[slot] * inverse}[lane() - Team::member() + (first + k) % u32(THREADS)];
+      KS_GPU_UNROLL
+      for (int i = top; i < bottom; ++i) x[i] = mul_add(-block[i][k], known, x[i]);
+    }
+  }
+};
+
+}  // namespace ks::linalg

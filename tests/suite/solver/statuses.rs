@@ -1,0 +1,124 @@
+//! Bad items, and the values that users of other solvers have missed.
+
+use kernsmith::linalg::Status::{NotFinite, NotPositiveDefinite, Ok, Singular};
+use kernsmith::linalg::{Transpose, Triangle};
+use kernsmith::solver::{Array, Route, Vectors};
+use kernsmith::{Complex32, Error};
+
+use super::{ROUTES, batch, items, solver};
+use crate::linalg::oracle::{Dense, from_rows, norm};
+
+#[test]
+fn one_column_at_extreme_scales_and_one_that_is_imaginary() {
+    for route in ROUTES {
+        for s in [1e25f32, 1e-25] {
+            let r = solver()
+                .qr(Array::new(vec![3.0 * s, 4.0 * s], [2, 1]).unwrap(), Vectors::None)
+                .route(route)
+                .wait()
+                .unwrap()
+                .r;
+            assert!((r.to_vec().unwrap()[0] / s + 5.0).abs() < 1e-6, "{r:?} by {route:?}");
+        }
+        let column = Array::new(vec![Complex32::new(0.0, 3.0), 4.0.into()], [2, 1]).unwrap();
+        let r = solver().qr(column, Vectors::None).route(route).wait().unwrap().r;
+        assert!((r.to_vec().unwrap()[0] + 5.0).norm() < 1e-6, "{r:?} by {route:?}");
+    }
+}
+
+#[test]
+fn cholesky_tells_indefinite_from_not_finite() {
+    let all = [[[4.0, 2.0], [2.0, 2.0]], [[4.0, 2.0], [2.0, 1.0]], [[f64::NAN, 0.0], [0.0, 1.0]]]
+        .map(|rows| from_rows(&rows));
+    for route in ROUTES {
+        let found = solver().cholesky(batch::<f64>(&all), Triangle::Lower).route(route).wait().unwrap();
+        assert_eq!(found.status(), [Ok, NotPositiveDefinite { at: 2 }, NotFinite]);
+        assert!(items(found.factor())[0] == from_rows(&[[2.0, 0.0], [1.0, 1.0]]));
+    }
+}
+
+#[test]
+fn an_item_that_is_not_finite_is_flagged_and_spoils_no_other() {
+    let good = from_rows(&[[4.0, 1.0, 0.5], [1.0, 3.0, 0.25], [0.5, 0.25, 2.0]]);
+    for (route, bad) in ROUTES.into_iter().flat_map(|route| [(route, f64::INFINITY), (route, f64::NAN)]) {
+        let mut planted = good.clone();
+        planted[(2, 0)] = bad.into();
+        let (solver, b) = (solver(), Array::from(vec![1.0, 2.0, 3.0]));
+        let answers = |neighbour: &Dense| {
+            let a = batch::<f64>(&[neighbour.clone(), good.clone()]);
+            let qr = solver.qr(&a, Vectors::Thin).route(route).wait().unwrap();
+            let fit = solver.lstsq(&a, &b, None).route(route).wait().unwrap();
+            let lu = solver.lu(&a).route(route).wait().unwrap();
+            let solved = solver.lu_solve(&lu, Transpose::No, &b).route(route).wait().unwrap();
+            let cholesky = solver.cholesky(&a, Triangle::Lower).route(route).wait().unwrap();
+            let also_solved = solver.cholesky_solve(&cholesky, &b).route(route).wait().unwrap();
+            let svd = solver.svd(&a, Vectors::Thin).route(route).wait().unwrap();
+            let eigh = solver.eigh(&a, Triangle::Lower, Vectors::Thin).route(route).wait().unwrap();
+            [
+                (qr.status, qr.q.unwrap()),
+                (fit.status, fit.x),
+                (solved.status, solved.x),
+                (also_solved.status, also_solved.x),
+                (svd.status, svd.u.unwrap()),
+                (eigh.status, eigh.vectors.unwrap()),
+            ]
+        };
+        for (routine, ((status, found), (_, expected))) in
+            answers(&planted).into_iter().zip(answers(&good)).enumerate()
+        {
+            assert_eq!(status, [NotFinite, Ok], "routine {routine} by {route:?}");
+            assert!(items(&found)[1] == items(&expected)[1], "routine {routine} by {route:?}");
+        }
+    }
+}
+
+#[test]
+fn a_solve_reports_a_singular_factor_a_bad_side_and_an_overflow() {
+    for route in ROUTES {
+        let diagonals = [1.0, 0.0, 1.0, 1e-300].map(|last| from_rows(&[[1.0, 0.0], [0.0, last]]));
+        let sides = [1.0, 1.0, f64::NAN, 1e300].map(|last| from_rows(&[[1.0], [last]]));
+        let lu = solver().lu(batch::<f64>(&diagonals)).route(route).wait().unwrap();
+        let solved = solver().lu_solve(&lu, Transpose::No, batch(&sides)).route(route).wait().unwrap();
+        assert_eq!(solved.status, [Ok, Singular { at: 2 }, NotFinite, NotFinite]);
+    }
+}
+
+#[test]
+fn a_multiple_of_one_column_has_rank_one() {
+    for route in ROUTES {
+        let a = Array::new(vec![1.0f64, 2.0, 2.0, 4.0, 3.0, 6.0], [3, 2]).unwrap();
+        let fit = solver().lstsq(a, vec![5.0, 10.0, 15.0], None).route(route).wait().unwrap();
+        assert!(fit.rank == [1] && fit.residual.to_vec().unwrap()[0] < 1e-13, "{fit:?}");
+    }
+}
+
+#[test]
+fn a_diagonal_keeps_its_smallest_values() {
+    let a = batch::<f64>(&[from_rows(&[[1.0, 0.0, 0.0], [0.0, 1e-200, 0.0], [0.0, 0.0, -3.0]])]);
+    let svd = solver().svd(&a, Vectors::None).wait().unwrap();
+    let eigh = solver().eigh(&a, Triangle::Upper, Vectors::None).wait().unwrap();
+    assert_eq!(norm(&(&items(&svd.s)[0] - from_rows(&[[3.0], [1.0], [1e-200]]))), 0.0);
+    assert_eq!(eigh.values.to_vec().unwrap(), [-3.0, 1e-200, 1.0]);
+}
+
+#[test]
+fn plans_say_who_does_the_work() {
+    let (solver, zeros) =
+        (solver(), |shape: [usize; 3]| Array::new(vec![0f32; shape.iter().product()], shape).unwrap());
+    for (plan, route) in [
+        (solver.lu(zeros([2, 64, 64])).plan(), Route::Generated),
+        (solver.lu(zeros([2, 65, 64])).plan(), Route::Library),
+        (solver.cholesky(zeros([1, 65, 65]), Triangle::Lower).plan(), Route::Library),
+        (solver.eigh(zeros([1, 64, 64]), Triangle::Lower, Vectors::Full).plan(), Route::Generated),
+        (solver.svd(zeros([1, 100, 64]), Vectors::Full).plan(), Route::Generated),
+        (solver.svd(zeros([1, 65, 65]), Vectors::None).plan(), Route::Library),
+        (solver.qr(zeros([1, 100, 80]), Vectors::Thin).plan(), Route::Generated),
+        (solver.qr(zeros([1, 2000, 1000]), Vectors::Thin).plan(), Route::Library),
+    ] {
+        assert_eq!(plan.unwrap().route(), route);
+    }
+    let forced = solver.lu(zeros([1, 65, 65])).route(Route::Generated);
+    assert!(
+        matches!(forced.wait(), Err(Error::Op(error)) if error.to_string().contains("no generated kernel takes 65 x 65"))
+    );
+}
