@@ -88,13 +88,7 @@ def measure(contest: Contest) -> tuple[float, float]:
     ours = milliseconds(contest.ours, contest.reset)
     found = contest.found()
     check(contest.routine, found, contest.expected)
-    best = math.inf
-    for peer in contest.peers:
-        try:
-            best = min(best, milliseconds(peer, contest.reset))
-        except RuntimeError as error:
-            print(f"<!-- at order {contest.expected.shape[1]}, {error} -->")
-    return ours, best
+    return ours, min(milliseconds(peer, contest.reset) for peer in contest.peers)
 
 
 def small_batches(bridge: Bridge) -> None:
@@ -105,7 +99,7 @@ def small_batches(bridge: Bridge) -> None:
                 rows.setdefault(f"{contest.routine}, {DTYPE_NAMES[dtype]}", []).append(measure(contest))
     print_header(f"us for {ITEMS}: kernsmith / NVIDIA", *(f"n = {n}" for n in ORDERS), "gain")
     for name, times in rows.items():
-        gain = statistics.geometric_mean(peer / ours for ours, peer in times if peer < math.inf)
+        gain = statistics.geometric_mean(peer / ours for ours, peer in times)
         print_row(name, *(f"{1e3 * ours:.0f} / {1e3 * peer:.0f}" for ours, peer in times), f"{gain:.2f}")
 
 

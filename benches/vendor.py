@@ -127,7 +127,14 @@ def gesvda_batched(a: torch.Tensor, u: torch.Tensor, s: torch.Tensor, v: torch.T
     """It works through A^H A, so it is less exact."""
     (items, m, n), name, wide = a.shape, f"cusolverDn{LETTERS[a.dtype]}gesvdaStridedBatched", ctypes.c_int64
     first = (solver(), VECTORS, n, m, n, a, m, wide(m * n), s, wide(n), u, m, wide(m * n), v, n, wide(n * n))
-    return bound(name, *first, *workspace(name, a, first, items), infos(a), None, items)
+    try:
+        return bound(name, *first, *workspace(name, a, first, items), infos(a), None, items)
+    except RuntimeError:
+        if items == 1:
+            raise
+        # It refuses a batch whose workspace it cannot count.
+        halves = [gesvda_batched(*parts) for parts in zip(*(x.chunk(2) for x in (a, u, s, v)), strict=True)]
+        return lambda: [run() for run in halves]
 
 
 def bare(routine: str, a: torch.Tensor) -> Run:
