@@ -15,7 +15,7 @@ from linalg import DTYPES, WORKSPACE_BYTES, check, column_major, milliseconds, w
 
 ITEMS = 10_000
 ORDERS = [8, 16, 32, 64]
-LARGE_ORDER = 4096
+LARGE_ORDERS = {"lu": 4096, "cholesky": 4096, "qr": 4096, "eigh": 4096, "svd": 1024}
 
 
 @dataclass
@@ -80,7 +80,9 @@ def contests(bridge: Bridge, items: int, n: int, dtype: torch.dtype) -> Iterator
         "geqrf", ours("geqrf", a, values), [vendor.geqrf_batched(a, values)], load(general), multiply_qr, general
     )
     lstsq = ours("lstsq", a, b, x, residual, rank, status)
-    yield Contest("lstsq", lstsq, [vendor.gels_batched(a, b)], load(definite), lambda: definite @ x, sides)
+    # Within reach of every matrix, however near to singular.
+    sides.copy_(general @ sides)
+    yield Contest("lstsq", lstsq, [vendor.gels_batched(a, b)], load(general), lambda: general @ x, sides)
 
 
 def measure(contest: Contest) -> tuple[float, float]:
@@ -103,41 +105,32 @@ def small_batches(bridge: Bridge) -> None:
         print_row(name, *(f"{1e3 * ours:.0f} / {1e3 * peer:.0f}" for ours, peer in times), f"{gain:.2f}")
 
 
-def by_solver(bridge: Bridge, routine: str, a: torch.Tensor) -> float:
+def by_solver(bridge: Bridge, routine: str, a: torch.Tensor, is_shared: bool) -> float:
     """The median wall time of a request whose matrices and answer are on the device."""
     request = bridge.library.kernsmith_time_request
     request.restype = ctypes.c_double
     torch.cuda.synchronize()
     arguments = (routine.encode(), DTYPE_NAMES[a.dtype].encode(), ctypes.c_void_p(a.data_ptr()))
-    taken = float(request(*arguments, *map(ctypes.c_size_t, a.shape[:2])))
+    taken = float(request(*arguments, *map(ctypes.c_size_t, a.shape[:2]), ctypes.c_bool(is_shared)))
     if math.isnan(taken):
         raise RuntimeError(f"the solver failed on {routine}")
     return taken
 
 
 def solver(bridge: Bridge) -> None:
-    print_header("ms", "Solver", "peer", "ratio")
+    print_header("ms", "Solver", "peer", "ratio", "ratio if the caller keeps a")
+
+    def report(name: str, routine: str, a: torch.Tensor, peer: float) -> None:
+        ours, kept = (by_solver(bridge, routine, a, is_shared) for is_shared in (False, True))
+        print_row(name, f"{ours:.4g}", f"{peer:.4g}", f"{ours / peer:.4g}", f"{kept / peer:.4g}")
+
     for dtype in DTYPES:
         batch = column_major(1000, 64, 64, dtype)
-        ours, peer = by_solver(bridge, "svd", batch), wall_milliseconds(partial(torch.linalg.svd, batch), runs=2)
-        print_row(
-            f"svd of 1000 x 64 x 64, {DTYPE_NAMES[dtype]}; PyTorch", f"{ours:.3g}", f"{peer:.4g}", f"{ours / peer:.4f}"
-        )
-        for routine, n in [
-            ("lu", LARGE_ORDER),
-            ("cholesky", LARGE_ORDER),
-            ("qr", LARGE_ORDER),
-            ("eigh", LARGE_ORDER),
-            ("svd", 1024),
-        ]:
+        peer = wall_milliseconds(partial(torch.linalg.svd, batch), runs=2)
+        report(f"svd of 1000 x 64 x 64, {DTYPE_NAMES[dtype]}; PyTorch", "svd", batch, peer)
+        for routine, n in LARGE_ORDERS.items():
             given = column_major(1, n, n, dtype)
             given = positive_definite(given) if routine in ("cholesky", "eigh") else given
             a = given.clone()
             peer = wall_milliseconds(vendor.bare(routine, a), partial(a.copy_, given))
-            ours = by_solver(bridge, routine, given)
-            print_row(
-                f"{routine} of {n} x {n}, {DTYPE_NAMES[dtype]}; cuSOLVER",
-                f"{ours:.4g}",
-                f"{peer:.4g}",
-                f"{ours / peer:.3f}",
-            )
+            report(f"{routine} of {n} x {n}, {DTYPE_NAMES[dtype]}; cuSOLVER", routine, given, peer)

@@ -12,20 +12,26 @@ use crate::DEVICES;
 
 const RUNS: usize = 8;
 
-fn time<T: Field>(routine: &str, transposed: View) -> Result<f64, Box<dyn Error>> {
-    let (solver, a) =
-        (Solver::new(&DEVICES[0])?, Array::from(catalog::copy(transposed.typed::<T>()?)?).transposed());
-    let mut times = vec![];
+fn time<T: Field>(routine: &str, transposed: View, is_shared: bool) -> Result<f64, Box<dyn Error>> {
+    let (solver, mut times) = (Solver::new(&DEVICES[0])?, vec![]);
     for _ in 0..RUNS {
+        let a = Array::from(catalog::copy(transposed.typed::<T>()?)?).transposed();
+        // A request cannot work in memory that the caller still shares.
+        let _kept = is_shared.then(|| a.clone());
+        DEVICES[0].synchronize()?;
         let start = Instant::now();
-        let status = match routine {
-            "lu" => solver.lu(&a).wait()?.status().to_vec(),
-            "cholesky" => solver.cholesky(&a, Triangle::Lower).wait()?.status().to_vec(),
-            "qr" => solver.qr(&a, Vectors::None).wait()?.status,
-            "eigh" => solver.eigh(&a, Triangle::Lower, Vectors::Full).wait()?.status,
-            _ => solver.svd(&a, Vectors::Full).wait()?.status,
+        // The answer is dropped after the clock is read.
+        let mut end = |status: &[Status]| {
+            times.push(1e3 * start.elapsed().as_secs_f64());
+            status.to_vec()
         };
-        times.push(1e3 * start.elapsed().as_secs_f64());
+        let status = match routine {
+            "lu" => end(solver.lu(a).wait()?.status()),
+            "cholesky" => end(solver.cholesky(a, Triangle::Lower).wait()?.status()),
+            "qr" => end(&solver.qr(a, Vectors::None).wait()?.status),
+            "eigh" => end(&solver.eigh(a, Triangle::Lower, Vectors::Full).wait()?.status),
+            _ => end(&solver.svd(a, Vectors::Full).wait()?.status),
+        };
         if let Some(bad) = status.iter().find(|&&status| status != Status::Ok) {
             return Err(format!("an item is {bad}").into());
         }
@@ -45,6 +51,7 @@ pub unsafe extern "C" fn kernsmith_time_request(
     address: u64,
     items: usize,
     order: usize,
+    is_shared: bool,
 ) -> f64 {
     // SAFETY: the caller vouches for the strings.
     let [routine, dtype] = [routine, dtype].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
@@ -53,7 +60,11 @@ pub unsafe extern "C" fn kernsmith_time_request(
         // SAFETY: and for the memory.
         let view = unsafe { DEVICES[0].view_raw(address, dtype, items * order * order) }?
             .reshape([items, order, order])?;
-        if dtype == DType::F32 { time::<f32>(&routine, view) } else { time::<f64>(&routine, view) }
+        if dtype == DType::F32 {
+            time::<f32>(&routine, view, is_shared)
+        } else {
+            time::<f64>(&routine, view, is_shared)
+        }
     };
     attempt().inspect_err(|error| eprintln!("{error}")).unwrap_or(f64::NAN)
 }

@@ -32,7 +32,11 @@ pub(super) enum Routine {
     },
     Small(Small),
     #[cfg(feature = "solver")]
-    Intake(Option<super::Triangle>, f64),
+    Intake {
+        triangle: Option<super::Triangle>,
+        scale: f64,
+        in_place: bool,
+    },
 }
 
 impl Routine {
@@ -49,7 +53,9 @@ impl Routine {
             Routine::Orgqr => ("orgqr", &[("factors", Read), ("tau", Read), ("q", Write)]),
             Routine::Small(small) => small.signature(),
             #[cfg(feature = "solver")]
-            Routine::Intake(..) => ("solver", &[("matrices", Read), ("copy", Write), ("sizes", Write)]),
+            Routine::Intake { in_place: true, .. } => ("solver", &[("a", Write), ("sizes", Write)]),
+            #[cfg(feature = "solver")]
+            Routine::Intake { .. } => ("solver", &[("a", Read), ("sizes", Write), ("copy", Write)]),
             Routine::Lstsq { .. } => (
                 "lstsq",
                 &[
@@ -147,9 +153,14 @@ impl Routine {
             Routine::Lstsq { tolerance, is_reduced } => describe_lstsq(call, tolerance, is_reduced, launches),
             Routine::Small(small) => small.describe(call, launches),
             #[cfg(feature = "solver")]
-            Routine::Intake(triangle, scale) => {
-                let matrix = (call.dtype()?, Matrix);
-                let batches = call.typed_batches([matrix, matrix, (DType::F64, Scalar)])?;
+            Routine::Intake { triangle, scale, in_place } => {
+                let (matrix, size) = ((call.dtype()?, Matrix), (DType::F64, Scalar));
+                let batches = match in_place {
+                    true => call.typed_batches([matrix, size]).map(|[a, sizes]| [a, a, sizes])?,
+                    false => {
+                        call.typed_batches([matrix, size, matrix]).map(|[a, sizes, copy]| [a, copy, sizes])?
+                    }
+                };
                 launches.sequence.launch(&kernsmith_codegen::linalg::intake(batches, triangle, scale))
             }
         }

@@ -48,13 +48,15 @@ pub fn extract_v<'a>(factors: impl Into<Arg<'a>>, v: impl Into<Arg<'a>>) -> Job<
     Job::new(Routine::Extract(Part::V), [factors.into(), v.into()])
 }
 
-/// Copies `from` or one triangle of it, times `scale`, and raises each `f64` of `sizes` to its item's greatest
-/// magnitude. Whatever does not fit `to` is only measured.
+/// Multiplies `a` by `scale` and zeroes all but one triangle of it, in place or into `copy`.
+/// It also raises each `f64` of `sizes` to the greatest magnitude that its item had there.
 #[cfg(feature = "solver")]
 pub(crate) fn intake<'a>(
-    from_to_and_sizes: [Arg<'a>; 3],
+    [a, sizes]: [Arg<'a>; 2],
+    copy: Option<Arg<'a>>,
     triangle: Option<super::Triangle>,
     scale: f64,
 ) -> Job<'a> {
-    Job::new(Routine::Intake(triangle, scale), from_to_and_sizes)
+    let routine = Routine::Intake { triangle, scale, in_place: copy.is_none() };
+    Job::new(routine, [a, sizes].into_iter().chain(copy).collect::<Vec<_>>())
 }

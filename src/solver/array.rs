@@ -22,20 +22,21 @@ fields!(f32, f64, Complex32, Complex64);
 
 /// A vector, a matrix or a batch that a request or an answer owns, in the host's memory or on a device.
 ///
-/// It never changes, so clones are cheap and share the elements. Answers are on the device if the request's last
+/// It never changes, so clones are cheap and share the elements; a request that has the only
+/// clone of column-major matrices reuses their memory. Answers are on the device if the request's last
 /// array was, and otherwise in the host's memory.
 #[derive(Clone, Debug)]
 pub struct Array<T> {
-    pub(super) storage: Arc<Storage<T>>,
+    pub(super) storage: Storage<T>,
     shape: Shape,
     /// Whether the last two axes lie the other way round.
     is_column_major: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Storage<T> {
-    Host(Vec<T>),
-    Device(Tensor),
+    Host(Arc<Vec<T>>),
+    Device(Arc<Tensor>),
 }
 
 impl<T: Element> Array<T> {
@@ -45,12 +46,12 @@ impl<T: Element> Array<T> {
         if Layout::contiguous(shape)?.len() != elements.len() {
             return Err(LayoutError::wrong_length(shape, elements.len()).into());
         }
-        Ok(Array::from_parts(Storage::Host(elements), shape, false))
+        Ok(Array::from_parts(Storage::Host(elements.into()), shape, false))
     }
 
     /// The shape must have no more axes than a layout can, and as many elements as the storage.
     pub(super) fn from_parts(storage: Storage<T>, shape: &[usize], is_column_major: bool) -> Array<T> {
-        Array { storage: Arc::new(storage), shape: shape.iter().copied().collect(), is_column_major }
+        Array { storage, shape: shape.iter().copied().collect(), is_column_major }
     }
 
     /// Keeps a tensor's elements on its device, or copies them out.
@@ -60,7 +61,8 @@ impl<T: Element> Array<T> {
         is_column_major: bool,
         keeps: bool,
     ) -> Result<Array<T>> {
-        let storage = if keeps { Storage::Device(tensor) } else { Storage::Host(tensor.elements()?) };
+        let storage =
+            if keeps { Storage::Device(tensor.into()) } else { Storage::Host(tensor.elements()?.into()) };
         Ok(Array::from_parts(storage, shape, is_column_major))
     }
 
@@ -81,8 +83,8 @@ impl<T: Element> Array<T> {
 
     /// The elements in row-major order. If they are on a device, it blocks while it copies them out.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let stored = match &*self.storage {
-            Storage::Host(elements) => elements,
+        let stored = match &self.storage {
+            Storage::Host(elements) => &**elements,
             Storage::Device(tensor) => &tensor.elements()?,
         };
         match (self.is_column_major, &self.shape[..]) {
@@ -97,7 +99,7 @@ impl<T: Element> Array<T> {
 
     /// The elements, if they are on a device.
     pub fn view(&self) -> Option<View<'_, T>> {
-        let Storage::Device(tensor) = &*self.storage else { return None };
+        let Storage::Device(tensor) = &self.storage else { return None };
         tensor.view().with_layout(self.layout().ok()?).and_then(View::typed).ok()
     }
 
@@ -111,7 +113,7 @@ impl<T: Element> Array<T> {
     }
 
     pub(super) fn is_on_device(&self) -> bool {
-        matches!(*self.storage, Storage::Device(_))
+        matches!(self.storage, Storage::Device(_))
     }
 }
 
@@ -119,14 +121,14 @@ impl<T: Element> Array<T> {
 impl<T: Element> From<Vec<T>> for Array<T> {
     fn from(elements: Vec<T>) -> Array<T> {
         let shape = [elements.len()];
-        Array::from_parts(Storage::Host(elements), &shape, false)
+        Array::from_parts(Storage::Host(elements.into()), &shape, false)
     }
 }
 
 impl<T: Element> From<Tensor<T>> for Array<T> {
     fn from(tensor: Tensor<T>) -> Array<T> {
         let shape = tensor.shape().to_vec();
-        Array::from_parts(Storage::Device(tensor.into_dyn()), &shape, false)
+        Array::from_parts(Storage::Device(tensor.into_dyn().into()), &shape, false)
     }
 }
 

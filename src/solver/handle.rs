@@ -78,7 +78,7 @@ impl Solver {
     /// Factors `a` as `q r`.
     pub fn qr<T: Field>(&self, a: impl Into<Array<T>>, vectors: Vectors) -> Request<Qr<T>> {
         self.factor(Kind::Qr, a.into(), move |bench, a, to| {
-            let ([q, r], status) = tasks::qr(bench, a.view()?, vectors)?;
+            let ([q, r], status) = tasks::qr(bench, a, vectors)?;
             Ok(Qr { q: to.matrices_if(vectors != Vectors::None, q)?, r: to.matrices(r)?, status })
         })
     }
@@ -92,8 +92,7 @@ impl Solver {
         tolerance: Option<f64>,
     ) -> Request<Fit<T>> {
         self.solve(Kind::Lstsq, [a.into(), b.into()], move |bench, problem, [a, b], to| {
-            let ([x, residual], rank, status) =
-                tasks::lstsq(bench, [a.view()?, b.view()?], problem.items(), tolerance)?;
+            let ([x, residual], rank, status) = tasks::lstsq(bench, [a, b], problem.items(), tolerance)?;
             Ok(Fit {
                 x: to.array(x, [true, problem.has_sides])?,
                 residual: to.array(residual, [problem.has_sides, false])?,
@@ -106,7 +105,7 @@ impl Solver {
     /// Factors `a`, which need not be square, with partial pivoting.
     pub fn lu<T: Field>(&self, a: impl Into<Array<T>>) -> Request<Lu<T>> {
         self.factor(Kind::Lu, a.into(), |bench, a, to| {
-            let ([factors, pivots], status) = tasks::lu(bench, a.view()?)?;
+            let ([factors, pivots], status) = tasks::lu(bench, a)?;
             Ok(Lu { factors: to.matrices(factors)?, pivots: to.vectors(pivots)?, status })
         })
     }
@@ -120,15 +119,15 @@ impl Solver {
     ) -> Request<Solved<T>> {
         let Lu { factors, pivots, status } = lu.clone();
         self.solve(Kind::LuSolve, [factors, b.into()], move |bench, problem, inputs, to| {
-            let pivots = bench.input(&pivots, [problem.a[0], problem.a[1], 1], true)?;
-            solved(bench, problem, System::Lu(transpose, pivots.view()?), inputs, &status, to)
+            let pivots = bench.input(pivots, [problem.a[0], problem.a[1], 1], true)?;
+            solved(bench, problem, System::Lu(transpose, &pivots), inputs, &status, to)
         })
     }
 
     /// Factors a Hermitian positive definite `a`, of which it reads one triangle.
     pub fn cholesky<T: Field>(&self, a: impl Into<Array<T>>, triangle: Triangle) -> Request<Cholesky<T>> {
         self.factor(Kind::Cholesky, a.into(), move |bench, a, to| {
-            let ([factor], status) = tasks::cholesky(bench, a.view()?, triangle)?;
+            let ([factor], status) = tasks::cholesky(bench, a, triangle)?;
             Ok(Cholesky { factor: to.matrices(factor)?, triangle, status })
         })
     }
@@ -149,7 +148,7 @@ impl Solver {
     pub fn svd<T: Field>(&self, a: impl Into<Array<T>>, vectors: Vectors) -> Request<Svd<T>> {
         let has_vectors = vectors != Vectors::None;
         self.factor(Kind::Svd { has_vectors }, a.into(), move |bench, a, to| {
-            let ([u, s, vh], status) = tasks::svd(bench, a.view()?, vectors)?;
+            let ([u, s, vh], status) = tasks::svd(bench, a, vectors)?;
             Ok(Svd {
                 u: to.matrices_if(has_vectors, u)?,
                 s: to.vectors(s)?,
@@ -168,7 +167,7 @@ impl Solver {
     ) -> Request<Eigh<T>> {
         let has_vectors = vectors != Vectors::None;
         self.factor(Kind::Eigh, a.into(), move |bench, a, to| {
-            let ([values, vectors], status) = tasks::eigh(bench, a.view()?, triangle, has_vectors)?;
+            let ([values, vectors], status) = tasks::eigh(bench, a, triangle, has_vectors)?;
             Ok(Eigh { values: to.vectors(values)?, vectors: to.matrices_if(has_vectors, vectors)?, status })
         })
     }
@@ -177,11 +176,12 @@ impl Solver {
         &self,
         kind: Kind,
         a: Array<T>,
-        task: impl FnOnce(&mut Workbench, Input<T>, Answers) -> Result<A> + Send + 'static,
+        task: impl FnOnce(&mut Workbench, Input, Answers) -> Result<A> + Send + 'static,
     ) -> Request<A> {
         self.0.request(Problem::new(kind, T::DTYPE, a.shape(), None), move |bench, problem| {
-            let input = bench.input(&a, problem.a, false)?;
-            task(bench, input, Answers { batch: problem.batch, on_device: a.is_on_device() })
+            let to = Answers { batch: problem.batch, on_device: a.is_on_device() };
+            let input = bench.input(a, problem.a, false)?;
+            task(bench, input, to)
         })
     }
 
@@ -189,12 +189,12 @@ impl Solver {
         &self,
         kind: Kind,
         [a, b]: [Array<T>; 2],
-        task: impl FnOnce(&mut Workbench, &Problem, [Input<T>; 2], Answers) -> Result<A> + Send + 'static,
+        task: impl FnOnce(&mut Workbench, &Problem, [Input; 2], Answers) -> Result<A> + Send + 'static,
     ) -> Request<A> {
         self.0.request(Problem::new(kind, T::DTYPE, a.shape(), Some(b.shape())), move |bench, problem| {
-            let inputs =
-                [bench.input(&a, problem.a, false)?, bench.input(&b, problem.b, !problem.has_sides)?];
-            task(bench, problem, inputs, Answers { batch: problem.batch, on_device: b.is_on_device() })
+            let to = Answers { batch: problem.batch, on_device: b.is_on_device() };
+            let inputs = [bench.input(a, problem.a, false)?, bench.input(b, problem.b, !problem.has_sides)?];
+            task(bench, problem, inputs, to)
         })
     }
 }
@@ -203,7 +203,7 @@ fn solved<T: Field>(
     bench: &mut Workbench,
     problem: &Problem,
     system: System,
-    [factors, b]: [Input<T>; 2],
+    [factors, b]: [Input; 2],
     factored: &[Status],
     to: Answers,
 ) -> Result<Solved<T>> {

@@ -9,8 +9,8 @@ mod with_faer {
 
     impl<T: Element> From<MatRef<'_, T>> for Array<T> {
         fn from(matrix: MatRef<'_, T>) -> Array<T> {
-            let elements = matrix.col_iter().flat_map(|column| column.iter().copied()).collect();
-            Array::from_parts(Storage::Host(elements), &[matrix.nrows(), matrix.ncols()], true)
+            let elements: Vec<T> = matrix.col_iter().flat_map(|column| column.iter().copied()).collect();
+            Array::from_parts(Storage::Host(elements.into()), &[matrix.nrows(), matrix.ncols()], true)
         }
     }
 
@@ -53,7 +53,7 @@ mod with_ndarray {
         ($($axes:ty),*) => {$(
             impl<T: Element, S: Data<Elem = T>> From<&ArrayBase<S, $axes>> for Array<T> {
                 fn from(array: &ArrayBase<S, $axes>) -> Array<T> {
-                    Array::from_parts(Storage::Host(array.iter().copied().collect()), array.shape(), false)
+                    Array::from_parts(Storage::Host(Vec::from_iter(array.iter().copied()).into()), array.shape(), false)
                 }
             }
 

@@ -24,6 +24,11 @@ impl Matrices {
         unsafe { uninitialized(device, dtype, &[items, columns, rows]) }.map(Matrices)
     }
 
+    /// Takes over a tensor that has these elements, perhaps from another stream.
+    pub fn adopt(device: &Device, tensor: Tensor, [items, rows, columns]: [usize; 3]) -> Result<Matrices> {
+        tensor.moved_to(device)?.reshape([items, columns, rows]).map(Matrices)
+    }
+
     pub fn shape(&self) -> [usize; 3] {
         [0, 2, 1].map(|axis| self.0.shape()[axis])
     }

@@ -1,17 +1,13 @@
 //! What the worker does for each request, by either route. Inputs are `[items, rows, columns]`.
 
 use super::matrices::Matrices;
-use super::workbench::Workbench;
+use super::workbench::{Input, Workbench};
 use super::{Route, Vectors};
 use crate::linalg::{self, Status, Transpose, Triangle};
 use crate::{DType, Result, Tensor, View};
 
 /// Some matrices, and how each item fared.
 pub(super) type Outcome<const N: usize> = Result<([Matrices; N], Vec<Status>)>;
-
-fn sizes_of(view: &View) -> [usize; 3] {
-    [0, 1, 2].map(|axis| view.shape()[axis])
-}
 
 fn finite(sizes: &[f64]) -> Vec<Status> {
     sizes.iter().map(|size| if size.is_finite() { Status::Ok } else { Status::NotFinite }).collect()
@@ -27,13 +23,12 @@ fn wanted(vectors: Vectors, order: usize, count: usize) -> usize {
 }
 
 /// Gives q and r.
-pub(super) fn qr(bench: &mut Workbench, a: View, vectors: Vectors) -> Outcome<2> {
-    let ([items, m, n], dtype) = (sizes_of(&a), a.dtype());
+pub(super) fn qr(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<2> {
+    let ([items, m, n], dtype) = (a.shape(), a.dtype());
     let (count, inner) = (m.min(n), wanted(vectors, m, m.min(n)));
     let (mut q, mut r) =
         (bench.zeros(dtype, [items, m, inner])?, bench.zeros(dtype, [items, inner.max(count), n])?);
-    let ((mut factors, sizes), mut tau) =
-        (bench.copy(a, items, None)?, bench.zeros(dtype, [items, count, 1])?);
+    let ((mut factors, sizes), mut tau) = (bench.take(a, None)?, bench.zeros(dtype, [items, count, 1])?);
     let mut status = finite(&sizes);
     if bench.route == Route::Generated {
         bench.run(linalg::geqrf(factors.view_mut()?, tau.vectors_mut()?))?;
@@ -52,22 +47,22 @@ pub(super) fn qr(bench: &mut Workbench, a: View, vectors: Vectors) -> Outcome<2>
         }
     }
     bench.run(linalg::extract_r(factors.view()?, r.view_mut()?))?;
-    bench.check_finite(&r, &mut status)?;
+    bench.check_finite(&mut r, &mut status)?;
     Ok(([q, r], status))
 }
 
 /// Gives x and the residuals, and the ranks.
 pub(super) fn lstsq(
     bench: &mut Workbench,
-    [a, b]: [View; 2],
+    [a, b]: [Input; 2],
     items: usize,
     tolerance: Option<f64>,
 ) -> Result<([Matrices; 2], Tensor<i32>, Vec<Status>)> {
-    let ([distinct, m, n], sides, dtype) = (sizes_of(&a), b.shape()[2], a.dtype());
+    let ([distinct, m, n], sides, dtype) = (a.shape(), b.shape()[2], a.dtype());
     let mut reduced = None;
     if bench.route == Route::Library {
         let ((mut factors, sizes), (mut c, _)) =
-            (bench.copy(a, distinct, None)?, bench.copy(b, items, None)?);
+            (bench.copy(a.view()?, distinct, None)?, bench.copy(b.view()?, items, None)?);
         let (mut tau, mut status) = (bench.zeros(dtype, [distinct, m.min(n), 1])?, finite(&sizes));
         // SAFETY: the operands were made here, with the sizes that the routine needs.
         bench.for_each_good(&mut status, |library, room, i| unsafe {
@@ -82,7 +77,7 @@ pub(super) fn lstsq(
     }
     let call = match &reduced {
         Some((factors, c)) => linalg::lstsq(factors.view()?, c.view()?).reduced(),
-        None => linalg::lstsq(a, b),
+        None => linalg::lstsq(a.view()?, b.view()?),
     };
     let call = tolerance.into_iter().fold(call, linalg::LeastSquares::tolerance);
     let (mut x, mut residual) =
@@ -93,9 +88,9 @@ pub(super) fn lstsq(
 }
 
 /// Gives the packed factors and the pivots.
-pub(super) fn lu(bench: &mut Workbench, a: View) -> Outcome<2> {
-    let [items, m, n] = sizes_of(&a);
-    let (mut factors, sizes) = bench.copy(a, items, None)?;
+pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
+    let [items, m, n] = a.shape();
+    let (mut factors, sizes) = bench.take(a, None)?;
     let mut status = finite(&sizes);
     if bench.route == Route::Library {
         let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
@@ -103,7 +98,7 @@ pub(super) fn lu(bench: &mut Workbench, a: View) -> Outcome<2> {
         bench.for_each_good(&mut status, |library, room, i| unsafe {
             library.getrf(room, factors.item_mut(i), pivots.item_mut(i))
         })?;
-        bench.check_finite(&factors, &mut status)?;
+        bench.check_finite(&mut factors, &mut status)?;
         return Ok(([factors, bench.cast(pivots.view()?, DType::I32)?], status));
     }
     let mut pivots = bench.zeros(DType::I32, [items, m.min(n), 1])?;
@@ -116,9 +111,9 @@ pub(super) fn lu(bench: &mut Workbench, a: View) -> Outcome<2> {
     Ok(([factors, pivots], status))
 }
 
-pub(super) fn cholesky(bench: &mut Workbench, a: View, triangle: Triangle) -> Outcome<1> {
+pub(super) fn cholesky(bench: &mut Workbench, a: Input, triangle: Triangle) -> Outcome<1> {
     let items = a.shape()[0];
-    let (mut factor, sizes) = bench.copy(a, items, Some(triangle))?;
+    let (mut factor, sizes) = bench.take(a, Some(triangle))?;
     let mut status = finite(&sizes);
     if bench.route == Route::Library {
         // SAFETY: the operands were made here, with the sizes that the routine needs.
@@ -137,7 +132,7 @@ pub(super) fn cholesky(bench: &mut Workbench, a: View, triangle: Triangle) -> Ou
 #[derive(Clone, Copy)]
 pub(super) enum System<'a> {
     /// With its pivots.
-    Lu(Transpose, View<'a>),
+    Lu(Transpose, &'a Input),
     Cholesky(Triangle),
 }
 
@@ -156,7 +151,7 @@ pub(super) fn solve(
         (Route::Generated, System::Lu(transpose, pivots)) => bench.run(linalg::getrs(
             transpose,
             factors,
-            pivots.reshape(&pivots.shape()[..2])?,
+            pivots.view()?.reshape(&pivots.shape()[..2])?,
             x.view_mut()?,
         ))?,
         (Route::Generated, System::Cholesky(triangle)) => {
@@ -167,7 +162,7 @@ pub(super) fn solve(
             let (factors, _) = bench.copy(factors, factored.len(), None)?;
             match system {
                 System::Lu(transpose, pivots) => {
-                    let pivots = bench.cast(pivots, DType::I64)?;
+                    let pivots = bench.cast(pivots.view()?, DType::I64)?;
                     // SAFETY: the operands were made here, with the sizes that the routine needs.
                     bench.for_each_good(&mut status, |library, _, i| unsafe {
                         library.getrs(transpose, factors.item(i), pivots.item(i), x.item_mut(i))
@@ -181,20 +176,20 @@ pub(super) fn solve(
         }
     }
     let before = status.clone();
-    bench.check_finite(&x, &mut status)?;
+    bench.check_finite(&mut x, &mut status)?;
     let first_bad = |(before, after)| if before == Status::Ok { after } else { before };
     Ok(([x], before.into_iter().zip(status).map(first_bad).collect()))
 }
 
-/// A copy for an iterative library routine, which squares elements, with each item brought near 1 if it is far
+/// Matrices for an iterative library routine, which squares elements, with each item brought near 1 if it is far
 /// from that. Also gives each one's status, and the factor that undoes the scaling.
 fn balanced(
     bench: &mut Workbench,
-    a: View,
+    a: Input,
     triangle: Option<Triangle>,
 ) -> Result<(Matrices, Vec<Status>, Vec<f64>)> {
-    let (mut copy, sizes) = bench.copy(a, a.shape()[0], triangle)?;
     let limit = if a.dtype().real_part() == DType::F32 { 126.0 } else { 1022.0 };
+    let (mut copy, sizes) = bench.take(a, triangle)?;
     let exponent = |size: &f64| Some(size.log2()).filter(|log| log.is_finite() && log.abs() > 16.0);
     let undo: Vec<f64> = sizes
         .iter()
@@ -205,11 +200,11 @@ fn balanced(
 }
 
 /// Gives u, s and vh.
-pub(super) fn svd(bench: &mut Workbench, a: View, vectors: Vectors) -> Outcome<3> {
-    let ([items, m, n], dtype) = (sizes_of(&a), a.dtype());
+pub(super) fn svd(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<3> {
+    let ([items, m, n], dtype) = (a.shape(), a.dtype());
     if bench.route == Route::Library && m < n {
         // The libraries want no more columns than rows. The transpose has the same factors, transposed and swapped.
-        let ([u, s, vh], status) = svd(bench, a.permute([0, 2, 1])?, vectors)?;
+        let ([u, s, vh], status) = svd(bench, a.transposed()?, vectors)?;
         let mut turn = |factor: Matrices| {
             Ok::<_, crate::Error>(bench.copy(factor.view()?.permute([0, 2, 1])?, items, None)?.0)
         };
@@ -221,8 +216,8 @@ pub(super) fn svd(bench: &mut Workbench, a: View, vectors: Vectors) -> Outcome<3
     let mut s = bench.zeros(dtype.real_part(), [items, count, 1])?;
     if bench.route == Route::Generated {
         let status = bench.run_with_status(items, |bench, codes| match vectors {
-            Vectors::None => bench.run(linalg::svdvals(a, s.vectors_mut()?, codes)),
-            _ => bench.run(linalg::svd(a, u.view_mut()?, s.vectors_mut()?, vh.view_mut()?, codes)),
+            Vectors::None => bench.run(linalg::svdvals(a.view()?, s.vectors_mut()?, codes)),
+            _ => bench.run(linalg::svd(a.view()?, u.view_mut()?, s.vectors_mut()?, vh.view_mut()?, codes)),
         })?;
         return Ok(([u, s, vh], status));
     }
@@ -232,20 +227,26 @@ pub(super) fn svd(bench: &mut Workbench, a: View, vectors: Vectors) -> Outcome<3
         library.gesvd(room, a.item_mut(i), [u.item_mut(i), s.item_mut(i), vh.item_mut(i)])
     })?;
     bench.scale(&mut s, &undo)?;
-    bench.check_finite(&s, &mut status)?;
+    bench.check_finite(&mut s, &mut status)?;
     Ok(([u, s, vh], status))
 }
 
 /// Gives the values, and the vectors if they are wanted.
-pub(super) fn eigh(bench: &mut Workbench, a: View, triangle: Triangle, has_vectors: bool) -> Outcome<2> {
-    let ([items, n, _], dtype) = (sizes_of(&a), a.dtype());
+pub(super) fn eigh(bench: &mut Workbench, a: Input, triangle: Triangle, has_vectors: bool) -> Outcome<2> {
+    let ([items, n, _], dtype) = (a.shape(), a.dtype());
     let mut values = bench.zeros(dtype.real_part(), [items, n, 1])?;
     if bench.route == Route::Generated {
         let mut vectors = bench.zeros(dtype, [items, n, if has_vectors { n } else { 0 }])?;
         let status = bench.run_with_status(items, |bench, codes| match has_vectors {
             _ if items == 0 => Ok(()),
-            true => bench.run(linalg::eigh(triangle, a, values.vectors_mut()?, vectors.view_mut()?, codes)),
-            false => bench.run(linalg::eigvalsh(triangle, a, values.vectors_mut()?, codes)),
+            true => bench.run(linalg::eigh(
+                triangle,
+                a.view()?,
+                values.vectors_mut()?,
+                vectors.view_mut()?,
+                codes,
+            )),
+            false => bench.run(linalg::eigvalsh(triangle, a.view()?, values.vectors_mut()?, codes)),
         })?;
         return Ok(([values, vectors], status));
     }
@@ -255,6 +256,6 @@ pub(super) fn eigh(bench: &mut Workbench, a: View, triangle: Triangle, has_vecto
         library.heevd(room, triangle, has_vectors, a.item_mut(i), values.item_mut(i))
     })?;
     bench.scale(&mut values, &undo)?;
-    bench.check_finite(&values, &mut status)?;
+    bench.check_finite(&mut values, &mut status)?;
     Ok(([values, a], status))
 }

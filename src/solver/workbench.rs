@@ -19,17 +19,26 @@ pub(super) struct Workbench {
 }
 
 /// A request's array on the device, as `[items, rows, columns]`.
-pub(super) struct Input<T> {
-    storage: Arc<Storage<T>>,
+pub(super) struct Input {
+    tensor: Arc<Tensor>,
     layout: Layout,
 }
 
-impl<T> Input<T> {
+impl Input {
     pub fn view(&self) -> Result<View<'_>> {
-        match &*self.storage {
-            Storage::Device(tensor) => tensor.view().with_layout(self.layout),
-            Storage::Host(_) => unreachable!("an input has been uploaded"),
-        }
+        self.tensor.view().with_layout(self.layout)
+    }
+
+    pub fn shape(&self) -> [usize; 3] {
+        [0, 1, 2].map(|axis| self.layout.shape()[axis])
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.tensor.dtype()
+    }
+
+    pub fn transposed(self) -> Result<Input> {
+        Ok(Input { layout: self.layout.permute([0, 2, 1])?, ..self })
     }
 }
 
@@ -40,22 +49,15 @@ impl Workbench {
     }
 
     /// Brings an array to the device, with the axes of size 1 that it lacks.
-    pub fn input<T: Element>(
-        &self,
-        array: &Array<T>,
-        shape: [usize; 3],
-        is_vector: bool,
-    ) -> Result<Input<T>> {
-        let storage = match &*array.storage {
-            Storage::Host(elements) => {
-                Arc::new(Storage::Device(self.device.upload(elements, [elements.len()])?.into_dyn()))
-            }
-            Storage::Device(_) => array.storage.clone(),
-        };
+    pub fn input<T: Element>(&self, array: Array<T>, shape: [usize; 3], is_vector: bool) -> Result<Input> {
         let mut strides = array.layout()?.strides().to_vec();
         strides.extend(is_vector.then_some(0));
-        let strides = [&[0; 3][strides.len()..], &strides].concat();
-        Ok(Input { storage, layout: Layout::new(shape, strides, 0)? })
+        let layout = Layout::new(shape, [&[0; 3][strides.len()..], &strides].concat(), 0)?;
+        let tensor = match array.storage {
+            Storage::Host(elements) => self.device.upload(&elements, [elements.len()])?.into_dyn().into(),
+            Storage::Device(tensor) => tensor,
+        };
+        Ok(Input { tensor, layout })
     }
 
     pub fn zeros(&self, dtype: DType, shape: [usize; 3]) -> Result<Matrices> {
@@ -95,6 +97,20 @@ impl Workbench {
         Ok(())
     }
 
+    /// Does [`Workbench::copy`], but in the input's own memory if that suits and nobody shares it.
+    pub fn take(&mut self, input: Input, triangle: Option<Triangle>) -> Result<(Matrices, Vec<f64>)> {
+        let (shape, Input { tensor, layout }) = (input.shape(), input);
+        let suits = layout.permute([0, 2, 1])?.is_contiguous();
+        match if suits { Arc::try_unwrap(tensor) } else { Err(tensor) } {
+            Ok(own) => {
+                let mut own = Matrices::adopt(&self.device, own, shape)?;
+                let sizes = self.intake(own.view_mut()?.into(), None, shape[0], triangle, 1.0)?;
+                Ok((own, sizes))
+            }
+            Err(shared) => self.copy(shared.view().with_layout(layout)?, shape[0], triangle),
+        }
+    }
+
     /// A copy of `items` matrices or of one triangle of them, and each one's greatest magnitude.
     pub fn copy(
         &mut self,
@@ -105,15 +121,13 @@ impl Workbench {
         let shape = [items, from.shape()[1], from.shape()[2]];
         // SAFETY: the job writes every element, or fails and they are dropped.
         let mut to = unsafe { Matrices::uninitialized(&self.device, from.dtype(), shape)? };
-        let sizes = self.intake(from, to.view_mut()?.into(), items, triangle, 1.0)?;
+        let sizes = self.intake(from.into(), Some(to.view_mut()?.into()), items, triangle, 1.0)?;
         Ok((to, sizes))
     }
 
     /// Flags the items that are not finite, unless they have a worse status.
-    pub fn check_finite(&mut self, matrices: &Matrices, status: &mut [Status]) -> Result<()> {
-        let from = matrices.view()?;
-        let mut nowhere = self.zeros(from.dtype(), [status.len(), 0, 0])?;
-        let sizes = self.intake(from, nowhere.view_mut()?.into(), status.len(), None, 1.0)?;
+    pub fn check_finite(&mut self, matrices: &mut Matrices, status: &mut [Status]) -> Result<()> {
+        let sizes = self.intake(matrices.view_mut()?.into(), None, status.len(), None, 1.0)?;
         for (status, size) in status.iter_mut().zip(sizes) {
             if !size.is_finite()
                 && !matches!(status, Status::NotConverged | Status::NotPositiveDefinite { .. })
@@ -127,22 +141,21 @@ impl Workbench {
     /// Multiplies each item by its own factor.
     pub fn scale(&mut self, matrices: &mut Matrices, factors: &[f64]) -> Result<()> {
         for (item, &factor) in factors.iter().enumerate().filter(|(_, factor)| **factor != 1.0) {
-            let (old, _) = self.copy(matrices.view()?.slice(0, item..=item)?, 1, None)?;
-            self.intake(old.view()?, matrices.view_mut()?.slice(0, item..=item)?.into(), 1, None, factor)?;
+            self.intake(matrices.view_mut()?.slice(0, item..=item)?.into(), None, 1, None, factor)?;
         }
         Ok(())
     }
 
     fn intake(
         &mut self,
-        from: View,
-        to: Arg,
+        a: Arg,
+        copy: Option<Arg>,
         items: usize,
         triangle: Option<Triangle>,
         scale: f64,
     ) -> Result<Vec<f64>> {
-        let (mut sizes, mut to) = (self.device.zeros::<f64>([items])?, to);
-        intake([from.into(), to.reborrow(), (&mut sizes).into()], triangle, scale).run()?;
+        let mut sizes = self.device.zeros::<f64>([items])?;
+        intake([a, (&mut sizes).into()], copy, triangle, scale).run()?;
         sizes.to_vec()
     }
 

@@ -177,7 +177,8 @@ mod tests {
         let ((release, released), (begin, begun)) = (mpsc::channel(), mpsc::channel());
         let busy = start(request(worker, move || {
             begin.send(()).unwrap();
-            Ok(released.recv().unwrap_or_default())
+            _ = released.recv();
+            Ok(())
         }));
         begun.recv().unwrap();
         (busy, release)

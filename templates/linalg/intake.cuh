@@ -9,7 +9,7 @@
 
 namespace ks::linalg {
 
-// A warp takes a square of SIDE. `out` may have no elements. `sizes` starts as zeros, and gets the bits of
+// A warp takes a square of SIDE. `out` may be `in`. `sizes` starts as zeros, and gets the bits of
 // each item's greatest magnitude as an f64, which order as the magnitudes do.
 template <class T, int SIDE>
 struct Intake {
@@ -27,6 +27,7 @@ struct Intake {
     const u32 item = Team::in_grid() / squares, square = Team::in_grid() % squares;
     const i32 i = square % down * SIDE + Team::member(), left = square / down * SIDE;
     const Line<T> from = in[item].row(i), to = out[item].row(i);
+    const bool stays = from.data == to.data && scale == 1;
     Real<T> size = 0;
     for (i32 first = left; first < least(left + SIDE, from.length); first += AHEAD) {
       T values[AHEAD];
@@ -37,7 +38,8 @@ struct Intake {
       for (int k = 0; k < AHEAD; ++k) {
         const T value = side != 0 && i == first + k ? from_real<T>(re(values[k])) : values[k];
         size = greatest(size, value);
-        to.set_if_present(first + k, times(value, scale));
+        if (!stays || (side != 0 && (i - first - k) * i32(side) <= 0))
+          to.set_if_present(first + k, times(value, scale));
       }
     }
     const u64 bits = bit_cast<u64>(f64(Team::max(size))) << 1 >> 1;

@@ -61,7 +61,9 @@ struct RevealRank {
     const Line<T> scratch = of.adjoint.line(item);
     const R size = largest_above(r, 1), scale = balancing_scale(size);
     i32 rank = real::is_finite(size) ? r.columns : NO_RANK;
-    const bool pivots = rank != NO_RANK && !has_plainly_full_rank(r, scale, scratch);
+    const bool pivots =
+        rank != NO_RANK && (r.rows < r.columns || !(has_plainly_full_rank(r, scale, scratch) ||
+                                                    has_full_rank(r, scale, of.adjoint[item])));
     if (pivots) {
       factor_with_pivoting(r, of.pivoted_tau.line(item), of.order.line(item), scale);
       for (rank = 0; rank < r.rows && counts(r, rank, scratch);) ++rank;
@@ -82,7 +84,6 @@ struct RevealRank {
   // Substituting with magnitudes, so that nothing cancels, bounds the row sums of the scaled R's inverse. As
   // that R's parts are under 4, no pivot can be less than 1 / (6 n bound) of the first.
   KS_FN bool has_plainly_full_rank(Matrix<T> r, R scale, Line<T> sums) const {
-    if (r.rows < r.columns) return false;
     const auto magnitude = [&](T x) { return real::abs(re(x)) * scale + real::abs(im(x)) * scale; };
     Flat::for_rows(r.columns, [&](i32 i) { sums[i] = from_real<T>(1); });
     R bound = 0;
@@ -93,6 +94,30 @@ struct RevealRank {
       bound = greatest(bound, known);
     }
     return 6.0 * r.columns * bound * real::max(tolerance, rounding) < 1;
+  }
+
+  // That bound grows quickly with the order, unless R's diagonal dominates. No pivot is less than the
+  // reciprocal of the inverse's Frobenius norm either, and a thread can find each row of the inverse by
+  // itself.
+  KS_FN bool has_full_rank(Matrix<T> r, R scale, Matrix<T> inverse) const {
+    R inverse_squares = 0, longest_squares = 0;
+    Team::sync();
+    Flat::for_rows(r.rows, [&](i32 i) {
+      // A warp's rows start together, so that it reads each element of R once.
+      const i32 first = i - Flat::member() % WARP_SIZE;
+      for (i32 j = first; j < r.columns; ++j) {
+        T sum = from_real<T>(i == j);
+        for (i32 k = first; k < j; ++k) sum = mul_add(-inverse(i, k), times(r(k, j), scale), sum);
+        inverse(i, j) = over(sum, re(r(j, j)) * scale);
+        inverse_squares = add_square(inverse_squares, inverse(i, j));
+      }
+      longest_squares =
+          greatest(longest_squares, scaled_squares<linalg::Team<1>>(r.column(i).until(i + 1), scale));
+    });
+    const f64 condition = real::sqrt(f64(Flat::sum(inverse_squares)) * Flat::max(longest_squares));
+    Team::sync();
+    // Doubled for the inverse's own rounding.
+    return 2 * condition * real::max(tolerance, rounding) < 1;
   }
 
   static KS_FN void factor_with_pivoting(Matrix<T> r, Line<T> taus, Line<i32> order, R scale) {

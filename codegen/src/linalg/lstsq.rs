@@ -62,7 +62,7 @@ pub fn reveal_rank(decomposition: Decomposition, rows: usize, tolerance: Option<
     let thresholds = tolerance.map_or([epsilon, rounding], |tolerance| [tolerance, 0.0]);
     let [down, across] = match r.columns {
         ..=THREAD_COLUMNS => [1, 1],
-        ..=WARP_COLUMNS => [8, 4],
+        columns if columns <= WARP_COLUMNS => [8, 4],
         _ => [32, 16],
     };
     Kernel::new(&REVEAL, r.dtype, &[down, across])

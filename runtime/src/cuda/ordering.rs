@@ -31,6 +31,11 @@ impl Gpu {
         Ok(self.spare.get_or_init(|| spare))
     }
 
+    /// Makes this stream wait for what another has queued for its memory.
+    pub fn follow(&self, other: &Gpu) -> Result<()> {
+        self.home.join(&other.home).map_err(failed_to("order streams"))
+    }
+
     /// The stream that a region belongs to, if it is not this one.
     #[inline]
     fn foreign<'a>(&self, region: &Region<'a>) -> Option<&'a CudaStream> {

@@ -72,6 +72,19 @@ impl Buffer {
         Ok(buffer)
     }
 
+    /// Hands it to a device whose stream then waits for the work that is queued for it.
+    pub fn move_to(&mut self, device: &Device) -> Result<()> {
+        if !device.shares_memory_with(&self.device) {
+            return Err(Error::DifferentDevices {
+                first: device.to_string(),
+                second: self.device.to_string(),
+            });
+        }
+        device.gpu().zip(self.device.gpu()).map_or(Ok(()), |(new, old)| new.follow(old))?;
+        self.device = device.clone();
+        Ok(())
+    }
+
     pub fn clear(&mut self) -> Result<()> {
         match self.device.gpu() {
             _ if self.bytes == 0 => {}

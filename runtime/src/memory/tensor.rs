@@ -107,6 +107,12 @@ impl<T> Tensor<T> {
         unsafe { self.download() }
     }
 
+    /// The same memory, which from now on belongs to another stream of its context.
+    #[doc(hidden)]
+    pub fn moved_to(mut self, device: &Device) -> Result<Tensor<T>> {
+        self.buffer.move_to(device).map(|()| self)
+    }
+
     #[doc(hidden)]
     pub fn elements<U: Element>(&self) -> Result<Vec<U>> {
         OpError::check_dtype("to_vec", "self", U::DTYPE, self.dtype)?;

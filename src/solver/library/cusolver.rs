@@ -33,11 +33,12 @@ pub(super) fn probe() -> Result<()> {
 fn load(names: &[&str]) -> Result<libloading::Library, Vec<String>> {
     let mut tried = vec![];
     for name in names {
-        // SAFETY: loading it runs only NVIDIA's initialisers, and the symbol is not called.
+        // SAFETY: the symbol is never called.
+        let is_whole =
+            |library: &libloading::Library| unsafe { library.get::<extern "C" fn()>(NEWEST_CALL) }.is_ok();
+        // SAFETY: loading it runs only NVIDIA's initialisers.
         match unsafe { libloading::Library::new(*name) } {
-            Ok(library) if unsafe { library.get::<extern "C" fn()>(NEWEST_CALL) }.is_ok() => {
-                return Ok(library);
-            }
+            Ok(library) if is_whole(&library) => return Ok(library),
             // cudarc would take this one, so a later one is of no use.
             Ok(_) => return Err([tried, vec![format!("{name}: it has no {NEWEST_CALL}")]].concat()),
             Err(_) => tried.push(format!("{name}: it cannot be loaded")),
