@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use kernsmith::linalg::Status;
-use kernsmith::solver::Array;
+use kernsmith::solver::{Array, Solver};
 use kernsmith::{Arg, DType, Device, Element, Tensor, catalog};
 use serde_json::{Value, json};
 
@@ -106,6 +106,14 @@ pub fn account(batch: &[usize], statuses: &[Status]) -> Result<Value> {
         tracing::warn!("{finding}");
     }
     Ok(nested(batch, &names(statuses)))
+}
+
+/// Lends a solver, and sees its worker end, so that it does not outlive cuSOLVER at the program's exit.
+pub fn with_solver<R>(device: &Device, work: impl FnOnce(&Solver) -> Result<R>) -> Result<R> {
+    let solver = Solver::new(device)?;
+    let outcome = work(&solver);
+    solver.shutdown().wait();
+    outcome
 }
 
 /// Calls a generic function with the type of a dtype from [`common_dtype`].

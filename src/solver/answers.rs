@@ -80,6 +80,11 @@ impl<T> Cholesky<T> {
         &self.factor
     }
 
+    /// Which of the two it is.
+    pub fn triangle(&self) -> Triangle {
+        self.triangle
+    }
+
     /// Of each item.
     pub fn status(&self) -> &[Status] {
         &self.status

@@ -6,7 +6,7 @@ use super::route::{Kind, Problem};
 use super::tasks::{self, System};
 use super::workbench::{Input, Workbench};
 use super::worker::Worker;
-use super::{Array, Field, Request};
+use super::{Array, Field, Request, Shutdown};
 use crate::linalg::{Status, Transpose, Triangle};
 use crate::{Device, Element, OpError, Result};
 
@@ -70,8 +70,9 @@ impl Solver {
     }
 
     /// Closes the queue for every clone. Requests that are in it finish, and all others fail with
-    /// [`Error::Closed`](crate::Error::Closed). The future, which may be dropped, ends when the worker has freed its memory.
-    pub fn shutdown(&self) -> impl Future<Output = ()> + Send + use<> {
+    /// [`Error::Closed`](crate::Error::Closed). Wait for it before the process exits, so that the worker is not
+    /// still in cuSOLVER as that unloads.
+    pub fn shutdown(&self) -> Shutdown {
         self.0.close()
     }
 

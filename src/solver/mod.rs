@@ -31,4 +31,4 @@ pub use answers::{Cholesky, Eigh, Fit, Lu, Qr, Solved, Svd, Vectors};
 pub use array::{Array, Field};
 pub use handle::Solver;
 pub use route::{Plan, Route};
-pub use worker::Request;
+pub use worker::{Request, Shutdown};

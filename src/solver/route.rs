@@ -13,6 +13,9 @@ const FEW_ITEMS: usize = 8;
 /// The host runs a block's threads in turn, so there it is soon faster not to.
 const LARGE_QR_ON_HOST: usize = 1 << 13;
 
+/// Each item costs the host a status, and nothing else bounds the number of those that have no elements.
+const MAX_EMPTY_ITEMS: usize = 1 << 20;
+
 /// Who does a request's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,9 +116,12 @@ impl Problem {
                 batch = Some(if a[0] == 1 { b[0] } else { a[0] });
             }
         }
-        // Each item costs the host a status, also if it has no elements to bound their number.
-        if batch.is_some_and(|items| items > MAX_ITEMS) {
-            return Err(OpError::misuse(kind.name(), format!("a batch has at most {MAX_ITEMS} items")));
+        let is_backed = |sizes: [usize; 3]| Some(sizes[0]) == batch && !sizes.contains(&0);
+        if batch.is_some_and(|items| items > MAX_EMPTY_ITEMS) && !is_backed(a) && !is_backed(b) {
+            return Err(OpError::misuse(
+                kind.name(),
+                format!("a batch has at most {MAX_EMPTY_ITEMS} empty items"),
+            ));
         }
         Ok(Problem { kind, dtype, batch, a, b, has_sides })
     }
@@ -155,5 +161,3 @@ impl Problem {
         }
     }
 }
-
-const MAX_ITEMS: usize = 1 << 28;

@@ -163,7 +163,7 @@ pub(super) fn solve(
             match system {
                 System::Lu(transpose, pivots) => {
                     let pivots = bench.cast(pivots.view()?, DType::I64)?;
-                    // SAFETY: the operands were made here, with the sizes that the routine needs.
+                    // SAFETY: the sizes have been checked, and nobody can change the pivots of an `Lu`.
                     bench.for_each_good(&mut status, |library, _, i| unsafe {
                         library.getrs(transpose, factors.item(i), pivots.item(i), x.item_mut(i))
                     })
@@ -181,8 +181,8 @@ pub(super) fn solve(
     Ok(([x], before.into_iter().zip(status).map(first_bad).collect()))
 }
 
-/// Matrices for an iterative library routine, which squares elements, with each item brought near 1 if it is far
-/// from that. Also gives each one's status, and the factor that undoes the scaling.
+/// Matrices for an iterative library routine, each scaled to near 1: those routines square elements.
+/// Also gives each one's status, and the factor that undoes the scaling.
 fn balanced(
     bench: &mut Workbench,
     a: Input,
@@ -190,7 +190,7 @@ fn balanced(
 ) -> Result<(Matrices, Vec<Status>, Vec<f64>)> {
     let limit = if a.dtype().real_part() == DType::F32 { 126.0 } else { 1022.0 };
     let (mut copy, sizes) = bench.take(a, triangle)?;
-    let exponent = |size: &f64| Some(size.log2()).filter(|log| log.is_finite() && log.abs() > 16.0);
+    let exponent = |size: &f64| Some(size.log2()).filter(|log| log.is_finite());
     let undo: Vec<f64> = sizes
         .iter()
         .map(|size| exponent(size).map_or(1.0, |log| 2f64.powi(log.clamp(-limit, limit) as i32)))

@@ -6,7 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use async_channel::{Receiver, Sender};
+use async_channel::{Receiver, Sender, TrySendError};
+use event_listener::Event;
 
 use super::route::Problem;
 use super::workbench::Workbench;
@@ -20,6 +21,8 @@ type Task<A> = Box<dyn FnOnce(&mut Workbench, &Problem) -> Result<A> + Send>;
 #[derive(Clone, Debug)]
 pub(super) struct Worker {
     queue: Sender<Work>,
+    /// Tells requests that wait for room to try again.
+    room: Arc<Event>,
     /// Nothing is ever sent. It closes when the worker has let go of everything.
     running: Arc<Receiver<()>>,
     target: Target,
@@ -33,8 +36,12 @@ impl Worker {
         // On the host, work spreads over threads. Those of the global pool may all be waiting for this worker.
         let pool = device.stream().is_none().then(|| rayon::ThreadPoolBuilder::new().build());
         let pool = pool.transpose().map_err(cannot_start)?;
+        let room = Arc::new(Event::new());
+        let announcer = room.clone();
         let serve = move || {
             while let Ok(work) = queued.recv_blocking() {
+                // One that is woken may never be polled again, so all are woken before the worker can idle.
+                announcer.notify_additional(if queued.is_empty() { usize::MAX } else { 1 });
                 match &pool {
                     Some(pool) => pool.install(|| work(&mut bench)),
                     None => work(&mut bench),
@@ -44,7 +51,7 @@ impl Worker {
         };
         let thread = std::thread::Builder::new().name("kernsmith-solver".to_owned()).spawn(serve);
         thread.map_err(cannot_start)?;
-        Ok(Worker { queue, running: Arc::new(running), target: device.target() })
+        Ok(Worker { queue, room, running: Arc::new(running), target: device.target() })
     }
 
     pub fn request<A>(
@@ -55,10 +62,53 @@ impl Worker {
         Request { worker: self.clone(), problem, route: None, task: Some(Box::new(task)), reply: None }
     }
 
-    pub fn close(&self) -> impl Future<Output = ()> + Send + use<> {
+    async fn enqueue(&self, mut work: Work) -> Result<()> {
+        let mut listener = None;
+        loop {
+            work = match self.queue.try_send(work) {
+                Ok(()) => return Ok(()),
+                Err(TrySendError::Closed(_)) => return Err(Error::Closed),
+                Err(TrySendError::Full(work)) => work,
+            };
+            // It tries once more after it starts to listen, in case room came in between.
+            match listener.take() {
+                None => listener = Some(self.room.listen()),
+                Some(listener) => listener.await,
+            }
+        }
+    }
+
+    pub fn close(&self) -> Shutdown {
         self.queue.close();
+        self.room.notify(usize::MAX);
         let running = self.running.clone();
-        async move { _ = running.recv().await }
+        Shutdown(Some(Box::pin(async move { _ = running.recv().await })))
+    }
+}
+
+/// A future that ends when a worker has freed its memory and its handles. Dropping it changes nothing.
+pub struct Shutdown(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);
+
+impl Shutdown {
+    /// Blocks this thread until then.
+    pub fn wait(self) {
+        pollster::block_on(self);
+    }
+}
+
+impl Future for Shutdown {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        ready!(self.0.as_mut().map_or(Poll::Ready(()), |ending| ending.as_mut().poll(context)));
+        self.0 = None;
+        Poll::Ready(())
+    }
+}
+
+impl fmt::Debug for Shutdown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Shutdown")
     }
 }
 
@@ -78,9 +128,9 @@ pub struct Request<A> {
 }
 
 impl<A: Send + 'static> Request<A> {
-    /// Takes this route, whatever the sizes. Empty matrices need none.
+    /// Takes this route, whatever the sizes. Empty matrices need none, and a request that has started keeps its own.
     pub fn route(self, route: Route) -> Self {
-        Request { route: Some(route), ..self }
+        if self.task.is_some() { Request { route: Some(route), ..self } } else { self }
     }
 
     /// Checks the shapes and says who will do the work. The first plan that needs cuSOLVER blocks while that loads.
@@ -94,8 +144,8 @@ impl<A: Send + 'static> Request<A> {
     }
 
     fn submit(&self, task: Task<A>) -> impl Future<Output = Result<A>> + Send + use<A> {
-        let (Worker { queue, target, .. }, problem, route) =
-            (self.worker.clone(), self.problem.clone(), self.route);
+        let (worker, target, problem, route) =
+            (self.worker.clone(), self.worker.target, self.problem.clone(), self.route);
         async move {
             let (problem, (answer, answered)) = (problem?, async_channel::bounded(1));
             let work = move |bench: &mut Workbench| {
@@ -110,7 +160,7 @@ impl<A: Send + 'static> Request<A> {
                 // If nobody waits any more, the answer is dropped here.
                 _ = answer.try_send(outcome.unwrap_or_else(|panic| Err(panicked(&*panic))));
             };
-            queue.send(Box::new(work)).await.map_err(|_| Error::Closed)?;
+            worker.enqueue(Box::new(work)).await?;
             answered.recv().await.map_err(|_| Error::Closed)?
         }
     }
@@ -155,64 +205,5 @@ impl<A> fmt::Debug for Request<A> {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::mpsc;
-    use std::task::Waker;
-
-    use super::*;
-    use crate::DType;
-    use crate::solver::route::Kind;
-
-    fn request<A>(worker: &Worker, task: impl FnOnce() -> Result<A> + Send + 'static) -> Request<A> {
-        worker.request(Problem::new(Kind::Lu, DType::F32, &[1, 1], None), |_, _| task())
-    }
-
-    fn start<A: Send + 'static>(mut request: Request<A>) -> Request<A> {
-        assert!(Pin::new(&mut request).poll(&mut Context::from_waker(Waker::noop())).is_pending());
-        request
-    }
-
-    /// Keeps the worker inside a request until the sender is dropped.
-    fn occupy(worker: &Worker) -> (Request<()>, mpsc::Sender<()>) {
-        let ((release, released), (begin, begun)) = (mpsc::channel(), mpsc::channel());
-        let busy = start(request(worker, move || {
-            begin.send(()).unwrap();
-            _ = released.recv();
-            Ok(())
-        }));
-        begun.recv().unwrap();
-        (busy, release)
-    }
-
-    #[test]
-    fn a_panic_fails_only_its_own_request() {
-        let worker = Worker::start(&Device::host(), 1).unwrap();
-        let error = request::<()>(&worker, || panic!("planted")).wait().unwrap_err();
-        assert!(matches!(&error, Error::Library { message, .. } if message == "planted"), "{error}");
-        assert_eq!(request(&worker, || Ok(7)).wait().unwrap(), 7);
-    }
-
-    #[test]
-    fn closing_finishes_what_is_queued_and_fails_what_had_no_room() {
-        let worker = Worker::start(&Device::host(), 2).unwrap();
-        let (busy, release) = occupy(&worker);
-        let [first, second, third] = [1, 2, 3].map(|number| start(request(&worker, move || Ok(number))));
-        assert_eq!(worker.queue.len(), 2);
-        let closed = worker.close();
-        drop(release);
-        pollster::block_on(closed);
-        assert_eq!((busy.wait().unwrap(), first.wait().unwrap(), second.wait().unwrap()), ((), 1, 2));
-        assert!(matches!(third.wait(), Err(Error::Closed)));
-    }
-
-    #[test]
-    fn a_dropped_request_is_skipped_unless_it_has_begun() {
-        let worker = Worker::start(&Device::host(), 2).unwrap();
-        let ((busy, release), (ran, runs)) = (occupy(&worker), mpsc::channel());
-        drop((busy, start(request(&worker, move || Ok(ran.send(()))))));
-        // The work that has begun still owns its end of the channel.
-        release.send(()).unwrap();
-        request(&worker, || Ok(())).wait().unwrap();
-        assert_eq!(runs.try_recv(), Err(mpsc::TryRecvError::Disconnected));
-    }
-}
+#[path = "worker_tests.rs"]
+mod tests;

@@ -102,10 +102,11 @@ struct FactorLu {
   }
 
   // The position of the largest, and the first among equals. It rides in the last bits of an f64 magnitude,
-  // so that one maximum of integers decides, NaN or not.
+  // so that one maximum of integers decides, NaN or not. Magnitudes are rounded up to make room, so zero
+  // stays the least.
   static KS_FN i32 choose(T x, i32 position, bool is_eligible) {
     const u64 size = bit_cast<u64>(f64(real::abs(re(x)) + real::abs(im(x))));
-    const u64 key = is_eligible ? (size | (THREADS - 1)) - position : 0;
+    const u64 key = is_eligible ? ((size + THREADS - 1) | (THREADS - 1)) - position : 0;
     return ~Team::reduce(key, [](u64 a, u64 b) { return a < b ? b : a; }) % THREADS;
   }
 };

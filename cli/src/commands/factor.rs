@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use kernsmith::linalg::{Status, Triangle, extract_r, extract_v};
 use kernsmith::solver::{Array, Field, Lu, Request, Route, Solver, Vectors};
-use kernsmith::{Device, Tensor, catalog};
+use kernsmith::{Tensor, catalog};
 use serde_json::{Value, json};
 
 use crate::kernels::Kernels;
-use crate::linalg::{Dense, account, common_dtype, row_major, with_field};
+use crate::linalg::{Dense, account, common_dtype, row_major, with_field, with_solver};
 use crate::npz::{self, Entry};
 use crate::report::Report;
 
@@ -85,8 +85,16 @@ impl Factor {
         let Files { input, output, kernels } = files;
         let (device, a) = (kernels.device([output])?, Dense::read(input)?);
         let ((batch, [rows, columns]), dtype) = (a.as_matrices(input)?, common_dtype(&[&a]));
+        let may_be_oblong = !matches!(self, Factor::Cholesky { .. } | Factor::Eigh { .. });
+        ensure!(
+            rows == columns || may_be_oblong,
+            "{} must be square, and its shape is {:?}",
+            input.display(),
+            a.shape
+        );
         let matrices = a.upload(&device, dtype, [batch.iter().product(), rows, columns])?;
-        let (factors, statuses, route) = with_field!(dtype, factor(&self, &device, matrices))?;
+        let (factors, statuses, route) =
+            with_solver(&device, |solver| with_field!(dtype, factor(&self, solver, matrices)))?;
         let statuses = account(batch, &statuses)?;
 
         let entry = |(name, factor): (_, Tensor)| {
@@ -108,8 +116,8 @@ impl Factor {
     }
 }
 
-fn factor<T: Field>(command: &Factor, device: &Device, a: Tensor) -> Result<(Factors, Vec<Status>, Route)> {
-    let (solver, a) = (Solver::new(device)?, a.typed::<T>()?);
+fn factor<T: Field>(command: &Factor, solver: &Solver, a: Tensor) -> Result<(Factors, Vec<Status>, Route)> {
+    let a = a.typed::<T>()?;
     let triangle = |upper| if upper { Triangle::Upper } else { Triangle::Lower };
     let vectors = |full, values_only| match (full, values_only) {
         (_, true) => Vectors::None,
@@ -129,7 +137,7 @@ fn factor<T: Field>(command: &Factor, device: &Device, a: Tensor) -> Result<(Fac
         }
         Factor::Lu { .. } => {
             let (lu, route) = answer(solver.lu(a))?;
-            Ok((unpack(device, &lu)?, lu.status().to_vec(), route))
+            Ok((unpack(&lu)?, lu.status().to_vec(), route))
         }
         Factor::Cholesky { upper, .. } => {
             let (cholesky, route) = answer(solver.cholesky(a, triangle(upper)))?;
@@ -160,10 +168,10 @@ fn answer<A: Send + 'static>(request: Request<A>) -> Result<(A, Route)> {
 }
 
 /// As `scipy.linalg.lu` gives them.
-fn unpack<T: Field>(device: &Device, lu: &Lu<T>) -> Result<Factors> {
+fn unpack<T: Field>(lu: &Lu<T>) -> Result<Factors> {
     let packed = lu.factors().view().context("the factors have left the device")?;
     let [items, rows, columns] = packed.shape().try_into()?;
-    let count = rows.min(columns);
+    let (device, count) = (packed.device(), rows.min(columns));
     let (mut l, mut u) =
         (device.zeros::<T>([items, rows, count])?, device.zeros::<T>([items, count, columns])?);
     extract_v(packed, &mut l).run()?;

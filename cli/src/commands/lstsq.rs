@@ -2,13 +2,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use kernsmith::Tensor;
 use kernsmith::linalg::Status;
 use kernsmith::solver::{Field, Solver};
-use kernsmith::{Device, Tensor};
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::linalg::{Dense, account, common_dtype, nested, parts, row_major, with_field};
+use crate::linalg::{Dense, account, common_dtype, nested, parts, row_major, with_field, with_solver};
 use crate::npy;
 use crate::report::Report;
 
@@ -51,7 +51,8 @@ impl Lstsq {
         let (dtype, count) = (common_dtype(&[&a, &b]), |axes: &[usize]| axes.iter().product());
         let a = a.upload(&device, dtype, [count(a_batch), rows, columns])?;
         let b = b.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
-        let ([x, residuals], ranks, statuses) = with_field!(dtype, fit(&device, [a, b], self.tolerance))?;
+        let ([x, residuals], ranks, statuses) =
+            with_solver(&device, |solver| with_field!(dtype, fit(solver, [a, b], self.tolerance)))?;
         let (statuses, shape) = (account(&batch, &statuses)?, [&batch[..], &[columns], sides].concat());
         let staged = npy::stage(&self.output, dtype, &shape, &x.to_bytes()?)?;
 
@@ -74,11 +75,11 @@ impl Lstsq {
 
 /// Gives x and the residuals, the ranks and the statuses.
 fn fit<T: Field>(
-    device: &Device,
+    solver: &Solver,
     [a, b]: [Tensor; 2],
     tolerance: Option<f64>,
 ) -> Result<([Tensor; 2], Vec<usize>, Vec<Status>)> {
-    let fit = Solver::new(device)?.lstsq(a.typed::<T>()?, b.typed::<T>()?, tolerance).wait()?;
+    let fit = solver.lstsq(a.typed::<T>()?, b.typed::<T>()?, tolerance).wait()?;
     Ok(([row_major(&fit.x)?, row_major(&fit.residual)?], fit.rank, fit.status))
 }
 

@@ -10,10 +10,10 @@ static REVEAL: Template =
 static SOLVE: Template =
     Template { entry: "solve_lstsq", header: "lstsq", name: "SolveLeastSquares", constants: &["t"] };
 
-/// Up to this many columns, one thread does a whole item.
+/// Up to this many columns, one thread can do a whole item.
 const THREAD_COLUMNS: usize = 12;
-/// Up to this many, one warp does.
-const WARP_COLUMNS: usize = 64;
+/// Enough to fill a GPU with a thread for each.
+const MANY_ITEMS: usize = 1 << 15;
 
 /// The members of `Decomposition` in lstsq.cuh.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +36,7 @@ impl Decomposition {
         ]))
     }
 
-    /// Scratch for problems with this many unknowns. If an item is one thread's, the items are interleaved.
+    /// Scratch for problems with this many unknowns. If an item can be one thread's, the items are interleaved.
     pub fn part(
         unknowns: usize,
         dtype: DType,
@@ -60,9 +60,12 @@ pub fn reveal_rank(decomposition: Decomposition, rows: usize, tolerance: Option<
     let epsilon = if r.dtype.real_part() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
     let rounding = 8.0 * (rows.max(r.columns) as f64).sqrt() * epsilon;
     let thresholds = tolerance.map_or([epsilon, rounding], |tolerance| [tolerance, 0.0]);
+    // An item that must be pivoted holds up the whole launch, so teams are as large as the GPU has room for.
     let [down, across] = match r.columns {
-        ..=THREAD_COLUMNS => [1, 1],
-        columns if columns <= WARP_COLUMNS => [8, 4],
+        ..=THREAD_COLUMNS if r.items > MANY_ITEMS => [1, 1],
+        0..=16 => [4, 8],
+        17..=32 => [4, 16],
+        33..=128 => [4, 32],
         _ => [32, 16],
     };
     Kernel::new(&REVEAL, r.dtype, &[down, across])

@@ -217,8 +217,10 @@ fn heevd<T: Number>(
     values: &mut [<T as ComplexField>::Real],
 ) -> Result<Status> {
     let (par, mut found) = (parallelism(a.rb()), Col::<T>::zeros(values.len()));
-    let lower: Mat<T> =
-        if triangle == Triangle::Lower { a.rb().cloned() } else { a.rb().transpose().cloned() };
+    // Not all of faer's tolerances are relative, so it is exact only if the norm is near 1.
+    let stored = if triangle == Triangle::Lower { a.rb() } else { a.rb().transpose() };
+    let size = T::from_real_impl(&stored.norm_l2()).widen().re.max(1.0).log2().round().exp2();
+    let lower = Mat::from_fn(a.nrows(), a.ncols(), |i, j| T::narrow(stored[(i, j)].widen() / size));
     let wanted = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
     let stack = stack(room, evd::self_adjoint_evd_scratch::<T>(a.nrows(), wanted, par, Default::default()))?;
     let vectors = has_vectors.then(|| a.rb_mut());
@@ -233,6 +235,7 @@ fn heevd<T: Number>(
     if triangle == Triangle::Upper {
         conjugate(a);
     }
+    found.iter_mut().for_each(|value| *value = T::narrow(value.widen() * size));
     store_real(found, values);
     Ok(outcome.map_or(Status::NotConverged, |()| Status::Ok))
 }

@@ -111,8 +111,12 @@ fn sizes_around_each_change_of_team() {
         [129, 12, 1],
         [8192, 3, 1],
         [8193, 3, 1],
-        [70, 64, 2],
-        [70, 65, 2],
+        [20, 16, 2],
+        [20, 17, 2],
+        [40, 32, 2],
+        [40, 33, 2],
+        [9, 128, 2],
+        [9, 129, 2],
         [9, 256, 1],
         [9, 257, 1],
     ];
@@ -132,6 +136,17 @@ fn kernels_stay_in_bounds_and_do_not_race() {
     [[5, 6, 2], [6, 13, 1], [3, 257, 1]]
         .par_iter()
         .for_each(|&shape| check_shape(checked(), DType::F64, Order::Rows, shape, shape[1] > 13));
+}
+
+/// So many have a thread each.
+#[test]
+fn seventy_thousand_items_of_every_rank() {
+    let kinds = [[1.0, 0.0, 0.0, 1.0], [1.0, 1.0, 1.0, 1.0], [0.0; 4], [1.0, 1e7, 0.0, 1e7]];
+    let a = device().upload(&kinds.concat().repeat(17_500), [70_000, 2, 2]).unwrap();
+    let solution = lstsq(&a, &device().upload(&[2.0f64, 2.0], [2]).unwrap()).run().unwrap();
+    assert_eq!(solution.rank.to_vec().unwrap(), [2, 1, 0, 2].repeat(17_500));
+    let expected = [2.0, 2.0, 1.0, 1.0, 0.0, 0.0, 0.0, 2e-7].into_iter().cycle();
+    assert!(values(&solution.x).iter().zip(expected).all(|(x, expected)| (x - expected).abs() < 1e-14));
 }
 
 #[test]

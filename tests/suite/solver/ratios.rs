@@ -350,3 +350,51 @@ fn very_tall_and_very_wide_svd() {
         }
     }
 }
+
+/// From this order on faer divides and conquers, and is exact only at scales near 1.
+#[test]
+fn eigenvalues_of_order_130_at_everyday_scales() {
+    let (n, dtype) = (130, DType::F32);
+    let case = Case { solver: solver(), route: Route::Library, dtype, shape: [n, n] };
+    let noise = random(&mut case.rng(), dtype, n, n);
+    let symmetric = &noise + noise.adjoint();
+    let all =
+        [scaled(&symmetric, 1e-4), scaled(&symmetric, 256.0), map(&symmetric, |_, _, x| x * 0.01 + 1.9)]
+            .map(|a| rounded(dtype, &a));
+    let found = case.solver.eigh(batch::<f32>(&all), Triangle::Lower, Vectors::Full).wait().unwrap();
+    for (kind, (z, w)) in items(&found.vectors.unwrap()).iter().zip(items(&found.values)).enumerate() {
+        check_ratio(
+            &case.name("eigh", kind),
+            dtype,
+            &(weighted(z, &w) * z.adjoint() - &all[kind]),
+            n,
+            norm(&all[kind]) / 5.0,
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_large_matrix_by_cusolver() {
+    let (n, dtype, solver) = (2048, DType::F64, solver());
+    let mut rng = Rng::with_seed(0);
+    let (noise, x) = (random(&mut rng, dtype, n, n), random(&mut rng, dtype, n, 1));
+    let a = [map(&noise, |i, j, x| x + noise[(j, i)] + f64::from(i == j) * 100.0)];
+    let (given, b) = (batch::<f64>(&a), &a[0] * &x);
+    // A product with one vector stands for the whole matrix.
+    let check = |what, found: Dense, expected: &Dense| {
+        check_ratio(what, dtype, &(found - expected), n, norm(expected))
+    };
+    for triangle in [Triangle::Lower, Triangle::Upper] {
+        let factor = items(solver.cholesky(&given, triangle).wait().unwrap().factor()).remove(0);
+        let u = if triangle == Triangle::Upper { factor } else { factor.transpose().to_owned() };
+        assert!(u == upper(&u));
+        check("cholesky", u.transpose() * (&u * &x), &b);
+    }
+    let (lu, sides) = (solver.lu(&given).wait().unwrap(), batch(std::slice::from_ref(&b)));
+    check("lu", items(&solver.lu_solve(&lu, Transpose::No, &sides).wait().unwrap().x).remove(0), &x);
+    check("lstsq", items(&solver.lstsq(&given, &sides, None).wait().unwrap().x).remove(0), &x);
+    let eigh = solver.eigh(&given, Triangle::Lower, Vectors::Full).wait().unwrap();
+    let z = items(&eigh.vectors.unwrap()).remove(0);
+    check("eigh", weighted(&z, &items(&eigh.values)[0]) * (z.transpose() * &x), &b);
+}

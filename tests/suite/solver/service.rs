@@ -1,7 +1,7 @@
 //! Many tasks at once, and faults.
 
-use std::pin::pin;
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use fastrand::Rng;
 use kernsmith::linalg::{Status, Transpose, Triangle};
@@ -21,9 +21,17 @@ fn assert_near(found: &Array<f64>, expected: &[f64]) {
     );
 }
 
-/// Starts a request, and walks away.
-fn abandon<A: Send + 'static>(request: Request<A>) {
-    _ = pin!(request).poll(&mut Context::from_waker(Waker::noop()));
+/// Polls a request for a while, and walks away: before it has room, while it is queued, or while it runs.
+async fn abandon<A: Send + 'static>(request: Request<A>, patience: Duration) {
+    _ = tokio::time::timeout(patience, request).await;
+}
+
+/// `items` identities of this order, times `scale`.
+fn identities(items: usize, order: usize, scale: f64) -> Vec<f64> {
+    (0..order * order)
+        .map(|i| if i % (order + 1) == 0 { scale } else { 0.0 })
+        .collect::<Vec<_>>()
+        .repeat(items)
 }
 
 /// One or two requests about `[[d, 1], [1, d]]`, whose eigenvalues are `d - 1` and `d + 1`. Returns how many.
@@ -62,10 +70,17 @@ async fn ask(solver: &Solver, rng: &mut Rng) -> usize {
             [Status::NotFinite]
         ),
         8 => assert!(matches!(solver.lu(b).await, Err(Error::Op(_)))),
+        9 if rng.u8(..20) == 0 => {
+            // Either route, and a workspace that differs from one request to the next.
+            let (items, order) = [(rng.usize(1..9), 3), (1, 66)][rng.usize(..2)];
+            let a = Array::new(identities(items, order, d), [items, order, order]).unwrap();
+            assert_near(&solver.svd(a, Vectors::Thin).await.unwrap().s, &vec![d; items * order]);
+        }
         _ => {
             // Large enough that keeping them would show.
-            abandon(solver.lu(Array::new(vec![d; 64 * 64], [64, 64]).unwrap()));
-            tokio::task::yield_now().await;
+            let tensor = device().upload(&identities(1, 33, d), [33, 33]).unwrap();
+            abandon(solver.lu(Array::from(tensor).transposed()), Duration::from_micros(rng.u64(..30_000)))
+                .await;
         }
     }
     1
@@ -98,7 +113,8 @@ fn ten_thousand_mixed_requests_end_well_and_memory_stays_flat() {
         return;
     }
     let solver = Solver::with_queue(device(), 8).unwrap();
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build().unwrap();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_time().build().unwrap();
     let [warm, last] = [1_000, 10_000usize].map(|requests| {
         let start = |task| {
             let (solver, mut rng, mut made) = (solver.clone(), Rng::with_seed(requests as u64 + task), 0);
@@ -119,6 +135,24 @@ fn ten_thousand_mixed_requests_end_well_and_memory_stays_flat() {
     });
     println!("host and GPU bytes: {warm:?} when warm, and {last:?} after 10,000 more requests");
     assert!(last[0] < warm[0] + (4 << 20) && last[1] <= warm[1]);
+}
+
+#[test]
+fn a_request_that_is_dropped_as_it_runs_leaves_later_ones_right() {
+    let (solver, order) = (solver(), 33);
+    let request = |items, scale| {
+        let tensor = device().upload(&identities(items, order, scale), [items, order, order]).unwrap();
+        solver.cholesky(Array::from(tensor).transposed(), Triangle::Lower)
+    };
+    request(1, 1.0).wait().unwrap();
+    for pause in [0, 20, 50, 100, 200, 1000] {
+        let mut dropped = Box::pin(request(50, f64::NAN));
+        _ = dropped.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        std::thread::sleep(Duration::from_micros(pause));
+        drop(dropped);
+        // It would be given the same memory, had that been freed too soon.
+        assert_near(request(50, 4.0).wait().unwrap().factor(), &identities(50, order, 2.0));
+    }
 }
 
 #[test]

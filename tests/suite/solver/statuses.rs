@@ -84,6 +84,12 @@ fn a_solve_reports_a_singular_factor_a_bad_side_and_an_overflow() {
 }
 
 #[test]
+fn the_least_number_is_a_better_pivot_than_zero() {
+    let lu = solver().lu(Array::new(vec![0.0, 1.0, 5e-324, 1.0], [2, 2]).unwrap()).wait().unwrap();
+    assert_eq!((lu.status(), lu.pivots().to_vec().unwrap()), (&[Ok][..], vec![2, 2]));
+}
+
+#[test]
 fn a_multiple_of_one_column_has_rank_one() {
     for route in ROUTES {
         let a = Array::new(vec![1.0f64, 2.0, 2.0, 4.0, 3.0, 6.0], [3, 2]).unwrap();
