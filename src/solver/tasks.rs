@@ -13,6 +13,14 @@ fn finite(sizes: &[f64]) -> Vec<Status> {
     sizes.iter().map(|size| if size.is_finite() { Status::Ok } else { Status::NotFinite }).collect()
 }
 
+fn first_bad(earlier: Vec<Status>, later: Vec<Status>) -> Vec<Status> {
+    earlier
+        .into_iter()
+        .zip(later)
+        .map(|(earlier, later)| if earlier == Status::Ok { later } else { earlier })
+        .collect()
+}
+
 /// How many vectors a factor of this order has, beside `count` singular values or reflectors.
 fn wanted(vectors: Vectors, order: usize, count: usize) -> usize {
     match vectors {
@@ -29,7 +37,7 @@ pub(super) fn qr(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<2
     let (mut q, mut r) =
         (bench.zeros(dtype, [items, m, inner])?, bench.zeros(dtype, [items, inner.max(count), n])?);
     let ((mut factors, sizes), mut tau) = (bench.take(a, None)?, bench.zeros(dtype, [items, count, 1])?);
-    let mut status = finite(&sizes);
+    let mut status = finite(&sizes.to_vec()?);
     if bench.route == Route::Generated {
         bench.run(linalg::geqrf(factors.view_mut()?, tau.vectors_mut()?))?;
         bench.run(linalg::orgqr(factors.view()?, tau.vectors_mut()?, q.view_mut()?))?;
@@ -63,6 +71,7 @@ pub(super) fn lstsq(
     if bench.route == Route::Library {
         let ((mut factors, sizes), (mut c, _)) =
             (bench.copy(a.view()?, distinct, None)?, bench.copy(b.view()?, items, None)?);
+        let sizes = sizes.to_vec()?;
         let (mut tau, mut status) = (bench.zeros(dtype, [distinct, m.min(n), 1])?, finite(&sizes));
         // SAFETY: the operands were made here, with the sizes that the routine needs.
         bench.for_each_good(&mut status, |library, room, i| unsafe {
@@ -91,7 +100,7 @@ pub(super) fn lstsq(
 pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
     let [items, m, n] = a.shape();
     let (mut factors, sizes) = bench.take(a, None)?;
-    let mut status = finite(&sizes);
+    let mut status = finite(&sizes.to_vec()?);
     if bench.route == Route::Library {
         let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
         // SAFETY: the operands were made here, with the sizes that the routine needs.
@@ -113,13 +122,14 @@ pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
 
 pub(super) fn cholesky(bench: &mut Workbench, a: Input, triangle: Triangle) -> Outcome<1> {
     let items = a.shape()[0];
-    let (mut factor, sizes) = bench.take(a, Some(triangle))?;
-    let mut status = finite(&sizes);
+    let ((mut factor, sizes), mut status) = (bench.take(a, Some(triangle))?, vec![Status::Ok; items]);
     if bench.route == Route::Library {
-        // SAFETY: the operands were made here, with the sizes that the routine needs.
+        // SAFETY: the matrices are the worker's own, and square.
         bench.for_each_good(&mut status, |library, room, i| unsafe {
             library.potrf(room, triangle, factor.item_mut(i))
         })?;
+        // NaN does it no harm, and it is so quick that waiting for the sizes first would show.
+        status = first_bad(finite(&sizes.to_vec()?), status);
     } else if items > 0 {
         status = bench.run_with_status(items, |bench, codes| {
             bench.run(linalg::potrf(triangle, factor.view_mut()?, codes))
@@ -177,8 +187,7 @@ pub(super) fn solve(
     }
     let before = status.clone();
     bench.check_finite(&mut x, &mut status)?;
-    let first_bad = |(before, after)| if before == Status::Ok { after } else { before };
-    Ok(([x], before.into_iter().zip(status).map(first_bad).collect()))
+    Ok(([x], first_bad(before, status)))
 }
 
 /// Matrices for an iterative library routine, each scaled to near 1: those routines square elements.
@@ -190,6 +199,7 @@ fn balanced(
 ) -> Result<(Matrices, Vec<Status>, Vec<f64>)> {
     let limit = if a.dtype().real_part() == DType::F32 { 126.0 } else { 1022.0 };
     let (mut copy, sizes) = bench.take(a, triangle)?;
+    let sizes = sizes.to_vec()?;
     let exponent = |size: &f64| Some(size.log2()).filter(|log| log.is_finite());
     let undo: Vec<f64> = sizes
         .iter()

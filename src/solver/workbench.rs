@@ -98,7 +98,7 @@ impl Workbench {
     }
 
     /// Does [`Workbench::copy`], but in the input's own memory if that suits and nobody shares it.
-    pub fn take(&mut self, input: Input, triangle: Option<Triangle>) -> Result<(Matrices, Vec<f64>)> {
+    pub fn take(&mut self, input: Input, triangle: Option<Triangle>) -> Result<(Matrices, Tensor<f64>)> {
         let (shape, Input { tensor, layout }) = (input.shape(), input);
         let suits = layout.permute([0, 2, 1])?.is_contiguous();
         match if suits { Arc::try_unwrap(tensor) } else { Err(tensor) } {
@@ -117,7 +117,7 @@ impl Workbench {
         from: View,
         items: usize,
         triangle: Option<Triangle>,
-    ) -> Result<(Matrices, Vec<f64>)> {
+    ) -> Result<(Matrices, Tensor<f64>)> {
         let shape = [items, from.shape()[1], from.shape()[2]];
         // SAFETY: the job writes every element, or fails and they are dropped.
         let mut to = unsafe { Matrices::uninitialized(&self.device, from.dtype(), shape)? };
@@ -128,7 +128,7 @@ impl Workbench {
     /// Flags the items that are not finite, unless they have a worse status.
     pub fn check_finite(&mut self, matrices: &mut Matrices, status: &mut [Status]) -> Result<()> {
         let sizes = self.intake(matrices.view_mut()?.into(), None, status.len(), None, 1.0)?;
-        for (status, size) in status.iter_mut().zip(sizes) {
+        for (status, size) in status.iter_mut().zip(sizes.to_vec()?) {
             if !size.is_finite()
                 && !matches!(status, Status::NotConverged | Status::NotPositiveDefinite { .. })
             {
@@ -153,10 +153,10 @@ impl Workbench {
         items: usize,
         triangle: Option<Triangle>,
         scale: f64,
-    ) -> Result<Vec<f64>> {
+    ) -> Result<Tensor<f64>> {
         let mut sizes = self.device.zeros::<f64>([items])?;
         intake([a, (&mut sizes).into()], copy, triangle, scale).run()?;
-        sizes.to_vec()
+        Ok(sizes)
     }
 
     pub fn cast(&self, from: View, dtype: DType) -> Result<Matrices> {

@@ -93,7 +93,13 @@ struct Team {
   // Visits this thread's share of the rows below `end`.
   template <class Visit>
   static KS_FN void for_rows(i32 end, Visit visit) {
-    for (i32 i = row(); i < end; i += DOWN) visit(i);
+    // A warp or part of one mostly takes a step or two, which would not repay the start of an unrolled loop.
+    if constexpr (DOWN > 1 && DOWN <= WARP_SIZE) {
+      KS_ROLLED
+      for (i32 i = row(); i < end; i += DOWN) visit(i);
+    } else {
+      for (i32 i = row(); i < end; i += DOWN) visit(i);
+    }
   }
 };
 

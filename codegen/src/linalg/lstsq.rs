@@ -63,9 +63,8 @@ pub fn reveal_rank(decomposition: Decomposition, rows: usize, tolerance: Option<
     // An item that must be pivoted holds up the whole launch, so teams are as large as the GPU has room for.
     let [down, across] = match r.columns {
         ..=THREAD_COLUMNS if r.items > MANY_ITEMS => [1, 1],
-        0..=16 => [4, 8],
-        17..=32 => [4, 16],
-        33..=128 => [4, 32],
+        0..=32 => [4, 8],
+        33..=128 => [4, 16],
         _ => [32, 16],
     };
     Kernel::new(&REVEAL, r.dtype, &[down, across])
