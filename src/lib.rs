@@ -25,6 +25,7 @@
 //! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
 //! | factor batches of matrices, or solve least squares | the `linalg` module, likewise |
 //! | hand a matrix of any size over, and await its factors | the `solver` module, likewise |
+//! | factor a sparse matrix, or solve sparse least squares | the `sparse` module, likewise |
 //! | write a kernel in C++ | [`kernel!`] |
 //! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
 //! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
@@ -46,6 +47,8 @@ pub mod reduce;
 mod sequence;
 #[cfg(feature = "solver")]
 pub mod solver;
+#[cfg(feature = "sparse")]
+pub mod sparse;
 mod value;
 
 pub use bounds::{Bitwise, Float, Inexact, Integer, Number, Ordered, Real};

@@ -27,7 +27,7 @@ pub enum Transpose {
 }
 
 impl Transpose {
-    pub(super) fn application(self) -> Application {
+    pub(crate) fn application(self) -> Application {
         match self {
             Transpose::No => Application::PLAIN,
             Transpose::Yes => Application::PLAIN.transposed(),

@@ -219,10 +219,7 @@ fn describe_lstsq(
     is_reduced: bool,
     launches: &mut Launches,
 ) -> Result<()> {
-    if let Some(tolerance) = tolerance.filter(|tolerance| !(0.0..1.0).contains(tolerance)) {
-        let reason = format!("the tolerance must be at least 0 and under 1, not {tolerance}");
-        return Err(OpError::misuse(call.call, reason).into());
-    }
+    call.check_tolerance(tolerance)?;
     let [x, residual, rank] = lstsq_shapes(call)?;
     for (position, shape) in (2..).zip([&x, &residual, &rank, &rank]) {
         call.require(position, call.shape(position) == &shape[..], || format!("be {shape:?}"))?;

@@ -11,9 +11,8 @@ namespace ks::linalg {
 // DOWN warps share those columns, and a block has ACROSS such groups. If C's rows fit, it is read and written
 // once. Otherwise it passes through twice for each block of reflectors.
 template <class T, int BLOCK, int HEIGHT, int DOWN, int ACROSS>
-struct ApplyBlocks {
+struct BlockReflectors {
   static constexpr int ROWS = 8 * HEIGHT * DOWN, SQUARES = BLOCK / 8, WARPS = DOWN * ACROSS;
-  static_assert(BLOCK * BLOCK % (WARPS * WARP_SIZE) == 0);
   using W = Wide<T>;
   using Strip = Fragment<W>[HEIGHT];
   // The transpose of V^H C, for a warp's columns.
@@ -33,33 +32,26 @@ struct ApplyBlocks {
     KS_FN i32 end_square() const { return u32(least(end - top, ROWS) + 7) / 8; }
   };
 
-  Batch<T> v, t, c;
   i32 adjoint, conjugate;
-  // Whether C starts as the identity, whose columns no later reflector changes.
-  i64 is_identity;
 
   static KS_FN u32 warp() { return threadIdx.x / WARP_SIZE; }
   // Dealt round the warps, so that all stay busy as the triangle shrinks.
   static KS_FN i32 square_of(int slot) { return slot * DOWN + warp() % DOWN; }
 
-  KS_FN void run() const {
+  // Applies the first `blocks` to the first 16 * ACROSS columns of `c`. It synchronises before it reads.
+  KS_FN void apply(Matrix<T> v, Matrix<T> t, i32 blocks, Matrix<T> c) const {
     Shared& shared = *dynamic_shared<Shared>();
-    // Backwards, as the last items' V is still in L2 from building T.
-    const u32 tile = gridDim.x - 1 - blockIdx.x, tiles = ceil_div(c.first.columns, 16 * ACROSS),
-              item = tile / tiles;
-    const i32 left = tile % tiles * 16 * ACROSS, rows = c.first.rows, size = t.first.rows;
-    const Matrix<T> own = c[item].from(0, left + warp() / DOWN * 16);
-    const i32 blocks =
-        ceil_div(is_identity ? least(v.first.columns, left + 16 * ACROSS) : v.first.columns, size);
+    const i32 rows = c.rows, size = t.rows;
+    const Matrix<T> own = c.from(0, warp() / DOWN * 16);
     const bool streams = rows > ROWS;
 
     Strip strip;
     for (i32 step = 0; step < blocks; ++step) {
       const i32 first = (adjoint ? step : blocks - 1 - step) * size, start = streams ? first : 0;
-      const Matrix<T> block = v[item].from(0, first).until(rows, size);
+      const Matrix<T> block = v.from(0, first).until(rows, size);
       const auto bring = [&](i32 top, bool with_t) {
         __syncthreads();
-        if (with_t) fetch_t(t[item].from(0, first).until(size, size), shared);
+        if (with_t) fetch_t(t.from(0, first).until(size, size), shared);
         fetch_v(block, {top, first, rows}, shared);
         if (streams || step == 0) load(strip, own.from(top, 0));
         settle(block, {top, first, rows}, with_t, shared);
@@ -129,6 +121,7 @@ struct ApplyBlocks {
     for (u32 done = 0; done < BLOCK * BLOCK; done += WARPS * WARP_SIZE) {
       const u32 i = threadIdx.x % BLOCK, j = (done + threadIdx.x) / BLOCK;
       const u32 row = adjoint ? i : j, column = adjoint ? j : i;
+      if (WARPS * WARP_SIZE > BLOCK * BLOCK && j >= BLOCK) return;
       visit(i, j, shared.t[row / 8][column / 8](row % 8, column % 8));
     }
   }
@@ -236,6 +229,24 @@ struct ApplyBlocks {
       KS_GPU_UNROLL
       for (int j = 0; j < SQUARES; ++j) multiply(fragment, weights[j], v[j].transposed());
     });
+  }
+};
+
+// The kernel, with a thread block for each tile of columns.
+template <class T, int BLOCK, int HEIGHT, int DOWN, int ACROSS>
+struct ApplyBlocks {
+  Batch<T> v, t, c;
+  BlockReflectors<T, BLOCK, HEIGHT, DOWN, ACROSS> reflectors;
+  // Whether C starts as the identity, whose columns no later reflector changes.
+  i64 is_identity;
+
+  KS_FN void run() const {
+    // Backwards, as the last items' V is still in L2 from building T.
+    const u32 tile = gridDim.x - 1 - blockIdx.x, tiles = ceil_div(c.first.columns, 16 * ACROSS),
+              item = tile / tiles;
+    const i32 left = tile % tiles * 16 * ACROSS;
+    const i32 count = is_identity ? least(v.first.columns, left + 16 * ACROSS) : v.first.columns;
+    reflectors.apply(v.at(item), t.at(item), ceil_div(count, t.first.rows), c.at(item).from(0, left));
   }
 };
 

@@ -18,16 +18,19 @@ struct BuildT {
   Batch<T> v, tau, t;
 
   KS_FN void run() const {
-    __shared__ __align__(16) Gram gram;
-    __shared__ W taus[BLOCK];
     const i32 size = t.first.rows;
     const u32 blocks = ceil_div(v.first.columns, size), item = blockIdx.x / blocks;
     const i32 first = blockIdx.x % blocks * size;
-    const Matrix<T> block = v[item].from(first, first).until(v.first.rows, size);
+    build(v[item].from(first, first).until(v.first.rows, size), tau.line(item).from(first),
+          t[item].from(0, first).until(size, size));
+  }
 
-    if (threadIdx.x < BLOCK) taus[threadIdx.x] = convert<W>(tau.line(item).or_zero(first + threadIdx.x));
+  static KS_FN void build(Matrix<T> block, Line<T> block_tau, Matrix<T> out) {
+    __shared__ __align__(16) Gram gram;
+    __shared__ W taus[BLOCK];
+    if (threadIdx.x < BLOCK) taus[threadIdx.x] = convert<W>(block_tau.or_zero(threadIdx.x));
     find_gram(block, gram);
-    if (i32(threadIdx.x) < size) write_row(threadIdx.x, gram, taus, t[item].from(0, first).until(size, size));
+    if (i32(threadIdx.x) < out.rows) write_row(threadIdx.x, gram, taus, out);
   }
 
   // V^H V. Two right factors side by side are also the transpose of a left one, so nothing is staged.

@@ -208,7 +208,7 @@ struct SolveLeastSquares {
       const Line<T> solution = y[item].column(side), out = x[item].column(side);
       const R left = is_finite ? solve(item, found, is_pivoted, c[item].column(side), solution) : 0;
       is_finite = is_finite && real::is_finite(greatest(left, largest<Team>(solution)));
-      const R nan = bit_cast<f32>(0x7fc00000);
+      const R nan = not_a_number();
       Team::for_rows(out.length, [&](i32 j) {
         if (is_finite) out[is_pivoted ? of.order.line(item)[j] : j] = solution[j];
         if (!is_finite) out[j] = from_parts<T>(nan, nan);

@@ -103,6 +103,11 @@ struct Batch {
             first.columns};
   }
 
+  // Of an item that is known to exist.
+  KS_FN Matrix<T> at(i64 item) const {
+    return {first.data + item * stride, first.row_stride, first.column_stride, first.rows, first.columns};
+  }
+
   KS_FN Line<T> line(i64 item) const { return (*this)[item].column(0); }
 };
 

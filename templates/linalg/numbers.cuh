@@ -96,6 +96,8 @@ KS_FN bool is_safe_sum(R sum) {
   return sum > 1 / LIMIT && sum < LIMIT;
 }
 
+KS_FN f32 not_a_number() { return bit_cast<f32>(0x7fc00000); }
+
 template <class I>
 constexpr I least(I a, I b) {
   return a < b ? a : b;

@@ -9,7 +9,18 @@ template <class T>
 struct Reflector {
   T tau;
   Real<T> beta;
+  // What turns x into the rest of v.
+  T factor;
 };
+
+// The H for (alpha, x), given the sum of the squares of x. With alpha's, that must be a safe sum.
+template <class T>
+KS_FN Reflector<T> reflector_for(T alpha, Real<T> squares) {
+  const Real<T> beta = -real::copysign(real::sqrt(add_square(squares, alpha)), re(alpha));
+  const T gap = alpha - from_real<T>(beta);
+  const T factor = IS_COMPLEX<T> ? over(conj(gap), add_square(Real<T>(0), gap)) : from_real<T>(1 / re(gap));
+  return {over(-gap, beta), beta, factor};
+}
 
 // Finds the H whose adjoint takes (alpha, x) to (beta, 0), and turns x into the rest of v.
 // `for_tail(visit)` visits this thread's share of x. Threads whose result does not matter never slow the
@@ -35,13 +46,11 @@ KS_FN Reflector<T> make_reflector(T alpha, ForTail for_tail, bool matters = true
     for_tail([&](T& x) { x = times(x, scale); });
     alpha = times(alpha, scale), unscale = 1 / scale, squares = sum_squares();
   }
-  if (is_identity) return {T{}, re(alpha)};
+  if (is_identity) return {T{}, re(alpha), T{}};
 
-  const R beta = -real::copysign(real::sqrt(add_square(squares, alpha)), re(alpha));
-  const T gap = alpha - from_real<T>(beta);
-  const T factor = IS_COMPLEX<T> ? over(conj(gap), add_square(R(0), gap)) : from_real<T>(1 / re(gap));
-  for_tail([&](T& x) { x = x * factor; });
-  return {over(-gap, beta), beta * unscale};
+  const Reflector<T> made = reflector_for(alpha, squares);
+  for_tail([&](T& x) { x = x * made.factor; });
+  return {made.tau, made.beta * unscale, made.factor};
 }
 
 }  // namespace ks::linalg

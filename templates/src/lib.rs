@@ -62,6 +62,15 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "prelude/scalars.cuh",
     "prelude/vector.cuh",
     "reduce/fold.cuh",
+    "sparse/assemble.cuh",
+    "sparse/factor.cuh",
+    "sparse/handover.cuh",
+    "sparse/panel.cuh",
+    "sparse/reflect.cuh",
+    "sparse/residual.cuh",
+    "sparse/substitute.cuh",
+    "sparse/tree.cuh",
+    "sparse/values.cuh",
 ];
 
 /// The Tera template of an elementwise kernel over contiguous, aligned operands.

@@ -18,6 +18,8 @@ mod reductions;
 mod refusals;
 #[cfg(feature = "solver")]
 mod solver;
+#[cfg(feature = "sparse")]
+mod sparse;
 mod speed;
 mod strided;
 mod support;

@@ -6,9 +6,13 @@ use crate::dtype::DType;
 use crate::kernel::Target;
 
 static BUILD_T: Template =
-    Template { entry: "larft", header: "larft", name: "BuildT", constants: &["b", ".w"] };
-static APPLY: Template =
-    Template { entry: "larfb", header: "larfb", name: "ApplyBlocks", constants: &["b", ".h", ".w", "x"] };
+    Template { entry: "larft", header: "linalg/larft", name: "BuildT", constants: &["b", ".w"] };
+static APPLY: Template = Template {
+    entry: "larfb",
+    header: "linalg/larfb",
+    name: "ApplyBlocks",
+    constants: &["b", ".h", ".w", "x"],
+};
 
 /// The most reflectors in a block, and the usual number.
 pub const MAX_BLOCK_SIZE: usize = 32;

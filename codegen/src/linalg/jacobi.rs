@@ -6,9 +6,9 @@ use crate::dtype::DType;
 use crate::kernel::Target;
 
 static SVD: Template =
-    Template { entry: "gesvj", header: "jacobi", name: "Svd", constants: &["t", "x", ".r", ".s"] };
+    Template { entry: "gesvj", header: "linalg/jacobi", name: "Svd", constants: &["t", "x", ".r", ".s"] };
 static EIGH: Template =
-    Template { entry: "heevj", header: "jacobi", name: "Eigh", constants: &["t", "x", ".r"] };
+    Template { entry: "heevj", header: "linalg/jacobi", name: "Eigh", constants: &["t", "x", ".r"] };
 
 /// The vectors of each of two columns that a thread holds at most.
 const MAX_RUNS: usize = 8;

@@ -6,9 +6,9 @@ use crate::dtype::DType;
 use crate::layout::LayoutError;
 
 static REVEAL: Template =
-    Template { entry: "reveal_rank", header: "lstsq", name: "RevealRank", constants: &["t", "x"] };
+    Template { entry: "reveal_rank", header: "linalg/lstsq", name: "RevealRank", constants: &["t", "x"] };
 static SOLVE: Template =
-    Template { entry: "solve_lstsq", header: "lstsq", name: "SolveLeastSquares", constants: &["t"] };
+    Template { entry: "solve_lstsq", header: "linalg/lstsq", name: "SolveLeastSquares", constants: &["t"] };
 
 /// Up to this many columns, one thread can do a whole item.
 const THREAD_COLUMNS: usize = 12;

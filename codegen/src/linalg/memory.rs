@@ -4,10 +4,11 @@ use super::kernel::{Kernel, Template, WARP_SIZE};
 use super::{Batch, Triangle};
 
 static EXTRACT: Template =
-    Template { entry: "extract", header: "extract", name: "Extract", constants: &["t"] };
-static INTAKE: Template = Template { entry: "intake", header: "intake", name: "Intake", constants: &["t"] };
+    Template { entry: "extract", header: "linalg/extract", name: "Extract", constants: &["t"] };
+static INTAKE: Template =
+    Template { entry: "intake", header: "linalg/intake", name: "Intake", constants: &["t"] };
 static FACTOR: Template =
-    Template { entry: "geqr2_tall", header: "unblocked", name: "FactorInMemory", constants: &["t"] };
+    Template { entry: "geqr2_tall", header: "linalg/unblocked", name: "FactorInMemory", constants: &["t"] };
 
 /// A part of packed factors, as extract.cuh numbers them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

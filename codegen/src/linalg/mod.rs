@@ -11,6 +11,7 @@ mod lstsq;
 mod memory;
 mod operands;
 mod rows;
+pub mod sparse;
 mod tile;
 
 pub use batch::Batch;

@@ -57,6 +57,16 @@ impl Operands<'_> {
         Err(OpError::bad_operand(self.call, self.operands[position].name, rule))
     }
 
+    /// Refuses a tolerance that is no fraction.
+    pub fn check_tolerance(&self, tolerance: Option<f64>) -> Result<(), OpError> {
+        tolerance.filter(|tolerance| !(0.0..1.0).contains(tolerance)).map_or(Ok(()), |bad| {
+            Err(OpError::misuse(
+                self.call,
+                format!("the tolerance must be at least 0 and under 1, not {bad}"),
+            ))
+        })
+    }
+
     /// The first operands, all in the call's dtype.
     pub fn batches<const N: usize>(&self, forms: [Form; N]) -> Result<[Batch; N], OpError> {
         let dtype = self.dtype()?;

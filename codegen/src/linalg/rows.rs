@@ -3,12 +3,13 @@
 use super::kernel::{Kernel, Template, WARP_SIZE};
 use super::{Application, Batch, Triangle, size_class};
 
-static LU: Template = Template { entry: "getrf", header: "rows", name: "FactorLu", constants: &["n", ".t"] };
+static LU: Template =
+    Template { entry: "getrf", header: "linalg/rows", name: "FactorLu", constants: &["n", ".t"] };
 static CHOLESKY: Template =
-    Template { entry: "potrf", header: "rows", name: "FactorCholesky", constants: &["n", ".t"] };
+    Template { entry: "potrf", header: "linalg/rows", name: "FactorCholesky", constants: &["n", ".t"] };
 static SOLVE: Template = Template {
     entry: "solve_triangles",
-    header: "triangles",
+    header: "linalg/triangles",
     name: "SolveTriangles",
     constants: &["t", ".r"],
 };

@@ -6,9 +6,13 @@ use crate::dtype::DType;
 use crate::kernel::Target;
 
 static FACTOR: Template =
-    Template { entry: "geqr2", header: "tile", name: "FactorTile", constants: &["t", "x", ".r", "x"] };
-static REFLECT: Template =
-    Template { entry: "orm2r", header: "tile", name: "ReflectTile", constants: &["t", "x", ".r", "x", ".d"] };
+    Template { entry: "geqr2", header: "linalg/tile", name: "FactorTile", constants: &["t", "x", ".r", "x"] };
+static REFLECT: Template = Template {
+    entry: "orm2r",
+    header: "linalg/tile",
+    name: "ReflectTile",
+    constants: &["t", "x", ".r", "x", ".d"],
+};
 
 const MAX_THREADS: usize = 256;
 /// The registers that a thread would like to give to the matrix, and the most that it can.

@@ -61,6 +61,11 @@ pub enum OpError {
     #[non_exhaustive]
     BadOperand { op: String, operand: String, rule: String },
 
+    /// An element of a list of indices or pointers is out of range or out of order.
+    #[error("`{list}` has {value} at position {position}, where it must {rule}")]
+    #[non_exhaustive]
+    BadIndex { list: &'static str, position: usize, value: String, rule: String },
+
     /// An op cannot be used in the way that was asked.
     #[error("{op}: {reason}")]
     #[non_exhaustive]
@@ -80,6 +85,10 @@ impl OpError {
 
     pub fn bad_operand(op: &str, operand: &str, rule: String) -> OpError {
         OpError::BadOperand { op: op.to_owned(), operand: operand.to_owned(), rule }
+    }
+
+    pub fn bad_index(list: &'static str, position: usize, value: impl ToString, rule: String) -> OpError {
+        OpError::BadIndex { list, position, value: value.to_string(), rule }
     }
 
     pub fn too_many_operands(op: &str) -> OpError {

@@ -125,6 +125,32 @@ impl Gpu {
         Ok(())
     }
 
+    /// What is free, and what the pool holds but has not lent.
+    pub fn available_bytes(&self) -> Result<usize> {
+        use sys::CUmemPool_attribute::{
+            CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
+        };
+
+        self.bind()?;
+        let (free, _) = result::mem_get_info().map_err(failed_to("count its memory"))?;
+        if !self.context().has_async_alloc() {
+            return Ok(free);
+        }
+        let pooled = |attribute| {
+            let (mut pool, mut bytes) = (std::ptr::null_mut(), 0u64);
+            // SAFETY: the device has a pool, and both attributes are 64-bit counts.
+            let asked = unsafe {
+                sys::cuDeviceGetMemPool(&mut pool, self.context().cu_device()).result().and_then(|()| {
+                    sys::cuMemPoolGetAttribute(pool, attribute, (&raw mut bytes).cast()).result()
+                })
+            };
+            asked.map(|()| bytes as usize).map_err(failed_to("count its memory"))
+        };
+        let idle = pooled(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?
+            .saturating_sub(pooled(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?);
+        Ok(free + idle)
+    }
+
     /// The address of new memory, or `None` if there is too little.
     pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
         self.refuse_in_capture("allocate")?;

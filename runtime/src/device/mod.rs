@@ -110,6 +110,15 @@ impl Device {
         &self.0.kernels
     }
 
+    #[doc(hidden)]
+    #[inline]
+    pub fn check_shares_memory_with(&self, other: &Device) -> Result<()> {
+        if self.shares_memory_with(other) {
+            return Ok(());
+        }
+        Err(Error::DifferentDevices { first: self.to_string(), second: other.to_string() })
+    }
+
     #[inline]
     pub(crate) fn shares_memory_with(&self, other: &Device) -> bool {
         match (self.gpu(), other.gpu()) {

@@ -125,10 +125,7 @@ pub fn common_device<'a>(args: &[Arg<'a>]) -> Result<Option<&'a Device>> {
     let devices = || args.iter().filter_map(Arg::region).map(|region| region.device);
     let writer = args.iter().find(|arg| arg.is_writable()).and_then(Arg::region).map(|region| region.device);
     let Some(chosen) = writer.or_else(|| devices().next()) else { return Ok(None) };
-    match devices().find(|other| !other.shares_memory_with(chosen)) {
-        Some(other) => Err(Error::DifferentDevices { first: chosen.to_string(), second: other.to_string() }),
-        None => Ok(Some(chosen)),
-    }
+    devices().try_for_each(|other| chosen.check_shares_memory_with(other)).map(|()| Some(chosen))
 }
 
 /// What an op can read as `T`s: `&Tensor<T>`, a [`View`], a reference to either kind of view, or a plain `T`.

@@ -74,12 +74,7 @@ impl Buffer {
 
     /// Hands it to a device whose stream then waits for the work that is queued for it.
     pub fn move_to(&mut self, device: &Device) -> Result<()> {
-        if !device.shares_memory_with(&self.device) {
-            return Err(Error::DifferentDevices {
-                first: device.to_string(),
-                second: self.device.to_string(),
-            });
-        }
+        device.check_shares_memory_with(&self.device)?;
         device.gpu().zip(self.device.gpu()).map_or(Ok(()), |(new, old)| new.follow(old))?;
         self.device = device.clone();
         Ok(())

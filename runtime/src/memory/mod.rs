@@ -6,11 +6,13 @@
 mod arg;
 mod borrow;
 mod buffer;
+mod room;
 mod tensor;
 mod view;
 
 pub use arg::{Arg, Input, Output, common_device};
 pub use buffer::Region;
 pub(crate) use buffer::{Buffer, Ordering};
+pub use room::{check_host_room, check_room};
 pub use tensor::{Tensor, uninitialized};
 pub use view::{View, ViewMut};

@@ -8,4 +8,4 @@ mod qr;
 mod refusals;
 mod small;
 mod steps;
-mod stored;
+pub mod stored;

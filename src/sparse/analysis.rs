@@ -1,0 +1,201 @@
+//! All that depends on the pattern alone.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use bytemuck::cast_slice;
+use kernsmith_codegen::linalg::{Batch, sparse::Factors};
+use kernsmith_runtime::memory::check_host_room;
+
+use super::compressed::{Compressed, Lists};
+use super::elimination::{EliminationTree, colamd};
+use super::fronts::Fronts;
+use super::pattern::{Pattern, check_length, indices};
+use super::schedule::Schedule;
+use super::tables::Tables;
+use crate::{Device, OpError, Result, Tensor};
+
+/// The most that an analysis takes for each row, column and entry before it knows the fronts.
+const BYTES_A_COUNT: usize = 100;
+
+/// The order in which columns are eliminated. It decides the fill, and which of some dependent columns are dead.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ordering {
+    /// Column approximate minimum degree, which keeps the fill low.
+    #[default]
+    Colamd,
+    /// As they stand.
+    Natural,
+    /// These columns of the factored matrix, first to last.
+    Given(Vec<usize>),
+}
+
+/// How to analyse a pattern.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    ordering: Ordering,
+    adjoint: Option<bool>,
+}
+
+impl Options {
+    /// COLAMD, and the adjoint of a wide matrix.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// Orders the columns in this way.
+    pub fn ordering(self, ordering: Ordering) -> Options {
+        Options { ordering, ..self }
+    }
+
+    /// Whether the factored matrix is A's adjoint, which gives the shortest solution of independent equations, or A
+    /// itself, which gives a least-squares solution at any rank. By default it is the adjoint if A is wide.
+    pub fn adjoint(self, adjoint: bool) -> Options {
+        Options { adjoint: Some(adjoint), ..self }
+    }
+}
+
+/// A pattern, ready to have any values factored on a device. Clones are cheap.
+#[derive(Clone)]
+pub struct Analysis(pub(super) Arc<Symbolic>);
+
+pub(super) struct Symbolic {
+    pub device: Device,
+    pub is_adjoint: bool,
+    /// Of the factored matrix.
+    pub shape: [usize; 2],
+    /// The columns as they were asked for. The tree has an order that gives the same R.
+    pub order: Vec<u32>,
+    pub tables: Tables,
+    pub schedule: Schedule,
+    column_starts: Vec<u32>,
+    pub origins: Lists<u32>,
+    /// Each value's number and column, for each row of A.
+    terms: Lists<[u32; 2]>,
+    uploaded: OnceLock<Vec<Tensor<u8>>>,
+}
+
+/// Where the tables are on the device.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Addresses {
+    tree: [u64; 6],
+    pub tasks: u64,
+    pub origins: [u64; 3],
+    pub terms: [u64; 2],
+}
+
+impl Addresses {
+    pub fn factors(&self, arrays: [Batch; 6]) -> Factors {
+        Factors { tree: self.tree, arrays }
+    }
+}
+
+impl Analysis {
+    /// Orders the columns and lays out the work, on the CPU. It puts nothing on the device yet.
+    pub fn new(device: &Device, pattern: &Pattern, options: &Options) -> Result<Analysis> {
+        let (mut shape, [rows, columns]) = (pattern.shape, &pattern.coordinates);
+        let (is_adjoint, mut coordinates) =
+            (options.adjoint.unwrap_or(shape[0] < shape[1]), [&rows[..], columns]);
+        if is_adjoint {
+            shape.reverse();
+            coordinates.reverse();
+        }
+        check_host_room((shape[0] + shape[1] + rows.len()) * BYTES_A_COUNT)?;
+        let matrix = Compressed::new(shape, coordinates);
+        let order = match &options.ordering {
+            Ordering::Colamd => colamd(&matrix)?,
+            Ordering::Natural => (0..shape[1] as u32).collect(),
+            Ordering::Given(order) => permutation(order, shape[1])?,
+        };
+        let tree = EliminationTree::new(&matrix, &order);
+        let fronts = Fronts::new(&matrix, &tree);
+        let tables = Tables::new(&matrix, &tree, &fronts)?;
+        let schedule = Schedule::new(&fronts.outlines, &tables);
+
+        let Compressed { columns, rows, row_values, origins } = matrix;
+        let terms = match is_adjoint {
+            true => terms(&columns, 0..),
+            false => terms(&rows, row_values),
+        };
+        Ok(Analysis(Arc::new(Symbolic {
+            device: device.clone(),
+            is_adjoint,
+            shape,
+            order,
+            tables,
+            schedule,
+            column_starts: columns.starts,
+            origins,
+            terms,
+            uploaded: OnceLock::new(),
+        })))
+    }
+
+    /// Whether the factored matrix is A's adjoint.
+    pub fn is_adjoint(&self) -> bool {
+        self.0.is_adjoint
+    }
+
+    /// The height of the tree of fronts. A pass over it takes one to three launches a level.
+    pub fn levels(&self) -> usize {
+        self.0.schedule.levels.len()
+    }
+}
+
+fn terms(lines: &Lists<u32>, values: impl IntoIterator<Item = u32>) -> Lists<[u32; 2]> {
+    let items = values.into_iter().zip(&lines.items).map(|(value, &column)| [value, column]).collect();
+    Lists { starts: lines.starts.clone(), items }
+}
+
+fn permutation(order: &[usize], columns: usize) -> Result<Vec<u32>, OpError> {
+    check_length("ordering", order.len(), columns, "one for each column of the factored matrix")?;
+    let (order, mut is_taken) = (indices("ordering", order, columns)?, vec![false; columns]);
+    match order.iter().position(|&column| std::mem::replace(&mut is_taken[column as usize], true)) {
+        Some(at) => {
+            Err(OpError::bad_index("ordering", at, order[at], "not repeat an earlier one".to_owned()))
+        }
+        None => Ok(order),
+    }
+}
+
+impl Symbolic {
+    /// In the order of [`Addresses`].
+    fn all_tables(&self) -> impl Iterator<Item = &[u8]> {
+        let Symbolic { schedule, column_starts, origins, terms, .. } = self;
+        let numbers = [&schedule.tasks, column_starts, &origins.starts, &origins.items, &terms.starts];
+        let numbers = numbers.map(|table| cast_slice(table));
+        self.tables.bytes().into_iter().chain(numbers).chain([cast_slice(&terms.items)])
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.all_tables().map(<[u8]>::len).sum()
+    }
+
+    /// The tables on the device, where they go at their first use.
+    pub fn upload(&self) -> Result<(&[Tensor<u8>], Addresses)> {
+        let tensors = match self.uploaded.get() {
+            Some(tensors) => tensors,
+            None => {
+                let uploads = self.all_tables().map(|table| self.device.upload(table, [table.len()]));
+                let tensors = uploads.collect::<Result<_>>()?;
+                self.uploaded.get_or_init(|| tensors)
+            }
+        };
+        let addresses: [u64; 12] = std::array::from_fn(|i| tensors[i].view().buffer_address());
+        let [tree @ .., tasks, column_starts, origin_starts, origins, row_starts, terms] = addresses;
+        let (origins, terms) = ([column_starts, origin_starts, origins], [row_starts, terms]);
+        Ok((tensors, Addresses { tree, tasks, origins, terms }))
+    }
+}
+
+impl fmt::Debug for Analysis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Analysis")
+            .field("factored", &self.0.shape)
+            .field("is_adjoint", &self.is_adjoint())
+            .field("fronts", &self.0.tables.fronts.len())
+            .field("levels", &self.levels())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,51 @@
+//! Which fronts share a launch, and in what order their strips start.
+
+use kernsmith_codegen::linalg::sparse::{Group, Height};
+
+use super::fronts::Outline;
+use super::tables::Tables;
+
+/// So few blocks go sooner beside taller ones than in a launch of their own.
+const FEW_BLOCKS: usize = 128;
+
+#[derive(Debug)]
+pub(super) struct Schedule {
+    /// From the deepest, each with a group for each height that it has.
+    pub levels: Vec<Vec<Group>>,
+    /// The numbers of the strips. The fronts of a group take turns, so that all their pipelines run at once.
+    pub tasks: Vec<u32>,
+}
+
+impl Schedule {
+    pub fn new(outlines: &[Outline], tables: &Tables) -> Schedule {
+        let (mut levels, mut tasks, mut next) = (vec![], Vec::<u32>::new(), 0);
+        for level in outlines.chunk_by(|a, b| a.depth == b.depth) {
+            let groups = level.chunk_by(|a, b| Height::of(a.rows) == Height::of(b.rows)).map(|alike| {
+                let (fronts, first) = (next..next + alike.len(), tasks.len());
+                next = fronts.end;
+                let strips = tables.fronts[fronts.clone()].iter().flat_map(|front| front.strips.range());
+                tasks.extend(strips.map(|strip| strip as u32));
+                tasks[first..].sort_by_key(|&strip| tables.strips[strip as usize].left);
+                Group { height: Height::of(alike[0].rows), fronts, tasks: first..tasks.len() }
+            });
+            levels.push(groups.collect());
+        }
+        Schedule { levels, tasks }
+    }
+
+    /// The launches for a batch, from the leaves up.
+    pub fn groups(&self, items: usize) -> Vec<Group> {
+        let mut launches: Vec<Group> = vec![];
+        for level in &self.levels {
+            for (number, group) in level.iter().enumerate() {
+                match launches.last_mut() {
+                    Some(taller) if number > 0 && group.tasks.len().saturating_mul(items) <= FEW_BLOCKS => {
+                        (taller.fronts.end, taller.tasks.end) = (group.fronts.end, group.tasks.end);
+                    }
+                    _ => launches.push(group.clone()),
+                }
+            }
+        }
+        launches
+    }
+}

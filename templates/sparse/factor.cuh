@@ -1,0 +1,122 @@
+// Factors fronts of one level, in one launch however wide they are.
+//
+// A block takes a strip. It assembles it, applies the reflectors of each strip to its left as they appear,
+// and makes its own. So the strips of a front run as a pipeline, and only one at a time is being factored.
+#pragma once
+
+#include "linalg/larft.cuh"
+#include "sparse/assemble.cuh"
+#include "sparse/handover.cuh"
+#include "sparse/panel.cuh"
+#include "sparse/reflect.cuh"
+
+namespace ks::linalg {
+
+template <class T, int WARPS>
+struct FactorFronts {
+  using Block = Team<WARPS * WARP_SIZE>;
+  // A front's progress: its rows have places, and then each strip in turn is done.
+  static constexpr i32 PLACED = 1;
+
+  Tree tree;
+  Factors<T> factors;
+  Batch<T> values;
+  Batch<Real<T>> scales;
+  const f64* longest;
+  Arrays<T> work;
+  Arrays<i32> counts, places;
+  // These three start as zeros.
+  Arrays<i32> progress;
+  i32 *ranks, *tickets;
+  // The strips, each after those to its left.
+  const i32* tasks;
+  f64 tolerance;
+  i64 conjugates;
+
+  KS_FN void run() const {
+    __shared__ Real<T> scale[STRIP], unscale[STRIP];
+    __shared__ T taus[STRIP];
+    const u32 ticket = draw_ticket(tickets), item = ticket % u32(values.items);
+    const i32 number = tasks[ticket / u32(values.items)];
+    const Strip strip = tree.strips[number];
+    const Front front = tree.fronts[strip.front];
+    const Assembly<T, WARPS> assembly{
+        tree, front, factors.outcomes[item], factors.rows[item], counts[item], places[item], work[item]};
+    Outcome& outcome = factors.outcomes[item][strip.front];
+    i32* const stage = &progress[item][strip.front];
+    const i32 index = strip.left / STRIP, width = width_of(front, strip), pivots = front.pivots - strip.left;
+    const i32* const columns = tree.columns + front.columns.first + strip.left;
+
+    if (i32(threadIdx.x) < width)
+      unscale[threadIdx.x] = 1 / (scale[threadIdx.x] = scales.line(item)[columns[threadIdx.x]]);
+    if (index == 0) {
+      const i32 count = assembly.place_rows();
+      if (threadIdx.x == 0) outcome.rows = count;
+      announce(stage, PLACED);
+    }
+    await(stage, PLACED);
+
+    // A column that is no pivot takes a row even if it is zero, which may be one under the stair.
+    const i32 rows = outcome.rows, stair = assembly.stair(strip);
+    const auto end_from = [&](i32 top) { return least(rows, stair > top + STRIP ? stair : top + STRIP); };
+    const Matrix<T> a =
+        column_major(work[item] + strip.work, strip.height, width).until(end_from(strip.left), width);
+    assembly.fill(strip, a, [&](Entry entry) {
+      return times(conj_if(conjugates, values.line(item)[entry.value]), scale[entry.column - strip.left]);
+    });
+
+    i32 top = 0;
+    // Once rows and pivots have run out, no strip has anything more to tell.
+    for (i32 earlier = 0; earlier < index && (top < rows || earlier * STRIP < front.pivots); ++earlier) {
+      const i64 offset = tree.strips[front.strips.first + earlier].reflectors;
+      await(stage, PLACED + 1 + earlier);
+      const Panel panel = factors.panels[item][front.strips.first + earlier];
+      apply_panel<T, WARPS>({true, false}, factors, item, offset, panel, a);
+      top += panel.count;
+    }
+    __syncthreads();
+
+    i32* const own_places = places[item] + front.columns.first;
+    const f64 limit = tolerance * longest[item];
+    i32 live = top;
+    const auto takes_row = [&](i32 j, i32 row, Real<T> length) {
+      if (j >= pivots) return row >= 0;
+      const bool is_live = length > limit * scale[j];
+      if (threadIdx.x == 0) own_places[strip.left + j] = is_live ? top + row : -1;
+      return live += is_live, is_live;
+    };
+    const Matrix<T> lower = a.until(end_from(top), width).from(top, 0);
+    Panel panel{{top, top + lower.rows}, width};
+    panel.count =
+        PanelFactor<T, WARPS>::run(lower, factors.v(item, strip.reflectors, panel), taus, takes_row);
+    __syncthreads();
+    if (panel.count > 0) {
+      BuildT<T, STRIP, WARPS>::build(factors.v(item, strip.reflectors, panel), {taus, 1, panel.count},
+                                     factors.t(item, strip.reflectors, panel));
+    }
+    if (threadIdx.x == 0) factors.panels[item][number] = panel;
+    announce(stage, PLACED + 1 + index);
+
+    if (threadIdx.x == 0 && pivots > 0 && pivots <= STRIP) outcome.live = live, atomicAdd(&ranks[item], live);
+    if (i32(threadIdx.x) < least(pivots, width)) {
+      const i32 place = own_places[strip.left + threadIdx.x];
+      factors.pivot_rows[item][columns[threadIdx.x]] =
+          place < 0 ? -1 : assembly.rows[front.sources.first + place];
+    }
+    keep_r(a, strip.left, own_places, unscale, factors.r_of(item, front, strip));
+  }
+
+  static KS_FN void keep_r(Matrix<T> a, i32 left, const i32* places, const Real<T>* scale, Matrix<T> r) {
+    Block::for_rows(r.rows, [&](i32 pivot) {
+      const i32 place = places[pivot], diagonal = pivot - left;
+      T row[STRIP];
+      Cursor<T> from = a.row(place < 0 ? a.rows : place), to = r.row(pivot);
+      KS_GPU_UNROLL
+      for (T& element : row) element = from.read_after(1, diagonal - 1);
+      KS_GPU_UNROLL
+      for (int j = 0; j < STRIP; ++j) to.write(1, times(row[j], j < r.columns ? scale[j] : 0));
+    });
+  }
+};
+
+}  // namespace ks::linalg

@@ -1,0 +1,7 @@
+//! Sparse QR, held to LAPACK's ratios and to dense QR.
+
+mod collection;
+mod factors;
+mod matrix;
+mod ratios;
+mod refusals;
