@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
 
 use async_channel::{Receiver, Sender, TrySendError};
 use event_listener::Event;
@@ -13,6 +14,9 @@ use super::route::Problem;
 use super::workbench::Workbench;
 use super::{Plan, Route};
 use crate::{Device, Error, OpError, Result, Target};
+
+/// A thread takes tens of microseconds to wake, which would show in a GPU's requests that are shorter than this.
+const SPIN: Duration = Duration::from_millis(3);
 
 type Work = Box<dyn FnOnce(&mut Workbench) + Send>;
 type Task<A> = Box<dyn FnOnce(&mut Workbench, &Problem) -> Result<A> + Send>;
@@ -26,6 +30,7 @@ pub(super) struct Worker {
     /// Nothing is ever sent. It closes when the worker has let go of everything.
     running: Arc<Receiver<()>>,
     target: Target,
+    spin: Duration,
 }
 
 impl Worker {
@@ -36,10 +41,11 @@ impl Worker {
         // On the host, work spreads over threads. Those of the global pool may all be waiting for this worker.
         let pool = device.stream().is_none().then(|| rayon::ThreadPoolBuilder::new().build());
         let pool = pool.transpose().map_err(cannot_start)?;
+        let spin = if pool.is_none() { SPIN } else { Duration::ZERO };
         let room = Arc::new(Event::new());
         let announcer = room.clone();
         let serve = move || {
-            while let Ok(work) = queued.recv_blocking() {
+            while let Ok(work) = block_on(queued.recv(), spin) {
                 // One that is woken may never be polled again, so all are woken before the worker can idle.
                 announcer.notify_additional(if queued.is_empty() { usize::MAX } else { 1 });
                 match &pool {
@@ -51,7 +57,7 @@ impl Worker {
         };
         let thread = std::thread::Builder::new().name("kernsmith-solver".to_owned()).spawn(serve);
         thread.map_err(cannot_start)?;
-        Ok(Worker { queue, room, running: Arc::new(running), target: device.target() })
+        Ok(Worker { queue, room, running: Arc::new(running), target: device.target(), spin })
     }
 
     pub fn request<A>(
@@ -138,9 +144,10 @@ impl<A: Send + 'static> Request<A> {
         self.problem.clone()?.plan(self.route, self.worker.target)
     }
 
-    /// Blocks this thread until the answer comes.
+    /// Blocks this thread until the answer comes. For a GPU it polls for up to 3 ms before it sleeps.
     pub fn wait(self) -> Result<A> {
-        pollster::block_on(self)
+        let spin = self.worker.spin;
+        block_on(self, spin)
     }
 
     fn submit(&self, task: Task<A>) -> impl Future<Output = Result<A>> + Send + use<A> {
@@ -164,6 +171,18 @@ impl<A: Send + 'static> Request<A> {
             answered.recv().await.map_err(|_| Error::Closed)?
         }
     }
+}
+
+/// Polls for a while, and then sleeps until it is woken.
+fn block_on<F: Future>(future: F, spin: Duration) -> F::Output {
+    let (mut future, start) = (pin!(future), Instant::now());
+    while start.elapsed() < spin {
+        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::yield_now(),
+        }
+    }
+    pollster::block_on(future)
 }
 
 fn cannot_start(cause: impl fmt::Display) -> Error {
