@@ -33,6 +33,7 @@ def main(caches: Path) -> None:
     from gemm import fp8, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
     from solver import small_batches, solver
+    from sparse import sparse, sparse_batches, sparse_million
 
     sections = {
         section.__name__: section
@@ -53,6 +54,9 @@ def main(caches: Path) -> None:
             least_squares,
             small_batches,
             solver,
+            sparse,
+            sparse_batches,
+            sparse_million,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

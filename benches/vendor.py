@@ -1,4 +1,4 @@
-"""cuBLAS's and cuSOLVER's dense routines, called directly on column-major tensors."""
+"""cuBLAS's and cuSOLVER's routines, called directly. Dense matrices are column-major tensors."""
 
 import ctypes
 import functools
@@ -6,7 +6,10 @@ import functools
 import torch
 from harness import Run
 
-LIBRARIES = {"cublas": ctypes.CDLL("libcublas.so.13"), "cusolver": ctypes.CDLL("libcusolver.so.12")}
+LIBRARIES = {
+    name: ctypes.CDLL(f"lib{name}.so.{version}")
+    for name, version in (("cublas", 13), ("cusolver", 12), ("cusparse", 12))
+}
 LETTERS = {torch.float32: "S", torch.float64: "D"}
 DATA_TYPES = {torch.float32: 0, torch.float64: 1}
 LOWER, NO_TRANSPOSE, VECTORS = 0, 0, 1
@@ -14,7 +17,7 @@ LOWER, NO_TRANSPOSE, VECTORS = 0, 0, 1
 
 def call(function: str, *arguments: object) -> None:
     """A tensor is passed as its address."""
-    library = LIBRARIES["cublas" if function.startswith("cublas") else "cusolver"]
+    library = next(library for name, library in LIBRARIES.items() if function.startswith(name))
     passed = [ctypes.c_void_p(x.data_ptr()) if isinstance(x, torch.Tensor) else x for x in arguments]
     if status := getattr(library, function)(*passed):
         raise RuntimeError(f"{function} returned {status}")
@@ -135,6 +138,20 @@ def gesvda_batched(a: torch.Tensor, u: torch.Tensor, s: torch.Tensor, v: torch.T
         # It refuses a batch whose workspace it cannot count.
         halves = [gesvda_batched(*parts) for parts in zip(*(x.chunk(2) for x in (a, u, s, v)), strict=True)]
         return lambda: [run() for run in halves]
+
+
+def csrqrsv_batched(
+    pointers: torch.Tensor, indices: torch.Tensor, values: torch.Tensor, b: torch.Tensor, x: torch.Tensor
+) -> Run:
+    """For square matrices in f64, with the analysis done and the memory allocated."""
+    (items, n), info, kept, scratch = b.shape, ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
+    first = (created("cusolverSpCreate"), n, n, len(indices), created("cusparseCreateMatDescr"))
+    call("cusolverSpCreateCsrqrInfo", ctypes.byref(info))
+    call("cusolverSpXcsrqrAnalysisBatched", *first, pointers, indices, info)
+    matrix = (*first, values, pointers, indices)
+    call("cusolverSpDcsrqrBufferInfoBatched", *matrix, items, info, ctypes.byref(kept), ctypes.byref(scratch))
+    room = torch.empty(scratch.value, dtype=torch.uint8, device="cuda")
+    return bound("cusolverSpDcsrqrsvBatched", *matrix, b, x, items, info, room)
 
 
 def bare(routine: str, a: torch.Tensor) -> Run:

@@ -3,6 +3,7 @@
 mod gemm;
 mod linalg;
 mod solver;
+mod sparse;
 
 use std::error::Error;
 use std::ffi::{CStr, c_char};

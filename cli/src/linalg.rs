@@ -6,26 +6,67 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use kernsmith::linalg::Status;
 use kernsmith::solver::{Array, Solver};
-use kernsmith::{Arg, DType, Device, Element, Tensor, catalog};
+use kernsmith::{Arg, Complex64, DType, Device, Element, Tensor, catalog};
 use serde_json::{Value, json};
 
-use crate::npy;
 use crate::report::names;
+use crate::{mtx, npy};
 
 const MAX_EMPTY_EXTENT: usize = 1 << 16;
+/// The most elements that a list of coordinates may leave out, where an array is needed.
+const MAX_ZEROS: usize = 1 << 26;
 
-/// A file's array, in row-major order.
+/// What an `.npy` or `.mtx` file holds.
+pub enum Contents {
+    Npy(Dense),
+    Mtx(mtx::Matrix),
+}
+
+/// An array, in row-major order.
 pub struct Dense {
     pub dtype: DType,
     pub shape: Vec<usize>,
     data: Vec<u8>,
 }
 
+impl Contents {
+    pub fn read(path: &Path) -> Result<Contents> {
+        let read = || {
+            let (file, name) = (fs::read(path)?, path.to_string_lossy().to_lowercase());
+            let is_named = name.ends_with(".mtx") || name.ends_with(".mtx.gz");
+            if file.starts_with(npy::MAGIC) || !(is_named || mtx::is_meant(&file)) {
+                let (dtype, shape, data) = npy::parse_row_major(file)?;
+                return Ok(Contents::Npy(Dense { dtype, shape, data }));
+            }
+            mtx::parse(&file).map(Contents::Mtx)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn into_dense(self, path: &Path) -> Result<Dense> {
+        let matrix = match self {
+            Contents::Npy(dense) => return Ok(dense),
+            Contents::Mtx(matrix) => matrix,
+        };
+        let [rows, columns] = matrix.shape;
+        ensure!(
+            rows.saturating_mul(columns) <= matrix.values.len() + MAX_ZEROS,
+            "{} must be dense here, and {rows} x {columns} would add more than the limit of {MAX_ZEROS} zeros",
+            path.display()
+        );
+        let mut values = vec![Complex64::default(); rows * columns];
+        for ((row, column), value) in matrix.rows.iter().zip(&matrix.columns).zip(&matrix.values) {
+            values[row * columns + column] += value;
+        }
+        Ok(Dense::holding(matrix.dtype, &matrix.shape, &values))
+    }
+}
+
 impl Dense {
-    pub fn read(path: &Path) -> Result<Dense> {
-        let read = || npy::parse_row_major(fs::read(path)?);
-        let (dtype, shape, data) = read().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Dense { dtype, shape, data })
+    /// Complex values as an array of `dtype`, which is f64 or c64.
+    pub fn holding(dtype: DType, shape: &[usize], values: &[Complex64]) -> Dense {
+        let parts = values.iter().flat_map(|value| [value.re, value.im].into_iter().take(dtype.size() / 8));
+        Dense { dtype, shape: shape.to_vec(), data: parts.flat_map(f64::to_ne_bytes).collect() }
     }
 
     /// The batch axes, and the rows and columns.

@@ -5,6 +5,7 @@ mod commands;
 mod kernels;
 mod linalg;
 mod matrix;
+mod mtx;
 mod npy;
 mod npz;
 mod operands;

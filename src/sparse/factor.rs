@@ -47,8 +47,8 @@ impl Analysis {
     ///
     /// `values` is `[entries]` or `[items, entries]`, in the pattern's order, and is left as it is. A column is dead,
     /// and adds nothing to the rank, if what the columns before it leave of it is no longer than `tolerance` times
-    /// the longest column. That must be at least 0 and under 1; by default it is 20 sqrt(m + n) times the dtype's
-    /// epsilon.
+    /// the longest column. That must be at least 0 and under 1; by default it is the dtype's epsilon times 4 (m + n),
+    /// or in 32 bits times 8 sqrt(m + n).
     ///
     /// If [`Analysis::memory`] is more than the device has to spare, nothing is allocated.
     pub fn factor<'a>(&self, values: impl Into<Arg<'a>>, tolerance: Option<f64>) -> Result<Qr> {
@@ -85,9 +85,13 @@ impl Analysis {
 }
 
 impl Symbolic {
+    /// Rounding grows as it passes through small pivots, so f64 leaves a wide margin. f32 has none to spare.
     fn default_tolerance(&self, dtype: DType) -> f64 {
-        let epsilon = if dtype.real_part() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-        20.0 * ((self.shape[0] + self.shape[1]) as f64).sqrt() * epsilon
+        let size = (self.shape[0] + self.shape[1]) as f64;
+        match dtype.real_part() {
+            DType::F32 => 8.0 * size.sqrt() * f64::from(f32::EPSILON),
+            _ => 4.0 * size * f64::EPSILON,
+        }
     }
 
     fn array_bytes(&self, dtype: DType, items: usize) -> usize {

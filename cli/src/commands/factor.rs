@@ -8,7 +8,7 @@ use kernsmith::{Tensor, catalog};
 use serde_json::{Value, json};
 
 use crate::kernels::Kernels;
-use crate::linalg::{Dense, account, common_dtype, row_major, with_field, with_solver};
+use crate::linalg::{Contents, account, common_dtype, row_major, with_field, with_solver};
 use crate::npz::{self, Entry};
 use crate::report::Report;
 
@@ -83,7 +83,7 @@ impl Factor {
         | Factor::Svd { files, .. }
         | Factor::Eigh { files, .. }) = &self;
         let Files { input, output, kernels } = files;
-        let (device, a) = (kernels.device([output])?, Dense::read(input)?);
+        let (device, a) = (kernels.device([output])?, Contents::read(input)?.into_dense(input)?);
         let ((batch, [rows, columns]), dtype) = (a.as_matrices(input)?, common_dtype(&[&a]));
         let may_be_oblong = !matches!(self, Factor::Cholesky { .. } | Factor::Eigh { .. });
         ensure!(

@@ -7,6 +7,7 @@ mod commands;
 mod gemm;
 mod inspect;
 mod linalg;
+mod mtx;
 mod npy;
 mod processes;
 mod quantize;

@@ -1,0 +1,158 @@
+//! Sparse QR as `sparse.py` asks for it, and faer as its peer on the CPU. Both work in f64.
+
+use std::error::Error;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::time::Instant;
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::sparse::linalg::qr::factorize_symbolic_qr;
+use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
+use faer::{Conj, Mat, MatRef, Par};
+use kernsmith::DType;
+use kernsmith::sparse::{Analysis, Options, Pattern};
+
+use crate::DEVICES;
+
+/// A matrix in sorted compressed columns, and a right-hand side, in the host's memory.
+#[repr(C)]
+pub struct Problem {
+    rows: usize,
+    columns: usize,
+    pointers: *const u32,
+    indices: *const u32,
+    values: *const f64,
+    b: *const f64,
+    x: *mut f64,
+}
+
+/// Times are medians, in milliseconds.
+#[repr(C)]
+#[derive(Default)]
+pub struct Figures {
+    /// Factoring and solving.
+    numeric: f64,
+    /// The same after a new analysis.
+    whole: f64,
+    factor: f64,
+    bytes: usize,
+    levels: usize,
+    rank: usize,
+}
+
+struct Slices<'a> {
+    pointers: &'a [u32],
+    indices: &'a [u32],
+    values: &'a [f64],
+    b: &'a [f64],
+    x: &'a mut [f64],
+}
+
+impl Problem {
+    /// # Safety
+    /// Each pointer must be to as many elements as the matrix implies.
+    unsafe fn slices(&mut self) -> Slices<'_> {
+        // SAFETY: the caller vouches for them.
+        unsafe {
+            let pointers = from_raw_parts(self.pointers, self.columns + 1);
+            let entries = pointers[self.columns] as usize;
+            Slices {
+                pointers,
+                indices: from_raw_parts(self.indices, entries),
+                values: from_raw_parts(self.values, entries),
+                b: from_raw_parts(self.b, self.rows),
+                x: from_raw_parts_mut(self.x, self.columns),
+            }
+        }
+    }
+}
+
+/// The result of `work` is dropped after the clock is read.
+fn median<R>(
+    runs: usize,
+    mut work: impl FnMut() -> Result<R, Box<dyn Error>>,
+) -> Result<f64, Box<dyn Error>> {
+    let mut times = vec![];
+    for _ in 0..runs {
+        let start = Instant::now();
+        let _result = work()?;
+        times.push(1e3 * start.elapsed().as_secs_f64());
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times[runs / 2])
+}
+
+fn time_kernsmith(
+    shape: [usize; 2],
+    given: Slices,
+    items: usize,
+    runs: usize,
+) -> Result<Figures, Box<dyn Error>> {
+    let device = &DEVICES[0];
+    let values = device.upload(&given.values.repeat(items), [items, given.values.len()])?;
+    let b = device.upload(&given.b.repeat(items), [items, shape[0]])?;
+    let analyse =
+        || Analysis::new(device, &Pattern::csc(shape, given.pointers, given.indices)?, &Options::new());
+    let factor = |analysis: &Analysis| analysis.factor(&values, None);
+    let solve = |analysis: &Analysis| {
+        let qr = factor(analysis)?;
+        let solution = qr.solve(&b)?;
+        device.synchronize()?;
+        Ok((qr, solution))
+    };
+
+    let analysis = analyse()?;
+    let (_, solution) = solve(&analysis)?;
+    given.x.copy_from_slice(&solution.x.typed::<f64>()?.to_vec()?[(items - 1) * shape[1]..]);
+    Ok(Figures {
+        numeric: median(runs, || solve(&analysis))?,
+        whole: median(runs, || solve(&analyse()?))?,
+        factor: median(runs, || Ok(factor(&analysis).and_then(|qr| device.synchronize().map(|()| qr))?))?,
+        bytes: analysis.memory(DType::F64, items),
+        levels: analysis.levels(),
+        rank: solution.rank.to_vec()?[0] as usize,
+    })
+}
+
+/// Its memory is allocated once, and touched before the clock starts.
+fn time_faer([m, n]: [usize; 2], given: Slices, par: Par, runs: usize) -> Result<Figures, Box<dyn Error>> {
+    let pattern = SymbolicSparseColMatRef::new_checked(m, n, given.pointers, None, given.indices);
+    let analyse = || Ok(factorize_symbolic_qr(pattern, Default::default())?);
+    let (analysis, symbolic) = (median(runs, analyse)?, analyse()?);
+    let (mut indices, mut values) = (vec![0; symbolic.len_idx()], vec![0.0; symbolic.len_val()]);
+    std::hint::black_box(&mut values).fill(0.0);
+    let needs = symbolic.factorize_numeric_qr_scratch::<f64>(par, Default::default());
+    let mut scratch = MemBuffer::new(needs.or(symbolic.solve_in_place_scratch::<f64>(1, par)));
+    let (mut x, stack) = (Mat::zeros(m, 1), MemStack::new(&mut scratch));
+    let numeric = median(runs, || {
+        let a = SparseColMatRef::new(pattern, given.values);
+        let qr = symbolic.factorize_numeric_qr(&mut indices, &mut values, a, par, stack, Default::default());
+        x.copy_from(MatRef::from_column_major_slice(given.b, m, 1));
+        qr.solve_in_place_with_conj(Conj::No, x.as_mut(), par, stack);
+        Ok(())
+    })?;
+    given.x.copy_from_slice(&x.col_as_slice(0)[..n]);
+    Ok(Figures { numeric, whole: analysis + numeric, ..Figures::default() })
+}
+
+/// Solves a batch of `items` copies with kernsmith, or with `threads` of faer if that is not 0. If it fails, it
+/// prints why and returns false.
+///
+/// # Safety
+/// Each of the problem's pointers must be to as many elements as the matrix implies.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn time_sparse(
+    problem: &mut Problem,
+    items: usize,
+    threads: usize,
+    runs: usize,
+    figures: &mut Figures,
+) -> bool {
+    // SAFETY: the caller vouches for it.
+    let (shape, given) = ([problem.rows, problem.columns], unsafe { problem.slices() });
+    let outcome = match threads {
+        0 => time_kernsmith(shape, given, items, runs),
+        1 => time_faer(shape, given, Par::Seq, runs),
+        _ => time_faer(shape, given, Par::rayon(threads), runs),
+    };
+    outcome.map(|found| *figures = found).inspect_err(|error| eprintln!("{error}")).is_ok()
+}
