@@ -66,27 +66,21 @@ impl Problem {
     }
 }
 
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
 /// The result of `work` is dropped after the clock is read.
-fn median<R>(
-    runs: usize,
-    mut work: impl FnMut() -> Result<R, Box<dyn Error>>,
-) -> Result<f64, Box<dyn Error>> {
-    let mut times = vec![];
-    for _ in 0..runs {
-        let start = Instant::now();
-        let _result = work()?;
-        times.push(1e3 * start.elapsed().as_secs_f64());
-    }
+fn clocked<R>(work: impl FnOnce() -> Outcome<R>) -> Outcome<f64> {
+    let start = Instant::now();
+    work().map(|_result| 1e3 * start.elapsed().as_secs_f64())
+}
+
+fn median(runs: usize, time: impl FnMut() -> Outcome<f64>) -> Outcome<f64> {
+    let mut times: Vec<f64> = std::iter::repeat_with(time).take(runs).collect::<Outcome<_>>()?;
     times.sort_by(f64::total_cmp);
     Ok(times[runs / 2])
 }
 
-fn time_kernsmith(
-    shape: [usize; 2],
-    given: Slices,
-    items: usize,
-    runs: usize,
-) -> Result<Figures, Box<dyn Error>> {
+fn time_kernsmith(shape: [usize; 2], given: Slices, items: usize, runs: usize) -> Outcome<Figures> {
     let device = &DEVICES[0];
     let values = device.upload(&given.values.repeat(items), [items, given.values.len()])?;
     let b = device.upload(&given.b.repeat(items), [items, shape[0]])?;
@@ -104,31 +98,34 @@ fn time_kernsmith(
     let (_, solution) = solve(&analysis)?;
     given.x.copy_from_slice(&solution.x.typed::<f64>()?.to_vec()?[(items - 1) * shape[1]..]);
     Ok(Figures {
-        numeric: median(runs, || solve(&analysis))?,
-        whole: median(runs, || solve(&analyse()?))?,
-        factor: median(runs, || Ok(factor(&analysis).and_then(|qr| device.synchronize().map(|()| qr))?))?,
+        numeric: median(runs, || clocked(|| solve(&analysis)))?,
+        whole: median(runs, || clocked(|| solve(&analyse()?)))?,
+        factor: median(runs, || clocked(|| Ok((factor(&analysis)?, device.synchronize()?))))?,
         bytes: analysis.memory(DType::F64, items),
         levels: analysis.levels(),
         rank: solution.rank.to_vec()?[0] as usize,
     })
 }
 
-/// Its memory is allocated once, and touched before the clock starts.
-fn time_faer([m, n]: [usize; 2], given: Slices, par: Par, runs: usize) -> Result<Figures, Box<dyn Error>> {
+/// Its memory is allocated and zeroed, as it must be, before the clock starts.
+fn time_faer([m, n]: [usize; 2], given: Slices, par: Par, runs: usize) -> Outcome<Figures> {
     let pattern = SymbolicSparseColMatRef::new_checked(m, n, given.pointers, None, given.indices);
     let analyse = || Ok(factorize_symbolic_qr(pattern, Default::default())?);
-    let (analysis, symbolic) = (median(runs, analyse)?, analyse()?);
+    let (analysis, symbolic) = (median(runs, || clocked(analyse))?, analyse()?);
     let (mut indices, mut values) = (vec![0; symbolic.len_idx()], vec![0.0; symbolic.len_val()]);
-    std::hint::black_box(&mut values).fill(0.0);
     let needs = symbolic.factorize_numeric_qr_scratch::<f64>(par, Default::default());
     let mut scratch = MemBuffer::new(needs.or(symbolic.solve_in_place_scratch::<f64>(1, par)));
     let (mut x, stack) = (Mat::zeros(m, 1), MemStack::new(&mut scratch));
     let numeric = median(runs, || {
-        let a = SparseColMatRef::new(pattern, given.values);
-        let qr = symbolic.factorize_numeric_qr(&mut indices, &mut values, a, par, stack, Default::default());
-        x.copy_from(MatRef::from_column_major_slice(given.b, m, 1));
-        qr.solve_in_place_with_conj(Conj::No, x.as_mut(), par, stack);
-        Ok(())
+        std::hint::black_box(&mut values).fill(0.0);
+        clocked(|| {
+            let a = SparseColMatRef::new(pattern, given.values);
+            let qr =
+                symbolic.factorize_numeric_qr(&mut indices, &mut values, a, par, stack, Default::default());
+            x.copy_from(MatRef::from_column_major_slice(given.b, m, 1));
+            qr.solve_in_place_with_conj(Conj::No, x.as_mut(), par, stack);
+            Ok(())
+        })
     })?;
     given.x.copy_from_slice(&x.col_as_slice(0)[..n]);
     Ok(Figures { numeric, whole: analysis + numeric, ..Figures::default() })
