@@ -33,7 +33,7 @@ def main(caches: Path) -> None:
     from gemm import fp8, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
     from solver import small_batches, solver
-    from sparse import sparse, sparse_batches, sparse_million
+    from sparse import sparse, sparse_batches, sparse_large, sparse_million
 
     sections = {
         section.__name__: section
@@ -55,6 +55,7 @@ def main(caches: Path) -> None:
             small_batches,
             solver,
             sparse,
+            sparse_large,
             sparse_batches,
             sparse_million,
         )

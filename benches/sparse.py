@@ -77,10 +77,17 @@ def measure(bridge: Bridge, a: Matrix, runs: int, items: int = 1, threads: int =
     return figures
 
 
-def csrlsvqr(a: Matrix) -> float:
-    on_device, b = cupyx.scipy.sparse.csr_matrix(scipy.sparse.csr_matrix(a)), cupy.asarray(reachable(a))
+def csrlsvqr(a: Matrix) -> tuple[float, bool]:
+    """With the best of its three orderings."""
+    on_device, b = cupyx.scipy.sparse.csr_matrix(scipy.sparse.csr_matrix(a)), reachable(a)
+
+    def ordered(reorder: int) -> tuple[float, bool]:
+        solve = partial(cupyx.cusolver.csrlsvqr, on_device, cupy.asarray(b), reorder=reorder)
+        return wall_milliseconds(solve, runs=3), is_right(a, b, solve().get())
+
+    # It warns of a matrix that is nearly singular.
     with warnings.catch_warnings(action="ignore"):
-        return wall_milliseconds(partial(cupyx.cusolver.csrlsvqr, on_device, b, reorder=2), runs=3)
+        return min(map(ordered, (1, 2, 3)))
 
 
 def csrqrsv_batched(a: Matrix) -> tuple[float, bool]:
@@ -97,22 +104,29 @@ def csrqrsv_batched(a: Matrix) -> tuple[float, bool]:
     return min(map(ordered, (np.arange(a.shape[1]), np.argsort(scipy.sparse.linalg.splu(a).perm_c))))
 
 
-def sparse(bridge: Bridge) -> None:
+def compare(bridge: Bridge, problems: dict[str, Matrix]) -> None:
     cores = len(os.sched_getaffinity(0))
     names = ("levels", "MB", "factor", "and solve", "and analyse", "csrlsvqr")
     print_header("ms", *names, f"faer on {cores} cores", "and analyse", "faer on 1 core")
-    problems = {name: read(name) for name in (*SMALL, *SQUARE, "Franz6_id1959_aug")} | {"40^3 grid": grid(40, 3)}
     for name, a in problems.items():
         is_large = a.nnz > 100_000
         ours, faer = measure(bridge, a, 3 if is_large else 9), measure(bridge, a, 1 if is_large else 3, threads=cores)
         alone = "" if is_large else shown(measure(bridge, a, 3, threads=1).numeric)
         peers = (
-            shown(csrlsvqr(a)) if name in SQUARE else "",
+            shown(*csrlsvqr(a)) if name in SQUARE else "",
             shown(faer.numeric, faer.is_right),
             shown(faer.whole),
             alone,
         )
         print_row(name, ours.levels, *map(shown, (ours.bytes / 1e6, ours.factor, ours.numeric, ours.whole)), *peers)
+
+
+def sparse(bridge: Bridge) -> None:
+    compare(bridge, {name: read(name) for name in (*SMALL, *SQUARE)})
+
+
+def sparse_large(bridge: Bridge) -> None:
+    compare(bridge, {"Franz6_id1959_aug": read("Franz6_id1959_aug"), "40^3 grid": grid(40, 3)})
 
 
 def sparse_batches(bridge: Bridge) -> None:

@@ -14,7 +14,7 @@ use crate::{mtx, npy};
 
 const MAX_EMPTY_EXTENT: usize = 1 << 16;
 /// The most elements that a list of coordinates may leave out, where an array is needed.
-const MAX_ZEROS: usize = 1 << 26;
+const MAX_ZEROS: usize = 1 << 24;
 
 /// What an `.npy` or `.mtx` file holds.
 pub enum Contents {
@@ -24,8 +24,8 @@ pub enum Contents {
 
 /// An array, in row-major order.
 pub struct Dense {
-    pub dtype: DType,
-    pub shape: Vec<usize>,
+    dtype: DType,
+    shape: Vec<usize>,
     data: Vec<u8>,
 }
 
@@ -41,6 +41,32 @@ impl Contents {
             mtx::parse(&file).map(Contents::Mtx)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        match self {
+            Contents::Npy(dense) => &dense.shape,
+            Contents::Mtx(matrix) => &matrix.shape,
+        }
+    }
+
+    pub fn dtype(&self) -> DType {
+        match self {
+            Contents::Npy(dense) => dense.dtype,
+            Contents::Mtx(matrix) => matrix.dtype,
+        }
+    }
+
+    /// The batch axes, and the rows and columns.
+    pub fn as_matrices(&self, path: &Path) -> Result<(&[usize], [usize; 2])> {
+        let split = self.shape().split_last_chunk().map(|(batch, &sizes)| (batch, sizes));
+        split.with_context(|| {
+            format!(
+                "{} must hold a matrix or a batch of them, and its shape is {:?}",
+                path.display(),
+                self.shape()
+            )
+        })
     }
 
     pub fn into_dense(self, path: &Path) -> Result<Dense> {
@@ -69,18 +95,6 @@ impl Dense {
         Dense { dtype, shape: shape.to_vec(), data: parts.flat_map(f64::to_ne_bytes).collect() }
     }
 
-    /// The batch axes, and the rows and columns.
-    pub fn as_matrices(&self, path: &Path) -> Result<(&[usize], [usize; 2])> {
-        let split = self.shape.split_last_chunk().map(|(batch, &sizes)| (batch, sizes));
-        split.with_context(|| {
-            format!(
-                "{} must hold a matrix or a batch of them, and its shape is {:?}",
-                path.display(),
-                self.shape
-            )
-        })
-    }
-
     pub fn upload(&self, device: &Device, dtype: DType, shape: [usize; 3]) -> Result<Tensor> {
         // Nothing else bounds the work that a file of no elements can ask for.
         let claimed = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
@@ -100,9 +114,9 @@ impl Dense {
 }
 
 /// The dtype that arrays are solved in. As in NumPy, integers and bools count as f64.
-pub fn common_dtype(arrays: &[&Dense]) -> DType {
-    let is_complex = arrays.iter().any(|array| matches!(array.dtype, DType::C32 | DType::C64));
-    let is_single = arrays.iter().all(|array| matches!(array.dtype, DType::F16 | DType::F32 | DType::C32));
+pub fn common_dtype(arrays: &[&Contents]) -> DType {
+    let is_complex = arrays.iter().any(|array| matches!(array.dtype(), DType::C32 | DType::C64));
+    let is_single = arrays.iter().all(|array| matches!(array.dtype(), DType::F16 | DType::F32 | DType::C32));
     [[DType::F64, DType::F32], [DType::C64, DType::C32]][usize::from(is_complex)][usize::from(is_single)]
 }
 

@@ -11,6 +11,7 @@ mod npz;
 mod operands;
 mod output;
 mod report;
+mod sparse;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

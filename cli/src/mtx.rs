@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use kernsmith::{Complex64, DType};
 
 /// How many more rows or columns than entries a file can claim.
-const MAX_EMPTY_LINES: usize = 1 << 22;
+const MAX_EMPTY_LINES: usize = 1 << 20;
 const BANNER: &str = "%%MatrixMarket matrix coordinate real general";
 
 /// A file's entries, with those that its symmetry implies.
@@ -56,10 +56,9 @@ pub fn parse(file: &[u8]) -> Result<Matrix> {
         !matches!(file, [0x1f, 0x8b, ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', ..]),
         "it is compressed; unpack it first"
     );
-    let (text, ..) = encoding_rs::UTF_8.decode(file);
-    // Old Macintosh files end their lines with a bare carriage return.
-    let ending = if text.contains('\n') { '\n' } else { '\r' };
-    let mut lines = text.split(ending).map(str::trim).zip(1usize..).filter(|(line, _)| !line.is_empty());
+    let text = normalized(&encoding_rs::UTF_8.decode(file).0);
+    let mut lines =
+        text.split(['\n', '\r']).map(str::trim).zip(1usize..).filter(|(line, _)| !line.is_empty());
     let at = |number: usize| move || format!("line {number}");
 
     let (first, banner_line) = lines.next().context("it is empty")?;
@@ -95,6 +94,19 @@ pub fn parse(file: &[u8]) -> Result<Matrix> {
         }
         None => Ok(matrix),
     }
+}
+
+/// With one character at the end of each line, and a plus where Fortran leaves a blank in an exponent.
+fn normalized(text: &str) -> String {
+    let mut bytes = text.replace("\r\n", "\n").into_bytes();
+    for at in 3..bytes.len() {
+        if let [b'0'..=b'9' | b'.', b'E' | b'e' | b'D' | b'd', blank @ b' ', b'0'..=b'9'] =
+            &mut bytes[at - 3..=at]
+        {
+            *blank = b'+';
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// What stands before any comment. DOS ends a file with 0x1a.
@@ -200,7 +212,10 @@ impl Matrix {
             Field::Complex => 2,
         };
         let (expected, found) = (parts + if place.is_none() { 2 } else { 0 }, words.clone().count());
-        ensure!(found == expected, "an entry of this file has {expected} numbers, and this line has {found}");
+        ensure!(
+            found == expected,
+            "the count of numbers in an entry is {expected}, and this line has {found}"
+        );
         let mut words = words;
         let mut index = |axis: usize| {
             let (index, size) = (whole(words.next().unwrap_or_default())?, self.shape[axis]);
@@ -221,8 +236,8 @@ impl Matrix {
             Symmetry::Hermitian => Some(value.conj()),
         };
         ensure!(
-            row != column || mirrored.is_none_or(|mirrored| mirrored == value || value.is_nan()),
-            "with this symmetry the diagonal cannot hold {value}"
+            row != column || banner.symmetry != Symmetry::Skew || value == Complex64::ZERO,
+            "a skew-symmetric matrix has only zeros on its diagonal"
         );
         let mirrored = mirrored.filter(|_| row != column).map(|value| (column, row, value));
         if mirrored.is_some() && banner.is_sparse {

@@ -35,24 +35,17 @@ pub enum Ordering {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     ordering: Ordering,
-    adjoint: Option<bool>,
 }
 
 impl Options {
-    /// COLAMD, and the adjoint of a wide matrix.
+    /// The defaults.
     pub fn new() -> Options {
         Options::default()
     }
 
     /// Orders the columns in this way.
     pub fn ordering(self, ordering: Ordering) -> Options {
-        Options { ordering, ..self }
-    }
-
-    /// Whether the factored matrix is A's adjoint, which gives the shortest solution of independent equations, or A
-    /// itself, which gives a least-squares solution at any rank. By default it is the adjoint if A is wide.
-    pub fn adjoint(self, adjoint: bool) -> Options {
-        Options { adjoint: Some(adjoint), ..self }
+        Options { ordering }
     }
 }
 
@@ -94,14 +87,21 @@ impl Addresses {
 impl Analysis {
     /// Orders the columns and lays out the work, on the CPU. It puts nothing on the device yet.
     pub fn new(device: &Device, pattern: &Pattern, options: &Options) -> Result<Analysis> {
-        let (mut shape, [rows, columns]) = (pattern.shape, &pattern.coordinates);
-        let (is_adjoint, mut coordinates) =
-            (options.adjoint.unwrap_or(shape[0] < shape[1]), [&rows[..], columns]);
+        Analysis::oriented(device, pattern, options, pattern.shape[0] < pattern.shape[1])
+    }
+
+    pub(super) fn oriented(
+        device: &Device,
+        pattern: &Pattern,
+        options: &Options,
+        is_adjoint: bool,
+    ) -> Result<Analysis> {
+        let (mut shape, mut coordinates) = (pattern.shape, pattern.coordinates.each_ref().map(Vec::as_slice));
         if is_adjoint {
             shape.reverse();
             coordinates.reverse();
         }
-        check_host_room((shape[0] + shape[1] + rows.len()) * BYTES_A_COUNT)?;
+        check_host_room((shape[0] + shape[1] + pattern.entries()) * BYTES_A_COUNT)?;
         let matrix = Compressed::new(shape, coordinates);
         let order = match &options.ordering {
             Ordering::Colamd => colamd(&matrix)?,
@@ -132,7 +132,7 @@ impl Analysis {
         })))
     }
 
-    /// Whether the factored matrix is A's adjoint.
+    /// Whether the factored matrix is A's adjoint, which it is if A is wide.
     pub fn is_adjoint(&self) -> bool {
         self.0.is_adjoint
     }

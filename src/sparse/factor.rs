@@ -8,6 +8,7 @@ use super::Qr;
 use super::analysis::{Addresses, Analysis, Symbolic};
 use super::arrays::{Arrays, Need, bytes, described};
 use super::qr::{call_on, operand, run};
+use super::schedule::FEW_BLOCKS;
 use super::solve::Pass;
 use crate::planning::SkuSet;
 use crate::sequence::Sequence;
@@ -24,9 +25,11 @@ impl Analysis {
         self.0.array_bytes(dtype, items).saturating_add(self.0.table_bytes())
     }
 
-    /// The kernels that factor a batch of `items`, apply its Q and solve with it, on any target.
-    pub fn skus(&self, dtype: DType, items: usize, target: Target) -> Result<Vec<Sku>> {
-        let values = Arg::described(dtype, Layout::contiguous([items, self.0.origins.items.len()])?);
+    /// The kernels that factor any batch, apply its Q and [solve](Qr::solve) with it, on any target.
+    pub fn skus(&self, dtype: DType, target: Target) -> Result<Vec<Sku>> {
+        // So many that no launches are merged.
+        let items = FEW_BLOCKS + 1;
+        let values = Arg::described(dtype, Layout::contiguous([items, 1])?);
         let [given] =
             Operands { call: "skus", operands: &[operand("values", &values)] }.batches([Form::Vector])?;
         let (symbolic, mut listed) = (&*self.0, SkuSet::default());
@@ -80,7 +83,7 @@ impl Analysis {
                 symbolic.factor(sequence, device.target(), tables, given, arrays, tolerance)
             })?
         };
-        Ok(Qr { analysis: self.clone(), kept, is_batch })
+        Ok(Qr { analysis: self.clone(), kept, is_batch, tolerance })
     }
 }
 

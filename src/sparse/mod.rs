@@ -28,6 +28,7 @@ mod fronts;
 mod pattern;
 mod qr;
 mod schedule;
+mod shortest;
 mod solve;
 mod tables;
 mod upper;

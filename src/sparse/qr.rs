@@ -31,6 +31,7 @@ pub struct Qr {
     pub(super) kept: Arrays<KEPT>,
     /// Whether the values had an axis of items.
     pub(super) is_batch: bool,
+    pub(super) tolerance: f64,
 }
 
 impl Qr {
@@ -81,6 +82,7 @@ impl Qr {
     ///
     /// If A was factored, x is a least-squares solution, which is zero for each dead column. If its adjoint was, x is
     /// the shortest solution of the equations that are not dead. The residual counts all of them.
+    /// [`Qr::solve_shortest`] does better at a deficient rank, for more work.
     pub fn solve<'a>(&self, b: impl Into<Arg<'a>>) -> Result<Solution> {
         let (mut b, symbolic) = (b.into(), &*self.analysis.0);
         let [m, n] =

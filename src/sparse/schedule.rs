@@ -6,7 +6,7 @@ use super::fronts::Outline;
 use super::tables::Tables;
 
 /// So few blocks go sooner beside taller ones than in a launch of their own.
-const FEW_BLOCKS: usize = 128;
+pub(super) const FEW_BLOCKS: usize = 128;
 
 #[derive(Debug)]
 pub(super) struct Schedule {

@@ -83,16 +83,18 @@ impl Factor {
         | Factor::Svd { files, .. }
         | Factor::Eigh { files, .. }) = &self;
         let Files { input, output, kernels } = files;
-        let (device, a) = (kernels.device([output])?, Contents::read(input)?.into_dense(input)?);
+        let (device, a) = (kernels.device([output])?, Contents::read(input)?);
         let ((batch, [rows, columns]), dtype) = (a.as_matrices(input)?, common_dtype(&[&a]));
         let may_be_oblong = !matches!(self, Factor::Cholesky { .. } | Factor::Eigh { .. });
         ensure!(
             rows == columns || may_be_oblong,
             "{} must be square, and its shape is {:?}",
             input.display(),
-            a.shape
+            a.shape()
         );
-        let matrices = a.upload(&device, dtype, [batch.iter().product(), rows, columns])?;
+        let batch = &batch.to_vec()[..];
+        let matrices =
+            a.into_dense(input)?.upload(&device, dtype, [batch.iter().product(), rows, columns])?;
         let (factors, statuses, route) =
             with_solver(&device, |solver| with_field!(dtype, factor(&self, solver, matrices)))?;
         let statuses = account(batch, &statuses)?;

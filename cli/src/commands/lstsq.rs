@@ -1,19 +1,16 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use kernsmith::Tensor;
 use kernsmith::linalg::Status;
 use kernsmith::solver::{Field, Solver};
-use kernsmith::sparse::{Analysis, Options, Pattern};
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::linalg::{
-    Contents, Dense, account, common_dtype, nested, parts, row_major, with_field, with_solver,
-};
-use crate::npy;
+use crate::linalg::{Contents, account, common_dtype, nested, parts, row_major, with_field, with_solver};
 use crate::report::Report;
+use crate::{npy, sparse};
 
 #[derive(Args)]
 pub struct Lstsq {
@@ -38,39 +35,40 @@ pub struct Lstsq {
 impl Lstsq {
     pub fn execute(self) -> Result<Report> {
         let device = self.kernels.device([&self.output])?;
-        let (a, pattern) = match Contents::read(&self.a)? {
-            Contents::Mtx(a) if a.is_sparse => {
-                let pattern = Pattern::triplets(a.shape, &a.rows, &a.columns)?;
-                (Dense::holding(a.dtype, &[a.values.len()], &a.values), Some(pattern))
-            }
-            a => (a.into_dense(&self.a)?, None),
+        let (a, b) = (Contents::read(&self.a)?, Contents::read(&self.b)?);
+        let (a_batch, [rows, columns]) =
+            a.as_matrices(&self.a).map(|(batch, sizes)| (batch.to_vec(), sizes))?;
+        let b_shape = match &b {
+            // It has no way to hold a vector but as one column.
+            Contents::Mtx(b) if b.shape[1] == 1 => vec![b.shape[0]],
+            b => b.shape().to_vec(),
         };
-        let (a_batch, [rows, columns]) = match &pattern {
-            Some(pattern) => (&[][..], pattern.shape()),
-            None => a.as_matrices(&self.a)?,
-        };
-        let (a_shape, b) = ([a_batch, &[rows, columns]].concat(), read_sides(&self.b)?);
-        let has_vectors = b.shape.len() <= 1 || b.shape == a_shape[..a_shape.len() - 1];
-        let (leading, sides) = b.shape.split_at(b.shape.len() - usize::from(!has_vectors));
+        let has_vectors = b_shape.len() <= 1 || b_shape == a.shape()[..a.shape().len() - 1];
+        let (leading, sides) = b_shape.split_at(b_shape.len() - usize::from(!has_vectors));
         let b_batch = &leading[..leading.len().saturating_sub(1)];
-        let shapes = format!("A is {a_shape:?} and b is {:?}", b.shape);
+        let shapes = format!("A is {:?} and b is {b_shape:?}", a.shape());
         ensure!(
             leading.last() == Some(&rows),
             "{shapes}, but b must have A's {rows} rows; give a batch of vectors as [items, {rows}, 1]"
         );
-        let batch = common_batch(a_batch, b_batch)
+        let batch = common_batch(&a_batch, b_batch)
             .with_context(|| format!("{shapes}; their batches must be alike, or one a single item"))?;
 
         let (dtype, count) = (common_dtype(&[&a, &b]), |axes: &[usize]| axes.iter().product());
-        let b = b.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
-        let ([x, residuals], ranks, statuses) = match &pattern {
-            Some(pattern) => {
-                let values =
-                    a.upload(&device, dtype, [1, 1, pattern.entries()])?.reshape([pattern.entries()])?;
-                fit_sparse(pattern, [values, b], self.tolerance)?
+        let b = b.into_dense(&self.b)?.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
+        let is_sparse = matches!(&a, Contents::Mtx(a) if a.is_sparse);
+        let ([x, residuals], ranks, statuses) = match a {
+            Contents::Mtx(a) if is_sparse => {
+                let solution = sparse::solve(&a, &b, self.tolerance)?;
+                let (ranks, statuses) = (solution.rank.to_vec()?, solution.statuses()?);
+                (
+                    [solution.x, solution.residual],
+                    ranks.into_iter().map(|rank| rank as usize).collect(),
+                    statuses,
+                )
             }
-            None => {
-                let a = a.upload(&device, dtype, [count(a_batch), rows, columns])?;
+            a => {
+                let a = a.into_dense(&self.a)?.upload(&device, dtype, [count(&a_batch), rows, columns])?;
                 with_solver(&device, |solver| with_field!(dtype, fit(solver, [a, b], self.tolerance)))?
             }
         };
@@ -85,7 +83,7 @@ impl Lstsq {
             "rank": nested(&batch, &ranks),
             "residual": nested(&[&batch[..], sides].concat(), &residuals),
             "status": statuses,
-            "sparse": pattern.is_some(),
+            "sparse": is_sparse,
         });
         let rank = range(ranks.iter().map(|&rank| rank as f64), |rank| format!("{rank} of {columns}"));
         let residual = range(residuals.into_iter(), |residual| format!("{residual:.6e}"));
@@ -95,33 +93,12 @@ impl Lstsq {
     }
 }
 
-/// An `.mtx` file has no way to hold a vector but as one column.
-fn read_sides(path: &Path) -> Result<Dense> {
-    let contents = Contents::read(path)?;
-    let is_vector = matches!(&contents, Contents::Mtx(b) if b.shape[1] == 1);
-    let mut b = contents.into_dense(path)?;
-    b.shape.truncate(b.shape.len() - usize::from(is_vector));
-    Ok(b)
-}
-
-/// x and the residuals, the ranks and the statuses.
-type Fit = ([Tensor; 2], Vec<usize>, Vec<Status>);
-
-fn fit_sparse(pattern: &Pattern, [values, b]: [Tensor; 2], tolerance: Option<f64>) -> Result<Fit> {
-    let factor =
-        |options: &Options| Analysis::new(values.device(), pattern, options)?.factor(&values, tolerance);
-    let ([rows, columns], mut qr) = (pattern.shape(), factor(&Options::new())?);
-    // A wide matrix's adjoint gives a least-squares solution only at full rank.
-    if rows < columns && qr.ranks()? != [rows] {
-        drop(qr);
-        qr = factor(&Options::new().adjoint(false))?;
-    }
-    let solution = qr.solve(&b)?;
-    let (ranks, statuses) = (solution.rank.to_vec()?, solution.statuses()?);
-    Ok(([solution.x, solution.residual], ranks.into_iter().map(|rank| rank as usize).collect(), statuses))
-}
-
-fn fit<T: Field>(solver: &Solver, [a, b]: [Tensor; 2], tolerance: Option<f64>) -> Result<Fit> {
+/// Gives x and the residuals, the ranks and the statuses.
+fn fit<T: Field>(
+    solver: &Solver,
+    [a, b]: [Tensor; 2],
+    tolerance: Option<f64>,
+) -> Result<([Tensor; 2], Vec<usize>, Vec<Status>)> {
     let fit = solver.lstsq(a.typed::<T>()?, b.typed::<T>()?, tolerance).wait()?;
     Ok(([row_major(&fit.x)?, row_major(&fit.residual)?], fit.rank, fit.status))
 }

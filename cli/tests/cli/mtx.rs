@@ -35,10 +35,13 @@ fn every_field_symmetry_and_spelling_is_read() {
 
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let loose =
-        b"\n%matrixmarket MATRIX Coordinate REAL General \n% caf\xe9\n\n%\n 3\t2  4 \n1 1 +0.2D+01 % two\n\n\
+        b"\n%matrixmarket MATRIX Coordinate REAL General \n% caf\xe9\n\n%\n 3\t2  4 \n1 1 +0.2D 01 % two\n\n\
                   % more\n2.0 2 5.0d-1\n2 2 .25+000\n1 2 -1.E0\n\n\x1a";
-    let texts =
-        [clean.replace('\n', "\r\n"), clean.replace('\n', "\r"), format!("\u{feff}{}", clean.trim_end())];
+    let texts = [
+        clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r") + "\n",
+        format!("\u{feff}{}", clean.trim_end()),
+    ];
     for file in texts.map(String::into_bytes).into_iter().chain([utf16, loose.to_vec()]) {
         solves(&sandbox, &file, &b, &x);
     }
@@ -78,6 +81,28 @@ fn every_field_symmetry_and_spelling_is_read() {
 }
 
 #[test]
+fn independent_columns_that_are_nearly_dependent_do_not_spoil_the_fit() {
+    // The first 30 columns of this band have a condition of 1e22, and all 32 together one of 3.
+    let band = (1..=31)
+        .flat_map(|i: usize| (0..3).map(move |k| format!("{i} {} {}\n", i.min(30) + k, [1.0, -2.5, 0.3][k])));
+    let (sandbox, band) = (Sandbox::new(), band.collect::<String>());
+    for rows in [31, 32] {
+        sandbox.write("a.mtx", format!("{COORDINATE} real general\n{rows} 32 93\n{band}").as_bytes());
+        sandbox.write("b.mtx", column(&[vec![1.0; 30], vec![3.0, 0.0]].concat()[..rows]).as_bytes());
+        let printed = sandbox.kernsmith("lstsq a.mtx b.mtx -o x.npy --json").succeeds();
+        assert_eq!((&printed.json()["rank"], &*printed.stderr), (&json!(30), ""));
+        assert!((printed.json()["residual"].as_f64().unwrap() - 2f64.sqrt()).abs() < 1e-12);
+    }
+
+    // No column shows that this one is singular to working precision.
+    let chain: String = (1..60).map(|i| format!("{i} {i} 1\n{i} {} -2.7\n", i + 1)).collect();
+    sandbox.write("a.mtx", format!("{COORDINATE} real general\n60 60 119\n{chain}60 60 1\n").as_bytes());
+    sandbox.write("b.mtx", column(&[1.0; 60]).as_bytes());
+    let printed = sandbox.kernsmith("lstsq a.mtx b.mtx -o x.npy --tolerance 0").succeeds();
+    assert!(printed.stderr.contains("x fits badly"), "{}", printed.stderr);
+}
+
+#[test]
 fn a_malformed_file_gets_its_line_and_absurd_sizes_get_no_memory() {
     let sandbox = Sandbox::new();
     sandbox.write("b.mtx", column(&[1.0, 1.0]).as_bytes());
@@ -95,7 +120,7 @@ fn a_malformed_file_gets_its_line_and_absurd_sizes_get_no_memory() {
         ("real symmetric\n2 3 0", "line 2", "no symmetry"),
         ("real general\n2 2 1\n\n0 1 1", "line 4", "row 0 is not from 1 to 2"),
         ("real general\n2 2 1\n1 3 1", "line 3", "column 3"),
-        ("real general\n2 2 1\n1 1", "line 3", "has 3 numbers, and this line has 2"),
+        ("real general\n2 2 1\n1 1", "line 3", "is 3, and this line has 2"),
         ("real general\n2 2 1\n1 1 1 1", "line 3", "this line has 4"),
         ("real general\n2 2 1\n1 1 1,5", "line 3", "decimal point"),
         ("real general\n2 2 1\n1 1 1-5", "line 3", "not a number"),
@@ -119,6 +144,8 @@ fn a_malformed_file_gets_its_line_and_absurd_sizes_get_no_memory() {
     refused(b"", &["empty"]);
     refused(format!("{COORDINATE} real general\n2 1 1\n1 1 nan").as_bytes(), &["not finite"]);
 
-    sandbox.write("b.mtx", format!("{COORDINATE} real general\n1000000 1000000 0\n").as_bytes());
-    refused(format!("{COORDINATE} real general\n2 2 0").as_bytes(), &["b.mtx", "must be dense"]);
+    sandbox.write("b.mtx", format!("{COORDINATE} real general\n1000000 16 0\n").as_bytes());
+    refused(format!("{COORDINATE} real general\n2 2 0").as_bytes(), &["b must have A's 2 rows"]);
+    sandbox.write("b.mtx", format!("{COORDINATE} real general\n100000 100000 0\n").as_bytes());
+    refused(format!("{COORDINATE} real general\n100000 2 0").as_bytes(), &["b.mtx", "must be dense"]);
 }

@@ -28,5 +28,7 @@ fn host_available_bytes() -> Option<usize> {
         let figure = report.lines().find_map(|line| line.strip_prefix(name))?;
         figure.trim().strip_suffix(" kB")?.parse::<usize>().ok()
     };
-    Some((kibibytes("MemAvailable:")? + kibibytes("SwapFree:")?) << 10)
+    let container =
+        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
+    Some(((kibibytes("MemAvailable:")? + kibibytes("SwapFree:")?) << 10).min(container.unwrap_or(usize::MAX)))
 }

@@ -89,17 +89,32 @@ fn check_ranks(device: &Device, seeds: std::ops::Range<u64>, most: usize) {
         let shape @ [m, n] = [rng.usize(1..most), rng.usize(1..most)];
         let count = rng.usize(..3 * n);
         let ((a, rank), b) = (dependent(rng, shape, count), random(rng, DType::F64, m, 2));
-        let options = Options::new().adjoint(false).ordering(orderings(rng, n)[seed as usize % 3].clone());
+        let options = Options::new().ordering(orderings(rng, m.min(n))[seed as usize % 3].clone());
+        // A wide matrix's dead equations are left out, which only a system that has a solution does not miss.
+        let b = if m < n { a.times(&random(rng, DType::F64, n, 2)) } else { b };
         let (found, x) = check_all(&what, device, DType::F64, &a, &options, &b);
         assert_eq!(found.rank, rank, "{what}");
-        assert!(found.column_order[rank..].iter().all(|&dead| x[(dead, 0)] == 0.0.into()), "{what}");
+        assert!(m < n || found.column_order[rank..].iter().all(|&dead| x[(dead, 0)] == 0.0.into()), "{what}");
+    }
+}
 
-        // The adjoint leaves out dead equations, which those that agree do not miss.
-        let reachable = a.times(&random(rng, DType::F64, n, 1));
-        assert_eq!(
-            check_all(&what, device, DType::F64, &a, &Options::new().adjoint(true), &reachable).0.rank,
-            rank
-        );
+#[test]
+fn the_shortest_solution_is_that_of_dense_qr_at_any_rank() {
+    for seed in 0..12 {
+        let (rng, dtype) = (&mut Rng::with_seed(seed), [DType::F64, DType::C64][seed as usize % 2]);
+        let shape @ [m, n] = [rng.usize(8..=50), rng.usize(8..=50)];
+        let ((a, rank), b) = (dependent(rng, shape, 2 * n), random(rng, dtype, m, 2));
+        let turns = random(rng, dtype, n, 1);
+        let a = a.map(|_, j, x| x * turns[(j, 0)] / turns[(j, 0)].norm());
+        let (_, qr) = a.factor(device(), dtype, &Options::new(), None);
+        let solution = qr
+            .solve_shortest(Stored::new(device(), dtype, Order::Rows, std::slice::from_ref(&b)).view(3))
+            .unwrap();
+        let (x, (_, expected)) =
+            (items(&solution.x).remove(0), by_dense_qr(&Dense::zeros(0, 0), &[], &a.dense(), &b));
+        assert_eq!(solution.rank.to_vec().unwrap(), [rank as i32], "seed {seed}");
+        check_solution("shortest", dtype, &a, &b, &x, &residuals(&solution));
+        assert!(norm(&(x - &expected)) < 1e-11 * norm(&expected), "seed {seed}");
     }
 }
 
@@ -272,9 +287,9 @@ fn the_three_forms_sum_repeats_and_give_answers_their_shapes() {
 fn empty_shapes_rows_and_columns() {
     let (rng, dtype) = (&mut Rng::with_seed(7), DType::F64);
     for shape @ [m, n] in [[0, 0], [0, 3], [3, 0], [4, 3], [3, 4]] {
-        for (adjoint, sides) in [(false, 0), (false, 2), (true, 0), (true, 2)] {
+        for sides in [0, 2] {
             let (a, b) = (Sparse::random(rng, dtype, shape, 0), random(rng, dtype, m, sides));
-            let (found, x) = check_all("empty", device(), dtype, &a, &Options::new().adjoint(adjoint), &b);
+            let (found, x) = check_all("empty", device(), dtype, &a, &Options::new(), &b);
             assert_eq!((found.rank, x), (0, Dense::zeros(n, sides)));
         }
     }
@@ -315,7 +330,7 @@ fn kernels_compile_for_gpus_old_and_new() {
     let a = Sparse::full_rank(&mut Rng::with_seed(9), DType::F64, [1100, 35], 9000);
     let analysis = Analysis::new(device(), &a.pattern(), &Options::new()).unwrap();
     [(90, DType::F64), (75, DType::C32)].par_iter().for_each(|&(capability, dtype)| {
-        for sku in analysis.skus(dtype, 1, Target::sm(capability)).unwrap() {
+        for sku in analysis.skus(dtype, Target::sm(capability)).unwrap() {
             let (stats, name) = (compiler().inspect(&sku).unwrap().stats(), sku.to_string());
             let multiplies = capability == 90 && (name.contains("-factor") || name.contains("-reflect"));
             assert_eq!(stats.tensor_core_instructions > 0, multiplies, "{name}");

@@ -68,6 +68,7 @@ fn operands_must_suit_the_pattern_and_the_factors() {
     refused(qr.solve(&device().zeros::<f32>([3]).unwrap()), "needs f64 for `b`");
     refused(qr.apply_q(Transpose::No, &zeros(&[2, 3])), "`c` is written");
     refused(qr.apply_q(Transpose::No, &mut zeros(&[3])), "`c` must have a batch of 2");
+    refused(qr.solve_shortest(&zeros(&[3])), "of one matrix");
     refused(qr.r::<f64>(2), "no item 2");
     refused(qr.r::<f32>(0), "needs f64");
 }
