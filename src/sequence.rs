@@ -66,6 +66,12 @@ impl<'a> Sequence<'a> {
         if let Purpose::Launch(device, _) = self.purpose { launch::multiprocessors(device) } else { 1 }
     }
 
+    /// Keeps the next kernel from starting before the last has ended, on multiprocessors that it left free.
+    #[cfg(feature = "gemm")]
+    pub fn separate(&mut self) {
+        self.has_launched = false;
+    }
+
     /// The address of some bytes of the workspace. They hold anything.
     pub fn allocate(&mut self, bytes: usize) -> u64 {
         let start = self.used.next_multiple_of(ALIGNMENT);

@@ -90,6 +90,16 @@ pub enum Error {
     #[error("the solver has shut down")]
     Closed,
 
+    /// The ranks of a communicator were asked for different things, or one could not start. It can be used again.
+    #[error("the ranks disagree: {reason}")]
+    #[non_exhaustive]
+    Disagreement { reason: String },
+
+    /// Another rank has gone, or has not answered in time. The communicator is of no more use.
+    #[error("a rank is out of reach: {reason}")]
+    #[non_exhaustive]
+    Unreachable { reason: String },
+
     /// The host device caught a kernel misbehaving, and stopped it.
     #[error(transparent)]
     Fault(Box<Fault>),
@@ -108,6 +118,18 @@ impl Error {
 
     pub fn library(library: &'static str, message: String) -> Error {
         Error::Library { library, message }
+    }
+
+    pub fn disagreement(reason: String) -> Error {
+        Error::Disagreement { reason }
+    }
+
+    pub fn unreachable(reason: impl Into<String>) -> Error {
+        Error::Unreachable { reason: reason.into() }
+    }
+
+    pub fn setting(setting: &'static str, value: String, expected: &'static str) -> Error {
+        Error::Setting { setting, value, expected }
     }
 
     pub fn unsupported(reason: impl Into<String>) -> Error {

@@ -14,9 +14,9 @@ mod host;
 pub mod memory;
 
 pub use cache::{Bundle, Cache, CacheStats, Counters, Record};
-pub use compile::{Compiler, Inspection, Stats, Tool};
+pub use compile::{Compiler, Inspection, Stats, Tool, installed_libraries};
 pub use config::Config;
-pub use cuda::Driver;
+pub use cuda::{Driver, failed_to};
 pub use device::{Device, Warming, launch, tuner};
 pub use error::{Error, Result};
 pub use host::{Fault, FaultKind};

@@ -9,6 +9,7 @@ use kernsmith_runtime::memory::uninitialized;
 use kernsmith_runtime::{launch, tuner};
 use smallvec::SmallVec;
 
+use super::multiply::Chunks;
 use super::task::{Activation, Task};
 use super::{Format, Matrix};
 use crate::planning::{SkuSet, check_output, for_each_telling_shape, launch_device, plan_target};
@@ -76,15 +77,18 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn without(mut self, part: Part) -> Self {
-        while let Some(position) = self.parts.iter().position(|&known| known == part) {
-            self.parts.remove(position);
-            self.args.remove(position);
-        }
+        while self.take(part).is_some() {}
         self
     }
 
+    pub(super) fn take(&mut self, part: Part) -> Option<Arg<'a>> {
+        let position = self.parts.iter().position(|&known| known == part)?;
+        self.parts.remove(position);
+        Some(self.args.remove(position))
+    }
+
     pub(super) fn with(self, part: Part, arg: impl Into<Arg<'a>>) -> Self {
-        let mut job = if part == Part::Extra { self } else { self.without(part) };
+        let mut job = if matches!(part, Part::Extra | Part::Partial) { self } else { self.without(part) };
         job.parts.push(part);
         job.args.push(arg.into());
         job
@@ -130,18 +134,30 @@ impl<'a> Job<'a> {
         Ok(self.lend(&self.args, then)?)
     }
 
-    fn with_product<R>(&self, then: impl FnOnce(Product) -> Result<R>) -> Result<R> {
+    pub(super) fn with_product<R>(&self, then: impl FnOnce(Product) -> Result<R>) -> Result<R> {
         then(self.with_operands(|operands| Product::new(operands, self.activation.borrowed(), |_| 0))?)
     }
 
     /// Returns the bytes of workspace that the launches need.
-    fn describe(&self, args: &[Arg], choice: Option<Choice>, mut sequence: Sequence) -> Result<usize> {
-        self.lend(args, |operands| self.task.describe(operands, &self.activation, choice, &mut sequence))?;
+    fn describe(&self, args: &[Arg], choice: Option<Choice>, sequence: Sequence) -> Result<usize> {
+        self.describe_in(Chunks::WHOLE, args, choice, sequence)
+    }
+
+    pub(super) fn describe_in(
+        &self,
+        chunks: Chunks,
+        args: &[Arg],
+        choice: Option<Choice>,
+        mut sequence: Sequence,
+    ) -> Result<usize> {
+        self.lend(args, |operands| {
+            self.task.describe(operands, &self.activation, choice, chunks, &mut sequence)
+        })?;
         Ok(sequence.workspace_size())
     }
 
     /// Its outline, and a product's kernel by the default rules.
-    fn choose(&self, target: Target) -> Result<(Outline, Option<Choice>)> {
+    pub(super) fn choose(&self, target: Target) -> Result<(Outline, Option<Choice>)> {
         self.check_memory()?;
         if self.task != Task::Product {
             return Ok(((self.task, None), None));
@@ -208,7 +224,7 @@ impl<'a> Job<'a> {
     ) -> Result<Choice> {
         self.with_product(|mut product| {
             let (candidates, work) = (product.candidates(choice), product.d.shape.iter().product::<usize>());
-            product.expand(choice, |_| 0);
+            product.relocate(choice, |_| 0);
             let kernel = product.kernel(choice, launch::multiprocessors(device));
             // Each takes about a second to compile. A rival that fails here is dealt with in its trial.
             let mut unloaded = Some(candidates.clone());

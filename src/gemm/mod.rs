@@ -22,9 +22,12 @@
 //! name the output with `to`, which gives a [`Job`].
 
 mod convert;
+#[cfg(feature = "nccl")]
+pub mod distributed;
 mod job;
 mod matmul;
 mod matrix;
+mod multiply;
 mod task;
 
 pub use convert::{Quantize, dequantize, pack_scales, quantize, unpack_scales};

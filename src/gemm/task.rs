@@ -1,10 +1,11 @@
 //! The launches that each kind of job is made of.
 
-use kernsmith_codegen::gemm::{self, Choice, Conversion, Field, Operands, Part, Product, Side};
+use kernsmith_codegen::gemm::{self, Choice, Conversion, Operands, Part, Product, Side};
 
 use super::Scaling;
-use crate::sequence::{Memory, Sequence};
-use crate::{DType, Layout, Op, Result};
+use super::multiply::{Chunks, multiply};
+use crate::sequence::Sequence;
+use crate::{Op, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Task {
@@ -67,13 +68,14 @@ impl Task {
         operands: &Operands,
         activation: &Activation,
         choice: Option<Choice>,
+        chunks: Chunks,
         sequence: &mut Sequence,
     ) -> Result<()> {
         match (self, choice) {
             (Task::Product, Some(choice)) => {
                 let product =
                     Product::new(operands, activation.borrowed(), |bytes| sequence.allocate(bytes))?;
-                multiply(product, choice, sequence)
+                multiply(product, choice, chunks, sequence)
             }
             (Task::Product, None) => unreachable!("a product's kernel is chosen before it is described"),
             (Task::Quantize { floor }, _) => {
@@ -86,36 +88,4 @@ impl Task {
             }
         }
     }
-}
-
-fn memory(field: &Field, shape: [usize; 3]) -> Result<Memory> {
-    let (address, layout) = field.layout(shape)?;
-    Ok((field.dtype, address, layout))
-}
-
-fn multiply(mut product: Product, choice: Choice, sequence: &mut Sequence) -> Result<()> {
-    for &(address, bytes) in product.cleared() {
-        sequence.clear(&(DType::U32, address, Layout::contiguous([bytes / 4])?))?;
-    }
-    if !product.d.shape.contains(&0) {
-        product
-            .expand(choice, |bytes| sequence.allocate(bytes))
-            .iter()
-            .try_for_each(|launch| sequence.launch(launch))?;
-        for matrix in [&mut product.a, &mut product.b].into_iter().filter(|matrix| !matrix.is_aligned()) {
-            let (aligned, shape) = (
-                matrix.relocated(matrix.format.code(), |bytes| sequence.allocate(bytes)),
-                matrix.stored_shape(),
-            );
-            sequence.copy(&memory(&matrix.values, shape)?, &memory(&aligned.values, shape)?)?;
-            *matrix = aligned;
-        }
-        sequence.launch(&product.kernel(choice, sequence.multiprocessors()))?;
-    }
-    if let Some((sums, gradient)) = product.bias_gradient() {
-        let [items, m, n] = product.d.shape;
-        let sums = (DType::F32, sums, Layout::contiguous([items, m.div_ceil(16), n])?);
-        sequence.sum(&sums, 1, &memory(&gradient, [items, 1, n])?)?;
-    }
-    Ok(())
 }

@@ -59,6 +59,19 @@ struct Zip : Field {
   }
 };
 
+// Adds `count` matrices, which lie as the items of a batch do.
+template <class Field>
+struct AddAll : Field {
+  u64 count;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    Field next = *this;
+    KS_ROLLED
+    for (u64 done = 0; done < count; ++done, next.data += next.item_stride) strip.map(Plus{}, next);
+  }
+};
+
 struct Scale : Unfetched {
   Factor factors[3];
 

@@ -36,6 +36,7 @@ struct Hopper : Config {
     Scales<B_SCALING> b_scales;
     // An operand that the whole batch shares has one item.
     u32 m, items, a_items, b_items;
+    Window window;
   };
 
   template <class... Steps>
@@ -95,12 +96,12 @@ struct Hopper : Config {
   template <class Visit>
   static KS_FN void for_each_tile(const Problem& problem, Visit visit) {
     constexpr u32 HEIGHT = TILE_M * CLUSTER_M, WIDTH = TILE_N * CLUSTER_N, ACROSS = (N + WIDTH - 1) / WIDTH;
-    const u32 down = (problem.m + HEIGHT - 1) / HEIGHT, rank = blockIdx.x % CLUSTER;
+    const u32 down = (problem.window.rows + HEIGHT - 1) / HEIGHT, rank = blockIdx.x % CLUSTER;
     KS_ROLLED
     for (u32 number = blockIdx.x / CLUSTER; number < problem.items * down * ACROSS;
          number += gridDim.x / CLUSTER) {
       const Place place = place_tile<HEIGHT, WIDTH>(number, down, ACROSS);
-      visit(place.item, Cell{place.corner.row + rank % CLUSTER_M * TILE_M,
+      visit(place.item, Cell{problem.window.first + place.corner.row + rank % CLUSTER_M * TILE_M,
                              place.corner.column + rank % CLUSTER_N * TILE_N});
     }
   }

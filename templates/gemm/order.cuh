@@ -15,6 +15,11 @@ struct Place {
   Cell corner;
 };
 
+// The rows that one launch makes. They start at a whole tile, and end at one or with the output.
+struct Window {
+  u32 first, rows;
+};
+
 // Tiles go down a band of rows before they go across, so that those in flight share operands in the L2 cache.
 template <u32 HEIGHT, u32 WIDTH>
 KS_FN Place place_tile(u32 number, u32 down, u32 across) {

@@ -36,6 +36,7 @@ struct Portable : Config {
   struct Problem {
     A a;
     B b;
+    Window window;
     u32 m, n, k;
   };
 
@@ -81,8 +82,9 @@ struct Portable : Config {
 
  private:
   static KS_FN Place locate(const Problem& problem, u32 number) {
-    return place_tile<TILE_M, TILE_N>(number, (problem.m + TILE_M - 1) / TILE_M,
-                                      (problem.n + TILE_N - 1) / TILE_N);
+    Place place = place_tile<TILE_M, TILE_N>(number, (problem.window.rows + TILE_M - 1) / TILE_M,
+                                             (problem.n + TILE_N - 1) / TILE_N);
+    return place.corner.row += problem.window.first, place;
   }
 
   // One round of an operand's tile.

@@ -108,7 +108,8 @@ impl Conversion {
         sides(operands, Side::D).map(|(from, to)| Conversion::decode(&from, &to))
     }
 
-    pub(super) fn decode(from: &Matrix, to: &Matrix) -> Conversion {
+    /// Writes codes times their scales as other codes, of the same shape.
+    pub fn decode(from: &Matrix, to: &Matrix) -> Conversion {
         let scaling =
             if from.format.scaling == Scaling::Scalar { Scaling::None } else { from.format.scaling };
         let kernel = Instance::new("dequantize", "Dequantize")

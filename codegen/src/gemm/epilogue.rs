@@ -56,6 +56,7 @@ impl<'a> Epilogue<'a> {
         let epilogue =
             Epilogue { steps: SmallVec::new(), program: None, cleared: ArrayVec::new(), bias_gradient: None };
         let mut builder = Builder { operands, shape: d.shape, epilogue };
+        builder.add_partials()?;
         builder.rescale(a, b)?;
         builder.add_terms(d)?;
         builder.save_aux(activation)?;
@@ -145,6 +146,16 @@ impl Builder<'_, '_> {
         self.operands.get(part).map(|given| Ok((given, with_code(given)?))).transpose()
     }
 
+    fn add_partials(&mut self) -> Result<(), OpError> {
+        let [_, m, n] = self.shape;
+        for given in self.operands.all(Part::Partial) {
+            let count = given.layout()?.shape()[0];
+            let step = Instance::new("sum", "AddAll").field(&given.whole_field([count, m, n])?, true, n);
+            self.push(step.words([count as u64]));
+        }
+        Ok(())
+    }
+
     /// Alpha, and the scales that do not change along K.
     fn rescale(&mut self, a: &Matrix, b: &Matrix) -> Result<(), OpError> {
         let factors = [self.factor(Part::Alpha)?, a.tensor_scale, b.tensor_scale];
@@ -161,6 +172,9 @@ impl Builder<'_, '_> {
                 by_row,
                 self.shape[2],
             ));
+        }
+        if let Some(given) = self.operands.get(Part::RowScale) {
+            self.push(self.with_field(zip("times", "Times"), given)?);
         }
         Ok(())
     }

@@ -117,7 +117,8 @@ impl Scaling {
     }
 
     /// The codes of a row that share a scale, if scales change along it.
-    pub(super) fn block(self) -> Option<usize> {
+    #[doc(hidden)]
+    pub fn block(self) -> Option<usize> {
         match self {
             Scaling::Vec128 | Scaling::Block128 => Some(128),
             Scaling::Mx => Some(32),

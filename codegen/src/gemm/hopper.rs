@@ -167,8 +167,9 @@ impl Tile {
     }
 
     pub(super) fn geometry(&self, product: &Product, multiprocessors: usize) -> Geometry {
-        let ([items, m, n], [down, across]) = (product.d.shape, self.cluster);
-        let clusters = items * m.div_ceil(self.height * down) * n.div_ceil(self.width * across);
+        let ([items, _, n], [down, across]) = (product.d.shape, self.cluster);
+        let clusters =
+            items * product.rows.len().div_ceil(self.height * down) * n.div_ceil(self.width * across);
         let blocks = clusters.min((multiprocessors / (down * across)).max(1)) * down * across;
         Geometry {
             cluster: [down * across, 1, 1],
@@ -206,7 +207,9 @@ impl Tile {
             .scales(a)
             .scales(b)
             .halves(d.shape[1] as u32, d.shape[0] as u32);
-        problem.halves(Tile::distinct_items(a) as u32, Tile::distinct_items(b) as u32)
+        let problem = problem.halves(Tile::distinct_items(a) as u32, Tile::distinct_items(b) as u32);
+        // Its tensor maps pad it to a multiple of 64 bytes.
+        problem.window(&product.rows).words([0; 7])
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
@@ -107,6 +108,10 @@ impl Instance {
     pub fn halves(self, first: u32, second: u32) -> Instance {
         let ([a, b, c, d], [e, f, g, h]) = (first.to_ne_bytes(), second.to_ne_bytes());
         self.words([u64::from_ne_bytes([a, b, c, d, e, f, g, h])])
+    }
+
+    pub fn window(self, rows: &Range<usize>) -> Instance {
+        self.halves(rows.start as u32, rows.len() as u32)
     }
 
     /// One if there is none.

@@ -1,5 +1,7 @@
 //! A matrix whose codes and scales have been checked against each other.
 
+use std::ops::Range;
+
 use super::operands::{Factor, Given};
 use super::{Code, Format, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
@@ -185,6 +187,18 @@ impl Matrix {
             strides: [if items == 1 { 0 } else { row * rows as i64 }, row, 1],
         };
         moved
+    }
+
+    /// Some rows from a multiple of 128 on, to be copied or decoded. Only tiled scales follow them.
+    pub fn rows(&self, rows: &Range<usize>) -> Matrix {
+        let ([items, _, columns], mut part) = (self.shape, *self);
+        let skipped = rows.start as i64 * self.values.byte_strides()[1];
+        (part.shape, part.values.address) =
+            ([items, rows.len(), columns], self.values.address.wrapping_add_signed(skipped));
+        if self.format.scaling.is_tiled() {
+            part.scales.0 += self.format.scaling.count(rows.start, columns) as u64;
+        }
+        part
     }
 
     /// The same codes, with only the scales that `keeps` accepts and no tensor scale.

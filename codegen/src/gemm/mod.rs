@@ -17,4 +17,4 @@ pub use epilogue::Activation;
 pub use format::{Code, Format, Scaling};
 pub use matrix::{Field, Matrix};
 pub use operands::{Operands, Part, Side};
-pub use product::{Choice, Kernel, Product};
+pub use product::{Choice, Kernel, Product, ROW_UNIT};

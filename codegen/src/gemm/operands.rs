@@ -39,6 +39,10 @@ pub enum Part {
     BiasGradient,
     /// An operand of the caller's op. There may be several.
     Extra,
+    /// Matrices `[count, M, N]` that are added to the product. There may be several.
+    Partial,
+    /// A factor for each row of the product.
+    RowScale,
     /// The tensor scale to quantise under.
     StaticScale,
     Workspace,
@@ -66,6 +70,8 @@ impl Part {
             Part::DScale => "d_scale",
             Part::BiasGradient => "bias_gradient",
             Part::Extra => "an operand of the op",
+            Part::Partial => "the partial sums",
+            Part::RowScale => "a.tensor_scale",
             Part::StaticScale => "tensor_scale",
             Part::Workspace => "workspace",
         }

@@ -79,7 +79,7 @@ impl Blocking {
     }
 
     pub(super) fn geometry(&self, product: &Product) -> Geometry {
-        let [items, m, n] = product.d.shape;
+        let ([items, _, n], m) = (product.d.shape, product.rows.len());
         let (blocks, threads) = (
             items * m.div_ceil(self.tile[0]) * n.div_ceil(self.tile[1]),
             32 * self.warps.iter().product::<usize>(),
@@ -97,7 +97,7 @@ impl Blocking {
         };
         let [_, m, n] = product.d.shape;
         let problem = [&product.a, &product.b].into_iter().fold(Instance::new("problem", "Problem"), operand);
-        problem.halves(m as u32, n as u32).halves(product.a.shape[2] as u32, 0)
+        problem.window(&product.rows).halves(m as u32, n as u32).halves(product.a.shape[2] as u32, 0)
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use serde_json::json;
@@ -10,11 +11,13 @@ use super::epilogue::Epilogue;
 use super::hopper::Tile;
 use super::instance::Instance;
 use super::portable::Blocking;
-use super::{Activation, Code, Conversion, Field, Format, Matrix, Operands, Part, Scaling, Side};
+use super::{Activation, Code, Field, Format, Matrix, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
 use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, Target, TensorMap, render};
 use crate::op::OpError;
 
+/// Every tile and every cluster of tiles has a height that divides this.
+pub const ROW_UNIT: usize = 512;
 /// Up to this many rows, decoding weights in registers beats expanding them in memory for wgmma.
 const FEW_ROWS: usize = 128;
 
@@ -24,6 +27,8 @@ pub struct Product<'a> {
     pub a: Matrix,
     pub b: Matrix,
     pub d: Matrix,
+    /// The rows that its kernel makes. Unless that is all, they start and end at [`ROW_UNIT`]s or with the output.
+    pub rows: Range<usize>,
     pub(super) epilogue: Epilogue<'a>,
 }
 
@@ -106,7 +111,7 @@ impl<'a> Product<'a> {
         }
         let epilogue = Epilogue::new(operands, [&a, &b, &d], activation, allocate)?;
         let [a, b] = [a, b].map(|matrix| matrix.with_scales_if(|scaling| scaling.block().is_some()));
-        Ok(Product { a, b, d, epilogue })
+        Ok(Product { a, b, d, rows: 0..shape[1], epilogue })
     }
 
     /// The address and the bytes of all that must be zero before the kernel starts.
@@ -141,7 +146,7 @@ impl<'a> Product<'a> {
 
     /// The rows that the rules plan for. Rounding them up keeps the kernels few.
     pub(super) fn planned_rows(&self) -> usize {
-        self.d.shape[1].next_power_of_two().clamp(16, 8192)
+        self.rows.len().next_power_of_two().clamp(16, 8192)
     }
 
     /// The kernel that the rules choose, which is the portable one if `portable`.
@@ -173,27 +178,26 @@ impl<'a> Product<'a> {
         if let Choice::Hopper(_) = choice { self.wgmma_codes()[0] } else { self.half() }.dtype()
     }
 
-    /// If the kernel cannot multiply a side's codes, puts 16-bit ones in their place, and returns the launch
-    /// that makes those. `allocate` gives the address of some bytes of workspace.
-    pub fn expand(
+    /// If the kernel cannot multiply a side's codes, or fetch them where they lie, puts room for others in their
+    /// place. It returns what must fill that, for A and for B. `allocate` gives the address of some bytes of workspace.
+    pub fn relocate(
         &mut self,
         choice: Choice,
         mut allocate: impl FnMut(usize) -> u64,
-    ) -> ArrayVec<Conversion, 2> {
-        let codes = self.wgmma_codes();
-        let sides = [&mut self.a, &mut self.b].into_iter().zip(codes);
-        let narrow =
-            sides.filter(|(matrix, code)| matches!(choice, Choice::Hopper(_)) && matrix.format.code != *code);
-        narrow
-            .map(|(matrix, code)| {
-                let source = matrix.with_scales_if(Scaling::is_tiled);
-                *matrix = matrix.with_scales_if(Scaling::is_stepped).relocated(code, &mut allocate);
-                Conversion::decode(&source, matrix)
-            })
-            .collect()
+    ) -> [Option<Matrix>; 2] {
+        let [a_code, b_code] = self.wgmma_codes();
+        [(&mut self.a, a_code), (&mut self.b, b_code)].map(|(matrix, code)| {
+            let given = *matrix;
+            if matches!(choice, Choice::Hopper(_)) && given.format.code != code {
+                *matrix = given.with_scales_if(Scaling::is_stepped).relocated(code, &mut allocate);
+                return Some(given.with_scales_if(Scaling::is_tiled));
+            }
+            (!given.is_aligned())
+                .then(|| std::mem::replace(matrix, given.relocated(given.format.code, &mut allocate)))
+        })
     }
 
-    /// The launch, once both operands are expanded and aligned.
+    /// The launch, once both operands are where it can fetch them.
     pub fn kernel(&self, choice: Choice, multiprocessors: usize) -> Kernel<'_> {
         let is_staged = matches!(choice, Choice::Hopper(tile) if tile.staging(self).is_some());
         Kernel {
@@ -275,14 +279,14 @@ impl Spec for Kernel<'_> {
 
 impl Hash for Kernel<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Product { a, b, d, epilogue } = self.product;
+        let Product { a, b, d, epilogue, .. } = self.product;
         ([a.format, b.format, d.format], self.fixed(), self.choice, epilogue, &self.store).hash(state);
     }
 }
 
 impl fmt::Display for Kernel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Product { a, b, d, epilogue } = self.product;
+        let Product { a, b, d, epilogue, .. } = self.product;
         write!(f, "{},{}>{}:{}", a.format, b.format, d.format, self.choice)?;
         self.fixed().iter().try_for_each(|[n, k]| write!(f, ".n{n}.k{k}"))?;
         epilogue.fmt(f)?;

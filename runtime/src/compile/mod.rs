@@ -16,7 +16,7 @@ use cxx::Cxx;
 pub use inspect::{Inspection, Stats};
 use kernsmith_codegen::kernel::{Sku, Target};
 use nvrtc::Nvrtc;
-pub use tool::Tool;
+pub use tool::{Tool, installed_libraries};
 
 use crate::{Cache, Config, Counters, Error, Result};
 

@@ -62,6 +62,11 @@ pub(super) fn usual_folders(leaf: &str) -> impl Iterator<Item = String> {
     installed.chain(fetched).chain(python.filter(exists))
 }
 
+/// The files of this name in the usual folders of NVIDIA's libraries.
+pub fn installed_libraries(name: &str) -> impl Iterator<Item = PathBuf> {
+    usual_folders("lib").flat_map(move |folder| matching(&format!("{folder}/{name}")))
+}
+
 /// The folders that the Python on PATH imports from.
 fn python_sites() -> Vec<String> {
     let ask =

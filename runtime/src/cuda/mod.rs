@@ -14,7 +14,8 @@ pub(crate) use gpu::Gpu;
 use crate::Error;
 
 /// Turns the driver's error into ours, saying what was being done.
-fn failed_to(action: &'static str) -> impl FnOnce(DriverError) -> Error {
+#[doc(hidden)]
+pub fn failed_to(action: &'static str) -> impl FnOnce(DriverError) -> Error {
     move |error| {
         let description =
             error.error_string().map(|text| text.to_string_lossy().into_owned()).unwrap_or_default();

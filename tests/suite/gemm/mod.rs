@@ -1,5 +1,7 @@
 //! Quantising, matrix products and their epilogues.
 
+#[cfg(feature = "nccl")]
+mod distributed;
 mod epilogues;
 mod kernels;
 mod oracle;

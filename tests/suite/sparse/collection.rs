@@ -51,7 +51,7 @@ fn check_collection(wanted: impl Fn(&str) -> bool, single: bool) -> usize {
         println!("{name} in {dtype}: rank {}, listed as {}", found.rank, row[8]);
         // In 32 bits a rank is clear only if the last singular value that counts is far above rounding.
         let condition = row[10].parse::<f64>().unwrap() / row[11].parse::<f64>().unwrap();
-        if !UNCLEAR.contains(&name) && !(single && condition > 1e3) {
+        if !(UNCLEAR.contains(&name) || single && condition > 1e3) {
             assert_eq!(found.rank.to_string(), row[8], "{name}");
         }
         if let Some(expected) = row[13].parse::<f64>().ok().filter(|_| !single) {

@@ -1,0 +1,64 @@
+//! A job that has got past all that can fail before its launches.
+
+use kernsmith_codegen::gemm::{Choice, Part, Side};
+use kernsmith_runtime::memory::uninitialized;
+
+use crate::gemm::multiply::{Chunk, Chunks};
+use crate::gemm::{Job, Matrix};
+use crate::sequence::Sequence;
+use crate::{DType, OpError, Result, Tensor};
+
+pub(super) struct Loaded<'a> {
+    job: Job<'a>,
+    choice: Option<Choice>,
+    chunks: Vec<Chunk>,
+    workspace: Tensor<u8>,
+}
+
+impl<'a> Job<'a> {
+    /// Checks it, loads its kernels and allocates its workspace. With no chunks it runs whole.
+    pub(super) fn load(self, chunks: Vec<Chunk>) -> Result<Loaded<'a>> {
+        let job = self.without(Part::Workspace);
+        let device = job.device()?;
+        let mut choice = job.choose(device.target())?.1;
+        if let Some(longest) = chunks.iter().flat_map(|chunk| &chunk.rows).max_by_key(|rows| rows.len()) {
+            choice = Some(job.with_product(|mut product| {
+                product.rows = longest.clone();
+                Ok(product.choose(device.target(), job.portable)?)
+            })?);
+        }
+        let needed = job.describe_in(
+            Chunks { list: &chunks, between: None },
+            &job.args,
+            choice,
+            Sequence::loading(device),
+        )?;
+        // SAFETY: each launch reads only what an earlier one wrote there, and nothing else sees it.
+        let workspace = unsafe { uninitialized(device, DType::U8, &[needed])? };
+        Ok(Loaded { job, choice, chunks, workspace })
+    }
+
+    pub(super) fn take_matrix(&mut self, side: Side) -> Result<Matrix<'a>> {
+        let values =
+            self.take(Part::Values(side)).ok_or_else(|| OpError::misuse("matmul", "a matrix is missing"))?;
+        let (scales, tensor_scale) = (self.take(Part::Scales(side)), self.take(Part::TensorScale(side)));
+        Ok(Matrix { format: self.formats[side as usize].take(), values, scales, tensor_scale })
+    }
+}
+
+impl Loaded<'_> {
+    /// Calls `between` before each chunk and after the last, with the number that have been launched.
+    pub fn launch(mut self, mut between: impl FnMut(usize) -> Result<()>) -> Result<()> {
+        let address = self.workspace.view().buffer_address();
+        let job = self.job.workspace(&mut self.workspace);
+        // SAFETY: loading checked the operands, and made the workspace as large as these launches need.
+        let sequence = unsafe { Sequence::launching(job.device()?, &job.args, address) };
+        job.describe_in(
+            Chunks { list: &self.chunks, between: Some(&mut between) },
+            &job.args,
+            self.choice,
+            sequence,
+        )
+        .map(drop)
+    }
+}

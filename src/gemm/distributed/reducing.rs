@@ -1,0 +1,96 @@
+//! GEMM + ReduceScatter and GEMM + AllReduce: a chunk's partial sums travel while the next is multiplied.
+//!
+//! The epilogue comes last, as a product with no K that adds up what has arrived.
+
+use kernsmith_codegen::gemm::{Part, Product, ROW_UNIT, Side};
+
+use super::Form;
+use super::collectives::{Collectives, Span, Transfer};
+use super::communicator::Setting;
+use super::loaded::Loaded;
+use super::schedule::{chunk_count, cut};
+use crate::gemm::Job;
+use crate::gemm::task::Task;
+use crate::{DType, Device, OpError, Result};
+
+pub(super) struct Reducing<'a> {
+    device: &'a Device,
+    product: Loaded<'a>,
+    /// What follows each chunk.
+    transfers: Vec<Transfer>,
+    epilogue: Loaded<'a>,
+}
+
+impl<'a> Reducing<'a> {
+    pub fn prepare(mut job: Job<'a>, form: Form, mut setting: Setting<'a>) -> Result<Reducing<'a>> {
+        let (Setting { device, ring, options, .. }, scatters) = (&setting, form == Form::ReduceScatter);
+        let (device, ring, options, shape) =
+            (*device, *ring, *options, job.with_operands(Product::output_shape)?);
+        let ([m, n], dtype, others) = ([shape[0], shape[1]], options.partial_sums, ring.size - 1);
+        if scatters && !m.is_multiple_of(ring.size) {
+            let rule = format!("has {m} rows, which {} ranks cannot share equally", ring.size);
+            return Err(OpError::bad_operand("ReduceScatter", "a", rule).into());
+        }
+        let own_rows = if scatters { m / ring.size } else { m };
+        let received_rows = if scatters { others * own_rows } else { 0 };
+        let [sums, received, nothing] =
+            setting.stage([m, received_rows, 0].map(|rows| rows * n * dtype.size()))?;
+        // SAFETY: it is the communicator's own, and `launch` orders the transfers against each launch that uses it.
+        let view = |span: Span, dtype, shape: &[usize]| unsafe { span.view(device, dtype, shape) };
+
+        let mut product = Job { portable: job.portable, ..Job::new(Task::Product) };
+        for (side, rows) in [(Side::A, own_rows), (Side::B, n)] {
+            product = product.with_matrix(side, job.take_matrix(side)?);
+            job = job.with_matrix(side, view(nothing, DType::BF16, &[rows, 0])?.into());
+        }
+        product = job
+            .take(Part::Alpha)
+            .into_iter()
+            .fold(product, |product, alpha| product.with(Part::Alpha, alpha));
+        product = product.with_matrix(Side::D, view(sums, dtype, &[m, n])?.into());
+
+        let (chunks, transfers);
+        if scatters {
+            // Step s makes the shard that is s + 1 ahead, so a rank's own comes last.
+            let count = chunk_count(m, options.chunks.min(ring.size));
+            let steps = |unit| ring.distances(unit, own_rows).map(|distance| (distance + others) % ring.size);
+            chunks = cut(m, count, [0, options.spared], |unit| {
+                ring.chunk_of(steps(unit).min().unwrap_or(0), count)
+            });
+            let send = |step| (ring.ahead(step + 1), sums.part(ring.ahead(step + 1), ring.size));
+            let receive = |step| (ring.behind(step + 1), received.part(step, others));
+            let exchange = |chunk| {
+                let steps = ring.steps_of(chunk, count).filter(|&step| step < others);
+                Transfer::Exchange {
+                    sends: steps.clone().map(send).collect(),
+                    receives: steps.map(receive).collect(),
+                }
+            };
+            transfers = (0..count).map(exchange).collect();
+            job = job.with(Part::Partial, view(sums.part(ring.rank, ring.size), dtype, &[1, own_rows, n])?);
+            job = job.with(Part::Partial, view(received, dtype, &[others, own_rows, n])?);
+        } else {
+            let count = chunk_count(m, options.chunks);
+            chunks = cut(m, count, [0, options.spared], |unit| {
+                unit.start / ROW_UNIT * count / m.div_ceil(ROW_UNIT)
+            });
+            let made = chunks.iter().map(|chunk| chunk.rows.first().cloned().unwrap_or_default());
+            transfers = made.map(|rows| Transfer::Sum(sums.parts(rows.start, rows.end, m), dtype)).collect();
+            job = job.with(Part::Partial, view(sums, dtype, &[1, m, n])?);
+        }
+        Ok(Reducing { device, epilogue: job.load(vec![])?, product: product.load(chunks)?, transfers })
+    }
+
+    /// # Safety
+    /// The staging memory must stay until the transfers have finished or been abandoned.
+    pub unsafe fn launch(self, link: &mut dyn Collectives) -> Result<()> {
+        let (count, mut transfers) = (self.transfers.len(), self.transfers.into_iter());
+        self.product.launch(|launched| match (launched > 0).then(|| transfers.next()).flatten() {
+            // SAFETY: the caller vouches for the memory, and later chunks write other rows.
+            Some(transfer) => unsafe { link.start(self.device, transfer) },
+            None => Ok(()),
+        })?;
+        (0..count).try_for_each(|_| link.finish())?;
+        self.epilogue.launch(|_| Ok(()))
+    }
+}

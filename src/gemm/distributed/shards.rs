@@ -1,0 +1,180 @@
+//! Cutting a quantised matrix into the ranks' parts, and putting those together.
+
+use std::ops::Range;
+
+use crate::gemm::{Format, Quantized, Scaling, pack_scales, unpack_scales};
+use crate::{OpError, Result, Tensor, View, ViewMut, catalog};
+
+/// An axis of a matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    /// M of a product's first operand, or N of its second.
+    Rows,
+    /// K of either operand, or N of the output.
+    Columns,
+}
+
+/// Cuts a matrix, or each of a batch, into equal parts. Each has a copy of its codes, and scales in its own layout.
+///
+/// A cut through a block that shares a scale is refused. A scale of the whole matrix or of a whole row is repeated.
+pub fn split(matrix: &Quantized, axis: Axis, parts: usize) -> Result<Vec<Quantized>> {
+    let (whole, scales) = (Shape::of("split", matrix)?, plain_scales(matrix)?);
+    let length = whole.along(axis);
+    if parts == 0 || !length.is_multiple_of(parts) || parts > length.max(1) {
+        return Err(OpError::misuse(
+            "split",
+            format!("{length} {} are not {parts} equal parts", axis.name()),
+        )
+        .into());
+    }
+    let each = length / parts;
+    if parts > 1 {
+        check_cut("split", matrix.format, axis, each)?;
+    }
+    let part = |number: usize| {
+        let [codes, lines] = whole.stored(matrix.format, axis, number * each..(number + 1) * each);
+        let values = copied(matrix.values.view().slice(whole.position(axis), codes)?)?;
+        let scales = scales.view().slice(whole.position(axis), lines)?;
+        assemble(matrix, values, scales, whole.with(axis, each))
+    };
+    (0..parts).map(part).collect()
+}
+
+/// The reverse of [`split`]. The parts may differ in length, but each except the last must be whole blocks.
+///
+/// Scales that the parts would share must be the same in all; it waits for the device to see that they are.
+pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
+    let refusal = |reason: String| Err(OpError::misuse("join", reason).into());
+    let Some(first) = parts.first() else { return refusal("there are no parts".to_owned()) };
+    let (format, device) = (first.format, first.values.device());
+    let shapes = parts.iter().map(|part| Shape::of("join", part)).collect::<Result<Vec<_>>>()?;
+    let whole = shapes[0].with(axis, shapes.iter().map(|shape| shape.along(axis)).sum());
+    let shares_scales =
+        matches!((format.scaling(), axis), (Scaling::Scalar, _) | (Scaling::Row, Axis::Columns));
+    let shared = |part: &Quantized| -> Result<_> {
+        let scales = shares_scales.then_some(&part.scales);
+        scales.into_iter().chain(&part.tensor_scale).map(Tensor::to_bytes).collect::<Result<Vec<_>>>()
+    };
+
+    let stored = whole.with(Axis::Columns, whole.along(Axis::Columns) / format.code().per_element());
+    let mut values = device.zeros_of(first.values.dtype(), stored.0)?;
+    let mut scales = device.zeros_of(format.scaling().dtype(), whole.of_scales(format.scaling()))?;
+    let mut start = 0;
+    for (number, (part, shape)) in parts.iter().zip(&shapes).enumerate() {
+        if part.format != format || shape.with(axis, 0) != whole.with(axis, 0) {
+            let (found, expected) = (part.format, &shapes[0].0);
+            return refusal(format!(
+                "part {number} is {found} {:?}, and the first is {format} {expected:?}",
+                shape.0
+            ));
+        }
+        if shared(part)? != shared(first)? {
+            return refusal(format!("part {number} differs from the first in a scale that they would share"));
+        }
+        check_cut("join", format, axis, start)?;
+        let [codes, lines] = whole.stored(format, axis, start..start + shape.along(axis));
+        copy(part.values.view(), values.view_mut().slice(whole.position(axis), codes)?)?;
+        copy(plain_scales(part)?.view(), scales.view_mut().slice(whole.position(axis), lines)?)?;
+        start += shape.along(axis);
+    }
+    assemble(first, values, scales.view(), whole)
+}
+
+/// Refuses a cut after this many rows or columns, if that is within a block of scales or a byte of codes.
+pub(super) fn check_cut(call: &str, format: Format, axis: Axis, at: usize) -> Result<(), OpError> {
+    let unit = match axis {
+        Axis::Rows if format.scaling() == Scaling::Block128 => 128,
+        Axis::Rows => 1,
+        Axis::Columns => format.scaling().block().unwrap_or(format.code().per_element()),
+    };
+    if at.is_multiple_of(unit) {
+        return Ok(());
+    }
+    let name = axis.name();
+    Err(OpError::misuse(
+        call,
+        format!("a part of {at} {name} would cut a block: {format} keeps {unit} {name} together"),
+    ))
+}
+
+impl Axis {
+    fn name(self) -> &'static str {
+        if self == Axis::Rows { "rows" } else { "columns" }
+    }
+}
+
+/// A matrix's shape in codes, with its batch axis if it has one.
+#[derive(Clone, PartialEq)]
+struct Shape(Vec<usize>);
+
+impl Shape {
+    fn of(call: &str, matrix: &Quantized) -> Result<Shape> {
+        match matrix.shape() {
+            shape if matches!(shape.len(), 2 | 3) => Ok(Shape(shape)),
+            shape => {
+                Err(OpError::misuse(call, format!("a matrix has 2 axes, or 3 with a batch, not {shape:?}"))
+                    .into())
+            }
+        }
+    }
+
+    fn position(&self, axis: Axis) -> usize {
+        self.0.len() - 2 + axis as usize
+    }
+
+    fn along(&self, axis: Axis) -> usize {
+        self.0[self.position(axis)]
+    }
+
+    fn with(&self, axis: Axis, length: usize) -> Shape {
+        let mut changed = self.clone();
+        changed.0[self.position(axis)] = length;
+        changed
+    }
+
+    fn sides(&self) -> [usize; 2] {
+        [Axis::Rows, Axis::Columns].map(|axis| self.along(axis))
+    }
+
+    fn of_scales(&self, scaling: Scaling) -> Vec<usize> {
+        let [rows, columns] = self.sides();
+        [&self.0[..self.0.len() - 2], &scaling.plain_shape(rows, columns)].concat()
+    }
+
+    /// Where some rows or columns are among the stored codes, and among the plain scales.
+    fn stored(&self, format: Format, axis: Axis, range: Range<usize>) -> [Range<usize>; 2] {
+        let per_element = if axis == Axis::Rows { 1 } else { format.code().per_element() };
+        let scales = |end: usize| self.with(axis, end).of_scales(format.scaling())[self.position(axis)];
+        // One scale that spans the whole axis is there even before its start.
+        [
+            range.start / per_element..range.end / per_element,
+            scales(range.start) - scales(0)..scales(range.end),
+        ]
+    }
+}
+
+fn plain_scales(matrix: &Quantized) -> Result<Tensor> {
+    let (scaling, shape) = (matrix.format.scaling(), Shape(matrix.shape()));
+    let mut plain = matrix.values.device().zeros_of(scaling.dtype(), shape.of_scales(scaling))?;
+    unpack_scales(scaling, shape.sides(), &matrix.scales, &mut plain).run()?;
+    Ok(plain)
+}
+
+/// A matrix with the format and the tensor scale of `like`.
+fn assemble(like: &Quantized, values: Tensor, plain: View, shape: Shape) -> Result<Quantized> {
+    let (scaling, [rows, columns]) = (like.format.scaling(), shape.sides());
+    let items: usize = shape.0.iter().rev().skip(2).product();
+    let mut scales = values.device().zeros_of(scaling.dtype(), [items * scaling.count(rows, columns)])?;
+    pack_scales(scaling, [rows, columns], plain, &mut scales).run()?;
+    let tensor_scale = like.tensor_scale.as_ref().map(|scale| copied(scale.view())).transpose()?;
+    Ok(Quantized::from_parts(like.format, values, scales, tensor_scale))
+}
+
+fn copy(from: View, to: ViewMut) -> Result<()> {
+    catalog::copy::op().run(&mut [from.into(), to.into()])
+}
+
+fn copied(from: View) -> Result<Tensor> {
+    let mut to = from.device().zeros_of(from.dtype(), from.shape())?;
+    copy(from, to.view_mut()).map(|()| to)
+}

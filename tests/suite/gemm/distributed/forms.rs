@@ -1,0 +1,190 @@
+use std::ops::Range;
+
+use kernsmith::gemm::distributed::{Axis, Form, Options, join, split};
+use kernsmith::gemm::{Format, Quantized, matmul, quantize};
+use kernsmith::{DType, Tensor, View, catalog};
+
+use super::{on_ranks, sample};
+use crate::gemm::oracle::{Stored, assert_equal, error, floats, numbers};
+use crate::support::device;
+
+pub const FORMS: [Form; 3] = [Form::AllGather, Form::ReduceScatter, Form::AllReduce];
+const MODES: [[&str; 2]; 7] = [
+    ["fp8", "fp8"],
+    ["fp8-row", "fp8-row"],
+    ["fp8-vec128", "fp8-block128"],
+    ["fp8-block128", "fp8-vec128"],
+    ["mxfp8", "mxfp8"],
+    ["mxfp4", "mxfp4"],
+    ["nvfp4", "nvfp4"],
+];
+
+pub fn axis(form: Form) -> Axis {
+    if form == Form::AllGather { Axis::Rows } else { Axis::Columns }
+}
+
+/// The rows and the columns of the whole output that a rank gets.
+pub fn share(form: Form, [m, n]: [usize; 2], rank: usize, size: usize) -> [Range<usize>; 2] {
+    let own = |length: usize| rank * length / size..(rank + 1) * length / size;
+    match form {
+        Form::AllGather => [0..m, own(n)],
+        Form::ReduceScatter => [own(m), 0..n],
+        _ => [0..m, 0..n],
+    }
+}
+
+pub fn part<'a>(whole: &'a Tensor, [rows, columns]: &[Range<usize>; 2]) -> View<'a> {
+    whole.view().slice(0, rows.clone()).unwrap().slice(1, columns.clone()).unwrap()
+}
+
+pub fn numbers_in(view: View) -> Vec<f64> {
+    numbers(&catalog::copy(view.typed::<f32>().unwrap()).unwrap())
+}
+
+fn ramp(shape: &[usize]) -> Tensor {
+    floats(
+        device(),
+        DType::F32,
+        &Vec::from_iter((0..shape.iter().product()).map(|i: usize| (i % 23) as f64 - 11.0)),
+        shape,
+    )
+}
+
+/// With a bias and a C, which must enter once, and an activation, which must see the whole sum.
+fn check_forms(size: usize, [a_name, b_name]: [&str; 2], [m, n, k]: [usize; 3], options: &Options) {
+    let (a, b, bias, c) = (sample(a_name, [m, k], 1), sample(b_name, [n, k], 2), ramp(&[n]), ramp(&[m, n]));
+    let whole = matmul(&a, &b).alpha(2.0).add(3.0, &c).bias(&bias).relu().run(DType::F32).unwrap();
+    let parts = FORMS.map(|form| [&a, &b].map(|matrix| split(matrix, axis(form), size).unwrap()));
+    on_ranks(size, options, |mut ranks| {
+        for (form, [a, b]) in FORMS.into_iter().zip(&parts) {
+            let (rank, own) = (ranks.rank(), share(form, [m, n], ranks.rank(), size));
+            let mut out = device().zeros::<f32>([own[0].len(), own[1].len()]).unwrap();
+            let call = matmul(&a[rank], &b[rank]).alpha(2.0).add(3.0, part(&c, &own));
+            ranks
+                .run(form, call.bias(bias.view().slice(0, own[1].clone()).unwrap()).relu().to(&mut out))
+                .unwrap();
+            let expected = catalog::copy(part(&whole, &own).typed::<f32>().unwrap()).unwrap();
+            assert!(
+                out.to_bytes().unwrap() == expected.to_bytes().unwrap(),
+                "{form:?} {a_name} {b_name}, {rank} of {size}"
+            );
+        }
+    });
+}
+
+#[test]
+fn each_form_and_mode_has_the_bits_of_one_device() {
+    for mode @ [a, b] in MODES {
+        let rows = |name: &str, usual: usize| if name == "fp8-block128" { 128 } else { usual };
+        for size in 1..=4 {
+            let k = if a.ends_with("128") { 128 } else { 32 };
+            check_forms(size, mode, [rows(a, 33) * size, rows(b, 2) * size, k * size], &Options::new());
+        }
+    }
+}
+
+fn check_chunks(mode: [&str; 2], k: usize) {
+    // Shards that end with a unit of rows, within one, and several to a chunk.
+    for (size, rows, chunks) in [(2, 512, 8), (3, 600, 8), (4, 300, 8), (2, 1100, 3)] {
+        check_forms(size, mode, [rows * size, 2 * size, k * size], &Options::new().chunks(chunks));
+    }
+}
+
+#[test]
+fn chunks_need_not_end_where_shards_do() {
+    // Its rows are not aligned, so each chunk's are copied first.
+    check_chunks(["fp8-row", "fp8-row"], 6);
+    check_chunks(["nvfp4", "nvfp4"], 32);
+}
+
+#[test]
+#[ignore = "slow on the host"]
+fn chunks_with_scales_that_change_along_k() {
+    check_chunks(["fp8-vec128", "fp8-vec128"], 128);
+}
+
+#[test]
+fn measuring_and_quantising_see_the_whole_sum() {
+    let ([m, n, k], size) = ([1024, 64, 64], 2);
+    let (a, b) = (sample("mxfp8", [m, k], 3), sample("mxfp8", [n, k], 4));
+    let (plain, whole) =
+        (matmul(&a, &b).run(DType::F32).unwrap(), matmul(&a, &b).run_quantized(Format::MXFP4).unwrap());
+    for (form, joined_along) in FORMS.into_iter().zip([Some(Axis::Columns), Some(Axis::Rows), None]) {
+        let [a, b] = [&a, &b].map(|matrix| split(matrix, axis(form), size).unwrap());
+        let outputs = on_ranks(size, &Options::new(), |mut ranks| {
+            let (rank, own) = (ranks.rank(), share(form, [m, n], ranks.rank(), size));
+            let mut out = Quantized::zeros(device(), Format::MXFP4, [own[0].len(), own[1].len()]).unwrap();
+            let [mut amax, mut sums] =
+                [1, own[1].len()].map(|length| device().zeros::<f32>([length]).unwrap());
+            ranks
+                .run(form, matmul(&a[rank], &b[rank]).amax(&mut amax).bias_gradient(&mut sums).to(&mut out))
+                .unwrap();
+
+            let values = numbers_in(part(&plain, &own));
+            assert_eq!(numbers(&amax), [values.iter().fold(0.0, |most, x| x.abs().max(most))], "{form:?}");
+            let column = |j| values.iter().skip(j).step_by(own[1].len()).sum::<f64>();
+            assert_equal(&numbers(&sums), &Vec::from_iter((0..own[1].len()).map(column)), form);
+            out
+        });
+        let outputs = match joined_along {
+            Some(axis) => vec![join(&outputs, axis).unwrap()],
+            None => outputs,
+        };
+        assert!(outputs.iter().all(|out| Stored::download(out) == Stored::download(&whole)), "{form:?}");
+    }
+}
+
+#[test]
+fn each_rank_may_have_its_own_scale_for_the_whole_matrix() {
+    let [rows, k] = [33, 64];
+    let shards = [1.0, 16.0].map(|scale| {
+        floats(
+            device(),
+            DType::F32,
+            &Vec::from_iter((0..rows * k).map(|i| scale * (i as f64).sin())),
+            [rows, k],
+        )
+    });
+    for format in [Format::FP8, Format::NVFP4] {
+        let (a, b) = (
+            shards.each_ref().map(|x| quantize(x).run(format).unwrap()),
+            sample(&format.to_string(), [4, k], 5),
+        );
+        let expected = a.each_ref().map(|a| numbers(&matmul(a, &b).run(DType::F32).unwrap())).concat();
+        on_ranks(2, &Options::new(), |mut ranks| {
+            let mut out = device().zeros::<f32>([2 * rows, 4]).unwrap();
+            ranks.run(Form::AllGather, matmul(&a[ranks.rank()], &b).to(&mut out)).unwrap();
+            assert!(error(&numbers(&out), &expected) < 1e-6, "{format}");
+        });
+    }
+}
+
+#[test]
+fn plain_operands_bf16_sums_and_empty_shapes() {
+    for [m, n, k] in [[6, 4, 16], [0, 4, 16], [6, 0, 16], [6, 4, 0]] {
+        let small = |rows| {
+            floats(
+                device(),
+                DType::BF16,
+                &Vec::from_iter((0..rows * k).map(|i| (i % 5) as f64 - 2.0)),
+                [rows, k],
+            )
+        };
+        let (a, b) = (small(m), small(n));
+        let whole = matmul(&a, &b).run(DType::F32).unwrap();
+        on_ranks(2, &Options::new().partial_sums(DType::BF16), |mut ranks| {
+            for form in FORMS {
+                let (rank, axis) = (ranks.rank(), axis(form) as usize);
+                let [a, b] = [&a, &b].map(|x| {
+                    x.view()
+                        .slice(axis, rank * x.shape()[axis] / 2..(rank + 1) * x.shape()[axis] / 2)
+                        .unwrap()
+                });
+                let own = share(form, [m, n], rank, 2);
+                let mut out = device().zeros::<f32>([own[0].len(), own[1].len()]).unwrap();
+                ranks.run(form, matmul(a, b).to(&mut out)).unwrap();
+                assert_equal(&numbers(&out), &numbers_in(part(&whole, &own)), (form, m, n, k));
+            }
+        });
+    }
+}

@@ -1,0 +1,76 @@
+use kernsmith::gemm::distributed::{Axis, join, split};
+use kernsmith::gemm::{Format, Quantized};
+
+use super::{sample, sample_batch};
+use crate::gemm::oracle::Stored;
+use crate::support::device;
+
+#[test]
+fn parts_have_their_own_layouts_and_join_again() {
+    for name in ["fp8", "fp8-row", "fp8-vec128", "fp8-block128", "mxfp8", "mxfp4", "nvfp4", "e2m1-row"] {
+        let long = if name.ends_with("128") { 384 } else { 96 };
+        for (axis, shape @ [items, rows, columns]) in
+            [(Axis::Rows, [1, long, 34]), (Axis::Columns, [2, 5, long])]
+        {
+            let whole = sample_batch(name, shape, 1);
+            let (values, parts) = (Stored::download(&whole).values(), split(&whole, axis, 3).unwrap());
+            for (number, part) in parts.iter().enumerate() {
+                let third = |at: usize| if axis == Axis::Rows { at / columns % rows } else { at % columns } / (long / 3);
+                let expected =
+                    (0..items * rows * columns).filter(|&at| third(at) == number).map(|at| values[at]);
+                assert!(Stored::download(part).values().into_iter().eq(expected), "{name} {axis:?} {number}");
+            }
+            let joined = join(&parts, axis).unwrap();
+            assert!(
+                joined.shape() == whole.shape() && Stored::download(&joined).values() == values,
+                "{name} {axis:?}"
+            );
+        }
+    }
+    // The last part may end within a block.
+    let parts = [sample("mxfp4", [3, 64], 2), sample("mxfp4", [3, 10], 3)];
+    let [first, last, joined] = [&parts[0], &parts[1], &join(&parts, Axis::Columns).unwrap()]
+        .map(|part| Stored::download(part).values());
+    assert_eq!(joined[74..148], [&first[64..128], &last[10..20]].concat());
+}
+
+#[test]
+fn a_cut_through_a_block_is_refused() {
+    let zeros = |format, shape: [usize; 2]| Quantized::zeros(device(), format, shape).unwrap();
+    let refused = |outcome: kernsmith::Result<()>, words: &str| {
+        let message = outcome.unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    };
+    for (format, shape, axis, words) in [
+        (Format::FP8_BLOCK128, [128, 256], Axis::Rows, "keeps 128 rows together"),
+        (Format::FP8_VEC128, [2, 128], Axis::Columns, "keeps 128 columns together"),
+        (Format::MXFP8, [2, 96], Axis::Columns, "keeps 32 columns"),
+        (Format::NVFP4, [2, 48], Axis::Columns, "keeps 16 columns"),
+        ("e2m1-row".parse().unwrap(), [2, 6], Axis::Columns, "keeps 2 columns"),
+        (Format::FP8, [3, 2], Axis::Rows, "3 rows are not 2 equal parts"),
+    ] {
+        refused(split(&zeros(format, shape), axis, 2).map(drop), words);
+    }
+    refused(split(&zeros(Format::FP8, [2, 2]), Axis::Rows, 0).map(drop), "not 0 equal parts");
+
+    let joining = |parts: &[Quantized], axis, words| refused(join(parts, axis).map(drop), words);
+    joining(&[], Axis::Rows, "no parts");
+    joining(
+        &[zeros(Format::MXFP8, [2, 48]), zeros(Format::MXFP8, [2, 48])],
+        Axis::Columns,
+        "would cut a block",
+    );
+    joining(&[zeros(Format::MXFP8, [2, 32]), zeros(Format::MXFP4, [2, 32])], Axis::Rows, "part 1 is mxfp4");
+    joining(
+        &[zeros(Format::FP8, [2, 32]), zeros(Format::FP8, [3, 32])],
+        Axis::Columns,
+        "part 1 is fp8 [3, 32]",
+    );
+    for (name, axis) in [("fp8", Axis::Rows), ("fp8-row", Axis::Columns), ("nvfp4", Axis::Rows)] {
+        joining(
+            &[sample(name, [2, 32], 1), zeros(name.parse().unwrap(), [2, 32])],
+            axis,
+            "a scale that they would share",
+        );
+    }
+}
