@@ -49,8 +49,8 @@ pub(super) fn multiply(
             return Ok(());
         }
         a.map_or(Ok(()), |given| fill(&given.rows(rows), &product.a.rows(rows), sequence))?;
-        product.rows = rows.clone();
-        sequence.launch(&product.kernel(choice, sequence.multiprocessors().saturating_sub(spared)))
+        (product.rows, product.spared) = (rows.clone(), spared);
+        sequence.launch(&product.kernel(choice, sequence.multiprocessors()))
     };
     if chunks.list.is_empty() {
         make(&all, 0, sequence)?;

@@ -98,7 +98,7 @@ impl Tile {
         let clusters = items.next_power_of_two()
             * product.planned_rows().div_ceil(height * down)
             * n.div_ceil(width * across);
-        let waves = clusters.div_ceil(MULTIPROCESSORS / (down * across));
+        let waves = clusters.div_ceil((MULTIPROCESSORS - product.spared) / (down * across));
         // A narrow wgmma waits for shared memory.
         let tensor_cores = height.max(64) * width.max(80) / 32;
         let feeding =
@@ -170,7 +170,9 @@ impl Tile {
         let ([items, _, n], [down, across]) = (product.d.shape, self.cluster);
         let clusters =
             items * product.rows.len().div_ceil(self.height * down) * n.div_ceil(self.width * across);
-        let blocks = clusters.min((multiprocessors / (down * across)).max(1)) * down * across;
+        let blocks = clusters.min((multiprocessors.saturating_sub(product.spared) / (down * across)).max(1))
+            * down
+            * across;
         Geometry {
             cluster: [down * across, 1, 1],
             shared_bytes: self.shared_bytes(product),

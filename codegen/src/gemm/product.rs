@@ -29,6 +29,8 @@ pub struct Product<'a> {
     pub d: Matrix,
     /// The rows that its kernel makes. Unless that is all, they start and end at [`ROW_UNIT`]s or with the output.
     pub rows: Range<usize>,
+    /// The multiprocessors that its kernel leaves free.
+    pub spared: usize,
     pub(super) epilogue: Epilogue<'a>,
 }
 
@@ -111,7 +113,7 @@ impl<'a> Product<'a> {
         }
         let epilogue = Epilogue::new(operands, [&a, &b, &d], activation, allocate)?;
         let [a, b] = [a, b].map(|matrix| matrix.with_scales_if(|scaling| scaling.block().is_some()));
-        Ok(Product { a, b, d, rows: 0..shape[1], epilogue })
+        Ok(Product { a, b, d, rows: 0..shape[1], spared: 0, epilogue })
     }
 
     /// The address and the bytes of all that must be zero before the kernel starts.

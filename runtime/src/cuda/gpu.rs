@@ -115,7 +115,11 @@ impl Gpu {
         self.stream.synchronize().map_err(failed_to("finish its work"))
     }
 
-    fn refuse_in_capture(&self, action: &str) -> Result<()> {
+    pub fn has_per_thread_stream(&self) -> bool {
+        self.stream.cu_stream() as usize == PER_THREAD_STREAM
+    }
+
+    pub fn refuse_in_capture(&self, action: &str) -> Result<()> {
         if self.is_capturing()? {
             let advice = "pass outputs and workspaces that were made before";
             return Err(Error::unsupported(format!(

@@ -75,6 +75,16 @@ impl Device {
         Ok(Device(Arc::new(Inner { gpu, kernels: self.0.kernels.clone() })))
     }
 
+    #[doc(hidden)]
+    pub fn has_per_thread_stream(&self) -> bool {
+        self.gpu().is_some_and(Gpu::has_per_thread_stream)
+    }
+
+    #[doc(hidden)]
+    pub fn refuse_in_capture(&self, action: &str) -> Result<()> {
+        self.gpu().map_or(Ok(()), |gpu| gpu.refuse_in_capture(action))
+    }
+
     fn new(gpu: Option<Gpu>, config: &Config) -> Device {
         let kernels = Arc::new(Kernels::new(config));
         Device(Arc::new(Inner { gpu, kernels }))

@@ -63,12 +63,14 @@ impl Options {
         Options { timeout, ..self }
     }
 
-    /// The most chunks that a product is cut into: 8 by default. With 1, nothing overlaps.
+    /// The most chunks that a product is cut into: 8 by default. With 1, nothing overlaps. Only `AllReduce` has more
+    /// than one for each rank.
     pub fn chunks(self, chunks: usize) -> Options {
         Options { chunks, ..self }
     }
 
-    /// The multiprocessors that a product leaves to NCCL, which is kept to as many blocks: 1 to 64, and 16 by default.
+    /// The multiprocessors that a product leaves to NCCL, which is kept to as many blocks: a power of two up to 64,
+    /// and 16 by default.
     pub fn spared_multiprocessors(self, spared: usize) -> Options {
         Options { spared, ..self }
     }
@@ -78,7 +80,7 @@ impl Options {
         Options { partial_sums, ..self }
     }
 
-    fn check(&self, ring: Ring) -> Result<(), OpError> {
+    fn check(&self, device: &Device, ring: Ring) -> Result<(), OpError> {
         let broken = match self {
             _ if ring.rank >= ring.size || ring.size > MAX_RANKS => {
                 format!(
@@ -86,9 +88,12 @@ impl Options {
                     ring.rank, ring.size
                 )
             }
+            _ if device.has_per_thread_stream() => {
+                "its device needs a stream that is the same on every thread".to_owned()
+            }
             Options { chunks: 0, .. } => "there must be at least one chunk".to_owned(),
-            Options { spared, .. } if !(1..=MAX_SPARED).contains(spared) => {
-                format!("1 to {MAX_SPARED} multiprocessors can be spared, not {spared}")
+            Options { spared, .. } if !spared.is_power_of_two() || *spared > MAX_SPARED => {
+                format!("the spared multiprocessors must be a power of two up to {MAX_SPARED}, not {spared}")
             }
             Options { partial_sums: DType::F32 | DType::BF16, .. } => return Ok(()),
             Options { partial_sums, .. } => format!("partial sums are f32 or bf16, not {partial_sums}"),
@@ -135,7 +140,7 @@ impl Communicator {
         options: &Options,
     ) -> Result<Communicator> {
         let ring = Ring { rank, size };
-        options.check(ring)?;
+        options.check(device, ring)?;
         let numbers = [rank, size, options.spared].map(|number| number as c_int);
         Communicator::over(
             Box::new(Nccl::create(device, id, numbers, options.timeout)?),
@@ -147,7 +152,7 @@ impl Communicator {
 
     /// Joins the processes that a launcher started. Rank 0 hands them the id over TCP.
     pub fn from_world(device: &Device, world: &World, options: &Options) -> Result<Communicator> {
-        options.check(Ring { rank: world.rank, size: world.size })?;
+        options.check(device, Ring { rank: world.rank, size: world.size })?;
         let id = meeting::share(world, options.timeout, || UniqueId::new().map(|id| id.to_bytes()))?;
         Communicator::new(device, &UniqueId::from_bytes(id), world.rank, world.size, options)
     }
@@ -167,13 +172,13 @@ impl Communicator {
     ) -> Result<Communicator> {
         // SAFETY: the caller vouches for it.
         let (nccl, [rank, size]) = unsafe { Nccl::borrow(device, communicator, options.timeout)? };
-        options.check(Ring { rank, size })?;
+        options.check(device, Ring { rank, size })?;
         Communicator::over(Box::new(nccl), device, Ring { rank, size }, options)
     }
 
     /// All the ranks of a group on one device, with no NCCL, for tests. Each must be run on a thread of its own.
     pub fn threads(device: &Device, size: usize, options: &Options) -> Result<Vec<Communicator>> {
-        options.check(Ring { rank: 0, size })?;
+        options.check(device, Ring { rank: 0, size })?;
         let links = Threads::connected(size, options.timeout).into_iter().enumerate();
         links
             .map(|(rank, link)| Communicator::over(Box::new(link), device, Ring { rank, size }, options))
@@ -204,11 +209,13 @@ impl Communicator {
     /// communicator's device and stream. Every rank must call it, with the same form, formats and shapes.
     ///
     /// The epilogue is that of the rank's own output, and sees the whole sum. The call returns when the transfers
-    /// have ended, with the last launch still queued. With one rank it is [`Job::run`].
+    /// have ended, with the last launch still queued. With one rank it is [`Job::run`]; with more it
+    /// cannot be captured in a graph, and uses no lent workspace.
     pub fn run(&mut self, form: Form, job: Job) -> Result<()> {
         if self.ring.size == 1 {
             return describe(form, &job, &self.device, &self.options).and_then(|_| job.run());
         }
+        self.device.refuse_in_capture("wait for other ranks")?;
         let Communicator { link, device, aside, ring, options, notices, staging } = self;
         let open = link.as_deref_mut().ok_or_else(|| Error::unreachable("an earlier call failed"))?;
         let prepared = describe(form, &job, device, options).and_then(|notice| {
@@ -262,8 +269,10 @@ fn describe(form: Form, job: &Job, device: &Device, options: &Options) -> Result
     }
     let [a, b, out] = [a, b, out].map(|matrix| format!("{} {:?}", matrix.format, &matrix.shape[1..]));
     let scaled = if job.has(Part::TensorScale(Side::A)) { " under a tensor scale" } else { "" };
-    let Options { chunks, partial_sums, .. } = options;
-    Ok(format!("{form:?} of {a}{scaled} by {b} to {out}, in up to {chunks} chunks with {partial_sums} sums"))
+    let Options { chunks, spared, partial_sums, .. } = options;
+    Ok(format!(
+        "{form:?} of {a}{scaled} by {b} to {out}, in up to {chunks} chunks with {partial_sums} sums, sparing {spared}"
+    ))
 }
 
 /// Gives every rank's notice.

@@ -60,7 +60,10 @@ impl<'a> Gathering<'a> {
             a.scales = Some(packed()?.into());
         }
         if let Some(scale) = whole_scale {
-            catalog::copy::op().run(&mut [scale, own(row_scales, DType::F32, &[1, 1, own_rows])?.into()])?;
+            // The scale may have any number of axes of size 1.
+            let ones = scale.layout().map_or(0, |layout| layout.shape().len().saturating_sub(1));
+            let shape = [vec![1; ones], vec![own_rows]].concat();
+            catalog::copy::op().run(&mut [scale, own(row_scales, DType::F32, &shape)?.into()])?;
             job = job.with(Part::RowScale, view(row_scales, DType::F32, &[rows, 1])?);
             a.scales = a.scales.or((scaling == Scaling::Scalar).then(|| 1f32.into()));
         }

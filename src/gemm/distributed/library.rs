@@ -45,13 +45,13 @@ pub(super) struct Settings {
 impl Settings {
     /// No call blocks, so that each can be given up on.
     pub fn nonblocking(most_blocks: c_int) -> Settings {
-        const UNDEFINED: c_int = c_int::MIN;
         Settings {
             size: size_of::<Settings>(),
             magic: 0xcafe_beef,
             version: OLDEST as c_uint,
             blocking: 0,
-            cluster_size: UNDEFINED,
+            // The spared multiprocessors may be too scattered to hold a cluster.
+            cluster_size: 0,
             least_blocks: 1,
             most_blocks,
             network: std::ptr::null(),

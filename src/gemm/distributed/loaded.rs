@@ -23,7 +23,8 @@ impl<'a> Job<'a> {
         let mut choice = job.choose(device.target())?.1;
         if let Some(longest) = chunks.iter().flat_map(|chunk| &chunk.rows).max_by_key(|rows| rows.len()) {
             choice = Some(job.with_product(|mut product| {
-                product.rows = longest.clone();
+                (product.rows, product.spared) =
+                    (longest.clone(), chunks.iter().map(|chunk| chunk.spared).max().unwrap_or(0));
                 Ok(product.choose(device.target(), job.portable)?)
             })?);
         }

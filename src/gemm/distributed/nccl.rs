@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::{CudaEvent, CudaStream};
@@ -181,6 +181,8 @@ impl Collectives for Nccl {
 
     fn abandon(mut self: Box<Self>) -> bool {
         self.abort();
+        // NCCL may yet launch what it was asked to.
+        std::mem::forget((!self.is_owned).then(|| self.stream.clone()));
         self.is_owned
     }
 }
@@ -188,14 +190,18 @@ impl Collectives for Nccl {
 impl Drop for Nccl {
     /// A peer may still be waiting for bytes that this rank has sent, so it is not just aborted.
     fn drop(&mut self) {
-        if self.is_owned && !self.handle.is_null() && self.pending.is_empty() {
-            // SAFETY: the communicator is alive.
-            if self.settle(unsafe { (self.library.finalize)(self.handle) }, "the last transfers").is_ok() {
-                // SAFETY: the same, and it is not used again.
-                unsafe { (self.library.destroy)(self.handle) };
-                return;
-            }
+        let is_idle = self.is_owned && !self.handle.is_null() && self.pending.is_empty();
+        // SAFETY: the communicator is alive.
+        if !is_idle
+            || self.settle(unsafe { (self.library.finalize)(self.handle) }, "the last transfers").is_err()
+        {
+            return self.abort();
         }
-        self.abort();
+        // Destroying may wait for peers, and cannot be polled.
+        let ((ended, end), destroy, handle) =
+            (mpsc::channel(), self.library.destroy, self.handle.expose_provenance());
+        // SAFETY: the communicator is alive, and is not used again.
+        let destroy = move || ended.send(unsafe { destroy(std::ptr::with_exposed_provenance_mut(handle)) });
+        _ = std::thread::Builder::new().spawn(destroy).map(|_| end.recv_timeout(self.timeout));
     }
 }

@@ -69,12 +69,16 @@ impl World {
         let rank = number(rank, size, "a number under that of the ranks")?.unwrap_or(0);
         let local = |name| number(name, size, "a number under that of the ranks");
         let local_rank = local(local_rank)?.or(local("SLURM_LOCALID").ok().flatten()).unwrap_or(rank);
+        // mpirun starts its daemons in a step that rank 0 need not be in.
+        let is_by_srun =
+            get("SLURM_STEP_NUM_TASKS") == Some(size.to_string()) && get("OMPI_COMM_WORLD_RANK").is_none();
         let is_all_here = size == 1 || get(local_size) == Some(size.to_string());
         let host = get("MASTER_ADDR")
             .or(is_all_here.then(|| "127.0.0.1".to_owned()))
-            .or_else(|| get("SLURM_STEP_NODELIST").map(|list| first_host(&list)))
+            .or_else(|| get("SLURM_STEP_NODELIST").filter(|_| is_by_srun).map(|list| first_host(&list)))
             .ok_or_else(|| Error::setting("MASTER_ADDR", String::new(), "the name of rank 0's machine"))?;
         let port = match number("KERNSMITH_PORT", 1 << 16, "a port")? {
+            Some(0) => return Err(Error::setting("KERNSMITH_PORT", "0".to_owned(), "a port")),
             Some(port) => Some(port),
             None => number("MASTER_PORT", u16::MAX.into(), "a port under 65535")?.map(|port| port + 1),
         };

@@ -71,7 +71,7 @@ fn bad_options_and_jobs_are_refused() {
         |size, options: Options| Communicator::threads(device(), size, &options).unwrap_err().to_string();
     assert!(message(0, Options::new()).contains("none is 0 of 0"));
     assert!(message(2, Options::new().chunks(0)).contains("one chunk"));
-    assert!(message(2, Options::new().spared_multiprocessors(0)).contains("1 to 64"));
+    assert!(message(2, Options::new().spared_multiprocessors(0)).contains("power of two"));
     assert!(message(2, Options::new().partial_sums(DType::F16)).contains("f32 or bf16"));
 
     let mut alone = Communicator::threads(device(), 1, &Options::new()).unwrap().remove(0);

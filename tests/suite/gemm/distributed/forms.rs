@@ -2,13 +2,13 @@ use std::ops::Range;
 
 use kernsmith::gemm::distributed::{Axis, Form, Options, join, split};
 use kernsmith::gemm::{Format, Quantized, matmul, quantize};
-use kernsmith::{DType, Tensor, View, catalog};
+use kernsmith::{DType, Layout, Tensor, View, catalog};
 
 use super::{on_ranks, sample};
 use crate::gemm::oracle::{Stored, assert_equal, error, floats, numbers};
 use crate::support::device;
 
-pub const FORMS: [Form; 3] = [Form::AllGather, Form::ReduceScatter, Form::AllReduce];
+const FORMS: [Form; 3] = [Form::AllGather, Form::ReduceScatter, Form::AllReduce];
 const MODES: [[&str; 2]; 7] = [
     ["fp8", "fp8"],
     ["fp8-row", "fp8-row"],
@@ -19,12 +19,12 @@ const MODES: [[&str; 2]; 7] = [
     ["nvfp4", "nvfp4"],
 ];
 
-pub fn axis(form: Form) -> Axis {
+fn axis(form: Form) -> Axis {
     if form == Form::AllGather { Axis::Rows } else { Axis::Columns }
 }
 
 /// The rows and the columns of the whole output that a rank gets.
-pub fn share(form: Form, [m, n]: [usize; 2], rank: usize, size: usize) -> [Range<usize>; 2] {
+fn share(form: Form, [m, n]: [usize; 2], rank: usize, size: usize) -> [Range<usize>; 2] {
     let own = |length: usize| rank * length / size..(rank + 1) * length / size;
     match form {
         Form::AllGather => [0..m, own(n)],
@@ -33,11 +33,11 @@ pub fn share(form: Form, [m, n]: [usize; 2], rank: usize, size: usize) -> [Range
     }
 }
 
-pub fn part<'a>(whole: &'a Tensor, [rows, columns]: &[Range<usize>; 2]) -> View<'a> {
-    whole.view().slice(0, rows.clone()).unwrap().slice(1, columns.clone()).unwrap()
+fn part<'a>(whole: View<'a>, [rows, columns]: &[Range<usize>; 2]) -> View<'a> {
+    whole.slice(0, rows.clone()).unwrap().slice(1, columns.clone()).unwrap()
 }
 
-pub fn numbers_in(view: View) -> Vec<f64> {
+fn numbers_in(view: View) -> Vec<f64> {
     numbers(&catalog::copy(view.typed::<f32>().unwrap()).unwrap())
 }
 
@@ -50,24 +50,60 @@ fn ramp(shape: &[usize]) -> Tensor {
     )
 }
 
+fn check_forms(size: usize, [a, b]: [&str; 2], [m, n, k]: [usize; 3], options: &Options) {
+    check_product(size, [&sample(a, [m, k], 1), &sample(b, [n, k], 2)], DType::F32, options);
+}
+
 /// With a bias and a C, which must enter once, and an activation, which must see the whole sum.
-fn check_forms(size: usize, [a_name, b_name]: [&str; 2], [m, n, k]: [usize; 3], options: &Options) {
-    let (a, b, bias, c) = (sample(a_name, [m, k], 1), sample(b_name, [n, k], 2), ramp(&[n]), ramp(&[m, n]));
-    let whole = matmul(&a, &b).alpha(2.0).add(3.0, &c).bias(&bias).relu().run(DType::F32).unwrap();
-    let parts = FORMS.map(|form| [&a, &b].map(|matrix| split(matrix, axis(form), size).unwrap()));
+fn check_product(size: usize, matrices @ [a, b]: [&Quantized; 2], dtype: DType, options: &Options) {
+    let [m, n] = matrices.map(|matrix| matrix.shape()[0]);
+    let (bias, line) = (ramp(&[n]), ramp(&[m + 2 * n]));
+    let c = line.view().with_layout(Layout::new([m, n], [1, 2], 0).unwrap()).unwrap();
+    let whole = matmul(a, b).alpha(2.0).add(3.0, c).bias(&bias).relu().run(dtype).unwrap();
+    let parts = FORMS.map(|form| matrices.map(|matrix| split(matrix, axis(form), size).unwrap()));
+    let what = format!("{} by {}, {m} x {n} on {size}", a.format, b.format);
     on_ranks(size, options, |mut ranks| {
         for (form, [a, b]) in FORMS.into_iter().zip(&parts) {
             let (rank, own) = (ranks.rank(), share(form, [m, n], ranks.rank(), size));
-            let mut out = device().zeros::<f32>([own[0].len(), own[1].len()]).unwrap();
-            let call = matmul(&a[rank], &b[rank]).alpha(2.0).add(3.0, part(&c, &own));
+            let [mut out, mut expected] =
+                [0; 2].map(|_| device().zeros_of(dtype, [own[0].len(), own[1].len()]).unwrap());
+            let call = matmul(&a[rank], &b[rank]).alpha(2.0).add(3.0, part(c, &own));
             ranks
                 .run(form, call.bias(bias.view().slice(0, own[1].clone()).unwrap()).relu().to(&mut out))
                 .unwrap();
-            let expected = catalog::copy(part(&whole, &own).typed::<f32>().unwrap()).unwrap();
+            catalog::copy::op().run(&mut [part(whole.view(), &own).into(), (&mut expected).into()]).unwrap();
             assert!(
                 out.to_bytes().unwrap() == expected.to_bytes().unwrap(),
-                "{form:?} {a_name} {b_name}, {rank} of {size}"
+                "{form:?} of {what}, rank {rank}"
             );
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn chunks_of_tall_tiles_and_of_clusters() {
+    // Small integers, of which each block has the one that makes its scale a power of two.
+    let integers = |format: Format, shape @ [rows, columns]: [usize; 2]| {
+        let (largest, mut rng) =
+            (if format == Format::MXFP4 { 6.0 } else { 7.0 }, fastrand::Rng::with_seed(rows as u64));
+        let period = Vec::from_iter(
+            (0..16 * 4099).map(|i| if i % 16 == 0 { largest } else { f32::from(rng.i8(-2..=2)) }),
+        );
+        let elements = period.repeat(rows * columns / period.len() + 1);
+        quantize(&device().upload(&elements[..rows * columns], shape).unwrap()).run(format).unwrap()
+    };
+    let cases = [
+        ([Format::FP8; 2], [4096, 4096, 8192]),
+        ([Format::FP8; 2], [2048, 2048, 16384]),
+        ([Format::FP8_VEC128, Format::FP8_BLOCK128], [2 * 1101, 8192, 2048]),
+        ([Format::MXFP8, Format::MXFP4], [2 * 1600, 4096, 8192]),
+    ];
+    std::thread::scope(|scope| {
+        for ([a, b], [m, n, k]) in cases {
+            scope.spawn(move || {
+                check_product(2, [&integers(a, [m, k]), &integers(b, [n, k])], DType::BF16, &Options::new())
+            });
         }
     });
 }
@@ -120,7 +156,7 @@ fn measuring_and_quantising_see_the_whole_sum() {
                 .run(form, matmul(&a[rank], &b[rank]).amax(&mut amax).bias_gradient(&mut sums).to(&mut out))
                 .unwrap();
 
-            let values = numbers_in(part(&plain, &own));
+            let values = numbers_in(part(plain.view(), &own));
             assert_eq!(numbers(&amax), [values.iter().fold(0.0, |most, x| x.abs().max(most))], "{form:?}");
             let column = |j| values.iter().skip(j).step_by(own[1].len()).sum::<f64>();
             assert_equal(&numbers(&sums), &Vec::from_iter((0..own[1].len()).map(column)), form);
@@ -183,7 +219,7 @@ fn plain_operands_bf16_sums_and_empty_shapes() {
                 let own = share(form, [m, n], rank, 2);
                 let mut out = device().zeros::<f32>([own[0].len(), own[1].len()]).unwrap();
                 ranks.run(form, matmul(a, b).to(&mut out)).unwrap();
-                assert_equal(&numbers(&out), &numbers_in(part(&whole, &own)), (form, m, n, k));
+                assert_equal(&numbers(&out), &numbers_in(part(whole.view(), &own)), (form, m, n, k));
             }
         });
     }

@@ -35,7 +35,8 @@ fn each_launchers_variables_are_read() {
         ("RANK=2 WORLD_SIZE=2", "RANK is `2`"),
         ("RANK=0 WORLD_SIZE=two", "WORLD_SIZE is `two`"),
         ("RANK=0 WORLD_SIZE=1 MASTER_PORT=65535", "MASTER_PORT"),
-        (open_mpi, "MASTER_ADDR"),
+        (&format!("{open_mpi} {slurm} SLURM_STEP_NODELIST=n2"), "MASTER_ADDR"),
+        ("RANK=0 WORLD_SIZE=1 KERNSMITH_PORT=0", "KERNSMITH_PORT"),
     ] {
         let message = world(variables).unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
