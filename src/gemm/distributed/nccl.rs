@@ -192,9 +192,8 @@ impl Drop for Nccl {
     fn drop(&mut self) {
         let is_idle = self.is_owned && !self.handle.is_null() && self.pending.is_empty();
         // SAFETY: the communicator is alive.
-        if !is_idle
-            || self.settle(unsafe { (self.library.finalize)(self.handle) }, "the last transfers").is_err()
-        {
+        let finalize = || unsafe { (self.library.finalize)(self.handle) };
+        if !is_idle || self.settle(finalize(), "the last transfers").is_err() {
             return self.abort();
         }
         // Destroying may wait for peers, and cannot be polled.
