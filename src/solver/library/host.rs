@@ -199,7 +199,12 @@ fn gesvd<T: Number>(
         _ => ComputeSvdVectors::Thin,
     };
     // faer would start a tall matrix with its own QR, which drops what is under 16 m epsilon of a column.
-    let parameters = SvdParams { qr_ratio_threshold: f64::INFINITY, ..<SvdParams as Auto<T>>::auto() };
+    // Its divide and conquer is not reliable, so it keeps to QR iteration, as LAPACK's gesvd does.
+    let parameters = SvdParams {
+        qr_ratio_threshold: f64::INFINITY,
+        recursion_threshold: usize::MAX,
+        ..<SvdParams as Auto<T>>::auto()
+    };
     let stack =
         stack(room, svd::svd_scratch::<T>(a.nrows(), a.ncols(), wanted, wanted, par, parameters.into()))?;
     let (u, v) = (wanted != ComputeSvdVectors::No).then(|| (u, vh.rb_mut().transpose_mut())).unzip();

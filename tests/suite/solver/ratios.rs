@@ -237,7 +237,9 @@ impl Case {
                     [&all[kind], &values[kind], &values_alone[kind]].map(|x| scaled(x, balance(&all[kind])));
                 assert!(
                     [u.ncols(), vh.nrows()] == sizes
-                        && s.col_as_slice(0).iter().map(|x| -x.re).chain([0.0]).is_sorted()
+                        && s.col_as_slice(0).iter().map(|x| -x.re).chain([0.0]).is_sorted(),
+                    "{}",
+                    self.name("svd's order", kind)
                 );
                 self.check("svd", kind, weighted(u, &s) * vh.subrows(0, count) - &a, m.max(n), norm(&a));
                 self.check(
@@ -349,6 +351,12 @@ fn very_tall_and_very_wide_svd() {
             Case { solver: solver(), route, dtype: DType::F64, shape }.svd::<f64>();
         }
     }
+}
+
+/// faer would divide and conquer here, and then misorder values.
+#[test]
+fn singular_values_of_order_140() {
+    Case { solver: solver(), route: Route::Library, dtype: DType::F32, shape: [140, 140] }.svd::<f32>();
 }
 
 /// From this order on faer divides and conquers, and is exact only at scales near 1.
