@@ -67,8 +67,8 @@ impl Solution {
 }
 
 /// Whether an item of `b` is a vector or a matrix.
-pub(crate) fn form_of_b(a: &[usize], b: &[usize]) -> Form {
-    if b.len() <= 1 || (b.len() == 2 && a.len() == 3) { Form::Vector } else { Form::Matrix }
+pub(crate) fn form_of_b(a_is_batch: bool, b: &[usize]) -> Form {
+    if b.len() <= 1 || (b.len() == 2 && a_is_batch) { Form::Vector } else { Form::Matrix }
 }
 
 impl<'a> LeastSquares<'a> {

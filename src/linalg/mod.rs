@@ -34,9 +34,11 @@ mod steps;
 pub use factor::{eigh, eigvalsh, getrf, getrs, potrf, potrs, svd, svdvals};
 pub use job::{Job, Plan};
 pub use kernsmith_codegen::linalg::Triangle;
+#[cfg(any(feature = "solver", feature = "sparse"))]
+pub(crate) use lstsq::form_of_b;
 pub use lstsq::{LeastSquares, Solution, lstsq};
 pub use qr::{Side, Transpose, extract_r, geqrf, orgqr, orgqr as ungqr, ormqr, ormqr as unmqr};
 pub use status::Status;
-pub use steps::{extract_v, larf, larfb, larfg, larft};
 #[cfg(feature = "solver")]
-pub(crate) use {lstsq::form_of_b, steps::intake};
+pub(crate) use steps::intake;
+pub use steps::{extract_v, larf, larfb, larfg, larft};

@@ -204,7 +204,7 @@ fn from_the_left(
 }
 
 fn lstsq_shapes(call: &Operands) -> Result<[Shape; 3]> {
-    let form = form_of_b(call.shape(0), call.shape(1));
+    let form = form_of_b(call.shape(0).len() == 3, call.shape(1));
     let [a, b] = call.batches([Matrix, form])?;
     call.require(1, b.rows == a.rows, || format!("have {} rows, as `a` has", a.rows))?;
     let items = (call.shape(0).len() == 3 || call.shape(1).len() == 3).then_some(a.items);
@@ -224,7 +224,7 @@ fn describe_lstsq(
     for (position, shape) in (2..).zip([&x, &residual, &rank, &rank]) {
         call.require(position, call.shape(position) == &shape[..], || format!("be {shape:?}"))?;
     }
-    let (dtype, form) = (call.dtype()?, form_of_b(call.shape(0), call.shape(1)));
+    let (dtype, form) = (call.dtype()?, form_of_b(call.shape(0).len() == 3, call.shape(1)));
     let [a, b, x, residual, rank, status] = call.typed_batches([
         (dtype, Matrix),
         (dtype, form),

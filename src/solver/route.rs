@@ -98,7 +98,7 @@ impl Problem {
         }
         let (mut b, mut has_sides) = ([a[0], a[1], 0], false);
         if let Some(shape) = b_shape {
-            has_sides = form_of_b(a_shape, shape) == Form::Matrix;
+            has_sides = form_of_b(a_shape.len() == 3, shape) == Form::Matrix;
             b = match (shape, has_sides) {
                 (&[rows], _) => [1, rows, 1],
                 (&[items, rows], false) => [items, rows, 1],

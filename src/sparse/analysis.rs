@@ -160,6 +160,12 @@ fn permutation(order: &[usize], columns: usize) -> Result<Vec<u32>, OpError> {
 }
 
 impl Symbolic {
+    /// Of A itself.
+    pub fn given_shape(&self) -> [usize; 2] {
+        let [rows, columns] = self.shape;
+        if self.is_adjoint { [columns, rows] } else { [rows, columns] }
+    }
+
     /// In the order of [`Addresses`].
     fn all_tables(&self) -> impl Iterator<Item = &[u8]> {
         let Symbolic { schedule, column_starts, origins, terms, .. } = self;

@@ -9,7 +9,7 @@ use super::arrays::{Arrays, bytes};
 use super::factor::KEPT;
 use super::solve::Pass;
 use super::{Analysis, Upper};
-use crate::linalg::{Solution, Status, Transpose};
+use crate::linalg::{Solution, Status, Transpose, form_of_b};
 use crate::planning::{check_output, launch_device};
 use crate::sequence::Sequence;
 use crate::{Arg, Device, Element, Error, OpError, Result, Tensor, catalog};
@@ -85,8 +85,7 @@ impl Qr {
     /// [`Qr::solve_shortest`] does better at a deficient rank, for more work.
     pub fn solve<'a>(&self, b: impl Into<Arg<'a>>) -> Result<Solution> {
         let (mut b, symbolic) = (b.into(), &*self.analysis.0);
-        let [m, n] =
-            [symbolic.is_adjoint, !symbolic.is_adjoint].map(|axis| symbolic.shape[usize::from(axis)]);
+        let [m, n] = symbolic.given_shape();
         let (batch, [items, sides]) = self.check("solve", "b", &b, m, Role::Read)?;
         let (device, pass) = (&symbolic.device, self.pass(batch.items)?);
         let (scratch, answers) = pass.needs(batch.columns);
@@ -113,7 +112,7 @@ impl Qr {
     }
 
     /// Gives an operand as a batch, and the sizes of its answer's axes of items and sides if it has those.
-    fn check(
+    pub(super) fn check(
         &self,
         call: &'static str,
         name: &str,
@@ -128,7 +127,7 @@ impl Qr {
             operands: &[operand("factors", &values), Operand { role, ..operand(name, arg) }],
         };
         let rank = call.shape(1).len();
-        let form = if rank <= 1 || (rank == 2 && self.is_batch) { Form::Vector } else { Form::Matrix };
+        let form = form_of_b(self.is_batch, call.shape(1));
         let [_, batch] = call.batches([Form::Vector, form])?;
         call.require(1, batch.rows == rows, || format!("have {rows} rows"))?;
         call_on(call.call, &self.analysis.0.device, arg)?;

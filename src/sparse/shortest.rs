@@ -1,5 +1,7 @@
 //! The shortest least-squares solution at any rank, by a second QR: that of R's adjoint.
 
+use kernsmith_codegen::op::signature::Role;
+
 use super::{Analysis, Options, Pattern, Qr};
 use crate::linalg::{Solution, Transpose};
 use crate::planning::launch_device;
@@ -11,15 +13,15 @@ impl Qr {
     /// It waits for the device. If a column is dead, it copies R out, and analyses and factors its adjoint, which may
     /// fill in far more than A did. The residual then leaves out what was dropped of the dead columns.
     pub fn solve_shortest<'a>(&self, b: impl Into<Arg<'a>>) -> Result<Solution> {
-        let (mut b, symbolic) = (b.into(), &*self.analysis.0);
+        let (b, symbolic) = (b.into(), &*self.analysis.0);
         let [rank] = self.ranks()?[..] else {
             return Err(OpError::misuse("solve_shortest", "the factors must be of one matrix").into());
         };
-        // This also checks `b`. With no live column it is all zeros, or NaN.
-        let plain = self.solve(b.reborrow())?;
+        // With no live column x is all zeros, or NaN.
         if rank == 0 || rank == symbolic.shape[1] {
-            return Ok(plain);
+            return self.solve(b);
         }
+        self.check("solve", "b", &b, symbolic.given_shape()[0], Role::Read)?;
 
         let dtype = b.dtype();
         let second = match dtype {

@@ -39,8 +39,8 @@ impl Pass<'_> {
 
     /// The scratch arrays and the answers of [`Pass::solve`]. x lies transposed, so that it is row-major.
     pub fn needs(&self, sides: usize) -> ([Need; 4], [Need; 4]) {
-        let (Symbolic { is_adjoint, tables, shape, .. }, dtype) = (self.symbolic, self.kept[0].dtype);
-        let [m, n] = if *is_adjoint { [shape[1], shape[0]] } else { *shape };
+        let (Symbolic { is_adjoint, tables, .. }, dtype) = (self.symbolic, self.kept[0].dtype);
+        let [m, n] = self.symbolic.given_shape();
         let scratch = [
             Need::matrix(dtype, m, sides),
             self.gathered(sides),
