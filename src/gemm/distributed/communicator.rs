@@ -129,7 +129,7 @@ impl Communicator {
     /// have ended, with the last launch still queued. With one rank it is [`Job::run`]; with more it
     /// cannot be captured in a graph, and uses no lent workspace.
     pub fn run(&mut self, form: Form, job: Job) -> Result<()> {
-        if self.ring.size == 1 {
+        if self.ring.size == 1 && self.options.is_plain_alone {
             return describe(form, &job, &self.device, &self.options).and_then(|_| job.run());
         }
         self.device.refuse_in_capture("wait for other ranks")?;

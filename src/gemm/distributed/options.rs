@@ -17,11 +17,18 @@ pub struct Options {
     pub(super) chunks: usize,
     pub(super) spared: usize,
     pub(super) partial_sums: DType,
+    pub(super) is_plain_alone: bool,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { timeout: Duration::from_secs(60), chunks: 8, spared: 16, partial_sums: DType::F32 }
+        Options {
+            timeout: Duration::from_secs(60),
+            chunks: 8,
+            spared: 16,
+            partial_sums: DType::F32,
+            is_plain_alone: true,
+        }
     }
 }
 
@@ -51,6 +58,12 @@ impl Options {
     /// What partial sums travel as: `f32` by default, or `bf16`, which halves the traffic and rounds each.
     pub fn partial_sums(self, partial_sums: DType) -> Options {
         Options { partial_sums, ..self }
+    }
+
+    /// Makes even a single rank take every step of a form, so that a test can launch them all from one thread.
+    #[doc(hidden)]
+    pub fn without_shortcut(self) -> Options {
+        Options { is_plain_alone: false, ..self }
     }
 
     pub(super) fn check(&self, device: &Device, ring: Ring) -> Result<(), OpError> {

@@ -135,6 +135,13 @@ fn chunks_need_not_end_where_shards_do() {
 }
 
 #[test]
+fn one_rank_can_take_every_step() {
+    for mode in [["fp8-row", "fp8-row"], ["nvfp4", "nvfp4"]] {
+        check_forms(1, mode, [1100, 4, 64], &Options::new().without_shortcut());
+    }
+}
+
+#[test]
 #[ignore = "slow on the host"]
 fn chunks_with_scales_that_change_along_k() {
     check_chunks(["fp8-vec128", "fp8-vec128"], 128);
