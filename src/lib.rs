@@ -71,7 +71,7 @@ pub use kernsmith_runtime::element::{Dyn, Element, Scalar};
 pub use kernsmith_runtime::memory::{Arg, Input, Output, Tensor, View, ViewMut};
 pub use kernsmith_runtime::{
     Bundle, Cache, CacheStats, Compiler, Config, Counters, Device, Driver, Error, Fault, FaultKind,
-    Inspection, Record, Result, Stats, Tool, Warming,
+    Inspection, Record, Result, Stats, Warming,
 };
 pub use num_complex::{Complex32, Complex64};
 pub use planning::Precision;
@@ -83,6 +83,7 @@ pub mod __private {
     pub use kernsmith_codegen::layout::MAX_RANK;
     pub use kernsmith_codegen::op::signature::{Projection, Type};
     pub use kernsmith_codegen::op::{Declaration, Definition};
+    pub use kernsmith_runtime::Tool;
     pub use kernsmith_runtime::file::{Staged, destination};
 
     pub use crate::custom::launch;

@@ -82,7 +82,7 @@ pub enum Error {
         known.iter().map(Target::to_string).collect::<Vec<_>>().join(", ")
     )]
     #[non_exhaustive]
-    UnknownTarget {
+    UnsupportedTarget {
         /// The one that was asked for.
         target: Target,
         /// NVRTC and its version.

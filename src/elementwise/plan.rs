@@ -133,7 +133,7 @@ impl Plan {
     }
 
     /// Runs the op as [`Op::run`] does, on operands of the planned dtypes and shape. They get the planned
-    /// kernel if they also lie in memory as the planned ones did.
+    /// kernel if they also lie in memory as the planned ones did, unless the tuner finds a faster one.
     pub fn run<'a>(&self, mut args: impl AsMut<[Arg<'a>]>) -> Result<()> {
         let args = args.as_mut();
         let (program, shape) = launch::check(&self.op.0, args, true)?;

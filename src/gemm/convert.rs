@@ -39,7 +39,8 @@ impl<'a> Quantize<'a> {
     /// Uses this scalar scale, or this tensor scale for NVFP4, which spares a pass over the matrix to find one.
     /// Values that are too large for it saturate.
     ///
-    /// A scalar scale that is given never becomes NaN. Under it infinity saturates too, and so does NaN in FP4.
+    /// A scalar scale that is given never becomes NaN. Under it FP8 keeps each NaN and saturates infinity, and FP4
+    /// is refused.
     pub fn tensor_scale(self, scale: impl Input<'a, f32>) -> Self {
         Quantize(self.0.with(Part::StaticScale, scale))
     }

@@ -46,8 +46,7 @@ impl<'a> Matmul<'a> {
     /// negative or past M counts as M, and one below an earlier one counts as that.
     ///
     /// Rows in no group are not written, and in a new output they are zero. With no rows at all, neither is a tensor scale.
-    /// Factors, the bias and an op's
-    /// operands may have an axis of E items in front.
+    /// Factors, the bias and an op's operands may have an axis of E items in front.
     pub fn grouped(self, offsets: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Offsets, offsets)
     }

@@ -52,7 +52,7 @@ fn line_info_ties_the_ptx_to_the_users_lines() -> Result<()> {
 fn a_target_that_has_no_ptx_is_refused() {
     let inspect = |target| compiler().inspect(&sku_of("a + b").for_target(target)).map(drop);
     assert!(matches!(inspect(Target::HOST), Err(Error::Unsupported { .. })));
-    assert!(matches!(inspect(Target::sm(999)), Err(Error::UnknownTarget { .. })));
+    assert!(matches!(inspect(Target::sm(999)), Err(Error::UnsupportedTarget { .. })));
 }
 
 /// One of each way to walk memory, and of each family of dtypes.

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
+use kernsmith::__private::Tool;
 use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use kernsmith::cudarc::driver::{CudaGraph, CudaStream};
-use kernsmith::{Compiler, Config, Device, Driver, Tool};
+use kernsmith::{Compiler, Config, Device, Driver};
 
 /// The environment's settings, with a cache of the tests' own unless it names one.
 pub fn config() -> Config {

@@ -1,6 +1,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
-use kernsmith::{Compiler, Config, Device, Error, Float, Target, Tool, f16, op};
+use kernsmith::__private::Tool;
+use kernsmith::{Compiler, Config, Device, Error, Float, Target, f16, op};
 use serde_json::json;
 
 use super::setup::Setup;

@@ -1,5 +1,6 @@
 use anyhow::{Result, anyhow, ensure};
-use kernsmith::{Cache, Compiler, Config, Device, Driver, Tool, catalog};
+use kernsmith::__private::Tool;
+use kernsmith::{Cache, Compiler, Config, Device, Driver, catalog};
 use serde_json::{Map, Value, json};
 
 use crate::report::{Report, fields};

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use kernsmith::{Compiler, Config, Driver, Tool};
+use kernsmith::__private::Tool;
+use kernsmith::{Compiler, Config, Driver};
 use serde_json::{Map, json};
 
 use crate::report::Report;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::LazyLock;
 
-use kernsmith::{Compiler, Config, Tool};
+use kernsmith::__private::Tool;
+use kernsmith::{Compiler, Config};
 use serde_json::Value;
 use tempfile::TempDir;
 

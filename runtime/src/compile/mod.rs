@@ -92,6 +92,7 @@ impl Compiler {
     }
 
     /// Finds one of the tools, starts it, and returns its path and its version.
+    #[doc(hidden)]
     pub fn locate(&self, tool: Tool) -> Result<(PathBuf, String)> {
         match tool {
             Tool::Nvrtc => self.nvrtc()?.describe(),

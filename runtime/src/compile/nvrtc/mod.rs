@@ -94,7 +94,7 @@ impl Nvrtc {
     pub fn compile(&self, sku: &Sku, options: &[&str]) -> Result<Output> {
         let (library, target) = (self.library()?, sku.target());
         if !library.targets.contains(&target) {
-            return Err(Error::UnknownTarget {
+            return Err(Error::UnsupportedTarget {
                 target,
                 compiler: library.to_string(),
                 known: library.targets.clone(),
