@@ -90,8 +90,8 @@ impl Checker {
         if within(&self.image.loaded) {
             return Ok(());
         }
-        if self.image.thread_locals.is_empty() {
-            // The loader allocates them at their first use.
+        if self.image.thread_locals.is_empty() && !within(&self.dynamic_shared) {
+            // The loader allocates them at their first use. Asking it walks every loaded library.
             self.image = Image::containing(self.entry as usize).unwrap_or_else(|| self.image.clone());
         }
         if within(&self.dynamic_shared) || within(&self.image.thread_locals) {
