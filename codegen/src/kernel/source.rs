@@ -51,6 +51,11 @@ impl Source {
         self.includes("prelude/hopper.cuh")
     }
 
+    /// Whether it may have barriers or shuffles, so that its threads are coroutines on the host.
+    pub fn is_cooperative(&self) -> bool {
+        self.includes("prelude/host/cooperative.cuh")
+    }
+
     pub(super) fn includes(&self, name: &str) -> bool {
         self.headers.iter().any(|header| header.name == name)
     }

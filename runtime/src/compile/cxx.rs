@@ -20,7 +20,7 @@ pub(super) fn platform() -> String {
     format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS)
 }
 
-pub(super) fn options(checked: bool) -> Vec<&'static str> {
+pub(super) fn options(checked: bool, cooperative: bool) -> Vec<&'static str> {
     let mut options = vec!["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fvisibility=hidden"];
     // As under NVRTC: no standard headers, no fused multiply-add unless asked for, no errno, no exceptions.
     options.extend([
@@ -31,11 +31,12 @@ pub(super) fn options(checked: bool) -> Vec<&'static str> {
         "-fno-exceptions",
         "-fno-threadsafe-statics",
     ]);
-    // Unoptimised code keeps every access, and each barrier in one place.
-    options.extend(if checked {
-        &["-O0", "-g1", "-DKS_CHECKED", "-fsanitize=thread,bounds,alignment"][..]
-    } else {
-        &["-O2"]
+    options.extend(match (checked, cooperative) {
+        // Unoptimised code keeps every access, and each barrier in one place.
+        (true, _) => &["-O0", "-g1", "-DKS_CHECKED", "-fsanitize=thread,bounds,alignment"][..],
+        // Switching coroutines takes most of its time, so -O2 would only slow the compile.
+        (_, true) => &["-O1"],
+        _ => &["-O2"],
     });
     options
 }

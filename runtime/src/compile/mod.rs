@@ -50,7 +50,7 @@ impl Compiler {
             return Err(Error::NotBundled { sku: sku.to_string() });
         }
 
-        let (identity, options) = (self.identity(sku.target())?, self.options(sku.target()));
+        let (identity, options) = (self.identity(sku.target())?, self.options(sku));
         let key = format!("{identity}\n{options:?}\n{}\n{}", sku.target(), sku.full_source().digest());
         let key = blake3::hash(key.as_bytes());
         let cached = || {
@@ -86,7 +86,7 @@ impl Compiler {
         if sku.target() == Target::HOST {
             return Err(Error::unsupported("only a GPU's kernel has PTX; choose one with `Sku::for_target`"));
         }
-        let mut options = self.options(sku.target());
+        let mut options = self.options(sku);
         options.push("--ptxas-options=--verbose");
         Ok(Inspection::new(sku, self.nvrtc()?.compile(sku, &options)?))
     }
@@ -115,9 +115,9 @@ impl Compiler {
         &self.cache
     }
 
-    fn options(&self, target: Target) -> Vec<&'static str> {
-        match target {
-            Target::HOST => cxx::options(self.config.checked),
+    fn options(&self, sku: &Sku) -> Vec<&'static str> {
+        match sku.target() {
+            Target::HOST => cxx::options(self.config.checked, sku.full_source().is_cooperative()),
             _ => nvrtc::options(self.config.line_info),
         }
     }
@@ -148,7 +148,7 @@ impl fmt::Debug for Compiler {
 /// What must be the same, besides its text, for a bundled binary to do what a fresh one would.
 pub(crate) fn recipe(target: Target) -> String {
     match target {
-        Target::HOST => format!("{} {}", cxx::platform(), cxx::options(false).join(" ")),
+        Target::HOST => format!("{} {}", cxx::platform(), cxx::options(false, false).join(" ")),
         _ => nvrtc::options(false).join(" "),
     }
 }
