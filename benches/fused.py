@@ -118,7 +118,6 @@ def sums(bridge: Bridge) -> None:
         ours, eager, loads = total(bridge, x, axes, {"loads": loader}).values()
         print_row(name, ours, eager, loads, f"{ours / eager:.1%}", f"{ours / loads:.1%}")
         gains.append(ours / eager)
-    print_gain("Row, column and full sums", "PyTorch", gains)
 
     print_header("GB/s (of eager), other sums", *kinds)
     shapes = [(8191, 8193), (1000, 50257), (500009, 100), (16, 1 << 22), (1 << 24, 3)]
@@ -126,3 +125,5 @@ def sums(bridge: Bridge) -> None:
         x = rand(*shape, dtype=dtype)
         results = [total(bridge, x, axes, {}).values() for axes in kinds.values()]
         print_row(f"{shape[0]} x {shape[1]} {DTYPE_NAMES[dtype]}", *(f"{a:.0f} ({a / b:.0%})" for a, b in results))
+        gains += [ours / eager for ours, eager in results]
+    print_gain(f"{len(gains)} row, column and full sums", "PyTorch", gains)

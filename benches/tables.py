@@ -15,7 +15,8 @@ PAGE = Path(__file__).parent.parent / "docs/performance.md"
 
 def main() -> None:
     with fileinput.input(encoding="utf-8") as lines:
-        printed = "".join(line for line in lines if not line.startswith(GAIN_MARK))
+        # A file's first line names the machine, and belongs to no section.
+        printed = "".join(line for line in lines if not (lines.isfirstline() or line.startswith(GAIN_MARK)))
     page = PAGE.read_text(encoding="utf-8")
     for section in printed.split("\n## ")[1:]:
         name, _, body = section.partition("\n")
