@@ -165,9 +165,15 @@ fn running_out_of_memory_can_be_retried() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_little_more_than_a_gpu_has_is_out_of_memory() {
+fn a_little_more_than_a_gpu_has_is_out_of_memory_for_nobody_else() {
     let total = device().stream().unwrap().context().total_mem().unwrap();
-    assert_refused!(device().zeros::<u8>([total + 1]), Error::OutOfMemory { .. });
+    std::thread::scope(|scope| {
+        let greedy =
+            scope.spawn(|| assert_refused!(device().zeros::<u8>([total + 1]), Error::OutOfMemory { .. }));
+        while !greedy.is_finished() {
+            device().zeros::<u8>([64 << 20]).and_then(|_| device().synchronize()).unwrap();
+        }
+    });
     assert_eq!(add(&counting(1), 1.0).unwrap().to_vec().unwrap(), [1.0]);
 }
 

@@ -24,6 +24,7 @@ pub(crate) struct Gpu {
     target: Target,
     model: String,
     multiprocessors: usize,
+    total_bytes: usize,
 }
 
 impl Gpu {
@@ -60,6 +61,7 @@ impl Gpu {
             multiprocessors: multiprocessors.map_err(failed_to("describe the GPU"))? as usize,
             target: Target::sm((10 * major + minor) as u32),
             model: context.name().map_err(failed_to("describe the GPU"))?,
+            total_bytes: context.total_mem().map_err(failed_to("describe the GPU"))?,
             stream,
             home,
             spare: OnceLock::new(),
@@ -158,6 +160,10 @@ impl Gpu {
     /// The address of new memory, or `None` if there is too little.
     pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
         self.refuse_in_capture("allocate")?;
+        // The pool would take all the memory there is before it gave up, and fail other threads meanwhile.
+        if bytes > self.total_bytes {
+            return Ok(None);
+        }
         self.free_dropped();
         // SAFETY: the context is current and the stream is alive.
         let address = unsafe {
@@ -168,8 +174,6 @@ impl Gpu {
         };
         match address {
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
-            // The driver calls a size invalid if no GPU could have it.
-            Err(DriverError(CUresult::CUDA_ERROR_INVALID_VALUE)) if bytes > 1 << 40 => Ok(None),
             address => address.map(Some).map_err(failed_to("allocate")),
         }
     }
