@@ -71,7 +71,7 @@ impl Solver {
 
     /// Closes the queue for every clone. Requests that are in it finish, and all others fail with
     /// [`Error::Closed`](crate::Error::Closed). Wait for it before the process exits, so that the worker is not
-    /// still in cuSOLVER as that unloads.
+    /// still in cuSOLVER or NVRTC as they unload.
     pub fn shutdown(&self) -> Shutdown {
         self.0.close()
     }

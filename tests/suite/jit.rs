@@ -172,6 +172,30 @@ fn after_warming_no_call_compiles() -> Result<()> {
 }
 
 #[test]
+fn a_dropped_warming_leaves_no_compile_running() -> Result<()> {
+    let device = Device::open(&config().no_disk_cache())?;
+    let skus: Vec<Sku> = (0..1000).map(|n| sku_of(&format!("a * b + {n}"))).collect();
+    let warming = device.warm_in_background(skus.clone())?;
+    device.warm(&skus[..1])?;
+    drop(warming);
+    let loaded = device.loaded();
+    assert!(loaded.len() < skus.len());
+
+    // This gives a stray compile the time to end.
+    device.warm(&[sku_of("a - b"), sku_of("a / b")])?;
+    assert_eq!(device.loaded().len(), loaded.len() + 2);
+    Ok(())
+}
+
+#[test]
+fn nvrtc_is_not_run_on_the_callers_thread() {
+    // Its stack is too small for NVRTC.
+    let (compiler, sku) = (compiler(), sku_of("a * b").for_target(Target::sm(90)));
+    let caller = std::thread::Builder::new().stack_size(64 << 10).spawn(move || compiler.inspect(&sku));
+    assert!(caller.unwrap().join().unwrap().unwrap().ptx().contains("mul"));
+}
+
+#[test]
 fn warming_runs_none_of_a_users_code() -> Result<()> {
     kernsmith::kernel! {
         #[allow(dead_code)]

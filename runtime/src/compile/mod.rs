@@ -181,7 +181,7 @@ pub(crate) fn in_parallel<T: Sync, R: Send + Sync>(
     thread::scope(|scope| {
         for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(items.len()) {
             // If a thread cannot start, the others do its share.
-            let _ = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, worker);
+            let _ = thread::Builder::new().spawn_scoped(scope, worker);
         }
         worker();
     });

@@ -1,6 +1,7 @@
 //! The memory cache: the kernels that are loaded on one device.
 
 use std::any::Any;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -105,17 +106,24 @@ impl Device {
     /// Compiles and loads these kernels in parallel, whatever target they name, so that no call waits for them.
     /// It runs none of their code.
     pub fn warm(&self, skus: &[Sku]) -> Result<()> {
-        in_parallel(skus, |sku| self.warm_one(&sku.for_target(self.target()))).map(drop)
+        self.warm_while(skus, || true)
+    }
+
+    fn warm_while(&self, skus: &[Sku], is_wanted: impl Fn() -> bool + Sync) -> Result<()> {
+        let warm =
+            |sku: &Sku| if is_wanted() { self.warm_one(&sku.for_target(self.target())) } else { Ok(()) };
+        in_parallel(skus, warm).map(drop)
     }
 
     /// Does [`Device::warm`] on other threads. A call that needs a kernel meanwhile does not compile it twice.
     pub fn warm_in_background(&self, skus: Vec<Sku>) -> Result<Warming> {
-        let device = self.clone();
+        let (device, is_wanted) = (self.clone(), Arc::new(AtomicBool::new(true)));
+        let flag = is_wanted.clone();
+        let warm = move || device.warm_while(&skus, || flag.load(Ordering::Relaxed));
+        let thread = thread::Builder::new().name("kernsmith-warm".to_owned()).spawn(warm);
         let thread =
-            thread::Builder::new().name("kernsmith-warm".to_owned()).spawn(move || device.warm(&skus));
-        thread
-            .map(Warming)
-            .map_err(|cause| Error::unsupported(format!("no thread could be started: {cause}")))
+            thread.map_err(|cause| Error::unsupported(format!("no thread could be started: {cause}")))?;
+        Ok(Warming { thread: Some(thread), is_wanted })
     }
 
     /// The kernels that have been loaded here, by name. A [`Record`](crate::Record) saves them.
@@ -132,13 +140,29 @@ impl Device {
     }
 }
 
-/// Kernels that are being compiled in the background. Dropping this lets that go on.
+/// Kernels that are being compiled in the background.
+///
+/// Dropping it skips those that have not begun, and waits for the others, because NVRTC crashes if the process exits
+/// during a compile.
 #[derive(Debug)]
-pub struct Warming(JoinHandle<Result<()>>);
+#[must_use = "dropping it stops the warming"]
+pub struct Warming {
+    thread: Option<JoinHandle<Result<()>>>,
+    is_wanted: Arc<AtomicBool>,
+}
 
 impl Warming {
     /// Waits until all are loaded, and reports the first that failed.
-    pub fn wait(self) -> Result<()> {
-        self.0.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    pub fn wait(mut self) -> Result<()> {
+        let join =
+            |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.thread.take().map_or(Ok(()), join)
+    }
+}
+
+impl Drop for Warming {
+    fn drop(&mut self) {
+        self.is_wanted.store(false, Ordering::Relaxed);
+        _ = self.thread.take().map(JoinHandle::join);
     }
 }

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::{panic, thread};
 
 use kernsmith_codegen::kernel::{Sku, Target};
 use library::Library;
@@ -22,6 +23,7 @@ const FILE_PATTERN: &str = if cfg!(windows) { "nvrtc64_[0-9][0-9]0_0.dll" } else
 const OLDEST_MAJOR: u32 = 12;
 /// The start of the file has its headers, and in them the linker's hash of the whole.
 const IDENTIFYING_BYTES: u64 = 16 << 10;
+const STACK_BYTES: usize = 8 << 20;
 const REMEDY: &str = "Run `kernsmith setup`, or set KERNSMITH_NVRTC to the library or its folder.";
 
 pub(super) struct Nvrtc {
@@ -84,7 +86,8 @@ impl Nvrtc {
     }
 
     fn library(&self) -> Result<&Library> {
-        found_once(&self.library, || Library::open(&self.path).map_err(|reason| unavailable(vec![reason])))
+        let open = || on_own_thread(|| Library::open(&self.path));
+        found_once(&self.library, || open().map_err(|reason| unavailable(vec![reason])))
     }
 
     pub fn describe(&self) -> Result<(PathBuf, String)> {
@@ -107,8 +110,18 @@ impl Nvrtc {
         // The first skips declarations that no kernel here needs; the second, the driver's own cache.
         options.extend((library.version >= (12, 4)).then_some("--minimal"));
         options.extend((library.version >= (12, 9)).then_some("--no-cache"));
-        library.compile(sku, &options).map_err(|log| Error::Compile { sku: sku.to_string(), log })
+        on_own_thread(|| library.compile(sku, &options))
+            .map_err(|log| Error::Compile { sku: sku.to_string(), log })
     }
+}
+
+/// NVRTC cleans up after each thread that has called it, and crashes if the process is exiting by then. A thread that
+/// has been joined is past that. It also has a deep stack, which the caller's may not be.
+fn on_own_thread<R: Send>(work: impl Fn() -> R + Sync) -> R {
+    thread::scope(|scope| match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, &work) {
+        Ok(thread) => thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+        Err(_) => work(),
+    })
 }
 
 fn unavailable(tried: Vec<String>) -> Error {
