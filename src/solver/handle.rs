@@ -70,8 +70,7 @@ impl Solver {
     }
 
     /// Closes the queue for every clone. Requests that are in it finish, and all others fail with
-    /// [`Error::Closed`](crate::Error::Closed). Wait for it before the process exits, so that the worker is not
-    /// still in cuSOLVER or NVRTC as they unload.
+    /// [`Error::Closed`](crate::Error::Closed).
     pub fn shutdown(&self) -> Shutdown {
         self.0.close()
     }

@@ -17,6 +17,7 @@
 
 mod answers;
 mod array;
+mod ending;
 mod handle;
 #[cfg(any(feature = "faer-0_24", feature = "ndarray-0_17"))]
 mod interop;

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use async_channel::{Receiver, Sender, TrySendError};
 use event_listener::Event;
 
+use super::ending::Thread;
 use super::route::Problem;
 use super::workbench::Workbench;
 use super::{Field, Fit};
@@ -30,6 +31,7 @@ pub(super) struct Worker {
     room: Arc<Event>,
     /// Nothing is ever sent. It closes when the worker has let go of everything.
     running: Arc<Receiver<()>>,
+    thread: Arc<Thread>,
     target: Target,
     spin: Duration,
 }
@@ -57,8 +59,8 @@ impl Worker {
             drop((bench, alive));
         };
         let thread = std::thread::Builder::new().name("kernsmith-solver".to_owned()).spawn(serve);
-        thread.map_err(cannot_start)?;
-        Ok(Worker { queue, room, running: Arc::new(running), target: device.target(), spin })
+        let thread = Arc::new(Thread::new(thread.map_err(cannot_start)?));
+        Ok(Worker { queue, room, running: Arc::new(running), thread, target: device.target(), spin })
     }
 
     pub fn request<A>(
@@ -88,6 +90,7 @@ impl Worker {
     pub fn close(&self) -> Shutdown {
         self.queue.close();
         self.room.notify(usize::MAX);
+        self.thread.expect_end();
         let running = self.running.clone();
         Shutdown(Some(Box::pin(async move { _ = running.recv().await })))
     }

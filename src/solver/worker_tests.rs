@@ -74,3 +74,23 @@ fn a_dropped_request_is_skipped_unless_it_has_begun() {
     request(&worker, || Ok(())).wait().unwrap();
     assert_eq!(runs.try_recv(), Err(mpsc::TryRecvError::Disconnected));
 }
+
+#[test]
+fn an_exit_waits_for_a_worker_that_is_ending() {
+    if let Some(path) = std::env::var_os("FINISHED_FILE") {
+        let (worker, (begin, begun)) = (Worker::start(&Device::host(), 1).unwrap(), mpsc::channel());
+        let slow = start(request(&worker, move || {
+            begin.send(()).unwrap();
+            std::thread::sleep(Duration::from_millis(300));
+            Ok(std::fs::write(path, ""))
+        }));
+        begun.recv().unwrap();
+        drop((slow, worker));
+        std::process::exit(0);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (path, test) = (folder.path().join("finished"), std::thread::current());
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = child.args([test.name().unwrap(), "--exact"]).env("FINISHED_FILE", &path).output().unwrap();
+    assert!(output.status.success() && path.exists(), "{output:?}");
+}

@@ -75,7 +75,7 @@ pub fn is_alone_with(variables: &[(&str, &std::ffi::OsStr)]) -> bool {
         .output()
         .unwrap();
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(printed.contains("1 passed"), "{printed}");
+    assert!(output.status.success() && printed.contains("1 passed"), "{}: {printed}", output.status);
     println!("{printed}");
     false
 }

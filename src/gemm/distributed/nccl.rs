@@ -201,6 +201,8 @@ impl Drop for Nccl {
             (mpsc::channel(), self.library.destroy, self.handle.expose_provenance());
         // SAFETY: the communicator is alive, and is not used again.
         let destroy = move || ended.send(unsafe { destroy(std::ptr::with_exposed_provenance_mut(handle)) });
-        _ = std::thread::Builder::new().spawn(destroy).map(|_| end.recv_timeout(self.timeout));
+        let thread = std::thread::Builder::new().spawn(destroy);
+        // A thread that has used CUDA must be gone before the process exits.
+        _ = thread.map(|thread| end.recv_timeout(self.timeout).map(|_| thread.join()));
     }
 }

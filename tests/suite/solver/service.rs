@@ -198,6 +198,15 @@ fn a_request_outlives_its_handle() {
     assert_near(std::thread::spawn(|| request.wait()).join().unwrap().unwrap().factor(), &[3.0]);
 }
 
+#[test]
+fn a_process_may_exit_as_soon_as_its_solver_is_dropped() {
+    // It is a race, so several processes try.
+    if (0..8).any(|_| is_alone()) {
+        let request = solver().cholesky(Array::new(vec![9.0], [1, 1]).unwrap(), Triangle::Lower);
+        assert_near(request.route(ROUTES[1]).wait().unwrap().factor(), &[3.0]);
+    }
+}
+
 kernel! {
     unsafe fn store(x: &mut [f32], at: i64, value: f32) = "../store.cuh";
 }
