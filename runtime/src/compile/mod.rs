@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
-use std::{fmt, thread};
+use std::{fmt, panic, thread};
 
 use cxx::Cxx;
 pub use inspect::{Inspection, Stats};
@@ -179,11 +179,15 @@ pub(crate) fn in_parallel<T: Sync, R: Send + Sync>(
         }
     };
     thread::scope(|scope| {
-        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(items.len()) {
-            // If a thread cannot start, the others do its share.
-            let _ = thread::Builder::new().spawn_scoped(scope, worker);
-        }
+        let count = thread::available_parallelism().map_or(1, usize::from).min(items.len());
+        // If a thread cannot start, the others do its share.
+        let helpers: Vec<_> =
+            (1..count).flat_map(|_| thread::Builder::new().spawn_scoped(scope, worker)).collect();
         worker();
+        // The scope alone would not wait for what CUDA does as a thread ends, which must not meet the process's exit.
+        for helper in helpers {
+            helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+        }
     });
     results.into_iter().filter_map(OnceLock::into_inner).collect()
 }
