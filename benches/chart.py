@@ -12,7 +12,7 @@ from html import escape
 GAIN_MARK = "Gain: "
 WIDTH, LABELS, ROW, TOP = 820, 440, 24, 56
 # It has its own background, so that it can be read on a dark page too.
-STYLE = "text{font:13px sans-serif;fill:#1f2328} .quiet{fill:#656d76} line{stroke:#d0d7de}"
+STYLE = "text{font-family:sans-serif;font-size:13px;fill:#1f2328} .quiet{fill:#656d76} line{stroke:#d0d7de}"
 
 Bar = tuple[str, str, float]
 

@@ -5,7 +5,7 @@
     python benches/tables.py results.md
     python benches/chart.py results.md > docs/speed.svg
 
-Every result that is timed is first checked. With SHOW_TUNING set, the layout cases and the products also print the tuner's times.
+docs/performance.md has the method. With SHOW_TUNING set, the layout cases and the products also print the tuner's times.
 """
 
 import argparse

@@ -70,18 +70,23 @@ def table(bridge: Bridge, title: str, all_cases: list[Case]) -> list[dict[str, f
     return results
 
 
+def print_gains(sizes: str, results: list[dict[str, float]]) -> None:
+    for peer, name in [("eager", "PyTorch"), ("compile", "torch.compile"), ("CuPy", "CuPy")]:
+        print_gain(f"{len(results)} layouts {sizes}", name, (rate["kernsmith"] / rate[peer] for rate in results))
+
+
 def layouts(bridge: Bridge) -> None:
     results = table(bridge, "8192 x 8192", cases(8192, 8192, 1 << 24, (64, 256, 64, 64), [8] * 6 + [16, 16]))
-    for peer, name in [("eager", "PyTorch"), ("compile", "torch.compile"), ("CuPy", "CuPy")]:
-        print_gain(
-            f"{len(results)} broadcast and strided layouts", name, (rate["kernsmith"] / rate[peer] for rate in results)
-        )
+    print_gains("at 8192 x 8192", results)
 
 
 def awkward(bridge: Bridge) -> None:
-    table(bridge, "8191 x 8193", cases(8191, 8193, 16777213, (63, 255, 63, 65), [7, 9, 7, 9, 7, 9, 15, 17]))
-    table(bridge, "1000 x 50257", cases(1000, 50257, 10000019, (256, 3, 224, 224), [5, 6, 7, 8, 9, 10, 33, 12]))
-    table(bridge, "500009 x 100", cases(500009, 100, 1000003, (128, 2048, 7, 7), [11, 10, 9, 13, 12, 14, 3, 5]))
+    tables = {
+        "8191 x 8193": cases(8191, 8193, 16777213, (63, 255, 63, 65), [7, 9, 7, 9, 7, 9, 15, 17]),
+        "1000 x 50257": cases(1000, 50257, 10000019, (256, 3, 224, 224), [5, 6, 7, 8, 9, 10, 33, 12]),
+        "500009 x 100": cases(500009, 100, 1000003, (128, 2048, 7, 7), [11, 10, 9, 13, 12, 14, 3, 5]),
+    }
+    print_gains("at odd sizes", [rate for title, each in tables.items() for rate in table(bridge, title, each)])
 
 
 def sizes(bridge: Bridge) -> None:

@@ -10,7 +10,7 @@ pub use contents::{Contents, common_dtype, parts};
 use kernsmith::solver::{Array, Solver};
 use kernsmith::{Device, Element, Tensor, catalog};
 
-/// Lends a solver, and sees its worker end, so that it does not outlive cuSOLVER at the program's exit.
+/// Lends a solver, and sees its worker end, however long any request that `work` leaves behind takes.
 pub fn with_solver<R>(device: &Device, work: impl FnOnce(&Solver) -> Result<R>) -> Result<R> {
     let solver = Solver::new(device)?;
     let outcome = work(&solver);
