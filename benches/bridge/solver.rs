@@ -21,18 +21,18 @@ fn time<T: Field>(routine: &str, transposed: View, is_shared: bool) -> Result<f6
         DEVICES[0].synchronize()?;
         let start = Instant::now();
         // The answer is dropped after the clock is read.
-        let mut end = |status: &[Status]| {
+        let mut end = |statuses: &[Status]| {
             times.push(1e3 * start.elapsed().as_secs_f64());
-            status.to_vec()
+            statuses.to_vec()
         };
-        let status = match routine {
-            "lu" => end(solver.lu(a).wait()?.status()),
-            "cholesky" => end(solver.cholesky(a, Triangle::Lower).wait()?.status()),
-            "qr" => end(&solver.qr(a, Vectors::None).wait()?.status),
-            "eigh" => end(&solver.eigh(a, Triangle::Lower, Vectors::Full).wait()?.status),
-            _ => end(&solver.svd(a, Vectors::Full).wait()?.status),
+        let statuses = match routine {
+            "lu" => end(solver.lu(a).wait()?.statuses()),
+            "cholesky" => end(solver.cholesky(a, Triangle::Lower).wait()?.statuses()),
+            "qr" => end(&solver.qr(a, Vectors::None).wait()?.statuses),
+            "eigh" => end(&solver.eigh(a, Triangle::Lower, Vectors::Full).wait()?.statuses),
+            _ => end(&solver.svd(a, Vectors::Full).wait()?.statuses),
         };
-        if let Some(bad) = status.iter().find(|&&status| status != Status::Ok) {
+        if let Some(bad) = statuses.iter().find(|&&status| status != Status::Ok) {
             return Err(format!("an item is {bad}").into());
         }
     }

@@ -25,7 +25,7 @@ pub struct Qr<T> {
     /// Upper triangular with a real diagonal: `[m, n]` beside a full `q`, and otherwise `[k, n]`.
     pub r: Array<T>,
     /// Of each item.
-    pub status: Vec<Status>,
+    pub statuses: Vec<Status>,
 }
 
 /// The answer to least-squares problems.
@@ -39,7 +39,7 @@ pub struct Fit<T: Field> {
     /// Of each item.
     pub rank: Vec<usize>,
     /// Of each item.
-    pub status: Vec<Status>,
+    pub statuses: Vec<Status>,
 }
 
 /// `a = P L U`, in LAPACK's packed form.
@@ -47,7 +47,7 @@ pub struct Fit<T: Field> {
 pub struct Lu<T> {
     pub(super) factors: Array<T>,
     pub(super) pivots: Array<i32>,
-    pub(super) status: Vec<Status>,
+    pub(super) statuses: Vec<Status>,
 }
 
 impl<T> Lu<T> {
@@ -62,8 +62,8 @@ impl<T> Lu<T> {
     }
 
     /// Of each item.
-    pub fn status(&self) -> &[Status] {
-        &self.status
+    pub fn statuses(&self) -> &[Status] {
+        &self.statuses
     }
 }
 
@@ -72,7 +72,7 @@ impl<T> Lu<T> {
 pub struct Cholesky<T> {
     pub(super) factor: Array<T>,
     pub(super) triangle: Triangle,
-    pub(super) status: Vec<Status>,
+    pub(super) statuses: Vec<Status>,
 }
 
 impl<T> Cholesky<T> {
@@ -87,8 +87,8 @@ impl<T> Cholesky<T> {
     }
 
     /// Of each item.
-    pub fn status(&self) -> &[Status] {
-        &self.status
+    pub fn statuses(&self) -> &[Status] {
+        &self.statuses
     }
 }
 
@@ -99,7 +99,7 @@ pub struct Solved<T> {
     /// In the shape of `b`, after the factors' batch axis if only they have one.
     pub x: Array<T>,
     /// Of each item: its factors', if that is bad.
-    pub status: Vec<Status>,
+    pub statuses: Vec<Status>,
 }
 
 /// `a = u diag(s) vh`
@@ -113,7 +113,7 @@ pub struct Svd<T: Field> {
     /// `[k, n]` or `[n, n]`, likewise.
     pub vh: Option<Array<T>>,
     /// Of each item.
-    pub status: Vec<Status>,
+    pub statuses: Vec<Status>,
 }
 
 /// `a = vectors diag(values) vectors^H`
@@ -125,5 +125,5 @@ pub struct Eigh<T: Field> {
     /// A column for each value, if they were wanted.
     pub vectors: Option<Array<T>>,
     /// Of each item.
-    pub status: Vec<Status>,
+    pub statuses: Vec<Status>,
 }

@@ -79,21 +79,21 @@ impl Solver {
     /// Factors `a` as `q r`.
     pub fn qr<T: Field>(&self, a: impl Into<Array<T>>, vectors: Vectors) -> Request<Qr<T>> {
         self.factor(Kind::Qr, a.into(), move |bench, a, to| {
-            let ([q, r], status) = tasks::qr(bench, a, vectors)?;
-            Ok(Qr { q: to.matrices_if(vectors != Vectors::None, q)?, r: to.matrices(r)?, status })
+            let ([q, r], statuses) = tasks::qr(bench, a, vectors)?;
+            Ok(Qr { q: to.matrices_if(vectors != Vectors::None, q)?, r: to.matrices(r)?, statuses })
         })
     }
 
     /// Solves least-squares problems as [`linalg::lstsq`](crate::linalg::lstsq) does.
     pub fn lstsq<T: Field>(&self, a: impl Into<Array<T>>, b: impl Into<Array<T>>) -> Request<Fit<T>> {
         self.solve(Kind::Lstsq, [a.into(), b.into()], move |bench, problem, [a, b], to| {
-            let ([x, residual], rank, status) =
+            let ([x, residual], rank, statuses) =
                 tasks::lstsq(bench, [a, b], problem.items(), problem.tolerance)?;
             Ok(Fit {
                 x: to.array(x, [true, problem.has_sides])?,
                 residual: to.array(residual, [problem.has_sides, false])?,
                 rank: rank.to_vec()?.into_iter().map(|rank| rank as usize).collect(),
-                status,
+                statuses,
             })
         })
     }
@@ -101,8 +101,8 @@ impl Solver {
     /// Factors `a`, which need not be square, with partial pivoting.
     pub fn lu<T: Field>(&self, a: impl Into<Array<T>>) -> Request<Lu<T>> {
         self.factor(Kind::Lu, a.into(), |bench, a, to| {
-            let ([factors, pivots], status) = tasks::lu(bench, a)?;
-            Ok(Lu { factors: to.matrices(factors)?, pivots: to.vectors(pivots)?, status })
+            let ([factors, pivots], statuses) = tasks::lu(bench, a)?;
+            Ok(Lu { factors: to.matrices(factors)?, pivots: to.vectors(pivots)?, statuses })
         })
     }
 
@@ -113,18 +113,18 @@ impl Solver {
         transpose: Transpose,
         b: impl Into<Array<T>>,
     ) -> Request<Solved<T>> {
-        let Lu { factors, pivots, status } = lu.clone();
+        let Lu { factors, pivots, statuses } = lu.clone();
         self.solve(Kind::LuSolve, [factors, b.into()], move |bench, problem, inputs, to| {
             let pivots = bench.input(pivots, [problem.a[0], problem.a[1], 1], true)?;
-            solved(bench, problem, System::Lu(transpose, &pivots), inputs, &status, to)
+            solved(bench, problem, System::Lu(transpose, &pivots), inputs, &statuses, to)
         })
     }
 
     /// Factors a Hermitian positive definite `a`, of which it reads one triangle.
     pub fn cholesky<T: Field>(&self, a: impl Into<Array<T>>, triangle: Triangle) -> Request<Cholesky<T>> {
         self.factor(Kind::Cholesky, a.into(), move |bench, a, to| {
-            let ([factor], status) = tasks::cholesky(bench, a, triangle)?;
-            Ok(Cholesky { factor: to.matrices(factor)?, triangle, status })
+            let ([factor], statuses) = tasks::cholesky(bench, a, triangle)?;
+            Ok(Cholesky { factor: to.matrices(factor)?, triangle, statuses })
         })
     }
 
@@ -134,9 +134,9 @@ impl Solver {
         cholesky: &Cholesky<T>,
         b: impl Into<Array<T>>,
     ) -> Request<Solved<T>> {
-        let Cholesky { factor, triangle, status } = cholesky.clone();
+        let Cholesky { factor, triangle, statuses } = cholesky.clone();
         self.solve(Kind::CholeskySolve, [factor, b.into()], move |bench, problem, inputs, to| {
-            solved(bench, problem, System::Cholesky(triangle), inputs, &status, to)
+            solved(bench, problem, System::Cholesky(triangle), inputs, &statuses, to)
         })
     }
 
@@ -144,12 +144,12 @@ impl Solver {
     pub fn svd<T: Field>(&self, a: impl Into<Array<T>>, vectors: Vectors) -> Request<Svd<T>> {
         let has_vectors = vectors != Vectors::None;
         self.factor(Kind::Svd { has_vectors }, a.into(), move |bench, a, to| {
-            let ([u, s, vh], status) = tasks::svd(bench, a, vectors)?;
+            let ([u, s, vh], statuses) = tasks::svd(bench, a, vectors)?;
             Ok(Svd {
                 u: to.matrices_if(has_vectors, u)?,
                 s: to.vectors(s)?,
                 vh: to.matrices_if(has_vectors, vh)?,
-                status,
+                statuses,
             })
         })
     }
@@ -163,8 +163,8 @@ impl Solver {
     ) -> Request<Eigh<T>> {
         let has_vectors = vectors != Vectors::None;
         self.factor(Kind::Eigh, a.into(), move |bench, a, to| {
-            let ([values, vectors], status) = tasks::eigh(bench, a, triangle, has_vectors)?;
-            Ok(Eigh { values: to.vectors(values)?, vectors: to.matrices_if(has_vectors, vectors)?, status })
+            let ([values, vectors], statuses) = tasks::eigh(bench, a, triangle, has_vectors)?;
+            Ok(Eigh { values: to.vectors(values)?, vectors: to.matrices_if(has_vectors, vectors)?, statuses })
         })
     }
 
@@ -203,6 +203,7 @@ fn solved<T: Field>(
     factored: &[Status],
     to: Answers,
 ) -> Result<Solved<T>> {
-    let ([x], status) = tasks::solve(bench, system, [factors.view()?, b.view()?], factored, problem.items())?;
-    Ok(Solved { x: to.array(x, [true, problem.has_sides])?, status })
+    let ([x], statuses) =
+        tasks::solve(bench, system, [factors.view()?, b.view()?], factored, problem.items())?;
+    Ok(Solved { x: to.array(x, [true, problem.has_sides])?, statuses })
 }

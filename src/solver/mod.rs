@@ -11,7 +11,7 @@
 //! let solver = Solver::new(&Device::best()?)?;
 //! let lu = solver.lu(Array::new(vec![0.0, 2.0, 4.0, 1.0], [2, 2])?).wait()?;
 //! let solved = solver.lu_solve(&lu, Transpose::No, vec![6.0, 7.0]).wait()?;
-//! assert_eq!((solved.x.to_vec()?, solved.status), (vec![1.0, 3.0], vec![Status::Ok]));
+//! assert_eq!((solved.x.to_vec()?, solved.statuses), (vec![1.0, 3.0], vec![Status::Ok]));
 //! # Ok::<(), kernsmith::Error>(())
 //! ```
 

@@ -37,26 +37,26 @@ pub(super) fn qr(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<2
     let (mut q, mut r) =
         (bench.zeros(dtype, [items, m, inner])?, bench.zeros(dtype, [items, inner.max(count), n])?);
     let ((mut factors, sizes), mut tau) = (bench.take(a, None)?, bench.zeros(dtype, [items, count, 1])?);
-    let mut status = finite(&sizes.to_vec()?);
+    let mut statuses = finite(&sizes.to_vec()?);
     if bench.route == Route::Generated {
         bench.run(linalg::geqrf(factors.view_mut()?, tau.vectors_mut()?))?;
         bench.run(linalg::orgqr(factors.view()?, tau.vectors_mut()?, q.view_mut()?))?;
     } else {
         // SAFETY: the operands were made here, with the sizes that the routine needs.
-        bench.for_each_good(&mut status, |library, room, i| unsafe {
+        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
             library.geqrf(room, factors.item_mut(i), tau.item_mut(i))
         })?;
         if inner > 0 {
             bench.run(linalg::extract_v(factors.view()?, q.view_mut()?.slice(2, ..count)?))?;
             // SAFETY: the operands were made here, with the sizes that the routine needs.
-            bench.for_each_good(&mut status, |library, room, i| unsafe {
+            bench.for_each_good(&mut statuses, |library, room, i| unsafe {
                 library.orgqr(room, q.item_mut(i), tau.item(i))
             })?;
         }
     }
     bench.run(linalg::extract_r(factors.view()?, r.view_mut()?))?;
-    bench.check_finite(&mut r, &mut status)?;
-    Ok(([q, r], status))
+    bench.check_finite(&mut r, &mut statuses)?;
+    Ok(([q, r], statuses))
 }
 
 /// Gives x and the residuals, and the ranks.
@@ -72,9 +72,9 @@ pub(super) fn lstsq(
         let ((mut factors, sizes), (mut c, _)) =
             (bench.copy(a.view()?, distinct, None)?, bench.copy(b.view()?, items, None)?);
         let sizes = sizes.to_vec()?;
-        let (mut tau, mut status) = (bench.zeros(dtype, [distinct, m.min(n), 1])?, finite(&sizes));
+        let (mut tau, mut statuses) = (bench.zeros(dtype, [distinct, m.min(n), 1])?, finite(&sizes));
         // SAFETY: the operands were made here, with the sizes that the routine needs.
-        bench.for_each_good(&mut status, |library, room, i| unsafe {
+        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
             library.geqrf(room, factors.item_mut(i), tau.item_mut(i))?;
             // Under one A, all right-hand sides are the columns of one matrix.
             let c = if distinct == 1 { c.side_by_side() } else { c.item_mut(i) };
@@ -100,42 +100,42 @@ pub(super) fn lstsq(
 pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
     let [items, m, n] = a.shape();
     let (mut factors, sizes) = bench.take(a, None)?;
-    let mut status = finite(&sizes.to_vec()?);
+    let mut statuses = finite(&sizes.to_vec()?);
     if bench.route == Route::Library {
         let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
         // SAFETY: the operands were made here, with the sizes that the routine needs.
-        bench.for_each_good(&mut status, |library, room, i| unsafe {
+        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
             library.getrf(room, factors.item_mut(i), pivots.item_mut(i))
         })?;
-        bench.check_finite(&mut factors, &mut status)?;
-        return Ok(([factors, bench.cast(pivots.view()?, DType::I32)?], status));
+        bench.check_finite(&mut factors, &mut statuses)?;
+        return Ok(([factors, bench.cast(pivots.view()?, DType::I32)?], statuses));
     }
     let mut pivots = bench.zeros(DType::I32, [items, m.min(n), 1])?;
     if pivots.shape().contains(&0) {
-        return Ok(([factors, pivots], status));
+        return Ok(([factors, pivots], statuses));
     }
-    let status = bench.run_with_status(items, |bench, codes| {
+    let statuses = bench.run_with_status(items, |bench, codes| {
         bench.run(linalg::getrf(factors.view_mut()?, pivots.vectors_mut()?, codes))
     })?;
-    Ok(([factors, pivots], status))
+    Ok(([factors, pivots], statuses))
 }
 
 pub(super) fn cholesky(bench: &mut Workbench, a: Input, triangle: Triangle) -> Outcome<1> {
     let items = a.shape()[0];
-    let ((mut factor, sizes), mut status) = (bench.take(a, Some(triangle))?, vec![Status::Ok; items]);
+    let ((mut factor, sizes), mut statuses) = (bench.take(a, Some(triangle))?, vec![Status::Ok; items]);
     if bench.route == Route::Library {
         // SAFETY: the matrices are the worker's own, and square.
-        bench.for_each_good(&mut status, |library, room, i| unsafe {
+        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
             library.potrf(room, triangle, factor.item_mut(i))
         })?;
         // NaN does it no harm, and it is so quick that waiting for the sizes first would show.
-        status = first_bad(finite(&sizes.to_vec()?), status);
+        statuses = first_bad(finite(&sizes.to_vec()?), statuses);
     } else if items > 0 {
-        status = bench.run_with_status(items, |bench, codes| {
+        statuses = bench.run_with_status(items, |bench, codes| {
             bench.run(linalg::potrf(triangle, factor.view_mut()?, codes))
         })?;
     }
-    Ok(([factor], status))
+    Ok(([factor], statuses))
 }
 
 /// How factors solve a system.
@@ -155,7 +155,7 @@ pub(super) fn solve(
     items: usize,
 ) -> Outcome<1> {
     let (mut x, _) = bench.copy(b, items, None)?;
-    let mut status: Vec<Status> = factored.iter().copied().cycle().take(items).collect();
+    let mut statuses: Vec<Status> = factored.iter().copied().cycle().take(items).collect();
     match (bench.route, system) {
         _ if x.shape().contains(&0) => {}
         (Route::Generated, System::Lu(transpose, pivots)) => bench.run(linalg::getrs(
@@ -174,20 +174,20 @@ pub(super) fn solve(
                 System::Lu(transpose, pivots) => {
                     let pivots = bench.cast(pivots.view()?, DType::I64)?;
                     // SAFETY: the sizes have been checked, and nobody can change the pivots of an `Lu`.
-                    bench.for_each_good(&mut status, |library, _, i| unsafe {
+                    bench.for_each_good(&mut statuses, |library, _, i| unsafe {
                         library.getrs(transpose, factors.item(i), pivots.item(i), x.item_mut(i))
                     })
                 }
                 // SAFETY: the operands were made here, with the sizes that the routine needs.
-                System::Cholesky(triangle) => bench.for_each_good(&mut status, |library, _, i| unsafe {
+                System::Cholesky(triangle) => bench.for_each_good(&mut statuses, |library, _, i| unsafe {
                     library.potrs(triangle, factors.item(i), x.item_mut(i))
                 }),
             }?
         }
     }
-    let before = status.clone();
-    bench.check_finite(&mut x, &mut status)?;
-    Ok(([x], first_bad(before, status)))
+    let before = statuses.clone();
+    bench.check_finite(&mut x, &mut statuses)?;
+    Ok(([x], first_bad(before, statuses)))
 }
 
 /// Matrices for an iterative library routine, each scaled to near 1: those routines square elements.
@@ -214,31 +214,31 @@ pub(super) fn svd(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<
     let ([items, m, n], dtype) = (a.shape(), a.dtype());
     if bench.route == Route::Library && m < n {
         // The libraries want no more columns than rows. The transpose has the same factors, transposed and swapped.
-        let ([u, s, vh], status) = svd(bench, a.transposed()?, vectors)?;
+        let ([u, s, vh], statuses) = svd(bench, a.transposed()?, vectors)?;
         let mut turn = |factor: Matrices| {
             Ok::<_, crate::Error>(bench.copy(factor.view()?.permute([0, 2, 1])?, items, None)?.0)
         };
-        return Ok(([turn(vh)?, s, turn(u)?], status));
+        return Ok(([turn(vh)?, s, turn(u)?], statuses));
     }
     let count = m.min(n);
     let mut u = bench.zeros(dtype, [items, m, wanted(vectors, m, count)])?;
     let mut vh = bench.zeros(dtype, [items, wanted(vectors, n, count), n])?;
     let mut s = bench.zeros(dtype.real_part(), [items, count, 1])?;
     if bench.route == Route::Generated {
-        let status = bench.run_with_status(items, |bench, codes| match vectors {
+        let statuses = bench.run_with_status(items, |bench, codes| match vectors {
             Vectors::None => bench.run(linalg::svdvals(a.view()?, s.vectors_mut()?, codes)),
             _ => bench.run(linalg::svd(a.view()?, u.view_mut()?, s.vectors_mut()?, vh.view_mut()?, codes)),
         })?;
-        return Ok(([u, s, vh], status));
+        return Ok(([u, s, vh], statuses));
     }
-    let (mut a, mut status, undo) = balanced(bench, a, None)?;
+    let (mut a, mut statuses, undo) = balanced(bench, a, None)?;
     // SAFETY: the operands were made here, with the sizes that the routine needs.
-    bench.for_each_good(&mut status, |library, room, i| unsafe {
+    bench.for_each_good(&mut statuses, |library, room, i| unsafe {
         library.gesvd(room, a.item_mut(i), [u.item_mut(i), s.item_mut(i), vh.item_mut(i)])
     })?;
     bench.scale(&mut s, &undo)?;
-    bench.check_finite(&mut s, &mut status)?;
-    Ok(([u, s, vh], status))
+    bench.check_finite(&mut s, &mut statuses)?;
+    Ok(([u, s, vh], statuses))
 }
 
 /// Gives the values, and the vectors if they are wanted.
@@ -247,7 +247,7 @@ pub(super) fn eigh(bench: &mut Workbench, a: Input, triangle: Triangle, has_vect
     let mut values = bench.zeros(dtype.real_part(), [items, n, 1])?;
     if bench.route == Route::Generated {
         let mut vectors = bench.zeros(dtype, [items, n, if has_vectors { n } else { 0 }])?;
-        let status = bench.run_with_status(items, |bench, codes| match has_vectors {
+        let statuses = bench.run_with_status(items, |bench, codes| match has_vectors {
             _ if items == 0 => Ok(()),
             true => bench.run(linalg::eigh(
                 triangle,
@@ -258,14 +258,14 @@ pub(super) fn eigh(bench: &mut Workbench, a: Input, triangle: Triangle, has_vect
             )),
             false => bench.run(linalg::eigvalsh(triangle, a.view()?, values.vectors_mut()?, codes)),
         })?;
-        return Ok(([values, vectors], status));
+        return Ok(([values, vectors], statuses));
     }
-    let (mut a, mut status, undo) = balanced(bench, a, Some(triangle))?;
+    let (mut a, mut statuses, undo) = balanced(bench, a, Some(triangle))?;
     // SAFETY: the operands were made here, with the sizes that the routine needs.
-    bench.for_each_good(&mut status, |library, room, i| unsafe {
+    bench.for_each_good(&mut statuses, |library, room, i| unsafe {
         library.heevd(room, triangle, has_vectors, a.item_mut(i), values.item_mut(i))
     })?;
     bench.scale(&mut values, &undo)?;
-    bench.check_finite(&mut values, &mut status)?;
-    Ok(([values, a], status))
+    bench.check_finite(&mut values, &mut statuses)?;
+    Ok(([values, a], statuses))
 }

@@ -84,14 +84,14 @@ impl Workbench {
     /// Calls the library for each item whose status is good so far, and takes its verdict.
     pub fn for_each_good(
         &mut self,
-        status: &mut [Status],
+        statuses: &mut [Status],
         mut call: impl FnMut(&mut dyn Library, &mut Workspace, usize) -> Result<Status>,
     ) -> Result<()> {
         let library = match &mut self.library {
             Some(library) => library,
             none => none.insert(library::open(&self.device)?),
         };
-        for (item, status) in status.iter_mut().enumerate().filter(|(_, status)| **status == Status::Ok) {
+        for (item, status) in statuses.iter_mut().enumerate().filter(|(_, status)| **status == Status::Ok) {
             *status = call(&mut **library, &mut self.workspace, item)?;
         }
         Ok(())
@@ -126,9 +126,9 @@ impl Workbench {
     }
 
     /// Flags the items that are not finite, unless they have a worse status.
-    pub fn check_finite(&mut self, matrices: &mut Matrices, status: &mut [Status]) -> Result<()> {
-        let sizes = self.intake(matrices.view_mut()?.into(), None, status.len(), None, 1.0)?;
-        for (status, size) in status.iter_mut().zip(sizes.to_vec()?) {
+    pub fn check_finite(&mut self, matrices: &mut Matrices, statuses: &mut [Status]) -> Result<()> {
+        let sizes = self.intake(matrices.view_mut()?.into(), None, statuses.len(), None, 1.0)?;
+        for (status, size) in statuses.iter_mut().zip(sizes.to_vec()?) {
             if !size.is_finite()
                 && !matches!(status, Status::NotConverged | Status::NotPositiveDefinite { .. })
             {

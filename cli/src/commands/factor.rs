@@ -135,17 +135,17 @@ fn factor<T: Field>(command: &Factor, solver: &Solver, a: Tensor) -> Result<(Fac
     match *command {
         Factor::Qr { full, .. } => {
             let (qr, route) = answer(solver.qr(a, vectors(full, false)))?;
-            Ok((named(&[("q", qr.q.as_ref()), ("r", Some(&qr.r))])?, qr.status, route))
+            Ok((named(&[("q", qr.q.as_ref()), ("r", Some(&qr.r))])?, qr.statuses, route))
         }
         Factor::Lu { .. } => {
             let (lu, route) = answer(solver.lu(a))?;
-            Ok((unpack(&lu)?, lu.status().to_vec(), route))
+            Ok((unpack(&lu)?, lu.statuses().to_vec(), route))
         }
         Factor::Cholesky { upper, .. } => {
             let (cholesky, route) = answer(solver.cholesky(a, triangle(upper)))?;
             Ok((
                 named(&[(if upper { "u" } else { "l" }, Some(cholesky.factor()))])?,
-                cholesky.status().to_vec(),
+                cholesky.statuses().to_vec(),
                 route,
             ))
         }
@@ -153,13 +153,13 @@ fn factor<T: Field>(command: &Factor, solver: &Solver, a: Tensor) -> Result<(Fac
             let (svd, route) = answer(solver.svd(a, vectors(full, values_only)))?;
             let mut factors = named(&[("u", svd.u.as_ref()), ("vh", svd.vh.as_ref())])?;
             factors.insert(factors.len() / 2, ("s", row_major(&svd.s)?));
-            Ok((factors, svd.status, route))
+            Ok((factors, svd.statuses, route))
         }
         Factor::Eigh { upper, values_only, .. } => {
             let (eigh, route) = answer(solver.eigh(a, triangle(upper), vectors(false, values_only)))?;
             let mut factors = named(&[("v", eigh.vectors.as_ref())])?;
             factors.insert(0, ("w", row_major(&eigh.values)?));
-            Ok((factors, eigh.status, route))
+            Ok((factors, eigh.statuses, route))
         }
     }
 }

@@ -103,7 +103,7 @@ fn fit<T: Field>(
 ) -> Result<([Tensor; 2], Vec<usize>, Vec<Status>)> {
     let request = solver.lstsq(a.typed::<T>()?, b.typed::<T>()?);
     let fit = tolerance.into_iter().fold(request, Request::tolerance).wait()?;
-    Ok(([row_major(&fit.x)?, row_major(&fit.residual)?], fit.rank, fit.status))
+    Ok(([row_major(&fit.x)?, row_major(&fit.residual)?], fit.rank, fit.statuses))
 }
 
 /// The axes that two batches broadcast to, if they are alike or one has a single item.

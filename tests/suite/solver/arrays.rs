@@ -56,7 +56,7 @@ fn a_batch_of_70000_and_one_of_none() {
         assert!(
             [eigh.values, svd.s].iter().all(|values| values.to_vec().unwrap() == squares.to_vec().unwrap())
         );
-        assert_eq!(solver.qr(&squares, Vectors::Full).wait().unwrap().status.len(), items);
+        assert_eq!(solver.qr(&squares, Vectors::Full).wait().unwrap().statuses.len(), items);
     }
 }
 

@@ -64,7 +64,7 @@ impl Case {
         let x = random(&mut self.rng(), self.dtype, self.shape[0], 3);
         let b: Vec<Dense> = systems.iter().map(|a| rounded(self.dtype, &(a * &x))).collect();
         let solved = solve(&b);
-        assert_eq!(solved.status, factored, "{}", self.name(what, 0));
+        assert_eq!(solved.statuses, factored, "{}", self.name(what, 0));
         for (kind, x) in items(&solved.x).iter().enumerate().filter(|(kind, _)| factored[*kind] == Status::Ok)
         {
             let [a, b] = [&systems[kind], &b[kind]].map(|matrix| scaled(matrix, balance(&systems[kind])));
@@ -83,7 +83,7 @@ impl Case {
         {
             let found = factor(vectors);
             assert_eq!(
-                (found.status, found.r.shape()),
+                (found.statuses, found.r.shape()),
                 (vec![Status::Ok; 8], &[8, inner, n][..]),
                 "{}",
                 self.name("qr", 0)
@@ -141,7 +141,7 @@ impl Case {
             expected.push(Status::Singular { at: columns.start + 1 });
         }
         let lu = self.solver.lu(batch::<T>(&all)).route(self.route).wait().unwrap();
-        assert_eq!(lu.status(), expected, "{}", self.name("lu", 0));
+        assert_eq!(lu.statuses(), expected, "{}", self.name("lu", 0));
         let pivots = lu.pivots().to_vec().unwrap();
         for (kind, packed) in items(lu.factors()).iter().enumerate() {
             let mut rows: Vec<usize> = (0..m).collect();
@@ -189,7 +189,7 @@ impl Case {
         for triangle in [Triangle::Lower, Triangle::Upper] {
             let given: Vec<Dense> = all.iter().map(|a| only(triangle, a)).collect();
             let found = self.solver.cholesky(batch::<T>(&given), triangle).route(self.route).wait().unwrap();
-            assert_eq!(found.status(), expected, "{}", self.name("cholesky", 0));
+            assert_eq!(found.statuses(), expected, "{}", self.name("cholesky", 0));
             for (kind, factor) in items(found.factor()).iter().enumerate().take(6) {
                 let factor =
                     if triangle == Triangle::Upper { factor.clone() } else { factor.adjoint().to_owned() };
@@ -223,13 +223,13 @@ impl Case {
         .map(|a| rounded(self.dtype, &a));
         let factor = |vectors| self.solver.svd(batch::<T>(&all), vectors).route(self.route).wait().unwrap();
         let alone = factor(Vectors::None);
-        assert!(alone.u.is_none() && alone.vh.is_none() && alone.status == [Status::Ok; 7]);
+        assert!(alone.u.is_none() && alone.vh.is_none() && alone.statuses == [Status::Ok; 7]);
         for (vectors, sizes) in [(Vectors::Thin, [count; 2]), (Vectors::Full, [m, n])]
             .into_iter()
             .filter(|(_, sizes)| sizes[0].max(sizes[1]) <= 300)
         {
             let found = factor(vectors);
-            assert_eq!(found.status, [Status::Ok; 7], "{}", self.name("svd", 0));
+            assert_eq!(found.statuses, [Status::Ok; 7], "{}", self.name("svd", 0));
             let [us, vhs, values, values_alone] =
                 [items(&found.u.unwrap()), items(&found.vh.unwrap()), items(&found.s), items(&alone.s)];
             for (kind, (u, vh)) in us.iter().zip(&vhs).enumerate() {
@@ -278,7 +278,7 @@ impl Case {
             let given: Vec<Dense> = all.iter().map(|a| only(triangle, a)).collect();
             let found =
                 self.solver.eigh(batch::<T>(&given), triangle, vectors).route(self.route).wait().unwrap();
-            assert_eq!(found.status, [Status::Ok; 12], "{}", self.name("eigh", 0));
+            assert_eq!(found.statuses, [Status::Ok; 12], "{}", self.name("eigh", 0));
             (items(&found.values), found.vectors.as_ref().map(items))
         };
         let (values_alone, None) = factor(Triangle::Lower, Vectors::None) else {

@@ -63,10 +63,10 @@ async fn ask(solver: &Solver, rng: &mut Rng) -> usize {
         }
         6 => {
             let found = solver.cholesky(square(-1.0), Triangle::Upper).route(route).await.unwrap();
-            assert_eq!(found.status(), [Status::NotPositiveDefinite { at: 2 }]);
+            assert_eq!(found.statuses(), [Status::NotPositiveDefinite { at: 2 }]);
         }
         7 => assert_eq!(
-            solver.svd(square(f64::NAN), Vectors::Thin).route(route).await.unwrap().status,
+            solver.svd(square(f64::NAN), Vectors::Thin).route(route).await.unwrap().statuses,
             [Status::NotFinite]
         ),
         8 => assert!(matches!(solver.lu(b).await, Err(Error::Op(_)))),

@@ -32,7 +32,7 @@ fn cholesky_tells_indefinite_from_not_finite() {
         .map(|rows| from_rows(&rows));
     for route in ROUTES {
         let found = solver().cholesky(batch::<f64>(&all), Triangle::Lower).route(route).wait().unwrap();
-        assert_eq!(found.status(), [Ok, NotPositiveDefinite { at: 2 }, NotFinite]);
+        assert_eq!(found.statuses(), [Ok, NotPositiveDefinite { at: 2 }, NotFinite]);
         assert!(items(found.factor())[0] == from_rows(&[[2.0, 0.0], [1.0, 1.0]]));
     }
 }
@@ -55,12 +55,12 @@ fn an_item_that_is_not_finite_is_flagged_and_spoils_no_other() {
             let svd = solver.svd(&a, Vectors::Thin).route(route).wait().unwrap();
             let eigh = solver.eigh(&a, Triangle::Lower, Vectors::Thin).route(route).wait().unwrap();
             [
-                (qr.status, qr.q.unwrap()),
-                (fit.status, fit.x),
-                (solved.status, solved.x),
-                (also_solved.status, also_solved.x),
-                (svd.status, svd.u.unwrap()),
-                (eigh.status, eigh.vectors.unwrap()),
+                (qr.statuses, qr.q.unwrap()),
+                (fit.statuses, fit.x),
+                (solved.statuses, solved.x),
+                (also_solved.statuses, also_solved.x),
+                (svd.statuses, svd.u.unwrap()),
+                (eigh.statuses, eigh.vectors.unwrap()),
             ]
         };
         for (routine, ((status, found), (_, expected))) in
@@ -79,14 +79,14 @@ fn a_solve_reports_a_singular_factor_a_bad_side_and_an_overflow() {
         let sides = [1.0, 1.0, f64::NAN, 1e300].map(|last| from_rows(&[[1.0], [last]]));
         let lu = solver().lu(batch::<f64>(&diagonals)).route(route).wait().unwrap();
         let solved = solver().lu_solve(&lu, Transpose::No, batch(&sides)).route(route).wait().unwrap();
-        assert_eq!(solved.status, [Ok, Singular { at: 2 }, NotFinite, NotFinite]);
+        assert_eq!(solved.statuses, [Ok, Singular { at: 2 }, NotFinite, NotFinite]);
     }
 }
 
 #[test]
 fn the_least_number_is_a_better_pivot_than_zero() {
     let lu = solver().lu(Array::new(vec![0.0, 1.0, 5e-324, 1.0], [2, 2]).unwrap()).wait().unwrap();
-    assert_eq!((lu.status(), lu.pivots().to_vec().unwrap()), (&[Ok][..], vec![2, 2]));
+    assert_eq!((lu.statuses(), lu.pivots().to_vec().unwrap()), (&[Ok][..], vec![2, 2]));
 }
 
 #[test]
