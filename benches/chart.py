@@ -1,6 +1,8 @@
 """Draws the README's chart as SVG, from what compare.py printed.
 
 python benches/chart.py results.md [more.md ...] > docs/speed.svg
+
+It draws only the sections that it is given. Of one that is there twice, the later counts.
 """
 
 import fileinput
@@ -49,7 +51,8 @@ def draw(bars: list[Bar]) -> str:
 def main() -> None:
     with fileinput.input(encoding="utf-8") as printed:
         lines = [line.removeprefix(GAIN_MARK) for line in printed if line.startswith(GAIN_MARK)]
-    bars = [(case, peer, gain) for case, peer, gain in map(json.loads, lines)]
+    gains = {(case, peer): gain for case, peer, gain in map(json.loads, lines)}
+    bars = [(case, peer, gain) for (case, peer), gain in gains.items()]
     if not bars:
         sys.exit(f"no line starts with `{GAIN_MARK}`; give it what compare.py printed")
     print(draw(bars))

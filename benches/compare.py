@@ -9,9 +9,10 @@ docs/performance.md has the method. With SHOW_TUNING set, the layout cases and t
 """
 
 import argparse
+import io
 import os
-import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 CACHE_VARIABLES = """KERNSMITH_CACHE_DIR CUPY_CACHE_DIR TRITON_CACHE_DIR TORCHINDUCTOR_CACHE_DIR
@@ -72,16 +73,20 @@ def main(caches: Path) -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no such section: {', '.join(unknown)}")
+    chosen = arguments.sections or list(sections)
+    if {"sparse", "sparse_large", "sparse_batches"} & set(chosen) and "KERNSMITH_TEST_DATA" not in os.environ:
+        parser.error("the sparse sections read matrices: set KERNSMITH_TEST_DATA, as docs/performance.md says")
 
     bridge = Bridge(arguments.built.resolve())
     print(
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, CuPy {cupy.__version__}, Triton {triton.__version__}"
     )
-    for name in arguments.sections or sections:
-        print(f"\n## {name}")
+    for name in chosen:
         torch.manual_seed(0)
-        sections[name](bridge)
-        sys.stdout.flush()
+        # Whole or not at all, so that a run that fails cannot put half a table in the docs.
+        with redirect_stdout(io.StringIO()) as printed:
+            sections[name](bridge)
+        print(f"\n## {name}\n{printed.getvalue()}", end="", flush=True)
         # Some peers take most of the GPU's memory, which these two would otherwise keep.
         torch.cuda.empty_cache()
         cupy.get_default_memory_pool().free_all_blocks()

@@ -12,7 +12,8 @@ import triton
 import triton.language as tl
 from harness import Bridge, Run, check, print_header, print_row, rand
 
-LENGTH = 1024
+# As in overheads.rs.
+LENGTH, CALLS, ROUNDS = 1024, 500, 101
 
 
 @triton.jit
@@ -22,12 +23,22 @@ def triton_op(a: tl.tensor, b: tl.tensor, out: tl.tensor, K: tl.constexpr, LENGT
 
 
 def seconds(run: Run, calls: int = 1) -> float:
+    """The host's time for each call, on a GPU that starts idle."""
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(calls):
         run()
-    torch.cuda.synchronize()
     return (time.perf_counter() - start) / calls
+
+
+def finish(run: Run) -> None:
+    run()
+    torch.cuda.synchronize()
+
+
+def print_warm(name: str, run: Run) -> None:
+    taken = statistics.median(seconds(run, CALLS) for _ in range(ROUNDS))
+    print_row(f"warm call: {name}", f"{taken * 1e6:.2f}", "us")
 
 
 def latency(bridge: Bridge) -> None:
@@ -45,13 +56,12 @@ def latency(bridge: Bridge) -> None:
     }
     print_header("measurement", "figure", "unit")
     for name, make in makers.items():
-        first_calls = [seconds(make(k)) for k in range(8)]
+        first_calls = [seconds(partial(finish, make(k))) for k in range(8)]
         warm = make(7)
         result = warm()
         check(name, result if isinstance(result, torch.Tensor) else out, a * b + 7, scale=8.0)
         print_row(f"new kernel: {name}", f"{statistics.median(first_calls[1:]) * 1e3:.2f}", "ms")
-        print_row(f"warm call: {name}", f"{min(seconds(warm, 2000) for _ in range(3)) * 1e6:.2f}", "us")
-    add = partial(torch.add, a, b, out=out)
-    print_row("warm call: torch.add", f"{min(seconds(add, 2000) for _ in range(3)) * 1e6:.2f}", "us")
+        print_warm(name, warm)
+    print_warm("torch.add", partial(torch.add, a, b, out=out))
     for line in subprocess.check_output([bridge.folder / "overheads"], text=True).splitlines():
         print_row(*line.split("\t"))

@@ -111,12 +111,12 @@ def compare(bridge: Bridge, problems: dict[str, Matrix]) -> None:
     for name, a in problems.items():
         is_large = a.nnz > 100_000
         ours, faer = measure(bridge, a, 3 if is_large else 9), measure(bridge, a, 1 if is_large else 3, threads=cores)
-        alone = "" if is_large else shown(measure(bridge, a, 3, threads=1).numeric)
+        alone = None if is_large else measure(bridge, a, 3, threads=1)
         peers = (
             shown(*csrlsvqr(a)) if name in SQUARE else "",
             shown(faer.numeric, faer.is_right),
             shown(faer.whole),
-            alone,
+            shown(alone.numeric, alone.is_right) if alone else "",
         )
         print_row(name, ours.levels, *map(shown, (ours.bytes / 1e6, ours.factor, ours.numeric, ours.whole)), *peers)
 
