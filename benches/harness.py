@@ -4,6 +4,7 @@ import ctypes
 import json
 import math
 import statistics
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -121,6 +122,19 @@ def rates(contenders: dict[str, Run], moved: int) -> dict[str, float]:
         for name, run in contenders.items():
             times[name].append(triton.testing.do_bench(run, warmup=3, rep=15, return_mode="median"))
     return {name: moved / statistics.median(samples) / 1e6 for name, samples in times.items()}
+
+
+def wall_milliseconds(run: Run, reset: Run = lambda: None, runs: int = 8) -> float:
+    """The median, after the first run."""
+    times = []
+    for _ in range(runs):
+        reset()
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        run()
+        torch.cuda.synchronize()
+        times.append(1e3 * (time.perf_counter() - start))
+    return statistics.median(times[1:])
 
 
 def nbytes(*tensors: torch.Tensor) -> int:

@@ -10,7 +10,7 @@ import cupy
 import torch
 import triton
 import triton.language as tl
-from harness import Bridge, Run, check, print_header, print_row, rand
+from harness import Bridge, Run, check, print_header, print_row, rand, wall_milliseconds
 
 # As in overheads.rs.
 LENGTH, CALLS, ROUNDS = 1024, 500, 101
@@ -22,23 +22,21 @@ def triton_op(a: tl.tensor, b: tl.tensor, out: tl.tensor, K: tl.constexpr, LENGT
     tl.store(out + i, tl.load(a + i) * tl.load(b + i) + K)
 
 
-def seconds(run: Run, calls: int = 1) -> float:
-    """The host's time for each call, on a GPU that starts idle."""
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(calls):
-        run()
-    return (time.perf_counter() - start) / calls
-
-
-def finish(run: Run) -> None:
-    run()
-    torch.cuda.synchronize()
-
-
 def print_warm(name: str, run: Run) -> None:
-    taken = statistics.median(seconds(run, CALLS) for _ in range(ROUNDS))
-    print_row(f"warm call: {name}", f"{taken * 1e6:.2f}", "us")
+    """The host's time for each call, on a GPU that starts idle."""
+    times = []
+    for _ in range(ROUNDS):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(CALLS):
+            run()
+        times.append((time.perf_counter() - start) / CALLS)
+    print_row(f"warm call: {name}", f"{statistics.median(times) * 1e6:.2f}", "us")
+
+
+def first_call_milliseconds(kernels: list[Run]) -> float:
+    fresh = iter(kernels)
+    return wall_milliseconds(lambda: next(fresh)(), runs=len(kernels))
 
 
 def latency(bridge: Bridge) -> None:
@@ -56,11 +54,11 @@ def latency(bridge: Bridge) -> None:
     }
     print_header("measurement", "figure", "unit")
     for name, make in makers.items():
-        first_calls = [seconds(partial(finish, make(k))) for k in range(8)]
+        first_call = first_call_milliseconds([make(k) for k in range(8)])
         warm = make(7)
         result = warm()
         check(name, result if isinstance(result, torch.Tensor) else out, a * b + 7, scale=8.0)
-        print_row(f"new kernel: {name}", f"{statistics.median(first_calls[1:]) * 1e3:.2f}", "ms")
+        print_row(f"new kernel: {name}", f"{first_call:.2f}", "ms")
         print_warm(name, warm)
     print_warm("torch.add", partial(torch.add, a, b, out=out))
     for line in subprocess.check_output([bridge.folder / "overheads"], text=True).splitlines():

@@ -3,11 +3,10 @@
 import ctypes
 import os
 import statistics
-import time
 
 import torch
 import vendor
-from harness import DTYPE_NAMES, Bridge, Run, print_gain, print_header, print_row, rand
+from harness import DTYPE_NAMES, Bridge, Run, print_gain, print_header, print_row, rand, wall_milliseconds
 
 SHAPES = [
     (10000, 16, 16),
@@ -96,19 +95,6 @@ def householder(bridge: Bridge) -> None:
         print_row(f"{DTYPE_NAMES[dtype]}, geometric mean", "", "", "", "", means[0], "", "", means[1])
         all_gains += gains
     print_gain("Batched QR", "cuBLAS or cuSOLVER", (factoring for factoring, _ in all_gains))
-
-
-def wall_milliseconds(run: Run, reset: Run = lambda: None, runs: int = 8) -> float:
-    """The median, after the first run."""
-    times = []
-    for _ in range(runs):
-        reset()
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        run()
-        torch.cuda.synchronize()
-        times.append(1e3 * (time.perf_counter() - start))
-    return statistics.median(times[1:])
 
 
 def least_squares(bridge: Bridge) -> None:

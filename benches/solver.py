@@ -9,9 +9,9 @@ from functools import partial
 
 import torch
 import vendor
-from harness import DTYPE_NAMES, Bridge, Run, print_gain, print_header, print_row, rand
+from harness import DTYPE_NAMES, Bridge, Run, print_gain, print_header, print_row, rand, wall_milliseconds
 
-from linalg import DTYPES, WORKSPACE_BYTES, check, column_major, milliseconds, wall_milliseconds
+from linalg import DTYPES, WORKSPACE_BYTES, check, column_major, milliseconds
 
 ITEMS = 10_000
 ORDERS = [8, 16, 32, 64]

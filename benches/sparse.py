@@ -16,10 +16,8 @@ import scipy.sparse
 import scipy.sparse.linalg
 import torch
 import vendor
-from harness import Bridge, print_gain, print_header, print_row
+from harness import Bridge, print_gain, print_header, print_row, wall_milliseconds
 from scipy.sparse import csc_array as Matrix
-
-from linalg import wall_milliseconds
 
 SQUARE = ["bcsstk09", "cryg2500", "Pd"]
 SMALL = ["west0067", "illc1033", "well1850"]
