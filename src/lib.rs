@@ -29,6 +29,7 @@
 //! | load a model's quantised weights | `gemm::Checkpoint`, under the `checkpoint` feature |
 //! | write a kernel in C++ | [`kernel!`] |
 //! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
+//! | replay many calls as a CUDA graph | [`Device::capture`] |
 //! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
 
 // The macros name this crate by its path, also when the catalog uses them.
@@ -70,7 +71,7 @@ pub use kernsmith_macros::op;
 pub use kernsmith_runtime::element::{Dyn, Element, Scalar};
 pub use kernsmith_runtime::memory::{Arg, Input, Output, Tensor, View, ViewMut};
 pub use kernsmith_runtime::{
-    Bundle, Cache, CacheStats, Compiler, Config, Counters, Device, Driver, Error, Fault, FaultKind,
+    Bundle, Cache, CacheStats, Compiler, Config, Counters, Device, Driver, Error, Fault, FaultKind, Graph,
     Inspection, Record, Result, Stats, Warming,
 };
 pub use num_complex::{Complex32, Complex64};

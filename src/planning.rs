@@ -83,7 +83,7 @@ pub(crate) fn check_output(op: &str, name: &str, arg: &Arg) -> Result<()> {
     Err(OpError::misuse(op, format!("`{name}` is written, so pass a `&mut Tensor` or a `ViewMut`")).into())
 }
 
-/// The device that a launch over `args` goes to.
+/// The device that a launch over `args` goes to. It reports a bad index of an earlier call.
 #[inline]
 pub(crate) fn launch_device<'a>(op: &str, args: &[Arg<'a>]) -> Result<&'a Device> {
     if args.iter().any(Arg::is_described) {
@@ -91,9 +91,11 @@ pub(crate) fn launch_device<'a>(op: &str, args: &[Arg<'a>]) -> Result<&'a Device
             OpError::misuse(op, "a described operand has no memory, so it can only be planned with").into()
         );
     }
-    common_device(args)?.ok_or_else(|| {
-        OpError::misuse(op, "no operand is on a device; pass a tensor, or write `into` one").into()
-    })
+    let device = common_device(args)?.ok_or_else(|| {
+        OpError::misuse(op, "no operand is on a device; pass a tensor, or write `into` one")
+    })?;
+    device.check_alarms(args)?;
+    Ok(device)
 }
 
 /// The target of a plan over `args`: their device's, or the host if they have none.

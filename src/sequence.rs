@@ -8,7 +8,7 @@ use kernsmith_codegen::kernel::{Geometry, Launchable, Parameters, Spec};
 use kernsmith_codegen::layout::{Operand, Place};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_runtime::launch;
-use kernsmith_runtime::memory::WORKSPACE_ALIGNMENT;
+use kernsmith_runtime::memory::{Turn, WORKSPACE_ALIGNMENT};
 
 use crate::catalog::{copy, fill};
 use crate::planning::SkuSet;
@@ -23,7 +23,7 @@ pub(crate) type Memory = (DType, u64, Layout);
 enum Purpose<'a> {
     List(&'a mut SkuSet, Target),
     Load(&'a Device),
-    Launch(&'a Device, &'a [Arg<'a>]),
+    Launch { device: &'a Device, args: &'a [Arg<'a>], _turn: Turn<'a> },
 }
 
 pub(crate) struct Sequence<'a> {
@@ -57,12 +57,12 @@ impl<'a> Sequence<'a> {
     /// Each kernel that it is given must be free of undefined behaviour, and touch only `args` and what
     /// [`Sequence::allocate`] gave. The workspace must be among `args`, and as large as loading found.
     pub unsafe fn launching(device: &'a Device, args: &'a [Arg<'a>], workspace: u64) -> Sequence<'a> {
-        Sequence::new(Purpose::Launch(device, args), workspace)
+        Sequence::new(Purpose::Launch { device, args, _turn: Turn::for_args(args) }, workspace)
     }
 
     #[cfg(feature = "gemm")]
     pub fn multiprocessors(&self) -> usize {
-        if let Purpose::Launch(device, _) = self.purpose { launch::multiprocessors(device) } else { 1 }
+        if let Purpose::Launch { device, .. } = self.purpose { launch::multiprocessors(device) } else { 1 }
     }
 
     /// Keeps the next kernel from starting before the last has ended, on multiprocessors that it left free.
@@ -97,7 +97,7 @@ impl<'a> Sequence<'a> {
         match &mut self.purpose {
             Purpose::List(skus, target) => skus.add(spec, *target),
             Purpose::Load(device) => launch::prepare(device, spec),
-            Purpose::Launch(device, args) => {
+            Purpose::Launch { device, args, .. } => {
                 start(device, args, std::mem::replace(&mut self.has_launched, true))
             }
         }

@@ -58,6 +58,11 @@ impl Hasher for KeyBytes {
 }
 
 impl<V> Memo<V> {
+    /// An empty one.
+    pub const fn new() -> Memo<V> {
+        Memo { root: OnceLock::new() }
+    }
+
     /// The value for `key`, from `make` if there is none yet. Threads that miss together each call
     /// `make`, and all get the first value to arrive. An error is not remembered.
     #[inline]
@@ -96,7 +101,7 @@ impl<V> Memo<V> {
 
 impl<V> Default for Memo<V> {
     fn default() -> Self {
-        Memo { root: OnceLock::new() }
+        Memo::new()
     }
 }
 

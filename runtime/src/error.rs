@@ -22,6 +22,21 @@ pub enum Error {
     #[error(transparent)]
     Op(#[from] OpError),
 
+    /// A kernel of an earlier call met an index that is out of range, and followed none such. That call's outputs mean
+    /// nothing. This call did nothing, and the device is unharmed, so it can be made again.
+    #[error("an earlier `{op}` found {index} in `{operand}`, where {rule}")]
+    #[non_exhaustive]
+    BadIndex {
+        /// The call that was given the index.
+        op: String,
+        /// The operand that holds it.
+        operand: String,
+        /// Its value. If there were several, this is one of the earliest call's.
+        index: i64,
+        /// What an index must be.
+        rule: &'static str,
+    },
+
     /// The operands of one call are on different devices.
     #[error("the operands are on different devices: {first} and {second}")]
     #[non_exhaustive]
@@ -76,16 +91,16 @@ pub enum Error {
         remedy: String,
     },
 
-    /// NVRTC cannot compile for an architecture.
+    /// No NVRTC that was found can compile for an architecture.
     #[error(
-        "{compiler} cannot compile for {target}; it knows {}. Choose one of those, or point KERNSMITH_NVRTC at another version",
+        "{compiler} cannot compile for {target}; it knows {}. No other NVRTC that was found does. Run `kernsmith setup`, or point KERNSMITH_NVRTC at another version",
         known.iter().map(Target::to_string).collect::<Vec<_>>().join(", ")
     )]
     #[non_exhaustive]
     UnsupportedTarget {
         /// The one that was asked for.
         target: Target,
-        /// NVRTC and its version.
+        /// The first NVRTC, with its version.
         compiler: String,
         /// Those that it can compile for.
         known: Vec<Target>,
@@ -159,6 +174,14 @@ pub enum Error {
         message: String,
     },
 
+    /// Something that needs its own threads, or CUDA, was inherited through `fork`.
+    #[error("{what} belongs to the process that this one was forked from, and cannot be used here")]
+    #[non_exhaustive]
+    Forked {
+        /// Its name.
+        what: &'static str,
+    },
+
     /// The solver had shut down before it took the request.
     #[error("the solver has shut down")]
     Closed,
@@ -226,6 +249,10 @@ impl Error {
 
     pub fn unsupported(reason: impl Into<String>) -> Error {
         Error::Unsupported { reason: reason.into() }
+    }
+
+    pub fn no_thread(cause: impl std::fmt::Display) -> Error {
+        Error::unsupported(format!("no thread could be started: {cause}"))
     }
 
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Error {

@@ -13,11 +13,13 @@ mod error;
 pub mod file;
 mod host;
 pub mod memory;
+pub mod nvidia;
+pub mod process;
 
 pub use cache::{Bundle, Cache, CacheStats, Counters, Record};
-pub use compile::{Compiler, Inspection, Stats, Tool, installed_libraries};
+pub use compile::{Compiler, Inspection, Stats, Tool};
 pub use config::Config;
 pub use cuda::{Driver, failed_to};
-pub use device::{Device, Warming, launch, tuner};
+pub use device::{Device, Graph, Warming, graph, launch, tuner};
 pub use error::{Error, Result};
 pub use host::{Fault, FaultKind};

@@ -70,8 +70,7 @@ impl Solver {
     }
 
     /// Closes the queue for every clone. Requests that are in it finish, and all others fail with
-    /// [`Error::Closed`](crate::Error::Closed). If any may be unfinished, wait for this before the process exits:
-    /// CUDA's libraries may crash if they are still at work then.
+    /// [`Error::Closed`](crate::Error::Closed).
     pub fn shutdown(&self) -> Shutdown {
         self.0.close()
     }

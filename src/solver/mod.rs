@@ -17,12 +17,12 @@
 
 mod answers;
 mod array;
-mod ending;
 mod handle;
 #[cfg(any(feature = "faer-0_24", feature = "ndarray-0_17"))]
 mod interop;
 mod library;
 mod matrices;
+mod request;
 mod route;
 mod tasks;
 mod workbench;
@@ -31,5 +31,6 @@ mod worker;
 pub use answers::{Cholesky, Eigh, Fit, Lu, Qr, Solved, Svd, Vectors};
 pub use array::{Array, Field};
 pub use handle::Solver;
+pub use request::Request;
 pub use route::{Plan, Route};
-pub use worker::{Request, Shutdown};
+pub use worker::Shutdown;

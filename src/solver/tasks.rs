@@ -4,7 +4,7 @@ use super::matrices::Matrices;
 use super::workbench::{Input, Workbench};
 use super::{Route, Vectors};
 use crate::linalg::{self, Status, Transpose, Triangle};
-use crate::{DType, Result, Tensor, View};
+use crate::{DType, Result, Tensor, View, catalog};
 
 /// Some matrices, and how each item fared.
 pub(super) type Outcome<const N: usize> = Result<([Matrices; N], Vec<Status>)>;
@@ -103,6 +103,8 @@ pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
     let mut statuses = finite(&sizes.to_vec()?);
     if bench.route == Route::Library {
         let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
+        // An item that is skipped must still have pivots that name rows.
+        catalog::fill::into(1i64, pivots.view_mut()?.typed::<i64>()?)?;
         // SAFETY: the operands were made here, with the sizes that the routine needs.
         bench.for_each_good(&mut statuses, |library, room, i| unsafe {
             library.getrf(room, factors.item_mut(i), pivots.item_mut(i))

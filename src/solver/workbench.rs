@@ -100,7 +100,7 @@ impl Workbench {
     /// Does [`Workbench::copy`], but in the input's own memory if that suits and nobody shares it.
     pub fn take(&mut self, input: Input, triangle: Option<Triangle>) -> Result<(Matrices, Tensor<f64>)> {
         let (shape, Input { tensor, layout }) = (input.shape(), input);
-        let suits = layout.permute([0, 2, 1])?.is_contiguous();
+        let suits = layout.permute([0, 2, 1])?.is_contiguous() && !tensor.is_in_graph();
         match if suits { Arc::try_unwrap(tensor) } else { Err(tensor) } {
             Ok(own) => {
                 let mut own = Matrices::adopt(&self.device, own, shape)?;

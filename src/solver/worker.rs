@@ -1,103 +1,125 @@
-//! The thread that does the work, and the futures that wait for it.
+//! The thread that does the work, and its queue.
 
-use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use async_channel::{Receiver, Sender, TrySendError};
 use event_listener::Event;
+use kernsmith_runtime::process::{ExitDelay, ProcessBound};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::ending::Thread;
-use super::route::Problem;
 use super::workbench::Workbench;
-use super::{Field, Fit};
-use super::{Plan, Route};
-use crate::{Device, Error, OpError, Result, Target};
+use crate::{Device, Error, Result, Target};
 
+/// What an error calls it.
+pub(super) const NAME: &str = "the solver";
 /// A thread takes tens of microseconds to wake, which would show in a GPU's requests that are shorter than this.
 const SPIN: Duration = Duration::from_millis(3);
 
 type Work = Box<dyn FnOnce(&mut Workbench) + Send>;
-type Task<A> = Box<dyn FnOnce(&mut Workbench, &Problem) -> Result<A> + Send>;
+pub(super) type Pending<T> = ProcessBound<Pin<Box<dyn Future<Output = T> + Send>>>;
 
 /// The way to a worker, which ends once every clone has gone or one has closed it, and its queue is empty.
 #[derive(Clone, Debug)]
 pub(super) struct Worker {
+    channels: Arc<ProcessBound<Channels>>,
+    pub target: Target,
+    pub spin: Duration,
+}
+
+#[derive(Debug)]
+struct Channels {
     queue: Sender<Work>,
     /// Tells requests that wait for room to try again.
     room: Arc<Event>,
     /// Nothing is ever sent. It closes when the worker has let go of everything.
-    running: Arc<Receiver<()>>,
-    thread: Arc<Thread>,
-    target: Target,
+    running: Receiver<()>,
+}
+
+/// The worker's own end.
+struct Server {
+    bench: Workbench,
+    queued: Receiver<Work>,
+    room: Arc<Event>,
+    /// On the host, work spreads over threads. Those of the global pool may all be waiting for this worker.
+    pool: Option<ThreadPool>,
     spin: Duration,
+}
+
+impl Server {
+    /// The delay that it returns must last until its thread has ended, as CUDA's libraries tidy up then.
+    fn serve(mut self) -> ExitDelay {
+        while let Ok(work) = block_on(self.queued.recv(), self.spin) {
+            // One that is woken may never be polled again, so all are woken before the worker can idle.
+            self.room.notify_additional(if self.queued.is_empty() { usize::MAX } else { 1 });
+            let run = || {
+                let _delay = ExitDelay::begin();
+                work(&mut self.bench);
+            };
+            match &self.pool {
+                Some(pool) => pool.install(run),
+                None => run(),
+            }
+        }
+        let delay = ExitDelay::begin();
+        drop(self);
+        delay
+    }
 }
 
 impl Worker {
     pub fn start(device: &Device, capacity: usize) -> Result<Worker> {
-        let mut bench = Workbench::new(device)?;
-        let ((queue, queued), (alive, running)) =
-            (async_channel::bounded::<Work>(capacity), async_channel::bounded(1));
-        // On the host, work spreads over threads. Those of the global pool may all be waiting for this worker.
-        let pool = device.stream().is_none().then(|| rayon::ThreadPoolBuilder::new().build());
-        let pool = pool.transpose().map_err(cannot_start)?;
-        let spin = if pool.is_none() { SPIN } else { Duration::ZERO };
+        let is_host = device.stream().is_none();
+        let spin = if is_host { Duration::ZERO } else { SPIN };
+        let pool = is_host.then(|| ThreadPoolBuilder::new().build()).transpose().map_err(Error::no_thread)?;
+        let (queue, queued) = async_channel::bounded(capacity);
+        let (alive, running) = async_channel::bounded(1);
         let room = Arc::new(Event::new());
-        let announcer = room.clone();
-        let serve = move || {
-            while let Ok(work) = block_on(queued.recv(), spin) {
-                // One that is woken may never be polled again, so all are woken before the worker can idle.
-                announcer.notify_additional(if queued.is_empty() { usize::MAX } else { 1 });
-                match &pool {
-                    Some(pool) => pool.install(|| work(&mut bench)),
-                    None => work(&mut bench),
-                }
-            }
-            drop((bench, alive));
+        let server = Server { bench: Workbench::new(device)?, queued, room: room.clone(), pool, spin };
+
+        let builder = || thread::Builder::new().name("kernsmith-solver".to_owned());
+        let serving = builder().spawn(|| server.serve()).map_err(Error::no_thread)?;
+        // Dropping a solver must not block, so another thread joins that one.
+        let join = move || {
+            let _delay = serving.join();
+            drop(alive);
         };
-        let thread = std::thread::Builder::new().name("kernsmith-solver".to_owned()).spawn(serve);
-        let thread = Arc::new(Thread::new(thread.map_err(cannot_start)?));
-        Ok(Worker { queue, room, running: Arc::new(running), thread, target: device.target(), spin })
+        builder().spawn(join).map_err(Error::no_thread)?;
+        let channels = Arc::new(ProcessBound::new(NAME, Channels { queue, room, running }));
+        Ok(Worker { channels, target: device.target(), spin })
     }
 
-    pub fn request<A>(
-        &self,
-        problem: Result<Problem, OpError>,
-        task: impl FnOnce(&mut Workbench, &Problem) -> Result<A> + Send + 'static,
-    ) -> Request<A> {
-        Request { worker: self.clone(), problem, route: None, task: Some(Box::new(task)), reply: None }
-    }
-
-    async fn enqueue(&self, mut work: Work) -> Result<()> {
+    pub async fn enqueue(&self, mut work: Work) -> Result<()> {
+        let Channels { queue, room, .. } = self.channels.get()?;
         let mut listener = None;
         loop {
-            work = match self.queue.try_send(work) {
+            work = match queue.try_send(work) {
                 Ok(()) => return Ok(()),
                 Err(TrySendError::Closed(_)) => return Err(Error::Closed),
                 Err(TrySendError::Full(work)) => work,
             };
             // It tries once more after it starts to listen, in case room came in between.
             match listener.take() {
-                None => listener = Some(self.room.listen()),
+                None => listener = Some(room.listen()),
                 Some(listener) => listener.await,
             }
         }
     }
 
     pub fn close(&self) -> Shutdown {
-        self.queue.close();
-        self.room.notify(usize::MAX);
-        self.thread.expect_end();
-        let running = self.running.clone();
-        Shutdown(Some(Box::pin(async move { _ = running.recv().await })))
+        let Ok(Channels { queue, room, running }) = self.channels.get() else { return Shutdown(None) };
+        queue.close();
+        room.notify(usize::MAX);
+        let running = running.clone();
+        Shutdown(Some(ProcessBound::new(NAME, Box::pin(async move { _ = running.recv().await }))))
     }
 }
 
 /// A future that ends when a worker has freed its memory and its handles. Dropping it changes nothing.
-pub struct Shutdown(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);
+pub struct Shutdown(Option<Pending<()>>);
 
 impl Shutdown {
     /// Blocks this thread until then.
@@ -110,7 +132,10 @@ impl Future for Shutdown {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        ready!(self.0.as_mut().map_or(Poll::Ready(()), |ending| ending.as_mut().poll(context)));
+        // A forked child has no worker to wait for.
+        if let Some(Ok(ending)) = self.0.as_mut().map(ProcessBound::get_mut) {
+            ready!(ending.as_mut().poll(context));
+        }
         self.0 = None;
         Poll::Ready(())
     }
@@ -122,120 +147,17 @@ impl fmt::Debug for Shutdown {
     }
 }
 
-/// Work for a [`Solver`](super::Solver), which is a future of its answer.
-///
-/// Like any future it starts when it is first polled, and it then waits for room in the queue. It may be dropped
-/// at any time: work that has not begun is skipped, and the worker keeps the buffers of work that has.
-#[must_use = "a request does nothing until it is awaited or waited for"]
-pub struct Request<A> {
-    worker: Worker,
-    problem: Result<Problem, OpError>,
-    route: Option<Route>,
-    /// Until it has started.
-    task: Option<Task<A>>,
-    /// From then until it is answered.
-    reply: Option<Pin<Box<dyn Future<Output = Result<A>> + Send>>>,
-}
-
-impl<A: Send + 'static> Request<A> {
-    /// Takes this route, whatever the sizes. Empty matrices need none, and a request that has started keeps its own.
-    pub fn route(self, route: Route) -> Self {
-        if self.task.is_some() { Request { route: Some(route), ..self } } else { self }
-    }
-
-    /// Checks the shapes and says who will do the work. The first plan that needs cuSOLVER blocks while that loads.
-    pub fn plan(&self) -> Result<Plan> {
-        self.problem.clone()?.plan(self.route, self.worker.target)
-    }
-
-    /// Blocks this thread until the answer comes. For a GPU it polls for up to 3 ms before it sleeps.
-    pub fn wait(self) -> Result<A> {
-        let spin = self.worker.spin;
-        block_on(self, spin)
-    }
-
-    fn submit(&self, task: Task<A>) -> impl Future<Output = Result<A>> + Send + use<A> {
-        let (worker, target, problem, route) =
-            (self.worker.clone(), self.worker.target, self.problem.clone(), self.route);
-        async move {
-            let (problem, (answer, answered)) = (problem?, async_channel::bounded(1));
-            let work = move |bench: &mut Workbench| {
-                if answer.is_closed() {
-                    return;
-                }
-                let attempt = || {
-                    bench.route = problem.plan(route, target)?.route();
-                    task(bench, &problem)
-                };
-                let outcome = catch_unwind(AssertUnwindSafe(attempt));
-                // If nobody waits any more, the answer is dropped here.
-                _ = answer.try_send(outcome.unwrap_or_else(|panic| Err(panicked(&*panic))));
-            };
-            worker.enqueue(Box::new(work)).await?;
-            answered.recv().await.map_err(|_| Error::Closed)?
-        }
-    }
-}
-
-impl<T: Field> Request<Fit<T>> {
-    /// Finds ranks with this [tolerance](crate::linalg::LeastSquares::tolerance). A request that has started keeps
-    /// its own.
-    pub fn tolerance(mut self, tolerance: f64) -> Self {
-        if let Ok(problem) = &mut self.problem {
-            problem.tolerance = Some(tolerance);
-        }
-        self
-    }
-}
-
 /// Polls for a while, and then sleeps until it is woken.
-fn block_on<F: Future>(future: F, spin: Duration) -> F::Output {
-    let (mut future, start) = (pin!(future), Instant::now());
+pub(super) fn block_on<F: Future>(future: F, spin: Duration) -> F::Output {
+    let mut future = pin!(future);
+    let start = Instant::now();
     while start.elapsed() < spin {
         match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(output) => return output,
-            Poll::Pending => std::thread::yield_now(),
+            Poll::Pending => thread::yield_now(),
         }
     }
     pollster::block_on(future)
-}
-
-fn cannot_start(cause: impl fmt::Display) -> Error {
-    Error::unsupported(format!("the solver's threads cannot start: {cause}"))
-}
-
-/// faer panics where it cannot allocate.
-fn panicked(payload: &(dyn std::any::Any + Send)) -> Error {
-    let text =
-        payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied());
-    Error::library("the solver's worker", text.unwrap_or("it panicked").to_owned())
-}
-
-impl<A: Send + 'static> Future for Request<A> {
-    type Output = Result<A>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<A>> {
-        if let Some(task) = self.task.take() {
-            self.reply = Some(Box::pin(self.submit(task)));
-        }
-        let Some(reply) = &mut self.reply else {
-            return Poll::Ready(Err(
-                OpError::misuse("solver", "the request has been answered already").into()
-            ));
-        };
-        let outcome = ready!(reply.as_mut().poll(context));
-        self.reply = None;
-        Poll::Ready(outcome)
-    }
-}
-
-impl<A> fmt::Debug for Request<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request")
-            .field("problem", &self.problem)
-            .field("route", &self.route)
-            .finish_non_exhaustive()
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use std::task::Waker;
 
 use super::*;
 use crate::DType;
-use crate::solver::route::Kind;
+use crate::solver::route::{Kind, Problem};
+use crate::solver::{Request, Route};
 
 fn request<A>(worker: &Worker, task: impl FnOnce() -> Result<A> + Send + 'static) -> Request<A> {
     worker.request(Problem::new(Kind::Lu, DType::F32, &[1, 1], None), |_, _| task())
@@ -41,7 +42,7 @@ fn closing_finishes_what_is_queued_and_fails_what_had_no_room() {
     let worker = Worker::start(&Device::host(), 2).unwrap();
     let (busy, release) = occupy(&worker);
     let [first, second, third] = [1, 2, 3].map(|number| start(request(&worker, move || Ok(number))));
-    assert_eq!(worker.queue.len(), 2);
+    assert_eq!(worker.channels.get().unwrap().queue.len(), 2);
     let closed = worker.close();
     drop(release);
     closed.wait();
@@ -76,7 +77,15 @@ fn a_dropped_request_is_skipped_unless_it_has_begun() {
 }
 
 #[test]
-fn an_exit_waits_for_a_worker_that_is_ending() {
+fn an_option_that_comes_too_late_is_an_error() {
+    let worker = Worker::start(&Device::host(), 1).unwrap();
+    let (busy, _release) = occupy(&worker);
+    let error = busy.route(Route::Library).wait().unwrap_err();
+    assert!(error.to_string().contains("`route` came after the request had started"), "{error}");
+}
+
+#[test]
+fn an_exit_waits_for_the_request_in_hand() {
     if let Some(path) = std::env::var_os("FINISHED_FILE") {
         let (worker, (begin, begun)) = (Worker::start(&Device::host(), 1).unwrap(), mpsc::channel());
         let slow = start(request(&worker, move || {

@@ -35,14 +35,16 @@ impl Analysis {
         let (symbolic, mut listed) = (&*self.0, SkuSet::default());
         let (kept, scratch) =
             (described(symbolic.kept(dtype), items), described(symbolic.scratch(dtype), items));
-        let (sequence, tables) = (&mut Sequence::listing(&mut listed, target), Addresses::default());
-        symbolic.factor(sequence, target, tables, given, (kept, scratch), 0.0)?;
+        let mut sequence = Sequence::listing(&mut listed, target);
+        let tables = Addresses::default();
+        symbolic.factor(&mut sequence, target, tables, given, (kept, scratch), 0.0)?;
 
         let pass = Pass { symbolic, target, tables, kept };
         let (scratch, answers) = pass.needs(1);
         let (b, scratch) = (given.until(1, 1), described(scratch, items));
-        pass.solve(sequence, b, scratch, described(answers, items))?;
-        pass.reflect(sequence, [b, scratch[1]], Application::PLAIN)?;
+        pass.solve(&mut sequence, b, scratch, described(answers, items))?;
+        pass.reflect(&mut sequence, [b, scratch[1]], Application::PLAIN)?;
+        drop(sequence);
         Ok(listed.skus)
     }
 
@@ -85,6 +87,8 @@ impl Factor<'_> {
         let tolerance = tolerance.unwrap_or_else(|| symbolic.default_tolerance(dtype));
         let is_batch = call.shape(0).len() == 2;
 
+        // A `Qr` is trusted to hold factors, which a recorded one would not until its graph had run.
+        device.refuse_in_capture("factor a sparse matrix")?;
         check_room(device, analysis.memory(dtype, items))?;
         let (uploaded, tables) = symbolic.upload()?;
         // SAFETY: each launch reads only what it or an earlier one wrote, and so does everything that a `Qr` does.

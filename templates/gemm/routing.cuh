@@ -1,20 +1,36 @@
-// What goes before a product whose rows are routed on the device. No offset or index can lead out of bounds.
+// What goes before a product whose rows are routed on the device. A bad offset or index is reported, and
+// leads to no memory.
 #pragma once
 
 #include "gemm/convert.cuh"
 #include "gemm/order.cuh"
+#include "layout/alarm.cuh"
 
 namespace ks::gemm {
+
+// i32s or u32s, read as the latter.
+struct Indices {
+  const u32* values;
+  u64 are_signed;
+
+  KS_FN u32 operator[](u32 position) const { return values[position]; }
+  KS_FN i64 as_given(u32 position) const {
+    return are_signed ? i64(i32(values[position])) : values[position];
+  }
+};
 
 // Cuts each group into slabs of `height` rows, in one block. A group never starts before the last one ends.
 struct ListSlabs {
   Groups groups;
-  const u32* offsets;
+  Indices offsets;
   u32 height;
+  Alarm alarm;
 
   KS_FN void run() const {
     u32 row = least(offsets[0], groups.m), listed = 0;
+    if (threadIdx.x == 0 && offsets[0] > groups.m) alarm.raise(offsets.as_given(0));
     for (u32 item = threadIdx.x; item - threadIdx.x < groups.items; item += blockDim.x) {
+      if (item < groups.items && is_bad(item + 1)) alarm.raise(offsets.as_given(item + 1));
       const u32 offset = item < groups.items ? least(offsets[item + 1], groups.m) : 0;
       const auto [first, end] = scan(offset, row, [](u32 a, u32 b) { return greatest(a, b); });
       const auto [own, next] =
@@ -25,6 +41,12 @@ struct ListSlabs {
   }
 
  private:
+  // One that only follows a bad offset is not blamed.
+  KS_FN bool is_bad(u32 position) const {
+    const u32 offset = offsets[position], previous = offsets[position - 1];
+    return offset > groups.m || (offset < previous && previous <= groups.m);
+  }
+
   struct Span {
     u32 before, after;
   };
@@ -48,13 +70,16 @@ struct ListSlabs {
   }
 };
 
-// Copies the picked rows of a matrix with their scales, a tile to a block. A row that it lacks is zeros.
+// Copies the picked rows of a matrix with their scales, a tile to a block. Padding is a row of zeros.
 template <class In, class Out, Scaling S>
 struct GatherRows {
   In x;
   Out out;
   Scales<S> x_scales, out_scales;
-  const u32* picks;
+  Indices picks;
+  Alarm alarm;
+
+  static constexpr u32 PADDING = u32(-1);
 
   KS_FN void run() const {
     // A row of no codes may still have a scale.
@@ -74,9 +99,16 @@ struct GatherRows {
     }
     KS_UNROLL
     for (u32 i = 0; i < tile.COUNT; ++i) out.store(0, tile.row(i), tile.column, tile.runs[i]);
+    check_picks();
   }
 
  private:
+  // There are more threads than rows.
+  KS_FN void check_picks() const {
+    const u64 row = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (row < out.rows && picks[row] >= x.rows && picks[row] != PADDING) alarm.raise(picks.as_given(row));
+  }
+
   KS_FN u32 pick(u32 row) const { return row < out.rows ? least(picks[row], x.rows) : x.rows; }
 
   struct Picked {

@@ -1,6 +1,7 @@
 // Solves with the two triangles of an LU or Cholesky factorisation.
 #pragma once
 
+#include "layout/alarm.cuh"
 #include "linalg/matrix.cuh"
 #include "linalg/team.cuh"
 
@@ -24,6 +25,7 @@ struct SolveTriangles {
   Triangle<T> lower, upper;
   Batch<T> b;
   Batch<i32> pivots;
+  Alarm alarm;
 
   static KS_FN i32 row(int slot) { return slot * THREADS + Team::member(); }
 
@@ -42,6 +44,14 @@ struct SolveTriangles {
     Team::sync();
     KS_GPU_UNROLL
     for (int i = 0; i < HEIGHT; ++i) side.set_if_present(upper.has_unit_diagonal ? swapped[i] : row(i), x[i]);
+    if (Team::in_grid() % b.first.columns == 0) check(pivots.line(item));
+  }
+
+  KS_FN void check(Line<i32> swaps) const {
+    KS_ROLLED
+    for (i32 j = Team::member(); j < swaps.length; j += THREADS) {
+      if (swaps[j] < 1 || swaps[j] > swaps.length) alarm.raise(swaps[j]);
+    }
   }
 
   // The row that the swaps bring to `position`. A pivot that names no row swaps nothing.

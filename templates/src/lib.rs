@@ -25,6 +25,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "gemm/staged.cuh",
     "gemm/stepped.cuh",
     "gemm/strip.cuh",
+    "layout/alarm.cuh",
     "layout/operand.cuh",
     "layout/space.cuh",
     "linalg/extract.cuh",

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::operands::Factor;
 use super::{Code, Field, Matrix, Scaling};
 use crate::dtype::DType;
-use crate::kernel::Parameters;
+use crate::kernel::{IndexCheck, Parameters};
 
 /// A template's argument. It displays as C++.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -90,15 +90,28 @@ pub(super) struct Instance {
     wrapper: Option<&'static str>,
     pub arguments: SmallVec<[Argument; 4]>,
     words: SmallVec<[u64; 8]>,
+    pub index_check: Option<&'static IndexCheck>,
 }
 
 impl Instance {
     pub fn new(label: &'static str, template: &'static str) -> Instance {
-        Instance { label, template, wrapper: None, arguments: SmallVec::new(), words: SmallVec::new() }
+        Instance {
+            label,
+            template,
+            wrapper: None,
+            arguments: SmallVec::new(),
+            words: SmallVec::new(),
+            index_check: None,
+        }
     }
 
     pub fn within(self, wrapper: &'static str) -> Instance {
         Instance { wrapper: Some(wrapper), ..self }
+    }
+
+    /// Says that its last member is an `Alarm`.
+    pub fn checking(self, check: &'static IndexCheck) -> Instance {
+        Instance { index_check: Some(check), ..self }
     }
 
     pub fn argument(mut self, argument: Argument) -> Instance {

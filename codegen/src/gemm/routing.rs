@@ -4,6 +4,7 @@ use super::instance::{Argument, Instance};
 use super::operands::Given;
 use super::{Conversion, Matrix, Operands, Part, Scaling};
 use crate::dtype::DType;
+use crate::kernel::IndexCheck;
 use crate::op::OpError;
 
 /// No tile is lower. The list of slabs has room for these, so its size does not depend on the kernel.
@@ -12,14 +13,39 @@ const LEAST_HEIGHT: usize = 16;
 const SLAB_BYTES: usize = 16;
 const MAX_LISTING_THREADS: usize = 256;
 
-/// The address and the length of contiguous 32-bit indices.
-fn indices(given: Given) -> Result<(u64, usize), OpError> {
-    match given.operand.dtype {
-        _ if given.layout()?.shape().len() != 1 => {
-            Err(given.refusal(format_args!("must have 1 axis; it is {:?}", given.layout()?.shape())))
+const OFFSETS: IndexCheck = IndexCheck {
+    op: "matmul",
+    operand: "offsets",
+    rule: "each must be from 0 to the number of rows, and no less than the one before",
+};
+const PICKS: IndexCheck =
+    IndexCheck { op: "matmul", operand: "rows", rule: "each must be a row of `a`, or -1 for padding" };
+
+/// Contiguous 32-bit indices.
+#[derive(Clone, Copy, Debug)]
+struct Indices {
+    address: u64,
+    count: usize,
+    are_signed: bool,
+}
+
+impl Indices {
+    fn new(given: Given) -> Result<Indices, OpError> {
+        let dtype = given.operand.dtype;
+        let shape = given.layout()?.shape();
+        if shape.len() != 1 {
+            return Err(given.refusal(format_args!("must have 1 axis; it is {shape:?}")));
         }
-        dtype @ (DType::I32 | DType::U32) => given.flat(dtype),
-        dtype => Err(given.refusal(format_args!("is {dtype}, where i32 or u32 is needed"))),
+        if !matches!(dtype, DType::I32 | DType::U32) {
+            return Err(given.refusal(format_args!("is {dtype}, where i32 or u32 is needed")));
+        }
+        let (address, count) = given.flat(dtype)?;
+        Ok(Indices { address, count, are_signed: dtype == DType::I32 })
+    }
+
+    /// The members of `Indices` in routing.cuh.
+    fn words(&self) -> [u64; 2] {
+        [self.address, self.are_signed.into()]
     }
 }
 
@@ -38,14 +64,16 @@ fn check_routable(operands: &Operands, a: &Matrix) -> Result<(), OpError> {
 pub(super) struct Groups {
     pub count: usize,
     rows: usize,
-    offsets: u64,
+    offsets: Indices,
     slabs: u64,
 }
 
 impl Groups {
     pub fn new(operands: &Operands, a: &Matrix, b: &Matrix) -> Result<Option<Groups>, OpError> {
         let Some(given) = operands.get(Part::Offsets) else { return Ok(None) };
-        let ((offsets, found), [count, n, _]) = (indices(given)?, b.shape);
+        let offsets = Indices::new(given)?;
+        let found = offsets.count;
+        let [count, n, _] = b.shape;
         check_routable(operands, a)?;
         if found != count + 1 {
             return Err(given
@@ -79,7 +107,7 @@ impl Groups {
     pub fn listing(&self, height: usize) -> Conversion {
         let kernel = self.member_of(Instance::new("list-slabs", "ListSlabs"));
         let threads = self.count.next_power_of_two().clamp(32, MAX_LISTING_THREADS);
-        let kernel = kernel.words([self.offsets]).halves(height as u32, 0);
+        let kernel = kernel.words(self.offsets.words()).halves(height as u32, 0).checking(&OFFSETS);
         Conversion { header: "routing", kernel, blocks: 1, threads }
     }
 }
@@ -88,20 +116,21 @@ impl Groups {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gather {
     source: Matrix,
-    picks: u64,
+    picks: Indices,
 }
 
 impl Gather {
     /// Gives `a` the shape of what is picked from it.
     pub fn new(operands: &Operands, a: &mut Matrix) -> Result<Option<Gather>, OpError> {
         let Some(given) = operands.get(Part::Picks) else { return Ok(None) };
-        let ((picks, rows), source) = (indices(given)?, *a);
+        let picks = Indices::new(given)?;
+        let source = *a;
         check_routable(operands, a)?;
         operands.require(
             !a.tensor_scale.is_some_and(|scale| scale.by_row),
             "a tensor scale for each row cannot be gathered",
         )?;
-        a.shape[1] = rows;
+        a.shape[1] = picks.count;
         Matrix::check_size(a.shape).map_err(|rule| given.refusal(rule))?;
         Ok(Some(Gather { source, picks }))
     }
@@ -122,6 +151,7 @@ impl Gather {
         let kernel = Instance::new("gather", "GatherRows").rows(&self.source).rows(to);
         let kernel = kernel.argument(Argument::Scaling(Gather::moved(to))).scales(&self.source).scales(to);
         let tiles = Matrix { shape: [1, to.shape[1], to.shape[2].max(1)], ..*to };
-        Conversion { header: "routing", ..Conversion::by_tiles(kernel.words([self.picks]), &tiles) }
+        let kernel = kernel.words(self.picks.words()).checking(&PICKS);
+        Conversion { header: "routing", ..Conversion::by_tiles(kernel, &tiles) }
     }
 }

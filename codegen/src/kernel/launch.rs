@@ -40,6 +40,17 @@ pub struct TensorMap {
     pub box_sizes: [u32; 2],
 }
 
+/// Indices that a kernel reads from memory, in the words of the error that a bad one becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndexCheck {
+    /// The call that is given them.
+    pub op: &'static str,
+    /// The operand that holds them.
+    pub operand: &'static str,
+    /// What each must be.
+    pub rule: &'static str,
+}
+
 /// A kernel that knows its operands. It calls `await_previous_kernel` before it touches them.
 pub trait Launchable: Spec {
     /// The launch's shape.
@@ -52,6 +63,11 @@ pub trait Launchable: Spec {
 
     /// Writes the rest of the first parameter, and any others.
     fn put_parameters(&self, parameters: &mut Parameters);
+
+    /// What it checks, if its last parameter ends with an `Alarm` of layout/alarm.cuh. The launch adds that.
+    fn index_check(&self) -> Option<IndexCheck> {
+        None
+    }
 }
 
 /// The most parameters that a kernel may have.
@@ -60,7 +76,7 @@ pub const MAX_PARAMETERS: usize = 64;
 const ALIGNMENT: usize = 16;
 
 /// A kernel's parameters as bytes, kept on the stack. Fields are padded as in a C struct.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parameters {
     bytes: ArrayVec<u8, 4096>,
     starts: ArrayVec<u16, MAX_PARAMETERS>,

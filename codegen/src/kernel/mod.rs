@@ -5,7 +5,7 @@ mod sku;
 mod source;
 mod target;
 
-pub use launch::{Dims, Geometry, Launchable, MAX_PARAMETERS, Parameters, TensorMap};
+pub use launch::{Dims, Geometry, IndexCheck, Launchable, MAX_PARAMETERS, Parameters, TensorMap};
 pub use sku::{Sku, Spec};
 pub(crate) use source::render;
 pub use source::{Header, Source};

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Batch;
 use crate::dtype::DType;
-use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, render};
+use crate::kernel::{Geometry, IndexCheck, Launchable, Parameters, Source, Spec, render};
 use crate::op::OpError;
 
 pub(super) const WARP_SIZE: usize = 32;
@@ -39,12 +39,27 @@ pub struct Kernel {
     blocks: usize,
     shared_bytes: usize,
     words: ArrayVec<u64, 80>,
+    index_check: Option<&'static IndexCheck>,
 }
 
 impl Kernel {
     pub(super) fn new(template: &'static Template, dtype: DType, constants: &[usize]) -> Kernel {
-        let (constants, words) = (constants.iter().copied().collect(), ArrayVec::new());
-        Kernel { template, dtype, constants, threads: 1, resident: 1, blocks: 0, shared_bytes: 0, words }
+        Kernel {
+            template,
+            dtype,
+            constants: constants.iter().copied().collect(),
+            threads: 1,
+            resident: 1,
+            blocks: 0,
+            shared_bytes: 0,
+            words: ArrayVec::new(),
+            index_check: None,
+        }
+    }
+
+    /// Says that its last member is an `Alarm`.
+    pub(super) fn checking(self, check: &'static IndexCheck) -> Kernel {
+        Kernel { index_check: Some(check), ..self }
     }
 
     /// Runs `count` teams of `size` threads, each with some dynamic shared memory. See `Team` in team.cuh.
@@ -103,6 +118,10 @@ impl Launchable for Kernel {
 
     fn put_parameters(&self, parameters: &mut Parameters) {
         self.words.iter().for_each(|word| parameters.put(word.to_ne_bytes()));
+    }
+
+    fn index_check(&self) -> Option<IndexCheck> {
+        self.index_check.copied()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::kernel::{Kernel, Template, WARP_SIZE};
 use super::{Application, Batch, Triangle, size_class};
+use crate::kernel::IndexCheck;
 
 static LU: Template =
     Template { entry: "getrf", header: "linalg/rows", name: "FactorLu", constants: &["n", ".t"] };
@@ -13,6 +14,8 @@ static SOLVE: Template = Template {
     name: "SolveTriangles",
     constants: &["t", ".r"],
 };
+const PIVOTS: IndexCheck =
+    IndexCheck { op: "getrs", operand: "pivots", rule: "each must be a row, counted from 1" };
 
 fn with_a_thread_for_each_row(template: &'static Template, a: Batch) -> Kernel {
     let order = size_class(a.rows.max(a.columns)).next_multiple_of(4);
@@ -41,7 +44,7 @@ fn solve(lower_and_upper: [(Batch, bool, bool); 2], b: Batch, pivots: Batch) -> 
     let add = |kernel: Kernel, (matrices, is_unit, conjugate)| {
         kernel.batches(&[matrices]).halves(is_unit, conjugate)
     };
-    lower_and_upper.into_iter().fold(kernel, add).batches(&[b, pivots])
+    lower_and_upper.into_iter().fold(kernel, add).batches(&[b, pivots]).checking(&PIVOTS)
 }
 
 /// Solves in place with a form of the factored matrices.

@@ -48,13 +48,15 @@ pub struct CacheStats {
 /// The right to compile one entry. The system takes it back if the process dies.
 pub(crate) struct Claim {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
         // Whoever still waits on this file, or makes a new one, looks for the entry before compiling.
         let _ = fs::remove_file(&self.path);
+        // Closing it is not enough, as a forked child may have it open too.
+        let _ = self.lock.unlock();
     }
 }
 
@@ -151,7 +153,7 @@ impl Cache {
         let lock = File::options().create(true).append(true).open(&path).ok()?;
         loop {
             match lock.try_lock() {
-                Ok(()) => return Some(Claim { path, _lock: lock }),
+                Ok(()) => return Some(Claim { path, lock }),
                 Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE => {
                     std::thread::sleep(Duration::from_millis(2))
                 }

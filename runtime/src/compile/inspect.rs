@@ -8,6 +8,7 @@ use kernsmith_codegen::kernel::Sku;
 use serde::Serialize;
 
 use super::nvrtc::Output;
+use crate::process::ExitDelay;
 use crate::{Error, Result};
 
 /// A kernel as NVRTC compiled it. [`Compiler::inspect`](crate::Compiler::inspect) makes one.
@@ -93,6 +94,7 @@ impl Inspection {
     /// The machine code, as nvdisasm prints it.
     pub fn sass(&self) -> Result<String> {
         let (program, _) = super::tool::nvdisasm()?;
+        let _delay = ExitDelay::begin();
         let file = tempfile::NamedTempFile::new()
             .and_then(|mut file| file.write_all(&self.output.cubin).map(|()| file));
         let file = file.map_err(Error::io(&std::env::temp_dir()))?;

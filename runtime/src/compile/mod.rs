@@ -5,7 +5,6 @@ mod inspect;
 mod nvrtc;
 mod tool;
 
-use std::error::Error as _;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -15,16 +14,17 @@ use std::{fmt, panic, thread};
 use cxx::Cxx;
 pub use inspect::{Inspection, Stats};
 use kernsmith_codegen::kernel::{Sku, Target};
-use nvrtc::Nvrtc;
-pub use tool::{Tool, installed_libraries};
+pub use tool::Tool;
 
-use crate::{Cache, Config, Counters, Error, Result};
+use crate::config::Selection;
+use crate::process::ExitDelay;
+use crate::{Cache, Config, Counters, Driver, Error, Result};
 
 /// Compiles and inspects kernels for any target. It needs no GPU.
 pub struct Compiler {
     config: Config,
     cache: Cache,
-    nvrtc: OnceLock<Nvrtc>,
+    nvrtc: nvrtc::Installed,
     cxx: OnceLock<Cxx>,
     counters: Mutex<Counters>,
 }
@@ -32,8 +32,13 @@ pub struct Compiler {
 impl Compiler {
     /// A compiler with these settings. It looks for NVRTC or the C++ compiler only when it needs one.
     pub fn new(config: &Config) -> Compiler {
-        let (nvrtc, cxx, counters) = Default::default();
-        Compiler { config: config.clone(), cache: Cache::new(config), nvrtc, cxx, counters }
+        Compiler {
+            config: config.clone(),
+            cache: Cache::new(config),
+            nvrtc: nvrtc::Installed::new(config.nvrtc.clone()),
+            cxx: OnceLock::new(),
+            counters: Mutex::default(),
+        }
     }
 
     /// The cubin of a kernel, or its shared library if its target is the host.
@@ -50,7 +55,23 @@ impl Compiler {
             return Err(Error::NotBundled { sku: sku.to_string() });
         }
 
-        let (identity, options) = (self.identity(sku.target())?, self.options(sku));
+        if sku.target() == Target::HOST {
+            let cxx = self.cxx()?;
+            return self.cached(sku, &cxx.identity, |options| cxx.compile(sku, options));
+        }
+        self.nvrtc.with(Some(sku.target()), |nvrtc| {
+            self.cached(sku, &nvrtc.identity, |options| Ok(nvrtc.compile(sku, options)?.cubin))
+        })
+    }
+
+    /// The disk cache's binary from the compiler of this `identity`, which `compile` makes if there is none.
+    fn cached(
+        &self,
+        sku: &Sku,
+        identity: &str,
+        compile: impl FnOnce(&[&str]) -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let options = self.options(sku);
         let key = format!("{identity}\n{options:?}\n{}\n{}", sku.target(), sku.full_source().digest());
         let key = blake3::hash(key.as_bytes());
         let cached = || {
@@ -62,20 +83,19 @@ impl Compiler {
         if let Some(binary) = cached() {
             return Ok(binary);
         }
+        let _delay = ExitDelay::begin();
         let _claim = self.cache.claim(&key);
         if let Some(binary) = cached() {
             return Ok(binary);
         }
 
         let start = Instant::now();
-        let binary = match sku.target() {
-            Target::HOST => self.cxx()?.compile(sku, &options)?,
-            _ => self.nvrtc()?.compile(sku, &options)?.cubin,
-        };
+        let binary = compile(&options)?;
         let time = start.elapsed();
         tracing::info!(%sku, ?time, "compiled");
         self.count(|counters| {
-            (counters.compiles, counters.compile_time) = (counters.compiles + 1, counters.compile_time + time)
+            counters.compiles += 1;
+            counters.compile_time += time;
         });
         self.cache.write(&key, Some(sku), &binary);
         Ok(binary)
@@ -88,14 +108,20 @@ impl Compiler {
         }
         let mut options = self.options(sku);
         options.push("--ptxas-options=--verbose");
-        Ok(Inspection::new(sku, self.nvrtc()?.compile(sku, &options)?))
+        let output = self.nvrtc.with(Some(sku.target()), |nvrtc| nvrtc.compile(sku, &options))?;
+        Ok(Inspection::new(sku, output))
     }
 
-    /// Finds one of the tools, starts it, and returns its path and its version.
+    /// Finds one of the tools, starts it, and returns its path and its version. NVRTC must know the GPU in use.
     #[doc(hidden)]
     pub fn locate(&self, tool: Tool) -> Result<(PathBuf, String)> {
         match tool {
-            Tool::Nvrtc => self.nvrtc()?.describe(),
+            Tool::Nvrtc => {
+                let ordinal =
+                    if let Ok(Selection::Cuda(ordinal)) = self.config.selection() { ordinal } else { 0 };
+                let target = Driver::target(ordinal);
+                self.nvrtc.with(target, |nvrtc| nvrtc.describe(target))
+            }
             Tool::HostCompiler => Ok(self.cxx()?.describe()),
             Tool::Nvdisasm => tool::nvdisasm(),
         }
@@ -120,14 +146,6 @@ impl Compiler {
             Target::HOST => cxx::options(self.config.checked, sku.full_source().is_cooperative()),
             _ => nvrtc::options(self.config.line_info),
         }
-    }
-
-    fn identity(&self, target: Target) -> Result<&str> {
-        Ok(if target == Target::HOST { &self.cxx()?.identity } else { &self.nvrtc()?.identity })
-    }
-
-    fn nvrtc(&self) -> Result<&Nvrtc> {
-        found_once(&self.nvrtc, || Nvrtc::find(self.config.nvrtc.as_deref()))
     }
 
     fn cxx(&self) -> Result<&Cxx> {
@@ -159,11 +177,6 @@ fn found_once<T>(cell: &OnceLock<T>, find: impl FnOnce() -> Result<T>) -> Result
         Some(found) => Ok(found),
         None => find().map(|found| cell.get_or_init(|| found)),
     }
-}
-
-/// libloading keeps the loader's own words in the error's source.
-pub(crate) fn loader_message(error: &libloading::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 /// Maps on threads of its own. Compiles block for long, so on rayon's pool they would stall host kernels.

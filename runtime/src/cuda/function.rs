@@ -6,17 +6,17 @@ use std::sync::OnceLock;
 
 use arrayvec::ArrayVec;
 use cudarc::driver::result;
-use cudarc::driver::sys::{
-    self, CUdevice_attribute, CUfunction_attribute, CUlaunchAttribute, CUlaunchAttributeID,
-};
+use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute, CUstream};
 use kernsmith_codegen::kernel::{Geometry, MAX_PARAMETERS, Parameters};
 
+use super::calls::{LaunchAttribute, LaunchConfig};
 use super::{Gpu, failed_to};
-use crate::memory::Arg;
 use crate::{Error, Result};
 
 /// Clusters and overlapping launches begin with this compute capability.
 const HOPPER: u32 = 90;
+/// From this version of CUDA on, a graph can hold a launch that overlaps the one before.
+const CAPTURES_OVERLAPS: (u32, u32) = (12, 3);
 
 /// A loaded kernel. Its module is never unloaded before its context, since a graph may still refer to it.
 pub(crate) struct Function {
@@ -32,7 +32,7 @@ unsafe impl Sync for Function {}
 
 impl Gpu {
     pub fn load(&self, cubin: &[u8], entry: &str) -> Result<Function> {
-        self.bind()?;
+        let _relaxed = self.relax()?;
         let entry = CString::new(entry).map_err(|_| Error::unsupported("a kernel's name holds a NUL"))?;
         // SAFETY: the context is current, and the cubin is NVRTC's own or has passed its checksum.
         let handle = unsafe {
@@ -42,88 +42,67 @@ impl Gpu {
         Ok(Function { handle: handle.map_err(failed_to("load a kernel"))?, shared_limit: OnceLock::new() })
     }
 
+    /// Queues a kernel on `stream`, with no regard to other streams.
+    ///
     /// # Safety
-    /// As for [`crate::launch::launch`], which has checked the geometry.
+    /// As for [`crate::launch::launch`], which has checked the geometry. The context must be current.
     #[inline]
-    pub unsafe fn launch(
+    pub unsafe fn enqueue(
         &self,
+        stream: CUstream,
         function: &Function,
         geometry: &Geometry,
         parameters: &mut Parameters,
-        args: &[Arg],
     ) -> Result<()> {
-        self.bind()?;
         if geometry.shared_bytes > 0 {
             self.allow_shared(function, geometry.shared_bytes)?;
         }
         let mut pointers = ArrayVec::<*mut c_void, MAX_PARAMETERS>::new();
         pointers.extend(parameters.pointers().map(|pointer| pointer.cast_mut().cast()));
-        let mut attributes = self.attributes(geometry)?;
-        let ([gx, gy, gz], [bx, by, bz]) =
-            (geometry.grid.map(|n| n as u32), geometry.block.map(|n| n as u32));
-        let (shared, stream) = (geometry.shared_bytes as u32, self.stream().cu_stream());
+        let pointers = pointers.as_mut_ptr();
+        let attributes = self.attributes(geometry)?;
+        let grid @ [gx, gy, gz] = geometry.grid.map(|size| size as u32);
+        let block @ [bx, by, bz] = geometry.block.map(|size| size as u32);
+        let shared_bytes = geometry.shared_bytes as u32;
+        let handle = function.handle;
+        let extra = ptr::null_mut();
 
-        self.in_order(args, || {
-            let (handle, pointers) = (function.handle, pointers.as_mut_ptr());
-            let status = if attributes.is_empty() {
-                // SAFETY: the caller vouches for the kernel, and the driver copies the parameters before it returns.
-                unsafe {
-                    sys::cuLaunchKernel(
-                        handle,
-                        gx,
-                        gy,
-                        gz,
-                        bx,
-                        by,
-                        bz,
-                        shared,
-                        stream,
-                        pointers,
-                        ptr::null_mut(),
-                    )
-                }
-            } else {
-                let config = sys::CUlaunchConfig {
-                    gridDimX: gx,
-                    gridDimY: gy,
-                    gridDimZ: gz,
-                    blockDimX: bx,
-                    blockDimY: by,
-                    blockDimZ: bz,
-                    sharedMemBytes: shared,
-                    hStream: stream,
-                    attrs: attributes.as_mut_ptr(),
-                    numAttrs: attributes.len() as u32,
-                };
-                // SAFETY: the same.
-                unsafe { sys::cuLaunchKernelEx(&config, handle, pointers, ptr::null_mut()) }
+        let status = if attributes.is_empty() {
+            // SAFETY: the caller vouches for the kernel, and the driver copies the parameters before it returns.
+            unsafe {
+                sys::cuLaunchKernel(handle, gx, gy, gz, bx, by, bz, shared_bytes, stream, pointers, extra)
+            }
+        } else {
+            let config = LaunchConfig {
+                grid,
+                block,
+                shared_bytes,
+                stream,
+                attributes: attributes.as_ptr(),
+                attribute_count: attributes.len() as u32,
             };
-            status.result().map_err(failed_to("launch a kernel"))
-        })
+            // SAFETY: the same.
+            unsafe { (self.calls.launch)(&config, handle, pointers, extra) }
+        };
+        status.result().map_err(failed_to("launch a kernel"))
     }
 
     #[inline]
-    fn attributes(&self, geometry: &Geometry) -> Result<ArrayVec<CUlaunchAttribute, 2>> {
-        // SAFETY: all zeros is the attribute that means nothing.
-        let attribute = |id| CUlaunchAttribute { id, ..unsafe { std::mem::zeroed() } };
-        let (mut attributes, hopper) = (ArrayVec::new(), self.target().capability() >= Some(HOPPER));
+    fn attributes(&self, geometry: &Geometry) -> Result<ArrayVec<LaunchAttribute, 2>> {
+        let mut attributes = ArrayVec::new();
+        let is_hopper = self.target().capability() >= Some(HOPPER);
         if geometry.cluster != [1; 3] {
-            if !hopper {
+            if !is_hopper {
                 return Err(Error::unsupported(format!(
                     "clusters need sm_90 or later, and this GPU is {}",
                     self.target()
                 )));
             }
-            let mut cluster = attribute(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
-            [cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z] =
-                geometry.cluster.map(|n| n as u32);
-            attributes.push(cluster);
+            let cluster = geometry.cluster.map(|size| size as u32);
+            attributes.push(LaunchAttribute::new(LaunchAttribute::CLUSTER_DIMENSION, &cluster));
         }
-        if geometry.overlaps_previous && hopper && super::Driver::captures_overlaps() {
-            let mut overlap =
-                attribute(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
-            overlap.value.programmaticStreamSerializationAllowed = 1;
-            attributes.push(overlap);
+        if geometry.overlaps_previous && is_hopper && self.started.driver.cuda_version >= CAPTURES_OVERLAPS {
+            attributes.push(LaunchAttribute::new(LaunchAttribute::PROGRAMMATIC_STREAM_SERIALIZATION, &[1]));
         }
         Ok(attributes)
     }

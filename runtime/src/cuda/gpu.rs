@@ -1,12 +1,14 @@
-//! A stream of a GPU, and the memory that belongs to it.
+//! A stream of a GPU.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use cudarc::driver::sys::{self, CUdevice_attribute, CUevent_flags, CUresult};
-use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
+use cudarc::driver::sys::{CUdevice_attribute, CUevent_flags};
+use cudarc::driver::{CudaContext, CudaStream, result};
 use kernsmith_codegen::kernel::Target;
 
+use super::calls::Calls;
+use super::driver::Started;
 use super::{Driver, failed_to};
 use crate::{Error, Result};
 
@@ -19,12 +21,12 @@ pub(crate) struct Gpu {
     /// orders nothing between threads.
     pub(super) home: Arc<CudaStream>,
     pub(super) spare: OnceLock<Arc<CudaStream>>,
-    /// Buffers that were dropped during a capture, when they cannot be freed.
-    dropped: Mutex<Vec<u64>>,
+    pub(super) started: &'static Started,
+    pub(super) calls: &'static Calls,
     target: Target,
     model: String,
     multiprocessors: usize,
-    total_bytes: usize,
+    pub(super) total_bytes: usize,
 }
 
 impl Gpu {
@@ -51,6 +53,7 @@ impl Gpu {
 
     pub fn on(stream: Arc<CudaStream>) -> Result<Gpu> {
         let context = stream.context();
+        let (started, calls) = Driver::require(context.ordinal())?;
         let (major, minor) = context.compute_capability().map_err(failed_to("describe the GPU"))?;
         let home = match stream.cu_stream() as usize {
             PER_THREAD_STREAM => context.new_stream().map_err(failed_to("create a stream"))?,
@@ -65,7 +68,8 @@ impl Gpu {
             stream,
             home,
             spare: OnceLock::new(),
-            dropped: Mutex::default(),
+            started,
+            calls,
         })
     }
 
@@ -99,6 +103,7 @@ impl Gpu {
     /// Makes the context current. cudarc's own way writes to memory that all threads share.
     #[inline]
     pub(super) fn bind(&self) -> Result<()> {
+        self.started.process.check_owns("CUDA")?;
         let context = self.context().cu_ctx();
         match result::ctx::get_current() {
             Ok(current) if current == Some(context) => Ok(()),
@@ -112,123 +117,14 @@ impl Gpu {
         Ok(bytes.map_err(failed_to("describe the GPU"))? as usize)
     }
 
+    /// The stream must not be captured.
     pub fn synchronize(&self) -> Result<()> {
-        self.refuse_in_capture("wait for the device")?;
+        let _relaxed = self.relax()?;
         self.stream.synchronize().map_err(failed_to("finish its work"))
     }
 
     pub fn has_per_thread_stream(&self) -> bool {
         self.stream.cu_stream() as usize == PER_THREAD_STREAM
-    }
-
-    pub fn refuse_in_capture(&self, action: &str) -> Result<()> {
-        if self.is_capturing()? {
-            let advice = "pass outputs and workspaces that were made before";
-            return Err(Error::unsupported(format!(
-                "cannot {action} while the stream is captured in a graph; {advice}"
-            )));
-        }
-        Ok(())
-    }
-
-    /// What is free, and what the pool holds but has not lent.
-    pub fn available_bytes(&self) -> Result<usize> {
-        use sys::CUmemPool_attribute::{
-            CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
-        };
-
-        self.bind()?;
-        let (free, _) = result::mem_get_info().map_err(failed_to("count its memory"))?;
-        if !self.context().has_async_alloc() {
-            return Ok(free);
-        }
-        let pooled = |attribute| {
-            let (mut pool, mut bytes) = (std::ptr::null_mut(), 0u64);
-            // SAFETY: the device has a pool, and both attributes are 64-bit counts.
-            let asked = unsafe {
-                sys::cuDeviceGetMemPool(&mut pool, self.context().cu_device()).result().and_then(|()| {
-                    sys::cuMemPoolGetAttribute(pool, attribute, (&raw mut bytes).cast()).result()
-                })
-            };
-            asked.map(|()| bytes as usize).map_err(failed_to("count its memory"))
-        };
-        let idle = pooled(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?
-            .saturating_sub(pooled(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?);
-        Ok(free + idle)
-    }
-
-    /// The address of new memory, or `None` if there is too little.
-    pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
-        self.refuse_in_capture("allocate")?;
-        // The pool would take all the memory there is before it gave up, and fail other threads meanwhile.
-        if bytes > self.total_bytes {
-            return Ok(None);
-        }
-        self.free_dropped();
-        // SAFETY: the context is current and the stream is alive.
-        let address = unsafe {
-            match self.context().has_async_alloc() {
-                true => result::malloc_async(self.home.cu_stream(), bytes),
-                false => result::malloc_sync(bytes),
-            }
-        };
-        match address {
-            Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
-            address => address.map(Some).map_err(failed_to("allocate")),
-        }
-    }
-
-    /// Frees memory once the work that has been queued is done with it.
-    ///
-    /// # Safety
-    /// The address must come from [`Gpu::allocate`], and not be used again.
-    pub unsafe fn free(&self, address: u64) {
-        self.dropped.lock().unwrap_or_else(PoisonError::into_inner).push(address);
-        self.free_dropped();
-    }
-
-    /// Errors are ignored: they mean that the context is lost, and its memory with it.
-    fn free_dropped(&self) {
-        let mut dropped = self.dropped.lock().unwrap_or_else(PoisonError::into_inner);
-        if dropped.is_empty() || self.is_capturing().unwrap_or(true) {
-            return;
-        }
-        for address in dropped.drain(..) {
-            // SAFETY: the context is current, and the stream runs every launch that used the memory first.
-            let _ = unsafe {
-                match self.context().has_async_alloc() {
-                    true => result::free_async(address, self.home.cu_stream()),
-                    false => self.home.synchronize().and_then(|()| result::free_sync(address)),
-                }
-            };
-        }
-    }
-
-    /// # Safety
-    /// `address` must be valid for writing `bytes`.
-    pub unsafe fn clear(&self, address: u64, bytes: usize) -> Result<()> {
-        self.bind()?;
-        // SAFETY: the caller vouches for the memory.
-        unsafe { result::memset_d8_async(address, 0, bytes, self.home.cu_stream()) }
-            .map_err(failed_to("clear memory"))
-    }
-
-    /// # Safety
-    /// `address` must be valid for writing `contents`.
-    pub unsafe fn upload(&self, address: u64, contents: &[u8]) -> Result<()> {
-        self.bind()?;
-        // SAFETY: the caller vouches for the memory, and the copy ends before `contents` can go.
-        let copied = unsafe { result::memcpy_htod_async(address, contents, self.home.cu_stream()) };
-        copied.and(self.home.synchronize()).map_err(failed_to("upload"))
-    }
-
-    /// # Safety
-    /// `address` must be valid for reading `bytes`, and `to` for writing them.
-    pub unsafe fn download(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()> {
-        self.refuse_in_capture("download")?;
-        // SAFETY: the caller vouches for the memory, and the copy ends before this returns.
-        let copied = unsafe { sys::cuMemcpyDtoHAsync_v2(to.cast(), address, bytes, self.home.cu_stream()) };
-        copied.result().and(self.home.synchronize()).map_err(failed_to("download"))
     }
 
     /// The time between two events around `run`.
@@ -243,16 +139,10 @@ impl Gpu {
         let end = mark()?;
         end.synchronize().map_err(failed_to("finish its work"))?;
         let mut milliseconds = 0.0;
-        // SAFETY: both events are complete. cudarc's wrapper needs a symbol that older drivers lack.
+        // SAFETY: both events are complete.
         let status =
-            unsafe { Driver::event_elapsed_time()?(&mut milliseconds, start.cu_event(), end.cu_event()) };
+            unsafe { (self.calls.elapsed_time)(&mut milliseconds, start.cu_event(), end.cu_event()) };
         status.result().map_err(failed_to("time its work"))?;
         Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
-    }
-}
-
-impl Drop for Gpu {
-    fn drop(&mut self) {
-        self.free_dropped();
     }
 }

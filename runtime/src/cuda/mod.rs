@@ -1,15 +1,20 @@
 //! The CUDA device: a thin layer over cudarc's driver bindings.
 
+mod calls;
+mod capture;
 mod driver;
 mod function;
 mod gpu;
+mod memory;
 mod ordering;
 mod tensor_map;
 
+pub(crate) use capture::Executable;
 use cudarc::driver::DriverError;
 pub use driver::Driver;
 pub(crate) use function::Function;
 pub(crate) use gpu::Gpu;
+pub(crate) use memory::Allocator;
 
 use crate::Error;
 

@@ -9,8 +9,10 @@ use dashmap::DashMap;
 use kernsmith_codegen::kernel::{Sku, Spec};
 use kernsmith_codegen::memo::Memo;
 
+use super::alarm::Alarm;
 use crate::cache::{Counters, HitCounter};
 use crate::compile::in_parallel;
+use crate::process::{ExitDelay, PerProcess, ProcessBound};
 use crate::{Compiler, Config, Device, Error, Result, cuda, host};
 
 pub(super) enum Kernel {
@@ -27,6 +29,8 @@ pub(super) struct Kernels {
     hits: HitCounter,
     /// What the tuner has chosen.
     pub winners: Memo<Box<dyn Any + Send + Sync>>,
+    /// For each stream that the kernels have been lent to.
+    pub alarms: Memo<Arc<Alarm>>,
 }
 
 #[derive(Default)]
@@ -34,7 +38,7 @@ struct Slot {
     kernel: OnceLock<Arc<Kernel>>,
     /// A host kernel that has been warmed. Opening it would run a user's C++, which only a launch may do.
     unopened: OnceLock<Vec<u8>>,
-    loading: Mutex<()>,
+    loading: PerProcess<Mutex<()>>,
 }
 
 impl Slot {
@@ -45,14 +49,20 @@ impl Slot {
 
 impl Kernels {
     pub fn new(config: &Config) -> Kernels {
-        let (by_sku, by_spec, hits, winners) = Default::default();
-        Kernels { compiler: Compiler::new(config), by_sku, by_spec, hits, winners }
+        Kernels {
+            compiler: Compiler::new(config),
+            by_sku: DashMap::new(),
+            by_spec: Memo::new(),
+            hits: HitCounter::default(),
+            winners: Memo::new(),
+            alarms: Memo::new(),
+        }
     }
 }
 
 impl Device {
     #[inline]
-    pub(super) fn kernel<S: Spec>(&self, spec: &S) -> Result<&Kernel> {
+    pub(super) fn kernel<S: Spec>(&self, spec: &S) -> Result<&Arc<Kernel>> {
         let mut hit = true;
         let kernel = self.kernels().by_spec.get_or_try(&(S::FAMILY, spec), || {
             hit = false;
@@ -68,7 +78,7 @@ impl Device {
     fn with_slot<R>(&self, sku: &Sku, fill: impl FnOnce(&Slot) -> R) -> R {
         // The shard's lock ends with this statement. Only the slot's own is held while compiling.
         let slot = self.kernels().by_sku.entry(sku.clone()).or_default().clone();
-        let _loading = slot.loading.lock().unwrap_or_else(PoisonError::into_inner);
+        let _loading = slot.loading.get().lock().unwrap_or_else(PoisonError::into_inner);
         if slot.is_ready() {
             self.kernels().hits.add();
         }
@@ -78,6 +88,7 @@ impl Device {
     #[cold]
     fn load(&self, sku: &Sku) -> Result<Arc<Kernel>> {
         let compiler = &self.kernels().compiler;
+        let _delay = ExitDelay::begin();
         self.with_slot(sku, |slot| {
             if let Some(kernel) = slot.kernel.get() {
                 return Ok(kernel.clone());
@@ -95,6 +106,7 @@ impl Device {
         if self.gpu().is_some() {
             return self.load(sku).map(drop);
         }
+        let _delay = ExitDelay::begin();
         self.with_slot(sku, |slot| {
             if !slot.is_ready() {
                 _ = slot.unopened.set(self.kernels().compiler.binary(sku)?);
@@ -121,9 +133,8 @@ impl Device {
         let flag = is_wanted.clone();
         let warm = move || device.warm_while(&skus, || flag.load(Ordering::Relaxed));
         let thread = thread::Builder::new().name("kernsmith-warm".to_owned()).spawn(warm);
-        let thread =
-            thread.map_err(|cause| Error::unsupported(format!("no thread could be started: {cause}")))?;
-        Ok(Warming { thread: Some(thread), is_wanted })
+        let thread = thread.map_err(Error::no_thread)?;
+        Ok(Warming { thread: ProcessBound::new("the warming", Some(thread)), is_wanted })
     }
 
     /// The kernels that have been loaded here, by name. A [`Record`](crate::Record) saves them.
@@ -142,27 +153,27 @@ impl Device {
 
 /// Kernels that are being compiled in the background.
 ///
-/// Dropping it skips those that have not begun, and waits for the others, because NVRTC crashes if the process exits
-/// during a compile.
+/// Dropping it skips those that have not begun, and waits for the others.
 #[derive(Debug)]
 #[must_use = "dropping it stops the warming"]
 pub struct Warming {
-    thread: Option<JoinHandle<Result<()>>>,
+    thread: ProcessBound<Option<JoinHandle<Result<()>>>>,
     is_wanted: Arc<AtomicBool>,
 }
 
 impl Warming {
     /// Waits until all are loaded, and reports the first that failed.
     pub fn wait(mut self) -> Result<()> {
-        let join =
-            |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        self.thread.take().map_or(Ok(()), join)
+        let Some(thread) = self.thread.get_mut()?.take() else { return Ok(()) };
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
 impl Drop for Warming {
     fn drop(&mut self) {
         self.is_wanted.store(false, Ordering::Relaxed);
-        _ = self.thread.take().map(JoinHandle::join);
+        if let Ok(Some(thread)) = self.thread.get_mut().map(Option::take) {
+            _ = thread.join();
+        }
     }
 }

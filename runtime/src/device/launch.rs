@@ -2,8 +2,10 @@
 
 use kernsmith_codegen::kernel::{Geometry, Launchable, Parameters, Spec};
 
+use super::graph;
 use super::kernels::Kernel;
-use crate::memory::Arg;
+use crate::host::Extent;
+use crate::memory::{Arg, Turn};
 use crate::{Device, Error, Result};
 
 // CUDA's limits. The host keeps them too, so that a launch that passes there is valid on a GPU.
@@ -16,7 +18,7 @@ const MAX_GRID: [usize; 3] = [i32::MAX as usize, 65535, 65535];
 /// # Safety
 /// `parameters` must match the kernel's. The kernel must be free of undefined behaviour in this geometry,
 /// touch no memory but that of `args`, and write only to those that are writable. All `args` must share
-/// memory with `device`.
+/// memory with `device`. If it trusts what an earlier launch wrote, a [`Turn`] must cover both.
 #[inline]
 pub unsafe fn launch(
     device: &Device,
@@ -29,11 +31,18 @@ pub unsafe fn launch(
         return Ok(());
     }
     check(geometry)?;
-    match (device.kernel(spec)?, device.gpu()) {
+    let kernel = device.kernel(spec)?;
+    if graph::is_recording() {
+        return graph::record_launch(device, kernel, geometry, parameters, args);
+    }
+    let _turn = Turn::for_args(args);
+    match (&**kernel, device.gpu()) {
         // SAFETY: the caller vouches for the kernel, its parameters and its memory.
-        (Kernel::Cuda(function), Some(gpu)) => unsafe { gpu.launch(function, geometry, parameters, args) },
+        (Kernel::Cuda(function), Some(gpu)) => gpu.in_order(args, || unsafe {
+            gpu.enqueue(gpu.stream().cu_stream(), function, geometry, parameters)
+        }),
         // SAFETY: the same.
-        (Kernel::Host(library), _) => unsafe { library.launch(geometry, parameters, args) },
+        (Kernel::Host(library), _) => unsafe { library.launch(geometry, parameters, Extent::of_each(args)) },
         (Kernel::Cuda(_), None) => unreachable!("a device loads kernels of its own kind"),
     }
 }
@@ -54,6 +63,9 @@ pub unsafe fn launch_bound(
         kernel.tensor_maps().iter().try_for_each(|map| gpu.put_tensor_map(map, &mut parameters))?;
     }
     kernel.put_parameters(&mut parameters);
+    if let Some(check) = kernel.index_check() {
+        device.put_alarm(check, &mut parameters)?;
+    }
     // SAFETY: the caller vouches for the kernel and its memory.
     unsafe {
         launch(device, kernel, &Geometry { overlaps_previous, ..kernel.geometry() }, &mut parameters, args)

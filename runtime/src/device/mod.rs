@@ -1,14 +1,19 @@
 //! A place where kernels run.
 
+mod alarm;
+pub mod graph;
 mod kernels;
 pub mod launch;
 mod timer;
 pub mod tuner;
 
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
+use alarm::Alarm;
 use cudarc::driver::CudaStream;
+pub use graph::Graph;
 use kernels::Kernels;
 pub use kernels::Warming;
 use kernsmith_codegen::kernel::Target;
@@ -29,6 +34,7 @@ pub struct Device(Arc<Inner>);
 struct Inner {
     gpu: Option<Gpu>,
     kernels: Arc<Kernels>,
+    alarm: Arc<Alarm>,
 }
 
 impl Device {
@@ -65,14 +71,14 @@ impl Device {
             let second = format!("a context of cuda:{}", stream.context().ordinal());
             return Err(Error::DifferentDevices { first: self.to_string(), second });
         }
-        Ok(Device(Arc::new(Inner { gpu: Some(Gpu::on(stream)?), kernels: self.0.kernels.clone() })))
+        Ok(Device::with_kernels(Some(Gpu::on(stream)?), self.0.kernels.clone()))
     }
 
     /// The same device and kernels, with a stream of its own.
     #[doc(hidden)]
     pub fn on_new_stream(&self) -> Result<Device> {
         let gpu = self.gpu().map(Gpu::sibling).transpose()?;
-        Ok(Device(Arc::new(Inner { gpu, kernels: self.0.kernels.clone() })))
+        Ok(Device(Arc::new(Inner { gpu, kernels: self.0.kernels.clone(), alarm: Arc::default() })))
     }
 
     #[doc(hidden)]
@@ -82,12 +88,19 @@ impl Device {
 
     #[doc(hidden)]
     pub fn refuse_in_capture(&self, action: &str) -> Result<()> {
+        graph::refuse_in_recording(action)?;
         self.gpu().map_or(Ok(()), |gpu| gpu.refuse_in_capture(action))
     }
 
     fn new(gpu: Option<Gpu>, config: &Config) -> Device {
-        let kernels = Arc::new(Kernels::new(config));
-        Device(Arc::new(Inner { gpu, kernels }))
+        Device::with_kernels(gpu, Arc::new(Kernels::new(config)))
+    }
+
+    fn with_kernels(gpu: Option<Gpu>, kernels: Arc<Kernels>) -> Device {
+        // A caller may make a device for its stream at every call, and each must hear of the last one's bad indices.
+        let stream = gpu.as_ref().map(|gpu| gpu.stream().cu_stream().addr());
+        let Ok(alarm) = kernels.alarms.get_or_try(&stream, || Ok::<_, Infallible>(Arc::default())).cloned();
+        Device(Arc::new(Inner { gpu, kernels, alarm }))
     }
 
     /// The stream that launches go to, unless this is the host.
@@ -105,9 +118,10 @@ impl Device {
         self.gpu().map_or("host", Gpu::model)
     }
 
-    /// Waits for everything that has been launched, and reports a kernel that failed.
+    /// Waits for everything that has been launched, and reports a kernel that failed or met a bad index.
     pub fn synchronize(&self) -> Result<()> {
-        self.gpu().map_or(Ok(()), Gpu::synchronize)
+        self.refuse_in_capture("wait")?;
+        self.wait_in(|| self.gpu().map_or(Ok(()), Gpu::synchronize))
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::memory::Buffer;
+use crate::cuda::Allocator;
+use crate::memory::Allocation;
 use crate::{Device, Error, Result};
 
 const MIN_RUNS: usize = 5;
@@ -14,17 +15,20 @@ impl Device {
     ///
     /// On a GPU, events time each run, and the L2 cache is flushed before it.
     pub fn time<E: From<Error>>(&self, mut run: impl FnMut() -> Result<(), E>) -> Result<Duration, E> {
+        self.refuse_in_capture("time launches")?;
         run()?;
         let flush_bytes = self.gpu().map_or(Ok(0), |gpu| gpu.l2_bytes().map(|bytes| 4 * bytes))?;
-        let mut flush = Buffer::uninitialized(self, flush_bytes)?;
-        let (began, mut times) = (Instant::now(), vec![]);
+        let flush = Allocation::new(self, flush_bytes, Allocator::Pool)?;
+        let began = Instant::now();
+        let mut times = vec![];
         while times.len() < MIN_RUNS || (times.len() < MAX_RUNS && began.elapsed() < TIME_TO_SPEND) {
-            flush.clear()?;
+            // SAFETY: nobody else has it.
+            unsafe { flush.clear()? };
             let start = Instant::now();
-            times.push(match self.gpu() {
-                Some(gpu) => gpu.time(&mut run)?,
-                None => run().map(|()| start.elapsed())?,
-            });
+            times.push(self.wait_in(|| match self.gpu() {
+                Some(gpu) => gpu.time(&mut run),
+                None => run().map(|()| start.elapsed()),
+            })?);
         }
         times.sort_unstable();
         Ok(times[times.len() / 2])

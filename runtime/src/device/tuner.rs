@@ -23,8 +23,8 @@ pub fn is_on(device: &Device) -> bool {
 /// The fastest candidate for the kernel that `default` describes, on about `size` elements.
 ///
 /// `candidates` gives the default first. `trial` launches one on the arguments that it is given, which are
-/// `args` with every writable one replaced by scratch memory. There is no answer while the stream is being
-/// captured, or if there is no room for the scratch memory.
+/// `args` with every writable one replaced by scratch memory. There is no answer during a
+/// capture, or if there is no room for the scratch memory.
 pub fn choose<S: Spec, C: Copy + Display + Any + Send + Sync>(
     device: &Device,
     default: &S,
@@ -49,7 +49,7 @@ pub fn choose<S: Spec, C: Copy + Display + Any + Send + Sync>(
         let known = cache.read(&key).and_then(|name| names.iter().position(|known| known.as_bytes() == name));
         let position = match known {
             Some(position) => position,
-            None if device.gpu().is_some_and(|gpu| gpu.is_capturing().unwrap_or(true)) => return Err(None),
+            None if device.refuse_in_capture("tune").is_err() => return Err(None),
             None => match race(device, &sku, &candidates, args, trial) {
                 Ok(position) => {
                     cache.write(&key, None, names[position].as_bytes());

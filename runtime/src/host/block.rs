@@ -12,13 +12,14 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use super::checker::{Access, Checker};
 use super::fault::{FaultKind, Stop};
 use super::frame::{Entry, Event, Frame, Span};
+use crate::process::PerProcess;
 use crate::{Error, Result};
 
 pub(super) const WARP_SIZE: usize = 32;
 /// CUDA's own limit on a thread's local memory. Only the pages that are touched cost anything.
 const STACK_BYTES: usize = 512 << 10;
 
-static IDLE_STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(vec![]);
+static IDLE_STACKS: PerProcess<Mutex<Vec<DefaultStack>>> = PerProcess::new();
 
 /// Stacks on loan from a pool, since mapping one costs more than running a thread.
 pub(super) struct Stacks(Vec<DefaultStack>);
@@ -26,7 +27,7 @@ pub(super) struct Stacks(Vec<DefaultStack>);
 impl Stacks {
     pub fn take(count: usize) -> Result<Stacks> {
         let mut stacks = {
-            let mut idle = IDLE_STACKS.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut idle = IDLE_STACKS.get().lock().unwrap_or_else(PoisonError::into_inner);
             let staying = idle.len().saturating_sub(count);
             Stacks(idle.split_off(staying))
         };
@@ -44,7 +45,7 @@ impl Stacks {
 
 impl Drop for Stacks {
     fn drop(&mut self) {
-        IDLE_STACKS.lock().unwrap_or_else(PoisonError::into_inner).append(&mut self.0);
+        IDLE_STACKS.get().lock().unwrap_or_else(PoisonError::into_inner).append(&mut self.0);
     }
 }
 

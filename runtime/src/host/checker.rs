@@ -18,11 +18,26 @@ pub(super) struct Access {
     pub site: usize,
 }
 
+/// The bytes that an argument spans.
+#[derive(Clone)]
+pub(crate) struct Extent {
+    bytes: Range<usize>,
+    is_writable: bool,
+}
+
+impl Extent {
+    pub fn of_each(args: &[Arg]) -> impl Iterator<Item = Extent> {
+        args.iter().filter_map(|arg| {
+            let bytes = arg.bytes()?;
+            Some(Extent { bytes: bytes.start as usize..bytes.end as usize, is_writable: arg.is_writable() })
+        })
+    }
+}
+
 pub(super) struct Checker {
     entry: Entry,
     image: Image,
-    /// The bytes that each argument spans, and whether it may be written.
-    buffers: Vec<(Range<usize>, bool)>,
+    buffers: Vec<Extent>,
     dynamic_shared: Range<usize>,
     /// Who has used each byte of shared memory since the last barrier, and after how many meetings of their warp.
     history: HashMap<usize, Vec<(Access, u32)>>,
@@ -30,16 +45,13 @@ pub(super) struct Checker {
 }
 
 impl Checker {
-    pub fn new(entry: Entry, args: &[Arg]) -> Result<Checker> {
+    pub fn new(entry: Entry, buffers: Vec<Extent>) -> Result<Checker> {
         let image = Image::containing(entry as usize)
             .ok_or_else(|| Error::unsupported("the checked host device needs Linux"))?;
-        let buffers = args.iter().filter_map(|arg| {
-            arg.bytes().map(|bytes| (bytes.start as usize..bytes.end as usize, arg.is_writable()))
-        });
         Ok(Checker {
             entry,
             image,
-            buffers: buffers.collect(),
+            buffers,
             dynamic_shared: 0..0,
             history: HashMap::new(),
             warp_meetings: [0; _],
@@ -78,9 +90,9 @@ impl Checker {
         };
         let within =
             |range: &Range<usize>| range.start <= address && address.saturating_add(bytes) <= range.end;
-        let mut holders = self.buffers.iter().filter(|(range, _)| within(range)).peekable();
+        let mut holders = self.buffers.iter().filter(|buffer| within(&buffer.bytes)).peekable();
         if holders.peek().is_some() {
-            return match access.event == Event::Read || holders.any(|(_, writable)| *writable) {
+            return match access.event == Event::Read || holders.any(|buffer| buffer.is_writable) {
                 true => Ok(()),
                 false => {
                     stop(FaultKind::OutOfBounds, format!("it {verb} an argument that is only to be read"))
@@ -133,8 +145,11 @@ impl Checker {
 
     /// Where a stray address is, from the nearest memory that the kernel has.
     fn whereabouts(&self, address: usize) -> String {
-        let buffers =
-            self.buffers.iter().enumerate().map(|(number, (range, _))| (range, format!("buffer {number}")));
+        let buffers = self
+            .buffers
+            .iter()
+            .enumerate()
+            .map(|(number, buffer)| (&buffer.bytes, format!("buffer {number}")));
         let shared = [(&self.dynamic_shared, "dynamic"), (&self.image.thread_locals, "static")];
         let known = buffers.chain(shared.map(|(range, kind)| (range, format!("{kind} shared memory"))));
         match known.min_by_key(|(range, _)| address.abs_diff(range.start).min(address.abs_diff(range.end))) {

@@ -5,8 +5,9 @@ use std::process::Command;
 
 use kernsmith_codegen::kernel::{Dims, Geometry};
 
-use super::Library;
 use super::image::Image;
+use super::{Library, temporary_copy};
+use crate::process::ExitDelay;
 
 /// What a kernel did wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +83,9 @@ impl Stop {
 
 /// The innermost line outside the prelude, among the calls that were inlined at `site`.
 fn source_line(library: &Library, site: usize) -> Option<String> {
-    let (file, offset) = (&library.checked.as_ref()?.file, site - 1 - Image::containing(site)?.base);
+    let offset = site - 1 - Image::containing(site)?.base;
+    let _delay = ExitDelay::begin();
+    let file = temporary_copy(&library.checked.as_ref()?.binary).ok()?;
     let output = Command::new("addr2line")
         .arg("-i")
         .arg("-e")

@@ -1,10 +1,11 @@
-//! The host device. It runs a kernel's own text, compiled to a shared library, with blocks on rayon's pool.
+//! The host device. It runs a kernel's own text, compiled to a shared library, with blocks on a pool of threads.
 
 mod block;
 mod checker;
 mod fault;
 mod frame;
 mod image;
+mod pool;
 
 use std::io::Write;
 use std::ops::Range;
@@ -13,20 +14,23 @@ use std::sync::{Mutex, PoisonError};
 use arrayvec::ArrayVec;
 use block::Stacks;
 use checker::Checker;
+pub(crate) use checker::Extent;
 pub use fault::{Fault, FaultKind};
 use frame::{Entry, Frame, Span};
 use kernsmith_codegen::kernel::{Geometry, MAX_PARAMETERS, Parameters, Sku};
 use rayon::prelude::*;
 use tempfile::TempPath;
 
-use crate::compile::loader_message;
-use crate::memory::Arg;
+use crate::nvidia::loader_message;
+use crate::process::PerProcess;
 use crate::{Error, Result};
 
 /// What a block may have on an H100.
 const SHARED_LIMIT: usize = 227 << 10;
 /// Fewer threads than this finish sooner than another worker wakes.
 const THREADS_PER_TASK: usize = 16 << 10;
+/// Enough that workers which finish early find more.
+const TASKS_PER_WORKER: usize = 8;
 /// Each needs a stack for every thread of a block, and a process may have only so many mappings.
 const MAX_COOPERATIVE_WORKERS: usize = 16;
 
@@ -42,9 +46,9 @@ pub(crate) struct Library {
 
 struct Checked {
     /// Kept for its line numbers.
-    file: TempPath,
+    binary: Vec<u8>,
     /// A checked kernel keeps its indices in plain statics.
-    one_at_a_time: Mutex<()>,
+    one_at_a_time: PerProcess<Mutex<()>>,
 }
 
 /// One launch, as every worker sees it.
@@ -54,17 +58,17 @@ struct Launch<'a> {
     parameters: &'a [usize],
 }
 
+/// A file for the loader or a tool to read. Hold an `ExitDelay` while it lives, or it may be left behind.
+fn temporary_copy(binary: &[u8]) -> Result<TempPath> {
+    let suffix = std::env::consts::DLL_SUFFIX;
+    let file = tempfile::Builder::new().prefix("kernsmith-").rand_bytes(16).suffix(suffix).tempfile();
+    let written = file.and_then(|mut file| file.write_all(binary).map(|()| file.into_temp_path()));
+    written.map_err(Error::io(&std::env::temp_dir()))
+}
+
 impl Library {
     pub fn load(binary: &[u8], sku: &Sku, checked: bool) -> Result<Library> {
-        let folder = std::env::temp_dir();
-        let file = tempfile::Builder::new()
-            .prefix("kernsmith-")
-            .rand_bytes(16)
-            .suffix(std::env::consts::DLL_SUFFIX)
-            .tempfile();
-        let file = file
-            .and_then(|mut file| file.write_all(binary).map(|()| file.into_temp_path()))
-            .map_err(Error::io(&folder))?;
+        let file = temporary_copy(binary)?;
         let unloadable = |error| {
             let advice = "TMPDIR must be a folder that programs may run from";
             Error::unsupported(format!("{sku} cannot be loaded: {}; {advice}", loader_message(&error)))
@@ -76,7 +80,7 @@ impl Library {
             let entry = *library.get::<Entry>("kernsmith_run").map_err(unloadable)?;
             (entry, library.get::<extern "C" fn()>("kernsmith_cooperative").is_ok(), library)
         };
-        let checked = checked.then(|| Checked { file, one_at_a_time: Mutex::new(()) });
+        let checked = checked.then(|| Checked { binary: binary.to_vec(), one_at_a_time: PerProcess::new() });
         Ok(Library { entry, cooperative, checked, sku: sku.to_string(), _library: library })
     }
 
@@ -88,7 +92,7 @@ impl Library {
         &self,
         geometry: &Geometry,
         parameters: &mut Parameters,
-        args: &[Arg],
+        extents: impl Iterator<Item = Extent>,
     ) -> Result<()> {
         crate::launch::check_shared_bytes(geometry.shared_bytes, SHARED_LIMIT)?;
         if geometry.cluster != [1; 3] {
@@ -99,25 +103,30 @@ impl Library {
         let launch = Launch { library: self, geometry, parameters: &parameters };
         let blocks: usize = geometry.grid.iter().product();
         if let Some(checked) = &self.checked {
-            let _alone = checked.one_at_a_time.lock().unwrap_or_else(PoisonError::into_inner);
+            let _alone = checked.one_at_a_time.get().lock().unwrap_or_else(PoisonError::into_inner);
             // SAFETY: the caller vouches for the kernel.
-            return unsafe { launch.run(0..blocks, Some(Checker::new(self.entry, args)?)) };
+            return unsafe { launch.run(0..blocks, Some(Checker::new(self.entry, extents.collect())?)) };
         }
 
         let work =
             blocks.saturating_mul(launch.threads()).saturating_mul(if self.cooperative { 16 } else { 1 });
-        let tasks = match (work / THREADS_PER_TASK).min(blocks) {
+        let tasks = (work / THREADS_PER_TASK).min(blocks);
+        if tasks <= 1 {
             // SAFETY: the same.
-            0 | 1 => return unsafe { launch.run(0..blocks, None) },
-            tasks if self.cooperative => tasks.min(rayon::current_num_threads()).min(MAX_COOPERATIVE_WORKERS),
-            tasks => tasks.min(8 * rayon::current_num_threads()),
-        };
-        let share = blocks.div_ceil(tasks);
-        // SAFETY: the same; CUDA promises no order among blocks either.
-        (0..blocks)
-            .into_par_iter()
-            .step_by(share)
-            .try_for_each(|first| unsafe { launch.run(first..blocks.min(first + share), None) })
+            return unsafe { launch.run(0..blocks, None) };
+        }
+        pool::run(|| {
+            let workers = rayon::current_num_threads();
+            let most_tasks = if self.cooperative {
+                workers.min(MAX_COOPERATIVE_WORKERS)
+            } else {
+                TASKS_PER_WORKER * workers
+            };
+            let share = blocks.div_ceil(tasks.min(most_tasks));
+            // SAFETY: the same; CUDA promises no order among blocks either.
+            let run_share = |first: usize| unsafe { launch.run(first..blocks.min(first + share), None) };
+            (0..blocks).into_par_iter().step_by(share).try_for_each(run_share)
+        })
     }
 }
 

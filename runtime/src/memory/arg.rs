@@ -4,7 +4,7 @@ use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::{Layout, Operand, Place};
 use kernsmith_codegen::op::signature::Role;
 
-use super::{Ordering, Region, Tensor, View, ViewMut};
+use super::{Owner, Region, Tensor, Use, View, ViewMut};
 use crate::element::{Element, Scalar};
 use crate::{Device, Error, Result};
 
@@ -111,6 +111,13 @@ impl<'a> Arg<'a> {
         self.view().map(|view| &view.region)
     }
 
+    /// The memory of its tensor, if it has one.
+    #[inline]
+    pub(crate) fn tensor_use(&self) -> Option<Use<'a>> {
+        let Owner::Tensor(allocation) = self.region()?.owner else { return None };
+        Some((allocation, self.is_writable()))
+    }
+
     /// The addresses from its lowest element to its highest.
     pub(crate) fn bytes(&self) -> Option<std::ops::Range<u64>> {
         let view = self.view()?;
@@ -121,12 +128,13 @@ impl<'a> Arg<'a> {
     /// The same layout, with its lowest element at `address` in a buffer of `device`.
     ///
     /// # Safety
-    /// As many bytes as [`Arg::bytes`] has must be there, borrowed exclusively for the result's life.
+    /// As many bytes as [`Arg::bytes`] has must be there, borrowed exclusively for the result's life, and
+    /// used only on the stream of `device`.
     pub(crate) unsafe fn moved_to(&self, device: &'a Device, address: u64) -> Arg<'a> {
         let (Some(&view), Some(bytes)) = (self.view(), self.bytes()) else { return Arg(self.0) };
         let address = view.region.address.wrapping_add(address.wrapping_sub(bytes.start));
         Arg(Form::Write(View {
-            region: Region { device, address, ordering: Ordering::Owned, ..view.region },
+            region: Region { device, address, owner: Owner::Caller, ..view.region },
             ..view
         }))
     }

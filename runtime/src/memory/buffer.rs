@@ -1,23 +1,27 @@
 //! Bytes on a device, owned and borrowed.
 
-use std::alloc;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
-use cudarc::driver::CudaEvent;
+use cudarc::driver::{CudaEvent, CudaStream};
 
-use crate::{Device, Error, Result};
+use super::{Allocation, Turn};
+use crate::cuda::Allocator;
+use crate::{Device, Error, Result, graph};
 
-/// As on CUDA, so that both devices choose the same variants.
-const ALIGNMENT: usize = 256;
-
-/// How a launch is ordered against other work on a region.
+/// Who owns a region. That decides what a launch is ordered against, and whether a graph can keep the region.
 #[derive(Clone, Copy)]
-pub(crate) enum Ordering<'a> {
-    /// After what its device has queued, and before what that queues next.
-    Owned,
-    /// The same, and then cudarc's event for the buffer is recorded.
-    Tracked(&'a CudaEvent),
-    /// Left to the caller.
-    Raw,
+pub(crate) enum Owner<'a> {
+    Tensor(&'a Arc<Allocation>),
+    /// A buffer of cudarc's: the stream that frees it, and its event if cudarc keeps that up.
+    Cudarc {
+        stream: &'a CudaStream,
+        event: Option<&'a CudaEvent>,
+    },
+    /// A Rust slice.
+    Slice,
+    /// Someone who has vouched for it.
+    Caller,
 }
 
 /// Borrowed bytes on a device.
@@ -26,69 +30,62 @@ pub struct Region<'a> {
     pub(crate) device: &'a Device,
     pub(crate) address: u64,
     pub(crate) bytes: usize,
-    pub(crate) ordering: Ordering<'a>,
+    pub(crate) owner: Owner<'a>,
 }
 
-/// Owned bytes on a device.
-pub(crate) struct Buffer {
-    device: Device,
-    address: u64,
-    bytes: usize,
+/// Owned bytes on a device. Only graphs share them.
+pub(crate) struct Buffer(Arc<Allocation>);
+
+/// Whether a graph has this memory too.
+#[inline]
+pub(super) fn is_in_graph(allocation: &Arc<Allocation>) -> bool {
+    let is_shared = Arc::strong_count(allocation) > 1;
+    // What a graph did before it was dropped must be seen.
+    fence(Ordering::Acquire);
+    is_shared
 }
 
 impl Buffer {
     /// The bytes must be written before they are read.
-    pub fn uninitialized(device: &Device, bytes: usize) -> Result<Buffer> {
-        let address = match device.gpu() {
-            _ if bytes == 0 => Some(ALIGNMENT as u64),
-            Some(gpu) => gpu.allocate(bytes)?,
-            None => alloc::Layout::from_size_align(bytes, ALIGNMENT).ok().and_then(|layout| {
-                // SAFETY: the size is not zero.
-                let pointer = unsafe { alloc::alloc(layout) };
-                (!pointer.is_null()).then(|| pointer.expose_provenance() as u64)
-            }),
-        };
-        let address = address.ok_or_else(|| Error::OutOfMemory { device: device.to_string(), bytes })?;
-        Ok(Buffer { device: device.clone(), address, bytes })
+    pub fn uninitialized(device: &Device, bytes: usize, allocator: Allocator) -> Result<Buffer> {
+        let allocation = Allocation::new(device, bytes, allocator)?;
+        if graph::is_recording() {
+            // The launch that fills it will not run before the graph does.
+            // SAFETY: nobody else has it yet.
+            unsafe { allocation.clear()? };
+        }
+        Ok(Buffer(Arc::new(allocation)))
     }
 
     pub fn zeroed(device: &Device, bytes: usize) -> Result<Buffer> {
-        let mut buffer = Buffer::uninitialized(device, bytes)?;
-        buffer.clear()?;
+        let buffer = Buffer::uninitialized(device, bytes, Allocator::Pool)?;
+        if graph::is_recording() {
+            graph::record_clear(&buffer.0)?;
+        } else {
+            // SAFETY: nobody else has it yet.
+            unsafe { buffer.0.clear()? };
+        }
         Ok(buffer)
     }
 
-    pub fn holding(device: &Device, contents: &[u8]) -> Result<Buffer> {
-        let buffer = Buffer::uninitialized(device, contents.len())?;
-        match device.gpu() {
-            _ if contents.is_empty() => {}
-            // SAFETY: the buffer is new, and as long as `contents`.
-            Some(gpu) => unsafe { gpu.upload(buffer.address, contents)? },
-            // SAFETY: the same.
-            None => unsafe {
-                buffer.host_pointer().copy_from_nonoverlapping(contents.as_ptr(), contents.len())
-            },
-        }
-        Ok(buffer)
+    /// # Safety
+    /// `contents` must have its length.
+    pub unsafe fn overwrite(&mut self, contents: &[u8]) -> Result<()> {
+        let _turn = Turn::take([(&self.0, true)]);
+        // SAFETY: the caller vouches for the length, and the borrow and the turn keep others off.
+        self.0.device.wait_in(|| unsafe { self.0.upload(contents) })
+    }
+
+    pub fn is_in_graph(&self) -> bool {
+        is_in_graph(&self.0)
     }
 
     /// Hands it to a device whose stream then waits for the work that is queued for it.
     pub fn move_to(&mut self, device: &Device) -> Result<()> {
-        device.check_shares_memory_with(&self.device)?;
-        device.gpu().zip(self.device.gpu()).map_or(Ok(()), |(new, old)| new.follow(old))?;
-        self.device = device.clone();
-        Ok(())
-    }
-
-    pub fn clear(&mut self) -> Result<()> {
-        match self.device.gpu() {
-            _ if self.bytes == 0 => {}
-            // SAFETY: these are the buffer's own bytes, borrowed exclusively.
-            Some(gpu) => unsafe { gpu.clear(self.address, self.bytes)? },
-            // SAFETY: the same.
-            None => unsafe { self.host_pointer().write_bytes(0, self.bytes) },
-        }
-        Ok(())
+        let allocation = Arc::get_mut(&mut self.0);
+        allocation
+            .ok_or_else(|| Error::unsupported("a graph's tensor cannot change its stream"))?
+            .move_to(device)
     }
 
     /// Waits for the work that writes the buffer, and copies it out.
@@ -96,39 +93,17 @@ impl Buffer {
     /// # Safety
     /// `to` must be valid for writing the buffer's bytes.
     pub unsafe fn download(&self, to: *mut u8) -> Result<()> {
-        match self.device.gpu() {
-            _ if self.bytes == 0 => {}
-            // SAFETY: the source is the buffer's own bytes, and the caller vouches for `to`.
-            Some(gpu) => unsafe { gpu.download(self.address, to, self.bytes)? },
-            // SAFETY: the same.
-            None => unsafe { to.copy_from_nonoverlapping(self.host_pointer(), self.bytes) },
-        }
-        Ok(())
+        let device = &self.0.device;
+        device.refuse_in_capture("download")?;
+        // A GPU's stream keeps the copy apart from replays.
+        let _turn = device.gpu().is_none().then(|| Turn::take([(&self.0, false)]));
+        // SAFETY: the caller vouches for `to`, and nothing writes the buffer meanwhile.
+        device.wait_in(|| unsafe { self.0.download(to) })
     }
 
     #[inline]
     pub fn region(&self) -> Region<'_> {
-        Region { device: &self.device, address: self.address, bytes: self.bytes, ordering: Ordering::Owned }
-    }
-
-    fn host_pointer(&self) -> *mut u8 {
-        std::ptr::with_exposed_provenance_mut(self.address as usize)
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        match self.device.gpu() {
-            _ if self.bytes == 0 => {}
-            // SAFETY: the address came from `allocate`, and no view outlives the buffer.
-            Some(gpu) => unsafe { gpu.free(self.address) },
-            // SAFETY: the same, with the layout that `uninitialized` checked and used.
-            None => unsafe {
-                alloc::dealloc(
-                    self.host_pointer(),
-                    alloc::Layout::from_size_align_unchecked(self.bytes, ALIGNMENT),
-                )
-            },
-        }
+        let Allocation { device, address, bytes, .. } = &*self.0;
+        Region { device, address: *address, bytes: *bytes, owner: Owner::Tensor(&self.0) }
     }
 }

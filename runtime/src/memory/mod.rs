@@ -3,16 +3,21 @@
 //! Two invariants make launches sound. A view's layout stays within its region, and a mutable view's
 //! layout never names one element twice.
 
+mod allocation;
 mod arg;
 mod borrow;
 mod buffer;
 mod room;
 mod tensor;
+mod turn;
 mod view;
 
+pub(crate) use allocation::Allocation;
 pub use arg::{Arg, Input, Output, WORKSPACE_ALIGNMENT, common_device};
 pub use buffer::Region;
-pub(crate) use buffer::{Buffer, Ordering};
+pub(crate) use buffer::{Buffer, Owner};
 pub use room::{check_host_room, check_room};
-pub use tensor::{Tensor, uninitialized};
+pub use tensor::{Tensor, for_peers, uninitialized};
+pub use turn::Turn;
+pub(crate) use turn::Use;
 pub use view::{View, ViewMut};

@@ -1,5 +1,7 @@
 //! Refuses work that cannot fit, before any of its memory is allocated.
 
+use sysinfo::System;
+
 use crate::{Device, Error, Result};
 
 /// Asking takes longer than failing to allocate this little.
@@ -16,19 +18,24 @@ pub fn check_room(device: &Device, bytes: usize) -> Result<()> {
 
 /// Linux grants more than it has, and kills the process that then uses it.
 pub fn check_host_room(bytes: usize) -> Result<()> {
-    if bytes <= SMALL || bytes <= host_available_bytes().unwrap_or(isize::MAX as usize) {
+    if bytes <= SMALL || bytes as u64 <= host_available_bytes() {
         return Ok(());
     }
     Err(Error::OutOfMemory { device: "host".to_owned(), bytes })
 }
 
-fn host_available_bytes() -> Option<usize> {
-    let report = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let kibibytes = |name: &str| {
-        let figure = report.lines().find_map(|line| line.strip_prefix(name))?;
-        figure.trim().strip_suffix(" kB")?.parse::<usize>().ok()
-    };
-    let container =
-        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
-    Some(((kibibytes("MemAvailable:")? + kibibytes("SwapFree:")?) << 10).min(container.unwrap_or(usize::MAX)))
+fn host_available_bytes() -> u64 {
+    let mut system = System::new();
+    system.refresh_memory();
+    if system.total_memory() == 0 {
+        // The system does not say.
+        return u64::MAX;
+    }
+    let on_machine = system.available_memory() + system.free_swap();
+    // A container's `free_memory` leaves out its file cache, which the kernel would give back.
+    let in_container = system
+        .cgroup_limits()
+        .filter(|limits| limits.total_memory < system.total_memory())
+        .map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    in_container.map_or(on_machine, |bytes| bytes.min(on_machine))
 }

@@ -5,7 +5,8 @@ use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::{Layout, LayoutError};
 use kernsmith_codegen::op::OpError;
 
-use super::{Buffer, View, ViewMut};
+use super::{Buffer, View, ViewMut, check_host_room};
+use crate::cuda::Allocator;
 use crate::element::{Dyn, Element, bytes_of};
 use crate::{Device, Error, Result};
 
@@ -29,7 +30,11 @@ impl Device {
     pub fn upload_bytes(&self, bytes: &[u8], dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         let layout = Layout::contiguous(shape)?;
         LayoutError::check_bytes(layout.shape(), dtype, bytes.len())?;
-        Ok(Tensor { buffer: Buffer::holding(self, bytes)?, layout, dtype, element: PhantomData })
+        self.refuse_in_capture("upload")?;
+        let mut buffer = Buffer::uninitialized(self, bytes.len(), Allocator::Pool)?;
+        // SAFETY: it was made as long as they are.
+        unsafe { buffer.overwrite(bytes)? };
+        Ok(Tensor { buffer, layout, dtype, element: PhantomData })
     }
 
     /// A tensor of zeros.
@@ -56,11 +61,21 @@ impl Device {
 pub unsafe fn uninitialized<T>(device: &Device, dtype: DType, shape: &[usize]) -> Result<Tensor<T>> {
     let layout = Layout::contiguous(shape)?;
     Ok(Tensor {
-        buffer: Buffer::uninitialized(device, layout.len() * dtype.size())?,
+        buffer: Buffer::uninitialized(device, layout.len() * dtype.size(), Allocator::Pool)?,
         layout,
         dtype,
         element: PhantomData,
     })
+}
+
+/// Bytes that another GPU of this process can be given access to, which a pool's cannot. Making them is slow.
+///
+/// # Safety
+/// As for [`uninitialized`].
+pub unsafe fn for_peers(device: &Device, bytes: usize) -> Result<Tensor<u8>> {
+    let layout = Layout::contiguous([bytes])?;
+    let buffer = Buffer::uninitialized(device, bytes, Allocator::Plain)?;
+    Ok(Tensor { buffer, layout, dtype: DType::U8, element: PhantomData })
 }
 
 impl<T> Tensor<T> {
@@ -114,6 +129,11 @@ impl<T> Tensor<T> {
     }
 
     #[doc(hidden)]
+    pub fn is_in_graph(&self) -> bool {
+        self.buffer.is_in_graph()
+    }
+
+    #[doc(hidden)]
     pub fn elements<U: Element>(&self) -> Result<Vec<U>> {
         OpError::check_dtype("to_vec", "self", U::DTYPE, self.dtype)?;
         // SAFETY: the elements are `U`s, and only bool has bit patterns that are not values.
@@ -124,6 +144,7 @@ impl<T> Tensor<T> {
     /// The tensor's bytes, with bools normalised, must be values of `U`.
     unsafe fn download<U>(&self) -> Result<Vec<U>> {
         let bytes = self.buffer.region().bytes;
+        check_host_room(bytes)?;
         let (mut elements, count) = (Vec::<U>::new(), bytes / size_of::<U>());
         elements
             .try_reserve_exact(count)
@@ -144,6 +165,16 @@ impl<T> Tensor<T> {
 
     fn relabel<U>(self) -> Tensor<U> {
         Tensor { buffer: self.buffer, layout: self.layout, dtype: self.dtype, element: PhantomData }
+    }
+}
+
+impl Tensor<u8> {
+    /// Uploads all its bytes afresh.
+    #[doc(hidden)]
+    pub fn overwrite(&mut self, contents: &[u8]) -> Result<()> {
+        LayoutError::check_bytes(self.shape(), self.dtype, contents.len())?;
+        // SAFETY: the lengths have just been compared.
+        unsafe { self.buffer.overwrite(contents) }
     }
 }
 

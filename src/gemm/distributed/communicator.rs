@@ -3,6 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::fmt;
 
+use kernsmith_runtime::process::{ExitDelay, ProcessBound};
+
 use super::collectives::Collectives;
 use super::gathering::Gathering;
 use super::nccl::{Nccl, UniqueId};
@@ -10,10 +12,11 @@ use super::notices::{describe, exchange_notices};
 use super::reducing::Reducing;
 use super::schedule::Ring;
 use super::setting::Setting;
+use super::staging::Staging;
 use super::threads::Threads;
 use super::{Options, World, meeting};
 use crate::gemm::Job;
-use crate::{Device, Error, Result, Tensor};
+use crate::{Device, Error, Result};
 
 /// How the ranks share `out = a bᵀ`, where `a` is `[M, K]` and `b` is `[N, K]`. Each of P has an equal, contiguous part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,15 +33,15 @@ pub enum Form {
 /// One rank of a group that makes products together.
 pub struct Communicator {
     /// Until it has failed. It is dropped before the memory that its transfers use.
-    link: Option<Box<dyn Collectives>>,
+    link: ProcessBound<Option<Box<dyn Collectives>>>,
     device: Device,
     /// For the notices, which need not wait for the device's own work.
     aside: Device,
     ring: Ring,
     options: Options,
-    notices: Option<Tensor<u8>>,
-    /// Transfers touch nothing of the caller's, only this. It grows and is reused.
-    staging: Option<Tensor<u8>>,
+    notices: Staging,
+    /// Transfers touch nothing of the caller's, only this.
+    staging: Staging,
 }
 
 /// A form that has only its launches and its transfers left.
@@ -58,6 +61,7 @@ impl Communicator {
     ) -> Result<Communicator> {
         let ring = Ring { rank, size };
         options.check(device, ring)?;
+        let _delay = ExitDelay::begin();
         let numbers = [rank, size, options.spared].map(|number| number as c_int);
         Communicator::over(
             Box::new(Nccl::create(device, id, numbers, options.timeout)?),
@@ -108,8 +112,15 @@ impl Communicator {
         ring: Ring,
         options: &Options,
     ) -> Result<Communicator> {
-        let (device, aside, options) = (device.clone(), device.on_new_stream()?, options.clone());
-        Ok(Communicator { link: Some(link), device, aside, ring, options, notices: None, staging: None })
+        Ok(Communicator {
+            link: ProcessBound::new("the communicator", Some(link)),
+            device: device.clone(),
+            aside: device.on_new_stream()?,
+            ring,
+            options: options.clone(),
+            notices: Staging::default(),
+            staging: Staging::default(),
+        })
     }
 
     /// Its number, from 0.
@@ -133,7 +144,9 @@ impl Communicator {
             return describe(form, &job, &self.device, &self.options).and_then(|_| job.run());
         }
         self.device.refuse_in_capture("wait for other ranks")?;
+        let _delay = ExitDelay::begin();
         let Communicator { link, device, aside, ring, options, notices, staging } = self;
+        let link = link.get_mut()?;
         let open = link.as_deref_mut().ok_or_else(|| Error::unreachable("an earlier call failed"))?;
         let prepared = describe(form, &job, device, options).and_then(|notice| {
             let setting = Setting { device, ring: *ring, options, staging };
@@ -162,8 +175,8 @@ impl Communicator {
         });
         // An error within leaves the ranks in step. Any other may have left transfers half done.
         outcome.unwrap_or_else(|error| {
-            if self.link.take().is_some_and(|link| !link.abandon()) {
-                std::mem::forget((self.notices.take(), self.staging.take()));
+            if link.take().is_some_and(|link| !link.abandon()) {
+                std::mem::forget([notices, staging].map(std::mem::take));
             }
             Err(error)
         })

@@ -1,15 +1,25 @@
 //! The calls into NCCL, with the signatures of nccl.h.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
-use std::mem::ManuallyDrop;
-use std::path::PathBuf;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::sync::OnceLock;
 
-use kernsmith_runtime::installed_libraries;
+use kernsmith_runtime::bindings;
+use kernsmith_runtime::nvidia::{Search, SharedLibrary};
 
 use crate::{Error, Result};
 
-const NAME: &str = "libnccl.so.2";
+const SONAME: &str = "libnccl.so.2";
+static SEARCH: Search = Search {
+    name: "NCCL",
+    pattern: SONAME,
+    cuda_major,
+    remedy: "Install NCCL 2.17 or later. pip has `nvidia-nccl-cu13` for CUDA 13, and `nvidia-nccl-cu12` for CUDA 12.",
+};
+/// The file is hundreds of megabytes, but its strings come before its kernels.
+const STRINGS_BYTES: u64 = 16 << 20;
 /// 2.17 brought the limit on its blocks.
 const OLDEST: c_int = 21700;
 
@@ -59,68 +69,47 @@ impl Settings {
     }
 }
 
-macro_rules! calls {
-    ($($field:ident = $symbol:literal: fn($($parameter:ty),*) -> $result:ty;)*) => {
-        /// A loaded NCCL. It is never unloaded, as its threads may outlive a communicator.
-        pub(super) struct Library {
-            $(pub $field: unsafe extern "C" fn($($parameter),*) -> $result,)*
-        }
-
-        impl Library {
-            /// # Safety
-            /// The file must be NCCL.
-            unsafe fn bind(file: &OsStr) -> Result<Library, libloading::Error> {
-                // SAFETY: the caller vouches for the file, and each type is that of nccl.h.
-                unsafe {
-                    let library = ManuallyDrop::new(libloading::Library::new(file)?);
-                    Ok(Library { $($field: *library.get($symbol)?,)* })
-                }
-            }
-        }
-    };
+bindings! {
+    pub(super) struct Library {
+        version = "ncclGetVersion" => fn(*mut c_int) -> Status;
+        describe = "ncclGetErrorString" => fn(Status) -> *const c_char;
+        last_error = "ncclGetLastError" => fn(Handle) -> *const c_char;
+        unique_id = "ncclGetUniqueId" => fn(*mut RawId) -> Status;
+        create = "ncclCommInitRankConfig" => fn(*mut Handle, c_int, RawId, c_int, *mut Settings) -> Status;
+        state = "ncclCommGetAsyncError" => fn(Handle, *mut Status) -> Status;
+        count = "ncclCommCount" => fn(Handle, *mut c_int) -> Status;
+        rank = "ncclCommUserRank" => fn(Handle, *mut c_int) -> Status;
+        finalize = "ncclCommFinalize" => fn(Handle) -> Status;
+        destroy = "ncclCommDestroy" => fn(Handle) -> Status;
+        abort = "ncclCommAbort" => fn(Handle) -> Status;
+        group_start = "ncclGroupStart" => fn() -> Status;
+        group_end = "ncclGroupEnd" => fn() -> Status;
+        send = "ncclSend" => fn(u64, usize, c_int, c_int, Handle, Stream) -> Status;
+        receive = "ncclRecv" => fn(u64, usize, c_int, c_int, Handle, Stream) -> Status;
+        all_reduce = "ncclAllReduce" => fn(u64, u64, usize, c_int, c_int, Handle, Stream) -> Status;
+    }
 }
 
-calls! {
-    version = "ncclGetVersion": fn(*mut c_int) -> Status;
-    describe = "ncclGetErrorString": fn(Status) -> *const c_char;
-    last_error = "ncclGetLastError": fn(Handle) -> *const c_char;
-    unique_id = "ncclGetUniqueId": fn(*mut RawId) -> Status;
-    create = "ncclCommInitRankConfig": fn(*mut Handle, c_int, RawId, c_int, *mut Settings) -> Status;
-    state = "ncclCommGetAsyncError": fn(Handle, *mut Status) -> Status;
-    count = "ncclCommCount": fn(Handle, *mut c_int) -> Status;
-    rank = "ncclCommUserRank": fn(Handle, *mut c_int) -> Status;
-    finalize = "ncclCommFinalize": fn(Handle) -> Status;
-    destroy = "ncclCommDestroy": fn(Handle) -> Status;
-    abort = "ncclCommAbort": fn(Handle) -> Status;
-    group_start = "ncclGroupStart": fn() -> Status;
-    group_end = "ncclGroupEnd": fn() -> Status;
-    send = "ncclSend": fn(u64, usize, c_int, c_int, Handle, Stream) -> Status;
-    receive = "ncclRecv": fn(u64, usize, c_int, c_int, Handle, Stream) -> Status;
-    all_reduce = "ncclAllReduce": fn(u64, u64, usize, c_int, c_int, Handle, Stream) -> Status;
+/// Builds for all versions of CUDA have one name. Only the banner within tells, as in `2.27.3+cuda12.9`.
+fn cuda_major(file: &Path) -> Option<u32> {
+    let mut bytes = vec![];
+    File::open(file).ok()?.take(STRINGS_BYTES).read_to_end(&mut bytes).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    text.split("+cuda").skip(1).find_map(|after| after.split_once('.')?.0.parse().ok())
 }
 
 impl Library {
-    /// The bare name comes first, which finds the one that the process already has.
     pub fn get() -> Result<&'static Library> {
         static LOADED: OnceLock<Result<Library, Vec<String>>> = OnceLock::new();
-        let load = || {
-            let (mut files, mut tried) =
-                ([PathBuf::from(NAME)].into_iter().chain(installed_libraries(NAME)), vec![]);
-            let open = |file: PathBuf| {
-                let opened = Library::open(file.as_os_str());
-                opened.map_err(|cause| tried.push(format!("{}: {cause}", file.display()))).ok()
-            };
-            files.find_map(open).ok_or(tried)
-        };
-        let remedy = "Install NCCL 2.17 or later, such as `nvidia-nccl-cu13` from pip, and put its folder on the library path.";
-        LOADED.get_or_init(load).as_ref().map_err(|tried| Error::missing("NCCL", tried.clone(), remedy))
+        let loaded = LOADED.get_or_init(|| SEARCH.load(&[SONAME], Library::accept));
+        loaded.as_ref().map_err(|tried| SEARCH.missing(tried.clone()))
     }
 
-    fn open(file: &OsStr) -> Result<Library, String> {
+    fn accept(opened: &SharedLibrary) -> Result<Library, String> {
         let mut version = 0;
-        // SAFETY: a file of this name is NCCL, and the pointer is to a local.
+        // SAFETY: a library that has these names is NCCL, and the pointer is to a local.
         unsafe {
-            let library = Library::bind(file).map_err(|error| error.to_string())?;
+            let library = Library::bind(opened)?;
             (library.version)(&mut version);
             if version >= OLDEST { Ok(library) } else { Err(format!("its version is {version}")) }
         }
@@ -143,5 +132,16 @@ impl Library {
         } else {
             Error::library("NCCL", message)
         })
+    }
+}
+
+#[test]
+fn the_banner_tells_which_cuda_a_build_is_for() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (contents, major) in
+        [(&b"\xff%s+cuda%d\0NCCL version 2.28.3+cuda13.0\0"[..], Some(13)), (b"\x7fELF", None)]
+    {
+        std::fs::write(&file, contents).unwrap();
+        assert_eq!(cuda_major(file.path()), major);
     }
 }

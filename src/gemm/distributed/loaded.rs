@@ -6,10 +6,11 @@ use kernsmith_runtime::memory::uninitialized;
 use crate::gemm::multiply::{Chunk, Chunks};
 use crate::gemm::{Job, Matrix};
 use crate::sequence::Sequence;
-use crate::{DType, OpError, Result, Tensor};
+use crate::{DType, Device, OpError, Result, Tensor};
 
 pub(super) struct Loaded<'a> {
     job: Job<'a>,
+    device: &'a Device,
     choice: Option<Choice>,
     chunks: Vec<Chunk>,
     workspace: Tensor<u8>,
@@ -36,7 +37,7 @@ impl<'a> Job<'a> {
         )?;
         // SAFETY: each launch reads only what an earlier one wrote there, and nothing else sees it.
         let workspace = unsafe { uninitialized(device, DType::U8, &[needed])? };
-        Ok(Loaded { job, choice, chunks, workspace })
+        Ok(Loaded { job, device, choice, chunks, workspace })
     }
 
     pub(super) fn take_matrix(&mut self, side: Side) -> Result<Matrix<'a>> {
@@ -53,7 +54,7 @@ impl Loaded<'_> {
         let address = self.workspace.view().buffer_address();
         let job = self.job.workspace(&mut self.workspace);
         // SAFETY: loading checked the operands, and made the workspace as large as these launches need.
-        let sequence = unsafe { Sequence::launching(job.device()?, &job.args, address) };
+        let sequence = unsafe { Sequence::launching(self.device, &job.args, address) };
         job.describe_in(
             Chunks { list: &self.chunks, between: Some(&mut between) },
             &job.args,

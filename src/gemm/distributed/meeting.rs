@@ -3,7 +3,7 @@
 //! A rank connects and sends one line, which names its job and itself. Rank 0 answers with the id, or hangs up.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use super::World;
@@ -42,21 +42,46 @@ fn greeting(world: &World) -> String {
     format!("kernsmith 1, job {:.256}, {} ranks, rank ", world.job.escape_debug().to_string(), world.size)
 }
 
-fn addresses(world: &World) -> io::Result<impl Iterator<Item = SocketAddr>> {
-    (world.host.trim_matches(['[', ']']), world.port).to_socket_addrs()
+fn host(world: &World) -> &str {
+    world.host.trim_matches(['[', ']'])
+}
+
+/// Where the ranks look for rank 0.
+fn addresses(world: &World) -> io::Result<Vec<SocketAddr>> {
+    if world.is_all_here || world.host == "localhost" {
+        return Ok(vec![(Ipv4Addr::LOCALHOST, world.port).into()]);
+    }
+    (host(world), world.port).to_socket_addrs().map(Iterator::collect)
+}
+
+/// Listens on as few interfaces as the other ranks can do with.
+fn listen<T>(
+    world: &World,
+    addresses: &[SocketAddr],
+    bind: impl Fn(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    let is_exact = world.is_all_here || world.host == "localhost" || host(world).parse::<IpAddr>().is_ok();
+    if let (true, &[address]) = (is_exact, addresses) {
+        return bind(address);
+    }
+    for &address in addresses.iter().filter(|address| !address.ip().is_loopback()) {
+        match bind(address) {
+            // It is not one of this machine's.
+            Err(cause) if cause.kind() != io::ErrorKind::AddrInUse => {}
+            bound => return bound,
+        }
+    }
+    // The name means loopback to this machine alone, or a gateway forwards it, so any interface may be the one.
+    if addresses.iter().all(SocketAddr::is_ipv6) {
+        bind((Ipv6Addr::UNSPECIFIED, world.port).into())
+    } else {
+        bind((Ipv4Addr::UNSPECIFIED, world.port).into())
+    }
 }
 
 fn serve(world: &World, id: &Id, is_late: impl Fn() -> bool) -> io::Result<()> {
-    // A machine's own name may mean loopback to it alone, so only a host that says so is kept to that.
-    let address = match world.host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address,
-        Err(_) if world.host == "localhost" => Ipv4Addr::LOCALHOST.into(),
-        Err(_) if addresses(world)?.all(|address| address.is_ipv6()) => {
-            std::net::Ipv6Addr::UNSPECIFIED.into()
-        }
-        Err(_) => Ipv4Addr::UNSPECIFIED.into(),
-    };
-    let (listener, mut missing) = (TcpListener::bind((address, world.port))?, Vec::from_iter(1..world.size));
+    let listener = listen(world, &addresses(world)?, TcpListener::bind)?;
+    let mut missing = Vec::from_iter(1..world.size);
     listener.set_nonblocking(true)?;
     while let Some(first) = missing.first() {
         if is_late() {
@@ -88,7 +113,8 @@ fn ask(world: &World) -> io::Result<Id> {
     let connect = |found: io::Result<TcpStream>, address| {
         found.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE))
     };
-    let (mut server, mut id) = (addresses(world)?.fold(none, connect)?, [0; _]);
+    let mut server = addresses(world)?.into_iter().fold(none, connect)?;
+    let mut id = [0; _];
     // Rank 0 may be busy with a caller that stalls.
     server.set_read_timeout(Some(4 * PATIENCE))?;
     server.write_all(format!("{}{}\n", greeting(world), world.rank).as_bytes())?;
@@ -103,7 +129,15 @@ mod tests {
     use super::*;
 
     fn world(rank: usize, job: &str, port: u16) -> World {
-        World { rank, size: 3, local_rank: rank, host: "localhost".to_owned(), port, job: job.to_owned() }
+        World {
+            rank,
+            size: 3,
+            local_rank: rank,
+            host: "localhost".to_owned(),
+            port,
+            job: job.to_owned(),
+            is_all_here: false,
+        }
     }
 
     fn free_port() -> u16 {
@@ -123,6 +157,30 @@ mod tests {
         for rank in early.into_iter().chain([meet(2, "ours", 30_000)]) {
             assert_eq!(rank.join().unwrap().unwrap(), [7; 128]);
         }
+    }
+
+    #[test]
+    fn ranks_of_one_machine_meet_on_loopback_whatever_its_name() {
+        let world = World { host: "node.invalid".to_owned(), is_all_here: true, ..world(0, "", 0) };
+        let listener = listen(&world, &addresses(&world).unwrap(), TcpListener::bind).unwrap();
+        assert_eq!(listener.local_addr().unwrap().ip(), Ipv4Addr::LOCALHOST);
+    }
+
+    #[test]
+    fn a_name_is_served_only_at_its_own_address() {
+        let world = World { host: "node.invalid".to_owned(), ..world(0, "", 0) };
+        let [loopback, ours, foreign] =
+            ["127.0.1.1", "192.0.2.1", "192.0.2.2"].map(|ip| ip.parse::<IpAddr>().unwrap());
+        let bind = |address: SocketAddr| match address.ip() {
+            ip if ip == foreign => Err(io::ErrorKind::AddrNotAvailable.into()),
+            ip => Ok(ip),
+        };
+        let bound = |resolved: &[IpAddr]| {
+            listen(&world, &Vec::from_iter(resolved.iter().map(|&ip| (ip, 0).into())), bind).unwrap()
+        };
+        assert_eq!(bound(&[loopback, foreign, ours]), ours);
+        assert!(bound(&[loopback]).is_unspecified());
+        assert!(bound(&[foreign]).is_unspecified());
     }
 
     #[test]

@@ -32,6 +32,7 @@ mod reducing;
 mod schedule;
 mod setting;
 mod shards;
+mod staging;
 mod threads;
 mod world;
 

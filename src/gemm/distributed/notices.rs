@@ -4,10 +4,11 @@ use kernsmith_codegen::gemm::{self, Part, Side};
 
 use super::collectives::{Collectives, Span};
 use super::schedule::Ring;
+use super::staging::Staging;
 use super::{Form, Options};
 use crate::gemm::Job;
 use crate::gemm::task::Task;
-use crate::{Device, OpError, Result, Tensor};
+use crate::{Device, OpError, Result};
 
 /// Each rank tells the others what it is about to do, or why it cannot, in this many bytes.
 const NOTICE_BYTES: usize = 256;
@@ -42,7 +43,7 @@ pub(super) fn exchange_notices(
     link: &mut dyn Collectives,
     device: &Device,
     ring: Ring,
-    kept: &mut Option<Tensor<u8>>,
+    kept: &mut Staging,
     own: &str,
 ) -> Result<Vec<String>> {
     let mut bytes = vec![b' '; ring.size * NOTICE_BYTES];
@@ -50,7 +51,8 @@ pub(super) fn exchange_notices(
         .iter_mut()
         .zip(own.bytes())
         .for_each(|(to, byte)| *to = byte);
-    let notices = kept.insert(device.upload(&bytes, [bytes.len()])?);
+    let notices = kept.reserve(device, bytes.len())?;
+    notices.overwrite(&bytes)?;
     let all = Span { address: notices.view().buffer_address(), bytes: bytes.len() };
     // SAFETY: the communicator keeps the memory until the transfer has finished or been abandoned.
     unsafe { link.start(device, ring.gather(&[all], 1..ring.size))? };

@@ -35,6 +35,8 @@ pub struct World {
     /// Where rank 0 listens while the ranks meet.
     pub port: u16,
     pub(super) job: String,
+    /// Whether every rank is on this machine.
+    pub(super) is_all_here: bool,
 }
 
 impl World {
@@ -92,6 +94,7 @@ impl World {
             host,
             port,
             job: JOB_NAMES.into_iter().find_map(get).unwrap_or_default(),
+            is_all_here,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The libraries that take large matrices, behind LAPACK's routines.
 
 mod cusolver;
+mod cusolver_calls;
 mod host;
 mod packed;
 
@@ -89,7 +90,7 @@ pub(super) trait Library: Send {
 
 /// Succeeds if the target's library can be loaded.
 pub(super) fn probe(target: Target) -> Result<()> {
-    if target == Target::HOST { Ok(()) } else { cusolver::probe() }
+    if target == Target::HOST { Ok(()) } else { cusolver_calls::Calls::get().map(drop) }
 }
 
 pub(super) fn open(device: &Device) -> Result<Box<dyn Library>> {

@@ -1,33 +1,43 @@
 //! The calls into NVRTC, with the signatures of nvrtc.h.
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::{fmt, ptr};
 
 use kernsmith_codegen::kernel::{Sku, Target};
 
-use crate::compile::loader_message;
-use crate::compile::tool::{literal, matching};
+use crate::bindings;
+use crate::nvidia::{SharedLibrary, literal, matching};
 
 type Program = *mut c_void;
 type Status = c_int;
 type Strings = *const *const c_char;
 
-/// The two calls that fetch one of a program's products.
-struct Product {
-    size: unsafe extern "C" fn(Program, *mut usize) -> Status,
-    contents: unsafe extern "C" fn(Program, *mut u8) -> Status,
+bindings! {
+    struct Calls {
+        version = "nvrtcVersion" => fn(*mut c_int, *mut c_int) -> Status;
+        count_targets = "nvrtcGetNumSupportedArchs" => fn(*mut c_int) -> Status;
+        list_targets = "nvrtcGetSupportedArchs" => fn(*mut c_int) -> Status;
+        create = "nvrtcCreateProgram"
+            => fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> Status;
+        compile = "nvrtcCompileProgram" => fn(Program, c_int, Strings) -> Status;
+        destroy = "nvrtcDestroyProgram" => fn(*mut Program) -> Status;
+    }
 }
 
-/// A loaded NVRTC. It is never unloaded, which NVRTC does not survive.
+bindings! {
+    /// The two calls that fetch one of a program's products.
+    struct Product(name: &str) {
+        size = format!("nvrtcGet{name}Size") => fn(Program, *mut usize) -> Status;
+        contents = format!("nvrtcGet{name}") => fn(Program, *mut u8) -> Status;
+    }
+}
+
+/// A loaded NVRTC.
 pub(super) struct Library {
     pub version: (c_int, c_int),
     pub targets: Vec<Target>,
-    create:
-        unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> Status,
-    compile: unsafe extern "C" fn(Program, c_int, Strings) -> Status,
-    destroy: unsafe extern "C" fn(*mut Program) -> Status,
+    calls: Calls,
     log: Product,
     ptx: Product,
     cubin: Product,
@@ -43,46 +53,30 @@ pub(in crate::compile) struct Output {
 
 impl Library {
     pub fn open(path: &Path) -> Result<Library, String> {
-        // SAFETY: these are NVIDIA's libraries, or what the user named as such.
-        unsafe { Library::bind(path) }
-            .map_err(|error| format!("{}: {}", path.display(), loader_message(&error)))
-    }
-
-    unsafe fn bind(path: &Path) -> Result<Library, libloading::Error> {
         // NVRTC opens its builtins by bare name, which finds them only if they are loaded already.
         let pattern = if cfg!(windows) { "nvrtc-builtins64_*.dll" } else { "libnvrtc-builtins.so.*" };
         let builtins = matching(&format!("{}/{pattern}", literal(path.parent().unwrap_or(path))));
-        // SAFETY: the caller vouches for the files, each type is that of nvrtc.h, and the pointers are to locals.
+        // SAFETY: these are NVIDIA's libraries, or what the user named as such. Each pointer is to a local that has
+        // room for the answer.
         unsafe {
             for file in builtins {
-                std::mem::forget(libloading::Library::new(file.as_os_str()));
+                _ = SharedLibrary::open(&file);
             }
-            let library = ManuallyDrop::new(libloading::Library::new(path.as_os_str())?);
-            let product = |name: &str| -> Result<Product, libloading::Error> {
-                let (size, contents) = (format!("nvrtcGet{name}Size"), format!("nvrtcGet{name}"));
-                Ok(Product { size: *library.get(size.as_str())?, contents: *library.get(contents.as_str())? })
-            };
-            let (mut version, mut count) = ((0, 0), 0);
-            library.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status>("nvrtcVersion")?(
-                &mut version.0,
-                &mut version.1,
-            );
-            library.get::<unsafe extern "C" fn(*mut c_int) -> Status>("nvrtcGetNumSupportedArchs")?(
-                &mut count,
-            );
+            let library = SharedLibrary::open(path)?;
+            let calls = Calls::bind(&library)?;
+            let mut version = (0, 0);
+            (calls.version)(&mut version.0, &mut version.1);
+            let mut count = 0;
+            (calls.count_targets)(&mut count);
             let mut capabilities = vec![0; count as usize];
-            library.get::<unsafe extern "C" fn(*mut c_int) -> Status>("nvrtcGetSupportedArchs")?(
-                capabilities.as_mut_ptr(),
-            );
+            (calls.list_targets)(capabilities.as_mut_ptr());
             Ok(Library {
                 version,
                 targets: capabilities.into_iter().map(|capability| Target::sm(capability as u32)).collect(),
-                create: *library.get("nvrtcCreateProgram")?,
-                compile: *library.get("nvrtcCompileProgram")?,
-                destroy: *library.get("nvrtcDestroyProgram")?,
-                log: product("ProgramLog")?,
-                ptx: product("PTX")?,
-                cubin: product("CUBIN")?,
+                calls,
+                log: Product::bind(&library, "ProgramLog")?,
+                ptx: Product::bind(&library, "PTX")?,
+                cubin: Product::bind(&library, "CUBIN")?,
             })
         }
     }
@@ -97,7 +91,7 @@ impl Library {
         // destroyed once, after its last use.
         unsafe {
             let [text, name] = [source.pointers[0], source.pointers[1]];
-            let status = (self.create)(
+            let status = (self.calls.create)(
                 &mut program,
                 text,
                 name,
@@ -108,7 +102,7 @@ impl Library {
             if status != 0 {
                 return Err(format!("NVRTC could not create a program: error {status}"));
             }
-            let status = (self.compile)(program, options.count(), options.pointers.as_ptr());
+            let status = (self.calls.compile)(program, options.count(), options.pointers.as_ptr());
             let text = |product: &Product| {
                 String::from_utf8_lossy(&product.fetch(program)).trim_end_matches(['\0', '\n']).to_owned()
             };
@@ -117,7 +111,7 @@ impl Library {
                 (_, log) if log.is_empty() => Err(format!("NVRTC error {status}")),
                 (_, log) => Err(log),
             };
-            (self.destroy)(&mut program);
+            (self.calls.destroy)(&mut program);
             outcome
         }
     }

@@ -1,30 +1,36 @@
-//! NVRTC: found and identified from its file, and loaded only when a kernel must be compiled.
-//!
-//! cudarc's bindings open the library by bare name, once for the process, and panic if it is missing.
-//! These few calls are bound here so that the file that was identified is the one that compiles.
+//! NVRTC: identified from its file, and loaded only when a kernel must be compiled.
 
+mod installed;
 mod library;
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{panic, thread};
 
+pub(super) use installed::Installed;
 use kernsmith_codegen::kernel::{Sku, Target};
 use library::Library;
 pub(super) use library::Output;
 
 use super::found_once;
-use super::tool::{literal, matching, usual_folders};
-use crate::{Driver, Error, Result};
+use crate::nvidia::{Search, number_in_name};
+use crate::process::{ExitDelay, PerProcess, watch_new_library};
+use crate::{Error, Result};
 
-const FILE_PATTERN: &str = if cfg!(windows) { "nvrtc64_[0-9][0-9]0_0.dll" } else { "libnvrtc.so.[0-9]*" };
+static SEARCH: Search = Search {
+    name: "NVRTC",
+    pattern: if cfg!(windows) { "nvrtc64_[0-9][0-9]0_0.dll" } else { "libnvrtc.so.[0-9]*" },
+    cuda_major: number_in_name,
+    remedy: "Run `kernsmith setup`, or set KERNSMITH_NVRTC to the library or its folder.",
+};
 const OLDEST_MAJOR: u32 = 12;
 /// The start of the file has its headers, and in them the linker's hash of the whole.
 const IDENTIFYING_BYTES: u64 = 16 << 10;
 const STACK_BYTES: usize = 8 << 20;
-const REMEDY: &str = "Run `kernsmith setup`, or set KERNSMITH_NVRTC to the library or its folder.";
 
 pub(super) struct Nvrtc {
     path: PathBuf,
@@ -40,69 +46,53 @@ pub(super) fn options(line_info: bool) -> Vec<&'static str> {
 }
 
 impl Nvrtc {
-    pub fn find(chosen: Option<&Path>) -> Result<Nvrtc> {
-        let folders: Box<dyn Iterator<Item = String>> = match chosen {
-            Some(file) if !file.is_dir() => {
-                return Nvrtc::identify(file).map_err(|reason| unavailable(vec![reason]));
-            }
-            Some(folder) => {
-                Box::new(["", "/lib64", "/lib", "/bin"].map(|leaf| literal(folder) + leaf).into_iter())
-            }
-            None => Box::new(usual_folders(if cfg!(windows) { "bin" } else { "lib" })),
-        };
-        // A driver loads cubins from its own major version and earlier ones.
-        let driver = Driver::probe().ok().flatten().filter(|driver| driver.gpus > 0);
-        let newest = driver.map_or(u32::MAX, |driver| driver.cuda_version.0);
-        let mut tried = vec![];
-        for folder in folders {
-            for file in matching(&format!("{folder}/{FILE_PATTERN}")) {
-                tried.push(match major_version(&file) {
-                    Some(major) if major > newest => {
-                        format!("{}: too new for a CUDA {newest} driver", file.display())
-                    }
-                    Some(major) if major < OLDEST_MAJOR => {
-                        format!("{}: older than CUDA {OLDEST_MAJOR}", file.display())
-                    }
-                    _ => match Nvrtc::identify(&file) {
-                        Ok(nvrtc) => return Ok(nvrtc),
-                        Err(reason) => reason,
-                    },
-                });
-            }
-            tried.push(folder);
-        }
-        Err(unavailable(tried))
-    }
-
     fn identify(path: &Path) -> Result<Nvrtc, String> {
+        if number_in_name(path).is_some_and(|major| major < OLDEST_MAJOR) {
+            return Err(format!("{}: older than CUDA {OLDEST_MAJOR}", path.display()));
+        }
         let read = || -> std::io::Result<Nvrtc> {
-            let (file, mut start) = (File::open(path)?, vec![]);
+            let file = File::open(path)?;
             let length = file.metadata()?.len();
+            let mut start = vec![];
             file.take(IDENTIFYING_BYTES).read_to_end(&mut start)?;
             let identity = format!("nvrtc {length} {}", blake3::hash(&start));
-            Ok(Nvrtc { path: path.canonicalize()?, identity, library: OnceLock::new() })
+            Ok(Nvrtc { path: path.to_owned(), identity, library: OnceLock::new() })
         };
         read().map_err(|cause| format!("{}: {cause}", path.display()))
     }
 
     fn library(&self) -> Result<&Library> {
-        let open = || on_own_thread(|| Library::open(&self.path));
-        found_once(&self.library, || open().map_err(|reason| unavailable(vec![reason])))
+        found_once(&self.library, || {
+            let _delay = ExitDelay::begin();
+            watch_new_library();
+            let opened = on_own_thread(|| Library::open(&self.path))?;
+            opened.map_err(|cause| SEARCH.missing(vec![format!("{}: {cause}", self.path.display())]))
+        })
     }
 
-    pub fn describe(&self) -> Result<(PathBuf, String)> {
-        Ok((self.path.clone(), self.library()?.to_string()))
+    /// The library, unless it cannot compile for `target`.
+    fn library_for(&self, target: Target) -> Result<&Library> {
+        let library = self.library()?;
+        if library.targets.contains(&target) {
+            return Ok(library);
+        }
+        Err(Error::UnsupportedTarget {
+            target,
+            compiler: library.to_string(),
+            known: library.targets.clone(),
+        })
+    }
+
+    /// Its path and version, unless it cannot compile for a `target` that is given.
+    pub fn describe(&self, target: Option<Target>) -> Result<(PathBuf, String)> {
+        let library = target.map_or_else(|| self.library(), |target| self.library_for(target))?;
+        Ok((self.path.clone(), library.to_string()))
     }
 
     pub fn compile(&self, sku: &Sku, options: &[&str]) -> Result<Output> {
-        let (library, target) = (self.library()?, sku.target());
-        if !library.targets.contains(&target) {
-            return Err(Error::UnsupportedTarget {
-                target,
-                compiler: library.to_string(),
-                known: library.targets.clone(),
-            });
-        }
+        let _delay = ExitDelay::begin();
+        let target = sku.target();
+        let library = self.library_for(target)?;
         let specific = if target == Target::HOPPER && sku.full_source().needs_hopper() { "a" } else { "" };
         let architecture = format!("--gpu-architecture={target}{specific}");
         // Without the second, NVRTC takes a generic lambda for host code.
@@ -110,25 +100,29 @@ impl Nvrtc {
         // The first skips declarations that no kernel here needs; the second, the driver's own cache.
         options.extend((library.version >= (12, 4)).then_some("--minimal"));
         options.extend((library.version >= (12, 9)).then_some("--no-cache"));
-        on_own_thread(|| library.compile(sku, &options))
+        on_own_thread(|| library.compile(sku, &options))?
             .map_err(|log| Error::Compile { sku: sku.to_string(), log })
     }
 }
 
 /// NVRTC cleans up after each thread that has called it, and crashes if the process is exiting by then. A thread that
 /// has been joined is past that. It also has a deep stack, which the caller's may not be.
-fn on_own_thread<R: Send>(work: impl Fn() -> R + Sync) -> R {
-    thread::scope(|scope| match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, &work) {
-        Ok(thread) => thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
-        Err(_) => work(),
-    })
-}
+fn on_own_thread<R: Send>(work: impl Fn() -> R + Sync) -> Result<R> {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    // A call that is under way at a process's first belongs to its parent, and NVRTC's locks are then held for ever.
+    static IS_STUCK: PerProcess<bool> = PerProcess::new();
+    let Ok(&is_stuck) = IS_STUCK.get_or_try(|| Ok::<bool, Infallible>(CALLS.load(SeqCst) > 0));
+    if is_stuck {
+        return Err(Error::Forked { what: "NVRTC, which was compiling," });
+    }
 
-fn unavailable(tried: Vec<String>) -> Error {
-    Error::Missing { what: "NVRTC", tried, remedy: REMEDY.to_owned() }
-}
-
-fn major_version(file: &Path) -> Option<u32> {
-    let name = file.file_name()?.to_str()?;
-    name.strip_prefix("libnvrtc.so.").or_else(|| name.strip_prefix("nvrtc64_"))?.get(..2)?.parse().ok()
+    CALLS.fetch_add(1, SeqCst);
+    let outcome = thread::scope(|scope| {
+        match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, &work) {
+            Ok(thread) => thread.join(),
+            Err(_) => Ok(work()),
+        }
+    });
+    CALLS.fetch_sub(1, SeqCst);
+    Ok(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause)))
 }

@@ -1,0 +1,165 @@
+//! How a kernel tells the host of a bad index: it sets a word that the host can read without waiting.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use kernsmith_codegen::kernel::{IndexCheck, Parameters};
+
+use crate::memory::Arg;
+use crate::process::Process;
+use crate::{Device, Error, Result};
+
+/// `Alarm::Report` of layout/alarm.cuh.
+#[derive(Default)]
+#[repr(C)]
+struct Report {
+    /// The number of the check that failed, from 1. It is 0 if none has.
+    check: AtomicU64,
+    index: AtomicI64,
+}
+
+enum Memory {
+    Heap(Box<Report>),
+    /// The host's memory, which a GPU reaches at `address`. A forked child may lack it.
+    Mapped {
+        report: NonNull<Report>,
+        address: u64,
+        process: Process,
+    },
+}
+
+// SAFETY: the pointer is to atomics, which last as long as the context.
+unsafe impl Send for Memory {}
+// SAFETY: the same.
+unsafe impl Sync for Memory {}
+
+/// A stream's report.
+#[derive(Default)]
+pub(super) struct Alarm {
+    /// It is made for the first kernel that checks indices.
+    memory: OnceLock<Memory>,
+    checks: Mutex<Vec<IndexCheck>>,
+    /// Those of the other streams whose results this one has used since its last wait.
+    followed: Mutex<Vec<Weak<Alarm>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Memory {
+    fn new(device: &Device) -> Result<Memory> {
+        let Some(gpu) = device.gpu() else { return Ok(Memory::Heap(Box::default())) };
+        let (report, address) = gpu.allocate_mapped()?;
+        Ok(Memory::Mapped { report, address, process: Process::current() })
+    }
+
+    fn address(&self) -> u64 {
+        match self {
+            Memory::Heap(report) => ptr::from_ref(&**report).expose_provenance() as u64,
+            Memory::Mapped { address, .. } => *address,
+        }
+    }
+}
+
+impl Alarm {
+    /// The report, if a check has failed.
+    #[inline]
+    fn raised(&self) -> Option<&Report> {
+        let report = match self.memory.get()? {
+            Memory::Heap(report) => report,
+            // SAFETY: an alarm is reached only through a device of its context, and this process has the mapping.
+            Memory::Mapped { report, process, .. } if process.is_current() => unsafe { report.as_ref() },
+            Memory::Mapped { .. } => return None,
+        };
+        (report.check.load(Ordering::Acquire) != 0).then_some(report)
+    }
+
+    /// Clears the report, and gives it as an error.
+    fn take(&self) -> Result<()> {
+        let Some(report) = self.raised() else { return Ok(()) };
+        let index = report.index.load(Ordering::Relaxed);
+        let number = report.check.swap(0, Ordering::AcqRel) as usize;
+        // Another thread may have taken it.
+        let check = number.checked_sub(1).and_then(|position| lock(&self.checks).get(position).copied());
+        check.map_or(Ok(()), |IndexCheck { op, operand, rule }| {
+            Err(Error::BadIndex { op: op.to_owned(), operand: operand.to_owned(), index, rule })
+        })
+    }
+
+    fn number_of(&self, check: IndexCheck) -> u64 {
+        let mut checks = lock(&self.checks);
+        let position = checks.iter().position(|known| *known == check).unwrap_or_else(|| {
+            checks.push(check);
+            checks.len() - 1
+        });
+        position as u64 + 1
+    }
+}
+
+impl Device {
+    /// Adds an `Alarm` of layout/alarm.cuh to a kernel's parameters.
+    pub(super) fn put_alarm(&self, check: IndexCheck, parameters: &mut Parameters) -> Result<()> {
+        let alarm = &self.0.alarm;
+        let memory = match alarm.memory.get() {
+            Some(memory) => memory,
+            None => Memory::new(self).map(|memory| alarm.memory.get_or_init(|| memory))?,
+        };
+        parameters.put(memory.address().to_ne_bytes());
+        parameters.put(alarm.number_of(check).to_ne_bytes());
+        Ok(())
+    }
+
+    /// Reports a bad index that has been met by now, here or on an operand's stream. Every call starts with it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn check_alarms(&self, args: &[Arg]) -> Result<()> {
+        self.check_alarm()?;
+        args.iter().filter_map(Arg::region).try_for_each(|region| self.follow_alarm_of(region.device))
+    }
+
+    #[inline]
+    pub(super) fn check_alarm(&self) -> Result<()> {
+        if self.0.alarm.raised().is_some() { self.report_alarm() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn report_alarm(&self) -> Result<()> {
+        // A kernel that is still running would raise it again.
+        if let Some(gpu) = self.gpu()
+            && !gpu.is_capturing()?
+        {
+            gpu.synchronize()?;
+        }
+        self.0.alarm.take()
+    }
+
+    /// Says that this stream uses results of another, so that its next wait reports that one's bad indices too.
+    #[inline]
+    pub(crate) fn follow_alarm_of(&self, other: &Device) -> Result<()> {
+        if Arc::ptr_eq(&self.0.alarm, &other.0.alarm) { Ok(()) } else { self.follow_foreign_alarm(other) }
+    }
+
+    fn follow_foreign_alarm(&self, other: &Device) -> Result<()> {
+        other.check_alarm()?;
+        let alarm = &other.0.alarm;
+        let mut upstream = lock(&alarm.followed).clone();
+        upstream.extend(alarm.memory.get().map(|_| Arc::downgrade(alarm)));
+        for alarm in upstream {
+            let mut followed = lock(&self.0.alarm.followed);
+            followed.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&alarm));
+            followed.push(alarm);
+        }
+        Ok(())
+    }
+
+    /// Runs `wait`, which must wait for all that this stream has queued, and then reports any bad index of that work.
+    pub(crate) fn wait_in<R, E: From<Error>>(&self, wait: impl FnOnce() -> Result<R, E>) -> Result<R, E> {
+        let followed = std::mem::take(&mut *lock(&self.0.alarm.followed));
+        let result = wait()?;
+        followed.iter().filter_map(Weak::upgrade).try_for_each(|alarm| alarm.take())?;
+        self.0.alarm.take()?;
+        Ok(result)
+    }
+}

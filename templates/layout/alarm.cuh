@@ -1,0 +1,38 @@
+// Tells the host of an index that is out of range. The kernel must still touch no memory through it.
+#pragma once
+
+#include "prelude/core.cuh"
+
+namespace ks {
+
+// The last member of a kernel that has an `index_check`.
+struct Alarm {
+  // In the host's memory.
+  struct Report {
+    u64 check;
+    i64 index;
+  };
+
+  Report* report;
+  u64 check;
+
+  // A report stands until the host clears it.
+#ifndef __CUDACC_RTC__
+  KS_UNWATCHED __attribute__((noinline)) static void raise(Report* report, u64 check, i64 index) {
+    if (__atomic_load_n(&report->check, __ATOMIC_RELAXED) != 0) return;
+    __atomic_store_n(&report->index, index, __ATOMIC_RELAXED);
+    __atomic_store_n(&report->check, check, __ATOMIC_RELEASE);
+  }
+#else
+  static KS_FN void raise(volatile Report* report, u64 check, i64 index) {
+    if (report->check != 0) return;
+    report->index = index;
+    __threadfence_system();
+    report->check = check;
+  }
+#endif
+
+  KS_FN void raise(i64 index) const { raise(report, check, index); }
+};
+
+}  // namespace ks
