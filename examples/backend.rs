@@ -3,7 +3,6 @@
 
 use std::error::Error;
 
-use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use kernsmith::cudarc::driver::{CudaContext, CudaSlice};
 use kernsmith::{Arg, Config, Device, Driver, Layout, Op, Result, catalog};
 
@@ -61,25 +60,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let counts = matrix(Storage::I64(stream.clone_htod(&[1i64, 2, 3, 4])?), by_rows);
     println!("{}", binary(&device, &catalog::atan2::op(), &counts, &counts, &mut y).unwrap_err());
 
-    // x = relu(x + t) * t. It runs once before the capture, so that its kernels are loaded by then.
-    let mut step = || {
+    // x = relu(x + t) * t, three times.
+    for _ in 0..3 {
         binary(&device, add, &x, &transposed, &mut y)?;
-        binary(&device, &fused, &y, &transposed, &mut x)
-    };
-    step()?;
-    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
-    step()?;
-    let graph =
-        stream.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
-    let graph = graph.ok_or("nothing was captured")?;
-
-    // A graph does not keep its buffers alive: the tensors must outlive its replays.
-    graph.launch()?;
-    graph.launch()?;
+        binary(&device, &fused, &y, &transposed, &mut x)?;
+    }
     let Storage::F32(slice) = &x.storage else { unreachable!("x was made of f32") };
     let result = stream.clone_dtoh(slice)?;
     stream.synchronize()?;
-    println!("one step and two replays on {device} gave {result:?}");
+    println!("three steps on {device} gave {result:?}");
     assert_eq!(result, [1.0f32, 3.0, 2.0, 4.0].map(|t| (0..3).fold(0.0, |x, _| (x + t) * t)));
     Ok(())
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::thread;
 
-use kernsmith::catalog::{add, fill, mul};
-use kernsmith::cudarc::driver::{CudaContext, CudaStream};
-use kernsmith::{Complex64, Device, Error, Launch, Tensor, e4m3, f16, kernel, op, reduce};
+use kernsmith::catalog::{add, copy, fill, mul};
+use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use kernsmith::cudarc::driver::{CudaContext, CudaStream, DevicePtr};
+use kernsmith::{Complex64, DType, Device, Error, Launch, Tensor, e4m3, f16, kernel, op, reduce};
 
 use crate::support::{capture, config, device, is_alone};
 
@@ -109,6 +110,89 @@ fn cudarc_slices_are_ordered_against_cudarcs_own_work() {
         slowly::assign(second.view_mut(&mut y).unwrap()).unwrap();
         assert_eq!(theirs.clone_dtoh(&y).unwrap(), [round as f32; 256]);
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cudarc_slices_are_ordered_where_cudarc_keeps_no_events() {
+    let untracked = || {
+        let context = CudaContext::new(0).unwrap();
+        // SAFETY: each of its buffers is used by one stream of cudarc's.
+        unsafe { context.disable_event_tracking() };
+        context.new_stream().unwrap()
+    };
+    let of_another_handle = CudaContext::new(0).unwrap().new_stream().unwrap();
+    for theirs in [CudaContext::new(0).unwrap().default_stream(), untracked(), of_another_handle] {
+        let stand_in = device().with_stream(theirs.clone()).unwrap();
+        for value in (1..=10).map(|round| round as f32) {
+            // Their work is slow, and ours must wait for it.
+            let mut x = theirs.alloc_zeros::<f32>(256).unwrap();
+            let address = x.device_ptr(&theirs).0;
+            // SAFETY: these are the slice's elements, written on its own stream.
+            let raw = unsafe { stand_in.view_raw_mut(address, DType::F32, 256) }.unwrap();
+            slowly::into(value, raw.typed().unwrap()).unwrap();
+            assert_eq!(copy(device().view(&x).unwrap()).unwrap().to_vec().unwrap(), [value; 256]);
+
+            // Ours is slow, and their copy must wait.
+            slowly::into(2.0 * value, device().view_mut(&mut x).unwrap()).unwrap();
+            assert_eq!(theirs.clone_dtoh(&x).unwrap(), [2.0 * value; 256]);
+
+            // So must their freeing it, and using the memory again.
+            let mut y = device().zeros::<f32>([256]).unwrap();
+            slowly::assign(&mut y).unwrap();
+            copy::into(device().view(&x).unwrap(), &mut y).unwrap();
+            drop(x);
+            let _reused = theirs.alloc_zeros::<f32>(256).unwrap();
+            assert_eq!(y.to_vec().unwrap(), [2.0 * value; 256]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_replay_is_ordered_against_its_tensors_streams() {
+    let other = device().with_stream(new_stream()).unwrap();
+    let mut x = other.zeros::<f32>([256]).unwrap();
+    let mut y = other.zeros::<f32>([256]).unwrap();
+    let graph = device().capture(|| slowly::into(&x, &mut y)).unwrap();
+    for value in [1.0, 2.0, 3.0] {
+        slowly::into(value, &mut x).unwrap();
+        graph.launch().unwrap();
+        fill::into(-1.0, &mut x).unwrap();
+        assert_eq!(y.to_vec().unwrap(), [value; 256]);
+    }
+
+    let mut slice = new_stream().alloc_zeros::<f32>(1).unwrap();
+    let borrowing = device().capture(|| add::assign(device().view_mut(&mut slice)?, 1.0));
+    assert!(matches!(borrowing, Err(Error::Unsupported { .. })));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_tensor_that_is_dropped_during_a_global_capture_is_freed() {
+    const BYTES: usize = 1 << 30;
+    // Such a capture would fail other tests' calls.
+    if !is_alone() {
+        return;
+    }
+    let free_bytes = || {
+        device().synchronize().unwrap();
+        device().stream().unwrap().context().mem_get_info().unwrap().0
+    };
+    let captured = device().with_stream(new_stream()).unwrap();
+    let stream = captured.stream().unwrap();
+    let mut x = captured.zeros::<f32>([1]).unwrap();
+    let before = free_bytes();
+    let doomed = device().zeros::<u8>([BYTES]).unwrap();
+    assert!(before - free_bytes() > BYTES / 2);
+
+    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+    add::assign(&mut x, 1.0).unwrap();
+    thread::spawn(|| drop(doomed)).join().unwrap();
+    let graph = stream.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
+    graph.unwrap().unwrap().launch().unwrap();
+    assert_eq!(x.to_vec().unwrap(), [1.0]);
+    assert!(before.saturating_sub(free_bytes()) < BYTES / 2);
 }
 
 #[test]

@@ -2,10 +2,13 @@
 //!
 //! Tests that need a GPU are ignored; on one, add `--include-ignored`.
 
+#[cfg(feature = "gemm")]
+mod bad_indices;
 mod bundles;
 mod checker;
 #[cfg(feature = "gemm")]
 mod gemm;
+mod graphs;
 mod inspection;
 mod interop;
 mod jit;
@@ -15,6 +18,8 @@ mod layouts;
 mod linalg;
 mod manual;
 mod ops;
+#[cfg(target_os = "linux")]
+mod process;
 mod reductions;
 mod refusals;
 #[cfg(feature = "solver")]

@@ -80,6 +80,7 @@ pub fn is_alone_with(variables: &[(&str, &std::ffi::OsStr)]) -> bool {
     false
 }
 
+/// Captures by cudarc, as an application may.
 pub fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
     // Other tests use the GPU meanwhile.
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();

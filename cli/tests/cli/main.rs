@@ -6,6 +6,7 @@ mod cache;
 mod commands;
 mod gemm;
 mod inspect;
+mod libraries;
 mod linalg;
 mod mtx;
 mod npy;

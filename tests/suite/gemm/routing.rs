@@ -1,9 +1,10 @@
 //! Products whose rows are grouped or gathered on the device.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use kernsmith::gemm::{Format, Gating, Matmul, Matrix, Plan, matmul};
-use kernsmith::{Arg, DType, Device, Float, Layout, Target, op};
+use kernsmith::{Arg, DType, Device, Error, Float, Layout, Target, op};
 use rayon::prelude::*;
 
 use super::gating::{joined, lopsidedly};
@@ -29,10 +30,10 @@ impl Case {
         Case { names, shape, offsets: offsets.to_vec(), picks: None, gating: None }
     }
 
-    /// Some of the picks are outside `a`.
+    /// Some of the picks are padding.
     fn gathering(self, m: usize) -> Case {
         let mut random = fastrand::Rng::with_seed(m as u64);
-        Case { picks: Some((0..m).map(|_| random.i32(-1..=self.shape[0] as i32)).collect()), ..self }
+        Case { picks: Some((0..m).map(|_| random.i32(-1..self.shape[0] as i32)).collect()), ..self }
     }
 
     fn gated(self, gating: Gating) -> Case {
@@ -43,7 +44,14 @@ impl Case {
         self.picks.as_ref().map_or(self.shape[0], Vec::len)
     }
 
-    /// Each row's group, by the documented rule.
+    fn has_bad_index(&self) -> bool {
+        let is_within =
+            |indices: &[i32], range: Range<i32>| indices.iter().all(|index| range.contains(index));
+        let are_picks_good = self.picks.iter().all(|picks| is_within(picks, -1..self.shape[0] as i32));
+        !(are_picks_good && self.offsets.is_sorted() && is_within(&self.offsets, 0..self.m() as i32 + 1))
+    }
+
+    /// Each row's group. The kernels keep within bounds by taking a bad offset as M, or as the one before.
     fn owners(&self) -> Vec<Option<usize>> {
         let bounded = |offset: &i32| usize::try_from(*offset).map_or(self.m(), |offset| offset.min(self.m()));
         let end = |group: usize| self.offsets[..=group].iter().map(bounded).max().unwrap();
@@ -53,6 +61,8 @@ impl Case {
 
     /// Every expert has its own scales, alpha and bias.
     fn check(&self, device: &Device) {
+        // On a shared stream, another test could be told of its bad indices.
+        let device = &device.on_new_stream().unwrap();
         let ([rows, n, k], experts, mut random) =
             (self.shape, self.offsets.len() - 1, fastrand::Rng::with_seed(7));
         let [a, b] = [(0, [1, rows, k]), (1, [experts, n, k])].map(|(side, shape)| {
@@ -92,6 +102,8 @@ impl Case {
             let call = kernel(matmul(&x, &w)).grouped(&offsets).alpha(&alpha).bias(&bias);
             let call = self.gating.into_iter().fold(picks.iter().fold(call, Matmul::gather), lopsidedly);
             call.to(&mut out).run().unwrap();
+            let is_reported = matches!(device.synchronize(), Err(Error::BadIndex { .. }));
+            assert_eq!(is_reported, self.has_bad_index(), "{self:?}");
             assert_equal(&numbers(&out), &want, (self.names, self.shape, &self.offsets, self.gating));
         }
     }
@@ -129,7 +141,7 @@ fn many_experts_are_never_expanded() {
 }
 
 #[test]
-fn each_expert_has_its_own_rows_whatever_the_offsets_hold() {
+fn each_expert_has_its_own_rows_and_bad_offsets_are_reported() {
     let lists: [&[i32]; 9] = [
         &[0, 17, 17, 50, 70],
         &[0, 0, 0, 70, 70],
@@ -217,4 +229,6 @@ fn no_rows_no_experts_and_no_k_are_products_too() {
 #[test]
 fn wild_offsets_and_picks_are_clean_under_the_checker() {
     Case::new(FP8, [5, 8, 32], &[1, 4, 2, -9, 3]).gathering(19).check(checked());
+    let picks = Some(vec![0, 5, i32::MAX, i32::MIN, 4]);
+    Case { picks, ..Case::new(FP8, [5, 8, 32], &[0, 5]) }.check(checked());
 }

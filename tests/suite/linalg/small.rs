@@ -58,15 +58,6 @@ fn kernels_stay_in_bounds_and_do_not_race() {
 }
 
 #[test]
-fn pivots_that_name_no_row_swap_nothing() {
-    let identity = device().upload(&[1.0f64, 0.0, 0.0, 1.0], [2, 2]).unwrap();
-    let (pivots, mut b) =
-        (device().upload(&[i32::MIN, 3], [2]).unwrap(), device().upload(&[5.0, 6.0], [2, 1]).unwrap());
-    getrs(Transpose::No, &identity, &pivots, &mut b).run().unwrap();
-    assert_eq!(b.to_vec().unwrap(), [5.0, 6.0]);
-}
-
-#[test]
 fn wrong_operands_are_named() {
     let (of, counts) =
         (|shape: &[usize]| described(DType::F32, shape), |shape: &[usize]| described(DType::I32, shape));
