@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use kernsmith::catalog::{add, copy, fill, mul};
-use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use kernsmith::cudarc::driver::sys::{self, CUgraphInstantiate_flags, CUstreamCaptureMode};
 use kernsmith::cudarc::driver::{CudaContext, CudaStream, DevicePtr};
 use kernsmith::{Complex64, DType, Device, Error, Launch, Tensor, e4m3, f16, kernel, op, reduce};
 
@@ -170,21 +170,29 @@ fn a_replay_is_ordered_against_its_tensors_streams() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_tensor_that_is_dropped_during_a_global_capture_is_freed() {
-    const BYTES: usize = 1 << 30;
+    const BYTES: usize = 1 << 26;
     // Such a capture would fail other tests' calls.
     if !is_alone() {
         return;
     }
-    let free_bytes = || {
+    let pooled_bytes = || {
         device().synchronize().unwrap();
-        device().stream().unwrap().context().mem_get_info().unwrap().0
+        let (mut pool, mut bytes) = (std::ptr::null_mut(), 0usize);
+        // SAFETY: the pointers are to locals, and the attribute is a 64-bit count.
+        unsafe {
+            sys::cuDeviceGetMemPool(&mut pool, device().stream().unwrap().context().cu_device())
+                .result()
+                .unwrap();
+            let used = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
+            sys::cuMemPoolGetAttribute(pool, used, (&raw mut bytes).cast()).result().unwrap();
+        }
+        bytes
     };
     let captured = device().with_stream(new_stream()).unwrap();
     let stream = captured.stream().unwrap();
     let mut x = captured.zeros::<f32>([1]).unwrap();
-    let before = free_bytes();
     let doomed = device().zeros::<u8>([BYTES]).unwrap();
-    assert!(before - free_bytes() > BYTES / 2);
+    assert!(pooled_bytes() >= BYTES);
 
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
     add::assign(&mut x, 1.0).unwrap();
@@ -192,7 +200,7 @@ fn a_tensor_that_is_dropped_during_a_global_capture_is_freed() {
     let graph = stream.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
     graph.unwrap().unwrap().launch().unwrap();
     assert_eq!(x.to_vec().unwrap(), [1.0]);
-    assert!(before.saturating_sub(free_bytes()) < BYTES / 2);
+    assert!(pooled_bytes() < BYTES);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{SharedLibrary, literal, matching, usual_folders};
+use crate::config::variable;
 use crate::process::{ExitDelay, watch_new_library};
 use crate::{Driver, Error};
 
@@ -51,21 +52,25 @@ impl Search {
         }
     }
 
-    /// Binds the first file that `bind` accepts, or lists what was tried. `sonames` are the library's bare names: a
-    /// copy that the process has loaded comes first, and whatever else the loader knows by them comes last.
+    /// Binds the first file that `bind` accepts, or lists what was tried. The variable `setting` may name the only file
+    /// or folder to try. Otherwise a copy that the process has loaded under one of `sonames` comes first, and whatever
+    /// else the loader knows by them comes last.
     pub fn load<T>(
         &'static self,
+        setting: &str,
         sonames: &[&str],
         bind: impl Fn(&SharedLibrary) -> Result<T, String>,
     ) -> Result<T, Vec<String>> {
         let _delay = ExitDelay::begin();
         watch_new_library();
+        let chosen = variable(setting);
+        let sonames = if chosen.is_some() { &[] } else { sonames };
         let by_name = |name: &&str| Ok(PathBuf::from(name));
         let loaded = sonames.iter().filter(|name| is_loaded(name)).map(by_name);
         let mut tried = vec![];
-        for candidate in loaded.chain(self.candidates(None)).chain(sonames.iter().map(by_name)) {
+        for candidate in loaded.chain(self.candidates(chosen.as_deref())).chain(sonames.iter().map(by_name)) {
             let bound = candidate.and_then(|file| {
-                // SAFETY: a file of this name, where NVIDIA's are installed, is NVIDIA's.
+                // SAFETY: a file of this name, where NVIDIA's are installed, is NVIDIA's. So is one that the user names.
                 let library = unsafe { SharedLibrary::open(&file) };
                 library
                     .and_then(|library| bind(&library))

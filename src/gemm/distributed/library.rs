@@ -101,7 +101,7 @@ fn cuda_major(file: &Path) -> Option<u32> {
 impl Library {
     pub fn get() -> Result<&'static Library> {
         static LOADED: OnceLock<Result<Library, Vec<String>>> = OnceLock::new();
-        let loaded = LOADED.get_or_init(|| SEARCH.load(&[SONAME], Library::accept));
+        let loaded = LOADED.get_or_init(|| SEARCH.load("KERNSMITH_NCCL", &[SONAME], Library::accept));
         loaded.as_ref().map_err(|tried| SEARCH.missing(tried.clone()))
     }
 

@@ -151,7 +151,7 @@ pub(super) struct Calls {
 impl Calls {
     pub fn get() -> Result<&'static Calls> {
         static LOADED: OnceLock<Result<Calls, Vec<String>>> = OnceLock::new();
-        let loaded = LOADED.get_or_init(|| SEARCH.load(SONAMES, Calls::bind));
+        let loaded = LOADED.get_or_init(|| SEARCH.load("KERNSMITH_CUSOLVER", SONAMES, Calls::bind));
         loaded.as_ref().map_err(|tried| SEARCH.missing(tried.clone()))
     }
 

@@ -253,12 +253,8 @@ fn lose_during<A: Send + 'static>(
 #[test]
 #[ignore = "needs a GPU"]
 fn without_cusolver_the_rest_still_works() {
-    // The loader takes this stand-in, which has none of cuSOLVER's calls, before the real one.
-    let folder = tempfile::tempdir().unwrap();
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-    let any_library = maps.split_whitespace().find(|word| word.contains("/libgcc_s.so")).unwrap();
-    std::os::unix::fs::symlink(any_library, folder.path().join("libcusolver.so")).unwrap();
-    if !crate::support::is_alone_with(&[("LD_LIBRARY_PATH", folder.path().as_os_str())]) {
+    let empty = tempfile::tempdir().unwrap();
+    if !crate::support::is_alone_with(&[("KERNSMITH_CUSOLVER", empty.path().as_os_str())]) {
         return;
     }
     let solver = Solver::new(&Device::open(&config().device("cuda")).unwrap()).unwrap();
