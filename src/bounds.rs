@@ -1,5 +1,6 @@
 //! The bounds that choose an op's dtypes. `DTypes::BOUNDS` in codegen has the same sets, for run time.
 
+use crate::reduce::Summable;
 use crate::{Complex32, Complex64, Element, bf16, e4m3, e5m2, f16};
 
 /// Integers, floats and complex numbers: all that has arithmetic.
@@ -7,7 +8,7 @@ use crate::{Complex32, Complex64, Element, bf16, e4m3, e5m2, f16};
     message = "`{Self}` is not a number",
     note = "cast it with `as`, or bound it by `Number`"
 )]
-pub trait Number: Element {
+pub trait Number: Element + Summable<Total: Element> {
     /// The type of a complex number's parts; any other type itself.
     type Real: Real;
 }

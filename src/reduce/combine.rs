@@ -16,11 +16,24 @@ pub(super) struct Combine {
     pub needs_elements: bool,
     /// Whether `op` carries a position beside each value, and the position is the result.
     pub finds_position: bool,
+    /// Whether the result has the wider dtype of a total.
+    pub widens: bool,
 }
 
 impl Combine {
     pub fn new(op: Op, identity: impl Into<Scalar>) -> Combine {
-        Combine { name: None, op, identity: identity.into(), needs_elements: false, finds_position: false }
+        Combine {
+            name: None,
+            op,
+            identity: identity.into(),
+            needs_elements: false,
+            finds_position: false,
+            widens: false,
+        }
+    }
+
+    pub fn total(op: Op, identity: i32) -> Combine {
+        Combine { widens: true, ..Combine::new(op, identity) }
     }
 
     pub fn extreme(op: Op, worst: f64) -> Combine {

@@ -11,14 +11,15 @@
 //! # Ok::<(), kernsmith::Error>(())
 //! ```
 //!
-//! Floats narrower than `f32` accumulate in `f32`, and a fused op's result is not rounded first. Integers
-//! keep their dtype and wrap; fuse a [`cast`](crate::catalog::cast()) to widen them, or to count bools. The order of
+//! Floats narrower than `f32` accumulate in `f32`, and a fused op's result is not rounded first. Sums and
+//! products of integers and bools have 64 bits, as in NumPy, and those of FP8 are `f32`. The order of
 //! operations depends only on shapes and strides, so results repeat bit for bit.
 
 mod combine;
 pub(crate) mod lazy;
 mod passes;
 mod plan;
+mod total;
 
 use std::marker::PhantomData;
 
@@ -27,18 +28,19 @@ use kernsmith_codegen::layout::{MAX_RANK, Shape};
 pub use lazy::Lazy;
 use passes::Prepared;
 pub use plan::{Plan, reachable};
+pub use total::Summable;
 
 use crate::catalog::{add, logical_and, logical_or, maximum, minimum, mul};
 use crate::{Arg, Op, Output, Result, Scalar, Tensor};
 
-/// The sum; 0 for no elements.
-pub fn sum<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::new(add::op(), 0).named("sum"))
+/// The sum, in a [type that has room for it](Summable::Total); 0 for no elements. Of bools, it counts the true ones.
+pub fn sum<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total> {
+    Reduce::new(input.into(), Combine::total(add::op(), 0).named("sum"))
 }
 
-/// The product; 1 for no elements.
-pub fn prod<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::new(mul::op(), 1).named("prod"))
+/// The product, in the type of a [`sum`]; 1 for no elements.
+pub fn prod<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total> {
+    Reduce::new(input.into(), Combine::total(mul::op(), 1).named("prod"))
 }
 
 /// The least element, or NaN if there is one. No elements is an error.
@@ -96,16 +98,22 @@ struct Description {
     /// Room for one too many, which is then sure to be refused.
     axes: Option<arrayvec::ArrayVec<usize, { MAX_RANK + 1 }>>,
     keep_dims: bool,
+    /// An option that was given twice, which is refused.
+    repeated: Option<&'static str>,
 }
 
 impl<'a, T> Reduce<'a, T> {
     fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
-        let description = Description { map: input.op, combine, axes: None, keep_dims: false };
+        let description =
+            Description { map: input.op, combine, axes: None, keep_dims: false, repeated: None };
         Reduce { description, args: input.args, result: PhantomData }
     }
 
-    /// Reduces these axes only.
+    /// Reduces these axes only. A second list is an error.
     pub fn over(mut self, axes: impl AsRef<[usize]>) -> Self {
+        if self.description.axes.is_some() {
+            self.description.repeated = Some("over");
+        }
         self.description.axes = Some(axes.as_ref().iter().copied().take(MAX_RANK + 1).collect());
         self
     }
@@ -117,7 +125,9 @@ impl<'a, T> Reduce<'a, T> {
     }
 
     /// Names the output, which is any view of the result's shape.
-    pub fn to(self, out: impl Output<'a, T>) -> Job<'a> {
+    ///
+    /// It holds `T`s. For a sum or a product it may instead have the elements' own dtype, and the total is cast to that.
+    pub fn to<U>(self, out: impl Output<'a, U>) -> Job<'a> {
         Job { description: self.description, args: self.args, out: out.into(), workspace: None }
     }
 
@@ -147,7 +157,10 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// Lends scratch memory of at least [`Plan::workspace_size`] bytes. [`Job::run`] then neither allocates nor
     /// waits, so it can be captured in a graph.
-    pub fn workspace(self, workspace: impl Output<'a, u8>) -> Self {
+    pub fn workspace(mut self, workspace: impl Output<'a, u8>) -> Self {
+        if self.workspace.is_some() {
+            self.description.repeated = Some("workspace");
+        }
         Job { workspace: Some(workspace.into()), ..self }
     }
 

@@ -14,6 +14,7 @@ use kernsmith_runtime::memory::{WORKSPACE_ALIGNMENT, uninitialized};
 use smallvec::SmallVec;
 
 use super::Description;
+use super::total::total_dtype;
 use crate::planning::{Operands, bind, check_operand_count, check_output, dtypes, launch_device};
 use crate::{Arg, DType, Layout, LayoutError, OpError, Precision, Result, Scalar, Tensor};
 
@@ -22,6 +23,8 @@ pub(super) struct Prepared<'d> {
     description: &'d Description,
     pub map: Option<&'d Program>,
     pub combine: &'d Program,
+    /// The dtype of what is folded.
+    element: DType,
     identity: ArrayVec<[u8; 16], 2>,
     shape: Shape,
     /// The reduced axes, as bits.
@@ -33,22 +36,27 @@ pub(super) type Pass<'a> = (&'a Reduction<'a>, usize);
 
 impl<'d> Prepared<'d> {
     pub fn new(description: &'d Description, args: &[Arg]) -> Result<Prepared<'d>> {
-        let Description { map, combine: rule, axes, .. } = description;
-        let (name, inputs) = (rule.name(), dtypes(rule.name(), args)?);
+        let Description { map, combine: rule, axes, repeated, .. } = description;
+        let name = rule.name();
+        if let Some(option) = repeated {
+            return Err(OpError::misuse(name, format!("`{option}` is given twice")).into());
+        }
+        let inputs = dtypes(name, args)?;
         let map = map.as_ref().map(|map| map.0.program(&inputs, &[])).transpose()?;
-        let dtype = match map {
+        let element = match map {
             Some(map) if map.slots.iter().filter(|slot| slot.role.writes()).count() == 1 => {
                 map.results().next().map(|slot| slot.dtype)
             }
             Some(_) => None,
             None => inputs.first().copied().filter(|_| inputs.len() == 1),
         };
-        let dtype = dtype.ok_or_else(|| {
+        let element = element.ok_or_else(|| {
             OpError::misuse(name, "it folds one tensor, or an op with one result and no `&mut` parameter")
         })?;
         // The index and two partial results may join the map's operands.
         check_operand_count(name, map.map_or(0, |map| map.slots.len()) + 2)?;
 
+        let dtype = if rule.widens { total_dtype(element) } else { element };
         let state = if rule.finds_position { &[dtype, DType::U64][..] } else { &[dtype] };
         let combine = rule.program(state)?;
         if combine.slots.len() != 3 * state.len()
@@ -75,7 +83,7 @@ impl<'d> Prepared<'d> {
             return Err(LayoutError::empty_reduction(name).into());
         }
         let identity = identity.iter().take(state.len()).map(|scalar| *scalar.bytes()).collect();
-        Ok(Prepared { description, map, combine, identity, shape, folded })
+        Ok(Prepared { description, map, combine, element, identity, shape, folded })
     }
 
     pub fn name(&self) -> &str {
@@ -140,7 +148,10 @@ impl<'d> Prepared<'d> {
         let Place::Memory { address, layout } = out.place() else {
             return Err(OpError::misuse(self.name(), "its output must be in memory").into());
         };
-        OpError::check_dtype(self.name(), "out", self.result_dtype(), out.dtype())?;
+        let stays_narrow = self.description.combine.widens && out.dtype() == self.element;
+        if !stays_narrow {
+            OpError::check_dtype(self.name(), "out", self.result_dtype(), out.dtype())?;
+        }
         LayoutError::check_shape(&self.result_shape(), layout.shape())?;
         let layout = self.unsqueezed(layout)?;
         let output = Operand {

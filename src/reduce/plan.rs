@@ -56,7 +56,7 @@ impl Description {
         Ok(Plan {
             outline: outline(&prepared, args),
             shape: prepared.result_shape(),
-            dtype: prepared.result_dtype(),
+            dtype: out.map_or(prepared.result_dtype(), Arg::dtype),
             skus: reached.skus,
             workspace_size,
             precision: prepared.precision(),

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use kernsmith::catalog::{self, cast, greater, mul};
-use kernsmith::{Complex32, DType, Device, Float, Integer, Layout, Op, Ordered, bf16, f16, op, reduce};
+use kernsmith::{
+    Complex32, DType, Device, Float, Integer, Layout, Op, Ordered, Result, Tensor, bf16, e4m3, e5m2, f16, op,
+    reduce,
+};
 use proptest::prelude::*;
 
 use crate::layouts::seeded;
@@ -134,6 +137,72 @@ fn narrow_floats_accumulate_in_f32() {
     let dot =
         reduce::sum(mul::lazy(&upload([512.0, 512.0, 3.0]), &upload([512.0, -512.0, 1.0]))).run().unwrap();
     assert_eq!(dot.to_vec().unwrap(), [f16::from_f32(3.0)]);
+}
+
+#[test]
+fn totals_of_integers_bools_and_fp8_are_wide() -> Result<()> {
+    let bytes = device().upload(&[200u8, 100], [2])?;
+    assert_eq!(reduce::sum(&bytes).run()?.to_vec()?, [300u64]);
+    assert_eq!(reduce::prod(&bytes).run()?.to_vec()?, [20_000u64]);
+    assert_eq!(reduce::sum(greater::lazy(&bytes, 99)).run()?.to_vec()?, [2i64]);
+
+    let signed = device().upload(&[-128i8, -128, 127], [3])?;
+    assert_eq!(reduce::sum(&signed).run()?.to_vec()?, [-129i64]);
+    assert_eq!(reduce::prod(catalog::copy::lazy(&signed)).run()?.to_vec()?, [2_080_768i64]);
+
+    let counting = device().upload(&(0..100_000).collect::<Vec<i32>>(), [100_000])?;
+    assert_eq!(reduce::sum(&counting).plan()?.skus().len(), 2);
+    assert_eq!(reduce::sum(&counting).run()?.to_vec()?, [4_999_950_000i64]);
+    let columns = reduce::sum(counting.view().reshape([50_000, 2])?.into_dyn()).over([0]).run()?;
+    assert_eq!(columns.typed::<i64>()?.to_vec()?, [2_499_950_000, 2_500_000_000]);
+
+    let ones = device().upload(&[e4m3::from_f32(1.0); 1000], [1000])?;
+    assert_eq!(reduce::sum(&ones).run()?.to_vec()?, [1000f32]);
+    let twos = device().upload(&[e5m2::from_f32(2.0); 20], [20])?;
+    assert_eq!(reduce::prod(&twos).run()?.to_vec()?, [1_048_576f32]);
+
+    let flags = device().upload_bytes(&[0, 2, 128].repeat(300), DType::Bool, [900])?.typed::<bool>()?;
+    assert_eq!(reduce::sum(&flags).run()?.to_vec()?, [600]);
+    Ok(())
+}
+
+#[test]
+fn a_total_may_go_to_an_output_as_narrow_as_the_elements() -> Result<()> {
+    fn total<T: Integer>(x: &Tensor<T>) -> Result<Vec<T::Total>> {
+        reduce::sum(x).run()?.to_vec()
+    }
+    let bytes = device().upload(&[200u8, 100], [2])?;
+    assert_eq!(total(&bytes)?, [300]);
+
+    let mut narrow = device().zeros::<u8>([])?;
+    assert_eq!(reduce::sum(&bytes).to(&mut narrow).plan()?.result_dtype(), DType::U8);
+    reduce::sum(&bytes).plan()?.run(reduce::sum(&bytes).to(&mut narrow))?;
+    assert_eq!(narrow.to_vec()?, [44]);
+
+    let ones = device().upload(&[e4m3::from_f32(1.0); 64], [64])?;
+    let mut code = device().zeros::<e4m3>([])?;
+    reduce::sum(&ones).to(&mut code).run()?;
+    assert_eq!(code.to_vec()?[0].to_f32(), 64.0);
+
+    let mut other = device().zeros::<u16>([])?;
+    let refusal = reduce::sum(&bytes).to(&mut other).run().unwrap_err();
+    assert_eq!(refusal.to_string(), "sum needs u64 for `out`, not u16");
+    assert!(reduce::argmax(&bytes).to(&mut narrow).run().is_err());
+    Ok(())
+}
+
+#[test]
+fn an_option_given_twice_is_refused() -> Result<()> {
+    let x = device().zeros::<f32>([2, 3])?;
+    let refusal = reduce::sum(&x).over([0]).over([1]).run().unwrap_err();
+    assert_eq!(refusal.to_string(), "sum: `over` is given twice");
+
+    let mut out = device().zeros::<f32>([])?;
+    let [mut first, mut second] = [device().zeros::<u8>([16])?, device().zeros::<u8>([16])?];
+    let refusal =
+        reduce::max(&x).to(&mut out).workspace(&mut first).workspace(&mut second).run().unwrap_err();
+    assert_eq!(refusal.to_string(), "max: `workspace` is given twice");
+    Ok(())
 }
 
 #[test]

@@ -213,8 +213,9 @@ fn reductions_check_their_axes_outputs_and_workspaces() {
 
 #[test]
 fn a_reduction_is_refused_under_its_own_name() {
-    let (empty, flags) = (counting(0), device().zeros::<bool>([3]).unwrap());
+    let empty = counting(0);
+    let complex = device().zeros::<kernsmith::Complex32>([3]).unwrap();
     assert_eq!(reduce::max(&empty).run().unwrap_err().to_string(), "max of no elements has no value");
     assert_eq!(reduce::any(&empty).run().unwrap_err().to_string(), "any needs bool for `input`, not f32");
-    assert!(reduce::sum(&flags).run().unwrap_err().to_string().starts_with("sum does not take bool"));
+    assert!(reduce::min(&complex).run().unwrap_err().to_string().starts_with("min does not take c32"));
 }
