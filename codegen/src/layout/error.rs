@@ -49,6 +49,20 @@ pub enum LayoutError {
         available: usize,
     },
 
+    /// A view's new layout might reach an element that its old one does not.
+    #[error(
+        "the layout might reach outside the view that it came from: shape {shape:?}, strides {strides:?}, offset {offset} from the buffer's start"
+    )]
+    #[non_exhaustive]
+    OutsideView {
+        /// Its sizes.
+        shape: Vec<usize>,
+        /// Its strides, in elements.
+        strides: Vec<isize>,
+        /// The position of its first element in the buffer.
+        offset: usize,
+    },
+
     /// A shape holds another number of elements than were given.
     #[error("the shape {shape:?} does not hold exactly {elements} elements")]
     #[non_exhaustive]

@@ -5,6 +5,7 @@ mod error;
 mod operand;
 mod overlap;
 mod strided;
+mod subset;
 mod walk;
 
 pub(crate) use access::{Access, Vectors, WIDEST_ACCESS};
@@ -12,6 +13,7 @@ pub use error::LayoutError;
 pub use operand::{Operand, Place, Shape, broadcast_shape};
 pub use overlap::{check_disjoint, check_writable};
 pub use strided::Layout;
+pub use subset::check_within;
 pub(crate) use walk::{Constants, Index, Walk};
 
 /// The most axes that a tensor may have.

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use kernsmith_codegen::dtype::DType;
-use kernsmith_codegen::layout::{Layout, LayoutError, check_writable};
+use kernsmith_codegen::layout::{Layout, LayoutError, check_within, check_writable};
 use kernsmith_codegen::op::OpError;
 
 use super::Region;
@@ -24,11 +24,17 @@ pub struct View<'a, T = Dyn> {
 pub struct ViewMut<'a, T = Dyn>(pub(super) View<'a, T>);
 
 impl<'a, T> View<'a, T> {
-    /// The same buffer in another layout, which counts from the buffer's start.
+    /// Some or all of its elements in another layout, which counts from the buffer's start.
     #[inline]
     pub fn with_layout(self, layout: Layout) -> Result<Self> {
         LayoutError::check_length(layout.span().end, self.region.bytes / self.dtype.size())?;
+        check_within(&layout, &self.layout)?;
         Ok(View { layout, ..self })
+    }
+
+    /// `change` must pick among the layout's elements, each at most once, so nothing is checked again.
+    fn change(self, change: impl FnOnce(&Layout) -> Result<Layout, LayoutError>) -> Result<Self> {
+        Ok(View { layout: change(&self.layout)?, ..self })
     }
 
     /// Forgets the element type, and keeps it as a dtype.
@@ -55,11 +61,15 @@ impl<'a> View<'a> {
 }
 
 impl<'a, T> ViewMut<'a, T> {
-    /// The same buffer in another layout, which counts from the buffer's start.
+    /// Some or all of its elements in another layout, which counts from the buffer's start.
     #[inline]
     pub fn with_layout(self, layout: Layout) -> Result<Self> {
         check_writable(&layout)?;
         self.0.with_layout(layout).map(ViewMut)
+    }
+
+    fn change(self, change: impl FnOnce(&Layout) -> Result<Layout, LayoutError>) -> Result<Self> {
+        self.0.change(change).map(ViewMut)
     }
 
     /// Forgets the element type, and keeps it as a dtype.
@@ -142,11 +152,6 @@ macro_rules! shared_methods {
             /// Specialises kernels to the sizes of these axes: see [`Layout::fix`].
             pub fn fix(self, axes: impl AsRef<[usize]>) -> Result<Self> {
                 self.change(|layout| layout.fix(axes))
-            }
-
-            fn change(self, change: impl FnOnce(&Layout) -> Result<Layout, LayoutError>) -> Result<Self> {
-                let layout = change(self.layout())?;
-                self.with_layout(layout)
             }
         }
 
