@@ -1,14 +1,14 @@
 //! What the commands that compute share: where their kernels come from, and the account of them afterwards.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
-use kernsmith::__private::{Staged, destination};
+use kernsmith::__private::Staged;
 use kernsmith::{Bundle, Config, Device, Record};
 use serde_json::{Value, json};
 
+use crate::files::{check_distinct, check_spared};
 use crate::report::names;
 
 #[derive(Args)]
@@ -29,12 +29,21 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// The device for a command that is to write `outputs`, which must differ from each other and the record.
-    pub fn device<'a>(&'a self, outputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Device> {
-        let mut seen = HashSet::new();
-        for path in outputs.into_iter().chain(&self.record) {
-            ensure!(seen.insert(destination(path)?), "{} would be written twice", path.display());
-        }
+    /// The device for a command that reads `inputs` and writes a file that is none of them.
+    pub fn device(&self, inputs: &[&Path], output: &Path) -> Result<Device> {
+        check_spared(inputs, &[output])?;
+        self.device_in_place(inputs, &[output])
+    }
+
+    /// The device for a command whose `outputs` may replace its `inputs`.
+    pub fn device_in_place(&self, inputs: &[&Path], outputs: &[&Path]) -> Result<Device> {
+        let record = self.record.as_deref();
+        let written = [outputs, record.as_slice()].concat();
+        let bundles: Vec<&Path> = self.bundles.iter().map(PathBuf::as_path).collect();
+        check_distinct(&written)?;
+        check_spared(inputs, record.as_slice())?;
+        check_spared(&bundles, &written)?;
+
         let mut config = Config::new().forbid_compiling(self.forbid_compiling);
         for path in &self.bundles {
             // SAFETY: whoever names a bundle asks for its code to be run.

@@ -3,6 +3,7 @@
 mod axes;
 mod cast;
 mod commands;
+mod files;
 mod kernels;
 mod linalg;
 mod matrix;

@@ -1,23 +1,33 @@
 //! Files that appear whole or not at all.
 
+mod draft;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+pub(crate) use draft::Draft;
 
 use crate::{Error, Result};
+
+/// As many as Linux follows in one path.
+const MAX_LINKS: usize = 40;
 
 /// A file that has been written, but not yet under its name. Dropping it leaves nothing behind.
 pub struct Staged {
     path: PathBuf,
     /// None for a pipe or a device, which must not be replaced and has been written to directly.
-    temporary: Option<TempPath>,
+    draft: Option<Draft>,
 }
 
 /// The one name of the file that `path` leads to, which need not exist yet. Writing there leaves a link a link.
 pub fn destination(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
+    let mut path = std::path::absolute(path)?;
+    // `canonicalize` does not follow a link to a file that is yet to be written.
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path = path.with_file_name(target);
+    }
     let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     Ok(path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path))
 }
@@ -30,23 +40,20 @@ impl Staged {
             let old = fs::metadata(path).ok();
             if old.as_ref().is_some_and(|old| !old.is_file()) {
                 write_to(&mut File::create(path)?)?;
-                return Ok(Staged { path: path.to_owned(), temporary: None });
+                return Ok(Staged { path: path.to_owned(), draft: None });
             }
             let path = destination(path)?;
-            let mut builder = tempfile::Builder::new();
-            let create = |name: &Path| File::create_new(name);
-            let mut file = builder.prefix(".kernsmith-").make_in(path.parent().unwrap_or(&path), create)?;
-            old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
-            write_to(file.as_file_mut())?;
-            file.as_file().sync_all()?;
-            Ok(Staged { path, temporary: Some(file.into_temp_path()) })
+            let mut draft = Draft::create(path.parent().unwrap_or(&path))?;
+            old.map_or(Ok(()), |old| draft.file().set_permissions(old.permissions()))?;
+            write_to(draft.file())?;
+            draft.file().sync_all()?;
+            Ok(Staged { path, draft: Some(draft) })
         };
         stage().map_err(Error::io(path))
     }
 
     /// Gives it its name.
     pub fn publish(self) -> Result<()> {
-        let renamed = self.temporary.map_or(Ok(()), |temporary| temporary.persist(&self.path));
-        renamed.map_err(|failure| Error::io(&self.path)(failure.error))
+        self.draft.map_or(Ok(()), |draft| draft.publish(&self.path)).map_err(Error::io(&self.path))
     }
 }

@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kernsmith::{Arg, Bundle, Compiler, Config, DType, Layout, Op, Record, Scalar, Sku, Target, catalog};
 use serde_json::json;
 
+use crate::files::check_spared;
 use crate::operands::{argument_dtypes, described};
 use crate::report::{Report, names};
 
@@ -48,7 +49,12 @@ impl Build {
     pub fn execute(mut self) -> Result<Report> {
         let mut skus = if self.catalog { self.catalog_kernels()? } else { vec![] };
         for path in &self.records {
-            skus.extend(kernels_in(path)?);
+            let (listed, is_bundle) = read_kernels(path)?;
+            // A bundle may be built anew in place.
+            if !is_bundle {
+                check_spared(&[path], &[&self.output])?;
+            }
+            skus.extend(listed);
         }
         let kernels: Record = skus.iter().map(|sku| sku.for_target(Target::HOST)).collect();
         ensure!(!kernels.skus().is_empty(), "that leaves no kernel to bundle");
@@ -120,13 +126,20 @@ fn contiguous_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
 
 /// The kernels of a record or of a bundle.
 pub fn kernels_in(path: &Path) -> Result<Vec<Sku>> {
+    read_kernels(path).map(|(skus, _)| skus)
+}
+
+/// The same, and whether the file is a bundle.
+fn read_kernels(path: &Path) -> Result<(Vec<Sku>, bool)> {
     let load = || {
         let bytes = std::fs::read(path)?;
-        anyhow::Ok(match bytes.starts_with(Bundle::MAGIC) {
+        let is_bundle = bytes.starts_with(Bundle::MAGIC);
+        let skus = match is_bundle {
             // SAFETY: no device is given it.
             true => unsafe { Bundle::from_bytes(bytes) }?.skus().to_vec(),
             false => Record::load(path)?.skus().to_vec(),
-        })
+        };
+        anyhow::Ok((skus, is_bundle))
     };
     load().with_context(|| format!("cannot read {}", path.display()))
 }

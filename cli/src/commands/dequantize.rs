@@ -28,7 +28,8 @@ pub struct Dequantize {
 
 impl Dequantize {
     pub fn execute(self) -> Result<Report> {
-        let (device, stored) = (self.kernels.device([&self.output])?, Stored::read(&self.input)?);
+        let device = self.kernels.device(&[&self.input], &self.output)?;
+        let stored = Stored::read(&self.input)?;
         let Stored { format, shape, .. } = &stored;
         let x = dequantize(&stored.upload(&device, shape.columns())?).run(self.dtype.computed())?;
         let staged = self.dtype.stage(&self.output, x, shape)?;

@@ -83,7 +83,8 @@ impl Factor {
         | Factor::Svd { files, .. }
         | Factor::Eigh { files, .. }) = &self;
         let Files { input, output, kernels } = files;
-        let (device, a) = (kernels.device([output])?, Contents::read(input)?);
+        let device = kernels.device(&[input], output)?;
+        let a = Contents::read(input)?;
         let ((batch, [rows, columns]), dtype) = (a.as_matrices(input)?, common_dtype(&[&a]));
         let may_be_oblong = !matches!(self, Factor::Cholesky { .. } | Factor::Eigh { .. });
         ensure!(

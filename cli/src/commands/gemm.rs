@@ -48,7 +48,8 @@ enum Activation {
 
 impl Gemm {
     pub fn execute(self) -> Result<Report> {
-        let device = self.kernels.device([&self.output])?;
+        let inputs = [&[self.x.as_path(), &self.w], self.bias.as_deref().as_slice()].concat();
+        let device = self.kernels.device(&inputs, &self.output)?;
         let (x, w) = (Input::read(&self.x)?, Input::read(&self.w)?);
         let failure = || format!("cannot multiply {} by {}", self.x.display(), self.w.display());
         let shape = product_shape(x.shape(), w.shape()).with_context(failure)?;

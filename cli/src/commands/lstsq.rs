@@ -36,7 +36,7 @@ pub struct Lstsq {
 
 impl Lstsq {
     pub fn execute(self) -> Result<Report> {
-        let device = self.kernels.device([&self.output])?;
+        let device = self.kernels.device(&[&self.a, &self.b], &self.output)?;
         let (a, b) = (Contents::read(&self.a)?, Contents::read(&self.b)?);
         let (a_batch, [rows, columns]) =
             a.as_matrices(&self.a).map(|(batch, sizes)| (batch.to_vec(), sizes))?;

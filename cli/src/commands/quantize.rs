@@ -36,7 +36,8 @@ pub struct Quantize {
 
 impl Quantize {
     pub fn execute(self) -> Result<Report> {
-        let (device, dense) = (self.kernels.device([&self.output])?, Dense::read(&self.input)?);
+        let device = self.kernels.device(&[&self.input], &self.output)?;
+        let dense = Dense::read(&self.input)?;
         let (format, shape) = (self.format, &dense.0.shape);
         let x =
             dense.upload_as_floats(&device, shape.columns().next_multiple_of(format.code().per_element()))?;

@@ -38,7 +38,8 @@ fn binding(text: &str) -> Result<(String, String)> {
 impl Run {
     pub fn execute(self) -> Result<Report> {
         let (op, files) = self.bind()?;
-        let device = self.kernels.device(&self.outputs)?;
+        let outputs: Vec<&Path> = self.outputs.iter().map(PathBuf::as_path).collect();
+        let device = self.kernels.device_in_place(&files, &outputs)?;
         let (arrays, true_shape) = Array::read_operands(&files, &device)?;
         let mut args = arrays.iter().map(|array| Ok(array.view()?.into())).collect::<Result<Vec<Arg>>>()?;
         let plan = op.plan(&args)?;

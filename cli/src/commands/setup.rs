@@ -27,6 +27,10 @@ const NVRTC_12: Wheel = Wheel { folder: "nvrtc-12", requirement: "nvidia-cuda-nv
 const NVRTC_13: Wheel = Wheel { folder: "nvrtc-13", requirement: "nvidia-cuda-nvrtc==13.0.*" };
 const NVDISASM: Wheel = Wheel { folder: "nvdisasm", requirement: "nvidia-cuda-nvdisasm" };
 
+/// Whoever has a staging folder holds this file's lock.
+const LOCK: &str = "setup.lock";
+const STAGING_PREFIX: &str = ".staging-";
+
 impl Setup {
     pub fn execute(self) -> Result<Report> {
         // A driver loads cubins of its own major version and earlier ones.
@@ -35,6 +39,12 @@ impl Setup {
         wanted.extend(self.nvdisasm.then_some(("nvdisasm", Tool::Nvdisasm, NVDISASM)));
 
         let root = Tool::setup_dir().context("there is nowhere to put NVRTC: set HOME or XDG_DATA_HOME")?;
+        // Where another setup holds the lock, or the folder is read-only, a later one sweeps.
+        if let Ok(lock) = File::create(root.join(LOCK))
+            && lock.try_lock().is_ok()
+        {
+            sweep(&root);
+        }
         let (mut text, mut tools) = (String::new(), Map::new());
         for (name, tool, wheel) in wanted {
             let folder = root.join(wheel.folder);
@@ -61,15 +71,16 @@ impl Wheel {
             return Ok(false);
         }
         fs::create_dir_all(root)?;
-        let lock = File::create(root.join("setup.lock"))?;
+        let lock = File::create(root.join(LOCK))?;
         lock.lock()?;
+        sweep(root);
         if is_whole(&folder) {
             return Ok(false);
         }
         // One level deeper than the library looks, so that it never finds half a wheel.
-        let staging = tempfile::Builder::new().prefix(".staging-").tempdir_in(root)?;
+        let staging = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(root)?;
         let unpacked = staging.path().join("new");
-        self.fetch(&unpacked)?;
+        self.fetch(&unpacked, staging.path())?;
         if folder.exists() {
             fs::rename(&folder, staging.path().join("damaged"))?;
         }
@@ -77,7 +88,8 @@ impl Wheel {
         Ok(true)
     }
 
-    fn fetch(&self, folder: &Path) -> Result<()> {
+    /// pip keeps its own temporary files in `scratch`, where they are swept if it is killed.
+    fn fetch(&self, folder: &Path, scratch: &Path) -> Result<()> {
         let progress =
             indicatif::ProgressBar::new_spinner().with_message(format!("fetching {}", self.requirement));
         progress.enable_steady_tick(std::time::Duration::from_millis(100));
@@ -87,6 +99,7 @@ impl Wheel {
             .arg(self.requirement)
             // Neither applies to a folder of our own, and pip would refuse under either.
             .envs([("PIP_USER", "0"), ("PIP_REQUIRE_VIRTUALENV", "0")])
+            .env("TMPDIR", scratch)
             .output()?;
         progress.finish_and_clear();
         let complaint = String::from_utf8_lossy(&output.stderr);
@@ -98,6 +111,17 @@ impl Wheel {
         );
         ensure!(is_whole(folder), "pip left {} incomplete", self.requirement);
         Ok(())
+    }
+}
+
+/// Deletes the staging folders of setups that were killed. The caller holds the lock.
+fn sweep(root: &Path) {
+    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(STAGING_PREFIX)
+            && let Err(cause) = fs::remove_dir_all(entry.path())
+        {
+            tracing::warn!("cannot delete {}: {cause}", entry.path().display());
+        }
     }
 }
 

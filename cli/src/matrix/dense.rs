@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use kernsmith::__private::Staged;
 use kernsmith::{DType, Device, Tensor};
@@ -31,6 +31,14 @@ impl Dense {
 
     /// Does [`Rows::upload`], and casts to `f32` what the library does not take.
     pub fn upload_as_floats(&self, device: &Device, columns: usize) -> Result<Tensor> {
+        if self.0.dtype == DType::F64 {
+            let mut values = self.0.data.as_chunks().0.iter().copied().map(f64::from_ne_bytes);
+            if let Some(value) = values.find(|&value| value.is_finite() && (value as f32).is_infinite()) {
+                bail!(
+                    "{value:e} is too large for float32, in which this command computes; scale the array down"
+                );
+            }
+        }
         let tensor = self.0.upload(device, columns)?;
         if tensor.dtype() == DType::F16 { Ok(tensor) } else { cast(tensor, DType::F32) }
     }

@@ -4,6 +4,7 @@
 mod bundle;
 mod cache;
 mod commands;
+mod files;
 mod gemm;
 mod inspect;
 mod libraries;

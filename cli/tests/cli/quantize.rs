@@ -179,3 +179,10 @@ fn a_bad_file_is_refused_with_its_cause() {
     refused(&joined(&(0..8).map(huge).collect(), &[]), "truncated");
     assert!(!sandbox.path("y.npy").exists());
 }
+
+#[test]
+fn a_float64_that_float32_cannot_hold_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", &npy("<f8", "(2,)", [1.0, -1e39].map(f64::to_le_bytes).as_flattened()));
+    sandbox.kernsmith("quantize x.npy --format mxfp8 -o q").fails_saying(&["-1e39", "float32"]);
+}
