@@ -132,17 +132,19 @@ methods! { Number:
     }
 }
 
+/// By repeated squaring.
+pub(super) fn raised<X: Copy>(base: X, exponent: u64, one: X, times: fn(X, X) -> X) -> X {
+    let squares = std::iter::successors(Some(base), |&square| Some(times(square, square)));
+    let bits = (0..u64::BITS - exponent.leading_zeros()).map(|bit| exponent >> bit & 1 == 1);
+    bits.zip(squares).filter(|(set, _)| *set).fold(one, |result, (_, square)| times(result, square))
+}
+
 impl<T: Number> Value<T> {
-    /// By repeated squaring.
     pub(super) fn raised(self, exponent: u64) -> Self {
-        let squares = std::iter::successors(Some(self), |square| Some(square.mul(*square)));
-        let bits = (0..u64::BITS - exponent.leading_zeros()).map(|bit| exponent >> bit & 1 == 1);
-        bits.zip(squares)
-            .filter(|(set, _)| *set)
-            .fold(Self::from_int(1), |result, (_, square)| result.mul(square))
+        raised(self, exponent, Self::from_int(1), Self::mul)
     }
 
-    pub(super) fn signed_power(self, exponent: i32) -> Self {
+    fn signed_power(self, exponent: i32) -> Self {
         let magnitude = self.raised(exponent.unsigned_abs().into());
         if exponent < 0 { Self::from_int(1).div(magnitude) } else { magnitude }
     }
@@ -174,9 +176,9 @@ methods! { Real:
 
 methods! { Inexact:
     fn recip(self) -> Self { Self::from_int(1).div(self) }
-    fn powi(self, exponent: Value<i32>) -> Self { self.signed_power(exponent.0) }
+    fn powi(self, exponent: Value<i32>) -> Self { Self::either(|| 0, || self.signed_power(exponent.0).real(), || complex::powi(self, exponent.0)) }
     fn arg(self) -> Value<T::Real> { Value::from_real(self.parts().arg()) }
     fn sqrt(self) -> Self { Self::either(|| 0, || self.real().sqrt(), || complex::sqrt(self.parts())) }
     fn exp(self) -> Self { Self::either(|| 0, || self.real().exp(), || complex::exp(self.parts())) }
-    fn ln(self) -> Self { Self::either(|| 0, || self.real().ln(), || self.parts().ln()) }
+    fn ln(self) -> Self { Self::either(|| 0, || self.real().ln(), || complex::ln(self.parts())) }
 }

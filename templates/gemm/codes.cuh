@@ -90,7 +90,7 @@ KS_FN auto encode(Pair x) {
     return u8(encode_e2m1<1>([&](int) { return x; }));
   } else {
     typename UnsignedOf<2 * sizeof(Code)>::Type bits;
-#if __CUDA_ARCH__ >= 890
+#if KS_CONVERTS_FP8
     if constexpr (SAME<Code, f16>) asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(x[0]), "f"(x[1]));
     if constexpr (SAME<Code, bf16>) asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(x[0]), "f"(x[1]));
     if constexpr (SAME<Code, e4m3>)
@@ -138,7 +138,7 @@ KS_FN u32 to_halves(const Run<Code, LENGTH>& run, int i) {
   } else {
     const u32 high_bytes = permute_bytes(word, 0, i % 2 == 0 ? 0x1404 : 0x3424);
     if constexpr (SAME<Code, e5m2>) return high_bytes;
-#if __CUDA_ARCH__ >= 890
+#if KS_CONVERTS_FP8
     u32 halves;
     asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(word >> i % 2 * 16)));
     return halves;

@@ -12,6 +12,8 @@
 #endif
 
 #define KS_FN __device__ __forceinline__
+// For code that is large or seldom runs.
+#define KS_CALLED __device__ __noinline__
 
 namespace ks {
 
@@ -35,6 +37,9 @@ template <class A, class B>
 constexpr bool SAME = false;
 template <class A>
 constexpr bool SAME<A, A> = true;
+
+template <class T, class... Types>
+constexpr bool ONE_OF = (SAME<T, Types> || ...);
 
 template <class T>
 constexpr bool IS_FLOAT = SAME<T, f32> || SAME<T, f64>;

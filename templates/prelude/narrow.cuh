@@ -3,6 +3,14 @@
 
 #include "prelude/core.cuh"
 
+// Whether `cvt` takes FP8. sm_89 has those instructions, but NVRTC 12.0 allows them only from sm_90.
+#if __CUDA_ARCH__ >= 900 || \
+    (__CUDA_ARCH__ == 890 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1201)
+#define KS_CONVERTS_FP8 1
+#else
+#define KS_CONVERTS_FP8 0
+#endif
+
 namespace ks {
 
 template <int EXPONENT, int MANTISSA>
@@ -68,7 +76,7 @@ struct Storage<Narrow<EXPONENT, MANTISSA>> {
   static KS_FN f32 widen(T x) {
     if constexpr (SAME<T, bf16>) return bit_cast<f32>(u32(x.code) << 16);
 #ifdef __CUDA_ARCH__
-    if constexpr (!EXACT && (HAS_INFINITY || __CUDA_ARCH__ >= 890)) {
+    if constexpr (!EXACT && (HAS_INFINITY || KS_CONVERTS_FP8)) {
       u16 half = x.code;
       if constexpr (SAME<T, e5m2>) half <<= 8;
       if constexpr (SAME<T, e4m3>) {
@@ -87,7 +95,7 @@ struct Storage<Narrow<EXPONENT, MANTISSA>> {
   template <bool EXACT>
   static KS_FN T narrow(f32 x) {
 #ifdef __CUDA_ARCH__
-    if constexpr (__CUDA_ARCH__ >= (SAME<T, f16> ? 0 : SAME<T, bf16> ? 800 : 890)) {
+    if constexpr (SAME<T, f16> || (SAME<T, bf16> ? __CUDA_ARCH__ >= 800 : KS_CONVERTS_FP8)) {
       u16 code;
       if constexpr (SAME<T, f16>) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(x));
       if constexpr (SAME<T, bf16>) asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(code) : "f"(x));

@@ -27,7 +27,7 @@ KS_FROM_C(sin, sin)        KS_FROM_C(cos, cos)           KS_FROM_C(tan, tan)
 KS_FROM_C(asin, asin)      KS_FROM_C(acos, acos)         KS_FROM_C(atan, atan)   KS_FROM_C(atan2, atan2)
 KS_FROM_C(sinh, sinh)      KS_FROM_C(cosh, cosh)         KS_FROM_C(tanh, tanh)
 KS_FROM_C(asinh, asinh)    KS_FROM_C(acosh, acosh)       KS_FROM_C(atanh, atanh)
-KS_FROM_C(round_ties_even, rint)
+KS_FROM_C(round_ties_even, rint)                         KS_FROM_C(scalbn, scalbn)
 #undef KS_FROM_C
     // clang-format on
 
@@ -90,15 +90,22 @@ KS_FN T div_euclid(T a, T b) {
   return rem(a, b) < 0 ? quotient - signum(b) : quotient;
 }
 
-// By repeated squaring, for complex numbers too.
+KS_FN u32 magnitude(i32 x) { return x < 0 ? 0u - x : x; }
+
+// By repeated squaring, for any type with a product.
+template <class T>
+KS_FN T raised(T base, u32 exponent, T one) {
+  T result = one;
+  for (; exponent != 0; exponent >>= 1, base = base * base) {
+    if (exponent & 1) result = result * base;
+  }
+  return result;
+}
+
 template <class T>
 KS_FN T powi(T base, i32 exponent) {
-  const T one{1};
-  T result = one;
-  for (u32 left = exponent < 0 ? 0u - exponent : exponent; left != 0; left >>= 1, base = base * base) {
-    if (left & 1) result = result * base;
-  }
-  return exponent < 0 ? one / result : result;
+  const T power = raised(base, magnitude(exponent), T(1));
+  return exponent < 0 ? 1 / power : power;
 }
 
 // These three work on the codes of the stored type S.

@@ -1,13 +1,14 @@
-// CUDA's atomic functions.
+// The step that atomic functions are made of, and those that a GPU has only from CUDA.
 #pragma once
 
-namespace ks::host {
+#include "prelude/atomics.cuh"
 
-// Replaces the value at `address` by `change` of it in one step, and returns the old one.
+namespace ks::atomic {
+
 template <class T, class Change>
 KS_UNWATCHED __attribute__((noinline)) T update(T* address, Change change) {
 #ifdef KS_CHECKED
-  report(Event::ATOMIC, address, sizeof(T), __builtin_return_address(0));
+  host::report(host::Event::ATOMIC, address, sizeof(T), __builtin_return_address(0));
 #endif
   T old, changed;
   __atomic_load(address, &old, __ATOMIC_RELAXED);
@@ -17,25 +18,12 @@ KS_UNWATCHED __attribute__((noinline)) T update(T* address, Change change) {
   return old;
 }
 
-}  // namespace ks::host
+}  // namespace ks::atomic
 
-#define KS_ATOMIC(name, result)                                                                       \
-  template <class T, class Operand>                                                                   \
-  __forceinline__ T name(T* address, Operand operand) {                                               \
-    return ks::host::update(address, [x = T(operand)]([[maybe_unused]] T old) { return T(result); }); \
-  }
+__forceinline__ unsigned atomicInc(unsigned* address, unsigned limit) {
+  return ks::atomic::update(address, [=](unsigned old) { return old >= limit ? 0 : old + 1; });
+}
 
-KS_ATOMIC(atomicAdd, old + x)
-KS_ATOMIC(atomicSub, old - x)
-KS_ATOMIC(atomicMin, x < old ? x : old)
-KS_ATOMIC(atomicMax, x > old ? x : old)
-KS_ATOMIC(atomicAnd, old bitand x)
-KS_ATOMIC(atomicOr, old bitor x)
-KS_ATOMIC(atomicXor, old xor x)
-KS_ATOMIC(atomicExch, x)
-#undef KS_ATOMIC
-
-template <class T, class Expected, class Operand>
-__forceinline__ T atomicCAS(T* address, Expected expected, Operand operand) {
-  return ks::host::update(address, [=](T old) { return old == T(expected) ? T(operand) : old; });
+__forceinline__ unsigned atomicDec(unsigned* address, unsigned limit) {
+  return ks::atomic::update(address, [=](unsigned old) { return old == 0 || old > limit ? limit : old - 1; });
 }

@@ -20,6 +20,10 @@ KS_BINARY(copysign) KS_BINARY(fmod) KS_BINARY(hypot) KS_BINARY(pow) KS_BINARY(at
 extern "C" float fmaf(float, float, float) noexcept;
 // clang-format on
 extern "C" double fma(double, double, double) noexcept;
+extern "C" float scalbnf(float, int) noexcept;
+extern "C" double scalbn(double, int) noexcept;
+extern "C" int ilogbf(float) noexcept;
+extern "C" int ilogb(double) noexcept;
 
 // C leaves the order of -0 and +0 open, and CUDA does not.
 namespace ks::host {
