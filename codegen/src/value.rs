@@ -62,9 +62,9 @@ impl Limit {
 }
 
 /// The values of a bool or an integer dtype.
-pub fn integer_range(dtype: DType) -> Option<RangeInclusive<i128>> {
+pub const fn integer_range(dtype: DType) -> Option<RangeInclusive<i128>> {
     let bits = 8 * dtype.size();
-    match dtype.kind() {
+    match Kind::of(dtype) {
         Kind::Bool => Some(0..=1),
         Kind::Unsigned => Some(0..=(1 << bits) - 1),
         Kind::Signed => Some(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1),
@@ -72,7 +72,38 @@ pub fn integer_range(dtype: DType) -> Option<RangeInclusive<i128>> {
     }
 }
 
+/// Whether `dtype` is a bool or an integer dtype that lacks `value`.
+pub const fn overflows(value: i128, dtype: DType) -> bool {
+    match integer_range(dtype) {
+        Some(range) => value < *range.start() || value > *range.end(),
+        None => false,
+    }
+}
+
 impl Exact {
+    /// Whether it is a real number that rounding to the float `dtype` would clip, or would make infinite or zero.
+    pub(crate) fn escapes(self, dtype: DType) -> bool {
+        let limits = [Limit::Max, Limit::MinPositive, Limit::Epsilon].map(|limit| limit.of(dtype));
+        let [Exact::Float(max), Exact::Float(min_positive), Exact::Float(epsilon)] = limits else {
+            return false;
+        };
+        let least_subnormal = min_positive * epsilon;
+        match self.real().map(f64::abs) {
+            Some(f64::INFINITY) => dtype == DType::E4M3,
+            Some(size) => size > max || (size > 0.0 && size <= least_subnormal / 2.0),
+            None => false,
+        }
+    }
+
+    /// The nearest `f64`, unless it is complex.
+    pub(crate) fn real(self) -> Option<f64> {
+        match self {
+            Exact::Integer(n) => Some(n as f64),
+            Exact::Float(x) => Some(x),
+            Exact::Complex(..) => None,
+        }
+    }
+
     /// A C++ expression for this value, in the type that `dtype` computes in.
     pub(crate) fn to_cpp(self, dtype: DType) -> String {
         let dtype = dtype.compute();

@@ -15,11 +15,13 @@ pub fn sigmoid<T: Float>(x: T) -> T {
 /// `x * sigmoid(x)`
 #[op]
 pub fn silu<T: Float>(x: T) -> T {
-    x / (1.0 + (-x).exp())
+    // The floor keeps -inf from meeting inf. A NaN, which `max` drops, still comes through `exp`.
+    x.max(T::MIN) / (1.0 + (-x).exp())
 }
 
 /// `x` times the normal distribution function of `x`, by `erf` and not by the `tanh` approximation.
 #[op]
 pub fn gelu<T: Float>(x: T) -> T {
-    0.5 * x * (1.0 + (x * T::FRAC_1_SQRT_2).erf())
+    // The floor keeps -inf from meeting 0.
+    0.5 * x.max(T::MIN) * (1.0 + (x * T::FRAC_1_SQRT_2).erf())
 }

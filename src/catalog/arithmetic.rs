@@ -155,6 +155,15 @@ pub fn clamp<T: Ordered>(x: T, low: T, high: T) -> T {
 #[op]
 pub fn lerp<T: Float>(start: T, end: T, weight: T) -> T {
     let span = end - start;
+    if !span.is_finite() {
+        return if weight == 0 {
+            start
+        } else if weight == 1 {
+            end
+        } else {
+            (1.0 - weight) * start + weight * end
+        };
+    }
     if weight.abs() < 0.5 { start + weight * span } else { end - (1.0 - weight) * span }
 }
 

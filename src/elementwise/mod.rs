@@ -33,7 +33,7 @@ impl Op {
     /// An expression over the catalog, with Python's operators and NumPy 2's promotion. It becomes one kernel.
     ///
     /// Its variables are its parameters, in order of first appearance. It may have 64 KiB of text, 128 levels,
-    /// and 32 variables and results together.
+    /// 4096 operations, and 32 variables and results together.
     pub fn parse(text: &str) -> Result<Op> {
         Op::parse_with(text, &[])
     }

@@ -13,7 +13,7 @@ mod float;
 mod integer;
 mod number;
 
-use kernsmith_codegen::value::{Exact, Limit};
+use kernsmith_codegen::value::{Exact, Limit, overflows};
 use kernsmith_runtime::element::Convert;
 
 use crate::{Complex32, Complex64, DType, Element, Float, Inexact, Number, Real, bf16, e4m3, e5m2, f16};
@@ -39,11 +39,13 @@ impl<T: Element> Value<T> {
         (T::DTYPE, self.into_exact_value())
     }
 
-    pub fn integer(literal: i128) -> Self
+    /// `scalar` cannot fail, so it does not compile for a `T` that a launch would refuse. rustc names both generics.
+    pub fn integer<const LITERAL: i128>() -> Self
     where
         T: Number,
     {
-        Self::of(Exact::Integer(literal))
+        const { assert!(!overflows(LITERAL, T::DTYPE), "a literal of the op is out of range for this dtype") };
+        Self::of(Exact::Integer(LITERAL))
     }
 
     pub fn float(single: u32, double: u64) -> Self

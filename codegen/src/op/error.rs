@@ -33,6 +33,14 @@ pub enum OpError {
         limit: usize,
     },
 
+    /// An expression has more operators, calls and casts than the limit.
+    #[error("the expression has more than {limit} operations; split it, or write a loop in an `#[op]`")]
+    #[non_exhaustive]
+    TooManyOperations {
+        /// The most that it may have.
+        limit: usize,
+    },
+
     /// A kernel would have more operands than the limit, results included.
     #[error("{op} needs more than {limit} operands and results")]
     #[non_exhaustive]
@@ -105,7 +113,7 @@ pub enum OpError {
         found: DType,
     },
 
-    /// An integer in an expression does not fit the dtype that it meets.
+    /// An integer in an op or an expression does not fit the dtype that it meets.
     #[error("{value} is out of range for {dtype}")]
     #[non_exhaustive]
     OutOfRange {

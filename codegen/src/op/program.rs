@@ -51,7 +51,8 @@ impl Program {
             return Err(OpError::too_many_operands(unit.name));
         }
         let mut module = Module::default();
-        let main = module.define(unit)?;
+        let (main, _) = module.define(unit)?;
+        let functions = module.text();
         module.headers.extend(slots.iter().map(|slot| slot.dtype.header()));
 
         let dtypes = |results| {
@@ -62,8 +63,8 @@ impl Program {
         };
         let dtypes = format!("{}>{}", dtypes(false), dtypes(true));
         let identity = format!(
-            "{module_path}\n{}\n{:?}\n{:?}\n{dtypes}\n{}",
-            unit.name, unit.types, unit.consts, module.text
+            "{module_path}\n{}\n{:?}\n{:?}\n{dtypes}\n{functions}",
+            unit.name, unit.types, unit.consts
         );
         let hash = blake3::hash(identity.as_bytes());
         let mut label = unit.name.to_owned();
@@ -80,7 +81,7 @@ impl Program {
             digest: std::array::from_fn(|position| hash.as_bytes()[position]),
             copies: copied_parameter(unit).filter(|&parameter| slots[parameter].dtype != DType::Bool),
             slots,
-            functions: module.text,
+            functions,
             headers: module.headers,
             main,
             sees_nan_bits: module.sees_nan_bits,

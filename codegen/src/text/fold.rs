@@ -1,12 +1,31 @@
-//! Arithmetic on plain integers, which in Python neither wraps nor truncates.
+//! Arithmetic on plain numbers. On integers, as in Python, it neither wraps nor truncates.
 
 use crate::value::Exact;
 
 /// Leaves room to negate any result.
 const LIMIT: u128 = 1 << 126;
 
-/// The value of `a operator b` or why it has none, if the operator is one of arithmetic on integers.
-pub(super) fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact, &'static str>> {
+/// The value of `a operator b` or why it has none, if that needs no kernel to tell.
+pub(super) fn numbers(operator: &str, a: Exact, b: Exact) -> Option<Result<Exact, &'static str>> {
+    match (a, b) {
+        (Exact::Integer(a), Exact::Integer(b)) if operator != "/" => integers(operator, a, b),
+        _ => floats(operator, a.real()?, b.real()?).map(|value| Ok(Exact::Float(value))),
+    }
+}
+
+/// Only correctly rounded operators, so that a kernel's text does not depend on the machine that wrote it.
+fn floats(operator: &str, a: f64, b: f64) -> Option<f64> {
+    let value = match operator {
+        "+" => a + b,
+        "-" => a - b,
+        "*" => a * b,
+        "/" => a / b,
+        _ => return None,
+    };
+    Some(if value.is_nan() { f64::NAN } else { value })
+}
+
+fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact, &'static str>> {
     // Past 128, only whether a count is odd still matters.
     let count = || b.min(128 + b % 2) as u32;
     let exact = match (operator, b) {

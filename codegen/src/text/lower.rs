@@ -1,16 +1,20 @@
 //! Turns an expression into an op's tree for given dtypes, with a cast wherever promotion asks for one.
 
-use super::promote::{Typed, common, converts, first_holding};
+use std::cmp::Ordering;
+
+use super::promote::{Typed, converts};
+use super::settle::settle;
 use super::{Expression, Rule, Term};
 use crate::dtype::{DType, Kind};
 use crate::op::emit::Unit;
 use crate::op::signature::{Parameter, Role, Type};
 use crate::op::tree::{Function, Literal, Node, NodeId};
 use crate::op::{Op, OpError, Program};
-use crate::value::{Exact, integer_range};
+use crate::value::{Exact, integer_range, overflows};
 
 pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) -> Result<Program, OpError> {
-    let mut lowering = Lowering { expression, dtypes, function: Function::default(), constants: vec![] };
+    let function = Function { locals: expression.variables.clone(), ..Function::default() };
+    let mut lowering = Lowering { expression, dtypes, function, constants: vec![] };
     let mut results = vec![];
     for term in &expression.results {
         let result = lowering.term(term)?;
@@ -25,7 +29,6 @@ pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) ->
         return Program::of(op.definition(), &types, &op.consts);
     }
 
-    function.locals = expression.variables.clone();
     let parameter = |(name, &dtype): (&String, &DType)| Parameter {
         name: name.clone(),
         ty: Type::Known(dtype),
@@ -56,58 +59,94 @@ fn sole_call<'a>(expression: &'a Expression, function: &Function) -> Option<(&'a
     Some((&expression.callees[*callee], types))
 }
 
+/// The catalog's ops that compare or pick among their arguments, or change a sign, and so never round.
+#[rustfmt::skip]
+const NEVER_ROUND: &[&str] = &[
+    "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "nextafter",
+    "select", "minimum", "maximum", "fmin", "fmax", "clamp", "relu", "copy", "neg", "abs", "copysign",
+];
+
 #[derive(Clone, Copy)]
-struct Lowered {
-    form: Form,
-    typed: Typed,
+pub(super) struct Lowered {
+    pub form: Form,
+    pub typed: Typed,
+    /// Whether it may have more digits or range than a narrow float that it is, or will become.
+    is_computed: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Form {
+pub(super) enum Form {
     Node(NodeId),
     /// A plain number, which becomes a node once its dtype is settled.
     Number(Exact),
 }
 
 impl Lowered {
-    /// The number, if it is an integer that `dtype` cannot hold.
-    fn overflows(&self, dtype: DType) -> Option<i128> {
-        let Form::Number(Exact::Integer(value)) = self.form else { return None };
-        integer_range(dtype).filter(|range| dtype != DType::Bool && !range.contains(&value)).map(|_| value)
+    /// A node that has a value of `dtype`.
+    pub fn strong(node: NodeId, dtype: DType) -> Lowered {
+        Lowered { form: Form::Node(node), typed: Typed { dtype, weak: false }, is_computed: false }
+    }
+
+    /// Its value, if it is a plain integer.
+    pub fn integer(&self) -> Option<i128> {
+        if let Form::Number(Exact::Integer(value)) = self.form { Some(value) } else { None }
+    }
+
+    /// Whether it is a plain number outside the range of the float `dtype`.
+    pub fn escapes(&self, dtype: DType) -> bool {
+        matches!(self.form, Form::Number(number) if number.escapes(dtype))
+    }
+
+    /// Its type where it meets `dtype`. An integer that the kernel works out might not fit, so it yields to no other.
+    pub fn typed_beside(&self, dtype: DType) -> Typed {
+        let might_wrap = matches!(self.form, Form::Node(_)) && dtype.kind() < Kind::Float;
+        Typed { weak: self.typed.weak && !might_wrap, ..self.typed }
+    }
+
+    /// A plain integer past this `side` of the range of `dtype` becomes the end of that range.
+    fn saturated(self, side: Ordering, dtype: DType) -> Lowered {
+        let (Some(value), Some(range)) = (self.integer(), integer_range(dtype)) else { return self };
+        let nearest = value.clamp(*range.start(), *range.end());
+        if value.cmp(&nearest) == side {
+            Lowered { form: Form::Number(Exact::Integer(nearest)), ..self }
+        } else {
+            self
+        }
     }
 }
 
-struct Lowering<'a> {
+pub(super) struct Lowering<'a> {
     expression: &'a Expression,
     dtypes: &'a [DType],
-    function: Function,
+    pub function: Function,
     constants: Vec<(DType, Exact)>,
 }
 
 impl Lowering<'_> {
     fn term(&mut self, term: &Term) -> Result<Lowered, OpError> {
-        let strong = |node, dtype| Lowered { form: Form::Node(node), typed: Typed { dtype, weak: false } };
         Ok(match term {
             Term::Variable(position) => {
-                strong(self.function.push(Node::Local(*position)), self.dtypes[*position])
+                Lowered::strong(self.function.push(Node::Local(*position)), self.dtypes[*position])
             }
-            Term::Bool(value) => {
-                strong(self.constant(DType::Bool, Exact::Integer((*value).into())), DType::Bool)
-            }
+            Term::Bool(value) => Lowered::strong(self.boolean(*value), DType::Bool),
             Term::Number(number) => {
                 let dtype = match number {
                     Exact::Integer(_) => DType::I64,
                     Exact::Float(_) => DType::F64,
                     Exact::Complex(..) => DType::C64,
                 };
-                Lowered { form: Form::Number(*number), typed: Typed { dtype, weak: true } }
+                Lowered {
+                    form: Form::Number(*number),
+                    typed: Typed { dtype, weak: true },
+                    is_computed: false,
+                }
             }
             Term::Cast(dtype, operand) => {
                 let operand = self.term(operand)?;
                 // Even to its own dtype: that is how an expression rounds on the way.
                 let converted = self.convert(operand, *dtype)?;
                 let unchanged = operand.typed.dtype == *dtype;
-                strong(
+                Lowered::strong(
                     if unchanged {
                         self.function.push(Node::Cast(converted, Type::Known(*dtype)))
                     } else {
@@ -126,7 +165,7 @@ impl Lowering<'_> {
         })
     }
 
-    fn call(&mut self, mut callee: usize, rule: Rule, arguments: &[Lowered]) -> Result<Lowered, OpError> {
+    pub fn call(&mut self, mut callee: usize, rule: Rule, arguments: &[Lowered]) -> Result<Lowered, OpError> {
         let only_bools = arguments.iter().all(|argument| argument.typed.dtype == DType::Bool);
         match rule {
             Rule::OnBools(other) if only_bools => callee = other,
@@ -136,6 +175,11 @@ impl Lowering<'_> {
                     name,
                     "it does not take bools alone; use `^` or `~`, or cast them",
                 ));
+            }
+            Rule::Compare(holds) => {
+                if let Some(answer) = self.compare_integers(callee, holds, arguments)? {
+                    return Ok(Lowered::strong(answer, DType::Bool));
+                }
             }
             _ => {}
         }
@@ -147,13 +191,28 @@ impl Lowering<'_> {
             ty.resolve(&types).ok_or_else(|| OpError::misuse(op.name(), "its types are not settled"))
         };
 
+        let dtype = resolve(signature.results[0])?;
+
+        // A plain number is rounded to a narrow float only to be like the stored values that it is held against, so
+        // that `x == 0.1` finds an f16 0.1. Otherwise it stays in f32, as the step does.
+        let never_rounds = op.definition().in_catalog() && NEVER_ROUND.contains(&op.name());
+        let mut is_computed = !never_rounds || arguments.iter().any(|argument| argument.is_computed);
+        for (parameter, argument) in signature.parameters.iter().zip(arguments) {
+            is_computed |= argument.escapes(resolve(parameter.ty)?);
+        }
+
         let mut nodes = vec![];
-        for (parameter, &argument) in signature.parameters.iter().zip(arguments) {
+        for (position, parameter) in signature.parameters.iter().enumerate() {
             let expected = resolve(parameter.ty)?;
-            if !converts(argument.typed, expected) {
+            let argument = match rule {
+                Rule::Bounds(sides) => arguments[position].saturated(sides[position], expected),
+                _ => arguments[position],
+            };
+            if !converts(argument.typed_beside(expected), expected) {
                 OpError::check_dtype(op.name(), &parameter.name, expected, argument.typed.dtype)?;
             }
-            nodes.push(self.convert(argument, expected)?);
+            let passed_as = if argument.typed.weak && is_computed { expected.compute() } else { expected };
+            nodes.push(self.convert(argument, passed_as)?);
         }
         let consts = op
             .consts
@@ -162,16 +221,16 @@ impl Lowering<'_> {
             .collect();
         let stated = types.iter().map(|&dtype| Some(Type::Known(dtype))).collect();
         let node = self.function.push(Node::Call { callee, types: stated, consts, arguments: nodes });
-        let dtype = resolve(signature.results[0])?;
         // Arithmetic on plain numbers gives a plain number, as it does in Python.
         let weak = !arguments.is_empty()
             && arguments.iter().all(|argument| argument.typed.weak)
             && matches!(dtype, DType::I64 | DType::F64 | DType::C64);
-        Ok(Lowered { form: Form::Node(node), typed: Typed { dtype, weak } })
+        let is_computed = weak || (is_computed && dtype.compute() != dtype);
+        Ok(Lowered { form: Form::Node(node), typed: Typed { dtype, weak }, is_computed })
     }
 
-    fn convert(&mut self, term: Lowered, to: DType) -> Result<NodeId, OpError> {
-        if let Some(value) = term.overflows(to) {
+    pub fn convert(&mut self, term: Lowered, to: DType) -> Result<NodeId, OpError> {
+        if let Some(value) = term.integer().filter(|&value| to != DType::Bool && overflows(value, to)) {
             return Err(OpError::OutOfRange { value, dtype: to });
         }
         let (node, from) = match term.form {
@@ -189,42 +248,12 @@ impl Lowering<'_> {
         Ok(if from == to { node } else { self.function.push(Node::Cast(node, Type::Known(to))) })
     }
 
-    fn constant(&mut self, dtype: DType, value: Exact) -> NodeId {
+    pub fn boolean(&mut self, value: bool) -> NodeId {
+        self.constant(DType::Bool, Exact::Integer(value.into()))
+    }
+
+    pub fn constant(&mut self, dtype: DType, value: Exact) -> NodeId {
         self.constants.push((dtype, value));
         self.function.push(Node::Constant(self.constants.len() - 1))
     }
-}
-
-/// The dtype that one of an op's type parameters takes for these arguments.
-fn settle(op: &Op, generic: usize, rule: Rule, arguments: &[Lowered]) -> Result<DType, OpError> {
-    if let Some(&stated) = op.stated_types().get(generic) {
-        return Ok(stated);
-    }
-    let signature = op.signature();
-    let (name, bound) = &signature.generics[generic];
-    let sharing = signature
-        .parameters
-        .iter()
-        .zip(arguments)
-        .filter(|(parameter, _)| parameter.ty == Type::Generic(generic));
-    let sharing: Vec<&Lowered> = sharing.map(|(_, argument)| argument).collect();
-    let mut found =
-        common(&sharing.iter().map(|argument| argument.typed).collect::<Vec<_>>()).ok_or_else(|| {
-            OpError::misuse(
-                op.name(),
-                format!("no argument settles `{name}`; to convert, call a dtype, as in `f32(x)`"),
-            )
-        })?;
-    let overflows = |dtype| sharing.iter().any(|argument| argument.overflows(dtype).is_some());
-    if rule == Rule::TrueDivide && found.kind() < Kind::Float {
-        found = DType::F64;
-    } else if signature.results == [Type::Known(DType::Bool)] && overflows(found) {
-        // NumPy compares with a number out of range, where it refuses to compute with one.
-        found = if found == DType::U64 || overflows(DType::I64) { DType::F64 } else { DType::I64 };
-    }
-    first_holding(&[found], *bound).ok_or_else(|| OpError::UnsupportedDType {
-        op: op.name().to_owned(),
-        found,
-        supported: bound.iter().collect(),
-    })
 }

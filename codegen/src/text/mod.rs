@@ -2,11 +2,15 @@
 //!
 //! Only names from the catalog, numbered variables and parsed numbers pass from here to C++.
 
+mod compare;
 mod fold;
 mod lex;
 mod lower;
 mod parse;
 mod promote;
+mod settle;
+
+use std::cmp::Ordering;
 
 use crate::dtype::{DType, DTypes};
 use crate::op::signature::{Parameter, Role, Signature, Type};
@@ -15,6 +19,8 @@ use crate::value::Exact;
 
 pub(crate) const MAX_BYTES: usize = 64 << 10;
 pub(crate) const MAX_DEPTH: usize = 128;
+/// Up to here NVRTC takes about a millisecond for each, and beyond it more and more.
+pub(crate) const MAX_OPERATIONS: usize = 4096;
 
 /// A longer expression is cut short in its SKU's name.
 const MAX_LABEL_CHARS: usize = 80;
@@ -38,15 +44,19 @@ enum Term {
 }
 
 /// Where NumPy departs from plain promotion.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Rule {
     Plain,
-    /// `/` takes integers to f64.
+    /// `/` takes integers to f64, and so does a power that is written as negative.
     TrueDivide,
     /// On bools alone, this other callee stands in: `or` for `+`, `and` for `*`.
     OnBools(usize),
     /// Bools alone are refused: `-`.
     NoBools,
+    /// A comparison, with the orders that make it true. On integers it is exact, whatever their dtypes.
+    Compare(fn(Ordering) -> bool),
+    /// For each argument, the side of a dtype's range past which a number bounds nothing, as in `minimum(u8, 300)`.
+    Bounds(&'static [Ordering]),
 }
 
 impl Expression {

@@ -1,7 +1,9 @@
 //! Parses tokens by precedence climbing. syn would not do: it reads `a // b` as `a` and a comment.
 
+use std::cmp::Ordering;
+
 use super::lex::{self, Kind, Token};
-use super::{Expression, MAX_DEPTH, Rule, Term, fold};
+use super::{Expression, MAX_DEPTH, MAX_OPERATIONS, Rule, Term, fold};
 use crate::dtype::DType;
 use crate::layout::MAX_OPERANDS;
 use crate::op::signature::Role;
@@ -45,7 +47,8 @@ pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expre
     let tokens = lex::tokens(text)?;
     let expression =
         Expression { compact: lex::compact(&tokens), variables: vec![], callees: vec![], results: vec![] };
-    let mut parser = Parser { tokens: &tokens, catalog, own, expression, recursion: 0, parentheses: 0 };
+    let mut parser =
+        Parser { tokens: &tokens, catalog, own, expression, recursion: 0, parentheses: 0, operations: 0 };
     if let Some(call) = parser.bare_function()? {
         parser.expression.results.push(call.term);
         return Ok(parser.expression);
@@ -83,6 +86,7 @@ struct Parser<'a> {
     expression: Expression,
     recursion: usize,
     parentheses: usize,
+    operations: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -148,9 +152,8 @@ impl<'a> Parser<'a> {
         left: Parsed,
         right: Parsed,
     ) -> Result<Parsed, OpError> {
-        if let (&Term::Number(Exact::Integer(a)), &Term::Number(Exact::Integer(b))) =
-            (&left.term, &right.term)
-            && let Some(folded) = fold::integers(operator.text, a, b)
+        if let (&Term::Number(a), &Term::Number(b)) = (&left.term, &right.term)
+            && let Some(folded) = fold::numbers(operator.text, a, b)
         {
             let term = Term::Number(folded.map_err(|reason| operator.error(reason))?);
             return Ok(Parsed { term, depth: deeper(left.depth.max(right.depth))? });
@@ -231,6 +234,7 @@ impl<'a> Parser<'a> {
             return self.call(name, self.own, arguments);
         };
         OpError::check_arity(name, 1, arguments.len())?;
+        self.count_operation()?;
         let Parsed { term, depth } = arguments.swap_remove(0);
         Ok(Parsed { term: Term::Cast(dtype, Box::new(term)), depth: deeper(depth)? })
     }
@@ -243,6 +247,14 @@ impl<'a> Parser<'a> {
         });
         self.check_operand_count()?;
         Ok(Term::Variable(position).into())
+    }
+
+    fn count_operation(&mut self) -> Result<(), OpError> {
+        self.operations += 1;
+        if self.operations > MAX_OPERATIONS {
+            return Err(OpError::TooManyOperations { limit: MAX_OPERATIONS });
+        }
+        Ok(())
     }
 
     fn check_operand_count(&self) -> Result<(), OpError> {
@@ -282,6 +294,16 @@ impl<'a> Parser<'a> {
         let rule = match op.name() {
             _ if !op.definition().in_catalog() => Rule::Plain,
             "div" if name != "div" => Rule::TrueDivide,
+            "pow" if matches!(arguments[1].term, Term::Number(Exact::Integer(..0))) => Rule::TrueDivide,
+            "less" => Rule::Compare(Ordering::is_lt),
+            "less_equal" => Rule::Compare(Ordering::is_le),
+            "equal" => Rule::Compare(Ordering::is_eq),
+            "not_equal" => Rule::Compare(Ordering::is_ne),
+            "greater_equal" => Rule::Compare(Ordering::is_ge),
+            "greater" => Rule::Compare(Ordering::is_gt),
+            "minimum" | "fmin" => Rule::Bounds(&[Ordering::Greater, Ordering::Greater]),
+            "maximum" | "fmax" => Rule::Bounds(&[Ordering::Less, Ordering::Less]),
+            "clamp" => Rule::Bounds(&[Ordering::Equal, Ordering::Less, Ordering::Greater]),
             "add" => Rule::OnBools(self.callee("logical_or", &[])?),
             "mul" => Rule::OnBools(self.callee("logical_and", &[])?),
             "abs" | "floor" | "ceil" | "trunc" => Rule::OnBools(self.callee("copy", &[])?),
@@ -289,6 +311,7 @@ impl<'a> Parser<'a> {
             _ => Rule::Plain,
         };
         let depth = deeper(arguments.iter().map(|argument| argument.depth).max().unwrap_or(0))?;
+        self.count_operation()?;
         let arguments = arguments.into_iter().map(|argument| argument.term).collect();
         Ok(Parsed { term: Term::Call { callee, arguments, rule }, depth })
     }

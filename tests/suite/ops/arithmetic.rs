@@ -128,6 +128,32 @@ fn lerp_is_exact_at_both_ends() {
     check! {
         lerp(1e8f32, 0.1f32, 1f32) => 0.1;
         lerp(0.1f32, 1e8f32, 0f32) => 0.1;
+        lerp(0.1f32, -INF, 0f32) => 0.1;
+        lerp(INF, 0.1f32, 1f32) => 0.1;
+    }
+}
+
+#[test]
+fn lerp_spans_more_than_the_largest_float() {
+    check! {
+        lerp(f32::MIN, f32::MAX, 0.5f32) => 0.0;
+        lerp(f64::MIN, f64::MAX, 0.5f64) => 0.0;
+        lerp(1f32, INF, 0.75f32) => INF;
+    }
+}
+
+#[test]
+fn activations_have_their_limits_at_infinity() {
+    check! {
+        silu(-INF) => -0.0;
+        gelu(-INF) => -0.0;
+        sigmoid(-INF) => 0.0;
+        silu(f64::NEG_INFINITY) => -0.0;
+        gelu(f16::NEG_INFINITY) => f16::NEG_ZERO;
+        silu(INF) => INF;
+        gelu(INF) => INF;
+        silu(NAN) => NAN;
+        gelu(NAN) => NAN;
     }
 }
 

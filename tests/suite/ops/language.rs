@@ -199,6 +199,36 @@ fn a_literal_takes_the_type_that_it_is_cast_to() {
 }
 
 #[test]
+fn a_literal_that_the_dtype_lacks_is_refused() {
+    #[op]
+    fn is_small<T: Integer>(x: T) -> bool {
+        x < 256
+    }
+    #[op]
+    fn capped<T: Integer>(x: T) -> T {
+        x.min(1000)
+    }
+    #[op]
+    fn flipped<T: Number>(x: T) -> T {
+        kernsmith::catalog::mul(x, -1)
+    }
+    let bytes = tensor(&[250u8]);
+    let refusals = [is_small(&bytes).unwrap_err(), capped(&bytes).unwrap_err(), flipped(&bytes).unwrap_err()];
+    for (refusal, literal) in refusals.into_iter().zip([256, 1000, -1]) {
+        assert!(matches!(refusal, Error::Op(OpError::OutOfRange { .. })));
+        assert_eq!(refusal.to_string(), format!("{literal} is out of range for u8"));
+    }
+    maps!(is_small: [250i16, 256] => [true, false]);
+    maps!(capped: [250u16, 1001] => [250, 1000]);
+
+    #[op]
+    fn low_byte<T: Integer>(x: T) -> T {
+        x & 0xff as T
+    }
+    maps!(low_byte: [-2i8] => [-2]);
+}
+
+#[test]
 fn narrow_floats_round_only_at_the_end_and_at_casts() {
     #[op]
     fn lost<T: Float>(x: T) -> T {

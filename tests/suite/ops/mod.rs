@@ -3,9 +3,11 @@
 mod arithmetic;
 mod catalog;
 mod cells;
+mod complex;
 mod conversions;
 mod intrinsics;
 mod language;
+mod literals;
 pub mod oracle;
 mod promotion;
 mod random;

@@ -1,10 +1,10 @@
 //! Expressions as text: their grammar, their limits and their errors.
 
 use fastrand::Rng;
-use kernsmith::{Arg, DType, Error, Float, Layout, Op, OpError, Result, op};
+use kernsmith::{Arg, DType, Error, Float, Layout, Op, OpError, Result, Target, op};
 
 use super::oracle::*;
-use crate::support::device;
+use crate::support::{compiler, device};
 
 /// Evaluates with the i64 variables a = 7, b = -3 and c = 2, and any others 1.
 fn evaluate(op: &Op) -> Vec<Number> {
@@ -199,6 +199,36 @@ fn depth_128_compiles_and_runs() {
         assert_eq!(evaluate(&op), [Int(1)]);
         assert_cubins(op.plan([7i64.into(), 2i64.into()]).unwrap().skus());
     });
+}
+
+#[test]
+fn a_long_expression_has_one_copy_of_each_costly_function_and_a_longer_is_refused() {
+    fn sum(terms: std::ops::Range<usize>) -> String {
+        let middle = terms.start.midpoint(terms.end);
+        match terms.len() {
+            1 => format!("sin(x*{middle})"),
+            _ => format!("({}+{})", sum(terms.start..middle), sum(middle..terms.end)),
+        }
+    }
+    let x = [upload(device(), DType::F32, &[Real(0.5); 1001])];
+    let ptx_lines = |terms| {
+        let plan = Op::parse(&sum(0..terms)).unwrap().plan(arguments(&x)).unwrap();
+        compiler().inspect(&plan.sku().for_target(Target::sm(90))).unwrap().ptx().lines().count()
+    };
+    // Inlined, a sine is over 100 lines for each of five elements.
+    let for_each_term = (ptx_lines(200) - ptx_lines(100)) / 100;
+    assert!(for_each_term < 30, "{for_each_term}");
+    assert!(!render("silu(a) * gelu(b) + sin(a) / cos(b)", DType::F16).unwrap().contains("KS_CALLED"));
+
+    let found = download(&call(&Op::parse(&sum(0..1365)).unwrap(), &x)[0])[1000].parts().re;
+    let right: f64 = (0..1365).map(|term| (0.5 * f64::from(term)).sin()).sum();
+    assert!((found - right).abs() < 1e-3, "{found} against {right}");
+
+    // That sum has 4094 operations.
+    assert!(render(&format!("-f32({})", sum(0..1365)), DType::F32).is_ok());
+    for text in [format!("-f32(-{})", sum(0..1365)), sum(0..3000)] {
+        assert!(matches!(refusal(&text, DType::F32), OpError::TooManyOperations { limit: 4096, .. }));
+    }
 }
 
 #[test]

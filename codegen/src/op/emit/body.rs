@@ -1,6 +1,7 @@
 //! Writes the statements of one function.
 
 use super::code::{Code, argument_list, bare};
+use super::inlining::{self, Size};
 use super::{Module, Unit};
 use crate::dtype::{DType, Kind};
 use crate::op::OpError;
@@ -8,19 +9,19 @@ use crate::op::infer::{Surroundings, Types};
 use crate::op::intrinsic::{Intrinsic, Term};
 use crate::op::signature::{Role, Type};
 use crate::op::tree::{Literal, Node, NodeId, Pattern};
-use crate::value::Exact;
+use crate::value::{Exact, overflows};
 
 type Written = Result<Code, OpError>;
 
-pub(super) fn write(module: &mut Module, unit: &Unit) -> Result<Vec<String>, OpError> {
+pub(super) fn write(module: &mut Module, unit: &Unit) -> Result<(Vec<String>, Size), OpError> {
     let constants: Vec<DType> = unit.constants.iter().map(|(dtype, _)| *dtype).collect();
     let callees: Vec<_> = unit.callees.iter().map(|callee| &callee.function.signature).collect();
     let surroundings = Surroundings { generics: unit.types, constants: &constants, callees: &callees };
     let mut writer =
-        Writer { module, unit, types: Types::infer(unit.function, &surroundings), temporaries: 0 };
+        Writer { module, unit, types: Types::infer(unit.function, &surroundings), temporaries: 0, size: 0 };
     let mut statements = writer.leave(unit.function.nodes.len().checked_sub(1))?.statements;
     statements.pop_if(|last| last == "return;");
-    Ok(statements)
+    Ok((statements, writer.size))
 }
 
 struct Writer<'a> {
@@ -28,6 +29,7 @@ struct Writer<'a> {
     unit: &'a Unit<'a>,
     types: Types,
     temporaries: usize,
+    size: Size,
 }
 
 impl Writer<'_> {
@@ -131,7 +133,11 @@ impl Writer<'_> {
     }
 
     fn constant(&self, id: NodeId) -> Written {
-        Ok(Code::value(self.value_of(id)?.to_cpp(self.dtype(id)?)))
+        let dtype = self.dtype(id)?;
+        match self.value_of(id)? {
+            Exact::Integer(value) if overflows(value, dtype) => Err(OpError::OutOfRange { value, dtype }),
+            value => Ok(Code::value(value.to_cpp(dtype))),
+        }
     }
 
     fn field(&mut self, tuple: NodeId, position: usize) -> Written {
@@ -147,6 +153,7 @@ impl Writer<'_> {
             return Ok(code);
         }
         self.module.headers.insert("prelude/cast.cuh");
+        self.size = self.size.saturating_add(1);
         Ok(code.map(|values| format!("cast<{to}>({})", argument_list(values))))
     }
 
@@ -155,9 +162,12 @@ impl Writer<'_> {
             return Err(self.unit.untyped());
         };
         let code = self.in_order(arguments, |_| false)?;
+        self.size = self.size.saturating_add(inlining::size_of(intrinsic, own));
         let inexact = own.kind() >= Kind::Float;
+        // The prelude's `*` on complex numbers can overflow on the way, and its `mul` cannot.
+        let has_operator = inexact && !(own.kind() == Kind::Complex && intrinsic.function == "mul");
         match (intrinsic.infix(), &code.values[..]) {
-            (Some(operator), [_, _]) if inexact || intrinsic.result != Term::Own => {
+            (Some(operator), [_, _]) if has_operator || intrinsic.result != Term::Own => {
                 return Ok(code.map(|values| format!("({} {operator} {})", values[0], values[1])));
             }
             (_, [value]) if inexact && intrinsic.function == "neg" && !value.starts_with('-') => {
@@ -184,7 +194,8 @@ impl Writer<'_> {
         };
         let consts = consts.iter().map(const_value).collect::<Result<Vec<i128>, OpError>>()?;
         let (callee, types) = (self.unit.callees[callee], self.types.generics_at(id));
-        let name = self.module.define(&Unit::of(callee, &types, &consts)?)?;
+        let (name, size) = self.module.define(&Unit::of(callee, &types, &consts)?)?;
+        self.size = self.size.saturating_add(size);
 
         let signature = &callee.function.signature;
         let updates =

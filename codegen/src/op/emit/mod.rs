@@ -5,9 +5,11 @@
 
 mod body;
 mod code;
+mod inlining;
 
 use std::collections::{BTreeSet, HashMap};
 
+use self::inlining::Size;
 use super::definition::{Body, Definition};
 use super::program::identifier;
 use super::signature::Role;
@@ -74,36 +76,44 @@ impl<'a> Unit<'a> {
 /// The functions of one program.
 #[derive(Default)]
 pub(crate) struct Module {
-    pub text: String,
+    /// The text of each, from its prototype on. Callees come first.
+    functions: Vec<(String, Size)>,
     pub headers: BTreeSet<&'static str>,
     pub sees_nan_bits: bool,
-    names: HashMap<(*const Function, Vec<DType>, Vec<i128>), String>,
+    names: HashMap<(*const Function, Vec<DType>, Vec<i128>), (String, Size)>,
     callers: Vec<*const Function>,
 }
 
 impl Module {
-    /// Adds the function, after its callees, unless it is there already. Returns its C++ name.
-    pub fn define(&mut self, unit: &Unit) -> Result<String, OpError> {
+    /// Adds the function, after its callees, unless it is there already. Returns its C++ name and its size.
+    pub fn define(&mut self, unit: &Unit) -> Result<(String, Size), OpError> {
         let key = (std::ptr::from_ref(unit.function), unit.types.to_vec(), unit.consts.to_vec());
-        if let Some(name) = self.names.get(&key) {
-            return Ok(name.clone());
+        if let Some(known) = self.names.get(&key) {
+            return Ok(known.clone());
         }
         if self.callers.contains(&key.0) {
             return Err(OpError::misuse(unit.name, "ops cannot be recursive; use a `for` loop"));
         }
         self.callers.push(key.0);
-        let statements = match unit.cuda {
-            Some(text) => self.cuda_body(unit, text),
+        let (statements, size) = match unit.cuda {
+            Some(text) => (self.cuda_body(unit, text), 1),
             None => body::write(self, unit)?,
         };
         self.callers.pop();
 
         let name = format!("{}_op{}", identifier(unit.name), self.names.len());
-        self.text += &format!("KS_FN {} {{\n", prototype(unit, &name)?);
-        self.text.extend(statements.iter().map(|statement| format!("  {statement}\n")));
-        self.text += "}\n";
-        self.names.insert(key, name.clone());
-        Ok(name)
+        let body: String = statements.iter().map(|statement| format!("  {statement}\n")).collect();
+        self.functions.push((format!("{} {{\n{body}}}\n", prototype(unit, &name)?), size));
+        self.names.insert(key, (name.clone(), size));
+        Ok((name, size))
+    }
+
+    /// The definitions of all the functions.
+    pub fn text(&self) -> String {
+        let whole = self.functions.last().map_or(0, |&(_, size)| size);
+        let definition =
+            |(text, size): &(String, Size)| format!("{} {text}", inlining::qualifier(*size, whole));
+        self.functions.iter().map(definition).collect()
     }
 
     fn cuda_body(&mut self, unit: &Unit, text: &str) -> Vec<String> {

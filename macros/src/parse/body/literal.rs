@@ -5,7 +5,7 @@ use std::f64::consts;
 use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::op::signature::Type;
 use kernsmith_codegen::op::tree::{Literal, Node, NodeId};
-use kernsmith_codegen::value::{Limit, integer_range};
+use kernsmith_codegen::value::{Limit, overflows};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
@@ -83,7 +83,7 @@ impl Translator<'_> {
         let inferred = self.types.as_ref().and_then(|types| types.of_node(node).first().copied());
         if let (Literal::Integer(value), Some(dtype)) = (literal, inferred)
             && dtype != DType::Bool
-            && integer_range(dtype).is_some_and(|range| !range.contains(&value))
+            && overflows(value, dtype)
         {
             return Err(syn::Error::new(
                 span,
@@ -101,7 +101,7 @@ impl Translator<'_> {
         };
         let support = self.support(span);
         let rust = match literal {
-            Literal::Integer(value) => quote_spanned!(span=> #support::Value::<#ty>::integer(#value)),
+            Literal::Integer(value) => quote_spanned!(span=> #support::Value::<#ty>::integer::<{ #value }>()),
             Literal::Float { single, double } => {
                 quote_spanned!(span=> #support::Value::<#ty>::float(#single, #double))
             }

@@ -7,6 +7,8 @@ mod literal;
 mod matching;
 mod statement;
 
+use std::cell::RefCell;
+
 use kernsmith_codegen::op::infer::{Surroundings, Types};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_codegen::op::tree::{Function, LocalId, Node, NodeId};
@@ -44,9 +46,12 @@ pub fn translate(
             items: vec![],
             callees: vec![],
             constants: vec![],
+            hygiene_checks: RefCell::default(),
         };
         let block = translator.block(block)?.rust;
-        let Translator { function, callees, constants, .. } = translator;
+        let Translator { function, callees, constants, hygiene_checks, .. } = translator;
+        let checks = hygiene_checks.into_inner();
+        let block = if checks.is_empty() { block } else { quote!({ const _: () = { #checks }; #block }) };
         Ok::<_, syn::Error>((function, Body::Rust { block, callees, constants }))
     };
     // rustc lets a bare literal fall back to i32 or f64, but not a `Value`. The first pass finds which must.
@@ -83,6 +88,8 @@ struct Translator<'a> {
     items: Vec<TokenStream>,
     callees: Vec<TokenStream>,
     constants: Vec<TokenStream>,
+    /// Statements that compile only if rustc takes each name for the variable that the tree does.
+    hygiene_checks: RefCell<TokenStream>,
 }
 
 impl Translator<'_> {
@@ -111,9 +118,21 @@ impl Translator<'_> {
 
     fn local(&self, expression: &syn::Expr) -> Option<LocalId> {
         match expression {
-            syn::Expr::Path(path) => self.variable(path.path.get_ident()?),
+            syn::Expr::Path(path) => {
+                let name = path.path.get_ident()?;
+                self.check_hygiene(name);
+                self.variable(name)
+            }
             syn::Expr::Group(group) => self.local(&group.expr),
             _ => None,
+        }
+    }
+
+    /// To rustc, a `macro_rules!` macro's variable does not hide its caller's. Only spelling can be compared here.
+    fn check_hygiene(&self, name: &Ident) {
+        let mut alike = self.scope.iter().rev().filter(|(known, _)| known.unraw() == name.unraw());
+        if let (Some((innermost, _)), Some(_)) = (alike.next(), alike.next()) {
+            self.hygiene_checks.borrow_mut().extend(quote!({ let #innermost = (); #name };));
         }
     }
 

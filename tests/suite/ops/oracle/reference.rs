@@ -167,8 +167,10 @@ fn unary(name: &str) -> fn(f64) -> f64 {
         "round" => libm::rint,
         "round_away" => libm::round,
         "sigmoid" => sigmoid,
-        "silu" => |x| x * sigmoid(x),
-        "gelu" => |x| x / 2.0 * libm::erfc(-x / std::f64::consts::SQRT_2),
+        "silu" => |x| if x == f64::NEG_INFINITY { -0.0 } else { x * sigmoid(x) },
+        "gelu" => |x| {
+            if x == f64::NEG_INFINITY { -0.0 } else { x / 2.0 * libm::erfc(-x / std::f64::consts::SQRT_2) }
+        },
         _ => panic!("no reference for {name} on floats"),
     }
 }
