@@ -56,7 +56,7 @@ fn a_target_that_has_no_ptx_is_refused() {
 }
 
 /// One of each way to walk memory, and of each family of dtypes.
-fn elementwise_sample() -> Result<Vec<Sku>> {
+pub fn elementwise_sample() -> Result<Vec<Sku>> {
     let square = Layout::contiguous([512, 512])?;
     let pair = |dtype, a, b| [Arg::described(dtype, a), Arg::described(dtype, b)];
     let plans = [

@@ -4,8 +4,10 @@
 
 #[cfg(feature = "gemm")]
 mod bad_indices;
+mod builtins;
 mod bundles;
 mod checker;
+mod compilers;
 #[cfg(feature = "gemm")]
 mod gemm;
 mod graphs;
@@ -28,4 +30,5 @@ mod solver;
 mod sparse;
 mod speed;
 mod strided;
+mod subviews;
 mod support;
