@@ -51,7 +51,7 @@ pub fn translate(
         let block = translator.block(block)?.rust;
         let Translator { function, callees, constants, hygiene_checks, .. } = translator;
         let checks = hygiene_checks.into_inner();
-        let block = if checks.is_empty() { block } else { quote!({ const _: () = { #checks }; #block }) };
+        let block = if checks.is_empty() { block } else { quote!({ #checks #block }) };
         Ok::<_, syn::Error>((function, Body::Rust { block, callees, constants }))
     };
     // rustc lets a bare literal fall back to i32 or f64, but not a `Value`. The first pass finds which must.
@@ -132,7 +132,10 @@ impl Translator<'_> {
     fn check_hygiene(&self, name: &Ident) {
         let mut alike = self.scope.iter().rev().filter(|(known, _)| known.unraw() == name.unraw());
         if let (Some((innermost, _)), Some(_)) = (alike.next(), alike.next()) {
-            self.hygiene_checks.borrow_mut().extend(quote!({ let #innermost = (); #name };));
+            // Each keeps its span, and so its hygiene. The spelling is for rustc's message.
+            let spelling = format!("{}_is_hidden_by_a_macros_variable_of_that_name", name.unraw());
+            let [declared, used] = [innermost, name].map(|ident| Ident::new(&spelling, ident.span()));
+            self.hygiene_checks.borrow_mut().extend(quote!({ #[allow(non_snake_case)] let #declared = (); #used };));
         }
     }
 
