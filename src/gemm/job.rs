@@ -1,6 +1,6 @@
 //! A call with all its operands named: checking it and running it.
 
-use kernsmith_codegen::gemm::{Activation, Choice, Kernel, Operands, Part, Product, Side};
+use kernsmith_codegen::gemm::{Activation, Choice, Constants, Kernel, Operands, Part, Product, Side};
 use kernsmith_codegen::layout::{Operand, check_disjoint};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_runtime::memory::uninitialized;
@@ -30,9 +30,6 @@ pub struct Job<'a> {
     pub(super) args: Vec<Arg<'a>>,
 }
 
-/// What a plan holds a job to: its task, and for a product its formats, N, K, gating and whether it is portable.
-pub(super) type Outline = (Task, Option<([Format; 3], [usize; 2], Option<Gating>, bool)>);
-
 impl<'a> Job<'a> {
     /// Lends scratch memory of at least [`Plan::workspace_size`](super::Plan::workspace_size) bytes. [`Job::run`] then neither allocates nor
     /// waits, unless it tunes, so it can be captured in a graph.
@@ -43,7 +40,10 @@ impl<'a> Job<'a> {
     /// Runs it. Without a workspace it allocates one if it must.
     pub fn run(self) -> Result<()> {
         let device = self.device()?;
-        let choice = self.choose(device.target())?.1;
+        let target = device.target();
+        let others =
+            [Constants::BOTH, Constants::NONE].into_iter().map(|form| self.choose(target, Some(form)));
+        let choice = self.or_bundled(device, self.choose(target, None)?, others)?;
         // The time of groups depends on what their offsets hold, so one call's says little of the next.
         let tunes = tuner::is_on(device) && !self.has(Part::Offsets);
         self.start(choice, tunes)
@@ -151,23 +151,45 @@ impl<'a> Job<'a> {
         Ok(sequence.workspace_size())
     }
 
-    /// Its outline, and a product's kernel by the default rules.
-    pub(super) fn choose(&self, target: Target) -> Result<(Outline, Option<Choice>)> {
+    /// A product's kernel by the default rules, with these `constants` or else those that the caller has fixed.
+    pub(super) fn choose(&self, target: Target, constants: Option<Constants>) -> Result<Option<Choice>> {
         self.check_memory()?;
         if self.task != Task::Product {
-            return Ok(((self.task, None), None));
+            return Ok(None);
         }
-        self.with_product(|product| {
-            let Product { a, b, d, .. } = &product;
-            let (formats, sizes) = ([a.format, b.format, d.format], [b.shape[1], b.shape[2]]);
-            let outline = (self.task, Some((formats, sizes, self.gating, self.portable)));
-            Ok((outline, Some(product.choose(target, self.portable)?)))
+        self.with_product(|mut product| {
+            product.constants = constants.unwrap_or(product.constants);
+            Ok(Some(product.choose(target, self.portable)?))
         })
+    }
+
+    /// `wanted`, unless the device's bundles lack its kernel and have that of one of the `others`. A wgmma kernel
+    /// gives the same results whether N and K are its constants or its arguments.
+    pub(super) fn or_bundled(
+        &self,
+        device: &Device,
+        wanted: Option<Choice>,
+        others: impl IntoIterator<Item = Result<Option<Choice>>>,
+    ) -> Result<Option<Choice>> {
+        if !matches!(wanted, Some(Choice::Hopper(_))) || !launch::has_bundles(device) {
+            return Ok(wanted);
+        }
+        for choice in [Ok(wanted)].into_iter().chain(others).filter_map(Result::transpose) {
+            let choice = choice?;
+            let is_bundled = self.with_product(|mut product| {
+                product.relocate(choice, |_| 0);
+                launch::is_bundled(device, &Kernel::new(&product, choice, 1))
+            });
+            if is_bundled? {
+                return Ok(Some(choice));
+            }
+        }
+        Ok(wanted)
     }
 
     /// Outputs must be writable and apart from all else. What the epilogue reads element by element may be
     /// exactly an output.
-    fn check_memory(&self) -> Result<()> {
+    pub(super) fn check_memory(&self) -> Result<()> {
         let all = || self.parts.iter().zip(&self.args);
         all()
             .filter(|(part, _)| part.is_written())
@@ -186,7 +208,7 @@ impl<'a> Job<'a> {
         Ok(check(true, |part| matches!(part, Part::C | Part::Extra | Part::Values(Side::D)))?)
     }
 
-    /// The operands must have passed [`Job::choose`], and `choice` must be for their outline.
+    /// The operands must have passed [`Job::check_memory`], and `choice` must be for their outline.
     pub(super) fn start(self, choice: Option<Choice>, tunes: bool) -> Result<()> {
         let device = self.device()?;
         let needed = self.describe(&self.args, choice, Sequence::loading(device))?;

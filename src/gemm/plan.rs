@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use kernsmith_codegen::gemm::Choice;
+use kernsmith_codegen::gemm::{Choice, Constants, Product};
 
-use super::job::{Job, Outline};
+use super::task::Task;
+use super::{Format, Gating, Job};
 use crate::planning::{SkuSet, plan_target, tell_of_launches};
 use crate::sequence::Sequence;
 use crate::shapes::for_each_telling_shape;
@@ -15,13 +16,18 @@ const TRIED_SIZES: usize = 1 << 16;
 
 impl Job<'_> {
     /// Checks the operands and chooses the kernels for their device, but neither compiles nor launches them.
+    ///
+    /// On sm_90 a planned product has N and K as constants, so its kernel is not the one that [`Job::run`] takes.
     pub fn plan(&self) -> Result<Plan> {
         self.plan_for(plan_target(&self.args)?)
     }
 
     /// Does [`Job::plan`] for any target. A product's kernels differ between sm_90 and the rest.
     pub fn plan_for(&self, target: Target) -> Result<Plan> {
-        let (mut skus, (outline, choice)) = (SkuSet::default(), self.choose(target)?);
+        let outline = self.outline()?;
+        let choice = self.choose(target, Some(Constants::BOTH))?;
+        let unplanned = self.choose(target, None)?;
+        let mut skus = SkuSet::default();
         let workspace_size = self.describe(&self.args, choice, Sequence::listing(&mut skus, target))?;
         let math = choice.map(|choice| self.with_product(|product| Ok(product.math(choice)))).transpose()?;
         let precision = Precision {
@@ -29,8 +35,32 @@ impl Job<'_> {
             accumulator: math.map(|_| DType::F32),
             repeatable: true,
         };
-        Ok(Plan { outline, choice, target, skus: skus.skus, workspace_size, precision })
+        Ok(Plan { outline, choice, unplanned, target, skus: skus.skus, workspace_size, precision })
     }
+
+    /// Checks the operands too.
+    fn outline(&self) -> Result<Outline> {
+        self.check_memory()?;
+        if self.task != Task::Product {
+            return Ok(Outline::Conversion(self.task));
+        }
+        self.with_product(|Product { a, b, d, .. }| {
+            Ok(Outline::Product {
+                formats: [a.format, b.format, d.format],
+                n: b.shape[1],
+                k: b.shape[2],
+                gating: self.gating,
+                portable: self.portable,
+            })
+        })
+    }
+}
+
+/// What a plan holds a job to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Outline {
+    Conversion(Task),
+    Product { formats: [Format; 3], n: usize, k: usize, gating: Option<Gating>, portable: bool },
 }
 
 /// A job with its operands checked and its kernels chosen by the default rules.
@@ -40,6 +70,8 @@ impl Job<'_> {
 pub struct Plan {
     outline: Outline,
     choice: Option<Choice>,
+    /// What [`Job::run`] takes, which a bundle may have in place of `choice`.
+    unplanned: Option<Choice>,
     target: Target,
     skus: Vec<Sku>,
     workspace_size: usize,
@@ -57,22 +89,24 @@ impl Plan {
     ///
     /// More rows may need more workspace, and another epilogue or layout needs kernels that the plan does not list.
     pub fn run(&self, job: Job) -> Result<()> {
-        let target = job.device()?.target();
-        if (job.choose(target)?.0, target) != (self.outline, self.target) {
+        let device = job.device()?;
+        let target = device.target();
+        if job.outline()? != self.outline || target != self.target {
             let reason = format!(
                 "the plan is for another kind of job, other formats, N, K or gating, or not for {target}"
             );
             return Err(OpError::misuse(job.task.name(), reason).into());
         }
-        job.start(self.choice, false)
+        let choice = job.or_bundled(device, self.choice, [Ok(self.unplanned)])?;
+        job.start(choice, false)
     }
 }
 
-/// Every kernel that a job can need on `target` while some sizes vary over `ranges`, as
+/// Every kernel that [`Job::run`] can need on `target` while some sizes vary over `ranges`, as
 /// [`Op::reachable`](crate::Op::reachable) lists an op's.
 ///
 /// It tries the first 2^16 sizes of a range and the last few. That covers any range of M, unless there are groups or a
-/// bias gradient. Cut other ranges to that length: on sm_90 each N and K has kernels of its own.
+/// bias gradient. Cut other ranges to that length.
 ///
 /// ```
 /// use kernsmith::Target;
@@ -102,7 +136,7 @@ pub fn reachable<'a>(
         sizes.clear();
         sizes.extend(ranges.iter().zip(steps).map(|(range, step)| range.start() + step));
         let job = describe(&sizes)?;
-        job.describe(&job.args, job.choose(target)?.1, Sequence::listing(&mut reached, target)).map(drop)
+        job.describe(&job.args, job.choose(target, None)?, Sequence::listing(&mut reached, target)).map(drop)
     })?;
     Ok(reached.skus)
 }

@@ -9,19 +9,22 @@
 
 #include "gemm/epilogue.cuh"
 #include "gemm/stepped.cuh"
+#include "layout/space.cuh"
 
 namespace ks::gemm {
 
 template <class Config>
 struct Hopper : Config {
-  using Config::A_SCALING, Config::B_SCALING, Config::CODE_BYTES, Config::N, Config::K, Config::STAGES;
+  using Config::A_SCALING, Config::B_SCALING, Config::CODE_BYTES, Config::STAGES;
+  // The output's columns, and the stages that a tile goes through along K. Each is a multiple of its unit.
+  // If it is CONSTANT it is that unit, and otherwise the problem has it.
+  using Config::N_UNIT, Config::CONSTANT_N, Config::ROUNDS_UNIT, Config::CONSTANT_ROUNDS;
   using Config::TILE_M, Config::TILE_N, Config::CLUSTER_M, Config::CLUSTER_N;
   // The output leaves through SLOTS boxes of each warp, or with no slots by a step of the epilogue.
   using Config::BOX_BYTES, Config::SLOTS;
   using Output = typename Config::Output;
 
-  static constexpr int STAGE_BYTES = 128, STAGE_K = STAGE_BYTES / CODE_BYTES,
-                       ROUNDS = (K + STAGE_K - 1) / STAGE_K;
+  static constexpr int STAGE_BYTES = 128;
   // A warpgroup multiplies 64 rows in a pass. In a lower tile it reads on past them, and ignores those.
   static constexpr int GROUPS = TILE_M > 64 ? 2 : 1, PASSES = TILE_M > 128 ? 2 : 1,
                        THREADS = 128 * (GROUPS + 1);
@@ -41,6 +44,9 @@ struct Hopper : Config {
     typename Config::Rows rows;
     // An operand that the whole batch shares has one item.
     u32 a_items, b_items;
+    u32 n, rounds;
+    // Of what a cluster makes at once.
+    Axis<u32> tiles_across;
   };
 
   template <class... Steps>
@@ -77,10 +83,10 @@ struct Hopper : Config {
   using Accumulators = f32[TILE_N / 2];
   using Totals = Accumulators[SIDES * PASSES];
   static constexpr int STRIP_COLUMNS = Config::STRIP_COLUMNS, STRIPS = TILE_N / STRIP_COLUMNS;
-  using OwnStrip = Strip<STRIP_COLUMNS, N % STRIP_COLUMNS != 0, GATING>;
+  using OwnStrip = Strip<STRIP_COLUMNS, N_UNIT % STRIP_COLUMNS != 0, GATING>;
   using AScales = RowScales<A_SCALING, TILE_M>;
   using BScales = RowScales<B_SCALING, TILE_N>;
-  using BBlocks = BlockScales<B_SCALING, TILE_N, GATING == Gating::HALVES ? N : 0>;
+  using BBlocks = BlockScales<B_SCALING, TILE_N, GATING == Gating::HALVES ? N_UNIT : 0>;
 
   struct Shared {
     u8 a[STAGES][TILE_M * STAGE_BYTES], b[STAGES][SIDES][TILE_N * STAGE_BYTES];
@@ -100,12 +106,28 @@ struct Hopper : Config {
   };
 
   // What a cluster makes at once.
-  static constexpr u32 HEIGHT = TILE_M * CLUSTER_M, WIDTH = TILE_N * CLUSTER_N,
-                       ACROSS = (N + WIDTH - 1) / WIDTH;
+  static constexpr u32 HEIGHT = TILE_M * CLUSTER_M, WIDTH = TILE_N * CLUSTER_N;
+
+  static KS_FN u32 columns_of(const Problem& problem) { return CONSTANT_N ? N_UNIT : problem.n; }
+
+  // Rounding changes nothing, but tells the compiler that an unrolled loop leaves no rounds over.
+  static KS_FN u32 rounds_of(const Problem& problem) {
+    const u32 rounds = CONSTANT_ROUNDS ? ROUNDS_UNIT : problem.rounds / ROUNDS_UNIT * ROUNDS_UNIT;
+    __builtin_assume(rounds > 0);
+    return rounds;
+  }
+
+  static KS_FN auto tiles_across(const Problem& problem) {
+    if constexpr (CONSTANT_N) {
+      return TileCount{(N_UNIT + WIDTH - 1) / WIDTH};
+    } else {
+      return problem.tiles_across;
+    }
+  }
 
   // A cluster's second tile may lie outside the output. It is made all the same, for its peer's sake.
   static KS_FN Place place_of(const Problem& problem, u32 number) {
-    Place place = problem.rows.template place<HEIGHT, WIDTH>(number, ACROSS);
+    Place place = problem.rows.template place<HEIGHT, WIDTH>(number, tiles_across(problem));
     place.corner.row += blockIdx.x % CLUSTER_M * TILE_M,
         place.corner.column += blockIdx.x % CLUSTER_N * TILE_N;
     return place;
@@ -113,15 +135,15 @@ struct Hopper : Config {
 
   template <class Visit>
   static KS_FN void for_each_tile(const Problem& problem, Visit visit) {
-    const u32 tiles = problem.rows.template slabs<HEIGHT>() * ACROSS;
+    const u32 tiles = problem.rows.template slabs<HEIGHT>() * tiles_across(problem).size;
     KS_ROLLED
     for (u32 number = blockIdx.x / CLUSTER; number < tiles; number += gridDim.x / CLUSTER)
       visit(place_of(problem, number));
   }
 
   // The first of the rows of B that make one side of a tile.
-  static KS_FN u32 b_row(const Place& place, int side) {
-    return side_start<GATING>(side, place.corner.column, TILE_N, N);
+  static KS_FN u32 b_row(const Problem& problem, const Place& place, int side) {
+    return side_start<GATING>(side, place.corner.column, TILE_N, columns_of(problem));
   }
 
   // Where the rows start that this block fetches for its cluster.
@@ -129,11 +151,11 @@ struct Hopper : Config {
 
   // Starts on the first tile's weights while the previous kernel ends.
   static KS_FN void prefetch_weights(const Problem& problem) {
-    constexpr u32 AHEAD = least((32 << 10) / (SIDES * TILE_N * STAGE_BYTES), ROUNDS);
+    const u32 ahead = least<u32>((32 << 10) / (SIDES * TILE_N * STAGE_BYTES), rounds_of(problem));
     const Place place = place_of(problem, blockIdx.x / CLUSTER);
     KS_ROLLED
-    for (u32 i = 0; i < AHEAD * SIDES; ++i)
-      problem.b.prefetch(i / SIDES * STAGE_BYTES, b_row(place, i % SIDES) + b_part(),
+    for (u32 i = 0; i < ahead * SIDES; ++i)
+      problem.b.prefetch(i / SIDES * STAGE_BYTES, b_row(problem, place, i % SIDES) + b_part(),
                          least(place.item, problem.b_items - 1));
   }
 
@@ -144,14 +166,14 @@ struct Hopper : Config {
       const bool reads_b_once = place.rows <= TILE_M * CLUSTER_M && problem.b_items == problem.rows.items;
       const u32 item = place.item, row = place.corner.row;
       KS_ROLLED
-      for (u32 round = 0; round < ROUNDS; ++round, ring.advance()) {
+      for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
         const u32 stage = ring.stage, byte = round * STAGE_BYTES, block = round / CODE_BYTES;
         hopper::Barrier& full = shared.full[stage];
         shared.empty[stage].wait(ring.phase ^ 1);
         KS_UNROLL
         for (int side = 0; side < SIDES; ++side) {
           u8* const to = shared.b[stage][side] + b_part() * STAGE_BYTES;
-          const u32 first = b_row(place, side) + b_part(), b_item = least(item, problem.b_items - 1);
+          const u32 first = b_row(problem, place, side) + b_part(), b_item = least(item, problem.b_items - 1);
           reads_b_once ? problem.b.template load_once<CLUSTER_M>(to, byte, first, b_item, full)
                        : problem.b.template load<CLUSTER_M>(to, byte, first, b_item, full);
         }
@@ -161,8 +183,8 @@ struct Hopper : Config {
         bytes += shared.a_scales[stage].fetch(problem.a_scales, item, row, block, full);
         KS_UNROLL
         for (int side = 0; side < SIDES; ++side)
-          bytes +=
-              shared.b_scales[stage][side].fetch(problem.b_scales, item, b_row(place, side), block, full);
+          bytes += shared.b_scales[stage][side].fetch(problem.b_scales, item, b_row(problem, place, side),
+                                                      block, full);
         full.arrive_expecting(bytes);
       }
     });
@@ -184,7 +206,8 @@ struct Hopper : Config {
             return totals[start / TILE_N * PASSES + pass] + start % TILE_N / 2;
           };
           const Cell own = {place.corner.row + warp_row + 64 * pass, place.corner.column + column};
-          const OwnStrip strip = {values(0), values(SIDES - 1), place.item, own, place.end, N};
+          const OwnStrip strip = {values(0), values(SIDES - 1), place.item,
+                                  own,       place.end,         columns_of(problem)};
           if (warp_row < TILE_M && !strip.is_outside()) visit(strip);
         }
       };
@@ -192,7 +215,7 @@ struct Hopper : Config {
       if constexpr (PROMOTES) {
         multiply_promoting(totals, problem, shared, ring, place, group_row, warp_row);
       } else {
-        multiply(totals, shared, ring, group_row);
+        multiply(totals, shared, ring, group_row, rounds_of(problem));
       }
       for_each_strip([&](const OwnStrip& strip) {
         (steps(strip), ...);
@@ -221,14 +244,14 @@ struct Hopper : Config {
   }
 
   // Keeps one stage's product in flight while the next is started.
-  static KS_FN void multiply(Totals& totals, Shared& shared, Ring& ring, u32 group_row) {
+  static KS_FN void multiply(Totals& totals, Shared& shared, Ring& ring, u32 group_row, u32 rounds) {
     const auto pin = [&] {
       KS_UNROLL
       for (Accumulators& total : totals) hopper::pin(total);
     };
     u32 previous = 0;
     KS_ROLLED
-    for (u32 round = 0; round < ROUNDS; ++round, previous = ring.stage, ring.advance()) {
+    for (u32 round = 0; round < rounds; ++round, previous = ring.stage, ring.advance()) {
       shared.full[ring.stage].wait(ring.phase);
       pin();
       hopper::begin_products();
@@ -246,22 +269,21 @@ struct Hopper : Config {
 
   static KS_FN void multiply_promoting(Totals& totals, const Problem& problem, Shared& shared, Ring& ring,
                                        const Place& place, u32 group_row, u32 warp_row) {
-    // Low tiles wait for memory, and gain more from short code.
-    constexpr int UNROLL = GROUPS == 1 ? 1 : 4;
+    constexpr int UNROLL = Config::UNROLL;
     const u32 lane = threadIdx.x % WARP_SIZE, item = place.item;
     Accumulators part;
 #pragma unroll UNROLL
-    for (u32 round = 0; round < ROUNDS; ++round, ring.advance()) {
+    for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
       // It is so already, but this makes each stage's addresses constants.
-      if constexpr (UNROLL % STAGES == 0 && ROUNDS % STAGES == 0) ring.stage = round % STAGES;
+      if constexpr (UNROLL % STAGES == 0 && ROUNDS_UNIT % STAGES == 0) ring.stage = round % STAGES;
       const u32 block = round / CODE_BYTES;
       const BlockScales<A_SCALING, 64 * PASSES> a_block(problem.a_scales, item, place.corner.row + group_row,
                                                         block);
-      const BBlocks b_blocks[] = {{problem.b_scales, item, b_row(place, 0), block},
-                                  {problem.b_scales, item, b_row(place, SIDES - 1), block}};
+      const BBlocks b_blocks[] = {{problem.b_scales, item, b_row(problem, place, 0), block},
+                                  {problem.b_scales, item, b_row(problem, place, SIDES - 1), block}};
       // Only a group's tiles can start within a chunk of scales.
       const u32 a_lead = AScales::lead(problem.a_scales, item, GROUPED ? place.corner.row : 0, block),
-                b_lead = N % 4 == 0 ? 0 : BScales::lead(problem.b_scales, item, 0, block);
+                b_lead = N_UNIT % 4 == 0 ? 0 : BScales::lead(problem.b_scales, item, 0, block);
       const f32* const a_rows = shared.a_scales[ring.stage].values + a_lead + warp_row % TILE_M + lane / 4;
       shared.full[ring.stage].wait(ring.phase);
 
@@ -272,9 +294,9 @@ struct Hopper : Config {
         Pair b_scales[TILE_N / 8];
         KS_UNROLL
         for (int column = 0; column < TILE_N; column += 8) {
-          b_scales[column / 8] = !BScales::STAGED ? b_blocks[side].of(column)
-                                 : N % 2 == 0     ? *vector_at<2>(b_rows + column)
-                                                  : Pair{b_rows[column], b_rows[column + 1]};
+          b_scales[column / 8] = !BScales::STAGED  ? b_blocks[side].of(column)
+                                 : N_UNIT % 2 == 0 ? *vector_at<2>(b_rows + column)
+                                                   : Pair{b_rows[column], b_rows[column + 1]};
         }
         KS_UNROLL
         for (int pass = 0; pass < PASSES; ++pass) {

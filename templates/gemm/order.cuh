@@ -17,13 +17,21 @@ struct Place {
   u32 rows, end;
 };
 
+// How many tiles lie across the output. An Axis can take its place, and divides faster by a run-time size.
+struct TileCount {
+  u32 size;
+
+  KS_FN u32 divide(u32 number) const { return number / size; }
+};
+
 // Which of `down` by `across` tiles has a number. They go down a band of rows before they go across, so that
 // those in flight share operands in the L2 cache.
-template <u32 HEIGHT>
-KS_FN Cell in_bands(u32 number, u32 down, u32 across) {
+template <u32 HEIGHT, class Count>
+KS_FN Cell in_bands(u32 number, u32 down, const Count& across) {
   constexpr u32 BAND = 2048 / HEIGHT;
-  const u32 first = number / (BAND * across) * BAND, height = least(BAND, down - first),
-            i = number % (BAND * across);
+  const u32 first = across.divide(number / BAND) * BAND;
+  const u32 height = least(BAND, down - first);
+  const u32 i = number - first * across.size;
   return {first + i % height, i / height};
 }
 
@@ -39,11 +47,12 @@ struct Window {
     return items * ((rows + HEIGHT - 1) / HEIGHT);
   }
 
-  template <u32 HEIGHT, u32 WIDTH>
-  KS_FN Place place(u32 number, u32 across) const {
+  template <u32 HEIGHT, u32 WIDTH, class Count>
+  KS_FN Place place(u32 number, const Count& across) const {
     const u32 down = (rows + HEIGHT - 1) / HEIGHT;
-    const Cell tile = in_bands<HEIGHT>(number % (down * across), down, across);
-    return {number / (down * across), {first + tile.row * HEIGHT, tile.column * WIDTH}, m, m};
+    const u32 item_tiles = down * across.size;
+    const Cell tile = in_bands<HEIGHT>(number % item_tiles, down, across);
+    return {number / item_tiles, {first + tile.row * HEIGHT, tile.column * WIDTH}, m, m};
   }
 };
 
@@ -62,8 +71,8 @@ struct Groups {
     return *count;
   }
 
-  template <u32 HEIGHT, u32 WIDTH>
-  KS_FN Place place(u32 number, u32 across) const {
+  template <u32 HEIGHT, u32 WIDTH, class Count>
+  KS_FN Place place(u32 number, const Count& across) const {
     const Cell tile = in_bands<HEIGHT>(number, *count, across);
     const Slab slab = list[tile.row];
     return {slab.item, {slab.first, tile.column * WIDTH}, slab.rows, slab.end};

@@ -42,7 +42,7 @@ struct Portable : Config {
     const u32 across = (problem.n + TILE_N - 1) / TILE_N, tile = blockIdx.x / CLUSTER;
     // The grid has room for the most that any offsets can need.
     if (problem.rows.GROUPED && tile >= problem.rows.template slabs<TILE_M>() * across) return;
-    const Place place = problem.rows.template place<TILE_M, TILE_N>(tile, across);
+    const Place place = problem.rows.template place<TILE_M, TILE_N>(tile, TileCount{across});
     const u32 warp = threadIdx.x / WARP_SIZE, slice = warp / (WARPS_M * WARPS_N);
     const Cell own = {warp % WARPS_M * ROWS, warp / WARPS_M % WARPS_N * COLUMNS};
 

@@ -7,9 +7,9 @@ use arrayvec::ArrayVec;
 use serde_json::json;
 
 use super::epilogue::Epilogue;
-use super::hopper::Tile;
 use super::instance::Instance;
 use super::portable::Blocking;
+use super::sizes::Sizes;
 use super::{Choice, Gating, Product};
 use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, TensorMap, render};
 use crate::op::OpError;
@@ -35,9 +35,9 @@ impl<'a> Kernel<'a> {
         Kernel { product, choice, multiprocessors, store }
     }
 
-    /// N and K, if they are constants of the kernel.
-    fn fixed(&self) -> Option<[usize; 2]> {
-        matches!(self.choice, Choice::Hopper(_)).then(|| [self.product.b.shape[1], self.product.b.shape[2]])
+    /// The portable kernel knows nothing of N and K.
+    fn sizes(&self) -> Option<Sizes> {
+        if let Choice::Hopper(tile) = self.choice { Some(tile.sizes(self.product)) } else { None }
     }
 }
 
@@ -60,7 +60,7 @@ impl Launchable for Kernel<'_> {
     fn put_parameters(&self, parameters: &mut Parameters) {
         match self.choice {
             Choice::Portable(_) => Blocking::problem(self.product),
-            Choice::Hopper(_) => Tile::problem(self.product),
+            Choice::Hopper(tile) => tile.problem(self.product),
         }
         .put(parameters);
         for step in self.product.epilogue.steps.iter().chain(&self.store) {
@@ -100,7 +100,7 @@ impl Hash for Kernel<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Product { a, b, d, gating, groups, epilogue, .. } = self.product;
         ([a.format, b.format, d.format], gating, groups.is_some()).hash(state);
-        (self.fixed(), self.choice, epilogue, &self.store).hash(state);
+        (self.sizes(), self.choice, epilogue, &self.store).hash(state);
     }
 }
 
@@ -108,7 +108,7 @@ impl fmt::Display for Kernel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Product { a, b, d, gating, groups, epilogue, .. } = self.product;
         write!(f, "{},{}>{}:{}", a.format, b.format, d.format, self.choice)?;
-        self.fixed().iter().try_for_each(|[n, k]| write!(f, ".n{n}.k{k}"))?;
+        self.sizes().iter().try_for_each(|sizes| sizes.fmt(f))?;
         let mut traits = groups.map(|_| "grouped").into_iter().chain(gating.map(Gating::name));
         traits.try_for_each(|name| write!(f, ".{name}"))?;
         epilogue.fmt(f)?;

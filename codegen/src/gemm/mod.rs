@@ -14,6 +14,7 @@ mod operands;
 mod portable;
 mod product;
 mod routing;
+mod sizes;
 mod user_op;
 
 pub use convert::Conversion;
@@ -24,3 +25,4 @@ pub use kernel::Kernel;
 pub use matrix::{Field, Matrix};
 pub use operands::{Gating, Operands, Part, Side};
 pub use product::{Choice, Product, ROW_UNIT};
+pub use sizes::Constants;

@@ -9,7 +9,7 @@ use super::inputs::{Inputs, output_shape};
 use super::instance::Instance;
 use super::portable::Blocking;
 use super::routing::{Gather, Groups};
-use super::{Code, Conversion, Field, Format, Gating, Matrix, Operands, Scaling, Side};
+use super::{Code, Constants, Conversion, Field, Format, Gating, Matrix, Operands, Scaling, Side};
 use crate::dtype::DType;
 use crate::kernel::Target;
 use crate::op::{Op, OpError};
@@ -31,6 +31,8 @@ pub struct Product<'a> {
     pub rows: Range<usize>,
     /// The multiprocessors that its kernel leaves free.
     pub spared: usize,
+    /// The sizes that a wgmma kernel is chosen to have as constants.
+    pub constants: Constants,
     pub(super) gating: Option<Gating>,
     pub(super) groups: Option<Groups>,
     /// With the matrix that it fills.
@@ -73,6 +75,7 @@ impl<'a> Product<'a> {
             d,
             rows: 0..shape[1],
             spared: 0,
+            constants: Constants::fixed_in(operands),
             gating: operands.gating,
             groups,
             gather,

@@ -37,7 +37,7 @@ impl Index {
     /// The fields of an `Axis`. For any n that the index type holds, n / size is
     /// (high half of n * multiplier + n) >> shift, by Granlund and Montgomery's method.
     #[inline]
-    fn axis_fields(self, size: usize) -> [i64; 3] {
+    pub fn axis_fields(self, size: usize) -> [i64; 3] {
         let (size, shift) = (size.max(1) as u64, size.next_power_of_two().trailing_zeros());
         let excess = (1 << shift) - size;
         let multiplier = match self {

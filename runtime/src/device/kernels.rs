@@ -31,6 +31,8 @@ pub(super) struct Kernels {
     pub winners: Memo<Box<dyn Any + Send + Sync>>,
     /// For each stream that the kernels have been lent to.
     pub alarms: Memo<Arc<Alarm>>,
+    /// Whether a bundle has each kernel that has been asked about.
+    pub bundled: Memo<bool>,
 }
 
 #[derive(Default)]
@@ -56,6 +58,7 @@ impl Kernels {
             hits: HitCounter::default(),
             winners: Memo::new(),
             alarms: Memo::new(),
+            bundled: Memo::new(),
         }
     }
 }

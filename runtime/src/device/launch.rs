@@ -1,6 +1,6 @@
 //! The one way in which any family's kernel is launched.
 
-use kernsmith_codegen::kernel::{Geometry, Launchable, Parameters, Spec};
+use kernsmith_codegen::kernel::{Geometry, Launchable, Parameters, Sku, Spec};
 
 use super::graph;
 use super::kernels::Kernel;
@@ -81,6 +81,22 @@ pub fn multiprocessors(device: &Device) -> usize {
 #[inline]
 pub fn prepare(device: &Device, spec: &impl Spec) -> Result<()> {
     device.kernel(spec).map(drop)
+}
+
+/// Whether the device was given any bundle.
+#[inline]
+pub fn has_bundles(device: &Device) -> bool {
+    !device.kernels().compiler.config().bundles.is_empty()
+}
+
+/// Whether one of the device's bundles has a kernel. Only the first asking renders it.
+pub fn is_bundled<S: Spec>(device: &Device, spec: &S) -> Result<bool> {
+    let kernels = device.kernels();
+    let found = kernels.bundled.get_or_try(&(S::FAMILY, spec), || {
+        let sku = Sku::new(spec, device.target())?;
+        Ok(kernels.compiler.config().bundles.iter().any(|bundle| bundle.find(&sku).is_some()))
+    });
+    found.copied()
 }
 
 #[inline]

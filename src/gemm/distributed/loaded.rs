@@ -21,7 +21,7 @@ impl<'a> Job<'a> {
     pub(super) fn load(self, chunks: Vec<Chunk>) -> Result<Loaded<'a>> {
         let job = self.without(Part::Workspace);
         let device = job.device()?;
-        let mut choice = job.choose(device.target())?.1;
+        let mut choice = job.choose(device.target(), None)?;
         if let Some(longest) = chunks.iter().flat_map(|chunk| &chunk.rows).max_by_key(|rows| rows.len()) {
             choice = Some(job.with_product(|mut product| {
                 (product.rows, product.spared) =

@@ -7,17 +7,17 @@ use rayon::prelude::*;
 use super::oracle::format;
 use crate::support::{compiler, device};
 
-const HOPPER: Target = Target::sm(90);
+pub const HOPPER: Target = Target::sm(90);
 
-fn matrix(name: &str, shape: [usize; 2]) -> Matrix<'static> {
+pub fn matrix(name: &str, shape: [usize; 2]) -> Matrix<'static> {
     Matrix::described(format(name), shape).unwrap()
 }
 
-fn tensor(dtype: DType, shape: &[usize]) -> Arg<'static> {
+pub fn tensor(dtype: DType, shape: &[usize]) -> Arg<'static> {
     Arg::described(dtype, Layout::contiguous(shape).unwrap())
 }
 
-fn job<'a>(
+pub fn job<'a>(
     [a, b, d]: [&str; 3],
     [m, n, k]: [usize; 3],
     epilogue: impl FnOnce(Matmul<'a>) -> Matmul<'a>,
@@ -25,9 +25,16 @@ fn job<'a>(
     epilogue(matmul(matrix(a, [m, k]), matrix(b, [n, k]))).to(matrix(d, [m, n]))
 }
 
-fn skus(jobs: &[Job], target: Target) -> Vec<Sku> {
-    let mut skus: Vec<Sku> =
-        jobs.iter().flat_map(|job| job.plan_for(target).unwrap().skus().to_vec()).collect();
+/// The kernels that `Job::run` takes.
+pub fn unplanned(job: Job, target: Target) -> Vec<Sku> {
+    let mut job = Some(job);
+    reachable(target, [], |_| Ok(job.take().unwrap())).unwrap()
+}
+
+/// The jobs' kernels, planned and not.
+fn skus<'a>(jobs: impl IntoIterator<Item = Job<'a>>, target: Target) -> Vec<Sku> {
+    let both_forms = |job: Job| [job.plan_for(target).unwrap().skus(), &unplanned(job, target)].concat();
+    let mut skus: Vec<Sku> = jobs.into_iter().flat_map(both_forms).collect();
     skus.sort_by_key(Sku::to_string);
     skus.dedup();
     skus
@@ -59,8 +66,8 @@ fn hopper_kernels_neither_spill_nor_draw_notes() {
         let (mut mask, mut amax) =
             (device().zeros::<u8>([m, n / 8]).unwrap(), device().zeros::<f32>([]).unwrap());
         let forward = job([a, b, "e4m3"], shape, |call| call.relu().mask(&mut mask).amax(&mut amax));
-        all.extend(skus(&[forward], HOPPER));
-        all.extend(skus(&[job([a, b, "bf16"], shape, |call| call.drelu(&mask))], HOPPER));
+        all.extend(skus([forward], HOPPER));
+        all.extend(skus([job([a, b, "bf16"], shape, |call| call.drelu(&mask))], HOPPER));
         jobs.push(job([a, b, "bf16"], shape, |call| call.dgelu(full()).bias_gradient(vector())));
         jobs.push(job([a, b, "bf16"], shape, |call| call.apply(Op::parse("silu(x) * y").unwrap(), [full()])));
     }
@@ -70,7 +77,7 @@ fn hopper_kernels_neither_spill_nor_draw_notes() {
     }
     let (experts, offsets) = (Matrix::described(format(b), [8, n, k]).unwrap(), tensor(DType::I32, &[9]));
     jobs.push(matmul(matrix(a, [32768, k]), experts).grouped(offsets).to(matrix("bf16", [32768, n])));
-    all.extend(skus(&jobs, HOPPER));
+    all.extend(skus(jobs, HOPPER));
     let faults: Vec<String> = all
         .par_iter()
         .filter_map(|sku| {
@@ -110,7 +117,7 @@ fn conversions_move_16_bytes_at_a_time() {
     let formats = ["fp8", "fp8-row", "fp8-vec128", "fp8-block128", "mxfp8", "nvfp4"];
     let quantizing =
         formats.map(|name| quantize(tensor(DType::BF16, &[4096, 4096])).to(matrix(name, [4096; 2])));
-    skus(&quantizing, HOPPER).par_iter().for_each(|sku| {
+    skus(quantizing, HOPPER).par_iter().for_each(|sku| {
         let stats = compiler().inspect(sku).unwrap().stats();
         assert!(stats.global_loads.contains_key(&16) && stats.stack_bytes == 0, "{sku}: {stats:?}");
         assert!(
@@ -126,15 +133,17 @@ fn a_sample_compiles_for_every_architecture() {
         let plain = || tensor(DType::BF16, &[256, 256]);
         [quantize(plain()).to(matrix("nvfp4", [256; 2])), dequantize(matrix("mxfp8", [256; 2])).to(plain())]
     };
-    let products = [
-        job(["fp8-vec128", "fp8-block128", "mxfp8"], [4096; 3], |call| {
-            call.bias(tensor(DType::BF16, &[4096])).gelu()
-        }),
-        job(["bf16", "nvfp4", "bf16"], [8, 4096, 4096], |call| call),
-    ];
-    let mut all = skus(&conversions(), Target::sm(75));
+    let products = || {
+        [
+            job(["fp8-vec128", "fp8-block128", "mxfp8"], [4096; 3], |call| {
+                call.bias(tensor(DType::BF16, &[4096])).gelu()
+            }),
+            job(["bf16", "nvfp4", "bf16"], [8, 4096, 4096], |call| call),
+        ]
+    };
+    let mut all = skus(conversions(), Target::sm(75));
     for target in [80, 86, 89, 90, 100, 120].map(Target::sm) {
-        all.extend([skus(&conversions(), target), skus(&products, target)].concat());
+        all.extend([skus(conversions(), target), skus(products(), target)].concat());
     }
     all.par_iter().for_each(|sku| {
         assert_eq!(compiler().inspect(sku).unwrap().stats().spill_bytes, 0, "{sku}");
@@ -152,16 +161,10 @@ fn few_kernels_serve_every_m_and_a_bundle_leaves_hoppers_to_hopper() {
         |sizes: &[usize]| Ok(job(["fp8-vec128", "fp8-block128", "bf16"], [sizes[0], 512, 256], |call| call));
     let reached = reachable(HOPPER, [1..=10_000], describe).unwrap();
     assert!((2..=10).contains(&reached.len()), "{reached:?}");
-    assert!(reached.contains(&describe(&[1 << 20]).unwrap().plan_for(HOPPER).unwrap().skus()[0]));
+    assert!(reached.contains(&unplanned(describe(&[1 << 20]).unwrap(), HOPPER)[0]));
 
     let bundle = Bundle::build(compiler(), &reached[..1], &[Target::sm(80), HOPPER], |_| {}).unwrap();
     assert_eq!(bundle.skus(), &reached[..1]);
-}
-
-#[test]
-fn every_large_n_of_a_range_is_reached() {
-    let describe = |sizes: &[usize]| Ok(job(["fp8", "fp8", "bf16"], [16, sizes[0], 256], |call| call));
-    assert_eq!(reachable(HOPPER, [128_000..=128_099], describe).unwrap().len(), 100);
 }
 
 #[test]

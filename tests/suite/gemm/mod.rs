@@ -12,3 +12,4 @@ mod products;
 mod quantizing;
 mod refusals;
 mod routing;
+mod sizes;

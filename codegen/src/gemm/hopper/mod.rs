@@ -1,12 +1,16 @@
-//! The tiles of hopper.cuh. The figures come from measurements on an H100.
+//! The tiles of hopper.cuh, and what each needs of a launch. The figures come from measurements on an H100.
+
+mod choice;
 
 use std::fmt;
 
 use serde_json::{Value, json};
 
 use super::instance::{Argument, Instance};
-use super::{Code, Format, Matrix, Product, Scaling};
+use super::sizes::{Known, Sizes};
+use super::{Code, Constants, Format, Gating, Matrix, Product, Scaling};
 use crate::kernel::{Geometry, TensorMap};
+use crate::layout::Index;
 
 pub(super) const SHARED_LIMIT: usize = 227 << 10;
 /// The rules assume an H100 SXM, so that a list of SKUs holds for any Hopper GPU.
@@ -14,12 +18,10 @@ pub(super) const MULTIPROCESSORS: usize = 132;
 /// The bytes of K in a stage, which is also the widest box that can be swizzled.
 const STAGE_BYTES: usize = 128;
 const MAX_STAGES: usize = 8;
-/// From this many rounds on, the power that a cluster saves is worth keeping its blocks in step.
-const LONG_ROUNDS: usize = 64;
-/// Of a thread's 232 registers, those that accumulators and scales may take without spills.
-const BUSY_REGISTERS: usize = 200;
-/// How many of the best tiles by the model the tuner times.
-const RIVALS: usize = 8;
+/// The columns that wgmma makes, and takes the scales of, together.
+const COLUMN_GROUP: usize = 8;
+/// No strip and no block of scales is wider.
+const WIDEST_UNIT: usize = 128;
 
 /// What a block makes at once, and how it is fed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +32,7 @@ pub struct Tile {
     /// Blocks along M and N.
     cluster: [usize; 2],
     stages: usize,
+    constants: Constants,
 }
 
 /// The greatest power of two, up to `limit`, that divides `size`.
@@ -41,83 +44,17 @@ fn is_stepped(product: &Product) -> bool {
     product.formats().iter().any(|format| format.scaling.is_stepped())
 }
 
+/// Whether each stage's product starts from zero, and is then added to an `f32` total.
+fn promotes(product: &Product) -> bool {
+    product.wgmma_codes()[0].bits() == 8 || is_stepped(product)
+}
+
 /// The stages that a tile goes through.
 fn rounds(product: &Product) -> usize {
     (product.a.shape[2] * product.wgmma_codes()[0].bits() / 8).div_ceil(STAGE_BYTES)
 }
 
 impl Tile {
-    pub(super) fn choose(product: &Product) -> Tile {
-        let rows = product.planned_rows();
-        let clusters_pay = rows > 128 && !is_stepped(product) && rounds(product) >= LONG_ROUNDS;
-        // With few rows B is most of the traffic, and a tile of all the rows reads it once.
-        let best = Tile::shapes(product)
-            .filter(|tile| (clusters_pay || tile.cluster == [1, 1]) && (rows > 128 || tile.height == rows))
-            .min_by_key(|tile| tile.cost(product));
-        let best = best.unwrap_or(Tile { height: 64, width: 128, cluster: [1, 1], stages: 0 });
-        // So does a cluster of all the rows. That gains more than the model knows where gated tiles must be wide.
-        let may_pair = product.groups.is_none() && product.gating.is_some() && rows == 256;
-        let paired = Tile { height: 128, cluster: [2, 1], ..best };
-        let pays = may_pair
-            && Tile::shapes(product).any(|tile| tile == paired)
-            && best.width == 128
-            && 4 * paired.cost(product) < 5 * best.cost(product);
-        if pays { paired } else { best }.with_stages(product)
-    }
-
-    pub(super) fn candidates(product: &Product) -> impl Iterator<Item = Tile> {
-        let mut shapes: Vec<Tile> = Tile::shapes(product).collect();
-        shapes.sort_by_key(|tile| tile.cost(product));
-        let best = Tile::choose(product);
-        let deeper = Tile { stages: best.stages + 1, ..best };
-        let others = [Tile { stages: (best.stages / 2).max(3), ..best }, deeper];
-        let others = others.into_iter().filter(|tile| tile.room(product).is_some());
-        shapes.into_iter().take(RIVALS).map(|tile| tile.with_stages(product)).chain(others)
-    }
-
-    /// Every tile that fits the registers and the output's blocks, before it has stages.
-    fn shapes(product: &Product) -> impl Iterator<Item = Tile> {
-        let (rows, block) = (product.planned_rows(), product.least_columns());
-        let promotes = product.wgmma_codes()[0].bits() == 8 || is_stepped(product);
-        let sides = product.sides();
-        let by_column = product.b.format.scaling == Scaling::Vec128;
-        // The unrolled loop loads A's block scales some rounds ahead.
-        let ahead = if product.a.format.scaling == Scaling::Block128 { 8 } else { 0 };
-        let heights =
-            [16, 32, 64, 128, 256].into_iter().filter(move |&height| (rows.min(64)..=rows).contains(&height));
-        let widths = (8..=256usize)
-            .step_by(8)
-            .filter(move |width| width.is_multiple_of(block.max(if *width > 64 { 16 } else { 8 })));
-        let tiles = heights.flat_map(move |height| widths.clone().map(move |width| (height, width)));
-        tiles
-            .filter(move |&(height, width)| {
-                let totals = height.div_ceil(128) * sides * width / 2;
-                totals <= 128
-                    && totals + usize::from(promotes) * width / 2 + usize::from(by_column) * width / 4
-                        <= BUSY_REGISTERS - ahead
-            })
-            .flat_map(|(height, width)| {
-                [[1, 1], [1, 2], [2, 1]].map(|cluster| Tile { height, width, cluster, stages: 0 })
-            })
-            .filter(|tile| (tile.width / tile.cluster[0]).is_multiple_of(8))
-    }
-
-    /// About the clocks that the whole product takes.
-    fn cost(&self, product: &Product) -> usize {
-        let (Tile { height, cluster: [down, across], .. }, width) = (*self, product.sides() * self.width);
-        let clusters = product.planned_items()
-            * product.planned_rows().div_ceil(height * down)
-            * product.b.shape[1].div_ceil(width * across);
-        let waves = clusters.div_ceil((MULTIPROCESSORS - product.spared) / (down * across));
-        // A narrow wgmma waits for shared memory.
-        let tensor_cores = product.sides() * height.max(64) * self.width.max(80) / 32;
-        let feeding =
-            (9 * (height + width) + 5 * (height / across + width / down)) / 20 + 20 + 10 * down * across;
-        // Every thread reads a quarter of the columns' scales, however low the tile is.
-        let scales = if product.b.format.scaling == Scaling::Vec128 { 2 * width } else { 0 };
-        waves * (rounds(product) * (tensor_cores + feeding + scales) + tensor_cores)
-    }
-
     /// A stage more gains more than room for a second box of the output.
     fn with_stages(self, product: &Product) -> Tile {
         let staging = self.boxes(product).map_or(0, |bytes| self.warps() * 16 * bytes);
@@ -125,6 +62,40 @@ impl Tile {
             stages: ((SHARED_LIMIT - 4 * self.warps() - staging) / self.stage_bytes(product)).min(MAX_STAGES),
             ..self
         }
+    }
+
+    /// The N that it suits are multiples of this. Strips and blocks of scales then lie alike in every tile.
+    fn column_unit(&self) -> usize {
+        even_part(self.width, WIDEST_UNIT)
+    }
+
+    /// The rounds in a turn of the main loop. Low tiles wait for memory, and gain more from short code.
+    fn unroll(&self, product: &Product) -> usize {
+        if promotes(product) && self.height > 64 { 4 } else { 1 }
+    }
+
+    /// Of a size that is an argument, it keeps only what changes the kernel's code.
+    pub(super) fn sizes(&self, product: &Product) -> Sizes {
+        let n = product.d.shape[2];
+        let groups_matter =
+            product.gating == Some(Gating::Halves) || product.b.format.scaling == Scaling::Vec128;
+        let columns = match n {
+            _ if self.constants.n => Known::Constant(n),
+            _ if n.is_multiple_of(self.column_unit()) => Known::MultipleOf(self.column_unit()),
+            _ if n.is_multiple_of(COLUMN_GROUP) && groups_matter => Known::MultipleOf(COLUMN_GROUP),
+            _ => Known::MultipleOf(1),
+        };
+        let unroll = self.unroll(product);
+        let rounds = match rounds(product) {
+            count if self.constants.k => Known::Constant(count),
+            count if count.is_multiple_of(unroll) => Known::MultipleOf(unroll),
+            _ => Known::MultipleOf(1),
+        };
+        Sizes { columns, rounds }
+    }
+
+    fn clusters_across(&self, columns: usize) -> usize {
+        columns.div_ceil(self.width * self.cluster[1])
     }
 
     /// The rows that a cluster makes at once.
@@ -184,7 +155,7 @@ impl Tile {
 
     pub(super) fn geometry(&self, product: &Product, multiprocessors: usize) -> Geometry {
         let [down, across] = self.cluster;
-        let clusters = product.slabs(self.slab_height()) * product.d.shape[2].div_ceil(self.width * across);
+        let clusters = product.slabs(self.slab_height()) * self.clusters_across(product.d.shape[2]);
         let blocks = clusters.min((multiprocessors.saturating_sub(product.spared) / (down * across)).max(1))
             * down
             * across;
@@ -219,16 +190,23 @@ impl Tile {
         [a, b, self.staging(product).map_or(a, |(bytes, _)| map(&product.d, bytes, 16))]
     }
 
-    pub(super) fn problem(product: &Product) -> Instance {
+    pub(super) fn problem(&self, product: &Product) -> Instance {
         let Product { a, b, .. } = product;
         let problem = product.rows_of(Instance::new("problem", "Problem").scales(a).scales(b));
-        // Its tensor maps are aligned to this.
-        problem.halves(Tile::distinct_items(a) as u32, Tile::distinct_items(b) as u32).padded_to(64)
+        let n = product.d.shape[2];
+        let [across, multiplier, shift] = Index::I32.axis_fields(self.clusters_across(n));
+        problem
+            .halves(Tile::distinct_items(a) as u32, Tile::distinct_items(b) as u32)
+            .halves(n as u32, rounds(product) as u32)
+            .halves(across as u32, multiplier as u32)
+            .halves(shift as u32, 0)
+            // Its tensor maps are aligned to this.
+            .padded_to(64)
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {
-        let Tile { height, width, cluster: [down, across], stages } = *self;
-        let (n, k) = (product.d.shape[2], product.b.shape[2]);
+        let Tile { height, width, cluster: [down, across], stages, .. } = *self;
+        let Sizes { columns, rounds } = self.sizes(product);
         let (bits, [a, b]) = (product.a.format.code.bits(), product.wgmma_codes().map(Code::name));
         let [a_scaling, b_scaling] = product.formats().map(|format| Argument::Scaling(format.scaling));
         let (box_bytes, slots) = self.staging(product).unwrap_or_default();
@@ -241,7 +219,10 @@ impl Tile {
             "config": [
                 format!("using Output = {}", product.d.format.code.name()),
                 format!("static constexpr Scaling A_SCALING = {a_scaling}, B_SCALING = {b_scaling}"),
-                format!("static constexpr int N = {n}, K = {k}, CODE_BYTES = {}", bits / 8),
+                format!("static constexpr int N_UNIT = {}, ROUNDS_UNIT = {}", columns.unit(), rounds.unit()),
+                format!("static constexpr bool CONSTANT_N = {}", columns.is_constant()),
+                format!("static constexpr bool CONSTANT_ROUNDS = {}", rounds.is_constant()),
+                format!("static constexpr int CODE_BYTES = {}, UNROLL = {}", bits / 8, self.unroll(product)),
                 format!("static constexpr int TILE_M = {height}, TILE_N = {width}, STAGES = {stages}"),
                 format!("static constexpr int CLUSTER_M = {down}, CLUSTER_N = {across}"),
                 format!("static constexpr int BOX_BYTES = {box_bytes}, SLOTS = {slots}"),
@@ -254,7 +235,7 @@ impl Tile {
 
 impl fmt::Display for Tile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tile { height, width, cluster: [down, across], stages } = self;
+        let Tile { height, width, cluster: [down, across], stages, .. } = self;
         write!(f, "wgmma.{height}x{width}.c{down}x{across}.s{stages}")
     }
 }
