@@ -60,6 +60,10 @@ impl Job {
             }
             _ => {
                 let mut call = matmul(operands.matrix("a")?, operands.matrix("b")?);
+                if let Some(beta) = floats.get("beta") {
+                    call = call.add(beta.view(), operands.take("c")?);
+                }
+                call = operands.take("bias").into_iter().fold(call, |call, bias| call.bias(bias));
                 call = match self.activation.as_deref() {
                     Some("relu") => mask.take().into_iter().fold(call.relu(), |call, mask| call.mask(mask)),
                     Some("gelu") => {
@@ -72,10 +76,6 @@ impl Job {
                 };
                 call = operands.take("offsets").into_iter().fold(call, Matmul::grouped);
                 call = operands.take("rows").into_iter().fold(call, Matmul::gather);
-                if let Some(beta) = floats.get("beta") {
-                    call = call.add(beta.view(), operands.take("c")?);
-                }
-                call = operands.take("bias").into_iter().fold(call, |call, bias| call.bias(bias));
                 call = amax.into_iter().fold(call, |call, amax| call.amax(amax));
                 call = floats.get("d_scale").into_iter().fold(call, |call, scale| call.d_scale(scale.view()));
                 if self.portable { call.portable() } else { call }.to(operands.matrix("d")?)

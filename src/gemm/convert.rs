@@ -18,8 +18,9 @@ use crate::{Arg, DType, Input, Result, Tensor};
 /// | MX | `amax / top` rounded up to a power of two; but see [`Quantize::ocp_floor`] |
 /// | NVFP4 | `amax / (6 t)` rounded to the nearest e4m3, where the tensor scale `t` is the matrix's finite `amax / 2688` |
 ///
-/// A block that holds NaN or infinity gets the scale NaN. Under MX a value next to its dtype's greatest can round up
-/// past that, and is then infinite if it is dequantised to the same dtype.
+/// A row or a block that holds NaN or infinity gets the scale NaN. A scalar scale is that of the finite values, and
+/// the others get FP8's NaN code; FP4 has none, so there the scale is NaN. A finite value never gets a code that would
+/// be infinite if it were dequantised to the same dtype.
 pub fn quantize<'a>(x: impl Into<Arg<'a>>) -> Quantize<'a> {
     Quantize(Job::new(Task::Quantize { floor: false }).with(Part::Values(Side::A), x))
 }
@@ -39,13 +40,12 @@ impl<'a> Quantize<'a> {
     /// Uses this scalar scale, or this tensor scale for NVFP4, which spares a pass over the matrix to find one.
     /// Values that are too large for it saturate.
     ///
-    /// A scalar scale that is given never becomes NaN. Under it FP8 keeps each NaN and saturates infinity, and FP4
-    /// is refused.
+    /// FP4 under a given scalar scale could not show a NaN, and is refused.
     pub fn tensor_scale(self, scale: impl Input<'a, f32>) -> Self {
         Quantize(self.0.with(Part::StaticScale, scale))
     }
 
-    /// Names the output. An NVFP4 output with no tensor scale is quantised under 1, unless one was given.
+    /// Names the output. An NVFP4 output must have a place for its tensor scale, unless that was given.
     pub fn to(self, out: impl Into<Matrix<'a>>) -> Job<'a> {
         self.0.with_matrix(Side::D, out.into())
     }

@@ -2,6 +2,7 @@
 
 use kernsmith_codegen::gemm::{Activation, Choice, Constants, Kernel, Operands, Part, Product, Side};
 use kernsmith_codegen::layout::{Operand, check_disjoint};
+use kernsmith_codegen::op::Op;
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_runtime::memory::uninitialized;
 use kernsmith_runtime::{launch, tuner};
@@ -12,22 +13,35 @@ use super::task::Task;
 use super::{Format, Gating, Matrix};
 use crate::planning::{SkuSet, check_output, launch_device};
 use crate::sequence::Sequence;
-use crate::{Arg, DType, Device, Op, OpError, Output, Result, Target, Tensor};
+use crate::{Arg, DType, Device, OpError, Output, Result, Target, Tensor};
 
 /// A product or a conversion with all its operands, which has not run yet.
 #[derive(Debug)]
 #[must_use = "a job does nothing until it is run"]
 pub struct Job<'a> {
     pub(super) task: Task,
-    pub(super) activation: Activation,
-    /// The caller's own activation.
-    pub(super) op: Option<Op>,
+    pub(super) activations: SmallVec<[Activation; 2]>,
+    /// One for each activation that is the caller's own.
+    pub(super) ops: Vec<Op>,
+    /// The first option that could not be honoured. Options cannot fail, so the job does.
+    pub(super) mistake: Option<Mistake>,
     pub(super) gating: Option<Gating>,
     pub(super) portable: bool,
     pub(super) formats: [Option<Format>; 3],
     pub(super) parts: SmallVec<[Part; 16]>,
     /// One for each of `parts`. A `SmallVec` would keep the job's lifetime from shrinking to a later argument's.
     pub(super) args: Vec<Arg<'a>>,
+}
+
+/// An option that a job would otherwise have to drop, or to take in another order than it was written.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Mistake {
+    Repeated(Part),
+    /// The method `late` was called after `early`, whose step follows its own.
+    OutOfOrder {
+        late: &'static str,
+        early: &'static str,
+    },
 }
 
 impl<'a> Job<'a> {
@@ -53,8 +67,9 @@ impl<'a> Job<'a> {
         let (formats, parts, args) = ([None; 3], SmallVec::new(), Vec::with_capacity(8));
         Job {
             task,
-            activation: Activation::Identity,
-            op: None,
+            activations: SmallVec::new(),
+            ops: Vec::new(),
+            mistake: None,
             gating: None,
             portable: false,
             formats,
@@ -67,26 +82,27 @@ impl<'a> Job<'a> {
         self.parts.contains(&part)
     }
 
-    pub(super) fn without(mut self, part: Part) -> Self {
-        while self.take(part).is_some() {}
-        self
-    }
-
+    #[cfg(feature = "nccl")]
     pub(super) fn take(&mut self, part: Part) -> Option<Arg<'a>> {
         let position = self.parts.iter().position(|&known| known == part)?;
         self.parts.remove(position);
         Some(self.args.remove(position))
     }
 
-    pub(super) fn with(self, part: Part, arg: impl Into<Arg<'a>>) -> Self {
-        let mut job = if matches!(part, Part::Extra | Part::Partial) { self } else { self.without(part) };
-        job.parts.push(part);
-        job.args.push(arg.into());
-        job
+    pub(super) fn with(mut self, part: Part, arg: impl Into<Arg<'a>>) -> Self {
+        if !part.repeats() && self.has(part) {
+            self.mistake.get_or_insert(Mistake::Repeated(part));
+        }
+        self.parts.push(part);
+        self.args.push(arg.into());
+        self
     }
 
     pub(super) fn with_matrix(mut self, side: Side, matrix: Matrix<'a>) -> Self {
         self.formats[side as usize] = matrix.format;
+        if matrix.repeats_tensor_scale {
+            self.mistake.get_or_insert(Mistake::Repeated(Part::TensorScale(side)));
+        }
         let parts = [Part::Values(side), Part::Scales(side), Part::TensorScale(side)];
         for (part, arg) in parts.into_iter().zip([Some(matrix.values), matrix.scales, matrix.tensor_scale]) {
             self.parts.extend(arg.as_ref().map(|_| part));
@@ -95,8 +111,17 @@ impl<'a> Job<'a> {
         self
     }
 
-    fn op(&self) -> Option<&kernsmith_codegen::op::Op> {
-        self.op.as_ref().map(|op| &op.0)
+    fn check_options(&self) -> Result<(), OpError> {
+        let call = self.task.name();
+        match self.mistake {
+            None => Ok(()),
+            Some(Mistake::Repeated(part)) => Err(OpError::repeated(call, self.task.name_of(part))),
+            Some(Mistake::OutOfOrder { late, early }) => {
+                let reason =
+                    format!("`{late}` is called after {early}, but its step comes first; call it earlier");
+                Err(OpError::misuse(call, reason))
+            }
+        }
     }
 
     pub(super) fn device(&self) -> Result<&'a Device> {
@@ -123,16 +148,17 @@ impl<'a> Job<'a> {
             operands: &self.operands(args),
             formats: self.formats,
             gating: self.gating,
-            activation: self.activation,
+            activations: &self.activations,
         })
     }
 
     pub(super) fn with_operands<R>(&self, then: impl FnOnce(&Operands) -> Result<R, OpError>) -> Result<R> {
+        self.check_options()?;
         Ok(self.lend(&self.args, then)?)
     }
 
     pub(super) fn with_product<R>(&self, then: impl FnOnce(Product) -> Result<R>) -> Result<R> {
-        then(self.with_operands(|operands| Product::new(operands, self.op(), |_| 0))?)
+        then(self.with_operands(|operands| Product::new(operands, &self.ops, |_| 0))?)
     }
 
     /// Returns the bytes of workspace that the launches need.
@@ -147,13 +173,13 @@ impl<'a> Job<'a> {
         choice: Option<Choice>,
         mut sequence: Sequence,
     ) -> Result<usize> {
-        self.lend(args, |operands| self.task.describe(operands, self.op(), choice, chunks, &mut sequence))?;
+        self.lend(args, |operands| self.task.describe(operands, &self.ops, choice, chunks, &mut sequence))?;
         Ok(sequence.workspace_size())
     }
 
     /// A product's kernel by the default rules, with these `constants` or else those that the caller has fixed.
     pub(super) fn choose(&self, target: Target, constants: Option<Constants>) -> Result<Option<Choice>> {
-        self.check_memory()?;
+        self.check()?;
         if self.task != Task::Product {
             return Ok(None);
         }
@@ -187,9 +213,10 @@ impl<'a> Job<'a> {
         Ok(wanted)
     }
 
-    /// Outputs must be writable and apart from all else. What the epilogue reads element by element may be
-    /// exactly an output.
-    pub(super) fn check_memory(&self) -> Result<()> {
+    /// Every option must count. Outputs must be writable and apart from all else, but what the epilogue reads element
+    /// by element may be exactly an output.
+    pub(super) fn check(&self) -> Result<()> {
+        self.check_options()?;
         let all = || self.parts.iter().zip(&self.args);
         all()
             .filter(|(part, _)| part.is_written())
@@ -208,7 +235,7 @@ impl<'a> Job<'a> {
         Ok(check(true, |part| matches!(part, Part::C | Part::Extra | Part::Values(Side::D)))?)
     }
 
-    /// The operands must have passed [`Job::check_memory`], and `choice` must be for their outline.
+    /// The operands must have passed [`Job::check`], and `choice` must be for their outline.
     pub(super) fn start(self, choice: Option<Choice>, tunes: bool) -> Result<()> {
         let device = self.device()?;
         let needed = self.describe(&self.args, choice, Sequence::loading(device))?;

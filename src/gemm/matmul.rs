@@ -3,6 +3,7 @@
 use kernsmith_codegen::gemm::{Activation, Part, Side, output_shape};
 use kernsmith_runtime::memory::uninitialized;
 
+use super::job::Mistake;
 use super::task::Task;
 use super::{Format, Gating, Job, Matrix, Quantized};
 use crate::{Arg, DType, Input, Op, Output, Result, Tensor};
@@ -16,13 +17,16 @@ pub fn matmul<'a>(a: impl Into<Matrix<'a>>, b: impl Into<Matrix<'a>>) -> Matmul<
     Matmul(job.with_matrix(Side::B, b.into()))
 }
 
-/// A product that has not run yet. Whatever order its options are given in, it computes in `f32`:
+/// A product that has not run yet. It computes in `f32`:
 ///
 /// 1. `x = alpha * a bᵀ + beta * c_scale * c + bias`
 /// 2. `aux = aux_scale * x`, and `aux_amax = max |x|`
-/// 3. `y = activation(x)`, for the last activation that was named
+/// 3. `y = activation(x)`, for each activation in the order in which they were named
 /// 4. `amax = max |y|`, and `bias_gradient` is the sum of `y`'s rows
-/// 5. `out = d_scale * y`, quantised if the output has block scales
+/// 5. `out = d_scale * y`, quantised if the output has scales
+///
+/// Name the alphas first, then the terms that are added, then the activations; another order is an error. Each of those
+/// may be repeated, and all count. The other options may come anywhere, but only once.
 ///
 /// Each factor is a number, or a tensor on the device with one element or with one for each item.
 #[derive(Debug)]
@@ -34,9 +38,30 @@ impl<'a> Matmul<'a> {
         Matmul(self.0.with(part, arg))
     }
 
-    fn activated(self, activation: Activation) -> Self {
-        let job = self.0.without(Part::Extra).without(Part::MaskIn).without(Part::AuxIn);
-        Matmul(Job { activation, op: None, gating: None, ..job })
+    /// Refuses `method` if `early` says that a later step has been named.
+    fn in_order(mut self, method: &'static str, early: Option<&'static str>) -> Self {
+        self.0.mistake = self.0.mistake.or(early.map(|early| Mistake::OutOfOrder { late: method, early }));
+        self
+    }
+
+    fn before_activations(self, method: &'static str) -> Self {
+        let early = (!self.0.activations.is_empty()).then_some("an activation");
+        self.in_order(method, early)
+    }
+
+    fn before_terms(self, method: &'static str) -> Self {
+        let has_term = [Part::C, Part::Accumulation, Part::Bias].into_iter().any(|part| self.0.has(part));
+        self.before_activations(method).in_order(method, has_term.then_some("`add`, `accumulate` or `bias`"))
+    }
+
+    /// The next activation joins the two sides, so it must be the first.
+    fn with_gating(self, method: &'static str, gating: Gating) -> Self {
+        Matmul(Job { gating: Some(gating), ..self.before_activations(method).0 })
+    }
+
+    fn activated(mut self, activation: Activation) -> Self {
+        self.0.activations.push(activation);
+        self
     }
 
     /// Gives each item of `b`, `[E, N, K]`, its own rows of `a` and of the output, as a mixture of experts needs.
@@ -45,7 +70,8 @@ impl<'a> Matmul<'a> {
     /// which may be none. They are never read back, so a captured graph follows them as they change. One that is
     /// negative or past M counts as M, and one below an earlier one counts as that.
     ///
-    /// Rows in no group are not written, and in a new output they are zero. With no rows at all, neither is a tensor scale.
+    /// Rows in no group are not written, and in a new output they are zero. An output whose scale is measured is written
+    /// whole, with zeros there. With no rows at all, neither is a tensor scale.
     /// Factors, the bias and an op's operands may have an axis of E items in front.
     pub fn grouped(self, offsets: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Offsets, offsets)
@@ -60,30 +86,30 @@ impl<'a> Matmul<'a> {
 
     /// Multiplies the product.
     pub fn alpha(self, alpha: impl Input<'a, f32>) -> Self {
-        self.with(Part::Alpha, alpha)
+        self.before_terms("alpha").with(Part::Alpha, alpha)
     }
 
     /// Adds `beta` times floats that broadcast to the output. If `beta` is 0 they are not read.
     pub fn add(self, beta: impl Input<'a, f32>, c: impl Into<Arg<'a>>) -> Self {
-        self.with(Part::Beta, beta).with(Part::C, c)
+        self.before_activations("add").with(Part::Beta, beta).with(Part::C, c)
     }
 
     /// Does [`Matmul::add`] with the output as `c`. The output must have no scales.
     pub fn accumulate(self, beta: impl Input<'a, f32>) -> Self {
-        Matmul(self.0.without(Part::C)).with(Part::Beta, beta)
+        self.before_activations("accumulate").with(Part::Accumulation, beta)
     }
 
-    /// Multiplies `c`, as its scale if it is FP8.
+    /// Multiplies `c`, as its scale if it is FP8. There must be just one `c`.
     pub fn c_scale(self, scale: impl Input<'a, f32>) -> Self {
         self.with(Part::CScale, scale)
     }
 
     /// Adds floats of `[N]`, or of `[items, N]`, to every row.
     pub fn bias(self, bias: impl Into<Arg<'a>>) -> Self {
-        self.with(Part::Bias, bias)
+        self.before_activations("bias").with(Part::Bias, bias)
     }
 
-    /// Also writes the activation's input, to floats of the output's shape.
+    /// Also writes the first activation's input, to floats of the output's shape.
     pub fn aux(self, aux: impl Into<Arg<'a>>) -> Self {
         self.with(Part::AuxOut, aux)
     }
@@ -93,7 +119,7 @@ impl<'a> Matmul<'a> {
         self.with(Part::AuxScale, scale)
     }
 
-    /// Writes the greatest magnitude of the activation's input, over the whole batch, or NaN if there is one.
+    /// Writes the greatest magnitude of the first activation's input, over the whole batch, or NaN if there is one.
     pub fn aux_amax(self, amax: impl Output<'a, f32>) -> Self {
         self.with(Part::AuxAmax, amax)
     }
@@ -103,7 +129,7 @@ impl<'a> Matmul<'a> {
         self.activated(Activation::Relu)
     }
 
-    /// With [`Matmul::relu`], also writes which inputs were positive: column `j` is bit `j % 8` of its row's
+    /// With one [`Matmul::relu`], also writes which of its inputs were positive: column `j` is bit `j % 8` of its row's
     /// byte `j / 8`. Rows may be longer than that needs.
     pub fn mask(self, mask: impl Output<'a, u8>) -> Self {
         self.with(Part::MaskOut, mask)
@@ -125,27 +151,30 @@ impl<'a> Matmul<'a> {
         self.activated(Activation::GeluGradient).with(Part::AuxIn, aux)
     }
 
-    /// Activates by any op of one result. Its first argument is `x` as an `f32`, and `operands` are the rest.
+    /// Activates by any op of one result. Its first argument is `x` as an `f32`, and `operands` are the rest, in order.
+    /// In a text op a variable named `x` is that, wherever it stands.
     ///
     /// They are numbers, or broadcast to the output: `[N]` by column, `[M, 1]` by row, `[M, N]` by element. A
     /// generic op sees narrow floats as `f32`.
-    pub fn apply(self, op: Op, operands: impl IntoIterator<Item = Arg<'a>>) -> Self {
-        let call = Matmul(Job { op: Some(op), ..self.activated(Activation::Identity).0 });
-        operands.into_iter().fold(call, |call, operand| call.with(Part::Extra, operand))
+    pub fn apply(mut self, op: Op, operands: impl IntoIterator<Item = Arg<'a>>) -> Self {
+        self.0.ops.push(op.0);
+        let before = self.0.args.len();
+        let call = operands.into_iter().fold(self, |call, operand| call.with(Part::Extra, operand));
+        let count = call.0.args.len() - before;
+        call.activated(Activation::Op { operands: count })
     }
 
     /// Activates by `silu(gate) * up`, where `b` holds the weights of both. The output has half of its N columns.
     ///
-    /// The bias, `c` and `aux` have all N, in the order of `b`'s rows.
+    /// The bias, `c` and `aux` have all N, in the order of `b`'s rows. Other activations may follow, but none may come before.
     pub fn swiglu(self, gating: Gating) -> Self {
-        Matmul(Job { gating: Some(gating), ..self.activated(Activation::Swiglu).0 })
+        self.with_gating("swiglu", gating).activated(Activation::Swiglu)
     }
 
-    /// Does [`Matmul::swiglu`] with any op in its place. The op's first two arguments are gate and up, and
-    /// `operands` are the rest, as for [`Matmul::apply`]. A text op's arguments are in the order in which they first
-    /// appear, whatever their names, so write `silu(gate) * up` and not `up * silu(gate)`.
+    /// Does [`Matmul::swiglu`] with any op in its place. Its arguments named `gate` and `up` are those, or else its
+    /// first two are. `operands` are the rest, as for [`Matmul::apply`].
     pub fn gated(self, gating: Gating, op: Op, operands: impl IntoIterator<Item = Arg<'a>>) -> Self {
-        Matmul(Job { gating: Some(gating), ..self.apply(op, operands).0 })
+        self.with_gating("gated", gating).apply(op, operands)
     }
 
     /// Writes the greatest magnitude before `d_scale`, over the whole batch, or NaN if there is one.
@@ -158,8 +187,8 @@ impl<'a> Matmul<'a> {
         self.with(Part::BiasGradient, gradient)
     }
 
-    /// Multiplies the result before it is stored. An output's scalar or tensor scale is set to its reciprocal.
-    /// An output with 1x128 or MX scales takes none.
+    /// Multiplies the result before it is stored. An output's scalar or tensor scale is set to its reciprocal,
+    /// which spares measuring one, and values that are too large for it saturate. An output with 1x128 or MX scales takes none.
     pub fn d_scale(self, scale: impl Input<'a, f32>) -> Self {
         self.with(Part::DScale, scale)
     }
@@ -177,7 +206,7 @@ impl<'a> Matmul<'a> {
     /// Runs it, into a new tensor of `f32`, `bf16`, `f16` or FP8.
     pub fn run(self, dtype: DType) -> Result<Tensor> {
         let (device, shape) = (self.0.device()?, self.0.with_operands(output_shape)?);
-        let mut out = match self.0.has(Part::Offsets) || self.0.has(Part::Beta) && !self.0.has(Part::C) {
+        let mut out = match self.0.has(Part::Offsets) || self.0.has(Part::Accumulation) {
             true => device.zeros_of(dtype, shape)?,
             // SAFETY: the job writes every element without reading it, or fails and the tensor is dropped.
             false => unsafe { uninitialized(device, dtype, &shape)? },
@@ -188,8 +217,8 @@ impl<'a> Matmul<'a> {
 
     /// Runs it, into a new quantised matrix that is ready to be the next product's operand.
     ///
-    /// Unlike [`quantize`](super::quantize), it cannot measure a scalar or a tensor scale. That scale is 1 unless
-    /// [`d_scale`](Matmul::d_scale) is given, so e4m3 then saturates at 448 and NVFP4 at 2688.
+    /// A scalar scale or NVFP4's tensor scale is measured, as [`quantize`](super::quantize) does it, so the result passes
+    /// through the workspace as `f32`. With a [`d_scale`](Matmul::d_scale) the product's own kernel writes the codes.
     pub fn run_quantized(self, format: Format) -> Result<Quantized> {
         let (device, shape) = (self.0.device()?, self.0.with_operands(output_shape)?);
         let mut out = match self.0.has(Part::Offsets) {

@@ -15,6 +15,8 @@ pub struct Matrix<'a> {
     pub(super) values: Arg<'a>,
     pub(super) scales: Option<Arg<'a>>,
     pub(super) tensor_scale: Option<Arg<'a>>,
+    /// Whether it was given a second tensor scale, which any call that takes it refuses.
+    pub(super) repeats_tensor_scale: bool,
 }
 
 impl<'a> Matrix<'a> {
@@ -24,20 +26,20 @@ impl<'a> Matrix<'a> {
     /// contiguous, [`Scaling::count`] of [`Scaling::dtype`] for each item or for all. `u8` can stand for any
     /// one-byte dtype, and a plain `f32` for a scalar scale.
     pub fn new(format: Format, values: impl Into<Arg<'a>>, scales: impl Into<Arg<'a>>) -> Matrix<'a> {
-        Matrix {
-            format: Some(format),
-            values: values.into(),
-            scales: Some(scales.into()),
-            tensor_scale: None,
-        }
+        Matrix { format: Some(format), scales: Some(scales.into()), ..Matrix::from(values) }
     }
 
     /// Adds an `f32` that multiplies the whole matrix, as NVFP4 has: a number, or a tensor with one element or
     /// with one for each item. An operand that was merged from several may have one for each row, as `[rows, 1]` or
     /// `[items, rows, 1]`.
+    ///
+    /// A matrix has only one, so a call refuses one that had its own already. Use [`alpha`](super::Matmul::alpha) for more.
     #[must_use]
     pub fn tensor_scale(self, scale: impl Into<Arg<'a>>) -> Matrix<'a> {
-        Matrix { tensor_scale: Some(scale.into()), ..self }
+        // A described one only stood for this.
+        let had_one = self.tensor_scale.as_ref().is_some_and(|known| !known.is_described());
+        let repeats_tensor_scale = self.repeats_tensor_scale || had_one;
+        Matrix { tensor_scale: Some(scale.into()), repeats_tensor_scale, ..self }
     }
 
     /// Stands for a contiguous matrix of `shape` codes that does not exist, to plan with no device.
@@ -45,13 +47,19 @@ impl<'a> Matrix<'a> {
         let (values, scales, tensor_scale) = parts(format, shape.as_ref(), |dtype, shape| {
             Ok(Arg::described(dtype, Layout::contiguous(shape)?))
         })?;
-        Ok(Matrix { format: Some(format), values, scales, tensor_scale })
+        Ok(Matrix { format: Some(format), scales, tensor_scale, ..Matrix::from(values) })
     }
 }
 
 impl<'a, A: Into<Arg<'a>>> From<A> for Matrix<'a> {
     fn from(values: A) -> Matrix<'a> {
-        Matrix { format: None, values: values.into(), scales: None, tensor_scale: None }
+        Matrix {
+            format: None,
+            values: values.into(),
+            scales: None,
+            tensor_scale: None,
+            repeats_tensor_scale: false,
+        }
     }
 }
 

@@ -68,6 +68,10 @@ pub(super) fn multiply(
     }
     chunks.reach(chunks.list.len())?;
 
+    product
+        .quantizing(|bytes| sequence.allocate(bytes))
+        .iter()
+        .try_for_each(|launch| sequence.launch(launch))?;
     if let Some((sums, gradient)) = product.bias_gradient() {
         let [items, m, n] = product.d.shape;
         let sums = (DType::F32, sums, Layout::contiguous([items, m.div_ceil(16), n])?);

@@ -40,7 +40,7 @@ impl Job<'_> {
 
     /// Checks the operands too.
     fn outline(&self) -> Result<Outline> {
-        self.check_memory()?;
+        self.check()?;
         if self.task != Task::Product {
             return Ok(Outline::Conversion(self.task));
         }
@@ -85,7 +85,8 @@ tell_of_launches! {
 
 impl Plan {
     /// Runs a job of the planned kind on the planned target. A product must have the planned formats, N, K,
-    /// gating and [portability](super::Matmul::portable), and gets the planned tiles whatever its M.
+    /// gating and [portability](super::Matmul::portable), and gets the planned tiles whatever its M. If its output has a scalar or a
+    /// tensor scale, it must have a `d_scale` exactly if the planned one did.
     ///
     /// More rows may need more workspace, and another epilogue or layout needs kernels that the plan does not list.
     pub fn run(&self, job: Job) -> Result<()> {

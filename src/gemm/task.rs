@@ -44,14 +44,14 @@ impl Task {
     pub fn describe(
         self,
         operands: &Operands,
-        op: Option<&Op>,
+        ops: &[Op],
         choice: Option<Choice>,
         chunks: Chunks,
         sequence: &mut Sequence,
     ) -> Result<()> {
         match (self, choice) {
             (Task::Product, Some(choice)) => {
-                let product = Product::new(operands, op, |bytes| sequence.allocate(bytes))?;
+                let product = Product::new(operands, ops, |bytes| sequence.allocate(bytes))?;
                 multiply(product, choice, chunks, sequence)
             }
             (Task::Product, None) => unreachable!("a product's kernel is chosen before it is described"),

@@ -18,6 +18,8 @@ use crate::{Arg, DType, Layout, OpError, Output, Precision, Result, Sku, Target,
 pub struct Job<'a> {
     routine: Routine,
     block_size: Option<usize>,
+    /// An option that was given twice, which checking refuses.
+    pub(super) repeated: Option<&'static str>,
     /// The routine's operands, and then any workspace.
     args: Vec<Arg<'a>>,
 }
@@ -32,7 +34,9 @@ impl<'a> Job<'a> {
     /// Lends scratch memory of at least [`Plan::workspace_size`] bytes. [`Job::run`] then neither allocates on
     /// the device nor waits, so it can be captured in a graph.
     pub fn workspace(mut self, workspace: impl Output<'a, u8>) -> Self {
-        self.args.truncate(self.routine.operands().len());
+        if self.args.len() > self.routine.operands().len() {
+            self.repeated = Some("workspace");
+        }
         self.args.push(workspace.into());
         self
     }
@@ -40,7 +44,8 @@ impl<'a> Job<'a> {
     /// Makes [`geqrf`](super::geqrf), [`ormqr`](super::ormqr) or [`orgqr`](super::orgqr) work in blocks of 1 to 32
     /// reflectors. By default blocks have 32, and shapes that are faster without them go without.
     pub fn block_size(self, reflectors: usize) -> Self {
-        Job { block_size: Some(reflectors), ..self }
+        let repeated = self.block_size.and(Some("block_size")).or(self.repeated);
+        Job { block_size: Some(reflectors), repeated, ..self }
     }
 
     /// Runs it. Without a workspace it allocates one if it must.
@@ -83,7 +88,7 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn new(routine: Routine, args: impl Into<Vec<Arg<'a>>>) -> Job<'a> {
-        Job { routine, block_size: None, args: args.into() }
+        Job { routine, block_size: None, repeated: None, args: args.into() }
     }
 
     fn outline(&self, target: Target) -> Outline {
@@ -94,7 +99,11 @@ impl<'a> Job<'a> {
     }
 
     fn check(&self) -> Result<()> {
-        let (call, operands) = (self.routine.name(), self.routine.bind(&self.args));
+        let call = self.routine.name();
+        if let Some(option) = self.repeated {
+            return Err(OpError::repeated(call, option).into());
+        }
+        let operands = self.routine.bind(&self.args);
         match self.block_size {
             Some(_) if !self.routine.has_block_size() => {
                 Err(OpError::misuse(call, "it takes no block size"))?

@@ -33,7 +33,7 @@ use crate::{Arg, DType, Result, Tensor};
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
 pub fn lstsq<'a>(a: impl Into<Arg<'a>>, b: impl Into<Arg<'a>>) -> LeastSquares<'a> {
-    LeastSquares { inputs: [a.into(), b.into()], tolerance: None, is_reduced: false }
+    LeastSquares { inputs: [a.into(), b.into()], tolerance: None, repeated: None, is_reduced: false }
 }
 
 /// Least-squares problems that are about to be solved.
@@ -42,6 +42,8 @@ pub fn lstsq<'a>(a: impl Into<Arg<'a>>, b: impl Into<Arg<'a>>) -> LeastSquares<'
 pub struct LeastSquares<'a> {
     inputs: [Arg<'a>; 2],
     tolerance: Option<f64>,
+    /// An option that was given twice, which the job refuses.
+    repeated: Option<&'static str>,
     is_reduced: bool,
 }
 
@@ -78,7 +80,7 @@ impl<'a> LeastSquares<'a> {
     /// By default that fraction is the dtype's epsilon, and a pivot must also be larger than rounding could have
     /// made it.
     pub fn tolerance(self, tolerance: f64) -> Self {
-        LeastSquares { tolerance: Some(tolerance), ..self }
+        LeastSquares { tolerance: Some(tolerance), repeated: self.tolerance.and(Some("tolerance")), ..self }
     }
 
     /// Takes `a` as packed QR factors, and `b` as multiplied by Q's adjoint.
@@ -96,10 +98,12 @@ impl<'a> LeastSquares<'a> {
         status: impl Into<Arg<'a>>,
     ) -> Job<'a> {
         let [a, b] = self.inputs;
-        Job::new(
+        let mut job = Job::new(
             Routine::Lstsq { tolerance: self.tolerance, is_reduced: self.is_reduced },
             [a, b, x.into(), residual.into(), rank.into(), status.into()],
-        )
+        );
+        job.repeated = self.repeated;
+        job
     }
 
     /// Runs it, into new tensors.

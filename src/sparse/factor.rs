@@ -12,7 +12,7 @@ use super::schedule::FEW_BLOCKS;
 use super::solve::Pass;
 use crate::planning::SkuSet;
 use crate::sequence::Sequence;
-use crate::{Arg, DType, Layout, Result, Sku, Target};
+use crate::{Arg, DType, Layout, OpError, Result, Sku, Target};
 
 /// How many arrays a [`Qr`] keeps: those of `Factors` in tree.cuh, the values, the longest column, and the rank.
 pub(super) const KEPT: usize = 9;
@@ -52,7 +52,7 @@ impl Analysis {
     ///
     /// `values` is `[entries]` or `[items, entries]`, in the pattern's order, and is left as it is.
     pub fn factor<'a>(&'a self, values: impl Into<Arg<'a>>) -> Factor<'a> {
-        Factor { analysis: self, values: values.into(), tolerance: None }
+        Factor { analysis: self, values: values.into(), tolerance: None, repeated: None }
     }
 }
 
@@ -63,6 +63,8 @@ pub struct Factor<'a> {
     analysis: &'a Analysis,
     values: Arg<'a>,
     tolerance: Option<f64>,
+    /// An option that was given twice, which running refuses.
+    repeated: Option<&'static str>,
 }
 
 impl Factor<'_> {
@@ -71,13 +73,16 @@ impl Factor<'_> {
     ///
     /// By default it is the dtype's epsilon times 4 (m + n), or in 32 bits times 8 sqrt(m + n).
     pub fn tolerance(self, tolerance: f64) -> Self {
-        Factor { tolerance: Some(tolerance), ..self }
+        Factor { tolerance: Some(tolerance), repeated: self.tolerance.and(Some("tolerance")), ..self }
     }
 
     /// Runs it, without waiting for the device. If [`Analysis::memory`] is more than the device has to spare,
     /// nothing is allocated.
     pub fn run(self) -> Result<Qr> {
-        let Factor { analysis, mut values, tolerance } = self;
+        let Factor { analysis, mut values, tolerance, repeated } = self;
+        if let Some(option) = repeated {
+            return Err(OpError::repeated("factor", option).into());
+        }
         let symbolic = &*analysis.0;
         let call = Operands { call: "factor", operands: &[operand("values", &values)] };
         call.check_tolerance(tolerance)?;

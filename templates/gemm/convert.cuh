@@ -1,7 +1,7 @@
 // Quantises and dequantises matrices, and moves scales between the plain layout and cuBLASLt's.
 #pragma once
 
-#include "gemm/scales.cuh"
+#include "gemm/ceiling.cuh"
 
 namespace ks::gemm {
 
@@ -138,8 +138,9 @@ KS_FN f32 amax_of_block(f32 largest) {
   return amax_of_lanes<WARP_SIZE>(lane < blockDim.x / WARP_SIZE ? of_warp[lane] : 0);
 }
 
-// Finds an item's greatest magnitude in `parts`, a block each. NVFP4's blocks answer for what is not finite.
-template <class In, Scaling S>
+// Finds an item's greatest magnitude in `parts`, a block each. It passes over what is not finite if only the
+// FINITE count, as codes or blocks then mark the rest.
+template <class In, bool FINITE>
 struct Measure {
   In x;
   f32* partial;
@@ -153,8 +154,7 @@ struct Measure {
     for (int number = tiles - 1 - int(blockIdx.x % parts); number >= 0; number -= parts) {
       const Held tile(x, blockIdx.x / parts * tiles + number);
       KS_UNROLL
-      for (const auto& run : tile.runs)
-        largest = amax(largest, S == Scaling::NV ? finite_amax(run) : amax(run));
+      for (const auto& run : tile.runs) largest = amax(largest, FINITE ? finite_amax(run) : amax(run));
     }
     largest = amax_of_block(largest);
     if (threadIdx.x == 0) partial[blockIdx.x] = largest;
@@ -164,7 +164,9 @@ struct Measure {
 // Quantises with any scaling but ROW, a tile to a block.
 template <class In, class Out, Scaling S, bool FLOOR>
 struct QuantizeTiles {
+  using Source = typename In::Code;
   using Code = typename Out::Code;
+  using Cap = Ceiling<Code, S, Source>;
   In x;
   Out codes;
   Scales<S> scales;
@@ -175,9 +177,14 @@ struct QuantizeTiles {
   f32* kept;
 
   KS_FN void run() const {
-    const Tile<typename In::Code, QUANTIZED_RUN> tile(x, blockIdx.x);
+    Tile<Source, QUANTIZED_RUN> tile(x, blockIdx.x);
     const f32 tensor_scale = settle_tensor_scale(tile.item, tile.row(0) + tile.column == 0);
     const auto write = [&](u32 i, auto reduce) {
+      if constexpr (S == Scaling::SCALAR || S == Scaling::NV) {
+        // A measured scale takes the greatest value to the greatest code, and so back to itself.
+        const bool may_overflow = parts == 0 && tensor_scale > Cap::safe_scale();
+        if (__builtin_expect(may_overflow, false)) cap(tile.runs[i], Cap(tensor_scale));
+      }
       const auto pair = [&](int n) { return reduce(decode(tile.runs[i], n)); };
       codes.store(tile.item, tile.row(i), tile.column, encode_run<Code, QUANTIZED_RUN>(pair));
     };
@@ -186,7 +193,8 @@ struct QuantizeTiles {
       const Divisor divisor(tensor_scale);
       // A given scale may be so small that the quotient overflows, and it must then saturate.
       const auto one = [&](f32 x) {
-        return is_finite(x * divisor.reciprocal) ? divisor.divide(x) : x * divisor.reciprocal;
+        return is_finite(x * divisor.reciprocal) ? divisor.divide(x)
+                                                 : nan_unless_finite(x, x * divisor.reciprocal);
       };
       KS_UNROLL
       for (u32 i = 0; i < tile.COUNT; ++i) write(i, [&](Pair x) { return Pair{one(x[0]), one(x[1])}; });
@@ -201,6 +209,9 @@ struct QuantizeTiles {
       for (u32 i = 0; i < tile.COUNT; ++i) {
         if constexpr (S != Scaling::BLOCK128)
           largest = amax_of_lanes<BLOCK<S> / QUANTIZED_RUN>(amax(tile.runs[i]));
+        if constexpr (S == Scaling::MX) {
+          if (__builtin_expect(largest > Cap().bound, false)) cap(tile.runs[i], Cap());
+        }
         const BlockScale<Code, S, FLOOR> scale(largest, tensor_scale);
         write(i, [&](Pair x) { return scale.reduce(x); });
         if (tile.column % BLOCK<S> == 0) keep(tile.item, tile.row(i), tile.column / BLOCK<S>, scale.stored);
@@ -209,6 +220,14 @@ struct QuantizeTiles {
   }
 
  private:
+  // Rounding the bound to the source's type leaves it nearest to the same code.
+  static KS_FN void cap(Run<Source, QUANTIZED_RUN>& run, Cap ceiling) {
+    run = encode_run<Source, QUANTIZED_RUN>([&](int i) {
+      const Pair pair = decode(run, i);
+      return Pair{ceiling(pair[0]), ceiling(pair[1])};
+    });
+  }
+
   KS_FN f32 settle_tensor_scale(u32 item, bool keeps) const {
     if constexpr (S != Scaling::SCALAR && S != Scaling::NV) return 1;
     f32 scale = 0;
@@ -265,8 +284,16 @@ struct QuantizeRows {
   }
 };
 
-// BY_ROW says that each row has its own tensor scale.
-template <class In, class Out, Scaling S, bool BY_ROW>
+// Moves a power of two between a block's scale and a tensor scale if the first is so far from 1 that a code
+// times it could leave f32's range, and the second would bring that back.
+KS_FN void balance(f32& inner, f32& outer) {
+  constexpr f32 FAR = 0x1p100f, SHIFT = 0x1p32f;
+  if (fabsf(inner) > FAR && fabsf(outer) < 1) inner /= SHIFT, outer *= SHIFT;
+  if (fabsf(inner) < 1 / FAR && fabsf(outer) > 1) inner *= SHIFT, outer /= SHIFT;
+}
+
+// BY_ROW says that each row has its own tensor scale, and BALANCES that its two scales may be far from 1.
+template <class In, class Out, Scaling S, bool BY_ROW, bool BALANCES>
 struct Dequantize {
   static constexpr int RUN = 8;
   In codes;
@@ -281,6 +308,7 @@ struct Dequantize {
     for (u32 i = 0; i < tile.COUNT; ++i) {
       inner[i] = S == Scaling::NONE ? 1 : scales.value(*scales.of(tile.item, tile.row(i), tile.column));
       outer[i] = tensor_scale.of(tile.item, BY_ROW ? least(tile.row(i), codes.rows - 1) : 0);
+      if constexpr (BALANCES) balance(inner[i], outer[i]);
     }
     KS_UNROLL
     for (u32 i = 0; i < tile.COUNT; ++i) {

@@ -2,8 +2,8 @@
 // a strip of its accumulators. Every GEMM kernel shares them.
 #pragma once
 
-#include "gemm/scales.cuh"
-#include "gemm/strip.cuh"
+#include "gemm/ceiling.cuh"
+#include "gemm/rescale.cuh"
 
 #ifndef __CUDACC_RTC__
 #include "prelude/host/atomics.cuh"
@@ -36,8 +36,11 @@ KS_FN f32 gelu_gate(f32 x) {
 struct Relu  { KS_FN f32 operator()(f32 x) const { return x <= 0 ? 0 : x; } };
 struct Gelu  { KS_FN f32 operator()(f32 x) const { return x * gelu_gate(x); } };
 struct Plus  { KS_FN f32 operator()(f32 x, f32 y) const { return x + y; } };
-struct Times { KS_FN f32 operator()(f32 x, f32 y) const { return x * y; } };
 // clang-format on
+
+struct InfinityToNan {
+  KS_FN f32 operator()(f32 x) const { return nan_unless_finite(x, x); }
+};
 
 struct Swiglu {
   KS_FN f32 operator()(f32 gate, f32 up) const { return gate * falling_gate(gate * -LOG2_E) * up; }
@@ -133,25 +136,19 @@ struct AddAll : Field {
   }
 };
 
+// Multiplies by d_scale. Its reciprocal is the scalar scale or NVFP4's tensor scale, if S says so.
+template <class Code, Scaling S>
 struct Scale : Unfetched {
-  Factor factors[3];
+  Factor d_scale;
 
   template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
-    const f32 factor = factors[0].of(strip.item) * factors[1].of(strip.item) * factors[2].of(strip.item);
+    const f32 factor = d_scale.of(strip.item);
+    if constexpr (S != Scaling::NONE) {
+      using Cap = Ceiling<Code, S, f32>;
+      if (__builtin_expect(fabsf(factor) < 1 / Cap::safe_scale(), false)) strip.map(Cap(1 / fabsf(factor)));
+    }
     strip.map([&](f32 x) { return x * factor; });
-  }
-};
-
-// As in BLAS, a factor of zero leaves the field unread.
-template <class Field>
-struct AddScaled : Field {
-  Factor factors[2];
-
-  template <class Strip>
-  KS_FN void operator()(const Strip& strip) const {
-    const f32 factor = factors[0].of(strip.item) * factors[1].of(strip.item);
-    if (factor != 0) strip.map([&](f32 x, f32 c) { return fmaf(factor, c, x); }, *this);
   }
 };
 
@@ -247,8 +244,12 @@ struct Quantize : Unfetched {
   KS_FN void operator()(const Strip& strip) const {
     constexpr int GROUPS = BLOCK<S> / 8;
     static_assert(Strip::GROUPS % GROUPS == 0, "a warp must hold whole blocks");
+    // Those of an upper and a lower row by turns.
+    constexpr int BLOCKS = 2 * Strip::GROUPS / GROUPS;
+    f32 amaxes[BLOCKS];
+    f32 overall = 0;
     KS_UNROLL
-    for (int i = 0; i < 2 * strip.GROUPS / GROUPS; ++i) {
+    for (int i = 0; i < BLOCKS; ++i) {
       const int first = i / 2 * GROUPS, half = i % 2;
       f32 largest = 0;
       KS_UNROLL
@@ -258,7 +259,17 @@ struct Quantize : Unfetched {
         largest = amax(largest, amax(strip.has_column(column) ? pair[0] : 0,
                                      strip.has_column(column + 1) ? pair[1] : 0));
       }
-      const BlockScale<Code, S> scale(amax_of_lanes<4>(largest));
+      amaxes[i] = amax_of_lanes<4>(largest);
+      overall = fmaxf(overall, amaxes[i]);
+    }
+    if constexpr (S == Scaling::MX) {
+      const Ceiling<Code, S, f32> ceiling;
+      if (__builtin_expect(overall > ceiling.bound, false)) strip.map(ceiling);
+    }
+    KS_UNROLL
+    for (int i = 0; i < BLOCKS; ++i) {
+      const int first = i / 2 * GROUPS, half = i % 2;
+      const BlockScale<Code, S> scale(amaxes[i]);
       const Cell cell = strip.cell(first, half);
       if (strip.lane() % 4 == 0 && strip.holds(cell))
         *scales.entry(strip.item, cell.row, cell.column / BLOCK<S>) = scale.stored;
@@ -269,8 +280,9 @@ struct Quantize : Unfetched {
   }
 };
 
-// Stores the codes of the values times a factor, and leaves the values.
-template <class Code, class Field>
+// Stores the codes of the values times a factor, and leaves the values. If it MARKS, an infinity is stored as
+// NaN.
+template <class Code, class Field, bool MARKS>
 struct Store : Unfetched {
   Field field;
   Factor factor;
@@ -281,7 +293,8 @@ struct Store : Unfetched {
     strip.for_each([&](int group, int half) {
       const Cell cell = strip.cell(group, half);
       const Pair pair = strip.get(group, half);
-      const auto codes = encode<Code>({pair[0] * scale, pair[1] * scale});
+      const auto scaled = [&](f32 x) { return MARKS ? nan_unless_finite(x, x * scale) : x * scale; };
+      const auto codes = encode<Code>({scaled(pair[0]), scaled(pair[1])});
       if constexpr (SAME<Code, e2m1>) {
         if (strip.holds(cell)) *field.at(strip, cell.row, cell.column / 2) = codes;
       } else {

@@ -330,9 +330,10 @@ struct Hopper : Config {
       KS_UNROLL
       for (int i = 0; i < 2 * BOX_GROUPS; ++i) {
         auto codes = encode<Output>(strip.get(first + i / 2, i % 2));
-        const u32 offset = lane / 4 * BOX_BYTES + i / 2 * GROUP_BYTES + lane % 4 * sizeof(codes);
-        *reinterpret_cast<decltype(codes)*>(
-            box + hopper::swizzle<BOX_BYTES>(offset + i % 2 * 8 * BOX_BYTES)) = codes;
+        // The swizzle flips bits of the column by the row, and repeats after 8 rows.
+        const u32 own = hopper::swizzle<BOX_BYTES>(lane / 4 * BOX_BYTES + lane % 4 * sizeof(codes));
+        const u32 offset = (own ^ i / 2 * GROUP_BYTES) + i % 2 * 8 * BOX_BYTES;
+        *reinterpret_cast<decltype(codes)*>(box + offset) = codes;
       }
       hopper::publish_writes();
       __syncwarp();

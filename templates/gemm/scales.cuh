@@ -99,6 +99,9 @@ KS_FN f32 amax_of_lanes(f32 largest) {
 
 KS_FN bool is_finite(f32 x) { return fabsf(x) < bit_cast<f32>(F32_INFINITY); }
 
+// `y`, or NaN if `x` is not finite. An FP8 code would saturate, and pass an infinity off as a number.
+KS_FN f32 nan_unless_finite(f32 x, f32 y) { return fmaf(x, 0, y); }
+
 // Divides many numbers by one. A correction by the remainder rounds as a division would. A subnormal
 // divisor's reciprocal may overflow, so it gives zeros, as a zero one does.
 struct Divisor {

@@ -9,9 +9,10 @@ namespace ks::gemm {
 
 // 16 rows of the output, from `corner` on, as tensor cores leave them in a warp: of each group of 8 columns,
 // a lane has one pair in an upper row and the same in a lower. Only a RAGGED strip can pass the last column.
-template <int COLUMNS_, bool RAGGED, Gating GATING = Gating::NONE>
+template <int COLUMNS_, bool RAGGED_, Gating GATING = Gating::NONE>
 struct Strip {
   static constexpr int COLUMNS = COLUMNS_, GROUPS = COLUMNS / 8;
+  static constexpr bool RAGGED = RAGGED_;
   // A gated product has its second side in `partners`.
   f32 *values, *partners;
   u32 item;
@@ -85,6 +86,9 @@ struct Field {
   template <class Strip>
   KS_FN Vector<T, 2> load(const Strip& strip, int group, int half) const {
     const Cell cell = strip.cell(group, half);
+    // A constant from the first group's address takes no instruction, where one from its column would.
+    if constexpr (ACROSS == Across::IN_PAIRS && !Strip::RAGGED)
+      return *vector_at<2>(at(strip, cell.row, strip.cell(0, half).column) + 8 * group);
     if constexpr (ACROSS == Across::IN_PAIRS)
       return *vector_at<2>(at(strip, cell.row, strip.clamp(cell.column, 2)));
     return {*at(strip, cell.row, strip.clamp(cell.column)),

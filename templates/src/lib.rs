@@ -12,6 +12,7 @@ macro_rules! embed {
 pub const HEADERS: &[(&str, &str)] = embed![
     "elementwise/sweep.cuh",
     "elementwise/tiles.cuh",
+    "gemm/ceiling.cuh",
     "gemm/codes.cuh",
     "gemm/convert.cuh",
     "gemm/epilogue.cuh",
@@ -20,6 +21,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "gemm/mma.cuh",
     "gemm/order.cuh",
     "gemm/portable.cuh",
+    "gemm/rescale.cuh",
     "gemm/routing.cuh",
     "gemm/scales.cuh",
     "gemm/staged.cuh",

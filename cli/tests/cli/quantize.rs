@@ -186,3 +186,17 @@ fn a_float64_that_float32_cannot_hold_is_refused() {
     sandbox.write("x.npy", &npy("<f8", "(2,)", [1.0, -1e39].map(f64::to_le_bytes).as_flattened()));
     sandbox.kernsmith("quantize x.npy --format mxfp8 -o q").fails_saying(&["-1e39", "float32"]);
 }
+
+#[test]
+fn an_infinity_leaves_the_other_values_of_a_scalar_scale() {
+    let sandbox = Sandbox::new();
+    let mut values: Vec<f32> = (0..256u16).map(|at| f32::from(at % 8) * 64.0).collect();
+    values[100] = f32::NEG_INFINITY;
+    sandbox.write("x.npy", &floats("(256,)", &values));
+    sandbox.kernsmith("quantize x.npy --format fp8 -o q").json();
+    sandbox.kernsmith("dequantize q -o y.npy").json();
+    let mut restored = sandbox.read_floats("y.npy", "(256,)");
+    assert!(restored.remove(100).is_nan());
+    values.remove(100);
+    assert_eq!(restored, values);
+}

@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use serde_json::json;
 
 use super::instance::{Argument, Instance};
+use super::operands::Factor;
 use super::{Code, Format, Matrix, Operands, Part, Scaling, Side};
 use crate::kernel::{Geometry, IndexCheck, Launchable, Parameters, Source, Spec, render};
 use crate::op::OpError;
@@ -60,7 +61,8 @@ impl Conversion {
         allocate: impl FnOnce(usize) -> u64,
     ) -> Result<ArrayVec<Conversion, 2>, OpError> {
         let (x, out) = sides(operands, Side::A)?;
-        let (scaling, [items, rows, columns]) = (out.format.scaling, x.shape);
+        let scaling = out.format.scaling;
+        let [items, rows, _] = x.shape;
         let given = operands.factor(Part::StaticScale, items)?;
         operands.require(
             scaling != Scaling::None,
@@ -77,36 +79,58 @@ impl Conversion {
         )?;
         let is_usable = given.is_none_or(|scale| scale.value.is_normal() && scale.value > 0.0);
         operands.require(is_usable, "a tensor scale must be a positive, normal number")?;
+        operands.require(
+            scaling != Scaling::Nv || given.or(out.tensor_scale).is_some(),
+            "an NVFP4 output needs a `tensor_scale` to hold the one that is measured, unless one is given",
+        )?;
+        operands.require(
+            scaling != Scaling::Row || items * rows <= i32::MAX as usize,
+            "a batch may have 2^31 rows",
+        )?;
+        Ok(Conversion::encode(&x, &out, given, floor, allocate))
+    }
 
+    /// Quantises `x` under a `given` scalar or tensor scale, or else under a measured one if `out` has a place for it.
+    pub(super) fn encode(
+        x: &Matrix,
+        out: &Matrix,
+        given: Option<Factor>,
+        floor: bool,
+        allocate: impl FnOnce(usize) -> u64,
+    ) -> ArrayVec<Conversion, 2> {
+        let scaling = out.format.scaling;
+        let [items, rows, columns] = x.shape;
         let mut launches = ArrayVec::new();
         if scaling == Scaling::Row {
-            let kernel = Instance::new("quantize-rows", "QuantizeRows").rows(&x).rows(&out).scales(&out);
-            operands.require(items * rows <= i32::MAX as usize, "a batch may have 2^31 rows")?;
+            let kernel = Instance::new("quantize-rows", "QuantizeRows").rows(x).rows(out).scales(out);
             let threads = columns.div_ceil(32).next_power_of_two().clamp(32, MAX_ROW_THREADS);
             launches.push(Conversion::new(kernel, items * rows, threads));
-            return Ok(launches);
+            return launches;
         }
 
         let (mut partial, mut parts) = (0, 0);
         if out.tensor_scale.is_some() && given.is_none() {
-            parts = tiles_of_item(&x).min(MEASURING_BLOCKS.div_ceil(items.max(1)));
+            parts = tiles_of_item(x).min(MEASURING_BLOCKS.div_ceil(items.max(1)));
             partial = allocate(items * parts * size_of::<f32>());
-            let kernel = Instance::new("measure", "Measure").rows(&x).argument(Argument::Scaling(scaling));
+            // FP4 has no NaN, so with no blocks only the scale can show one.
+            let only_finite = scaling == Scaling::Nv || out.format.code != Code::E2M1;
+            let label = if only_finite { "measure" } else { "measure-all" };
+            let kernel = Instance::new(label, "Measure").rows(x).argument(Argument::Flag(only_finite));
             let kernel = kernel.words([partial]).halves(parts as u32, 0);
             launches.push(Conversion::new(kernel, items * parts, TILE_THREADS));
         }
         let kernel = Instance::new(if floor { "quantize-floor" } else { "quantize" }, "QuantizeTiles")
-            .rows(&x)
-            .rows(&out)
+            .rows(x)
+            .rows(out)
             .argument(Argument::Scaling(scaling))
             .argument(Argument::Flag(floor))
-            .scales(&out)
+            .scales(out)
             .words([partial])
             .halves(parts as u32, 0)
             .factor(given)
             .words([out.tensor_scale.map_or(0, |kept| kept.address)]);
-        launches.push(Conversion::by_tiles(kernel, &x));
-        Ok(launches)
+        launches.push(Conversion::by_tiles(kernel, x));
+        launches
     }
 
     /// Checks a call that dequantises.
@@ -119,11 +143,18 @@ impl Conversion {
         let scaling =
             if from.format.scaling == Scaling::Scalar { Scaling::None } else { from.format.scaling };
         let by_row = from.tensor_scale.is_some_and(|scale| scale.by_row);
-        let kernel = Instance::new(if by_row { "dequantize-by-row" } else { "dequantize" }, "Dequantize")
+        let balances = from.tensor_scale.is_some() && !matches!(scaling, Scaling::None | Scaling::Nv);
+        let label = match (by_row, balances) {
+            (true, _) => "dequantize-by-row",
+            (false, true) => "dequantize-scaled",
+            (false, false) => "dequantize",
+        };
+        let kernel = Instance::new(label, "Dequantize")
             .rows(from)
             .rows(to)
             .argument(Argument::Scaling(scaling))
-            .argument(Argument::Flag(by_row));
+            .argument(Argument::Flag(by_row))
+            .argument(Argument::Flag(balances));
         Conversion::by_tiles(kernel.scales(from).factor(from.tensor_scale), from)
     }
 

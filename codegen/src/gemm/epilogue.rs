@@ -4,31 +4,27 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use arrayvec::ArrayVec;
+use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::instance::{Across, Argument, Instance};
 use super::operands::{Factor, Given};
-use super::user_op::USER_OP;
-use super::{Code, Field, Gating, Matrix, Operands, Part, Scaling};
-use crate::dtype::DType;
-use crate::op::{Op, OpError, Program};
+use super::user_op::{USER_OP, UserOp};
+use super::{Code, Field, Matrix, Operands, Part, Scaling};
+use crate::kernel::MAX_PARAMETERS;
+use crate::op::{Op, OpError};
 
-/// What is applied after the bias, unless the caller has an op for that.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub enum Activation {
-    Identity,
-    Relu,
-    Gelu,
-    ReluGradient,
-    GeluGradient,
-    Swiglu,
-}
+/// Each step is a parameter of the kernel, and so are its problem and the step that stores the output.
+const MAX_STEPS: usize = MAX_PARAMETERS - 2;
+/// What those two leave of CUDA's 4 KiB of parameters.
+const MAX_STEP_BYTES: usize = 3456;
+const PARAMETER_ALIGNMENT: usize = 16;
 
 /// The steps before the output is stored.
 pub(super) struct Epilogue<'a> {
     pub steps: SmallVec<[Instance; 6]>,
-    pub program: Option<&'a Program>,
+    /// The caller's ops, in the order of their steps.
+    pub ops: Vec<UserOp<'a>>,
     /// The address and the bytes of all that must be zero first.
     pub cleared: ArrayVec<(u64, usize), 3>,
     /// Where each strip's column sums go, and where their sum goes.
@@ -40,7 +36,7 @@ pub(super) struct Builder<'o, 'a> {
     /// Of what the next step works on: the product, or after a gate the output.
     pub shape: [usize; 3],
     /// The output's. A field of a gated product has aligned pairs in both sides only if this is even.
-    columns: usize,
+    pub columns: usize,
     /// B's items, if each has a group of rows.
     groups: Option<usize>,
     pub epilogue: Epilogue<'a>,
@@ -52,28 +48,32 @@ impl<'a> Epilogue<'a> {
         operands: &Operands,
         [a, b, d]: [&Matrix; 3],
         is_grouped: bool,
-        op: Option<&'a Op>,
+        ops: &'a [Op],
         allocate: impl FnOnce(usize) -> u64,
     ) -> Result<Epilogue<'a>, OpError> {
-        let epilogue =
-            Epilogue { steps: SmallVec::new(), program: None, cleared: ArrayVec::new(), bias_gradient: None };
+        let epilogue = Epilogue {
+            steps: SmallVec::new(),
+            ops: Vec::new(),
+            cleared: ArrayVec::new(),
+            bias_gradient: None,
+        };
         let (shape, groups) = ([d.shape[0], d.shape[1], b.shape[1]], is_grouped.then_some(b.shape[0]));
         let mut builder = Builder { operands, shape, columns: d.shape[2], groups, epilogue };
         builder.add_partials()?;
         builder.rescale(a, b)?;
         builder.add_terms(d)?;
         builder.save_aux()?;
-        builder.join_sides();
-        builder.activate(op)?;
+        builder.activate(ops)?;
         builder.amax(Part::Amax)?;
         builder.bias_gradient(allocate)?;
         builder.quantize(d)?;
+        builder.epilogue.check_size(operands.call)?;
         Ok(builder.epilogue)
     }
 
     /// The step that stores the output, for a kernel that has no faster way.
     pub fn store(label: &'static str, d: &Matrix) -> Instance {
-        store(label, d.format.code, &d.values, d.shape[2], None)
+        store(label, d.format.code, &d.values, d.shape[2]).argument(Argument::Flag(false)).factor(None)
     }
 
     /// Whether a step loads or stores something for each element.
@@ -82,29 +82,56 @@ impl<'a> Epilogue<'a> {
         arguments.any(|argument| matches!(argument, Argument::Field { by_row: true, across, .. } if *across != Across::Not))
     }
 
+    /// Each step, and its position in `ops` if it calls one.
+    fn numbered_steps(&self) -> impl Iterator<Item = (&Instance, Option<usize>)> {
+        let mut numbers = 0..;
+        self.steps.iter().map(move |step| (step, if step.label == USER_OP { numbers.next() } else { None }))
+    }
+
     /// Each step's C++ type.
     pub fn declarations(&self) -> impl Iterator<Item = String> {
-        self.steps
-            .iter()
-            .map(|step| if step.label == USER_OP { "UserOp".to_owned() } else { step.declaration() })
+        let declare = |(step, op): (&Instance, Option<usize>)| {
+            op.map_or_else(|| step.declaration(), |number| format!("UserOp{number}"))
+        };
+        self.numbered_steps().map(declare)
+    }
+
+    /// What the template needs to write the caller's ops as steps.
+    pub fn op_variables(&self) -> impl Iterator<Item = Value> {
+        self.numbered_steps()
+            .filter_map(|(step, op)| op.map(|number| self.ops[number].variables(number, step)))
+    }
+
+    fn check_size(&self, call: &str) -> Result<(), OpError> {
+        let steps = self.steps.len();
+        let bytes: usize =
+            self.steps.iter().map(|step| step.bytes().next_multiple_of(PARAMETER_ALIGNMENT)).sum();
+        if steps <= MAX_STEPS && bytes <= MAX_STEP_BYTES {
+            return Ok(());
+        }
+        let reason = format!(
+            "its epilogue has {steps} steps with {bytes} bytes of parameters, and a kernel takes {MAX_STEPS} steps \
+             with {MAX_STEP_BYTES}; apply some of them afterwards"
+        );
+        Err(OpError::misuse(call, reason))
     }
 }
 
-fn store(label: &'static str, code: Code, field: &Field, columns: usize, factor: Option<Factor>) -> Instance {
-    Instance::new(label, "Store").argument(Argument::Code(code)).field(field, true, columns).factor(factor)
+fn store(label: &'static str, code: Code, field: &Field, columns: usize) -> Instance {
+    Instance::new(label, "Store").argument(Argument::Code(code)).field(field, true, columns)
 }
 
-fn zip(label: &'static str, function: &'static str) -> Instance {
+pub(super) fn zip(label: &'static str, function: &'static str) -> Instance {
     Instance::new(label, "Zip").argument(Argument::Name(function))
 }
 
 impl Builder<'_, '_> {
-    fn push(&mut self, step: Instance) {
+    pub fn push(&mut self, step: Instance) {
         self.epilogue.steps.push(step);
     }
 
     /// How many may each have their own factor, bias or operand.
-    fn items(&self) -> usize {
+    pub fn items(&self) -> usize {
         self.groups.unwrap_or(self.shape[0])
     }
 
@@ -121,16 +148,6 @@ impl Builder<'_, '_> {
         Ok(step.field(&field, by_row, self.columns))
     }
 
-    fn float(&self, part: Part) -> Result<Option<(Given<'_>, Code)>, OpError> {
-        let with_code = |given: Given<'_>| {
-            let dtype = given.operand.dtype;
-            Code::of(dtype).ok_or_else(|| {
-                given.refusal(format_args!("is {dtype}, where f32, bf16, f16 or FP8 is needed"))
-            })
-        };
-        self.operands.get(part).map(|given| Ok((given, with_code(given)?))).transpose()
-    }
-
     fn add_partials(&mut self) -> Result<(), OpError> {
         let [_, m, n] = self.shape;
         for given in self.operands.all(Part::Partial) {
@@ -142,46 +159,36 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// Alpha, and the scales that do not change along K.
-    fn rescale(&mut self, a: &Matrix, b: &Matrix) -> Result<(), OpError> {
-        let whole = |matrix: &Matrix| matrix.tensor_scale.filter(|scale| !scale.by_row);
-        let factors = [self.factor(Part::Alpha)?, whole(a), whole(b)];
-        if factors.iter().any(Option::is_some) {
-            self.push(factors.into_iter().fold(Instance::new("scale", "Scale"), Instance::factor));
-        }
-        for (matrix, by_row) in [(a, true), (b, false)] {
-            for (address, item_stride) in matrix.row_factors() {
-                let strides = [item_stride as i64, by_row.into(), (!by_row).into()];
-                let field = Field { dtype: DType::F32, address, strides };
-                self.push(zip("times", "Times").field(&field, by_row, self.columns));
-            }
-        }
-        Ok(())
-    }
-
-    /// Beta C and the bias. With a beta and no C, the output is C.
+    /// Each beta times its C or the output, and each bias.
     fn add_terms(&mut self, d: &Matrix) -> Result<(), OpError> {
-        let (beta, c_scale) = (self.factor(Part::Beta)?, self.factor(Part::CScale)?);
-        self.operands.require(beta.is_some() || c_scale.is_none(), "there is a c_scale but no C")?;
-        if beta.is_some() {
-            let step = Instance::new("add", "AddScaled");
-            let step = match self.float(Part::C)? {
-                Some((c, _)) => self.with_field(step, c)?,
-                None => {
-                    let is_plain = d.format.scaling == Scaling::None
-                        && d.tensor_scale.is_none()
-                        && d.format.code != Code::E2M1;
-                    self.operands.require(is_plain, "only an output without scales can accumulate")?;
-                    self.operands
-                        .require(self.operands.gating.is_none(), "a gated product cannot accumulate")?;
-                    step.field(&d.values, true, self.columns)
-                }
-            };
-            self.push(step.factor(beta).factor(c_scale));
+        let operands = self.operands;
+        let c_scale = self.factor(Part::CScale)?;
+        if c_scale.is_some() {
+            let terms = operands.all(Part::C).chain(operands.all(Part::Accumulation)).count();
+            operands.require(terms > 0, "there is a c_scale but no C")?;
+            operands.require(
+                terms == 1,
+                "a c_scale is for one C, and there are several; fold it into its beta",
+            )?;
         }
-        if let Some((bias, _)) = self.float(Part::Bias)? {
-            let field = self.vector(bias)?;
-            self.push(zip("bias", "Plus").field(&field, false, self.columns));
+        let add = || Instance::new("add", "AddScaled");
+        let times = |step: Instance, beta: Factor| {
+            step.argument(Argument::Flag(c_scale.is_some())).factor(Some(beta)).factor(c_scale)
+        };
+        for (beta, c) in operands.all(Part::Beta).zip(operands.all(Part::C)) {
+            c.float_code()?;
+            self.push(times(self.with_field(add(), c)?, beta.factor(self.items())?));
+        }
+        for beta in operands.all(Part::Accumulation) {
+            let is_plain =
+                d.format.scaling == Scaling::None && d.tensor_scale.is_none() && d.format.code != Code::E2M1;
+            operands.require(is_plain, "only an output without scales can accumulate")?;
+            operands.require(operands.gating.is_none(), "a gated product cannot accumulate")?;
+            self.push(times(add().field(&d.values, true, self.columns), beta.factor(self.items())?));
+        }
+        for bias in operands.all(Part::Bias) {
+            bias.float_code()?;
+            self.push(zip("bias", "Plus").field(&self.vector(bias)?, false, self.columns));
         }
         Ok(())
     }
@@ -207,42 +214,21 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// A bit for each element. Rows may be longer than they need be, as cuBLASLt's are.
-    fn mask(&self, step: Instance, given: Given) -> Result<Instance, OpError> {
-        let [items, m, n] = self.shape;
-        given.check_dtype(DType::U8)?;
-        let bytes = given.layout()?.shape().last().map_or(0, |&bytes| bytes).max(n.div_ceil(8));
-        if given.layout()?.shape().last() != Some(&bytes) {
-            return Err(given.refusal(format_args!("must have at least {bytes} bytes in a row")));
-        }
-        Ok(step.field(&given.whole_field([items, m, bytes])?, true, 1))
-    }
-
     fn save_aux(&mut self) -> Result<(), OpError> {
         let scale = self.factor(Part::AuxScale)?;
         self.amax(Part::AuxAmax)?;
-        match self.float(Part::AuxOut)? {
-            Some((aux, code)) => self.push(store("aux", code, &aux.field(self.shape)?, self.columns, scale)),
-            None => self.operands.require(scale.is_none(), "there is an aux_scale but no aux output")?,
-        }
-        if let Some(mask) = self.operands.get(Part::MaskOut) {
-            self.operands
-                .require(matches!(self.operands.activation, Activation::Relu), "only ReLU writes a mask")?;
-            self.push(self.mask(Instance::new("mask", "SaveMask"), mask)?);
-        }
+        let Some(aux) = self.operands.get(Part::AuxOut) else {
+            return self.operands.require(scale.is_none(), "there is an aux_scale but no aux output");
+        };
+        let code = aux.float_code()?;
+        let step = store("aux", code, &aux.field(self.shape)?, self.columns);
+        self.push(step.argument(Argument::Flag(code.bits() == 8)).factor(scale));
         Ok(())
     }
 
-    /// The steps so far are for both sides of a gated product, and those that follow are for the output.
-    fn join_sides(&mut self) {
-        let Some(gating) = self.operands.gating else { return };
-        self.epilogue.steps = self.epilogue.steps.drain(..).map(|step| step.within("OnSides")).collect();
-        self.epilogue.steps.extend((gating == Gating::Interleaved).then(|| Instance::new("unzip", "Unzip")));
-        self.shape[2] = self.columns;
-    }
-
     fn bias_gradient(&mut self, allocate: impl FnOnce(usize) -> u64) -> Result<(), OpError> {
-        if let Some((gradient, _)) = self.float(Part::BiasGradient)? {
+        if let Some(gradient) = self.operands.get(Part::BiasGradient) {
+            gradient.float_code()?;
             self.operands.require(self.groups.is_none(), "a grouped product has no bias gradient")?;
             let ([items, m, n], field) = (self.shape, self.vector(gradient)?);
             let sums = allocate(items * m.div_ceil(16) * n * size_of::<f32>());
@@ -268,8 +254,23 @@ impl Builder<'_, '_> {
             d.format.code != Code::E2M1 || scaling.block().is_some(),
             "FP4 has no NaN, so an output of it needs block scales to show one",
         )?;
+        self.operands.require(
+            scaling != Scaling::Nv || d_scale.is_some(),
+            "an NVFP4 output needs a `tensor_scale` to hold the one that is measured, or else a d_scale",
+        )?;
+        // A block's scale shows what is not finite. Without one, each code must.
+        let has_lone_codes = d.format.code.bits() == 8 && scaling.block().is_none();
+        if has_lone_codes {
+            self.push(Instance::new("nan", "Map").argument(Argument::Name("InfinityToNan")));
+        }
         if d_scale.is_some() {
-            self.push(Instance::new("d_scale", "Scale").factor(d_scale).factor(None).factor(None));
+            let undone_by = match scaling {
+                Scaling::Nv => Scaling::Nv,
+                _ if has_lone_codes && d.tensor_scale.is_some() => Scaling::Scalar,
+                _ => Scaling::None,
+            };
+            let step = Instance::new("d_scale", "Scale").argument(Argument::Code(d.format.code));
+            self.push(step.argument(Argument::Scaling(undone_by)).factor(d_scale));
         }
         if let Some(kept) = d.tensor_scale {
             let step =
@@ -286,43 +287,18 @@ impl Builder<'_, '_> {
     }
 }
 
-impl<'a> Builder<'_, 'a> {
-    fn activate(&mut self, op: Option<&'a Op>) -> Result<(), OpError> {
-        let missing = || OpError::misuse(self.operands.call, "a gradient needs what the forward pass saved");
-        let step = match self.operands.activation {
-            Activation::Identity => match op {
-                Some(op) => self.user_op(op)?,
-                None => return Ok(()),
-            },
-            Activation::Relu => Instance::new("relu", "Map").argument(Argument::Name("Relu")),
-            Activation::Gelu => Instance::new("gelu", "Map").argument(Argument::Name("Gelu")),
-            Activation::ReluGradient => self.mask(
-                Instance::new("drelu", "ApplyMask"),
-                self.operands.get(Part::MaskIn).ok_or_else(missing)?,
-            )?,
-            Activation::GeluGradient => {
-                let (aux, _) = self.float(Part::AuxIn)?.ok_or_else(missing)?;
-                zip("dgelu", "TimesGeluSlope").field(&aux.whole_field(self.shape)?, true, self.columns)
-            }
-            Activation::Swiglu => zip("swiglu", "Swiglu").argument(Argument::Partner),
-        };
-        self.push(step);
-        Ok(())
-    }
-}
-
 impl Hash for Epilogue<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.steps, self.program.map(|program| program.digest)).hash(state);
+        (&self.steps, &self.ops).hash(state);
     }
 }
 
 /// Each step, after a `+`.
 impl fmt::Display for Epilogue<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps.iter().try_for_each(|step| match self.program.filter(|_| step.label == USER_OP) {
-            Some(program) => {
-                let name = program.label.split(':').next().unwrap_or_default();
+        self.numbered_steps().try_for_each(|(step, op)| match op {
+            Some(number) => {
+                let name = self.ops[number].program.label.split(':').next().unwrap_or_default();
                 write!(f, "+{name}{}", &step.to_string()[USER_OP.len()..])
             }
             None => write!(f, "+{step}"),

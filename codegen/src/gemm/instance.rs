@@ -17,6 +17,7 @@ pub(super) enum Argument {
     Code(Code),
     Scaling(Scaling),
     Flag(bool),
+    Count(usize),
     /// `Rows` of convert.cuh, and whether they are wide.
     Rows(Code, bool),
     /// These four are the fields of strip.cuh.
@@ -44,7 +45,8 @@ impl Argument {
         let narrow = |wide| if wide { "" } else { "-narrow" };
         match self {
             Argument::Name(_) | Argument::Flag(_) | Argument::Code(_) | Argument::Partner => None,
-            Argument::Scaling(Scaling::None) => None,
+            Argument::Scaling(Scaling::None) | Argument::Count(0) => None,
+            Argument::Count(count) => Some(count.to_string()),
             Argument::Scaling(scaling) => Some(scaling.name().to_owned()),
             Argument::Rows(code, wide) => Some(format!("{}{}", code.name(), narrow(wide))),
             Argument::Field { dtype, by_row, across } => {
@@ -68,6 +70,7 @@ impl fmt::Display for Argument {
             Argument::Code(code) => f.write_str(code.name()),
             Argument::Scaling(scaling) => write!(f, "Scaling::{}", scaling.name().to_uppercase()),
             Argument::Flag(flag) => flag.fmt(f),
+            Argument::Count(count) => count.fmt(f),
             Argument::Rows(code, wide) => write!(f, "Rows<{}, {wide}>", code.name()),
             Argument::Field { dtype, by_row, across } => {
                 let across = ["NOT", "IN_PAIRS", "STRIDED"][across as usize];
@@ -89,7 +92,7 @@ pub(super) struct Instance {
     /// A template that takes this type, and adds no members to it.
     wrapper: Option<&'static str>,
     pub arguments: SmallVec<[Argument; 4]>,
-    words: SmallVec<[u64; 8]>,
+    words: SmallVec<[u64; 12]>,
     pub index_check: Option<&'static IndexCheck>,
 }
 
@@ -178,6 +181,11 @@ impl Instance {
             false => format!("{}<{}>", self.template, arguments.join(", ")),
         };
         self.wrapper.into_iter().fold(own, |own, wrapper| format!("{wrapper}<{own}>"))
+    }
+
+    /// The size of its members. With none it still has a byte.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.words[..]).max(1)
     }
 
     /// Adds its members to the current parameter.

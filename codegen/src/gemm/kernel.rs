@@ -81,11 +81,11 @@ impl Spec for Kernel<'_> {
             Choice::Portable(blocking) => ("gemm/portable.cuh", blocking.variables(self.product)),
             Choice::Hopper(tile) => ("gemm/hopper.cuh", tile.variables(self.product)),
         };
-        let op_headers = epilogue.program.iter().flat_map(|program| program.headers.iter().copied());
+        let op_headers = epilogue.ops.iter().flat_map(|op| op.program.headers.iter().copied());
         variables["headers"] = op_headers.chain([header]).collect();
         variables["rows"] = json!(if self.product.groups.is_some() { "Groups" } else { "Window" });
         variables["gating"] = json!(self.product.gating.map_or("none", Gating::name).to_uppercase());
-        variables["op"] = json!(epilogue.user_op());
+        variables["ops"] = epilogue.op_variables().collect();
         variables["steps"] =
             epilogue.declarations().chain(self.store.iter().map(Instance::declaration)).collect();
         Ok(Source::new(

@@ -2,6 +2,7 @@
 //!
 //! `D = A Bᵀ`, where A is `[M, K]`, B is `[N, K]`, and either may have a batch in front.
 
+mod activation;
 mod convert;
 mod epilogue;
 mod format;
@@ -13,12 +14,13 @@ mod matrix;
 mod operands;
 mod portable;
 mod product;
+mod rescale;
 mod routing;
 mod sizes;
 mod user_op;
 
+pub use activation::Activation;
 pub use convert::Conversion;
-pub use epilogue::Activation;
 pub use format::{Code, Format, Scaling};
 pub use inputs::output_shape;
 pub use kernel::Kernel;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Activation, Field, Format};
+use super::{Activation, Code, Field, Format};
 use crate::dtype::DType;
 use crate::layout::{Layout, Operand, Place};
 use crate::op::OpError;
@@ -40,8 +40,11 @@ pub enum Part {
     Scales(Side),
     TensorScale(Side),
     Alpha,
+    /// The factor of the `C` that has as many before it.
     Beta,
     C,
+    /// The factor of the output's own values, which are added.
+    Accumulation,
     CScale,
     Bias,
     MaskIn,
@@ -53,9 +56,9 @@ pub enum Part {
     Amax,
     DScale,
     BiasGradient,
-    /// An operand of the caller's op. There may be several.
+    /// An operand of one of the caller's ops.
     Extra,
-    /// Matrices `[count, M, N]` that are added to the product. There may be several.
+    /// Matrices `[count, M, N]` that are added to the product.
     Partial,
     /// Where each group's rows start, and where the last one's end.
     Offsets,
@@ -76,7 +79,7 @@ impl Part {
                 ["a.tensor_scale", "b.tensor_scale", "out.tensor_scale"][side as usize]
             }
             Part::Alpha => "alpha",
-            Part::Beta => "beta",
+            Part::Beta | Part::Accumulation => "beta",
             Part::C => "c",
             Part::CScale => "c_scale",
             Part::Bias => "bias",
@@ -94,6 +97,12 @@ impl Part {
             Part::StaticScale => "tensor_scale",
             Part::Workspace => "workspace",
         }
+    }
+
+    /// Whether a call may have several, which all count.
+    pub fn repeats(self) -> bool {
+        use Part::*;
+        matches!(self, Alpha | Beta | C | Accumulation | Bias | MaskIn | AuxIn | Extra | Partial)
     }
 
     /// Whether a kernel stores to it.
@@ -117,8 +126,8 @@ pub struct Operands<'a> {
     pub formats: [Option<Format>; 3],
     #[allow(missing_docs)]
     pub gating: Option<Gating>,
-    #[allow(missing_docs)]
-    pub activation: Activation,
+    /// In the order in which they are applied. If there is a `gating`, the first joins the two sides.
+    pub activations: &'a [Activation],
 }
 
 /// A number for each item of a batch: in memory if it has an address, or else a value.
@@ -136,7 +145,7 @@ impl Factor {
 }
 
 impl<'a> Operands<'a> {
-    pub(super) fn all(&self, wanted: Part) -> impl Iterator<Item = Given<'a>> {
+    pub(super) fn all(&self, wanted: Part) -> impl Iterator<Item = Given<'a>> + use<'a> {
         let call = self.call;
         let found = self.parts.iter().zip(self.operands).filter(move |(part, _)| **part == wanted);
         found.map(move |(_, operand)| Given { call, operand })
@@ -185,6 +194,13 @@ impl<'a> Given<'a> {
         } else {
             OpError::check_dtype(self.call, self.operand.name, dtype, self.operand.dtype)
         }
+    }
+
+    /// The code of an operand that must hold floats.
+    pub fn float_code(&self) -> Result<Code, OpError> {
+        let dtype = self.operand.dtype;
+        Code::of(dtype)
+            .ok_or_else(|| self.refusal(format_args!("is {dtype}, where f32, bf16, f16 or FP8 is needed")))
     }
 
     /// The address and the length of contiguous elements.

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
+
 use super::epilogue::Epilogue;
 use super::hopper::Tile;
 use super::inputs::{Inputs, output_shape};
 use super::instance::Instance;
 use super::portable::Blocking;
 use super::routing::{Gather, Groups};
-use super::{Code, Constants, Conversion, Field, Format, Gating, Matrix, Operands, Scaling, Side};
+use super::{Code, Constants, Conversion, Field, Format, Gating, Matrix, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
 use crate::kernel::Target;
 use crate::op::{Op, OpError};
@@ -26,7 +28,10 @@ const MOST_GROUPED_WEIGHTS: usize = 1 << 29;
 pub struct Product<'a> {
     pub a: Matrix,
     pub b: Matrix,
+    /// What its kernel writes. That is scratch memory if the output's scale must be measured first.
     pub d: Matrix,
+    /// The output, if `d` is not.
+    measured: Option<Matrix>,
     /// The rows that its kernel makes. Unless that is all, they start and end at [`ROW_UNIT`]s or with the output.
     pub rows: Range<usize>,
     /// The multiprocessors that its kernel leaves free.
@@ -48,15 +53,28 @@ pub enum Choice {
     Hopper(Tile),
 }
 
+/// The output as it is quantised, if it has a scalar or a tensor scale that no d_scale settles. An output that the
+/// epilogue refuses is left to it.
+fn to_be_measured(operands: &Operands, d: &Matrix) -> Option<Matrix> {
+    let scaling = match d.format.scaling {
+        Scaling::None | Scaling::Scalar if d.format.code.bits() == 8 => Scaling::Scalar,
+        Scaling::Nv => Scaling::Nv,
+        _ => return None,
+    };
+    let has = |part| operands.get(part).is_some();
+    let is_measured = d.tensor_scale.is_some() && !has(Part::DScale) && !has(Part::Accumulation);
+    is_measured.then_some(Matrix { format: Format { scaling, ..d.format }, ..*d })
+}
+
 impl<'a> Product<'a> {
-    /// Checks a call, whose activation may be the caller's `op`. `allocate` gives the address of some bytes of workspace.
+    /// Checks a call, whose activations may call the caller's `ops`. `allocate` gives the address of some bytes of workspace.
     pub fn new(
         operands: &Operands,
-        op: Option<&'a Op>,
+        ops: &'a [Op],
         mut allocate: impl FnMut(usize) -> u64,
     ) -> Result<Product<'a>, OpError> {
         let Inputs { mut a, b, gather, groups, shape } = Inputs::new(operands)?;
-        let d = Matrix::new(operands, Side::D)?;
+        let mut d = Matrix::new(operands, Side::D)?;
         if d.shape != shape {
             let rule =
                 format!("holds {:?} codes, where {:?} are needed", d.given_shape(), output_shape(operands)?);
@@ -67,12 +85,21 @@ impl<'a> Product<'a> {
             Gather::make_room(&mut a, &mut allocate);
             (gather, a)
         });
-        let epilogue = Epilogue::new(operands, [&a, &b, &d], groups.is_some(), op, allocate)?;
+        let measured = to_be_measured(operands, &d);
+        if measured.is_some() {
+            d = d.with_scales_if(|_| false).relocated(Code::F32, &mut allocate);
+        }
+        let mut epilogue = Epilogue::new(operands, [&a, &b, &d], groups.is_some(), ops, allocate)?;
+        if measured.is_some() && groups.is_some() {
+            // No tile writes the rows that are in no group.
+            epilogue.cleared.push((d.values.address, shape[1] * d.values.byte_strides()[1] as usize));
+        }
         let [a, b] = [a, b].map(|matrix| matrix.with_scales_if(|scaling| scaling.block().is_some()));
         Ok(Product {
             a,
             b,
             d,
+            measured,
             rows: 0..shape[1],
             spared: 0,
             constants: Constants::fixed_in(operands),
@@ -220,6 +247,11 @@ impl<'a> Product<'a> {
         };
         let gathering = self.gather.map(|(gather, to)| gather.copying(&to));
         self.groups.map(|groups| groups.listing(height)).into_iter().chain(gathering)
+    }
+
+    /// What must run after its kernel has made every row. `allocate` gives the address of some bytes of workspace.
+    pub fn quantizing(&self, allocate: impl FnOnce(usize) -> u64) -> ArrayVec<Conversion, 2> {
+        self.measured.map(|out| Conversion::encode(&self.d, &out, None, false, allocate)).unwrap_or_default()
     }
 }
 

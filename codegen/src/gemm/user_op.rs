@@ -1,44 +1,84 @@
 //! The caller's op, as a step of an epilogue.
 
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
 use serde_json::{Value, json};
 use smallvec::SmallVec;
 
 use super::Part;
-use super::epilogue::{Builder, Epilogue};
+use super::epilogue::Builder;
 use super::instance::{Argument, Instance};
 use crate::dtype::{DType, Kind};
 use crate::layout::Place;
 use crate::op::signature::Role;
-use crate::op::{Op, OpError};
+use crate::op::{Op, OpError, Program};
 
 pub(super) const USER_OP: &str = "op";
 
+/// An op that a step calls.
+pub(super) struct UserOp<'a> {
+    pub program: &'a Program,
+    /// Which of its arguments is the strip's own value: x, or the gate.
+    own: usize,
+}
+
+/// Which of an op's arguments the product fills: x, or else gate and up.
+///
+/// An expression's arguments are in the order of their first use, which says nothing of their meaning, so names
+/// decide. Whatever has no name takes the first argument that is left.
+fn bind_product(op: &Op, is_gate: bool) -> (usize, Option<usize>) {
+    let named = |name: &str| op.signature().arguments().position(|parameter| parameter.name == name);
+    if !is_gate {
+        // A function's x may well be an operand, as in atan2(y, x).
+        return (named("x").filter(|_| op.is_text()).unwrap_or(0), None);
+    }
+    let first_but = |taken: Option<usize>| usize::from(taken == Some(0));
+    let up = named("up");
+    let gate = named("gate").unwrap_or(first_but(up));
+    (gate, Some(up.unwrap_or(first_but(Some(gate)))))
+}
+
 impl<'a> Builder<'_, 'a> {
-    pub fn user_op(&mut self, op: &'a Op) -> Result<Instance, OpError> {
-        let extras = || self.operands.all(Part::Extra);
+    /// `extras` are the positions of its operands among those of all the ops.
+    pub fn user_op(&mut self, op: &'a Op, extras: Range<usize>, is_gate: bool) -> Result<Instance, OpError> {
+        let operands = self.operands;
+        let extras = || operands.all(Part::Extra).skip(extras.start).take(extras.len());
+        let (own, partner) = bind_product(op, is_gate);
+        let count = 1 + usize::from(is_gate) + extras().count();
         let program = |seen: fn(DType) -> DType| {
-            let dtypes = std::iter::repeat_n(DType::F32, self.operands.sides())
-                .chain(extras().map(|extra| seen(extra.operand.dtype)));
-            op.program(&dtypes.collect::<SmallVec<[DType; 8]>>(), &[])
+            let mut extras = extras().map(|extra| seen(extra.operand.dtype));
+            let dtype = |position| match position == own || Some(position) == partner {
+                true => DType::F32,
+                // Only too few operands run out, and the op refuses those.
+                false => extras.next().unwrap_or(DType::F32),
+            };
+            op.program(&(0..count).map(dtype).collect::<SmallVec<[DType; 8]>>(), &[])
         };
         // A generic op meets an f32 product, so its narrow operands come to it as f32 too.
         let program = program(DType::compute).or_else(|_| program(|dtype| dtype))?;
         let is_usable = program.slots.iter().filter(|slot| slot.role.writes()).count() == 1
             && program.results().count() == 1
             && program.slots.iter().all(|slot| slot.dtype.kind() != Kind::Complex);
-        self.operands
+        operands
             .require(is_usable, "an epilogue op has one result, no `&mut` parameter and nothing complex")?;
 
-        let (mut step, mut extras, mut sides) =
-            (Instance::new(USER_OP, "UserOp"), extras(), 0..self.operands.sides());
+        let mut step = Instance::new(USER_OP, "UserOp");
+        let mut extras = extras();
+        let mut positions = 0..;
         for slot in program.slots.iter().filter(|slot| slot.role != Role::Write) {
             if slot.role == Role::Index {
                 let [items, m, _] = self.shape;
                 step = step.argument(Argument::Position).words([if items == 1 { 0 } else { m as u64 }]);
-            } else if let Some(side) = sides.next() {
-                // The first side is the strip itself. A member with nothing in it still takes up a word.
-                step = if side == 0 { step } else { step.argument(Argument::Partner).words([0]) };
-            } else if let Some(extra) = extras.next() {
+                continue;
+            }
+            let position = positions.next();
+            if position == partner {
+                // A member with nothing in it still takes up a word.
+                step = step.argument(Argument::Partner).words([0]);
+            } else if position != Some(own)
+                && let Some(extra) = extras.next()
+            {
                 step = match extra.operand.place {
                     Place::Value(bytes) => step
                         .argument(Argument::Constant(extra.operand.dtype))
@@ -47,15 +87,15 @@ impl<'a> Builder<'_, 'a> {
                 };
             }
         }
-        self.epilogue.program = Some(program);
+        self.epilogue.ops.push(UserOp { program, own });
         Ok(step)
     }
 }
 
-impl Epilogue<'_> {
-    /// What the template needs to write the caller's op as a step.
-    pub fn user_op(&self) -> Option<Value> {
-        let (program, step) = (self.program?, self.steps.iter().find(|step| step.label == USER_OP)?);
+impl UserOp<'_> {
+    /// What the template needs to write it as `step`. `number` tells it from the epilogue's other ops.
+    pub fn variables(&self, number: usize, step: &Instance) -> Value {
+        let program = self.program;
         let fields = step.arguments.iter().map(|argument| {
             let dtype = match *argument {
                 Argument::Field { dtype, .. } | Argument::Constant(dtype) => dtype,
@@ -65,17 +105,24 @@ impl Epilogue<'_> {
             json!({ "storage": dtype.storage_name(), "declaration": argument.to_string() })
         });
         let mut numbers = 1..;
-        let product = program.slots.iter().position(|slot| slot.role == Role::Read);
-        let places = program.slots.iter().enumerate().map(|(position, slot)| match slot.role {
+        let mut arguments = 0..;
+        let places = program.slots.iter().map(|slot| match slot.role {
             Role::Write => "y".to_owned(),
-            _ if Some(position) == product => "x0".to_owned(),
+            Role::Read if arguments.next() == Some(self.own) => "x0".to_owned(),
             _ => program.widen(&format!("x{}", numbers.next().unwrap_or_default())),
         });
-        Some(json!({
+        json!({
+            "number": number,
             "functions": program.functions,
             "fields": fields.collect::<Vec<_>>(),
-            "result": program.results().next()?.dtype.compute(),
+            "result": program.results().next().map(|result| result.dtype.compute()),
             "call": program.call(&places.collect::<Vec<_>>()),
-        }))
+        })
+    }
+}
+
+impl Hash for UserOp<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.program.digest, self.own).hash(state);
     }
 }

@@ -188,6 +188,11 @@ impl OpError {
         OpError::TooManyOperands { op: op.to_owned(), limit: MAX_OPERANDS }
     }
 
+    /// A builder's `option` that was given twice, where one value would have to be dropped.
+    pub fn repeated(op: &str, option: &str) -> OpError {
+        OpError::misuse(op, format!("`{option}` is given twice, and there can be only one"))
+    }
+
     pub fn check_arity(op: &str, expected: usize, found: usize) -> Result<(), OpError> {
         if expected == found { Ok(()) } else { Err(OpError::Arity { op: op.to_owned(), expected, found }) }
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use kernsmith_codegen::gemm::Matrix;
 
-use super::Checkpoint;
+use super::{Checkpoint, foreign};
 use crate::gemm::{Format, Scaling};
 use crate::{DType, Error, Result, bf16, f16};
 
@@ -48,6 +48,11 @@ const FORMS: [Form; 8] = [
 const FLOATS: &[DType] = &[DType::F32, DType::BF16, DType::F16];
 
 impl Form {
+    pub fn has_tensor(&self, suffix: &str) -> bool {
+        [self.codes, self.scales, self.bias].contains(&suffix)
+            || self.tensor_scales.is_some_and(|names| names.contains(&suffix))
+    }
+
     fn scale_dtypes(&self) -> &'static [DType] {
         match self.format.scaling() {
             Scaling::Nv => &[DType::E4M3],
@@ -78,10 +83,6 @@ impl Form {
             let codes = format!("{name}{}", best.codes);
             return Err(Error::checkpoint(&codes, "is not quantised; upload it with `Checkpoint::tensor`"));
         }
-        if find(".pre_quant_scale").is_some() {
-            let reason = "must multiply the projection's input, as AWQ has it, which is not supported";
-            return Err(Error::checkpoint(&format!("{name}.pre_quant_scale"), reason));
-        }
         Ok(best)
     }
 }
@@ -99,6 +100,7 @@ pub(super) struct Projection<'a> {
     pub scales: Cow<'a, [u8]>,
     /// These two multiply.
     pub tensor_scale: Option<f32>,
+    /// It is 0 if calibration saw only zeros, as it may for an idle expert.
     pub input_scale: Option<f32>,
     pub bias: Option<Vec<f32>>,
 }
@@ -133,9 +135,8 @@ impl<'a> Projection<'a> {
             return Err(scales.misshapen("one for each 128 by 128; FP8 by tensor or by row is not supported"));
         }
         let scales = scales.shaped(batch, &blocks)?;
-        let multiplier = |suffix: &str| read(suffix, FLOATS)?.multiplier(form.divides);
         let bias = || Ok::<_, Error>(read(form.bias, FLOATS)?.shaped(batch, &[rows])?.floats().collect());
-        Ok(Projection {
+        let projection = Projection {
             name: name.to_owned(),
             form,
             experts,
@@ -146,14 +147,19 @@ impl<'a> Projection<'a> {
                 Scaling::Block128 => scales.floats().flat_map(f32::to_ne_bytes).collect(),
                 _ => scales.bytes.into(),
             },
-            tensor_scale: form.tensor_scales.map(|[own, _]| multiplier(own)).transpose()?,
+            tensor_scale: form
+                .tensor_scales
+                .map(|[own, _]| read(own, FLOATS)?.scale(form.divides))
+                .transpose()?,
             input_scale: form
                 .tensor_scales
                 .filter(|[_, input]| has(input))
-                .map(|[_, input]| multiplier(input))
+                .map(|[_, input]| read(input, FLOATS)?.input_scale(form.divides))
                 .transpose()?,
             bias: (form.is_gpt_oss || has(form.bias)).then(bias).transpose()?,
-        })
+        };
+        foreign::check(checkpoint, name, form)?;
+        Ok(projection)
     }
 
     /// An error that names one of its tensors.
@@ -207,12 +213,25 @@ impl<'a> Typed<'a> {
     }
 
     /// Its one element, which makers store with no axis or with one.
-    fn multiplier(&self, divides: bool) -> Result<f32> {
-        let [stored] = self.floats().take(2).collect::<Vec<_>>()[..] else {
-            return Err(self.misshapen("one element"));
-        };
+    fn element(&self) -> Result<f32> {
+        match self.floats().take(2).collect::<Vec<_>>()[..] {
+            [stored] => Ok(stored),
+            _ => Err(self.misshapen("one element")),
+        }
+    }
+
+    /// As a multiplier.
+    fn scale(&self, divides: bool) -> Result<f32> {
+        let stored = self.element()?;
         let scale = if divides { stored.recip() } else { stored };
         let is_usable = scale.is_normal() && scale > 0.0;
         if is_usable { Ok(scale) } else { Err(self.refusal(format!("is {stored:e}, which is no scale"))) }
+    }
+
+    /// The same, but 0 for what an input of zeros calibrates to.
+    fn input_scale(&self, divides: bool) -> Result<f32> {
+        let stored = self.element()?;
+        let scale = if divides { stored.recip() } else { stored };
+        if scale.is_sign_positive() && scale < f32::MIN_POSITIVE { Ok(0.0) } else { self.scale(divides) }
     }
 }

@@ -1,6 +1,7 @@
 //! Quantised weights, from tensors as models ship them.
 
 pub(crate) mod file;
+mod foreign;
 mod form;
 mod repack;
 
@@ -25,7 +26,7 @@ use crate::{DType, Device, Error, Layout, LayoutError, Result, Tensor};
 /// | gpt-oss: MXFP4 | `P_blocks` | `P_scales` | `P_bias` |
 /// | the same, by its original names | `P_weight.blocks` | `P_weight.scales` | `P_bias` |
 ///
-/// The others may have a `P.bias`. Loading compiles and launches nothing.
+/// The others may have a `P.bias`. A projection with any tensor that is not understood is refused. Loading compiles and launches nothing.
 #[derive(Clone, Default)]
 pub struct Checkpoint<'a> {
     tensors: BTreeMap<String, Shipped<'a>>,
@@ -37,6 +38,8 @@ struct Shipped<'a> {
     dtype: Result<DType, String>,
     shape: Vec<usize>,
     bytes: &'a [u8],
+    /// Whether its file is ComfyUI's, whose tensors have ModelOpt's names and another layout.
+    is_comfy: bool,
 }
 
 impl<'a> Checkpoint<'a> {
@@ -51,10 +54,12 @@ impl<'a> Checkpoint<'a> {
         let (header, data) = file::unframe(file).map_err(|reason| Error::format("checkpoint", reason))?;
         let tensors: BTreeMap<_, _> = header.tensors().into_iter().collect();
         tensors.keys().try_for_each(|name| self.check_new(name))?;
+        let is_comfy =
+            header.metadata().as_ref().is_some_and(|keys| keys.contains_key(foreign::COMFY_METADATA));
         self.tensors.extend(tensors.into_iter().map(|(name, info)| {
             let (dtype, (start, end)) =
                 (file::dtype_of(info.dtype).ok_or_else(|| info.dtype.to_string()), info.data_offsets);
-            (name, Shipped { dtype, shape: info.shape.clone(), bytes: &data[start..end] })
+            (name, Shipped { dtype, shape: info.shape.clone(), bytes: &data[start..end], is_comfy })
         }));
         Ok(())
     }
@@ -72,7 +77,7 @@ impl<'a> Checkpoint<'a> {
         Layout::contiguous(&shape)
             .and_then(|_| LayoutError::check_bytes(&shape, dtype, bytes.len()))
             .map_err(|cause| misshapen(name, cause))?;
-        self.tensors.insert(name.to_owned(), Shipped { dtype: Ok(dtype), shape, bytes });
+        self.tensors.insert(name.to_owned(), Shipped { dtype: Ok(dtype), shape, bytes, is_comfy: false });
         Ok(())
     }
 

@@ -20,7 +20,8 @@ pub struct Linear {
     /// `[N]` or `[E, N]`.
     pub bias: Option<Tensor<f32>>,
     /// The [tensor scale](crate::gemm::Quantize::tensor_scale) under which to quantise its input to NVFP4. It is the
-    /// greatest of its projections', so that none clips more than it was calibrated to.
+    /// greatest of its projections', so that none clips more than it was calibrated to. A projection whose
+    /// calibration saw only zeros has none.
     pub input_scale: Option<f32>,
 }
 
@@ -75,7 +76,7 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
             tensor_scale.transpose()?.map(Tensor::into_dyn),
         ),
         bias: bias.transpose()?,
-        input_scale: all().filter_map(|part| part.input_scale).reduce(f32::max),
+        input_scale: all().filter_map(|part| part.input_scale).reduce(f32::max).filter(|&scale| scale > 0.0),
     })
 }
 

@@ -33,7 +33,7 @@ impl<'a> Gathering<'a> {
         check_cut("AllGather", format, Axis::Rows, own_rows)?;
 
         // Each rank has its own scale for the whole matrix, so that becomes a scale for each row.
-        let Matrix { format: given_format, values, scales, tensor_scale } = job.take_matrix(Side::A)?;
+        let Matrix { format: given_format, values, scales, tensor_scale, .. } = job.take_matrix(Side::A)?;
         let (scales, whole_scale) =
             if scaling == Scaling::Scalar { (None, scales) } else { (scales, tensor_scale) };
         let ([own_lines, blocks], dtype) = (scaling.plain_shape(own_rows, k), values.dtype());

@@ -18,8 +18,9 @@ pub(super) struct Loaded<'a> {
 
 impl<'a> Job<'a> {
     /// Checks it, loads its kernels and allocates its workspace. With no chunks it runs whole.
-    pub(super) fn load(self, chunks: Vec<Chunk>) -> Result<Loaded<'a>> {
-        let job = self.without(Part::Workspace);
+    pub(super) fn load(mut self, chunks: Vec<Chunk>) -> Result<Loaded<'a>> {
+        self.take(Part::Workspace);
+        let job = self;
         let device = job.device()?;
         let mut choice = job.choose(device.target(), None)?;
         if let Some(longest) = chunks.iter().flat_map(|chunk| &chunk.rows).max_by_key(|rows| rows.len()) {
@@ -44,7 +45,13 @@ impl<'a> Job<'a> {
         let values =
             self.take(Part::Values(side)).ok_or_else(|| OpError::misuse("matmul", "a matrix is missing"))?;
         let (scales, tensor_scale) = (self.take(Part::Scales(side)), self.take(Part::TensorScale(side)));
-        Ok(Matrix { format: self.formats[side as usize].take(), values, scales, tensor_scale })
+        Ok(Matrix {
+            format: self.formats[side as usize].take(),
+            values,
+            scales,
+            tensor_scale,
+            repeats_tensor_scale: false,
+        })
     }
 }
 

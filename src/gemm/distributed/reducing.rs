@@ -44,10 +44,9 @@ impl<'a> Reducing<'a> {
             product = product.with_matrix(side, job.take_matrix(side)?);
             job = job.with_matrix(side, view(nothing, DType::BF16, &[rows, 0])?.into());
         }
-        product = job
-            .take(Part::Alpha)
-            .into_iter()
-            .fold(product, |product, alpha| product.with(Part::Alpha, alpha));
+        while let Some(alpha) = job.take(Part::Alpha) {
+            product = product.with(Part::Alpha, alpha);
+        }
         product = product.with_matrix(Side::D, view(sums, dtype, &[m, n])?.into());
 
         let (chunks, transfers);

@@ -51,7 +51,7 @@ fn each_form_decodes_as_its_maker_decodes_it() {
         let linear = checkpoint.linear(device(), [format!("{maker}{projection}")]).unwrap();
         let probe = |row: &[f64]| row.iter().enumerate().map(|(k, w)| w * (k as f64).cos()).sum();
         let probed: Vec<f64> = weights(&linear).chunks(shape[shape.len() - 1]).map(probe).collect();
-        let expected = checkpoint.tensor(device(), &format!("{maker}.expected")).unwrap();
+        let expected = checkpoint.tensor(device(), &format!("expected.{maker}")).unwrap();
         assert_eq!((linear.weight.format, &linear.weight.shape()[..]), (format, shape));
         assert!(error(&probed, &expected.elements().unwrap()) < 1e-6, "{maker}");
         assert_eq!(
@@ -187,6 +187,63 @@ fn what_would_load_wrongly_is_refused() {
     assert!(
         checkpoint.add_tensor("short", DType::F32, [2], &[0; 4]).unwrap_err().to_string().contains("`short`")
     );
+}
+
+fn with_float(name: &str, value: f32) -> impl FnOnce(&mut Tensors) {
+    move |tensors| _ = tensors.insert(name.to_owned(), (Dtype::F32, vec![1], value.to_le_bytes().into()))
+}
+
+#[test]
+fn a_projection_with_a_tensor_that_is_not_understood_is_refused() {
+    for (projection, suffix, phrase) in [
+        ("modelopt", ".comfy_quant", "ComfyUI"),
+        ("compressed", ".v_input.weight", "rotates"),
+        ("compressed", ".u_output.weight", "rotates"),
+        ("compressed", ".weight_zero_point", "not understood"),
+        ("block_fp8", ".weight_g_idx", "not understood"),
+        ("block_fp8", ".lora_A.weight", "not understood"),
+        ("gpt_oss.gate_up_proj", "_zeros", "not understood"),
+    ] {
+        let name = format!("{projection}{suffix}");
+        assert_names(load_changed(&[projection], with_float(&name, 1.0)), &name, phrase);
+    }
+    let plain = weights(&load_changed(&["modelopt"], |_| {}).unwrap());
+    for harmless in ["modelopt.k_scale", "modelopt_gate.weight", "modelopt2.comfy_quant"] {
+        assert!(
+            weights(&load_changed(&["modelopt"], with_float(harmless, 1.0)).unwrap()) == plain,
+            "{harmless}"
+        );
+    }
+}
+
+#[test]
+fn comfyuis_metadata_refuses_a_files_projections_and_not_its_tensors() {
+    let layers = r#"{"layers": {"modelopt": {"format": "nvfp4"}}}"#;
+    let metadata = [("_quantization_metadata".to_owned(), layers.to_owned())];
+    let tensors = SafeTensors::deserialize(MAKERS).unwrap().tensors();
+    let file = safetensors::serialize(tensors, Some(metadata.into())).unwrap();
+    assert_names(opened(&file).linear(device(), ["modelopt"]), "modelopt.weight", "_quantization_metadata");
+    assert_eq!(opened(&file).tensor(device(), "modelopt.weight").unwrap().shape(), [160, 128]);
+}
+
+#[test]
+fn an_idle_expert_has_no_input_scale_and_merges_with_others() {
+    let infinite = || with_float("compressed.input_global_scale", f32::INFINITY);
+    let calibrated = |name| load_changed(&[name], |_| {}).unwrap();
+    let idle = load_changed(&["compressed"], infinite()).unwrap();
+    assert_eq!(idle.input_scale, None);
+    assert!(weights(&idle) == weights(&calibrated("compressed")));
+    for both in [["compressed", "modelopt"], ["modelopt", "compressed"]] {
+        assert_eq!(load_changed(&both, infinite()).unwrap().input_scale, calibrated("modelopt").input_scale);
+    }
+    assert_eq!(
+        load_changed(&["modelopt"], with_float("modelopt.input_scale", 0.0)).unwrap().input_scale,
+        None
+    );
+    for value in [0.0, f32::NEG_INFINITY, f32::NAN] {
+        let name = "compressed.input_global_scale";
+        assert_names(load_changed(&["compressed"], with_float(name, value)), name, "no scale");
+    }
 }
 
 #[test]

@@ -144,13 +144,6 @@ fn an_op_from_text_has_operands_of_the_outputs_shape_in_a_batch() {
 }
 
 #[test]
-fn a_later_activation_takes_the_gate_away() {
-    let [x, w] = operands(["bf16", "bf16"], [4, 6, 16], Data::Random).map(|matrix| matrix.upload(device()));
-    let mut out = device().zeros::<f32>([4, 6]).unwrap();
-    assert!(matmul(&x, &w).swiglu(Gating::Halves).relu().to(&mut out).plan().is_ok());
-}
-
-#[test]
 fn it_is_clean_under_the_checker() {
     check(checked(), ["bf16", "mxfp4"], [3, 2 * 11, 32], Gating::Halves, None);
 }

@@ -60,8 +60,9 @@ fn hopper_kernels_neither_spill_nor_draw_notes() {
         let shape @ [m, n, _] = [4096, 7168, 2048];
         let (vector, full) = (|| tensor(DType::BF16, &[n]), || tensor(DType::BF16, &[m, n]));
         jobs.extend(
-            ["fp8-vec128", "nvfp4"].map(|d| job([a, b, d], shape, |call| call.bias(vector()).gelu())),
+            ["fp8-vec128", "mxfp8"].map(|d| job([a, b, d], shape, |call| call.bias(vector()).gelu())),
         );
+        jobs.push(job([a, b, "nvfp4"], shape, |call| call.bias(vector()).gelu().d_scale(2.0)));
         jobs.push(job([a, b, "f32"], shape, |call| call.add(1.0, full()).bias(vector()).gelu().aux(full())));
         let (mut mask, mut amax) =
             (device().zeros::<u8>([m, n / 8]).unwrap(), device().zeros::<f32>([]).unwrap());

@@ -2,14 +2,17 @@
 
 #[cfg(feature = "checkpoint")]
 mod checkpoints;
+mod composing;
 #[cfg(feature = "nccl")]
 mod distributed;
 mod epilogues;
 mod gating;
 mod kernels;
+mod measuring;
 mod oracle;
 mod products;
 mod quantizing;
+mod ranges;
 mod refusals;
 mod routing;
 mod sizes;

@@ -125,11 +125,9 @@ fn zeros_stay_zeros_and_what_is_not_finite_becomes_nan() {
         assert!(round_trip(&[1e-44, -1e-40]).iter().all(|x| x.abs() < 2e-40), "{format}");
         for bad in [f64::NAN, f64::NEG_INFINITY] {
             let got = round_trip(&[&[1.0, bad][..], &[3.0; 148]].concat());
-            let (spoilt, rest) = got.split_at(block(format.scaling())[1].min(150));
-            assert!(
-                spoilt.iter().all(|x| x.is_nan()) && rest.iter().all(|x| (x - 3.0).abs() < 1e-6),
-                "{format}: {got:?}"
-            );
+            let spoilt = if format == Format::FP8 { 1..2 } else { 0..block(format.scaling())[1].min(150) };
+            assert!(got[spoilt.clone()].iter().all(|x| x.is_nan()), "{format}: {got:?}");
+            assert!(got[spoilt.end..].iter().all(|x| (x - 3.0).abs() < 1e-6), "{format}: {got:?}");
         }
     }
 }
@@ -138,10 +136,8 @@ fn zeros_stay_zeros_and_what_is_not_finite_becomes_nan() {
 fn a_given_scale_saturates() {
     let x = row(&[465.0, 600.0, -3e38, f64::INFINITY, 17.0], 150);
     let got = quantize(&x).tensor_scale(1.0).run(Format::FP8).unwrap();
-    assert_eq!(
-        (&numbers(&got.values)[..5], numbers(&got.scales)),
-        (&[448.0, 448.0, -448.0, 448.0, 16.0][..], vec![1.0])
-    );
+    assert_equal(&numbers(&got.values)[..5], &[448.0, 448.0, -448.0, f64::NAN, 16.0], "codes");
+    assert_eq!(numbers(&got.scales), [1.0]);
     assert_eq!(numbers(&quantize(&x).tensor_scale(1e-30).run(Format::FP8).unwrap().values)[2], -448.0);
 
     let (values, scale) = (varied(DType::F32, 150), device().upload(&[1e-3f32], [1]).unwrap());

@@ -18,7 +18,7 @@ fn quantized(format: Format, shape: [usize; 2]) -> Quantized {
 }
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, phrase: &str) {
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, phrase: &str) {
     let error = result.unwrap_err();
     assert!(matches!(error, Error::Op(_)) && error.to_string().contains(phrase), "{error}");
 }
@@ -174,8 +174,14 @@ fn gates_and_routes_that_break_a_rule_are_refused() {
     let odd = zeros(DType::BF16, &[7, 32]);
     assert_refused(gated(&odd).run(DType::F32), "has 7 rows");
     assert_refused(gated(&w).to(&mut zeros(DType::F32, &[6, 8])).run(), "[6, 4] are needed");
-    assert_refused(gated(&w).bias(&zeros(DType::F32, &[4])).run(DType::F32), "must have 8 columns");
-    assert_refused(gated(&w).accumulate(1.0).run(DType::F32), "cannot accumulate");
+    assert_refused(
+        matmul(&x, &w).bias(&zeros(DType::F32, &[4])).swiglu(Gating::Halves).run(DType::F32),
+        "must have 8 columns",
+    );
+    assert_refused(
+        matmul(&x, &w).accumulate(1.0).swiglu(Gating::Halves).run(DType::F32),
+        "cannot accumulate",
+    );
     assert_refused(matmul(&x, &w).gated(Gating::Halves, catalog::silu::op(), []).run(DType::F32), "silu");
 
     let offsets = zeros(DType::I32, &[4]);

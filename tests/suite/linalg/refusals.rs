@@ -14,8 +14,10 @@ fn of(shape: &[usize]) -> Arg<'static> {
 
 #[test]
 fn wrong_operands_are_named() {
+    let count = || described(DType::I32, &[]);
+    let twice = lstsq(of(&[5, 3]), of(&[5])).tolerance(0.1).tolerance(0.2);
+    let [mut one, mut other] = [(); 2].map(|()| device().zeros::<u8>([16]).unwrap());
     let solve = |b: &[usize], x: &[usize], tolerance| {
-        let count = || described(DType::I32, &[]);
         lstsq(of(&[5, 3]), of(b)).tolerance(tolerance).to(of(x), of(&[]), count(), count())
     };
     let cases: Vec<(Job, &str)> = vec![
@@ -29,6 +31,12 @@ fn wrong_operands_are_named() {
         (geqrf(of(&[1 << 20, 1, 1 << 20]), of(&[1 << 20, 1])), "2^30 columns"),
         (geqrf(of(&[5, 3]), of(&[3])).block_size(0), "1 to 32 reflectors, not 0"),
         (geqrf(of(&[5, 3]), of(&[3])).block_size(33), "1 to 32 reflectors, not 33"),
+        (geqrf(of(&[5, 3]), of(&[3])).block_size(2).block_size(3), "`block_size` is given twice"),
+        (
+            geqrf(of(&[5, 3]), of(&[3])).workspace(&mut one).workspace(&mut other),
+            "`workspace` is given twice",
+        ),
+        (twice.to(of(&[3]), of(&[]), count(), count()), "`tolerance` is given twice"),
         (larfg(of(&[5]), of(&[])).block_size(8), "takes no block size"),
         (larf(Left, No, of(&[5]), 1.5f32, of(&[5, 2])), "`tau` must be a tensor or a view"),
         (ormqr(Left, No, of(&[5, 3]), of(&[4]), of(&[5, 2])), "`tau` must be for at most the 3 reflectors"),

@@ -61,6 +61,7 @@ fn operands_must_suit_the_pattern_and_the_factors() {
     for bad in [-1e-3, 1.0, f64::NAN] {
         refused(analysis.factor(&zeros(&[7])).tolerance(bad).run(), "the tolerance must be");
     }
+    refused(analysis.factor(&zeros(&[7])).tolerance(0.1).tolerance(0.2).run(), "`tolerance` is given twice");
 
     let qr = analysis.factor(&zeros(&[2, 7])).run().unwrap();
     refused(qr.solve(&zeros(&[4])), "`b` must have 3 rows");

@@ -179,6 +179,26 @@ fn measuring_and_quantising_see_the_whole_sum() {
 }
 
 #[test]
+fn every_alpha_counts_and_each_rank_measures_its_own_output() {
+    let [m, n, k] = [1024, 8, 64];
+    let size = 2;
+    let a = sample("mxfp8", [m, k], 3);
+    let b = sample("mxfp8", [n, k], 4);
+    let plain = matmul(&a, &b).alpha(512.0).run(DType::F32).unwrap();
+    for form in FORMS {
+        let [a, b] = [&a, &b].map(|matrix| split(matrix, axis(form), size).unwrap());
+        on_ranks(size, &Options::new(), |mut ranks| {
+            let rank = ranks.rank();
+            let own = share(form, [m, n], rank, size);
+            let mut out = Quantized::zeros(device(), Format::FP8, [own[0].len(), own[1].len()]).unwrap();
+            ranks.run(form, matmul(&a[rank], &b[rank]).alpha(16.0).alpha(32.0).to(&mut out)).unwrap();
+            let want = quantize(part(plain.view(), &own)).run(Format::FP8).unwrap();
+            assert!(Stored::download(&out) == Stored::download(&want), "{form:?}");
+        });
+    }
+}
+
+#[test]
 fn each_rank_may_have_its_own_scale_for_the_whole_matrix() {
     let [rows, k] = [33, 64];
     let shards = [1.0, 16.0].map(|scale| {
