@@ -37,11 +37,8 @@ pub struct Job<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Mistake {
     Repeated(Part),
-    /// The method `late` was called after `early`, whose step follows its own.
-    OutOfOrder {
-        late: &'static str,
-        early: &'static str,
-    },
+    /// This method was called after an activation, whose step follows its own.
+    AfterActivation(&'static str),
 }
 
 impl<'a> Job<'a> {
@@ -116,9 +113,11 @@ impl<'a> Job<'a> {
         match self.mistake {
             None => Ok(()),
             Some(Mistake::Repeated(part)) => Err(OpError::repeated(call, self.task.name_of(part))),
-            Some(Mistake::OutOfOrder { late, early }) => {
-                let reason =
-                    format!("`{late}` is called after {early}, but its step comes first; call it earlier");
+            Some(Mistake::AfterActivation(method)) => {
+                let reason = format!(
+                    "`{method}` is called after an activation, but its step comes first; call it earlier, or \
+                     `apply` an op to the activation's result"
+                );
                 Err(OpError::misuse(call, reason))
             }
         }

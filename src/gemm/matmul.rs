@@ -25,8 +25,8 @@ pub fn matmul<'a>(a: impl Into<Matrix<'a>>, b: impl Into<Matrix<'a>>) -> Matmul<
 /// 4. `amax = max |y|`, and `bias_gradient` is the sum of `y`'s rows
 /// 5. `out = d_scale * y`, quantised if the output has scales
 ///
-/// Name the alphas first, then the terms that are added, then the activations; another order is an error. Each of those
-/// may be repeated, and all count. The other options may come anywhere, but only once.
+/// Alphas, terms and activations may be repeated, and all count. Any other option may be given once. Options may come in
+/// any order, except that `add` or `accumulate` after an activation is an error, as it would read as a residual.
 ///
 /// Each factor is a number, or a tensor on the device with one element or with one for each item.
 #[derive(Debug)]
@@ -38,20 +38,12 @@ impl<'a> Matmul<'a> {
         Matmul(self.0.with(part, arg))
     }
 
-    /// Refuses `method` if `early` says that a later step has been named.
-    fn in_order(mut self, method: &'static str, early: Option<&'static str>) -> Self {
-        self.0.mistake = self.0.mistake.or(early.map(|early| Mistake::OutOfOrder { late: method, early }));
+    /// Refuses `method` after an activation, where it would read as a later step than it is.
+    fn before_activations(mut self, method: &'static str) -> Self {
+        if !self.0.activations.is_empty() {
+            self.0.mistake.get_or_insert(Mistake::AfterActivation(method));
+        }
         self
-    }
-
-    fn before_activations(self, method: &'static str) -> Self {
-        let early = (!self.0.activations.is_empty()).then_some("an activation");
-        self.in_order(method, early)
-    }
-
-    fn before_terms(self, method: &'static str) -> Self {
-        let has_term = [Part::C, Part::Accumulation, Part::Bias].into_iter().any(|part| self.0.has(part));
-        self.before_activations(method).in_order(method, has_term.then_some("`add`, `accumulate` or `bias`"))
     }
 
     /// The next activation joins the two sides, so it must be the first.
@@ -68,7 +60,7 @@ impl<'a> Matmul<'a> {
     ///
     /// `offsets` are E + 1 `i32`s or `u32`s on the device, and item `e` has the rows `offsets[e]..offsets[e + 1]`,
     /// which may be none. They are never read back, so a captured graph follows them as they change. One that is
-    /// negative or past M counts as M, and one below an earlier one counts as that.
+    /// negative, past M or below the one before is an [`Error::BadIndex`](crate::Error::BadIndex) from a later call or wait.
     ///
     /// Rows in no group are not written, and in a new output they are zero. An output whose scale is measured is written
     /// whole, with zeros there. With no rows at all, neither is a tensor scale.
@@ -79,14 +71,15 @@ impl<'a> Matmul<'a> {
 
     /// Takes row `rows[i]` of `a` as row `i`, so M is the length of these `i32`s or `u32`s on the device.
     ///
-    /// An index outside `a`, such as -1, gives a row of zeros. The picked rows pass through the workspace.
+    /// -1 gives a row of zeros, as padding. Any other index outside `a` is an [`Error::BadIndex`](crate::Error::BadIndex)
+    /// from a later call or wait. The picked rows pass through the workspace.
     pub fn gather(self, rows: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Picks, rows)
     }
 
     /// Multiplies the product.
     pub fn alpha(self, alpha: impl Input<'a, f32>) -> Self {
-        self.before_terms("alpha").with(Part::Alpha, alpha)
+        self.with(Part::Alpha, alpha)
     }
 
     /// Adds `beta` times floats that broadcast to the output. If `beta` is 0 they are not read.
@@ -106,7 +99,7 @@ impl<'a> Matmul<'a> {
 
     /// Adds floats of `[N]`, or of `[items, N]`, to every row.
     pub fn bias(self, bias: impl Into<Arg<'a>>) -> Self {
-        self.before_activations("bias").with(Part::Bias, bias)
+        self.with(Part::Bias, bias)
     }
 
     /// Also writes the first activation's input, to floats of the output's shape.

@@ -29,8 +29,8 @@ struct Extract {
   }
 
   KS_FN T element(Line<T> column, i32 i, i32 j) const {
-    if (part == Part::SIGNS) return from_real<T>(i != j ? 0 : re(column.or_zero(i)) < 0 ? -1 : 1);
-    return (part == Part::R) == (i <= j) ? column.or_zero(i) : from_real<T>(i == j);
+    if (part == Part::SIGNS) return T(i != j ? 0 : re(column.or_zero(i)) < 0 ? -1 : 1);
+    return (part == Part::R) == (i <= j) ? column.or_zero(i) : T(i == j);
   }
 };
 

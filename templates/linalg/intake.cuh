@@ -36,7 +36,7 @@ struct Intake {
         values[k] = (i - first - k) * i32(side) >= 0 ? from.or_zero(first + k) : T{};
       KS_GPU_UNROLL
       for (int k = 0; k < AHEAD; ++k) {
-        const T value = side != 0 && i == first + k ? from_real<T>(re(values[k])) : values[k];
+        const T value = side != 0 && i == first + k ? T(re(values[k])) : values[k];
         size = greatest(size, value);
         if (!stays || (side != 0 && (i - first - k) * i32(side) <= 0))
           to.set_if_present(first + k, times(value, scale));

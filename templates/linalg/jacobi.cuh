@@ -79,7 +79,7 @@ struct alignas(16) Jacobi {
     R size = 0;
     for_own_elements([&](T& x, i32 i, i32 j) {
       x = element(i, j), size = greatest(size, x);
-      if constexpr (SETS == 2) column(j, 1)[i] = from_real<T>(i == j);
+      if constexpr (SETS == 2) column(j, 1)[i] = T(i == j);
     });
     size = Flat::max(size);
     const Loaded loaded = {balancing_scale(size), real::is_finite(size)};
@@ -225,11 +225,11 @@ struct Eigh {
     Jacobi& jacobi = Jacobi::of_team();
     const auto loaded = jacobi.load([&](i32 i, i32 j) {
       const T stored = i < j ? conj(lower.column(i).or_zero(j)) : lower.column(j).or_zero(i);
-      return i == j ? from_real<T>(re(stored)) : stored;
+      return i == j ? T(re(stored)) : stored;
     });
     R squares = 0;
     jacobi.for_own_elements([&](T& x, i32, i32) { squares = add_square(squares, x); });
-    const T shift = from_real<T>(R(1.25) * real::sqrt(Jacobi::Flat::sum(squares)) + 1);
+    const T shift = T(R(1.25) * real::sqrt(Jacobi::Flat::sum(squares)) + 1);
     jacobi.for_own_elements([&](T& x, i32 i, i32 j) { x = i == j && j < n ? x + shift : x; });
 
     const bool has_converged = jacobi.orthogonalize(n);

@@ -166,7 +166,7 @@ struct BlockReflectors {
         for (int j = 0; j < BLOCK; j += 4) share.place(j) = values[j / 4];
       }
       if (share.diagonal >= 0 && share.diagonal < share.line.length && share.diagonal % 4 == 0)
-        share.place(share.diagonal) = from_real<W>(1);
+        share.place(share.diagonal) = W(1);
     });
     if (with_t && !SAME<T, f64>)
       for_t(shared, [&](i32, i32, W& place) { place = settled(place, adjoint != conjugate); });

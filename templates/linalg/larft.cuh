@@ -85,7 +85,7 @@ struct BuildT {
     Cursor<T> row = out.row(i);
     W sums[BLOCK];
     KS_GPU_UNROLL
-    for (int j = 0; j < BLOCK; ++j) sums[j] = from_real<W>(i == j);
+    for (int j = 0; j < BLOCK; ++j) sums[j] = W(i == j);
     KS_GPU_UNROLL
     for (int j = 0; j < BLOCK; ++j) {
       const W value = taus[j] * sums[j];

@@ -85,12 +85,12 @@ struct RevealRank {
   // that R's parts are under 4, no pivot can be less than 1 / (6 n bound) of the first.
   KS_FN bool has_plainly_full_rank(Matrix<T> r, R scale, Line<T> sums) const {
     const auto magnitude = [&](T x) { return real::abs(re(x)) * scale + real::abs(im(x)) * scale; };
-    Flat::for_rows(r.columns, [&](i32 i) { sums[i] = from_real<T>(1); });
+    Flat::for_rows(r.columns, [&](i32 i) { sums[i] = T(1); });
     R bound = 0;
     for (i32 j = r.columns - 1; j >= 0; --j) {
       Team::sync();
       const R known = re(sums[j]) / magnitude(r(j, j));
-      Flat::for_rows(j, [&](i32 i) { sums[i] = from_real<T>(re(sums[i]) + magnitude(r(i, j)) * known); });
+      Flat::for_rows(j, [&](i32 i) { sums[i] = T(re(sums[i]) + magnitude(r(i, j)) * known); });
       bound = greatest(bound, known);
     }
     return 6.0 * r.columns * bound * real::max(tolerance, rounding) < 1;
@@ -106,7 +106,7 @@ struct RevealRank {
       // A warp's rows start together, so that it reads each element of R once.
       const i32 first = i - Flat::member() % WARP_SIZE;
       for (i32 j = first; j < r.columns; ++j) {
-        T sum = from_real<T>(i == j);
+        T sum = T(i == j);
         for (i32 k = first; k < j; ++k) sum = mul_add(-inverse(i, k), times(r(k, j), scale), sum);
         inverse(i, j) = over(sum, re(r(j, j)) * scale);
         inverse_squares = add_square(inverse_squares, inverse(i, j));

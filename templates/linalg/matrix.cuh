@@ -61,7 +61,7 @@ struct Cursor {
 
   // Of a packed reflector, whose 1 at `diagonal` and zeros before that are not stored.
   KS_FN T read_packed(i32 step, i32 diagonal) {
-    return read_after(step, diagonal, from_real<T>(position == diagonal && position < rest.length));
+    return read_after(step, diagonal, T(position == diagonal && position < rest.length));
   }
 
   KS_FN void write(i32 step, T value) {

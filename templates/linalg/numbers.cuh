@@ -30,12 +30,6 @@ KS_FN T from_parts(Real<T> re, [[maybe_unused]] Real<T> im) {
   }
 }
 
-// Not `T{re}`: in a conditional, NVRTC 13.0 leaves the imaginary part of that uninitialised.
-template <class T>
-KS_FN T from_real(Real<T> re) {
-  return from_parts<T>(re, 0);
-}
-
 template <class To, class From>
 KS_FN To convert(From x) {
   return from_parts<To>(re(x), im(x));

@@ -17,8 +17,8 @@ struct Reflector {
 template <class T>
 KS_FN Reflector<T> reflector_for(T alpha, Real<T> squares) {
   const Real<T> beta = -real::copysign(real::sqrt(add_square(squares, alpha)), re(alpha));
-  const T gap = alpha - from_real<T>(beta);
-  const T factor = IS_COMPLEX<T> ? over(conj(gap), add_square(Real<T>(0), gap)) : from_real<T>(1 / re(gap));
+  const T gap = alpha - T(beta);
+  const T factor = IS_COMPLEX<T> ? over(conj(gap), add_square(Real<T>(0), gap)) : T(1 / re(gap));
   return {over(-gap, beta), beta, factor};
 }
 

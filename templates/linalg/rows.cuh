@@ -135,7 +135,7 @@ struct FactorCholesky {
       Team::sync();
       const Real<T> square = re(Row::posted(j, j)), root = real::sqrt(square), inverse = 1 / root;
       if (!(square > 0) && code == OK) code = failure_at(NOT_POSITIVE_DEFINITE, j);
-      row.at[j] = own == j ? from_real<T>(root) : times(row.at[j], inverse);
+      row.at[j] = own == j ? T(root) : times(row.at[j], inverse);
       row.subtract(j, times(row.at[j], inverse));
     }
     row.store(line);

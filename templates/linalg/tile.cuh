@@ -121,7 +121,7 @@ struct Tile {
     KS_GPU_UNROLL
     for (int i = top; i < HEIGHT; ++i) {
       if (i > bottom || row(i) > j) columns[left][i] = v[i];
-      if (i <= bottom && row(i) == j) columns[left][i] = from_real<T>(made.beta), v[i] = from_real<T>(1);
+      if (i <= bottom && row(i) == j) columns[left][i] = T(made.beta), v[i] = T(1);
     }
     posted.write(v, top);
     if (Team::row() == 0) posted.tau = conj(made.tau), taus.set_if_present(j, made.tau);

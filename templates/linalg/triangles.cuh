@@ -70,7 +70,7 @@ struct SolveTriangles {
     KS_GPU_UNROLL
     for (int turn = 0; turn < HEIGHT; ++turn) {
       const int slot = FORWARD ? turn : HEIGHT - 1 - turn;
-      T inverse = from_real<T>(1);
+      T inverse = T(1);
       if (!triangle.has_unit_diagonal && row(slot) < matrix.rows)
         inverse = inverse / conj_if(triangle.conjugate, matrix(row(slot), row(slot)));
       KS_ROLLED

@@ -14,7 +14,7 @@ KS_FN T larfg(Line<T> x) {
   const auto for_tail = [&](auto visit) { Flat::for_rows(x.length - 1, [&](i32 i) { visit(x[i + 1]); }); };
   const Reflector<T> made = make_reflector<Flat>(x[0], for_tail);
   Team::sync();
-  if (Team::member() == 0) x[0] = from_real<T>(made.beta);
+  if (Team::member() == 0) x[0] = T(made.beta);
   Team::sync();
   return made.tau;
 }
@@ -22,7 +22,7 @@ KS_FN T larfg(Line<T> x) {
 // Applies a packed reflector to the column that this thread shares. It does not synchronise.
 template <class Team, class T>
 KS_FN void reflect_column(Line<T> v, T tau, Line<T> column) {
-  const auto unpacked = [&](i32 i) { return i == 0 ? from_real<T>(1) : v[i]; };
+  const auto unpacked = [&](i32 i) { return i == 0 ? T(1) : v[i]; };
   T dot{};
   Team::for_rows(column.length, [&](i32 i) { dot = mul_add(conj(unpacked(i)), column[i], dot); });
   const T weight = -(tau * Team::sum(dot));

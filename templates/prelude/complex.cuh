@@ -9,6 +9,10 @@ template <class T>
 struct Complex {
   T re, im;
 
+  // Not an aggregate: in a conditional, NVRTC 13.0 leaves the second member of one's `{re}` uninitialised.
+  Complex() = default;
+  constexpr KS_FN Complex(T re, T im = 0) : re(re), im(im) {}
+
   friend KS_FN Complex operator-(Complex z) { return {-z.re, -z.im}; }
   friend KS_FN Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
   friend KS_FN Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }

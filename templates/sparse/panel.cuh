@@ -58,10 +58,10 @@ struct PanelFactor {
       const Matrix<T> rest = a.from(0, j);
       sweep<1>(rest, count + reflects, shared, [&](i32 i, T* x) {
         if (!reflects || i < count) return;
-        const T unpacked = i == count ? from_real<T>(1) : x[0] * made.factor;
+        const T unpacked = i == count ? T(1) : x[0] * made.factor;
         v(i, count) = unpacked;
         Cursor<T> row = rest.row(i);
-        if (i == count) row.element() = from_real<T>(made.beta);
+        if (i == count) row.element() = T(made.beta);
         row.advance(1);
         KS_GPU_UNROLL
         for (int d = 1; d < STRIP; ++d) row.write(1, x[d] = mul_add(unpacked, shared.weights[d], x[d]));

@@ -80,10 +80,10 @@ fn atomics_add_complex_numbers_match_a_nan_and_count_in_a_ring() -> Result<()> {
 #[test]
 fn loads_shuffles_and_maths_take_narrow_and_mixed_types() -> Result<()> {
     let x = device().upload(&(0..32u8).map(bf16::from).collect::<Vec<_>>(), [32])?;
-    let mut out = device().zeros([8])?;
-    // SAFETY: the block is one warp, with an element of `x` for each thread, and it writes eight numbers.
+    let mut out = device().zeros([9])?;
+    // SAFETY: the block is one warp, with an element of `x` for each thread, and it writes nine numbers.
     unsafe { mixed_types(Launch::new(1, 32), &x, &mut out) }?;
-    for (found, right) in out.to_vec()?.into_iter().zip([3.0, -1.0, 3.0, 8.0, 9.0, 9.0, 11.0, 1.0]) {
+    for (found, right) in out.to_vec()?.into_iter().zip([3.0, -1.0, 3.0, 8.0, 9.0, 9.0, 11.0, 1.0, 0.0]) {
         assert!((found - right).abs() < 1e-14, "{found} against {right}");
     }
     Ok(())

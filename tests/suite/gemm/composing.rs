@@ -100,16 +100,20 @@ fn gate_up_and_x_bind_by_name() {
 }
 
 #[test]
+fn alpha_and_the_bias_keep_their_places_in_the_formula() {
+    let [x, w] = operands();
+    let bias = vector(&[3.0, 1.0, -2.0, 4.0]);
+    assert_gives(matmul(&x, &w).relu().bias(&bias).alpha(2.0), &[0.0, 11.0, 4.0, 2.0]);
+}
+
+#[test]
 fn steps_out_of_order_are_refused() {
     let [x, w] = operands();
     let ones = vector(&[1.0; 4]);
     let start = || matmul(&x, &w);
     for (call, phrase) in [
-        (start().relu().bias(&ones), "`bias` is called after an activation"),
-        (start().relu().alpha(2.0), "`alpha` is called after an activation"),
         (start().swiglu(Gating::Halves).add(1.0, &ones), "`add` is called after an activation"),
         (start().gelu().accumulate(1.0), "`accumulate` is called after an activation"),
-        (start().bias(&ones).alpha(2.0), "`alpha` is called after `add`, `accumulate` or `bias`"),
         (start().relu().swiglu(Gating::Halves), "`swiglu` is called after an activation"),
         (start().swiglu(Gating::Halves).gated(Gating::Halves, add::op(), []), "`gated` is called after"),
     ] {

@@ -46,4 +46,5 @@ __device__ void mixed_types(const ks::bf16* x, double* out) {
   out[5] = max(0.5f, nine);
   out[6] = abs(ks::bf16(-2)) + abs(unsigned(nine));
   out[7] = isfinite(third) && !isnan(third);
+  out[8] = (third > 0 ? ks::c32{third} : next).im;
 }

@@ -135,7 +135,9 @@ impl Translator<'_> {
             // Each keeps its span, and so its hygiene. The spelling is for rustc's message.
             let spelling = format!("{}_is_hidden_by_a_macros_variable_of_that_name", name.unraw());
             let [declared, used] = [innermost, name].map(|ident| Ident::new(&spelling, ident.span()));
-            self.hygiene_checks.borrow_mut().extend(quote!({ #[allow(non_snake_case)] let #declared = (); #used };));
+            self.hygiene_checks
+                .borrow_mut()
+                .extend(quote!({ #[allow(non_snake_case)] let #declared = (); #used };));
         }
     }
 
