@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kernsmith::__private::destination;
 
 /// Refuses two outputs that lead to one file.
 pub fn check_distinct(outputs: &[&Path]) -> Result<()> {
     let mut seen = HashSet::new();
     for path in outputs {
-        ensure!(seen.insert(destination(path)?), "{} would be written twice", path.display());
+        let file = destination(path).with_context(|| format!("cannot write {}", path.display()))?;
+        ensure!(seen.insert(file), "{} would be written twice", path.display());
     }
     Ok(())
 }

@@ -22,14 +22,25 @@ pub struct Staged {
 
 /// The one name of the file that `path` leads to, which need not exist yet. Writing there leaves a link a link.
 pub fn destination(path: &Path) -> io::Result<PathBuf> {
+    refuse_folder(path)?;
     let mut path = std::path::absolute(path)?;
     // `canonicalize` does not follow a link to a file that is yet to be written.
     for _ in 0..MAX_LINKS {
         let Ok(target) = fs::read_link(&path) else { break };
+        refuse_folder(&target)?;
         path = path.with_file_name(target);
     }
     let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     Ok(path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path))
+}
+
+/// `Path` drops a final `/` or `/.`, so `a.npy/` would replace `a.npy`, though the system says that no file has that name.
+fn refuse_folder(path: &Path) -> io::Result<()> {
+    let spelling = path.as_os_str().as_encoded_bytes();
+    if path.file_name().is_some_and(|name| spelling.ends_with(name.as_encoded_bytes())) {
+        return Ok(());
+    }
+    Err(io::Error::new(io::ErrorKind::IsADirectory, "it names a folder, not a file"))
 }
 
 impl Staged {

@@ -46,6 +46,19 @@ fn an_input_is_never_replaced_by_any_of_its_names() {
         sandbox.kernsmith(line).fails_saying(&["would replace the input"]);
         assert!(contents() == before, "{line}");
     }
+    symlink("w.npy/", sandbox.path("slashed")).unwrap();
+    for line in [
+        "quantize w.npy --format nvfp4 -o w.npy/",
+        "quantize w.npy --format nvfp4 -o w.npy/.",
+        "quantize w.npy --format nvfp4 -o soft/",
+        "quantize w.npy --format nvfp4 -o slashed",
+        "quantize w.npy --format nvfp4 -o new/",
+        "run a a=a.npy -o new --record a.npy/",
+        "bundle r.json --arch host -o r.json/",
+    ] {
+        sandbox.kernsmith(line).fails_saying(&["names a folder"]);
+        assert!(contents() == before, "{line}");
+    }
     sandbox.kernsmith("bundle k.bundle --arch host -o k.bundle").succeeds();
 }
 
