@@ -1,6 +1,7 @@
 //! Exiting and forking while kernsmith is at work.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -119,6 +120,33 @@ fn the_host_device_works_in_a_forked_child() {
         check(&inherited);
         check(&open());
         in_fork(|| check(&inherited));
+    });
+}
+
+#[test]
+fn a_child_does_not_wait_for_a_replay_of_its_parents() {
+    const LENGTH: usize = 1 << 21;
+    if !is_alone() {
+        return;
+    }
+    let host = Device::open(&config().device("host")).unwrap();
+    let mut x = host.zeros::<f32>([LENGTH]).unwrap();
+    let graph = host.capture(|| add::assign(&mut x, 1.0)).unwrap();
+    graph.launch().unwrap();
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                graph.launch().unwrap();
+            }
+        });
+        let forking = scope.spawn(|| {
+            thread::sleep(Duration::from_millis(50));
+            in_fork(|| graph.launch().unwrap());
+        });
+        let outcome = forking.join();
+        is_done.store(true, Ordering::Relaxed);
+        outcome.unwrap();
     });
 }
 

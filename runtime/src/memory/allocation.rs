@@ -5,6 +5,7 @@ use std::sync::RwLock;
 
 use super::check_host_room;
 use crate::cuda::Allocator;
+use crate::process::PerProcess;
 use crate::{Device, Error, Result};
 
 /// As on CUDA, so that both devices choose the same variants.
@@ -16,7 +17,7 @@ pub(crate) struct Allocation {
     pub bytes: usize,
     allocator: Allocator,
     /// See [`Turn`](super::Turn).
-    pub(super) lock: RwLock<()>,
+    pub(super) lock: PerProcess<RwLock<()>>,
 }
 
 impl Allocation {
@@ -28,7 +29,7 @@ impl Allocation {
             None => check_host_room(bytes).map(|()| allocate_on_host(bytes))?,
         };
         let address = address.ok_or_else(|| Error::OutOfMemory { device: device.to_string(), bytes })?;
-        Ok(Allocation { device: device.clone(), address, bytes, allocator, lock: RwLock::new(()) })
+        Ok(Allocation { device: device.clone(), address, bytes, allocator, lock: PerProcess::new() })
     }
 
     pub fn move_to(&mut self, device: &Device) -> Result<()> {

@@ -52,10 +52,11 @@ impl<'a> Turn<'a> {
         uses.dedup_by_key(|(allocation, _)| Arc::as_ptr(allocation));
         let mut guards = Box::<Guards>::default();
         for (allocation, is_written) in uses {
+            let lock = allocation.lock.get();
             if is_written {
-                guards.writes.push(allocation.lock.write().unwrap_or_else(PoisonError::into_inner));
+                guards.writes.push(lock.write().unwrap_or_else(PoisonError::into_inner));
             } else {
-                guards.reads.push(allocation.lock.read().unwrap_or_else(PoisonError::into_inner));
+                guards.reads.push(lock.read().unwrap_or_else(PoisonError::into_inner));
             }
         }
         HAS_TURN.set(true);
