@@ -10,7 +10,7 @@ pub(super) struct Combine {
     /// What errors call it, if not by the name of `op`.
     name: Option<&'static str>,
     pub op: Op,
-    /// It is cast to the accumulator's type, and casts saturate.
+    /// It is cast to the accumulator's type. A float saturates, and an integer must fit.
     pub identity: Scalar,
     /// Whether the identity is only a starting point, and no answer for an empty axis.
     pub needs_elements: bool,

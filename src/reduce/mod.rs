@@ -76,7 +76,8 @@ pub fn all<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, bool> {
 
 /// Folds with an op of two elements, which must be associative and commutative.
 ///
-/// `identity` is cast to the accumulator's type. It may enter any number of times, so it must change nothing.
+/// `identity` is cast to the accumulator's type, and an integer that does not fit is an error. It may enter any
+/// number of times, so it must change nothing.
 pub fn fold<'a, T>(input: impl Into<Lazy<'a, T>>, combine: Op, identity: impl Into<Scalar>) -> Reduce<'a, T> {
     Reduce::new(input.into(), Combine::new(combine, identity))
 }

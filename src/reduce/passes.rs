@@ -69,6 +69,10 @@ impl<'d> Prepared<'d> {
             )
             .into());
         }
+        // Wrapped, it would be another number, which could change the result.
+        if let Some(value) = rule.identity.integer() {
+            OpError::check_range(value, dtype)?;
+        }
         // No infinity casts to false, which is the least bool.
         let is_least_bool =
             dtype == DType::Bool && rule.needs_elements && rule.identity.cast(DType::U8).bytes()[0] == 0;

@@ -192,6 +192,17 @@ fn a_total_may_go_to_an_output_as_narrow_as_the_elements() -> Result<()> {
 }
 
 #[test]
+fn an_identity_that_the_dtype_lacks_is_refused() -> Result<()> {
+    let x = device().upload(&[250u8, 240], [2])?;
+    let refusal = reduce::fold(&x, catalog::maximum::op(), -1).run().unwrap_err();
+    assert_eq!(refusal.to_string(), "-1 is out of range for u8");
+    let refusal = reduce::fold(&x, catalog::minimum::op(), 1000).run().unwrap_err();
+    assert_eq!(refusal.to_string(), "1000 is out of range for u8");
+    assert_eq!(reduce::fold(&x, catalog::minimum::op(), 255).run()?.to_vec()?, [240]);
+    Ok(())
+}
+
+#[test]
 fn an_option_given_twice_is_refused() -> Result<()> {
     let x = device().zeros::<f32>([2, 3])?;
     let refusal = reduce::sum(&x).over([0]).over([1]).run().unwrap_err();

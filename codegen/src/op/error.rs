@@ -1,5 +1,6 @@
 use crate::dtype::{DType, names};
 use crate::layout::MAX_OPERANDS;
+use crate::value::overflows;
 
 /// What is wrong with an op, or with the arguments that it was given.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -113,7 +114,7 @@ pub enum OpError {
         found: DType,
     },
 
-    /// An integer in an op or an expression does not fit the dtype that it meets.
+    /// An integer in an op or an expression, or the identity of a fold, does not fit the dtype that it meets.
     #[error("{value} is out of range for {dtype}")]
     #[non_exhaustive]
     OutOfRange {
@@ -195,6 +196,14 @@ impl OpError {
 
     pub fn check_arity(op: &str, expected: usize, found: usize) -> Result<(), OpError> {
         if expected == found { Ok(()) } else { Err(OpError::Arity { op: op.to_owned(), expected, found }) }
+    }
+
+    /// Any integer converts to a bool.
+    pub fn check_range(value: i128, dtype: DType) -> Result<(), OpError> {
+        if dtype != DType::Bool && overflows(value, dtype) {
+            return Err(OpError::OutOfRange { value, dtype });
+        }
+        Ok(())
     }
 
     pub fn check_dtype(op: &str, operand: &str, expected: DType, found: DType) -> Result<(), OpError> {

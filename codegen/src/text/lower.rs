@@ -10,7 +10,7 @@ use crate::op::emit::Unit;
 use crate::op::signature::{Parameter, Role, Type};
 use crate::op::tree::{Function, Literal, Node, NodeId};
 use crate::op::{Op, OpError, Program};
-use crate::value::{Exact, integer_range, overflows};
+use crate::value::{Exact, integer_range};
 
 pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) -> Result<Program, OpError> {
     let function = Function { locals: expression.variables.clone(), ..Function::default() };
@@ -230,8 +230,8 @@ impl Lowering<'_> {
     }
 
     pub fn convert(&mut self, term: Lowered, to: DType) -> Result<NodeId, OpError> {
-        if let Some(value) = term.integer().filter(|&value| to != DType::Bool && overflows(value, to)) {
-            return Err(OpError::OutOfRange { value, dtype: to });
+        if let Some(value) = term.integer() {
+            OpError::check_range(value, to)?;
         }
         let (node, from) = match term.form {
             Form::Node(node) => (node, term.typed.dtype),

@@ -30,6 +30,11 @@ impl Scalar {
     }
 
     #[doc(hidden)]
+    pub fn integer(&self) -> Option<i128> {
+        if let Exact::Integer(value) = self.value { Some(value) } else { None }
+    }
+
+    #[doc(hidden)]
     pub fn bytes(&self) -> &[u8; 16] {
         &self.bytes
     }
