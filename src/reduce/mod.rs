@@ -28,18 +28,18 @@ use kernsmith_codegen::layout::{MAX_RANK, Shape};
 pub use lazy::Lazy;
 use passes::Prepared;
 pub use plan::{Plan, reachable};
-pub use total::Summable;
+pub use total::{Admits, Only, OrTotal, Summable};
 
 use crate::catalog::{add, logical_and, logical_or, maximum, minimum, mul};
 use crate::{Arg, Op, Output, Result, Scalar, Tensor};
 
 /// The sum, in a [type that has room for it](Summable::Total); 0 for no elements. Of bools, it counts the true ones.
-pub fn sum<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total> {
+pub fn sum<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
     Reduce::new(input.into(), Combine::total(add::op(), 0).named("sum"))
 }
 
 /// The product, in the type of a [`sum`]; 1 for no elements.
-pub fn prod<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total> {
+pub fn prod<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
     Reduce::new(input.into(), Combine::total(mul::op(), 1).named("prod"))
 }
 
@@ -85,10 +85,10 @@ pub fn fold<'a, T>(input: impl Into<Lazy<'a, T>>, combine: Op, identity: impl In
 /// A reduction that gives `T`s and has not run yet. It is over all axes until [`Reduce::over`] says otherwise.
 #[derive(Debug)]
 #[must_use = "a reduction does nothing until it is run"]
-pub struct Reduce<'a, T> {
+pub struct Reduce<'a, T, Outputs = Only<T>> {
     description: Description,
     args: lazy::Args<'a>,
-    result: PhantomData<T>,
+    result: PhantomData<(T, Outputs)>,
 }
 
 /// A reduction without its memory.
@@ -103,7 +103,7 @@ struct Description {
     repeated: Option<&'static str>,
 }
 
-impl<'a, T> Reduce<'a, T> {
+impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
         let description =
             Description { map: input.op, combine, axes: None, keep_dims: false, repeated: None };
@@ -128,7 +128,10 @@ impl<'a, T> Reduce<'a, T> {
     /// Names the output, which is any view of the result's shape.
     ///
     /// It holds `T`s. For a sum or a product it may instead have the elements' own dtype, and the total is cast to that.
-    pub fn to<U>(self, out: impl Output<'a, U>) -> Job<'a> {
+    pub fn to<U>(self, out: impl Output<'a, U>) -> Job<'a>
+    where
+        Outputs: Admits<U>,
+    {
         Job { description: self.description, args: self.args, out: out.into(), workspace: None }
     }
 

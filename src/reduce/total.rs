@@ -1,5 +1,7 @@
 //! The dtype of a sum or a product.
 
+use std::marker::PhantomData;
+
 use crate::{Complex32, Complex64, DType, Dyn, Element, bf16, e4m3, e5m2, f16};
 
 /// What [`sum`](super::sum) and [`prod`](super::prod) take: every dtype, and [`Dyn`].
@@ -7,35 +9,58 @@ pub trait Summable {
     /// The result's type: `i64` for bools and signed integers, `u64` for unsigned ones, `f32` for FP8, and
     /// otherwise the same.
     type Total;
+    /// The types of an output of your own: the total's, or this one.
+    type Outputs: Admits<Self::Total> + Admits<Self>;
 }
+
+/// A set of types that has `U`. If it has no other, rustc infers an output's type from it.
+#[diagnostic::on_unimplemented(message = "this reduction cannot write to `{U}`s")]
+pub trait Admits<U: ?Sized> {}
+
+/// The set of `T` alone.
+#[derive(Debug)]
+pub struct Only<T>(PhantomData<T>);
+
+impl<T> Admits<T> for Only<T> {}
+
+/// The set of `T` and of its wider total.
+#[derive(Debug)]
+pub struct OrTotal<T>(PhantomData<T>);
 
 impl Summable for Dyn {
     type Total = Dyn;
+    type Outputs = Only<Dyn>;
 }
 
 macro_rules! totals {
-    ($($($element:ty),* => $total:ty;)*) => {
-        $($(impl Summable for $element {
-            type Total = $total;
-        })*)*
+    (own: $($own:ty),*; $($($element:ty),* => $total:ty;)*) => {
+        $(impl Summable for $own {
+            type Total = $own;
+            type Outputs = Only<$own>;
+        })*
+
+        $($(
+            impl Summable for $element {
+                type Total = $total;
+                type Outputs = OrTotal<$element>;
+            }
+            impl Admits<$element> for OrTotal<$element> {}
+            impl Admits<$total> for OrTotal<$element> {}
+        )*)*
 
         /// [`Summable::Total`] for a dtype that is known at run time.
         pub(super) fn total_dtype(element: DType) -> DType {
             match element {
                 $($(<$element>::DTYPE)|* => <$total>::DTYPE,)*
-                _ => unreachable!("every dtype is listed"),
+                own => own,
             }
         }
     };
 }
 
 totals! {
-    bool, i8, i16, i32, i64 => i64;
-    u8, u16, u32, u64 => u64;
-    e4m3, e5m2, f32 => f32;
-    f16 => f16;
-    bf16 => bf16;
-    f64 => f64;
-    Complex32 => Complex32;
-    Complex64 => Complex64;
+    own: i64, u64, f16, bf16, f32, f64, Complex32, Complex64;
+    bool, i8, i16, i32 => i64;
+    u8, u16, u32 => u64;
+    e4m3, e5m2 => f32;
 }

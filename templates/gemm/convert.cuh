@@ -179,12 +179,15 @@ struct QuantizeTiles {
   KS_FN void run() const {
     Tile<Source, QUANTIZED_RUN> tile(x, blockIdx.x);
     const f32 tensor_scale = settle_tensor_scale(tile.item, tile.row(0) + tile.column == 0);
-    const auto write = [&](u32 i, auto reduce) {
-      if constexpr (S == Scaling::SCALAR || S == Scaling::NV) {
-        // A measured scale takes the greatest value to the greatest code, and so back to itself.
-        const bool may_overflow = parts == 0 && tensor_scale > Cap::safe_scale();
-        if (__builtin_expect(may_overflow, false)) cap(tile.runs[i], Cap(tensor_scale));
+    if constexpr (S == Scaling::SCALAR || S == Scaling::NV) {
+      // A measured scale takes the greatest value to the greatest code, and so back to itself.
+      const bool may_overflow = parts == 0 && tensor_scale > Cap::safe_scale();
+      if (__builtin_expect(may_overflow, false)) {
+        KS_UNROLL
+        for (auto& run : tile.runs) cap(run, Cap(tensor_scale));
       }
+    }
+    const auto write = [&](u32 i, auto reduce) {
       const auto pair = [&](int n) { return reduce(decode(tile.runs[i], n)); };
       codes.store(tile.item, tile.row(i), tile.column, encode_run<Code, QUANTIZED_RUN>(pair));
     };

@@ -110,9 +110,8 @@ struct Hopper : Config {
 
   static KS_FN u32 columns_of(const Problem& problem) { return CONSTANT_N ? N_UNIT : problem.n; }
 
-  // Rounding changes nothing, but tells the compiler that an unrolled loop leaves no rounds over.
   static KS_FN u32 rounds_of(const Problem& problem) {
-    const u32 rounds = CONSTANT_ROUNDS ? ROUNDS_UNIT : problem.rounds / ROUNDS_UNIT * ROUNDS_UNIT;
+    const u32 rounds = CONSTANT_ROUNDS ? ROUNDS_UNIT : problem.rounds;
     __builtin_assume(rounds > 0);
     return rounds;
   }
@@ -267,15 +266,29 @@ struct Hopper : Config {
     release(shared, previous);
   }
 
+  // Calls `visit(round)` for each, in a loop that is unrolled. Where the rounds fill its turns, a turn has no
+  // exit within it, so the compiler can start all of its loads of scales at once.
+  template <class Visit>
+  static KS_FN void for_each_round(const Problem& problem, Ring& ring, Visit visit) {
+    constexpr u32 TURN = ROUNDS_UNIT % Config::UNROLL == 0 ? Config::UNROLL : 1;
+    constexpr u32 UNROLLED_TURNS = Config::UNROLL / TURN;
+#pragma unroll UNROLLED_TURNS
+    for (u32 first = 0; first < rounds_of(problem); first += TURN) {
+      KS_UNROLL
+      for (u32 step = 0; step < TURN; ++step) {
+        // It is so already, but this makes each stage's addresses constants.
+        if constexpr (TURN % STAGES == 0) ring.stage = step % STAGES;
+        visit(first + step);
+        ring.advance();
+      }
+    }
+  }
+
   static KS_FN void multiply_promoting(Totals& totals, const Problem& problem, Shared& shared, Ring& ring,
                                        const Place& place, u32 group_row, u32 warp_row) {
-    constexpr int UNROLL = Config::UNROLL;
     const u32 lane = threadIdx.x % WARP_SIZE, item = place.item;
     Accumulators part;
-#pragma unroll UNROLL
-    for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
-      // It is so already, but this makes each stage's addresses constants.
-      if constexpr (UNROLL % STAGES == 0 && ROUNDS_UNIT % STAGES == 0) ring.stage = round % STAGES;
+    for_each_round(problem, ring, [&](u32 round) {
       const u32 block = round / CODE_BYTES;
       const BlockScales<A_SCALING, 64 * PASSES> a_block(problem.a_scales, item, place.corner.row + group_row,
                                                         block);
@@ -315,7 +328,7 @@ struct Hopper : Config {
             total[i] = fmaf(a_scales[i / 2 % 2] * b_scales[i / 4][i % 2], part[i], total[i]);
         }
       }
-    }
+    });
   }
 
   // Hands a strip to the TMA box by box, so that the warp goes on while it is written.

@@ -258,6 +258,10 @@ impl Builder<'_, '_> {
             scaling != Scaling::Nv || d_scale.is_some(),
             "an NVFP4 output needs a `tensor_scale` to hold the one that is measured, or else a d_scale",
         )?;
+        self.operands.require(
+            d.tensor_scale.is_none() || d_scale.is_none_or(|scale| scale.value.is_normal()),
+            "a d_scale must be a normal number, as the output's scale is its reciprocal",
+        )?;
         // A block's scale shows what is not finite. Without one, each code must.
         let has_lone_codes = d.format.code.bits() == 8 && scaling.block().is_none();
         if has_lone_codes {

@@ -46,6 +46,11 @@ impl<'a> Builder<'_, 'a> {
         let extras = || operands.all(Part::Extra).skip(extras.start).take(extras.len());
         let (own, partner) = bind_product(op, is_gate);
         let count = 1 + usize::from(is_gate) + extras().count();
+        let names = |name| op.signature().arguments().any(|parameter| parameter.name == name);
+        operands.require(
+            !(is_gate && op.is_text() && count > 2 && names("gate") != names("up")),
+            "an expression with operands must name both `gate` and `up`, or neither",
+        )?;
         let program = |seen: fn(DType) -> DType| {
             let mut extras = extras().map(|extra| seen(extra.operand.dtype));
             let dtype = |position| match position == own || Some(position) == partner {

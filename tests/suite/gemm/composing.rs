@@ -91,6 +91,7 @@ fn gate_up_and_x_bind_by_name() {
     }
     assert_gives(gated(text("gate * silu(up)"), &[]), &[-2.0 * silu(3.0), 5.0 * silu(-1.0)]);
     assert_gives(gated(text("a * up - b * gate"), &[1.0, 10.0]), &[23.0, -51.0]);
+    assert_refused(gated(text("s * silu(gate) * u"), &[2.0]).run(DType::F32), "both `gate` and `up`");
     assert_gives(gated(up_first::op(), &[]), &[-17.0, 49.0]);
 
     assert_gives(matmul(&x, &w).apply(text("y - x"), [1f32.into()]), &[3.0, -4.0, -2.0, 2.0]);

@@ -199,6 +199,29 @@ fn a_literal_takes_the_type_that_it_is_cast_to() {
 }
 
 #[test]
+fn arithmetic_on_literals_must_fit_the_dtype_too() {
+    #[op]
+    fn shifted<T: Integer>(x: T) -> bool {
+        x < (1 << 8)
+    }
+    #[op]
+    fn summed<T: Integer>(x: T) -> bool {
+        x < 100 * 2 + 100
+    }
+    #[op]
+    fn lowered<T: Integer>(x: T) -> bool {
+        x > 0 - 1
+    }
+    let bytes = tensor(&[250u8]);
+    for (refusal, value) in [shifted(&bytes), summed(&bytes), lowered(&bytes)].into_iter().zip([256, 300, -1])
+    {
+        assert_eq!(refusal.unwrap_err().to_string(), format!("{value} is out of range for u8"));
+    }
+    maps!(shifted: [250i16, 256] => [true, false]);
+    maps!(summed: [299u16, 300] => [true, false]);
+}
+
+#[test]
 fn a_literal_that_the_dtype_lacks_is_refused() {
     #[op]
     fn is_small<T: Integer>(x: T) -> bool {

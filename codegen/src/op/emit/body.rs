@@ -140,6 +140,29 @@ impl Writer<'_> {
         }
     }
 
+    /// The value of plain arithmetic on integer constants, if that is what a node is. Like a literal, it must fit.
+    fn folded(&self, id: NodeId) -> Result<Option<i128>, OpError> {
+        let Node::Intrinsic(name, arguments) = &self.unit.function.nodes[id] else {
+            return Ok(if let Ok(Exact::Integer(value)) = self.value_of(id) { Some(value) } else { None });
+        };
+        let dtype = self.dtype(id)?;
+        let (&[left, right], true) = (&arguments[..], dtype.kind() < Kind::Float) else { return Ok(None) };
+        let Some(right) = self.folded(right)? else { return Ok(None) };
+        let Some(left) = self.folded(left)? else { return Ok(None) };
+        let value = match &name[..] {
+            "add" => left.checked_add(right),
+            "sub" => left.checked_sub(right),
+            "mul" => left.checked_mul(right),
+            // As in Rust, a shift within the type's width may drop bits.
+            "shl" if right >= 8 * dtype.size() as i128 => Some(left.saturating_mul(1 << right.min(126))),
+            _ => None,
+        };
+        match value {
+            Some(value) if overflows(value, dtype) => Err(OpError::OutOfRange { value, dtype }),
+            value => Ok(value),
+        }
+    }
+
     fn field(&mut self, tuple: NodeId, position: usize) -> Written {
         let (code, fields) = (self.node(tuple)?, self.types.of_fields(tuple));
         let before = fields.iter().take(position).map(Vec::len).sum();
@@ -161,6 +184,7 @@ impl Writer<'_> {
         let (Some(intrinsic), &[own]) = (Intrinsic::named(name), &self.types.generics_at(id)[..]) else {
             return Err(self.unit.untyped());
         };
+        self.folded(id)?;
         let code = self.in_order(arguments, |_| false)?;
         self.size = self.size.saturating_add(inlining::size_of(intrinsic, own));
         let inexact = own.kind() >= Kind::Float;
