@@ -35,7 +35,7 @@ fn outline(prepared: &Prepared, args: &[Arg]) -> Outline {
     )
 }
 
-impl<T> Reduce<'_, T> {
+impl<T, Outputs> Reduce<'_, T, Outputs> {
     /// Does [`Job::plan`] for a contiguous output that need not exist yet.
     pub fn plan(&self) -> Result<Plan> {
         self.description.plan(&self.args, None)
@@ -86,9 +86,9 @@ impl Description {
 
 /// Every kernel that a reduction can need while some sizes vary over `ranges`, as [`Op::reachable`](crate::Op::reachable)
 /// lists an op's. Here a range counts for up to 2^20 sizes.
-pub fn reachable<'a, T>(
+pub fn reachable<'a, T, Outputs>(
     ranges: impl AsRef<[RangeInclusive<usize>]>,
-    mut describe: impl FnMut(&[usize]) -> Result<Reduce<'a, T>>,
+    mut describe: impl FnMut(&[usize]) -> Result<Reduce<'a, T, Outputs>>,
 ) -> Result<Vec<Sku>> {
     let mut reached = SkuSet::default();
     for_each_telling_shape(ranges.as_ref(), Reduction::SETTLED_SIZE, |sizes| {

@@ -185,9 +185,8 @@ fn a_total_may_go_to_an_output_as_narrow_as_the_elements() -> Result<()> {
     assert_eq!(code.to_vec()?[0].to_f32(), 64.0);
 
     let mut other = device().zeros::<u16>([])?;
-    let refusal = reduce::sum(&bytes).to(&mut other).run().unwrap_err();
+    let refusal = reduce::sum(bytes.view().into_dyn()).to(other.view_mut().into_dyn()).run().unwrap_err();
     assert_eq!(refusal.to_string(), "sum needs u64 for `out`, not u16");
-    assert!(reduce::argmax(&bytes).to(&mut narrow).run().is_err());
     Ok(())
 }
 
