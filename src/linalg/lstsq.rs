@@ -57,6 +57,10 @@ pub struct Solution {
     pub residual: Tensor,
     /// Of each item; 0 if its `a` is not finite.
     pub rank: Tensor<i32>,
+    /// An estimate of each item's condition number over its rank, `sigma_1 / sigma_rank`, as a real number. It is that
+    /// of the weighted and damped matrix in the caller's units, and within about a factor of 10. It is 1 at rank 0,
+    /// and NaN if the matrix is not finite.
+    pub condition: Tensor,
     /// The code of each item's [`Status`].
     pub status: Tensor<i32>,
 }
@@ -116,6 +120,7 @@ impl<'a> LeastSquares<'a> {
                 x: uninitialized(device, dtype, &x)?,
                 residual: uninitialized(device, dtype.real_part(), &residual)?,
                 rank: uninitialized(device, DType::I32, &rank)?,
+                condition: device.zeros_of(dtype.real_part(), &rank)?,
                 status: uninitialized(device, DType::I32, &rank)?,
             }
         };

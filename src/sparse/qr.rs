@@ -107,6 +107,7 @@ impl Qr {
             x: next([items, Some(n), sides])?,
             residual: next([items, None, sides])?,
             rank: next([items, None, None])?.typed()?,
+            condition: device.zeros_of(b.dtype().real_part(), items.as_slice())?,
             status: next([items, None, None])?.typed()?,
         })
     }
