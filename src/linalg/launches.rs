@@ -1,7 +1,7 @@
 //! The algorithms, as the launches that they are made of. Operands have been checked.
 
 use kernsmith_codegen::linalg::{
-    self, Application, Batch, Decomposition, Jacobi, MAX_BLOCK_SIZE, Outputs, Part, Tile, panel_width,
+    self, Application, Batch, Jacobi, MAX_BLOCK_SIZE, Part, Tile, panel_width,
 };
 
 use crate::sequence::{Memory, Sequence};
@@ -107,55 +107,6 @@ impl<'a> Launches<'a> {
         self.sequence.launch(&linalg::apply_blocks([v, t, c], application, is_identity, self.target))
     }
 
-    /// A plain QR does the bulk of the work. Only its small triangle is pivoted, to find the rank.
-    pub fn least_squares(
-        &mut self,
-        [a, b]: [Batch; 2],
-        tolerance: Option<f64>,
-        is_reduced: bool,
-        outputs: Outputs,
-    ) -> Result<()> {
-        let items = a.items;
-        if items == 0 {
-            return Ok(());
-        }
-        self.clear(outputs.status)?;
-        let is_shared = items > 1 && a.strides[0] == 0;
-        let distinct = if is_shared { a.repeated(1) } else { a };
-        let [r, c] = match is_reduced {
-            true => [self.copy(distinct.until(a.columns, a.columns))?, self.copy(b)?],
-            false => self.triangularize(distinct, b)?,
-        };
-        let decomposition = Decomposition::new(r, |bytes| self.sequence.allocate(bytes))?;
-        self.sequence.launch(&linalg::reveal_rank(decomposition, a.rows, tolerance))?;
-        let y = Decomposition::part(a.columns, a.dtype, [items, a.columns, b.columns], |bytes| {
-            self.sequence.allocate(bytes)
-        })?;
-        let decomposition = if is_shared { decomposition.repeated(items) } else { decomposition };
-        self.sequence.launch(&linalg::solve_least_squares(decomposition, c, y, outputs))
-    }
-
-    /// Returns matrices that have R in their upper triangles, and Q^H b.
-    fn triangularize(&mut self, a: Batch, b: Batch) -> Result<[Batch; 2]> {
-        let count = a.rows.min(a.columns);
-        let together = Tile::holding(a.dtype, a.rows, a.columns + b.columns);
-        if let Some(tile) = together.filter(|_| a.items == b.items && a.rows > 0) {
-            let mut part = |rows, columns| {
-                Decomposition::part(a.columns, a.dtype, [a.items, rows, columns], |bytes| {
-                    self.sequence.allocate(bytes)
-                })
-            };
-            let outputs = [part(count, a.columns)?, part(b.rows, b.columns)?];
-            self.sequence.launch(&tile.factor_and_reflect([a, b], outputs, a.until(0, 0)))?;
-            return Ok(outputs);
-        }
-        let ([factors, tau], c) = (self.factor_copy(a)?, self.copy(b)?);
-        // Under one A, all right-hand sides are the columns of one matrix.
-        let columns = if a.items == 1 { Batch { items: 1, columns: c.items * c.columns, ..c } } else { c };
-        self.reflect(factors.until(a.rows, count), tau, columns, Application::ADJOINT)?;
-        Ok([factors.until(count, a.columns), c])
-    }
-
     /// Jacobi's method on a square matrix, or on the R of a tall one. `u` may have no columns, and `vh` then has none.
     pub fn svd(&mut self, jacobi: Jacobi, a: Batch, [u, values, vh, status]: [Batch; 4]) -> Result<()> {
         let order = a.columns;
@@ -189,7 +140,7 @@ impl<'a> Launches<'a> {
         self.sequence.clear(&memory(batch)?)
     }
 
-    fn scratch(&mut self, like: Batch) -> Result<Batch> {
+    pub fn scratch(&mut self, like: Batch) -> Result<Batch> {
         Ok(Batch::packed(like.dtype, [like.items, like.rows, like.columns], |bytes| {
             self.sequence.allocate(bytes)
         })?)

@@ -1,19 +1,22 @@
 //! Each routine's operands, and what their shapes must be.
 
-use kernsmith_codegen::layout::{Operand, Shape};
+use kernsmith_codegen::layout::Operand;
 use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
-use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Outputs, Part, extract};
+use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Part, extract};
 use kernsmith_codegen::op::signature::Role::{self, Read, Write};
 use smallvec::SmallVec;
 
 use super::launches::Launches;
-use super::lstsq::form_of_b;
+use super::lstsq::Lstsq;
 use super::small::{Small, check_length};
 use super::{Side, Transpose};
-use crate::{Arg, DType, OpError, Result};
+use crate::{Arg, OpError, Result};
 
 /// A routine's name, and its operands as its function has them.
 pub(super) type Signature = (&'static str, &'static [(&'static str, Role)]);
+
+/// The operands of one call.
+pub(super) type Named = SmallVec<[(&'static str, Role); 8]>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Routine {
@@ -25,11 +28,7 @@ pub(super) enum Routine {
     Geqrf,
     Ormqr(Side, Transpose),
     Orgqr,
-    Lstsq {
-        tolerance: Option<f64>,
-        /// Whether `a` has been factored already, and `b` multiplied by Q's adjoint.
-        is_reduced: bool,
-    },
+    Lstsq(Lstsq),
     Small(Small),
     #[cfg(feature = "solver")]
     Intake {
@@ -56,17 +55,8 @@ impl Routine {
             Routine::Intake { in_place: true, .. } => ("solver", &[("a", Write), ("sizes", Write)]),
             #[cfg(feature = "solver")]
             Routine::Intake { .. } => ("solver", &[("a", Read), ("sizes", Write), ("copy", Write)]),
-            Routine::Lstsq { .. } => (
-                "lstsq",
-                &[
-                    ("a", Read),
-                    ("b", Read),
-                    ("x", Write),
-                    ("residual", Write),
-                    ("rank", Write),
-                    ("status", Write),
-                ],
-            ),
+            // Its operands depend on its options.
+            Routine::Lstsq(_) => ("lstsq", &[]),
         }
     }
 
@@ -74,8 +64,11 @@ impl Routine {
         self.signature().0
     }
 
-    pub fn operands(self) -> &'static [(&'static str, Role)] {
-        self.signature().1
+    pub fn operands(self) -> Named {
+        match self {
+            Routine::Lstsq(lstsq) => lstsq.operands(),
+            _ => self.signature().1.into(),
+        }
     }
 
     pub fn has_block_size(self) -> bool {
@@ -84,8 +77,8 @@ impl Routine {
 
     /// Names the arguments. One past its operands is the workspace.
     pub fn bind<'a>(self, args: &'a [Arg]) -> SmallVec<[Operand<'a>; 8]> {
-        let named = self.operands().iter().chain(&[("workspace", Write)]).zip(args);
-        named.map(|(&(name, role), arg)| arg.operand(name, role)).collect()
+        let named = self.operands().into_iter().chain([("workspace", Write)]).zip(args);
+        named.map(|((name, role), arg)| arg.operand(name, role)).collect()
     }
 
     /// Checks the operands, and gives `launches` the work.
@@ -148,11 +141,11 @@ impl Routine {
                 })?;
                 launches.form_q(v, tau, q)
             }
-            Routine::Lstsq { tolerance, is_reduced } => describe_lstsq(call, tolerance, is_reduced, launches),
+            Routine::Lstsq(lstsq) => lstsq.describe(call, launches),
             Routine::Small(small) => small.describe(call, launches),
             #[cfg(feature = "solver")]
             Routine::Intake { triangle, scale, in_place } => {
-                let (matrix, size) = ((call.dtype()?, Matrix), (DType::F64, Scalar));
+                let (matrix, size) = ((call.dtype()?, Matrix), (crate::DType::F64, Scalar));
                 let batches = match in_place {
                     true => call.typed_batches([matrix, size]).map(|[a, sizes]| [a, a, sizes])?,
                     false => {
@@ -162,12 +155,6 @@ impl Routine {
                 launches.sequence.launch(&kernsmith_codegen::linalg::intake(batches, triangle, scale))
             }
         }
-    }
-
-    /// The shapes of x, of the residuals, and of the ranks and statuses.
-    pub fn lstsq_shapes(inputs: &[Arg; 2]) -> Result<[Shape; 3]> {
-        let routine = Routine::Lstsq { tolerance: None, is_reduced: false };
-        lstsq_shapes(&Operands { call: routine.name(), operands: &routine.bind(inputs) })
     }
 }
 
@@ -199,37 +186,4 @@ fn from_the_left(
     };
     call.require(2, c.rows == v.rows, || format!("have {} {lines}, the length of the reflectors", v.rows))?;
     Ok((c, application))
-}
-
-fn lstsq_shapes(call: &Operands) -> Result<[Shape; 3]> {
-    let form = form_of_b(call.shape(0).len() == 3, call.shape(1));
-    let [a, b] = call.batches([Matrix, form])?;
-    call.require(1, b.rows == a.rows, || format!("have {} rows, as `a` has", a.rows))?;
-    let items = (call.shape(0).len() == 3 || call.shape(1).len() == 3).then_some(a.items);
-    let sides = (form == Matrix).then_some(b.columns);
-    Ok([[items, Some(a.columns), sides], [items, None, sides], [items, None, None]]
-        .map(|sizes| sizes.into_iter().flatten().collect()))
-}
-
-fn describe_lstsq(
-    call: &Operands,
-    tolerance: Option<f64>,
-    is_reduced: bool,
-    launches: &mut Launches,
-) -> Result<()> {
-    call.check_tolerance(tolerance)?;
-    let [x, residual, rank] = lstsq_shapes(call)?;
-    for (position, shape) in (2..).zip([&x, &residual, &rank, &rank]) {
-        call.require(position, call.shape(position) == &shape[..], || format!("be {shape:?}"))?;
-    }
-    let (dtype, form) = (call.dtype()?, form_of_b(call.shape(0).len() == 3, call.shape(1)));
-    let [a, b, x, residual, rank, status] = call.typed_batches([
-        (dtype, Matrix),
-        (dtype, form),
-        (dtype, form),
-        (dtype.real_part(), if form == Matrix { Vector } else { Scalar }),
-        (DType::I32, Scalar),
-        (DType::I32, Scalar),
-    ])?;
-    launches.least_squares([a, b], tolerance, is_reduced, Outputs { x, residual, rank, status })
 }

@@ -34,10 +34,12 @@ pub struct Qr<T> {
 pub struct Fit<T: Field> {
     /// The shortest solutions that fit best.
     pub x: Array<T>,
-    /// The 2-norm of `b - a x` for each right-hand side.
+    /// The 2-norm of `b - a x` for each right-hand side. It has the weights, and not the damping.
     pub residual: Array<T::Real>,
     /// Of each item.
     pub rank: Vec<usize>,
+    /// An estimate of each item's [condition number](crate::linalg::Solution::condition).
+    pub condition: Vec<T::Real>,
     /// Of each item.
     pub statuses: Vec<Status>,
 }

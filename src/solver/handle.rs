@@ -1,6 +1,7 @@
 //! The requests, with their types.
 
 use super::answers::{Cholesky, Eigh, Fit, Lu, Qr, Solved, Svd, Vectors};
+use super::lstsq::{self, Fitted};
 use super::matrices::Matrices;
 use super::route::{Kind, Problem};
 use super::tasks::{self, System};
@@ -86,12 +87,12 @@ impl Solver {
     /// Solves least-squares problems as [`linalg::lstsq`](crate::linalg::lstsq) does.
     pub fn lstsq<T: Field>(&self, a: impl Into<Array<T>>, b: impl Into<Array<T>>) -> Request<Fit<T>> {
         self.solve(Kind::Lstsq, [a.into(), b.into()], move |bench, problem, [a, b], to| {
-            let ([x, residual], rank, statuses) =
-                tasks::lstsq(bench, [a, b], problem.items(), problem.tolerance)?;
+            let Fitted { x, residual, rank, condition, statuses } = lstsq::fit(bench, problem, [a, b])?;
             Ok(Fit {
                 x: to.array(x, [true, problem.has_sides])?,
                 residual: to.array(residual, [problem.has_sides, false])?,
                 rank: rank.to_vec()?.into_iter().map(|rank| rank as usize).collect(),
+                condition: condition.typed::<T::Real>()?.to_vec()?,
                 statuses,
             })
         })

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use kernsmith_runtime::graph::refuse_in_recording;
@@ -11,7 +12,7 @@ use kernsmith_runtime::process::ProcessBound;
 use super::route::Problem;
 use super::workbench::Workbench;
 use super::worker::{NAME, Pending, Worker, block_on};
-use super::{Field, Fit, Plan, Route};
+use super::{Array, Field, Fit, Plan, Route};
 use crate::{Error, OpError, Result};
 
 type Task<A> = Box<dyn FnOnce(&mut Workbench, &Problem) -> Result<A> + Send>;
@@ -95,11 +96,32 @@ impl<A: Send + 'static> Request<A> {
 impl<T: Field> Request<Fit<T>> {
     /// Finds ranks with this [tolerance](crate::linalg::LeastSquares::tolerance). A request that has started fails
     /// instead.
-    pub fn tolerance(mut self, tolerance: f64) -> Self {
-        if let Ok(problem) = &mut self.problem {
-            problem.tolerance = Some(tolerance);
-        }
-        self.refuse_if_started("tolerance")
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        self.with_option("tolerance", |problem| Ok(problem.tolerance.replace(tolerance).is_some()))
+    }
+
+    /// Gives the rows these [weights](crate::linalg::LeastSquares::weights), which are `[m]` or `[items, m]`. A request
+    /// that has started fails instead.
+    pub fn weights(self, weights: impl Into<Array<T::Real>>) -> Self {
+        let weights = weights.into();
+        self.with_option("weights", |problem| {
+            problem.admit_weights(weights.shape())?;
+            Ok(problem.weights.replace(Arc::new(weights)).is_some())
+        })
+    }
+
+    /// Adds this [damping](crate::linalg::LeastSquares::damping). A request that has started fails instead.
+    pub fn damping(self, damping: f64) -> Self {
+        self.with_option("damping", |problem| Ok(problem.damping.replace(damping).is_some()))
+    }
+
+    /// `set` says whether the option had been given before.
+    fn with_option(mut self, option: &str, set: impl FnOnce(&mut Problem) -> Result<bool, OpError>) -> Self {
+        self.problem = self.problem.and_then(|mut problem| match set(&mut problem)? {
+            true => Err(OpError::repeated("lstsq", option)),
+            false => Ok(problem),
+        });
+        self.refuse_if_started(option)
     }
 }
 

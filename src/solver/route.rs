@@ -1,8 +1,11 @@
 //! What a request asks for, and who does it.
 
+use std::sync::Arc;
+
 use kernsmith_codegen::linalg::{Form, Jacobi, MAX_ORDER};
 
 use super::library;
+use super::lstsq::Weights;
 use crate::linalg::form_of_b;
 use crate::{DType, OpError, Result, Target};
 
@@ -10,6 +13,10 @@ use crate::{DType, OpError, Result, Target};
 /// the GPU would idle, cuSOLVER is faster.
 const LARGE_QR_ON_GPU: usize = 1 << 20;
 const FEW_ITEMS: usize = 8;
+/// Least squares cuts a tall matrix's rows into leaves, which keep the GPU busy. That beats cuSOLVER for up to this many
+/// columns, with at least this many rows for each.
+const TSQR_COLUMNS: usize = 384;
+const TSQR_ROWS_PER_COLUMN: usize = 256;
 /// The host runs a block's threads in turn, so there it is soon faster not to.
 const LARGE_QR_ON_HOST: usize = 1 << 13;
 
@@ -65,7 +72,7 @@ impl Kind {
 }
 
 /// A request's sizes, checked.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Problem {
     kind: Kind,
     dtype: DType,
@@ -78,6 +85,8 @@ pub(super) struct Problem {
     pub has_sides: bool,
     /// For the rank, if not the default.
     pub tolerance: Option<f64>,
+    pub damping: Option<f64>,
+    pub weights: Option<Arc<dyn Weights>>,
 }
 
 impl Problem {
@@ -125,7 +134,27 @@ impl Problem {
                 format!("a batch has at most {MAX_EMPTY_ITEMS} empty items"),
             ));
         }
-        Ok(Problem { kind, dtype, batch, a, b, has_sides, tolerance: None })
+        Ok(Problem { kind, dtype, batch, a, b, has_sides, tolerance: None, damping: None, weights: None })
+    }
+
+    /// Checks the shape of some weights. A batch of them makes a batch of the answers.
+    pub fn admit_weights(&mut self, shape: &[usize]) -> Result<(), OpError> {
+        let refuse = |rule: String| {
+            Err(OpError::bad_operand(self.kind.name(), "weights", format!("must {rule}, and its shape is {shape:?}")))
+        };
+        let rows = self.a[1];
+        match *shape {
+            [found] | [_, found] if found != rows => return refuse(format!("have one for each of the {rows} rows")),
+            [_] => {}
+            [items, 0] if items > MAX_EMPTY_ITEMS => {
+                return refuse(format!("have at most {MAX_EMPTY_ITEMS} empty items"));
+            }
+            [items, _] if self.items() == 1 => self.batch = Some(items),
+            [items, _] if items == 1 || items == self.items() => {}
+            [_, _] => return refuse(format!("have a batch of {} or 1", self.items())),
+            _ => return refuse("be a vector or a batch of them".to_owned()),
+        }
+        Ok(())
     }
 
     pub fn items(&self) -> usize {
@@ -149,6 +178,7 @@ impl Problem {
         };
         let is_large = match target {
             Target::HOST => rows.saturating_mul(columns) > LARGE_QR_ON_HOST,
+            _ if self.kind == Kind::Lstsq && columns <= TSQR_COLUMNS && rows >= TSQR_ROWS_PER_COLUMN * columns => false,
             _ => rows.saturating_mul(columns) > LARGE_QR_ON_GPU && items <= FEW_ITEMS,
         };
         let usual = || !fits || (is_large && library::probe(target).is_ok());

@@ -4,7 +4,7 @@ use super::matrices::Matrices;
 use super::workbench::{Input, Workbench};
 use super::{Route, Vectors};
 use crate::linalg::{self, Status, Transpose, Triangle};
-use crate::{DType, Result, Tensor, View, catalog};
+use crate::{DType, Result, View, catalog};
 
 /// Some matrices, and how each item fared.
 pub(super) type Outcome<const N: usize> = Result<([Matrices; N], Vec<Status>)>;
@@ -57,43 +57,6 @@ pub(super) fn qr(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<2
     bench.run(linalg::extract_r(factors.view()?, r.view_mut()?))?;
     bench.check_finite(&mut r, &mut statuses)?;
     Ok(([q, r], statuses))
-}
-
-/// Gives x and the residuals, and the ranks.
-pub(super) fn lstsq(
-    bench: &mut Workbench,
-    [a, b]: [Input; 2],
-    items: usize,
-    tolerance: Option<f64>,
-) -> Result<([Matrices; 2], Tensor<i32>, Vec<Status>)> {
-    let ([distinct, m, n], sides, dtype) = (a.shape(), b.shape()[2], a.dtype());
-    let mut reduced = None;
-    if bench.route == Route::Library {
-        let ((mut factors, sizes), (mut c, _)) =
-            (bench.copy(a.view()?, distinct, None)?, bench.copy(b.view()?, items, None)?);
-        let sizes = sizes.to_vec()?;
-        let (mut tau, mut statuses) = (bench.zeros(dtype, [distinct, m.min(n), 1])?, finite(&sizes));
-        // SAFETY: the operands were made here, with the sizes that the routine needs.
-        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
-            library.geqrf(room, factors.item_mut(i), tau.item_mut(i))?;
-            // Under one A, all right-hand sides are the columns of one matrix.
-            let c = if distinct == 1 { c.side_by_side() } else { c.item_mut(i) };
-            library.ormqr(room, factors.item(i), tau.item(i), c)
-        })?;
-        // What was skipped may be finite on and above its diagonal.
-        bench.scale(&mut factors, &sizes.iter().map(|size| 1.0 + 0.0 * size).collect::<Vec<_>>())?;
-        reduced = Some((factors, c));
-    }
-    let call = match &reduced {
-        Some((factors, c)) => linalg::lstsq(factors.view()?, c.view()?).reduced(),
-        None => linalg::lstsq(a.view()?, b.view()?),
-    };
-    let call = tolerance.into_iter().fold(call, linalg::LeastSquares::tolerance);
-    let (mut x, mut residual) =
-        (bench.zeros(dtype, [items, n, sides])?, bench.zeros(dtype.real_part(), [items, sides, 1])?);
-    let (mut rank, mut codes) = (bench.device.zeros([items])?, bench.device.zeros([items])?);
-    bench.run(call.to(x.view_mut()?, residual.vectors_mut()?, &mut rank, &mut codes))?;
-    Ok(([x, residual], rank, Status::download(&codes)?))
 }
 
 /// Gives the packed factors and the pivots.

@@ -29,6 +29,12 @@ impl Input {
         self.tensor.view().with_layout(self.layout)
     }
 
+    /// Matrices of one column, as `[items, rows]`.
+    pub fn vectors(&self) -> Result<View<'_>> {
+        let layout = Layout::new(&self.layout.shape()[..2], &self.layout.strides()[..2], self.layout.offset())?;
+        self.tensor.view().with_layout(layout)
+    }
+
     pub fn shape(&self) -> [usize; 3] {
         [0, 1, 2].map(|axis| self.layout.shape()[axis])
     }

@@ -126,38 +126,38 @@ struct Tile {
     posted.write(v, top);
     if (Team::row() == 0) posted.tau = conj(made.tau), taus.set_if_present(j, made.tau);
   }
-};
 
-// QR of `a`, to `factors`. The columns of `b` ride along, and reach `reflected` times the adjoint of Q. The
-// outputs may be the inputs, or have fewer rows than they do.
-template <class T, int DOWN, int ACROSS, int HEIGHT, int WIDTH>
-struct FactorTile {
-  using Tile = linalg::Tile<T, DOWN, ACROSS, HEIGHT, WIDTH>;
-  using Team = typename Tile::Team;
-
-  Batch<T> a, b, factors, reflected, tau;
-
-  static KS_FN auto side_by_side(Matrix<T> left, Matrix<T> right) {
-    return [=](i32 j) { return j < left.columns ? left.column(j) : right.column(j - left.columns); };
-  }
-
-  KS_FN void run() const {
-    const u32 item = Team::in_grid();
-    const i32 count = least(a.first.rows, a.first.columns);
+  // Makes `count` reflectors, and applies each to all the columns after it. A team needs two `Posted` of dynamic
+  // shared memory.
+  KS_FN void factor(i32 count, Line<T> taus) {
     // Two in turn, so that one barrier a step is enough.
-    auto* const posted = dynamic_shared<typename Tile::Posted>() + 2 * Team::in_block();
-    Tile tile;
-    tile.load(side_by_side(a[item], b[item]));
+    Posted* const posted = dynamic_shared<Posted>() + 2 * Team::in_block();
     KS_GPU_UNROLL
     for (int left = 0; left < least(WIDTH, ceil_div(HEIGHT * DOWN, ACROSS)); ++left) {
       KS_ROLLED
       for (i32 j = left * ACROSS; j < least(count, (left + 1) * ACROSS); ++j) {
-        tile.post_reflector(j, left, posted[j & 1], tau.line(item));
+        post_reflector(j, left, posted[j & 1], taus);
         Team::sync();
-        tile.reflect(posted[j & 1], left * ACROSS / DOWN, left, Tile::column(left) <= j);
+        reflect(posted[j & 1], left * ACROSS / DOWN, left, column(left) <= j);
       }
     }
-    tile.store(side_by_side(factors[item], reflected[item]));
+  }
+};
+
+// QR of `a`, in place.
+template <class T, int DOWN, int ACROSS, int HEIGHT, int WIDTH>
+struct FactorTile {
+  using Tile = linalg::Tile<T, DOWN, ACROSS, HEIGHT, WIDTH>;
+
+  Batch<T> a, tau;
+
+  KS_FN void run() const {
+    const u32 item = Tile::Team::in_grid();
+    const auto line = [&](i32 j) { return a[item].column(j); };
+    Tile tile;
+    tile.load(line);
+    tile.factor(least(a.first.rows, a.first.columns), tau.line(item));
+    tile.store(line);
   }
 };
 

@@ -67,6 +67,13 @@ impl Operands<'_> {
         })
     }
 
+    /// Refuses a damping that is negative or not finite.
+    pub fn check_damping(&self, damping: Option<f64>) -> Result<(), OpError> {
+        damping.filter(|damping| !(0.0..f64::INFINITY).contains(damping)).map_or(Ok(()), |bad| {
+            Err(OpError::misuse(self.call, format!("the damping must be finite and at least 0, not {bad}")))
+        })
+    }
+
     /// The first operands, all in the call's dtype.
     pub fn batches<const N: usize>(&self, forms: [Form; N]) -> Result<[Batch; N], OpError> {
         let dtype = self.dtype()?;

@@ -1,12 +1,19 @@
 //! The kernels of tile.cuh, which hold a matrix in registers and need no T.
 
 use super::kernel::{Kernel, Template, WARP_SIZE};
+use super::lstsq::Balanced;
 use super::{Application, Batch, MAX_BLOCK_SIZE, shared_limit, size_class};
 use crate::dtype::DType;
 use crate::kernel::Target;
 
 static FACTOR: Template =
     Template { entry: "geqr2", header: "linalg/tile", name: "FactorTile", constants: &["t", "x", ".r", "x"] };
+static REDUCE: Template = Template {
+    entry: "reduce_lstsq",
+    header: "linalg/lstsq/reduce",
+    name: "ReduceTile",
+    constants: &["t", "x", ".r", "x"],
+};
 static REFLECT: Template = Template {
     entry: "orm2r",
     header: "linalg/tile",
@@ -103,13 +110,12 @@ impl Tile {
 
     /// Factors `a` in place.
     pub fn factor(&self, a: Batch, tau: Batch) -> Kernel {
-        let none = a.until(0, 0);
-        self.factor_and_reflect([a, none], [a, none], tau)
+        self.kernel(&FACTOR, None, tau.items, 2).batches(&[a, tau])
     }
 
-    /// Factors the first input, and applies Q's adjoint to the second. Each output keeps the rows that it has.
-    pub fn factor_and_reflect(&self, inputs: [Batch; 2], outputs: [Batch; 2], tau: Batch) -> Kernel {
-        self.kernel(&FACTOR, None, tau.items, 2).batches(&inputs).batches(&outputs).batches(&[tau])
+    /// Balances least-squares problems, whose `a` and `b` it holds side by side, and reduces them by QR.
+    pub fn reduce(&self, a: Batch, b: Batch, to: &Balanced) -> Kernel {
+        self.kernel(&REDUCE, None, a.items, 2).batches(&[a, b, to.a, to.b, to.a_exponents, to.b_exponents])
     }
 
     /// Applies the reflectors, of which `v` has a column each.
@@ -119,6 +125,12 @@ impl Tile {
             .batches(&[v, tau, c])
             .halves(application.adjoint, application.conjugate)
     }
+}
+
+/// The most rows that a panel in registers can have, and the most at which it is a whole block wide.
+pub(super) fn panel_heights(dtype: DType) -> [usize; 2] {
+    let of_registers = |registers: usize| registers * 4 / dtype.size();
+    [of_registers(MAX_REGISTERS / 2) * WARP_SIZE, of_registers(MAX_REGISTERS) * MAX_THREADS / MAX_BLOCK_SIZE]
 }
 
 /// How many columns of this many rows a blocked factorisation takes at a time.

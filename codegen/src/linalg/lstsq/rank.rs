@@ -1,0 +1,219 @@
+//! The kernels of screen.cuh, pivot.cuh and solve.cuh, which finish a problem from its triangle.
+
+use super::Balanced;
+use crate::dtype::DType;
+use crate::layout::LayoutError;
+use crate::linalg::Batch;
+use crate::linalg::kernel::{Kernel, Template, WARP_SIZE};
+
+static SCREEN: Template =
+    Template { entry: "screen_rank", header: "linalg/lstsq/screen", name: "ScreenRank", constants: &["t", "x"] };
+static PIVOT: Template = Template {
+    entry: "pivot_columns",
+    header: "linalg/lstsq/pivot",
+    name: "PivotColumns",
+    constants: &["t", "x", ".s"],
+};
+static SOLVE: Template =
+    Template { entry: "solve_lstsq", header: "linalg/lstsq/solve", name: "SolveLeastSquares", constants: &["t"] };
+
+/// Up to this many columns, one thread can do a whole item.
+const THREAD_COLUMNS: usize = 12;
+/// Enough to fill a GPU with a thread for each.
+const MANY_ITEMS: usize = 1 << 15;
+/// The team that is a large block, as threads down a column and columns at once.
+const BLOCK_TEAM: [usize; 2] = [WARP_SIZE, 16];
+/// About how many such blocks a GPU runs at once. The items' crews share them.
+const CREW_BLOCKS: usize = 128;
+/// What keeps a block of a crew busy.
+const CREW_COLUMNS: usize = 16;
+
+/// The sizes of `Finding` and of `Board<PivotStep>`, which the templates assert.
+const FINDING_BYTES: usize = 32;
+const BOARD_BYTES: usize = 640;
+/// Two for estimates, and one for each of the probes.
+const SCRATCH_VECTORS: usize = 6;
+
+/// When a pivot counts toward the rank.
+#[derive(Clone, Copy, Debug)]
+pub struct RankRule {
+    tolerance: f64,
+    is_chosen: bool,
+}
+
+impl RankRule {
+    /// The caller's tolerance, or else what rounding could leave of a column of such a matrix.
+    pub fn new(chosen: Option<f64>, dtype: DType, rows: usize, columns: usize) -> RankRule {
+        let epsilon = if dtype.real_part() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let rounding = 8.0 * (rows.max(columns) as f64).sqrt() * epsilon;
+        RankRule { tolerance: chosen.unwrap_or(rounding), is_chosen: chosen.is_some() }
+    }
+}
+
+/// How threads share an item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Teams {
+    /// As suits a GPU.
+    Wide,
+    /// A team is one thread, which the host runs at its own speed.
+    Single,
+}
+
+/// Where the answers go.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Outputs {
+    pub x: Batch,
+    pub residual: Batch,
+    pub rank: Batch,
+    pub status: Batch,
+    pub condition: Option<Batch>,
+}
+
+/// Room for problems with this many unknowns. If an item can be one thread's, the items are interleaved.
+pub fn scratch(
+    unknowns: usize,
+    dtype: DType,
+    shape @ [items, rows, _]: [usize; 3],
+    allocate: impl FnOnce(usize) -> u64,
+) -> Result<Batch, LayoutError> {
+    let packed = Batch::packed(dtype, shape, allocate)?;
+    let interleaved = Batch { strides: [1, items as i64, (items * rows) as i64], ..packed };
+    Ok(if unknowns <= THREAD_COLUMNS { interleaved } else { packed })
+}
+
+/// Reduced problems, and room for all that follows from them. decomposition.cuh explains the parts.
+#[derive(Clone, Copy, Debug)]
+pub struct Decomposition {
+    reduced: Balanced,
+    rule: RankRule,
+    teams: Teams,
+    lengths: Batch,
+    findings: u64,
+    /// The members of `Pivoted`.
+    pivoted: [Batch; 5],
+    vectors: Batch,
+    /// The rest of the scratch of `PivotColumns`.
+    pivoting: [Batch; 3],
+    /// The blocks that share each item.
+    crew_size: usize,
+    /// Must be cleared before the pivoting.
+    pub boards: Batch,
+    /// The solutions of the balanced problems.
+    pub y: Batch,
+    solving: Batch,
+}
+
+impl Decomposition {
+    /// `reduced` has R, and Q^H b with the length of its other rows as one more.
+    pub fn new(
+        reduced: Balanced,
+        rule: RankRule,
+        teams: Teams,
+        mut allocate: impl FnMut(usize) -> u64,
+    ) -> Result<Decomposition, LayoutError> {
+        let Batch { dtype, items, rows, columns, .. } = reduced.a;
+        let crew_size = match pivoting_team(reduced.a, teams) {
+            team if team == BLOCK_TEAM || teams == Teams::Single => {
+                (CREW_BLOCKS / items).min(columns / CREW_COLUMNS).max(1)
+            }
+            _ => 1,
+        };
+        let boards = if crew_size > 1 { items } else { 0 };
+        let boards = Batch::packed(DType::I32, [boards, BOARD_BYTES / DType::I32.size(), 1], &mut allocate)?;
+        let findings = allocate(items * FINDING_BYTES);
+        let mut part = |dtype, shape| scratch(columns, dtype, shape, &mut allocate);
+        let by_column = [items, columns, 1];
+        let by_side = [reduced.b.items, columns, reduced.b.columns];
+        Ok(Decomposition {
+            reduced,
+            rule,
+            teams,
+            lengths: part(dtype.real_part(), by_column)?,
+            findings,
+            pivoted: [
+                part(dtype, [items, rows, columns])?,
+                part(dtype, [items, rows, columns])?,
+                part(dtype, [items, columns, rows])?,
+                part(dtype, [items, rows, 3])?,
+                part(DType::I32, by_column)?,
+            ],
+            vectors: part(dtype, [items, columns, SCRATCH_VECTORS])?,
+            pivoting: [
+                part(dtype.real_part(), by_column)?,
+                part(DType::I64, by_column)?,
+                part(DType::I32, by_column)?,
+            ],
+            crew_size,
+            boards,
+            y: part(dtype, by_side)?,
+            solving: part(dtype, by_side)?,
+        })
+    }
+
+    /// Estimates each condition, and marks the items whose rank may not be full.
+    pub fn screen(&self) -> Kernel {
+        let r = self.reduced.a;
+        let [down, across] = match pivoting_team(r, self.teams) {
+            // Most of this work is one warp's, so a second would only take its room.
+            [4, _] => [4, 8],
+            team => team,
+        };
+        let kernel = Kernel::new(&SCREEN, r.dtype, &[down, across]).teams(r.items, down * across, 0);
+        self.with_reduced(kernel.registers(80)).batches(&[self.vectors])
+    }
+
+    /// Decomposes the marked items.
+    pub fn pivot(&self) -> Kernel {
+        let r = self.reduced.a;
+        let [down, across] = pivoting_team(r, self.teams);
+        let is_shared = [down, across] == BLOCK_TEAM || self.teams == Teams::Single;
+        let kernel = Kernel::new(&PIVOT, r.dtype, &[down, across, is_shared.into()]);
+        let kernel = match is_shared {
+            true => kernel.blocks(r.items * self.crew_size, down * across, 0),
+            false => kernel.teams(r.items, down * across, 0),
+        };
+        self.with_reduced(kernel.registers(128))
+            .batches(&self.pivoted)
+            .batches(&[self.vectors])
+            .batches(&self.pivoting)
+            .words([self.boards.address, self.crew_size as u64])
+    }
+
+    /// Solves for each right-hand side. If an item has several, the statuses must start as zeros.
+    pub fn solve(&self, outputs: Outputs) -> Kernel {
+        let Balanced { a: r, b: c, b_exponents, .. } = self.reduced;
+        let threads = match r.columns {
+            _ if self.teams == Teams::Single => 1,
+            ..=THREAD_COLUMNS => 1,
+            0..=256 => WARP_SIZE,
+            _ => 512,
+        };
+        let condition = outputs.condition.unwrap_or(Batch { items: 0, ..outputs.rank });
+        let kernel = Kernel::new(&SOLVE, c.dtype, &[threads]).teams(c.items * c.columns.max(1), threads, 0);
+        self.with_reduced(kernel.registers(80))
+            .batches(&self.pivoted)
+            .batches(&[c, b_exponents, self.y, self.solving])
+            .batches(&[outputs.x, outputs.residual, outputs.rank, outputs.status, condition])
+    }
+
+    /// Adds the `Reduced` and the `RankRule` that each kernel starts with.
+    fn with_reduced(&self, kernel: Kernel) -> Kernel {
+        kernel
+            .batches(&[self.reduced.a, self.reduced.a_exponents, self.lengths])
+            .words([self.findings])
+            .words([self.rule.tolerance.to_bits(), self.rule.is_chosen.into()])
+    }
+}
+
+/// An item that must be pivoted holds up the whole launch, so teams are as large as the GPU has room for.
+fn pivoting_team(r: Batch, teams: Teams) -> [usize; 2] {
+    match r.columns {
+        _ if teams == Teams::Single => [1, 1],
+        ..=THREAD_COLUMNS if r.items > MANY_ITEMS => [1, 1],
+        0..=32 => [4, 8],
+        33..=80 => [4, 16],
+        81..=128 if r.items > CREW_BLOCKS => [4, 16],
+        _ => BLOCK_TEAM,
+    }
+}

@@ -1,0 +1,127 @@
+// Blocks that share one matrix within a launch. The first to start leads, and posts steps for all to work on.
+//
+// A step is a number of tasks, which blocks draw by ticket. The leader draws too, and waits only for tasks that a
+// running block has drawn, so it does not matter how many of the others ever run beside it.
+#pragma once
+
+#include "linalg/team.cuh"
+#ifndef __CUDACC_RTC__
+#include "prelude/host/atomics.cuh"
+
+extern "C" int sched_yield();
+#endif
+
+namespace ks::linalg {
+
+// It starts as zeros. Each counter has a cache line, as they are polled.
+template <class Step>
+struct Board {
+  struct alignas(128) Counter {
+    i32 value;
+  };
+
+  Counter arrived, drawn, posted, finished;
+  // The ticket of the posted step's first task, and how many it has.
+  i32 first, tasks;
+  Step step;
+};
+
+// `work(step, task, tasks)` does one task. Unless `IS_SHARED`, there is no board and a team works alone.
+template <class Team, class Step, bool IS_SHARED>
+struct Crew {
+  static_assert(sizeof(Board<Step>) == 640);
+  static constexpr i32 DISMISSED = 0x7fffffff;
+
+  Board<Step>* board;
+  i32 size;
+  // The next that this block will work on, and how many have been posted.
+  i32 ticket = 0, posted = 0;
+
+  KS_FN bool is_alone() const { return !IS_SHARED || size == 1; }
+
+  // Returns whether this block leads.
+  KS_FN bool join() {
+    if (is_alone()) return true;
+    const bool leads = draw(board->arrived.value) == 0;
+    ticket = draw(board->drawn.value);
+    return leads;
+  }
+
+  // The leader has a step done, in at most `parts` tasks. All that it wrote before is seen, as is all that they do.
+  template <class Work>
+  KS_FN void share(Step step, i32 parts, Work work) {
+    Team::sync();
+    if (is_alone() || parts <= 1) {
+      work(step, 0, 1);
+      Team::sync();
+      return;
+    }
+    const i32 tasks = least(parts, size);
+    if (Team::member() == 0) {
+      board->first = posted;
+      board->tasks = tasks;
+      board->step = step;
+      raise(board->posted.value, tasks);
+    }
+    for (posted += tasks; ticket < posted;) finish(step, ticket - (posted - tasks), tasks, work);
+    await(board->finished.value, posted);
+  }
+
+  KS_FN void dismiss() const {
+    if (!is_alone() && Team::member() == 0) raise(board->posted.value, DISMISSED - posted);
+  }
+
+  // What the other blocks do.
+  template <class Work>
+  KS_FN void help(Work work) {
+    while (await(board->posted.value, ticket + 1) != DISMISSED)
+      finish(board->step, ticket - board->first, board->tasks, work);
+  }
+
+  template <class Work>
+  KS_FN void finish(Step step, i32 task, i32 tasks, Work work) {
+    work(step, task, tasks);
+    Team::sync();
+    if (Team::member() == 0) raise(board->finished.value, 1);
+    ticket = draw(board->drawn.value);
+  }
+
+  static KS_FN i32 draw(i32& counter) { return broadcast(Team::member() == 0 ? atomicAdd(&counter, 1) : 0); }
+
+  // After all that this block wrote before its last barrier.
+  static KS_FN void raise(i32& counter, i32 amount) {
+#ifdef __CUDACC_RTC__
+    asm volatile("red.release.gpu.add.s32 [%0], %1;" ::"l"(&counter), "r"(amount) : "memory");
+#else
+    atomicAdd(&counter, amount);
+#endif
+  }
+
+  // Returns the value that was reached. The block can then read what was written before it was.
+  static KS_FN i32 await(i32& counter, i32 wanted) {
+    i32 reached = 0;
+    while (Team::member() == 0 && reached < wanted) {
+#ifdef __CUDACC_RTC__
+      asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(reached) : "l"(&counter) : "memory");
+#else
+      reached = __atomic_load_n(&counter, __ATOMIC_ACQUIRE);
+      if (reached < wanted) sched_yield();
+#endif
+    }
+    return broadcast(reached);
+  }
+
+  // The first thread's value.
+  static KS_FN i32 broadcast(i32 value) {
+    if constexpr (IS_SHARED && Team::SIZE > 1) {
+      __shared__ i32 shared;
+      if (Team::member() == 0) shared = value;
+      Team::sync();
+      value = shared;
+      Team::sync();
+    }
+    return value;
+  }
+};
+
+}  // namespace ks::linalg
