@@ -1,14 +1,20 @@
-//! Matrix Market's `.mtx` files.
+//! Matrix Market's `.mtx` files, plain or packed by gzip.
 //!
 //! No size in a header is allocated for: a matrix grows with the lines that are really there.
 
 use std::collections::HashSet;
+use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use flate2::read::MultiGzDecoder;
 use kernsmith::{Complex64, DType};
 
 /// How many more rows or columns than entries a file can claim.
 const MAX_EMPTY_LINES: usize = 1 << 20;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+/// A gzip file may unpack to this many times its size, or to `ALWAYS_UNPACKED` bytes if that is more.
+const MAX_GROWTH: usize = 100;
+const ALWAYS_UNPACKED: usize = 1 << 26;
 const BANNER: &str = "%%MatrixMarket matrix coordinate real general";
 
 /// A file's entries, with those that its symmetry implies.
@@ -46,15 +52,27 @@ struct Banner {
     symmetry: Symmetry,
 }
 
-/// Whether a file is text that starts as a comment does, whatever its name.
+/// Whether a file is gzip's, or text that starts as a comment does, whatever its name.
 pub fn is_meant(file: &[u8]) -> bool {
-    file.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'%')
+    file.starts_with(GZIP_MAGIC) || file.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'%')
 }
 
 pub fn parse(file: &[u8]) -> Result<Matrix> {
+    if file.starts_with(GZIP_MAGIC) { parse_text(&unpacked(file)?) } else { parse_text(file) }
+}
+
+fn unpacked(file: &[u8]) -> Result<Vec<u8>> {
+    let limit = file.len().saturating_mul(MAX_GROWTH).max(ALWAYS_UNPACKED);
+    let mut text = vec![];
+    MultiGzDecoder::new(file).take(limit as u64 + 1).read_to_end(&mut text).context("its gzip data are damaged")?;
+    ensure!(text.len() <= limit, "it unpacks to more than the limit of {limit} bytes for its size; unpack it first");
+    Ok(text)
+}
+
+fn parse_text(file: &[u8]) -> Result<Matrix> {
     ensure!(
-        !matches!(file, [0x1f, 0x8b, ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', ..]),
-        "it is compressed; unpack it first"
+        ![GZIP_MAGIC, b"BZh", b"PK"].iter().any(|magic| file.starts_with(magic)),
+        "it is compressed, and not by gzip alone; unpack it first"
     );
     let text = normalized(&encoding_rs::UTF_8.decode(file).0);
     let mut lines =

@@ -8,9 +8,12 @@ use kernsmith::{Tensor, catalog};
 use serde_json::{Value, json};
 
 use crate::kernels::Kernels;
-use crate::linalg::{Contents, account, common_dtype, row_major, with_field, with_solver};
+use crate::linalg::{Contents, Width, account, row_major, with_field, with_solver};
 use crate::npz::{self, Entry};
 use crate::report::Report;
+
+/// A permutation matrix that is larger than its input, and has more elements than this, must be asked for.
+const MAX_UNASKED_P: usize = 1 << 30;
 
 #[derive(Subcommand)]
 pub enum Factor {
@@ -26,6 +29,12 @@ pub enum Factor {
     Lu {
         #[command(flatten)]
         files: Files,
+        /// Write p as row numbers, so that a = l[p] u
+        #[arg(long, conflicts_with = "dense_p")]
+        pivots: bool,
+        /// Write p as a matrix, however large
+        #[arg(long)]
+        dense_p: bool,
     },
     /// a = l l^H, from the lower triangle of a positive definite a
     Cholesky {
@@ -61,12 +70,15 @@ pub enum Factor {
 
 #[derive(Args)]
 pub struct Files {
-    /// An .npy file; axes before the last two are a batch
+    /// An .npy or .mtx file; axes before the last two are a batch
     input: PathBuf,
 
     /// The .npz file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+
+    #[command(flatten)]
+    width: Width,
 
     #[command(flatten)]
     kernels: Kernels,
@@ -78,14 +90,15 @@ type Factors = Vec<(&'static str, Tensor)>;
 impl Factor {
     pub fn execute(self) -> Result<Report> {
         let (Factor::Qr { files, .. }
-        | Factor::Lu { files }
+        | Factor::Lu { files, .. }
         | Factor::Cholesky { files, .. }
         | Factor::Svd { files, .. }
         | Factor::Eigh { files, .. }) = &self;
-        let Files { input, output, kernels } = files;
+        let Files { input, output, width, kernels } = files;
         let device = kernels.device(&[input], output)?;
         let a = Contents::read(input)?;
-        let ((batch, [rows, columns]), dtype) = (a.as_matrices(input)?, common_dtype(&[&a]));
+        let (batch, [rows, columns]) = a.as_matrices(input)?;
+        let dtype = width.common_dtype(&[&a]);
         let may_be_oblong = !matches!(self, Factor::Cholesky { .. } | Factor::Eigh { .. });
         ensure!(
             rows == columns || may_be_oblong,
@@ -94,6 +107,15 @@ impl Factor {
             a.shape()
         );
         let batch = &batch.to_vec()[..];
+        if let Factor::Lu { pivots: false, dense_p: false, .. } = self {
+            let elements = batch.iter().chain([&rows, &rows]).fold(1, |count: usize, &size| count.saturating_mul(size));
+            ensure!(
+                rows <= columns || elements <= MAX_UNASKED_P,
+                "p would be {rows} x {rows}, and take {:.1} GB; write it as row numbers with --pivots, or ask for the \
+                 matrix with --dense-p",
+                elements as f64 * dtype.real_part().size() as f64 / 1e9
+            );
+        }
         let matrices =
             a.into_dense(input)?.upload(&device, dtype, [batch.iter().product(), rows, columns])?;
         let (factors, statuses, route) =
@@ -138,9 +160,9 @@ fn factor<T: Field>(command: &Factor, solver: &Solver, a: Tensor) -> Result<(Fac
             let (qr, route) = answer(solver.qr(a, vectors(full, false)))?;
             Ok((named(&[("q", qr.q.as_ref()), ("r", Some(&qr.r))])?, qr.statuses, route))
         }
-        Factor::Lu { .. } => {
+        Factor::Lu { pivots, .. } => {
             let (lu, route) = answer(solver.lu(a))?;
-            Ok((unpack(&lu)?, lu.statuses().to_vec(), route))
+            Ok((unpack(&lu, pivots)?, lu.statuses().to_vec(), route))
         }
         Factor::Cholesky { upper, .. } => {
             let (cholesky, route) = answer(solver.cholesky(a, triangle(upper)))?;
@@ -170,8 +192,8 @@ fn answer<A: Send + 'static>(request: Request<A>) -> Result<(A, Route)> {
     Ok((request.wait()?, route))
 }
 
-/// As `scipy.linalg.lu` gives them.
-fn unpack<T: Field>(lu: &Lu<T>) -> Result<Factors> {
+/// As `scipy.linalg.lu` gives them, with `p_indices` or without.
+fn unpack<T: Field>(lu: &Lu<T>, as_indices: bool) -> Result<Factors> {
     let packed = lu.factors().view().context("the factors have left the device")?;
     let [items, rows, columns] = packed.shape().try_into()?;
     let (device, count) = (packed.device(), rows.min(columns));
@@ -180,15 +202,20 @@ fn unpack<T: Field>(lu: &Lu<T>) -> Result<Factors> {
     extract_v(packed, &mut l).run()?;
     extract_r(packed, &mut u).run()?;
 
-    // p[i, j] is 1 if the swaps bring row i to position j.
-    let (pivots, mut origins) = (lu.pivots().to_vec()?, vec![]);
+    // The swaps bring row i to positions[i].
+    let pivots = lu.pivots().to_vec()?;
+    let mut positions = vec![0; items * rows];
     for item in 0..items {
-        let mut order: Vec<u32> = (0..rows as u32).collect();
+        let mut order: Vec<usize> = (0..rows).collect();
         (0..count).for_each(|j| order.swap(j, (pivots[item * count + j] as usize).saturating_sub(1)));
-        origins.extend(order);
+        order.into_iter().zip(0i32..).for_each(|(row, position)| positions[item * rows + row] = position);
     }
-    let numbers = device.upload(&(0..rows as u32).collect::<Vec<_>>(), [rows, 1])?;
-    let is_one = catalog::equal(&numbers, &device.upload(&origins, [items, 1, rows])?)?;
-    let p = catalog::cast::<bool, T::Real>(&is_one)?;
-    Ok(vec![("p", p.into_dyn()), ("l", l.into_dyn()), ("u", u.into_dyn())])
+    let p = if as_indices {
+        device.upload(&positions, [items, rows])?.into_dyn()
+    } else {
+        let numbers = device.upload(&(0..rows as i32).collect::<Vec<_>>(), [rows])?;
+        let is_one = catalog::equal(&device.upload(&positions, [items, rows, 1])?, &numbers)?;
+        catalog::cast::<bool, T::Real>(&is_one)?.into_dyn()
+    };
+    Ok(vec![("p", p), ("l", l.into_dyn()), ("u", u.into_dyn())])
 }

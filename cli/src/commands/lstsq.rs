@@ -1,16 +1,14 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use kernsmith::Tensor;
 use kernsmith::linalg::Status;
 use kernsmith::solver::{Field, Request, Solver};
+use kernsmith::{DType, Device, Tensor};
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::linalg::{
-    Contents, account, common_dtype, nested, parts, row_major, sparse, with_field, with_solver,
-};
+use crate::linalg::{Contents, Fitting, Width, account, nested, parts, row_major, sparse, with_field, with_solver};
 use crate::npy;
 use crate::report::Report;
 
@@ -30,21 +28,39 @@ pub struct Lstsq {
     #[arg(long, value_name = "FRACTION", allow_negative_numbers = true)]
     tolerance: Option<f64>,
 
+    /// An .npy or .mtx file with a weight for each row, by which its squared residual counts; or a batch of them
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+
+    /// Add the square of this times the length of x to what is minimised
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    damping: Option<f64>,
+
+    #[command(flatten)]
+    width: Width,
+
     #[command(flatten)]
     kernels: Kernels,
 }
 
+/// The answers for a batch.
+struct Fitted {
+    x: Tensor,
+    residuals: Tensor,
+    ranks: Vec<usize>,
+    conditions: Tensor,
+    statuses: Vec<Status>,
+}
+
 impl Lstsq {
     pub fn execute(self) -> Result<Report> {
-        let device = self.kernels.device(&[&self.a, &self.b], &self.output)?;
-        let (a, b) = (Contents::read(&self.a)?, Contents::read(&self.b)?);
+        let inputs: Vec<&Path> = [&self.a, &self.b].into_iter().chain(&self.weights).map(PathBuf::as_path).collect();
+        let device = self.kernels.device(&inputs, &self.output)?;
+        let a = Contents::read(&self.a)?;
+        let b = Contents::read(&self.b)?;
         let (a_batch, [rows, columns]) =
             a.as_matrices(&self.a).map(|(batch, sizes)| (batch.to_vec(), sizes))?;
-        let b_shape = match &b {
-            // It has no way to hold a vector but as one column.
-            Contents::Mtx(b) if b.shape[1] == 1 => vec![b.shape[0]],
-            b => b.shape().to_vec(),
-        };
+        let b_shape = b.shape_of_vectors().to_vec();
         let has_vectors = b_shape.len() <= 1 || b_shape == a.shape()[..a.shape().len() - 1];
         let (leading, sides) = b_shape.split_at(b_shape.len() - usize::from(!has_vectors));
         let b_batch = &leading[..leading.len().saturating_sub(1)];
@@ -53,57 +69,91 @@ impl Lstsq {
             leading.last() == Some(&rows),
             "{shapes}, but b must have A's {rows} rows; give a batch of vectors as [items, {rows}, 1]"
         );
-        let batch = common_batch(&a_batch, b_batch)
+        let mut batch = common_batch(&a_batch, b_batch)
             .with_context(|| format!("{shapes}; their batches must be alike, or one a single item"))?;
 
-        let (dtype, count) = (common_dtype(&[&a, &b]), |axes: &[usize]| axes.iter().product());
+        let dtype = self.width.common_dtype(&[&a, &b]);
+        let weights = self.weights.as_ref().map(|path| read_weights(path, &device, dtype, rows, &mut batch));
+        let fitting = Fitting { tolerance: self.tolerance, weights: weights.transpose()?, damping: self.damping };
         let b = b.into_dense(&self.b)?.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
         let is_sparse = matches!(&a, Contents::Mtx(a) if a.is_sparse);
-        let ([x, residuals], ranks, statuses) = match a {
+        let Fitted { x, residuals, ranks, conditions, statuses } = match a {
             Contents::Mtx(a) if is_sparse => {
-                let solution = sparse::solve(&a, &b, self.tolerance)?;
-                let (ranks, statuses) = (solution.rank.to_vec()?, solution.statuses()?);
-                (
-                    [solution.x, solution.residual],
-                    ranks.into_iter().map(|rank| rank as usize).collect(),
-                    statuses,
-                )
+                let solution = sparse::solve(&a, &b, dtype, fitting)?;
+                Fitted {
+                    ranks: solution.rank.to_vec()?.into_iter().map(|rank| rank as usize).collect(),
+                    statuses: solution.statuses()?,
+                    x: solution.x,
+                    residuals: solution.residual,
+                    conditions: solution.condition,
+                }
             }
             a => {
                 let a = a.into_dense(&self.a)?.upload(&device, dtype, [count(&a_batch), rows, columns])?;
-                with_solver(&device, |solver| with_field!(dtype, fit(solver, [a, b], self.tolerance)))?
+                with_solver(&device, |solver| with_field!(dtype, fit(solver, [a, b], fitting)))?
             }
         };
-        let (statuses, shape) = (account(&batch, &statuses)?, [&batch[..], &[columns], sides].concat());
+        let statuses = account(&batch, &statuses)?;
+        let shape = [&batch[..], &[columns], sides].concat();
         let staged = npy::stage(&self.output, dtype, &shape, &x.to_bytes()?)?;
 
-        let (path, residuals) = (self.output.to_string_lossy(), parts(dtype, &residuals.to_bytes()?));
+        let path = self.output.to_string_lossy();
+        let residuals = parts(dtype, &residuals.to_bytes()?);
+        let conditions = parts(dtype, &conditions.to_bytes()?);
         let json = json!({
             "path": path,
             "dtype": dtype,
             "shape": shape,
             "rank": nested(&batch, &ranks),
             "residual": nested(&[&batch[..], sides].concat(), &residuals),
+            "condition": nested(&batch, &conditions),
             "status": statuses,
             "sparse": is_sparse,
         });
         let rank = range(ranks.iter().map(|&rank| rank as f64), |rank| format!("{rank} of {columns}"));
         let residual = range(residuals.into_iter(), |residual| format!("{residual:.6e}"));
-        let text =
-            format!("{path}: {dtype} {shape:?}, rank {rank}, residual {residual}, computed on {device}");
+        let condition = range(conditions.into_iter(), |condition| format!("{condition:.1e}"));
+        let text = format!(
+            "{path}: {dtype} {shape:?}, rank {rank}, residual {residual}, condition {condition}, computed on {device}"
+        );
         Ok(Report::new(text, self.kernels.finish(&device, [staged], json)?))
     }
 }
 
-/// Gives x and the residuals, the ranks and the statuses.
-fn fit<T: Field>(
-    solver: &Solver,
-    [a, b]: [Tensor; 2],
-    tolerance: Option<f64>,
-) -> Result<([Tensor; 2], Vec<usize>, Vec<Status>)> {
-    let request = solver.lstsq(a.typed::<T>()?, b.typed::<T>()?);
-    let fit = tolerance.into_iter().fold(request, Request::tolerance).wait()?;
-    Ok(([row_major(&fit.x)?, row_major(&fit.residual)?], fit.rank, fit.statuses))
+fn count(axes: &[usize]) -> usize {
+    axes.iter().product()
+}
+
+/// Gives them as `[items, rows]`, for problems in `dtype`. A batch of them joins the problems' `batch`.
+fn read_weights(path: &Path, device: &Device, dtype: DType, rows: usize, batch: &mut Vec<usize>) -> Result<Tensor> {
+    let weights = Contents::read(path)?;
+    ensure!(!weights.is_complex(), "the weights must be real, and {} is complex", path.display());
+    let shape = weights.shape_of_vectors().to_vec();
+    let own_batch = shape
+        .strip_suffix(&[rows])
+        .with_context(|| format!("the weights are {shape:?}, but must have one for each of A's {rows} rows"))?;
+    *batch = common_batch(batch, own_batch)
+        .with_context(|| format!("the weights are {shape:?}, but must have the batch {batch:?} or a single item"))?;
+    let items = count(own_batch);
+    Ok(weights.into_dense(path)?.upload(device, dtype.real_part(), [items, rows, 1])?.reshape([items, rows])?)
+}
+
+fn fit<T: Field>(solver: &Solver, [a, b]: [Tensor; 2], fitting: Fitting) -> Result<Fitted> {
+    let device = a.device().clone();
+    let mut request = solver.lstsq(a.typed::<T>()?, b.typed::<T>()?);
+    request = fitting.tolerance.into_iter().fold(request, Request::tolerance);
+    request = fitting.damping.into_iter().fold(request, Request::damping);
+    if let Some(weights) = fitting.weights {
+        request = request.weights(weights.typed::<T::Real>()?);
+    }
+    let fit = request.wait()?;
+    Ok(Fitted {
+        x: row_major(&fit.x)?,
+        residuals: row_major(&fit.residual)?,
+        ranks: fit.rank,
+        conditions: device.upload(&fit.condition, [fit.condition.len()])?.into_dyn(),
+        statuses: fit.statuses,
+    })
 }
 
 /// The axes that two batches broadcast to, if they are alike or one has a single item.

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
 use kernsmith::{Complex64, DType, Device, Tensor};
 
 use crate::cast::cast;
@@ -51,6 +52,18 @@ impl Contents {
         match self {
             Contents::Npy(dense) => dense.dtype,
             Contents::Mtx(matrix) => matrix.dtype,
+        }
+    }
+
+    pub fn is_complex(&self) -> bool {
+        matches!(self.dtype(), DType::C32 | DType::C64)
+    }
+
+    /// Its shape where it may be a vector, which an `.mtx` file can hold only as one column.
+    pub fn shape_of_vectors(&self) -> &[usize] {
+        match self {
+            Contents::Mtx(matrix) if matrix.shape[1] == 1 => &matrix.shape[..1],
+            _ => self.shape(),
         }
     }
 
@@ -104,11 +117,32 @@ impl Dense {
     }
 }
 
-/// The dtype that arrays are solved in. As in NumPy, integers and bools count as f64.
-pub fn common_dtype(arrays: &[&Contents]) -> DType {
-    let is_complex = arrays.iter().any(|array| matches!(array.dtype(), DType::C32 | DType::C64));
-    let is_single = arrays.iter().all(|array| matches!(array.dtype(), DType::F16 | DType::F32 | DType::C32));
-    [[DType::F64, DType::F32], [DType::C64, DType::C32]][usize::from(is_complex)][usize::from(is_single)]
+#[derive(Args)]
+pub struct Width {
+    /// Solve in this precision, with complex numbers if an input has them [default: that of the inputs]
+    #[arg(long)]
+    dtype: Option<Precision>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Precision {
+    F32,
+    F64,
+}
+
+impl Width {
+    /// The dtype that arrays are solved in. As in NumPy, integers and bools count as f64.
+    pub fn common_dtype(&self, arrays: &[&Contents]) -> DType {
+        let is_complex = arrays.iter().any(|array| array.is_complex());
+        let is_narrow = |array: &&Contents| matches!(array.dtype(), DType::F16 | DType::F32 | DType::C32);
+        let usual = if arrays.iter().all(is_narrow) { Precision::F32 } else { Precision::F64 };
+        match (self.dtype.unwrap_or(usual), is_complex) {
+            (Precision::F32, false) => DType::F32,
+            (Precision::F64, false) => DType::F64,
+            (Precision::F32, true) => DType::C32,
+            (Precision::F64, true) => DType::C64,
+        }
+    }
 }
 
 /// The numbers in the bytes of a real array that is computed in `dtype`.

@@ -6,9 +6,17 @@ pub mod sparse;
 
 pub use account::{account, nested};
 use anyhow::{Context, Result};
-pub use contents::{Contents, common_dtype, parts};
+pub use contents::{Contents, Width, parts};
 use kernsmith::solver::{Array, Solver};
 use kernsmith::{Device, Element, Tensor, catalog};
+
+/// The options of a least-squares problem.
+pub struct Fitting {
+    pub tolerance: Option<f64>,
+    /// Real, and `[items, rows]`.
+    pub weights: Option<Tensor>,
+    pub damping: Option<f64>,
+}
 
 /// Lends a solver, and sees its worker end, however long any request that `work` leaves behind takes.
 pub fn with_solver<R>(device: &Device, work: impl FnOnce(&Solver) -> Result<R>) -> Result<R> {
@@ -18,7 +26,7 @@ pub fn with_solver<R>(device: &Device, work: impl FnOnce(&Solver) -> Result<R>) 
     outcome
 }
 
-/// Calls a generic function with the type of a dtype from [`common_dtype`].
+/// Calls a generic function with the type of a dtype from [`Width::common_dtype`].
 macro_rules! with_field {
     ($dtype:expr, $function:ident $arguments:tt) => {
         match $dtype {

@@ -1,24 +1,28 @@
 //! Sparse least squares, with a check that the answer is one.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kernsmith::linalg::Solution;
 use kernsmith::sparse::{Analysis, Factor, Options, Pattern};
-use kernsmith::{Complex64, Tensor};
+use kernsmith::{Complex64, DType, Tensor};
 
+use super::Fitting;
 use super::contents::{Dense, parts};
 use crate::mtx::Matrix;
 
-/// `b` is `[items, m, sides]`, in f64 or c64.
+/// `b` is `[items, m, sides]`, in `dtype`.
 ///
 /// A rank-deficient system keeps its first solution if that will do, as the shortest may need far more memory.
-pub fn solve(a: &Matrix, b: &Tensor, tolerance: Option<f64>) -> Result<Solution> {
+pub fn solve(a: &Matrix, b: &Tensor, dtype: DType, fitting: Fitting) -> Result<Solution> {
+    let Fitting { tolerance, weights, damping } = fitting;
+    ensure!(weights.is_none() && damping.is_none(), "a sparse A takes neither --weights nor --damping");
     let (device, count) = (b.device(), a.values.len());
-    let values = Dense::holding(a.dtype, &[count], &a.values).upload(device, b.dtype(), [1, 1, count])?;
+    let values = Dense::holding(a.dtype, &[count], &a.values).upload(device, dtype, [1, 1, count])?;
     let analysis = Analysis::new(device, &Pattern::triplets(a.shape, &a.rows, &a.columns)?, &Options::new())?;
     let values = values.reshape([count])?;
     let qr = tolerance.into_iter().fold(analysis.factor(&values), Factor::tolerance).run()?;
 
-    let (given, limit) = (numbers(b)?, f64::EPSILON.sqrt().max(tolerance.unwrap_or(0.0)));
+    let epsilon = if dtype.real_part() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let (given, limit) = (numbers(b)?, epsilon.sqrt().max(tolerance.unwrap_or(0.0)));
     let fits = |solution: &Solution| {
         Ok::<_, anyhow::Error>(slope(a, &given, &numbers(&solution.x)?, b.shape()[2]) <= limit)
     };
@@ -36,7 +40,7 @@ pub fn solve(a: &Matrix, b: &Tensor, tolerance: Option<f64>) -> Result<Solution>
 fn numbers(tensor: &Tensor) -> Result<Vec<Complex64>> {
     let parts = parts(tensor.dtype(), &tensor.to_bytes()?);
     Ok(parts
-        .chunks(tensor.dtype().size() / 8)
+        .chunks(tensor.dtype().size() / tensor.dtype().real_part().size())
         .map(|x| Complex64::new(x[0], x.get(1).copied().unwrap_or(0.0)))
         .collect())
 }

@@ -57,6 +57,9 @@ fn the_other_factorisations_have_numpys_and_scipys_names() {
     assert_near(&sandbox.read_floats("p.npy", "(3, 3)"), &[0., 0., 1., 1., 0., 0., 0., 1., 0.]);
     assert_near(&sandbox.read_floats("l.npy", "(3, 3)"), &[1., 0., 0., 0.5, 1., 0., 0., 0., 1.]);
     assert_near(&sandbox.read_floats("u.npy", "(3, 3)"), &[4., 2., 0., 0., 2., 1., 0., 0., 0.]);
+    factor("lu --pivots", "(3, 3)", &[0., 0., 0., 4., 2., 0., 2., 3., 1.]);
+    assert!(sandbox.read("p.npy").ends_with(&[2i32, 0, 1].map(i32::to_ne_bytes).concat()));
+    assert_eq!(factor("lu --pivots", "(40000, 1)", &[1.0; 40_000])["shapes"]["p"], json!([40_000]));
 
     factor("cholesky", "(2, 2)", &[4., 99., 2., 2.]);
     assert_near(&sandbox.read_floats("l.npy", "(2, 2)"), &[2., 0., 1., 1.]);
@@ -98,6 +101,22 @@ fn lstsq_reports_rank_and_residual_in_the_shape_of_its_problems() {
 }
 
 #[test]
+fn lstsq_takes_weights_and_damping_and_reports_the_condition() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.npy", &floats("(3, 2)", &[1.0, 0.0, 1.0, 0.0, 0.0, 1.0]));
+    sandbox.write("b.npy", &floats("(3,)", &[1.0, 5.0, 2.0]));
+    sandbox.write("w.npy", &floats("(2, 3)", &[3.0, 1.0, 1e6, 1.0, 0.0, 1.0]));
+    let report = sandbox.kernsmith("lstsq a.npy b.npy --weights w.npy -o x.npy").json();
+    assert_near(&sandbox.read_floats("x.npy", "(2, 2)"), &[2.0, 2.0, 1.0, 2.0]);
+    let conditions = [0, 1].map(|item| report["condition"][item].as_f64().unwrap().round());
+    assert_eq!(conditions, [500.0, 1.0]);
+
+    let printed = sandbox.kernsmith("lstsq a.npy b.npy --damping 1 -o x.npy").succeeds();
+    assert_mentions(&printed.stdout, &["rank 2 of 2", "residual 3.3166", "condition 1."]);
+    assert_near(&sandbox.read_floats("x.npy", "(2,)"), &[2.0, 1.0]);
+}
+
+#[test]
 fn bad_problems_are_refused_and_leave_no_file() {
     let sandbox = Sandbox::new();
     sandbox.write("two.npy", &floats("(2, 2, 1)", &[1.0; 4]));
@@ -105,7 +124,11 @@ fn bad_problems_are_refused_and_leave_no_file() {
     sandbox.write("negative.npy", &floats("(1, 1)", &[-1.0]));
     sandbox.write("nan.npy", &floats("(2, 1)", &[1.0, f32::NAN]));
     sandbox.write("empty.npy", &floats("(40000000, 0, 0)", &[]));
+    sandbox.write("tall.npy", &floats("(40000, 1)", &[1.0; 40_000]));
     for (line, phrase) in [
+        ("factor lu tall.npy", "take 6.4 GB; write it as row numbers with --pivots"),
+        ("lstsq two.npy two.npy --weights nan.npy", "one for each of A's 2 rows"),
+        ("lstsq two.npy two.npy --damping -1", "finite and at least 0"),
         ("factor qr empty.npy", "more than the limit of 65536"),
         ("factor qr a.npy", "a.npy must hold a matrix"),
         ("factor cholesky two.npy", "must be square"),

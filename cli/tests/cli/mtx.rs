@@ -1,5 +1,7 @@
 //! `lstsq` on Matrix Market files.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 
 use crate::support::{Expect, Sandbox, floats};
@@ -9,6 +11,12 @@ const COORDINATE: &str = "%%MatrixMarket matrix coordinate";
 fn column(values: &[f64]) -> String {
     let lines: String = values.iter().map(|value| format!("{value}\n")).collect();
     format!("%%MatrixMarket matrix array real general\n{} 1\n{lines}", values.len())
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(vec![], flate2::Compression::best());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
 }
 
 /// Holds the parts of x's elements to `expected`.
@@ -140,7 +148,9 @@ fn a_malformed_file_gets_its_line_and_absurd_sizes_get_no_memory() {
         &["line 2", "whole file"],
     );
     refused(b"2 2 1\n1 1 1\n", &["line 1", "banner"]);
-    refused(b"\x1f\x8b\x08", &["compressed"]);
+    refused(b"\x1f\x8b\x08", &["gzip", "damaged"]);
+    refused(b"BZh9", &["compressed"]);
+    refused(&gzip(&[b' '; 1 << 20]).repeat(200), &["unpacks to more than the limit"]);
     refused(b"", &["empty"]);
     refused(format!("{COORDINATE} real general\n2 1 1\n1 1 nan").as_bytes(), &["not finite"]);
 
@@ -148,4 +158,18 @@ fn a_malformed_file_gets_its_line_and_absurd_sizes_get_no_memory() {
     refused(format!("{COORDINATE} real general\n2 2 0").as_bytes(), &["b must have A's 2 rows"]);
     sandbox.write("b.mtx", format!("{COORDINATE} real general\n100000 100000 0\n").as_bytes());
     refused(format!("{COORDINATE} real general\n100000 2 0").as_bytes(), &["b.mtx", "must be dense"]);
+}
+
+#[test]
+fn gzip_is_unpacked_and_a_dtype_sets_the_precision() {
+    let sandbox = Sandbox::new();
+    sandbox.write("dense.mtx.gz", &gzip(column(&[2.0, 0.0]).as_bytes()));
+    sandbox.write("sparse.mtx.gz", &gzip(format!("{COORDINATE} real general\n2 1 1\n1 1 2\n").as_bytes()));
+    sandbox.write("b.mtx.gz", &gzip(column(&[3.0, 4.0]).as_bytes()));
+    for a in ["dense.mtx.gz", "sparse.mtx.gz"] {
+        let report = sandbox.kernsmith(&format!("lstsq {a} b.mtx.gz --dtype f32 -o x.npy")).json();
+        assert_eq!((&report["dtype"], &report["residual"]), (&json!("f32"), &json!(4.0)));
+        assert_eq!(sandbox.read_floats("x.npy", "(1,)"), [1.5]);
+        assert_eq!(sandbox.kernsmith(&format!("factor qr {a} --dtype f32 -o out.npz")).json()["dtype"], "f32");
+    }
 }

@@ -2,6 +2,8 @@
 //!
 //! faer's own QR has other reflectors and drops small columns, and its LU turns to NaN after a zero pivot.
 
+use std::ops::Range;
+
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve as triangular;
 use faer::reborrow::{Reborrow, ReborrowMut};
@@ -14,6 +16,10 @@ use crate::{Complex32, Complex64};
 const BLOCK: usize = 64;
 /// Below this many elements, waking other threads costs more than it saves.
 const PARALLEL_ELEMENTS: usize = 1 << 16;
+
+/// Sums down a column go in runs of this many rows. The roundings of one long sum of like terms do not cancel, and
+/// would leave enough of a dependent column to pass for rank.
+const RUN_ROWS: usize = 1024;
 
 /// Steps on single numbers are done in `Complex64`, whatever the type.
 pub(super) trait Number: ComplexField + Copy {
@@ -132,7 +138,8 @@ fn larfg<T: Number>(mut x: ColMut<T>) -> T {
     }
     // Any scale near the largest part keeps the squares in range.
     let scale = tail_size.max(alpha.re.abs()).max(alpha.im.abs()).clamp(f64::MIN_POSITIVE, f64::MAX);
-    let length = x.rb().iter().map(|x| (x.widen() / scale).norm_sqr()).sum::<f64>().sqrt();
+    let squares = |rows: Range<usize>| x.rb().get(rows).iter().map(|x| (x.widen() / scale).norm_sqr()).sum::<f64>();
+    let length = runs(x.nrows()).map(squares).sum::<f64>().sqrt();
     let beta = -length.copysign(alpha.re);
     let gap = alpha / scale - beta;
     let factor = gap.inv();
@@ -150,18 +157,31 @@ fn unpacked<T: Number>(packed: MatRef<T>, tau: &[T]) -> Mat<T> {
     })
 }
 
+fn runs(rows: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..rows).step_by(RUN_ROWS).map(move |first| first..rows.min(first + RUN_ROWS))
+}
+
+/// `v^H c`
+fn inner_products<T: Number>(v: MatRef<T>, c: MatRef<T>, par: Par) -> Mat<T> {
+    let mut sums = Mat::zeros(v.ncols(), c.ncols());
+    for rows in runs(v.nrows()) {
+        matmul(&mut sums, Accum::Add, v.get(rows.clone(), ..).adjoint(), c.get(rows, ..), T::narrow(1.0.into()), par);
+    }
+    sums
+}
+
 /// T's inverse is V^H V above its diagonal, and 1 / tau on it.
 fn apply_block<T: Number>(v: Mat<T>, tau: &[T], is_adjoint: bool, c: MatMut<T>) {
     if c.ncols() == 0 {
         return;
     }
-    let (one, par) = (T::narrow(1.0.into()), parallelism(c.rb()));
-    let (mut inverse, mut weights) = (Mat::zeros(tau.len(), tau.len()), Mat::zeros(tau.len(), c.ncols()));
-    matmul(&mut inverse, Accum::Replace, v.adjoint(), &v, one, par);
+    let one = T::narrow(1.0.into());
+    let par = parallelism(c.rb());
+    let mut inverse = inner_products(v.as_ref(), v.as_ref(), par);
     for (j, &tau) in tau.iter().enumerate() {
         inverse[(j, j)] = if size(tau) == 0.0 { one } else { T::narrow(tau.widen().inv()) };
     }
-    matmul(&mut weights, Accum::Replace, v.adjoint(), c.rb(), one, par);
+    let mut weights = inner_products(v.as_ref(), c.rb(), par);
     if is_adjoint {
         triangular::solve_lower_triangular_in_place_with_conj(
             inverse.transpose(),
@@ -189,7 +209,7 @@ pub(super) fn apply_adjoint<T: Number>(factors: MatRef<T>, tau: &[T], mut c: Mat
 
 /// From the last block to the first, each of which turns its own columns into the identity's and then acts.
 pub(super) fn orgqr<T: Number>(mut q: MatMut<T>, tau: &[T]) {
-    let reset = |q: MatMut<T>, columns: std::ops::Range<usize>| {
+    let reset = |q: MatMut<T>, columns: Range<usize>| {
         let mut q = q.get_mut(.., columns.clone());
         q.fill(T::narrow(0.0.into()));
         columns.enumerate().for_each(|(j, i)| q[(i, j)] = T::narrow(1.0.into()));

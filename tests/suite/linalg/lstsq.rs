@@ -103,6 +103,20 @@ fn problems_too_large_for_a_tile() {
         .for_each(|&shape| check_shape(device(), DType::F64, Order::Rows, shape, false));
 }
 
+/// Their leaves' triangles are too many for one more factorisation.
+#[test]
+fn tsqr_takes_several_levels() {
+    check_shape(device(), DType::C64, Order::Scattered, [8000, 16, 2], true);
+}
+
+#[test]
+#[ignore = "takes minutes on the host"]
+fn tsqr_with_each_height_of_leaf() {
+    let shapes = [[9000, 32, 1], [5000, 100, 2], [4500, 200, 1], [9000, 420, 1]];
+    let cases: Vec<_> = DTYPES.iter().flat_map(|&dtype| shapes.map(|shape| (dtype, shape))).collect();
+    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Rows, shape, false));
+}
+
 #[test]
 #[ignore = "takes minutes on the host"]
 fn sizes_around_each_change_of_team() {
@@ -134,6 +148,19 @@ fn kernels_stay_in_bounds_and_do_not_race() {
     [[5, 6, 2], [6, 13, 1], [3, 257, 1]]
         .par_iter()
         .for_each(|&shape| check_shape(checked(), DType::F64, Order::Rows, shape, shape[1] > 13));
+}
+
+#[test]
+fn weighting_damping_and_pivoting_twice_stay_in_bounds_and_do_not_race() {
+    // Its first two columns are parallel.
+    let a = checked().upload(&[3e9, 4e9, 0.0, 3e9, 4e9, 0.0, 0.0, 0.0, 1e-9], [3, 3]).unwrap();
+    let b = checked().upload(&[25e9f64, 0.0, 1e-9], [3]).unwrap();
+    let weights = checked().upload(&[1.0f64, 1.0, 1.0, 1.0, 0.0, 1.0], [2, 3]).unwrap();
+    let solution = lstsq(&a, &b).weights(&weights).run().unwrap();
+    assert_eq!(solution.rank.to_vec().unwrap(), [2, 2]);
+    let expected = [1.5, 2.0, 1.0, 3.0, 4.0, 1.0];
+    assert!(values(&solution.x).iter().zip(expected).all(|(x, expected)| (x - expected).abs() < 1e-14));
+    assert_eq!(lstsq(&a, &b).damping(1e9).run().unwrap().rank.to_vec().unwrap(), [3]);
 }
 
 /// So many have a thread each.
@@ -234,6 +261,7 @@ fn the_shapes_of_a_and_b_decide_those_of_the_answers() {
             [solution.x.shape(), solution.residual.shape(), solution.rank.shape()],
             [x, residual, rank]
         );
+        assert_eq!(solution.condition.shape(), rank);
         assert!(solution.statuses().unwrap().iter().all(|&status| status == Status::Ok));
         assert!(values(&solution.x).iter().all(|x| (x - 0.5).abs() < 1e-14));
     }

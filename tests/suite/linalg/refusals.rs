@@ -2,7 +2,7 @@
 
 use kernsmith::linalg::Side::{Left, Right};
 use kernsmith::linalg::Transpose::No;
-use kernsmith::linalg::{Job, extract_r, extract_v, geqrf, larf, larfb, larfg, larft, lstsq, orgqr, ormqr};
+use kernsmith::linalg::{Job, LeastSquares, extract_r, extract_v, geqrf, larf, larfb, larfg, larft, lstsq, orgqr, ormqr};
 use kernsmith::{Arg, DType, Error, LayoutError, OpError, Target};
 
 use super::stored::described;
@@ -20,6 +20,8 @@ fn wrong_operands_are_named() {
     let solve = |b: &[usize], x: &[usize], tolerance| {
         lstsq(of(&[5, 3]), of(b)).tolerance(tolerance).to(of(x), of(&[]), count(), count())
     };
+    let call = || lstsq(of(&[5, 3]), of(&[5]));
+    let finish = |call: LeastSquares<'static>| call.to(of(&[3]), of(&[]), count(), count());
     let cases: Vec<(Job, &str)> = vec![
         (geqrf(of(&[5, 3]), of(&[5])), "`tau` must have 3 numbers for each matrix, and its shape is [5]"),
         (geqrf(of(&[2, 5, 3]), of(&[3])), "`tau` must have a batch of 2"),
@@ -55,6 +57,14 @@ fn wrong_operands_are_named() {
         (solve(&[5], &[5], 0.0), "`x` must be [3]"),
         (solve(&[5], &[3], -1.0), "at least 0 and under 1, not -1"),
         (solve(&[5], &[3], f64::NAN), "at least 0 and under 1, not NaN"),
+        (finish(call().weights(of(&[4]))), "`weights` must have one for each of the 5 rows"),
+        (finish(call().weights(of(&[2, 5]))), "`x` must be [2, 3]"),
+        (finish(call().weights(described(DType::C32, &[5]))), "needs f32 for `weights`, not c32"),
+        (finish(call().weights(of(&[5])).weights(of(&[5])).damping(1.0)), "`weights` is given twice"),
+        (finish(call().damping(1.0).damping(1.0)), "`damping` is given twice"),
+        (finish(call().damping(f64::INFINITY)), "finite and at least 0, not inf"),
+        (finish(call().condition(of(&[1]))), "`condition` must be []"),
+        (finish(call().condition(of(&[])).condition(of(&[]))), "`condition` is given twice"),
     ];
     for (job, expected) in cases {
         let error = job.plan().unwrap_err();

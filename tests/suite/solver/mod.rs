@@ -1,9 +1,12 @@
 //! The solver: its answers by each route, and its conduct as a service.
 
 mod arrays;
+mod fitting;
+mod rank;
 mod ratios;
 mod service;
 mod statuses;
+mod weights;
 
 use kernsmith::solver::{Array, Field, Route, Solver};
 use kernsmith::{Complex32, Complex64, Element};

@@ -5,7 +5,7 @@ use kernsmith::linalg::{Transpose, Triangle};
 use kernsmith::solver::{Array, Route, Vectors};
 use kernsmith::{Complex32, Error};
 
-use super::{ROUTES, batch, items, solver};
+use super::{ROUTES, Tested, batch, for_each_type, items, solver};
 use crate::linalg::oracle::{Dense, from_rows, norm};
 
 #[test]
@@ -127,4 +127,24 @@ fn plans_say_who_does_the_work() {
     assert!(
         matches!(forced.wait(), Err(Error::Op(error)) if error.to_string().contains("no generated kernel takes 65 x 65"))
     );
+}
+
+#[test]
+fn tiny_elements_beside_a_zero_diagonal_do_not_stall_an_iteration() {
+    fn check<T: Tested>(tiny: f64) {
+        let beside = [tiny, tiny, 1.0];
+        let element = |i: usize, j: usize| beside.get(i.min(j)).filter(|_| i.abs_diff(j) == 1).map_or(0.0, |&x| x);
+        let a = batch::<T>(&[Dense::from_fn(65, 65, |i, j| element(i, j).into())]);
+        let eigh = solver().eigh(&a, Triangle::Lower, Vectors::Full).wait().unwrap();
+        let svd = solver().svd(&a, Vectors::Full).wait().unwrap();
+        assert_eq!([eigh.statuses, svd.statuses], [[Ok], [Ok]], "{tiny} in {}", T::DTYPE);
+        let values = &items(&eigh.values)[0];
+        let s = &items(&svd.s)[0];
+        for (found, expected) in [(values[(0, 0)], -1.0), (values[(64, 0)], 1.0), (s[(1, 0)], 1.0), (s[(2, 0)], 0.0)] {
+            assert!((found - expected).norm() < 1e-6, "{tiny} in {}: {found} is not {expected}", T::DTYPE);
+        }
+    }
+    for tiny in [1e-12, 1e-20, 1e-25, 1e-37, 1e-160, 1e-200] {
+        for_each_type!(check(tiny));
+    }
 }
