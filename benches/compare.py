@@ -28,6 +28,7 @@ def main(caches: Path) -> None:
     import triton
     from agreement import agreement
     from cells import cells
+    from fitting import deficient_least_squares, tall_least_squares
     from fused import fused, sums
     from harness import Bridge
     from latency import latency
@@ -59,6 +60,8 @@ def main(caches: Path) -> None:
             few_rows,
             householder,
             least_squares,
+            tall_least_squares,
+            deficient_least_squares,
             small_batches,
             solver,
             sparse,

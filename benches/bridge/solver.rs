@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use std::time::Instant;
 
 use kernsmith::linalg::{Status, Triangle};
-use kernsmith::solver::{Array, Field, Solver, Vectors};
+use kernsmith::solver::{Array, Field, Route, Solver, Vectors};
 use kernsmith::{DType, View, catalog};
 
 use crate::DEVICES;
@@ -38,6 +38,41 @@ fn time<T: Field>(routine: &str, transposed: View, is_shared: bool) -> Result<f6
     }
     times[1..].sort_by(f64::total_cmp);
     Ok(times[RUNS / 2])
+}
+
+fn time_library_fit(transposed: View<f64>, b: View<f64>, rank: usize) -> Result<f64, Box<dyn Error>> {
+    let solver = Solver::new(&DEVICES[0])?;
+    let a = Array::from(catalog::copy(transposed)?).transposed();
+    let b = Array::from(catalog::copy(b)?);
+    let mut times = vec![];
+    for _ in 0..RUNS {
+        DEVICES[0].synchronize()?;
+        let start = Instant::now();
+        let fit = solver.lstsq(&a, &b).route(Route::Library).wait()?;
+        times.push(1e3 * start.elapsed().as_secs_f64());
+        if fit.rank != [rank] || fit.statuses != [Status::Ok] {
+            return Err(format!("the rank is {:?}, and the status {:?}", fit.rank, fit.statuses).into());
+        }
+    }
+    times[1..].sort_by(f64::total_cmp);
+    Ok(times[RUNS / 2])
+}
+
+/// The median milliseconds of least squares on the library's route, for a matrix of this rank. If it fails, it prints
+/// why and returns NaN.
+///
+/// # Safety
+/// `a` must be the address of a column-major matrix of f64, and `b` of a vector with as many rows.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernsmith_time_library_fit(a: u64, b: u64, rows: usize, columns: usize, rank: usize) -> f64 {
+    let attempt = || {
+        // SAFETY: the caller vouches for the matrix.
+        let a = unsafe { DEVICES[0].view_raw(a, DType::F64, rows * columns) }?.reshape([columns, rows])?;
+        // SAFETY: and for the vector.
+        let b = unsafe { DEVICES[0].view_raw(b, DType::F64, rows) }?;
+        time_library_fit(a.typed()?, b.typed()?, rank)
+    };
+    attempt().inspect_err(|error| eprintln!("{error}")).unwrap_or(f64::NAN)
 }
 
 /// The median milliseconds of a request, after the first. If it fails, it prints why and returns NaN.

@@ -38,7 +38,7 @@ pub struct Kernel {
     resident: usize,
     blocks: usize,
     shared_bytes: usize,
-    words: ArrayVec<u64, 112>,
+    words: ArrayVec<u64, 120>,
     index_check: Option<&'static IndexCheck>,
 }
 

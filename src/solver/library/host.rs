@@ -10,6 +10,7 @@ use faer::linalg::svd::{self, ComputeSvdVectors, SvdParams};
 use faer::linalg::triangular_solve as triangular;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::ComplexField;
+use faer::traits::math_utils::eps;
 use faer::{Auto, Col, Conj, Mat, MatMut, MatRef, Par};
 
 use super::packed::{Number, apply_adjoint, geqrf, getrf, orgqr, parallelism, swap_rows};
@@ -225,7 +226,9 @@ fn heevd<T: Number>(
     // Not all of faer's tolerances are relative, so it is exact only if the norm is near 1.
     let stored = if triangle == Triangle::Lower { a.rb() } else { a.rb().transpose() };
     let size = T::from_real_impl(&stored.norm_l2()).widen().re.max(1.0).log2().round().exp2();
-    let lower = Mat::from_fn(a.nrows(), a.ncols(), |i, j| T::narrow(stored[(i, j)].widen() / size));
+    let shift = unstalling_shift(stored, size);
+    let element = |i, j| T::narrow(stored[(i, j)].widen() / size + if i == j { shift } else { 0.0 });
+    let lower = Mat::from_fn(a.nrows(), a.ncols(), element);
     let wanted = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
     let stack = stack(room, evd::self_adjoint_evd_scratch::<T>(a.nrows(), wanted, par, Default::default()))?;
     let vectors = has_vectors.then(|| a.rb_mut());
@@ -240,9 +243,18 @@ fn heevd<T: Number>(
     if triangle == Triangle::Upper {
         conjugate(a);
     }
-    found.iter_mut().for_each(|value| *value = T::narrow(value.widen() * size));
+    found.iter_mut().for_each(|value| *value = T::narrow((value.widen() - shift) * size));
     store_real(found, values);
     Ok(outcome.map_or(Status::NotConverged, |()| Status::Ok))
+}
+
+/// faer's iteration drops an element only if it is small beside the diagonal, and stalls where products of tiny ones
+/// underflow. Adding this to the diagonal of `lower / size` lets it drop them, and costs the square of a rounding.
+fn unstalling_shift<T: Number>(lower: MatRef<T>, size: f64) -> f64 {
+    let epsilon = T::from_real_impl(&eps::<T::Real>()).widen().re;
+    let is_tiny = |x: &T| (f64::MIN_POSITIVE..epsilon * size).contains(&x.widen().l1_norm());
+    let has_tiny = lower.col_iter().enumerate().any(|(j, column)| column.iter().skip(j + 1).any(is_tiny));
+    if has_tiny { epsilon } else { 0.0 }
 }
 
 fn conjugate<T: Number>(matrix: MatMut<T>) {

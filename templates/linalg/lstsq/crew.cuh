@@ -104,7 +104,7 @@ struct Crew {
 #ifdef __CUDACC_RTC__
       asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(reached) : "l"(&counter) : "memory");
 #else
-      reached = __atomic_load_n(&counter, __ATOMIC_ACQUIRE);
+      reached = atomicAdd(&counter, 0);
       if (reached < wanted) sched_yield();
 #endif
     }

@@ -49,8 +49,8 @@ struct Pivoted {
   Batch<T> adjoint;
   // A column for each of the three.
   Batch<T> taus;
-  // The column of A at each position.
-  Batch<i32> order;
+  // The column of A at each position: in the first, and in the end.
+  Batch<i32> first_order, order;
 
   KS_FN Matrix<T> matrix(u32 item, Factorization which, i32 rank) const {
     if (which == FIRST) return first[item];

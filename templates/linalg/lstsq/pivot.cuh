@@ -61,6 +61,7 @@ struct PivotColumns {
   KS_FN void decompose(u32 item, Crew& crew) const {
     const i32 unknowns = reduced.r.first.columns;
     Finding found = find_rank(item, crew);
+    Flat::for_rows(unknowns, [&](i32 j) { pivoted.first_order.line(item)[j] = pivoted.order.line(item)[j]; });
     const bool is_deficient = found.rank > 0 && found.rank < unknowns;
     found.is_repivoted = is_deficient && !rule.is_chosen && !has_even_lengths(item);
     if (found.is_repivoted) {

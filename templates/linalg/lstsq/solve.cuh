@@ -91,22 +91,40 @@ struct SolveLeastSquares {
 
   KS_FN Fit solve_pivoted(u32 matrix, const Finding& found, Line<T> right, Line<T> solution, Line<T> work) const {
     const i32 rank = found.rank;
+    i32 status = found.status;
+    if (rank < solution.length && status == OK) {
+      const R least_residual = project(matrix, rank, right, solution);
+      solve_shortest(matrix, found, solution, work);
+      // The rows that were dropped still act on the solution.
+      const R residual = misfit(reduced.r[matrix], right, solution, work);
+      if (rule.is_chosen || fits(matrix, found, right, solution, residual - least_residual)) return {residual, OK};
+      status = NOT_CONVERGED;
+    }
+
+    // The pivots' columns alone always fit, but are the shortest solution only at full rank.
+    const R residual = project(matrix, rank, right, solution);
+    substitute<Team, false>(pivoted.first[matrix], work.until(rank), [&](i32 i) { return solution[i]; });
+    const Line<i32> order = pivoted.first_order.line(matrix);
+    Team::for_rows(order.length, [&](i32 at) { solution[order[at]] = work.until(rank).or_zero(at); });
+    Team::sync();
+    return {residual, status};
+  }
+
+  // Writes the right-hand side of the rows that count to `out`, and returns the length of the rest.
+  KS_FN R project(u32 matrix, i32 rank, Line<T> right, Line<T> out) const {
     const i32 rows = right.length - 1;
-    const R beyond = re(right[rows]);
+    Team::sync();
+    Team::for_rows(rows, [&](i32 i) { out[i] = right[i]; });
+    Team::sync();
+    reflect(matrix, FIRST, rank, out.until(rows));
+    return real::c_hypot(re(right[rows]), length<Team>(out.until(rows).from(rank)));
+  }
+
+  // `solution` starts as the right-hand side of the rows that count.
+  KS_FN void solve_shortest(u32 matrix, const Finding& found, Line<T> solution, Line<T> work) const {
+    const i32 rank = found.rank;
     const Line<i32> order = pivoted.order.line(matrix);
     const auto exponent = [&](i32 at) { return reduced.exponents.line(matrix)[order[at]]; };
-
-    // `solution` holds the right-hand side until the solution takes its place.
-    Team::for_rows(rows, [&](i32 i) { solution[i] = right[i]; });
-    Team::sync();
-    reflect(matrix, FIRST, rank, solution.until(rows));
-    if (rank == solution.length) {
-      substitute<Team, false>(pivoted.first[matrix], work, [&](i32 i) { return solution[i]; });
-      Team::for_rows(rank, [&](i32 at) { solution[order[at]] = work[at]; });
-      Team::sync();
-      return {beyond, found.status};
-    }
-    const R least_residual = real::c_hypot(beyond, length<Team>(solution.until(rows).from(rank)));
     if (found.is_repivoted) reflect(matrix, SECOND, rank, solution.until(rank));
 
     // A unit between the pivots' keeps both the large and the small unknowns in range.
@@ -123,11 +141,6 @@ struct SolveLeastSquares {
       solution[order[at]] = shifted(work[i], exponent(at) - middle);
     });
     Team::sync();
-
-    // The rows that were dropped still act on the solution.
-    const R residual = real::c_hypot(beyond, misfit(reduced.r[matrix], right, solution, work));
-    const bool stands = rule.is_chosen || fits(matrix, found, right, solution, residual - least_residual);
-    return {residual, stands ? found.status : NOT_CONVERGED};
   }
 
   // The adjoint of a pivoted QR's Q, or the Q of the rows' adjoint.
@@ -141,6 +154,7 @@ struct SolveLeastSquares {
     }
   }
 
+  // The length of the residual.
   static KS_FN R misfit(Matrix<T> r, Line<T> right, Line<T> solution, Line<T> work) {
     Team::for_rows(r.rows, [&](i32 i) {
       T sum = right[i];
@@ -149,7 +163,7 @@ struct SolveLeastSquares {
         sum = mul_add(j < i ? T{} : r(i, j), -solution[j], sum);
       work[i] = sum;
     });
-    return length<Team>(work.until(r.rows));
+    return real::c_hypot(re(right[r.rows]), length<Team>(work.until(r.rows)));
   }
 
   // Whether the shortest solution fits about as well as the pivots' columns alone would, once it is rounded.

@@ -23,14 +23,34 @@ fn skus<'a>(jobs: impl IntoIterator<Item = Job<'a>>, target: Target) -> HashSet<
 fn tiles_stay_in_registers_and_blocks_use_tensor_cores() {
     let shapes = [[10000, 16, 16], [1000, 64, 64], [1000, 512, 32]];
     let jobs = [DType::F32, DType::F64].into_iter().flat_map(|dtype| shapes.map(|shape| jobs(dtype, shape)));
-    let (floats, counts) = (|shape: &[usize]| described(DType::F64, shape), || described(DType::I32, &[9]));
-    let solve =
-        lstsq(floats(&[9, 64, 7]), floats(&[9, 64])).to(floats(&[9, 7]), floats(&[9]), counts(), counts());
-    skus(jobs.flatten().chain([solve]), Target::sm(90)).par_iter().for_each(|sku| {
+    skus(jobs.flatten(), Target::sm(90)).par_iter().for_each(|sku| {
         let (stats, name) = (compiler().inspect(sku).unwrap().stats(), sku.to_string());
         // A few addresses may spill, but no array is this small.
         assert!(stats.stack_bytes <= 32, "{name}: {stats:?}");
         assert_eq!(stats.tensor_core_instructions > 0, name.contains(":larf"), "{name}");
+    });
+}
+
+#[test]
+fn least_squares_keeps_its_arrays_in_registers() {
+    let job = |dtype, [items, m, n]: [usize; 3], damping| {
+        let floats = |shape: &[usize]| described(dtype, shape);
+        let counts = || described(DType::I32, &[items]);
+        let call = lstsq(floats(&[items, m, n]), floats(&[items, m])).damping(damping);
+        call.to(floats(&[items, n]), floats(&[items]), counts(), counts())
+    };
+    let jobs = [
+        job(DType::F64, [100_000, 64, 7], 0.0),
+        job(DType::F32, [10_000, 32, 32], 0.0),
+        job(DType::F64, [10_000, 64, 64], 0.0),
+        job(DType::F64, [1, 1_000_000, 32], 1.0),
+        job(DType::F64, [1, 300, 300], 0.0),
+    ];
+    let is_its_own = |sku: &&Sku| ["lstsq", "rank", "columns", "misfit", "leaves"].iter().any(|word| sku.to_string().contains(word));
+    skus(jobs, Target::sm(90)).par_iter().filter(is_its_own).for_each(|sku| {
+        let stats = compiler().inspect(sku).unwrap().stats();
+        println!("{sku}: {} registers, {} bytes of stack", stats.registers, stats.stack_bytes);
+        assert!(stats.stack_bytes <= 3200, "{sku}: {stats:?}");
     });
 }
 

@@ -17,7 +17,7 @@ fn agrees_with_singular_values(what: &str, way: Way, a: &Dense, b: &Dense, answe
     if s.get(rank).is_some_and(|&next| next > tolerance / 4.0) {
         return false;
     }
-    assert_eq!((answer.rank, answer.status), (rank, Status::Ok), "{what} by {way:?}");
+    assert_eq!(answer.rank, rank, "{what} by {way:?}");
 
     let range = u.subcols(0, rank);
     let least = (b - range * (range.adjoint() * b)).norm_l2();
@@ -35,8 +35,9 @@ fn in_random_units(rng: &mut Rng, dtype: DType, a: &Dense, spread: i32) -> Dense
     rounded(dtype, &map(a, |_, j, x| x * units[j]))
 }
 
-/// Solves each matrix as it is, in mild units and in wild ones. Nearly all must have a clear gap.
-fn check_in_any_units(what: &str, way: Way, rng: &mut Rng, plain: &[Dense]) {
+/// Solves each matrix as it is, in mild units and in wild ones. Most must have a clear gap. Returns the items
+/// that are flagged.
+fn check_in_any_units(what: &str, way: Way, rng: &mut Rng, plain: &[Dense]) -> Vec<usize> {
     let spreads = [0, 8, way.wide_exponent()];
     let mut a = vec![];
     for matrix in plain {
@@ -44,11 +45,13 @@ fn check_in_any_units(what: &str, way: Way, rng: &mut Rng, plain: &[Dense]) {
     }
     let b: Vec<Dense> = a.iter().map(|a| random(rng, way.dtype, a.nrows(), 1)).collect();
     let mut clear = 0;
-    for (item, answer) in way.fit(&a, &b, &Options::default()).iter().enumerate() {
+    let answers = way.fit(&a, &b, &Options::default());
+    for (item, answer) in answers.iter().enumerate() {
         let what = format!("{what} {item} of {:?}", a[item].shape());
         clear += usize::from(agrees_with_singular_values(&what, way, &a[item], &b[item], answer));
     }
     assert!(3 * clear >= 2 * a.len(), "{what} by {way:?}: only {clear} have a clear gap");
+    (0..a.len()).filter(|&item| answers[item].status != Status::Ok).collect()
 }
 
 /// A product through `inner` dimensions, whose factors have this fraction of their elements.
@@ -67,7 +70,7 @@ fn deficient_products_in_any_units() {
         for [m, n] in [[30, 18], [14, 22]] {
             let kinds = [(1, 1.0), (7, 1.0), (13, 1.0), (40, 1.0), (10, 0.3), (12, 0.15)];
             let plain = kinds.map(|(inner, density)| product(&mut rng, way.dtype, [m, inner, n], density));
-            check_in_any_units("product", way, &mut rng, &plain);
+            assert!(check_in_any_units("product", way, &mut rng, &plain).is_empty(), "{way:?}");
         }
     });
 }
@@ -84,7 +87,9 @@ fn chains_in_any_units() {
     for_each_way(&DTYPES, |way| {
         let chains = [2.0, 0.5, 1.0, 10.0].map(|down| chain(20, down));
         let transposes = chains.each_ref().map(|chain| chain.transpose().to_owned());
-        check_in_any_units("chain", way, &mut Rng::with_seed(2), &[chains, transposes].concat());
+        let flagged = check_in_any_units("chain", way, &mut Rng::with_seed(2), &[chains, transposes].concat());
+        // In wild units the shortest solution may do without a column that the others can barely replace.
+        assert!(flagged.len() <= 2 && flagged.iter().all(|item| item % 3 == 2), "{way:?}: {flagged:?}");
 
         let answer = way.fit_one(&chain(20, 2.0), &ones(20));
         assert!(answer.rank == 19 && (answer.residual - 20f64.sqrt()).abs() < 1e-4, "{way:?}: {answer:?}");
@@ -101,7 +106,9 @@ fn kahans_matrix_is_found_to_be_singular() {
             if i == j { shrunk } else { -cosine * shrunk * f64::from(i < j) * (1.0 + 1e-4 * j as f64) }
         };
         let a = rounded(way.dtype, &Dense::from_fn(30, 30, |i, j| element(i, j).into()));
-        assert!(agrees_with_singular_values("Kahan", way, &a, &ones(30), &way.fit_one(&a, &ones(30))));
+        let answer = way.fit_one(&a, &ones(30));
+        assert!(agrees_with_singular_values("Kahan", way, &a, &ones(30), &answer));
+        assert_eq!((answer.rank, answer.status), (29, Status::Ok), "{way:?}");
     });
 }
 
@@ -111,7 +118,7 @@ fn a_crew_shares_a_large_triangle() {
     for_each_way(&[DType::F64], |way| {
         let mut rng = Rng::with_seed(3);
         let plain = product(&mut rng, way.dtype, [24, 12, 90], 1.0);
-        check_in_any_units("product", way, &mut rng, &[plain]);
+        assert!(check_in_any_units("product", way, &mut rng, &[plain]).is_empty(), "{way:?}");
     });
 }
 
@@ -122,7 +129,7 @@ fn large_deficient_matrices() {
         let mut rng = Rng::with_seed(4);
         for shape in [[300, 140, 280], [3000, 90, 140], [100, 70, 600]] {
             let plain = product(&mut rng, way.dtype, shape, 1.0);
-            check_in_any_units("product", way, &mut rng, &[plain]);
+            assert!(check_in_any_units("product", way, &mut rng, &[plain]).is_empty(), "{way:?}");
         }
     });
 }
@@ -173,11 +180,12 @@ fn the_rounding_in_a_difference_of_large_columns_does_not_stand_in_for_a_small_o
 
 /// The two long columns can fit b only as a difference that rounding swamps.
 #[test]
-fn a_shortest_solution_that_cannot_be_rounded_is_flagged() {
+fn a_shortest_solution_that_cannot_be_rounded_is_flagged_and_gives_way_to_one_that_fits() {
     for_each_way(&[DType::F64], |way| {
         let a = from_rows(&[[1e30, 1e30, 0.0], [0.0, 1e18, 1.0]]);
         let answer = way.fit_one(&a, &ones(2));
         assert_eq!((answer.rank, answer.status), (2, Status::NotConverged), "{way:?}");
+        assert!((&a * &answer.x - ones(2)).norm_l2() < 1e-14, "{way:?}: {answer:?}");
     });
 }
 

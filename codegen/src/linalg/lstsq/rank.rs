@@ -91,7 +91,7 @@ pub struct Decomposition {
     lengths: Batch,
     findings: u64,
     /// The members of `Pivoted`.
-    pivoted: [Batch; 5],
+    pivoted: [Batch; 6],
     vectors: Batch,
     /// The rest of the scratch of `PivotColumns`.
     pivoting: [Batch; 3],
@@ -136,6 +136,7 @@ impl Decomposition {
                 part(dtype, [items, rows, columns])?,
                 part(dtype, [items, columns, rows])?,
                 part(dtype, [items, rows, 3])?,
+                part(DType::I32, by_column)?,
                 part(DType::I32, by_column)?,
             ],
             vectors: part(dtype, [items, columns, SCRATCH_VECTORS])?,
