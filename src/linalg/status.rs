@@ -39,12 +39,28 @@ impl Status {
         }
     }
 
+    /// The inverse of [`Status::from_code`].
+    #[cfg(feature = "sparse")]
+    pub(crate) fn code(self) -> i32 {
+        match self {
+            Status::Ok => 0,
+            Status::NotFinite => 1,
+            Status::NotConverged => 2,
+            Status::Singular { at } => (at as i32) << 8 | 3,
+            Status::NotPositiveDefinite { at } => (at as i32) << 8 | 4,
+        }
+    }
+
     pub(crate) fn download(codes: &Tensor<i32>) -> Result<Vec<Status>> {
+        Status::decode(codes.to_vec()?)
+    }
+
+    pub(crate) fn decode(codes: Vec<i32>) -> Result<Vec<Status>> {
         let decode = |code| {
             let unknown = || OpError::misuse("status", format!("no routine writes the code {code}")).into();
             Status::from_code(code).ok_or_else(unknown)
         };
-        codes.to_vec()?.into_iter().map(decode).collect()
+        codes.into_iter().map(decode).collect()
     }
 }
 

@@ -1,156 +1,108 @@
-//! All that depends on the pattern alone.
+//! A pattern that is ready to be factored.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use bytemuck::cast_slice;
-use kernsmith_codegen::linalg::{Batch, sparse::Factors};
-use kernsmith_runtime::memory::check_host_room;
+use kernsmith_codegen::linalg::{Form, Operands, sparse};
 
-use super::compressed::{Compressed, Lists};
-use super::ordering::{Options, Tree};
-use super::pattern::Pattern;
-use super::schedule::Schedule;
-use super::tables::Tables;
-use crate::{Device, Result, Tensor};
-
-/// The most that an analysis takes for each row, column and entry before it knows the fronts.
-const BYTES_A_COUNT: usize = 100;
+use super::factors::Factors;
+use super::operands::operand;
+use super::symbolic::{DenseRows, Symbolic};
+use super::{Options, Pattern};
+use crate::planning::SkuSet;
+use crate::{Arg, DType, Device, Layout, Result, Sku, Target};
 
 /// A pattern, ready to have any values factored on a device. Clones are cheap.
 #[derive(Clone)]
-pub struct Analysis(pub(super) Arc<Symbolic>);
+pub struct Analysis(Arc<Variants>);
 
-pub(super) struct Symbolic {
-    pub device: Device,
-    pub is_adjoint: bool,
-    /// Of the factored matrix.
-    pub shape: [usize; 2],
-    /// The columns as they were asked for. The tree has an order that gives the same R.
-    pub order: Vec<u32>,
-    pub tables: Tables,
-    pub schedule: Schedule,
-    column_starts: Vec<u32>,
-    pub origins: Lists<u32>,
-    /// Each value's number and column, for each row of A.
-    terms: Lists<[u32; 2]>,
-    uploaded: OnceLock<Vec<Tensor<u8>>>,
-}
-
-/// Where the tables are on the device.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Addresses {
-    tree: [u64; 6],
-    pub tasks: u64,
-    pub origins: [u64; 3],
-    pub terms: [u64; 2],
-}
-
-impl Addresses {
-    pub fn factors(&self, arrays: [Batch; 6]) -> Factors {
-        Factors { tree: self.tree, arrays }
-    }
+struct Variants {
+    pattern: Pattern,
+    options: Options,
+    plain: Arc<Symbolic>,
+    /// These are made at their first use.
+    plain_whole: OnceLock<Arc<Symbolic>>,
+    damped: OnceLock<Arc<Symbolic>>,
+    damped_whole: OnceLock<Arc<Symbolic>>,
 }
 
 impl Analysis {
     /// Orders the columns and lays out the work, on the CPU. It puts nothing on the device yet.
     pub fn new(device: &Device, pattern: &Pattern, options: &Options) -> Result<Analysis> {
-        Analysis::oriented(device, pattern, options, pattern.shape[0] < pattern.shape[1])
-    }
-
-    pub(super) fn oriented(
-        device: &Device,
-        pattern: &Pattern,
-        options: &Options,
-        is_adjoint: bool,
-    ) -> Result<Analysis> {
-        let (mut shape, mut coordinates) = (pattern.shape, pattern.coordinates.each_ref().map(Vec::as_slice));
-        if is_adjoint {
-            shape.reverse();
-            coordinates.reverse();
-        }
-        check_host_room((shape[0] + shape[1] + pattern.entries()) * BYTES_A_COUNT)?;
-        let matrix = Compressed::new(shape, coordinates);
-        let Tree { order, tables, schedule } = Tree::new(&matrix, options)?;
-
-        let Compressed { columns, rows, row_values, origins } = matrix;
-        let terms = match is_adjoint {
-            true => terms(&columns, 0..),
-            false => terms(&rows, row_values),
-        };
-        Ok(Analysis(Arc::new(Symbolic {
-            device: device.clone(),
-            is_adjoint,
-            shape,
-            order,
-            tables,
-            schedule,
-            column_starts: columns.starts,
-            origins,
-            terms,
-            uploaded: OnceLock::new(),
+        let [rows, columns] = pattern.shape;
+        let plain = Symbolic::new(device, pattern, options, rows < columns, DenseRows::SetAside)?;
+        Ok(Analysis(Arc::new(Variants {
+            pattern: pattern.clone(),
+            options: options.clone(),
+            plain: Arc::new(plain),
+            plain_whole: OnceLock::new(),
+            damped: OnceLock::new(),
+            damped_whole: OnceLock::new(),
         })))
     }
 
     /// Whether the factored matrix is A's adjoint, which it is if A is wide.
     pub fn is_adjoint(&self) -> bool {
-        self.0.is_adjoint
+        self.0.plain.is_adjoint
     }
 
     /// The height of the tree of fronts. A pass over it takes one to three launches a level.
     #[doc(hidden)]
     pub fn levels(&self) -> usize {
-        self.0.schedule.levels.len()
-    }
-}
-
-fn terms(lines: &Lists<u32>, values: impl IntoIterator<Item = u32>) -> Lists<[u32; 2]> {
-    let items = values.into_iter().zip(&lines.items).map(|(value, &column)| [value, column]).collect();
-    Lists { starts: lines.starts.clone(), items }
-}
-
-impl Symbolic {
-    /// Of A itself.
-    pub fn given_shape(&self) -> [usize; 2] {
-        let [rows, columns] = self.shape;
-        if self.is_adjoint { [columns, rows] } else { [rows, columns] }
+        self.0.plain.tree.schedule.levels.len()
     }
 
-    /// In the order of [`Addresses`].
-    fn all_tables(&self) -> impl Iterator<Item = &[u8]> {
-        let Symbolic { schedule, column_starts, origins, terms, .. } = self;
-        let numbers = [&schedule.tasks, column_starts, &origins.starts, &origins.items, &terms.starts];
-        let numbers = numbers.map(|table| cast_slice(table));
-        self.tables.bytes().into_iter().chain(numbers).chain([cast_slice(&terms.items)])
+    /// The bytes of device memory that [`Analysis::factor`] needs at its peak, for a batch of `items` with no weights
+    /// or damping.
+    ///
+    /// It allows for any rank. A solve then needs a few vectors' worth for each right-hand side.
+    pub fn memory(&self, dtype: DType, items: usize) -> usize {
+        Factors::peak_bytes(&self.0.plain, dtype, items, 0)
     }
 
-    pub fn table_bytes(&self) -> usize {
-        self.all_tables().map(<[u8]>::len).sum()
+    /// The kernels that factor any batch, apply its Q and solve with it, on any target.
+    pub fn skus(&self, dtype: DType, target: Target) -> Result<Vec<Sku>> {
+        let values = Arg::described(dtype, Layout::contiguous([1])?);
+        Operands { call: "skus", operands: &[operand("values", &values)] }.batches([Form::Vector])?;
+        let mut listed = SkuSet::default();
+        sparse::kernels(dtype, target).try_for_each(|kernel| listed.add(&kernel, target))?;
+        Ok(listed.skus)
     }
 
-    /// The tables on the device, where they go at their first use.
-    pub fn upload(&self) -> Result<(&[Tensor<u8>], Addresses)> {
-        let tensors = match self.uploaded.get() {
-            Some(tensors) => tensors,
-            None => {
-                let uploads = self.all_tables().map(|table| self.device.upload(table, [table.len()]));
-                let tensors = uploads.collect::<Result<_>>()?;
-                self.uploaded.get_or_init(|| tensors)
-            }
+    pub(super) fn device(&self) -> &Device {
+        &self.0.plain.device
+    }
+
+    pub(super) fn pattern(&self) -> &Pattern {
+        &self.0.pattern
+    }
+
+    pub(super) fn symbolic(&self, is_damped: bool, dense_rows: DenseRows) -> Result<Arc<Symbolic>> {
+        let variants = &*self.0;
+        let slot = match (is_damped, dense_rows) {
+            (false, DenseRows::SetAside) => return Ok(variants.plain.clone()),
+            (false, DenseRows::Factored) => &variants.plain_whole,
+            (true, DenseRows::SetAside) => &variants.damped,
+            (true, DenseRows::Factored) => &variants.damped_whole,
         };
-        let addresses: [u64; 12] = std::array::from_fn(|i| tensors[i].view().buffer_address());
-        let [tree @ .., tasks, column_starts, origin_starts, origins, row_starts, terms] = addresses;
-        let (origins, terms) = ([column_starts, origin_starts, origins], [row_starts, terms]);
-        Ok((tensors, Addresses { tree, tasks, origins, terms }))
+        if let Some(symbolic) = slot.get() {
+            return Ok(symbolic.clone());
+        }
+        let is_adjoint = self.is_adjoint();
+        let pattern = if is_damped { variants.pattern.with_diagonal(is_adjoint)? } else { variants.pattern.clone() };
+        let symbolic = Symbolic::new(self.device(), &pattern, &variants.options, is_adjoint, dense_rows)?;
+        Ok(slot.get_or_init(|| Arc::new(symbolic)).clone())
     }
 }
 
 impl fmt::Debug for Analysis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plain = &self.0.plain;
         f.debug_struct("Analysis")
-            .field("factored", &self.0.shape)
-            .field("is_adjoint", &self.is_adjoint())
-            .field("fronts", &self.0.tables.fronts.len())
+            .field("factored", &plain.shape)
+            .field("is_adjoint", &plain.is_adjoint)
+            .field("dense_rows", &plain.dense_rows.len())
+            .field("fronts", &plain.tree.tables.fronts.len())
             .field("levels", &self.levels())
             .finish_non_exhaustive()
     }

@@ -1,58 +1,22 @@
-//! The numeric factorisation: what it needs, and its launches.
+//! The call that factors, and its options.
 
-use kernsmith_codegen::linalg::sparse::{self, Factoring};
-use kernsmith_codegen::linalg::{Application, Batch, Form, Operands};
-use kernsmith_runtime::memory::check_room;
+use std::sync::Arc;
 
-use super::Qr;
-use super::analysis::{Addresses, Analysis, Symbolic};
-use super::arrays::{Arrays, Need, bytes, described};
-use super::qr::{call_on, operand, run};
-use super::schedule::FEW_BLOCKS;
-use super::solve::Pass;
-use crate::planning::SkuSet;
-use crate::sequence::Sequence;
-use crate::{Arg, DType, Layout, OpError, Result, Sku, Target};
+use kernsmith_codegen::linalg::sparse::Given;
+use kernsmith_codegen::linalg::{Form, Operands};
 
-/// How many arrays a [`Qr`] keeps: those of `Factors` in tree.cuh, the values, the longest column, and the rank.
-pub(super) const KEPT: usize = 9;
+use super::factors::Factors;
+use super::operands::{check_reach, operand};
+use super::symbolic::DenseRows;
+use super::{Analysis, Qr};
+use crate::{Arg, OpError, Result};
 
 impl Analysis {
-    /// The bytes of device memory that [`Analysis::factor`] needs at its peak, for a batch of `items`.
-    ///
-    /// It allows for any rank. A solve then needs a few vectors' worth for each right-hand side.
-    pub fn memory(&self, dtype: DType, items: usize) -> usize {
-        self.0.array_bytes(dtype, items).saturating_add(self.0.table_bytes())
-    }
-
-    /// The kernels that factor any batch, apply its Q and [solve](Qr::solve) with it, on any target.
-    pub fn skus(&self, dtype: DType, target: Target) -> Result<Vec<Sku>> {
-        // So many that no launches are merged.
-        let items = FEW_BLOCKS + 1;
-        let values = Arg::described(dtype, Layout::contiguous([items, 1])?);
-        let [given] =
-            Operands { call: "skus", operands: &[operand("values", &values)] }.batches([Form::Vector])?;
-        let (symbolic, mut listed) = (&*self.0, SkuSet::default());
-        let (kept, scratch) =
-            (described(symbolic.kept(dtype), items), described(symbolic.scratch(dtype), items));
-        let mut sequence = Sequence::listing(&mut listed, target);
-        let tables = Addresses::default();
-        symbolic.factor(&mut sequence, target, tables, given, (kept, scratch), 0.0)?;
-
-        let pass = Pass { symbolic, target, tables, kept };
-        let (scratch, answers) = pass.needs(1);
-        let (b, scratch) = (given.until(1, 1), described(scratch, items));
-        pass.solve(&mut sequence, b, scratch, described(answers, items))?;
-        pass.reflect(&mut sequence, [b, scratch[1]], Application::PLAIN)?;
-        drop(sequence);
-        Ok(listed.skus)
-    }
-
     /// Factors the matrix that has these `values`, or each of a batch.
     ///
     /// `values` is `[entries]` or `[items, entries]`, in the pattern's order, and is left as it is.
     pub fn factor<'a>(&'a self, values: impl Into<Arg<'a>>) -> Factor<'a> {
-        Factor { analysis: self, values: values.into(), tolerance: None, repeated: None }
+        Factor { analysis: self, values: values.into(), weights: None, damping: None, tolerance: None, repeated: None }
     }
 }
 
@@ -62,139 +26,82 @@ impl Analysis {
 pub struct Factor<'a> {
     analysis: &'a Analysis,
     values: Arg<'a>,
+    weights: Option<Arg<'a>>,
+    damping: Option<f64>,
     tolerance: Option<f64>,
     /// An option that was given twice, which running refuses.
     repeated: Option<&'static str>,
 }
 
-impl Factor<'_> {
+impl<'a> Factor<'a> {
     /// A column is dead, and adds nothing to the rank, if what the columns before it leave of it is no longer than
     /// this fraction of the longest column. It must be at least 0, and under 1.
     ///
-    /// By default it is the dtype's epsilon times 4 (m + n), or in 32 bits times 8 sqrt(m + n).
+    /// By default each column is held to its own length, so that the rank does not depend on the columns' units.
     pub fn tolerance(self, tolerance: f64) -> Self {
-        Factor { tolerance: Some(tolerance), repeated: self.tolerance.and(Some("tolerance")), ..self }
+        let repeated = self.tolerance.and(Some("tolerance")).or(self.repeated);
+        Factor { tolerance: Some(tolerance), repeated, ..self }
+    }
+
+    /// Makes each solve minimise the sum of `weights[i] |b[i] - (A x)[i]|²`.
+    ///
+    /// They are real, `[m]` or `[items, m]`. A zero drops its row, and one that is negative or not finite makes its
+    /// item [`NotFinite`](crate::linalg::Status::NotFinite).
+    pub fn weights(self, weights: impl Into<Arg<'a>>) -> Self {
+        let repeated = self.weights.as_ref().and(Some("weights")).or(self.repeated);
+        Factor { weights: Some(weights.into()), repeated, ..self }
+    }
+
+    /// Adds `damping² |x|²` to what each solve minimises, as in ridge regression.
+    ///
+    /// The factored matrix gets `damping` times the identity below it. An analysis lays that out at its first use.
+    pub fn damping(self, damping: f64) -> Self {
+        let repeated = self.damping.and(Some("damping")).or(self.repeated);
+        Factor { damping: Some(damping), repeated, ..self }
     }
 
     /// Runs it, without waiting for the device. If [`Analysis::memory`] is more than the device has to spare,
     /// nothing is allocated.
     pub fn run(self) -> Result<Qr> {
-        let Factor { analysis, mut values, tolerance, repeated } = self;
+        let Factor { analysis, tolerance, repeated, .. } = self;
         if let Some(option) = repeated {
             return Err(OpError::repeated("factor", option).into());
         }
-        let symbolic = &*analysis.0;
-        let call = Operands { call: "factor", operands: &[operand("values", &values)] };
-        call.check_tolerance(tolerance)?;
-        let ([given], entries) = (call.batches([Form::Vector])?, symbolic.origins.items.len());
-        call.require(0, given.rows == entries, || format!("have the pattern's {entries} entries"))?;
-        let (device, Batch { dtype, items, .. }) = (call_on(call.call, &symbolic.device, &values)?, given);
-        let tolerance = tolerance.unwrap_or_else(|| symbolic.default_tolerance(dtype));
-        let is_batch = call.shape(0).len() == 2;
-
+        let (given, is_batch) = self.check()?;
         // A `Qr` is trusted to hold factors, which a recorded one would not until its graph had run.
-        device.refuse_in_capture("factor a sparse matrix")?;
-        check_room(device, analysis.memory(dtype, items))?;
-        let (uploaded, tables) = symbolic.upload()?;
-        // SAFETY: each launch reads only what it or an earlier one wrote, and so does everything that a `Qr` does.
-        let (mut kept, mut scratch) = unsafe {
-            (
-                Arrays::new(device, symbolic.kept(dtype), items)?,
-                Arrays::new(device, symbolic.scratch(dtype), items)?,
-            )
-        };
-        let written = kept.tensors.iter_mut().chain(&mut scratch.tensors).map(Arg::from);
-        let args: Vec<Arg> =
-            written.chain(uploaded.iter().map(Arg::from)).chain([values.reborrow()]).collect();
-        let arrays = (kept.batches, scratch.batches);
-        // SAFETY: the tables were made from checked indices, and allow for any pivots to be dead.
-        unsafe {
-            run(device, &args, |sequence| {
-                symbolic.factor(sequence, device.target(), tables, given, arrays, tolerance)
-            })?
-        };
-        Ok(Qr { analysis: analysis.clone(), kept, is_batch, tolerance })
-    }
-}
+        analysis.device().refuse_in_capture("factor a sparse matrix")?;
 
-impl Symbolic {
-    /// Rounding grows as it passes through small pivots, so f64 leaves a wide margin. f32 has none to spare.
-    fn default_tolerance(&self, dtype: DType) -> f64 {
-        let size = (self.shape[0] + self.shape[1]) as f64;
-        match dtype.real_part() {
-            DType::F32 => 8.0 * size.sqrt() * f64::from(f32::EPSILON),
-            _ => 4.0 * size * f64::EPSILON,
+        let is_damped = given.damping > 0.0;
+        let symbolic = analysis.symbolic(is_damped, DenseRows::SetAside)?;
+        let args = [self.values].into_iter().chain(self.weights).collect();
+        // SAFETY: `given` is these operands, whose sizes have been checked.
+        let factors = unsafe { Factors::new(symbolic, &given, args, tolerance)? };
+        Ok(Qr::new(analysis.clone(), Arc::new(factors), is_batch, is_damped))
+    }
+
+    /// Gives the operands, and whether any has an axis of items.
+    fn check(&self) -> Result<(Given, bool)> {
+        let mut operands = vec![operand("values", &self.values)];
+        operands.extend(self.weights.as_ref().map(|weights| operand("weights", weights)));
+        let call = Operands { call: "factor", operands: &operands };
+        call.check_tolerance(self.tolerance)?;
+        call.check_damping(self.damping)?;
+
+        let pattern = self.analysis.pattern();
+        let dtype = call.dtype()?;
+        let [values, weights] = match self.weights {
+            None => call.batches([Form::Vector]).map(|[values]| [values, values.until(0, 0)])?,
+            Some(_) => call.typed_batches([(dtype, Form::Vector), (dtype.real_part(), Form::Vector)])?,
+        };
+        let entries = pattern.entries();
+        call.require(0, values.rows == entries, || format!("have the pattern's {entries} entries"))?;
+        check_reach(call.call, self.analysis.device(), &self.values)?;
+        if let Some(arg) = &self.weights {
+            let [rows, _] = pattern.shape;
+            call.require(1, weights.rows == rows, || format!("have one for each of the {rows} rows"))?;
+            check_reach(call.call, self.analysis.device(), arg)?;
         }
-    }
-
-    fn array_bytes(&self, dtype: DType, items: usize) -> usize {
-        bytes(&[&self.kept(dtype)[..], &self.scratch(dtype)].concat(), items)
-    }
-
-    fn kept(&self, dtype: DType) -> [Need; KEPT] {
-        let tables = &self.tables;
-        [
-            Need::vector(dtype, tables.reflectors),
-            Need::vector(dtype, tables.r),
-            Need::matrix(DType::I32, 2, tables.fronts.len()),
-            Need::matrix(DType::I32, 3, tables.strips.len()),
-            Need::vector(DType::I32, tables.sources.len()),
-            Need::vector(DType::I32, self.shape[1]),
-            Need::vector(dtype, self.origins.count()),
-            Need::vector(DType::F64, 1).zeroed(),
-            Need::vector(DType::I32, 1).zeroed(),
-        ]
-    }
-
-    fn scratch(&self, dtype: DType) -> [Need; 5] {
-        let (tables, most_launches) =
-            (&self.tables, self.schedule.levels.iter().map(Vec::len).sum::<usize>());
-        [
-            Need::vector(dtype.real_part(), self.shape[1]),
-            Need::vector(dtype, tables.work),
-            Need::vector(DType::I32, tables.sources.len()),
-            Need::vector(DType::I32, tables.columns.len()),
-            // Each front's progress, and then each launch's tickets.
-            Need::vector(DType::I32, tables.fronts.len() + most_launches).zeroed(),
-        ]
-    }
-
-    fn factor(
-        &self,
-        sequence: &mut Sequence,
-        target: Target,
-        tables: Addresses,
-        given: Batch,
-        (kept, scratch): ([Batch; KEPT], [Batch; 5]),
-        tolerance: f64,
-    ) -> Result<()> {
-        let ([factors @ .., values, longest, ranks], [scales, work, counts, places, progress]) =
-            (kept, scratch);
-        sequence.launch(&sparse::gather_values([given, values, scales], tables.origins, longest.address))?;
-        let factoring = Factoring {
-            values,
-            scales,
-            longest: longest.address,
-            work,
-            counts,
-            places,
-            progress,
-            ranks: ranks.address,
-            tasks: tables.tasks,
-            tolerance,
-            conjugates: self.is_adjoint,
-        };
-        self.schedule.groups(given.items).iter().zip(self.tables.fronts.len()..).try_for_each(
-            |(group, counter)| {
-                let tickets = progress.from(counter, 0).address;
-                sequence.launch(&sparse::factor_fronts(
-                    &tables.factors(factors),
-                    &factoring,
-                    group,
-                    tickets,
-                    target,
-                ))
-            },
-        )
+        let is_batch = (0..operands.len()).any(|position| call.shape(position).len() == 2);
+        Ok((Given { values, weights, damping: self.damping.unwrap_or(0.0) }, is_batch))
     }
 }

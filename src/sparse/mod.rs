@@ -20,17 +20,23 @@
 //! ```
 
 mod analysis;
-mod arrays;
+mod arena;
+mod check;
 mod compressed;
 mod elimination;
 mod factor;
+mod factors;
 mod fronts;
+mod item;
+mod operands;
 mod ordering;
+mod pass;
 mod pattern;
 mod qr;
+mod rule;
 mod schedule;
-mod shortest;
 mod solve;
+mod symbolic;
 mod tables;
 mod upper;
 

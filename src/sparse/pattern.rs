@@ -1,6 +1,7 @@
 //! Where a sparse matrix's entries are, as a caller gives it.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use crate::{OpError, Result};
 
@@ -15,7 +16,7 @@ const MAX_COUNT: usize = 1 << 28;
 pub struct Pattern {
     pub(super) shape: [usize; 2],
     /// Each entry's row, and each entry's column.
-    pub(super) coordinates: [Vec<u32>; 2],
+    pub(super) coordinates: Arc<[Vec<u32>; 2]>,
 }
 
 impl Pattern {
@@ -26,10 +27,7 @@ impl Pattern {
     {
         check_counts(shape, rows.len())?;
         check_length("columns", columns.len(), rows.len(), "as many as `rows`")?;
-        Ok(Pattern {
-            shape,
-            coordinates: [indices("rows", rows, shape[0])?, indices("columns", columns, shape[1])?],
-        })
+        Ok(Pattern::new(shape, indices("rows", rows, shape[0])?, indices("columns", columns, shape[1])?))
     }
 
     /// Compressed columns: the entries of column `j` are those from `pointers[j]` up to `pointers[j + 1]`.
@@ -39,7 +37,7 @@ impl Pattern {
     {
         check_counts(shape, rows.len())?;
         let columns = expand(pointers, shape[1], rows.len())?;
-        Ok(Pattern { shape, coordinates: [indices("rows", rows, shape[0])?, columns] })
+        Ok(Pattern::new(shape, indices("rows", rows, shape[0])?, columns))
     }
 
     /// Compressed rows: the entries of row `i` are those from `pointers[i]` up to `pointers[i + 1]`.
@@ -49,7 +47,7 @@ impl Pattern {
     {
         check_counts(shape, columns.len())?;
         let rows = expand(pointers, shape[0], columns.len())?;
-        Ok(Pattern { shape, coordinates: [rows, indices("columns", columns, shape[1])?] })
+        Ok(Pattern::new(shape, rows, indices("columns", columns, shape[1])?))
     }
 
     /// The numbers of rows and columns.
@@ -60,6 +58,22 @@ impl Pattern {
     /// How many values a matrix of this pattern is given as.
     pub fn entries(&self) -> usize {
         self.coordinates[0].len()
+    }
+
+    fn new(shape: [usize; 2], rows: Vec<u32>, columns: Vec<u32>) -> Pattern {
+        Pattern { shape, coordinates: Arc::new([rows, columns]) }
+    }
+
+    /// With a diagonal below it, or if it `is_wide` beside it. Those entries come after its own.
+    pub(super) fn with_diagonal(&self, is_wide: bool) -> Result<Pattern> {
+        let (long, short) = if is_wide { (1, 0) } else { (0, 1) };
+        let mut shape = self.shape;
+        shape[long] += shape[short];
+        check_counts(shape, self.entries() + shape[short])?;
+        let mut coordinates = (*self.coordinates).clone();
+        coordinates[long].extend(self.shape[long] as u32..shape[long] as u32);
+        coordinates[short].extend(0..shape[short] as u32);
+        Ok(Pattern { shape, coordinates: Arc::new(coordinates) })
     }
 }
 

@@ -1,100 +1,208 @@
-//! The passes over the tree that use the factors: what they need, and their launches.
+//! One call that solves: its arrays, its launches, and the items that go by the host.
 
-use kernsmith_codegen::linalg::sparse::{self, Factors, Group};
-use kernsmith_codegen::linalg::{Application, Batch, intake};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::analysis::{Addresses, Symbolic};
-use super::arrays::Need;
-use super::factor::KEPT;
+use bytemuck::bytes_of;
+use kernsmith_codegen::layout::Shape;
+use kernsmith_codegen::linalg::Batch;
+use kernsmith_codegen::linalg::sparse::{self, PROBES, Verdicts};
+use kernsmith_runtime::memory::{check_room, uninitialized};
+
+use super::arena::{Arena, Arrays, Items};
+use super::factors::Factors;
+use super::item::{Goal, Solver, read_columns, to_bytes};
+use super::pass::{Pass, Sides, Vectors};
+use crate::linalg::{Solution, Status};
 use crate::sequence::Sequence;
-use crate::{DType, Result, Target};
+use crate::{Arg, DType, Result, Tensor};
 
-pub(super) struct Pass<'a> {
-    pub symbolic: &'a Symbolic,
-    pub target: Target,
-    pub tables: Addresses,
-    /// With as many items as the right-hand sides have.
-    pub kept: [Batch; KEPT],
+/// Right-hand sides that have been checked against the factors.
+pub(super) struct Problem<'a> {
+    pub factors: &'a Factors,
+    pub b: Batch,
+    /// A's columns.
+    pub unknowns: usize,
+    /// The sizes of the answers' axes of items and of sides, if they have those.
+    pub item_axis: Option<usize>,
+    pub side_axis: Option<usize>,
 }
 
-impl Pass<'_> {
-    fn factors(&self) -> Factors {
-        let [arrays @ .., _, _, _] = self.kept;
-        self.tables.factors(arrays)
-    }
+/// Whether a solve has the verdicts to read, or makes them on its way.
+pub(super) enum Verdict<'a> {
+    Known(&'a Arrays<Verdicts>),
+    ToBeMade(&'a mut Arrays<Verdicts>),
+}
 
-    fn groups(&self) -> Vec<Group> {
-        self.symbolic.schedule.groups(self.kept[0].items)
-    }
+#[derive(Clone, Copy)]
+struct Scratch {
+    vectors: Vectors,
+    side_scales: Batch,
+    /// Those of `vectors` that hold b, and those that get x.
+    given: Batch,
+    found: Batch,
+}
 
-    /// Room for the rows of any one launch's fronts.
-    pub fn gathered(&self, sides: usize) -> Need {
-        let fronts = &self.symbolic.tables.fronts;
-        let rows = |group: &Group| {
-            fronts[group.fronts.end - 1].sources.range().end
-                - fronts[group.fronts.start].sources.range().start
-        };
-        Need::matrix(self.kept[0].dtype, self.groups().iter().map(rows).max().unwrap_or(0), sides)
-    }
+/// Where a [`Solution`] lies.
+struct Answers {
+    x: Batch,
+    residual: Batch,
+    verdicts: Verdicts,
+}
 
-    /// The scratch arrays and the answers of [`Pass::solve`]. x lies transposed, so that it is row-major.
-    pub fn needs(&self, sides: usize) -> ([Need; 4], [Need; 4]) {
-        let (Symbolic { is_adjoint, tables, .. }, dtype) = (self.symbolic, self.kept[0].dtype);
-        let [m, n] = self.symbolic.given_shape();
-        let scratch = [
-            Need::matrix(dtype, m, sides),
-            self.gathered(sides),
-            Need::matrix(dtype, if *is_adjoint { tables.columns.len() } else { 0 }, sides),
-            Need::vector(DType::F64, 1).zeroed(),
-        ];
-        let (x, count) = (Need::matrix(dtype, sides, n).zeroed(), Need::vector(DType::I32, 1));
-        (scratch, [x, Need::vector(dtype.real_part(), sides), count, count.zeroed()])
-    }
-
-    /// Multiplies `c` by a form of Q, whose reflectors go from the leaves up.
-    pub fn reflect(
-        &self,
-        sequence: &mut Sequence,
-        operands: [Batch; 2],
-        application: Application,
-    ) -> Result<()> {
-        let mut groups = self.groups();
-        if !application.adjoint {
-            groups.reverse();
-        }
-        groups.iter().try_for_each(|group| {
-            sequence.launch(&sparse::reflect_fronts(
-                &self.factors(),
-                group,
-                operands,
-                application,
-                self.target,
-            ))
-        })
-    }
-
+impl Problem<'_> {
+    /// `b` must be the operand that was checked. Each item that has one of the `solvers` is solved again by that.
     pub fn solve(
         &self,
-        sequence: &mut Sequence,
-        b: Batch,
-        scratch: [Batch; 4],
-        answers: [Batch; 4],
-    ) -> Result<()> {
-        let ([y, gathered, carried, sizes], [x, residual, rank, status]) = (scratch, answers);
-        let (x, factors, groups) = (x.transposed(), self.factors(), self.groups());
-        if self.symbolic.is_adjoint {
-            let mut substitute =
-                |group| sequence.launch(&sparse::substitute(&factors, group, [b, x], Some(carried)));
-            groups.iter().try_for_each(&mut substitute)?;
-            self.reflect(sequence, [x, gathered], Application::PLAIN)?;
-        } else {
-            sequence.launch(&intake([b, y, sizes], None, 1.0))?;
-            self.reflect(sequence, [y, gathered], Application::ADJOINT)?;
-            let mut substitute = |group| sequence.launch(&sparse::substitute(&factors, group, [y, x], None));
-            groups.iter().rev().try_for_each(&mut substitute)?;
+        b: &mut Arg,
+        verdict: Verdict,
+        solvers: &BTreeMap<usize, Arc<Solver>>,
+        goal: Goal,
+    ) -> Result<Solution> {
+        let probes = if matches!(verdict, Verdict::ToBeMade(_)) { PROBES } else { 0 };
+        let mut arrays = self.allocate_scratch(probes)?;
+        let scratch = *arrays;
+        // SAFETY: the launches below write every element, or it is dropped.
+        let (mut solution, answers) = unsafe { self.allocate_answers()? };
+        let (known, verdict_arg) = match verdict {
+            Verdict::Known(verdicts) => (**verdicts, Arg::from(&verdicts.memory)),
+            Verdict::ToBeMade(verdicts) => (**verdicts, Arg::from(&mut verdicts.memory)),
+        };
+        let items = Items::All(self.b.items);
+        let known = known.map(|array| items.of(array));
+
+        let scale = |pass: &Pass, sequence: &mut Sequence| {
+            let operands = [self.b, scratch.given, scratch.side_scales];
+            sequence.launch(&sparse::scale_sides(pass.tables.pattern, &pass.values, operands))
+        };
+        let measure = |pass: &Pass, sequence: &mut Sequence| {
+            let operands = [self.b, answers.x, scratch.given];
+            let status = answers.verdicts.status;
+            sequence.launch(&sparse::residual(pass.tables.pattern, &pass.values, operands, answers.residual, status))
+        };
+
+        let mut args = written(&mut arrays, &mut solution);
+        args.extend([b.reborrow(), verdict_arg]);
+        // SAFETY: b has the rows that the factors name, and the other arrays are as the passes need them.
+        unsafe {
+            self.factors.run(items, args, |pass, sequence| {
+                scale(pass, sequence)?;
+                self.launch_passes(pass, sequence, &scratch, &known, &answers)?;
+                // The passes have used b up, and the host needs it.
+                if solvers.is_empty() { measure(pass, sequence) } else { scale(pass, sequence) }
+            })?;
         }
-        let [.., values, longest, found_rank] = self.kept;
-        let counts = [status, rank, found_rank, longest];
-        sequence.launch(&sparse::residual([values, b, x, y, residual], counts, self.tables.terms))
+        if solvers.is_empty() {
+            return Ok(solution);
+        }
+
+        for item in 0..self.b.items {
+            let index = if self.factors.items() == 1 { 0 } else { item };
+            if let Some(solver) = solvers.get(&index) {
+                self.solve_on_host(item, solver, goal, &arrays, &mut solution)?;
+            }
+        }
+        let mut args = written(&mut arrays, &mut solution);
+        args.push(b.reborrow());
+        // SAFETY: as above.
+        unsafe { self.factors.run(items, args, measure)? };
+        Ok(solution)
     }
+
+    fn launch_passes(
+        &self,
+        pass: &Pass,
+        sequence: &mut Sequence,
+        scratch: &Scratch,
+        known: &Verdicts,
+        answers: &Answers,
+    ) -> Result<()> {
+        match self.factors.symbolic.is_adjoint {
+            true => pass.solve_adjoint(sequence, &scratch.vectors)?,
+            false => pass.solve(sequence, &scratch.vectors)?,
+        }
+        if scratch.vectors.probes().columns > 0 {
+            pass.assess(sequence, &scratch.vectors, known, self.factors.rule.doubt)?;
+        }
+        let operands = [scratch.found, answers.x, scratch.side_scales];
+        let verdicts = [known, &answers.verdicts];
+        sequence.launch(&sparse::unscale_solutions(pass.tables.pattern, &pass.values, operands, verdicts))
+    }
+
+    fn solve_on_host(
+        &self,
+        item: usize,
+        solver: &Solver,
+        goal: Goal,
+        arrays: &Arrays<Scratch>,
+        solution: &mut Solution,
+    ) -> Result<()> {
+        let b = read_columns(arrays, Items::One(item).of(arrays.given))?;
+        let side_scales = read_columns(arrays, Items::One(item).of(arrays.side_scales))?.concat();
+        let (x, status) = solver.solve(b, goal)?;
+
+        let factors: Vec<f64> = side_scales.iter().map(|scale| solver.overall_scale() / scale.re).collect();
+        let row = |row: usize| x.iter().zip(&factors).map(move |(x, factor)| x[row] * factor);
+        let bytes = to_bytes(self.b.dtype, (0..self.unknowns).flat_map(row));
+        solution.x.write_bytes(item * bytes.len(), &bytes)?;
+        if status != Status::Ok {
+            solution.status.write_bytes(item * size_of::<i32>(), bytes_of(&status.code()))?;
+        }
+        Ok(())
+    }
+
+    fn allocate_scratch(&self, probes: usize) -> Result<Arrays<Scratch>> {
+        let symbolic = &*self.factors.symbolic;
+        let Batch { dtype, items, columns: count, .. } = self.b;
+        let is_adjoint = symbolic.is_adjoint;
+        let lay_out = |arena: &mut Arena| {
+            let vectors = Vectors::new(arena, symbolic, dtype, Sides { count, probes, is_adjoint });
+            let (given, found) = if is_adjoint { (vectors.short, vectors.long) } else { (vectors.long, vectors.short) };
+            Scratch { vectors, side_scales: arena.vector(dtype.real_part(), count), given, found }
+        };
+        let answers = Arena::bytes(items, |arena| arena.matrix(dtype, self.unknowns, count));
+        check_room(&symbolic.device, Arena::bytes(items, lay_out).saturating_add(answers))?;
+        match is_adjoint {
+            true => Arrays::zeroed(&symbolic.device, items, lay_out),
+            // SAFETY: each launch reads only what it or an earlier one wrote.
+            false => unsafe { Arrays::new(&symbolic.device, items, lay_out) },
+        }
+    }
+
+    /// # Safety
+    /// Every element must be written before any is read.
+    unsafe fn allocate_answers(&self) -> Result<(Solution, Answers)> {
+        let Batch { dtype, items, columns: sides, .. } = self.b;
+        // A row-major matrix for each item, which has only the axes that are given.
+        let allocate = |dtype: DType, row_axis: Option<usize>, side_axis: Option<usize>, columns: usize| {
+            let shape: Shape = [self.item_axis, row_axis, side_axis].into_iter().flatten().collect();
+            // SAFETY: the caller vouches for it.
+            let tensor: Tensor = unsafe { uninitialized(&self.factors.symbolic.device, dtype, &shape)? };
+            let rows = row_axis.unwrap_or(1);
+            let strides = [(rows * columns) as i64, columns as i64, 1];
+            let batch = Batch { dtype, address: tensor.view().buffer_address(), items, rows, columns, strides };
+            Ok::<_, crate::Error>((tensor, batch))
+        };
+        let x = allocate(dtype, Some(self.unknowns), self.side_axis, sides)?;
+        let residual = allocate(dtype.real_part(), None, self.side_axis, sides)?;
+        let rank = allocate(DType::I32, None, None, 1)?;
+        let status = allocate(DType::I32, None, None, 1)?;
+        let condition = allocate(dtype.real_part(), None, None, 1)?;
+
+        let verdicts = Verdicts { rank: rank.1, status: status.1, condition: condition.1 };
+        let answers = Answers { x: x.1, residual: residual.1.transposed(), verdicts };
+        let solution = Solution {
+            x: x.0,
+            residual: residual.0,
+            rank: rank.0.typed()?,
+            status: status.0.typed()?,
+            condition: condition.0,
+        };
+        Ok((solution, answers))
+    }
+}
+
+fn written<'a>(scratch: &'a mut Arrays<Scratch>, solution: &'a mut Solution) -> Vec<Arg<'a>> {
+    let Solution { x, residual, rank, status, condition } = solution;
+    vec![(&mut scratch.memory).into(), x.into(), residual.into(), rank.into(), status.into(), condition.into()]
 }

@@ -17,7 +17,7 @@ struct Assembly {
   // For each source, how many up to and with it are present.
   i32* counts;
   // For each column of a front, where the row that starts there is: in that front for a pivot, else in its
-  // parent. A dead pivot has -1.
+  // parent. A dead pivot has DEAD or DISPLACED.
   i32* places;
   T* work;
 

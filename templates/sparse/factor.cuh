@@ -9,6 +9,7 @@
 #include "sparse/handover.cuh"
 #include "sparse/panel.cuh"
 #include "sparse/reflect.cuh"
+#include "sparse/values.cuh"
 
 namespace ks::linalg {
 
@@ -18,26 +19,35 @@ struct FactorFronts {
   // A front's progress: its rows have places, and then each strip in turn is done.
   static constexpr i32 PLACED = 1;
 
+  // What is left of a column must be longer than `live` for it to take a row, and otherwise no longer than
+  // `negligible` for R to be complete.
+  struct Limits {
+    f64 live, negligible;
+  };
+
   Tree tree;
   Factors<T> factors;
-  Batch<T> values;
-  Batch<Real<T>> scales;
-  const f64* longest;
+  Values<T> values;
+  // A column is dead if the ones before it leave no more of it than this.
+  Threshold dead;
+  // Unless it is empty, this says instead which columns may be live.
+  Batch<u8> chosen;
   Arrays<T> work;
   Arrays<i32> counts, places;
-  // These three start as zeros.
+  // These two start as zeros.
   Arrays<i32> progress;
-  i32 *ranks, *tickets;
+  i32* tickets;
   // The strips, each after those to its left.
   const i32* tasks;
-  f64 tolerance;
-  i64 conjugates;
 
   KS_FN void run() const {
-    __shared__ Real<T> scale[STRIP], unscale[STRIP];
+    __shared__ Real<T> scales[STRIP];
+    __shared__ Limits limits[STRIP];
     __shared__ T taus[STRIP];
-    const u32 ticket = draw_ticket(tickets), item = ticket % u32(values.items);
-    const i32 number = tasks[ticket / u32(values.items)];
+    const u32 items = values.entries.items;
+    const u32 ticket = draw_ticket(tickets);
+    const u32 item = ticket % items;
+    const i32 number = tasks[ticket / items];
     const Strip strip = tree.strips[number];
     const Front front = tree.fronts[strip.front];
     const Assembly<T, WARPS> assembly{
@@ -47,8 +57,11 @@ struct FactorFronts {
     const i32 index = strip.left / STRIP, width = width_of(front, strip), pivots = front.pivots - strip.left;
     const i32* const columns = tree.columns + front.columns.first + strip.left;
 
-    if (i32(threadIdx.x) < width)
-      unscale[threadIdx.x] = 1 / (scale[threadIdx.x] = scales.line(item)[columns[threadIdx.x]]);
+    if (i32(threadIdx.x) < width) {
+      const i32 column = columns[threadIdx.x];
+      scales[threadIdx.x] = values.scales.line(item)[column];
+      if (i32(threadIdx.x) < pivots) limits[threadIdx.x] = limits_of(item, column);
+    }
     if (index == 0) {
       const i32 count = assembly.place_rows();
       if (threadIdx.x == 0) outcome.rows = count;
@@ -62,7 +75,7 @@ struct FactorFronts {
     const Matrix<T> a =
         column_major(work[item] + strip.work, strip.height, width).until(end_from(strip.left), width);
     assembly.fill(strip, a, [&](Entry entry) {
-      return times(conj_if(conjugates, values.line(item)[entry.value]), scale[entry.column - strip.left]);
+      return times(values.entries.line(item)[entry.value], scales[entry.column - strip.left]);
     });
 
     i32 top = 0;
@@ -77,13 +90,14 @@ struct FactorFronts {
     __syncthreads();
 
     i32* const own_places = places[item] + front.columns.first;
-    const f64 limit = tolerance * longest[item];
     i32 live = top;
     const auto takes_row = [&](i32 j, i32 row, Real<T> length) {
       if (j >= pivots) return row >= 0;
-      const bool is_live = length > limit * scale[j];
-      if (threadIdx.x == 0) own_places[strip.left + j] = is_live ? top + row : -1;
-      return live += is_live, is_live;
+      const bool is_live = length > limits[j].live;
+      const i32 place = is_live ? top + row : length > limits[j].negligible ? DISPLACED : DEAD;
+      if (threadIdx.x == 0) own_places[strip.left + j] = place;
+      live += is_live;
+      return is_live;
     };
     const Matrix<T> lower = a.until(end_from(top), width).from(top, 0);
     Panel panel{{top, top + lower.rows}, width};
@@ -97,16 +111,24 @@ struct FactorFronts {
     if (threadIdx.x == 0) factors.panels[item][number] = panel;
     announce(stage, PLACED + 1 + index);
 
-    if (threadIdx.x == 0 && pivots > 0 && pivots <= STRIP) outcome.live = live, atomicAdd(&ranks[item], live);
+    if (threadIdx.x == 0 && pivots > 0 && pivots <= STRIP) outcome.live = live;
     if (i32(threadIdx.x) < least(pivots, width)) {
       const i32 place = own_places[strip.left + threadIdx.x];
       factors.pivot_rows[item][columns[threadIdx.x]] =
-          place < 0 ? -1 : assembly.rows[front.sources.first + place];
+          place < 0 ? place : assembly.rows[front.sources.first + place];
     }
-    keep_r(a, strip.left, own_places, unscale, factors.r_of(item, front, strip));
+    keep_r(a, strip.left, own_places, factors.r_of(item, front, strip));
   }
 
-  static KS_FN void keep_r(Matrix<T> a, i32 left, const i32* places, const Real<T>* scale, Matrix<T> r) {
+  KS_FN Limits limits_of(u32 item, i32 column) const {
+    constexpr f64 NEVER = 0x1p1000;
+    if (!values.is_finite(item)) return {NEVER, NEVER};
+    const f64 limit = values.limit(dead, item, column);
+    if (chosen.first.rows == 0) return {limit, limit};
+    return {chosen.line(item)[column] ? 0 : NEVER, limit};
+  }
+
+  static KS_FN void keep_r(Matrix<T> a, i32 left, const i32* places, Matrix<T> r) {
     Block::for_rows(r.rows, [&](i32 pivot) {
       const i32 place = places[pivot], diagonal = pivot - left;
       T row[STRIP];
@@ -114,7 +136,7 @@ struct FactorFronts {
       KS_GPU_UNROLL
       for (T& element : row) element = from.read_after(1, diagonal - 1);
       KS_GPU_UNROLL
-      for (int j = 0; j < STRIP; ++j) to.write(1, times(row[j], j < r.columns ? scale[j] : 0));
+      for (const T& element : row) to.write(1, element);
     });
   }
 };

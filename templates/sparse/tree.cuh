@@ -89,13 +89,17 @@ KS_FN i32 width_of(const Front& front, const Strip& strip) {
   return least(STRIP, front.width() - strip.left);
 }
 
-// What a factorisation keeps.
+// What a dead column has in place of a row. A displaced one was not allowed to take a row, though the columns
+// before it left too much of it to drop, so its part of R is incomplete.
+constexpr i32 DEAD = -1, DISPLACED = -2;
+
+// What a factorisation keeps. R is that of the scaled columns.
 template <class T>
 struct Factors {
   Arrays<T> reflectors, r;
   Arrays<Outcome> outcomes;
   Arrays<Panel> panels;
-  // A's numbers for the rows of each front, and for the row that each column used up, or -1 if it is dead.
+  // A's numbers for the rows of each front, and for the row that each column used up.
   Arrays<i32> rows, pivot_rows;
 
   KS_FN Matrix<T> v(i64 item, i64 offset, Panel panel) const {

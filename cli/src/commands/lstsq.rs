@@ -36,6 +36,10 @@ pub struct Lstsq {
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     damping: Option<f64>,
 
+    /// Find the shortest x for a sparse A of deficient rank too, which may take far more work
+    #[arg(long)]
+    shortest: bool,
+
     #[command(flatten)]
     width: Width,
 
@@ -79,7 +83,7 @@ impl Lstsq {
         let is_sparse = matches!(&a, Contents::Mtx(a) if a.is_sparse);
         let Fitted { x, residuals, ranks, conditions, statuses } = match a {
             Contents::Mtx(a) if is_sparse => {
-                let solution = sparse::solve(&a, &b, dtype, fitting)?;
+                let solution = sparse::solve(&a, &b, dtype, fitting, self.shortest)?;
                 Fitted {
                     ranks: solution.rank.to_vec()?.into_iter().map(|rank| rank as usize).collect(),
                     statuses: solution.statuses()?,

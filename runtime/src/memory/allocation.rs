@@ -1,6 +1,7 @@
 //! A block of memory on the host or on a GPU.
 
 use std::alloc;
+use std::ops::Range;
 use std::sync::RwLock;
 
 use super::check_host_room;
@@ -56,27 +57,29 @@ impl Allocation {
     }
 
     /// # Safety
-    /// The same, and `contents` must have its length.
-    pub unsafe fn upload(&self, contents: &[u8]) -> Result<()> {
+    /// The same, and `contents` must fit from `offset` on.
+    pub unsafe fn upload(&self, offset: usize, contents: &[u8]) -> Result<()> {
         match self.device.gpu() {
-            Some(gpu) if self.bytes == 0 => gpu.synchronize()?,
+            Some(gpu) if contents.is_empty() => gpu.synchronize()?,
             // SAFETY: the caller vouches for both ends.
-            Some(gpu) => unsafe { gpu.upload(self.address, contents)? },
+            Some(gpu) => unsafe { gpu.upload(self.address + offset as u64, contents)? },
             // SAFETY: the same.
-            None => unsafe { self.host_pointer().copy_from_nonoverlapping(contents.as_ptr(), self.bytes) },
+            None => unsafe {
+                self.host_pointer().add(offset).copy_from_nonoverlapping(contents.as_ptr(), contents.len())
+            },
         }
         Ok(())
     }
 
     /// # Safety
-    /// No other thread may be writing the bytes, and `to` must have room for them.
-    pub unsafe fn download(&self, to: *mut u8) -> Result<()> {
+    /// `part` must be within it, no other thread may be writing that, and `to` must have room for it.
+    pub unsafe fn download(&self, part: Range<usize>, to: *mut u8) -> Result<()> {
         match self.device.gpu() {
-            Some(gpu) if self.bytes == 0 => gpu.synchronize()?,
+            Some(gpu) if part.is_empty() => gpu.synchronize()?,
             // SAFETY: the caller vouches for both ends.
-            Some(gpu) => unsafe { gpu.download(self.address, to, self.bytes)? },
+            Some(gpu) => unsafe { gpu.download(self.address + part.start as u64, to, part.len())? },
             // SAFETY: the same.
-            None => unsafe { to.copy_from_nonoverlapping(self.host_pointer(), self.bytes) },
+            None => unsafe { to.copy_from_nonoverlapping(self.host_pointer().add(part.start), part.len()) },
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Bytes on a device, owned and borrowed.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
@@ -69,11 +70,11 @@ impl Buffer {
     }
 
     /// # Safety
-    /// `contents` must have its length.
-    pub unsafe fn overwrite(&mut self, contents: &[u8]) -> Result<()> {
+    /// `contents` must fit from `offset` on.
+    pub unsafe fn overwrite(&mut self, offset: usize, contents: &[u8]) -> Result<()> {
         let _turn = Turn::take([(&self.0, true)]);
         // SAFETY: the caller vouches for the length, and the borrow and the turn keep others off.
-        self.0.device.wait_in(|| unsafe { self.0.upload(contents) })
+        self.0.device.wait_in(|| unsafe { self.0.upload(offset, contents) })
     }
 
     pub fn is_in_graph(&self) -> bool {
@@ -88,17 +89,17 @@ impl Buffer {
             .move_to(device)
     }
 
-    /// Waits for the work that writes the buffer, and copies it out.
+    /// Waits for the work that writes the buffer, and copies a part out.
     ///
     /// # Safety
-    /// `to` must be valid for writing the buffer's bytes.
-    pub unsafe fn download(&self, to: *mut u8) -> Result<()> {
+    /// `part` must be within the buffer, and `to` valid for writing that many bytes.
+    pub unsafe fn download(&self, part: Range<usize>, to: *mut u8) -> Result<()> {
         let device = &self.0.device;
         device.refuse_in_capture("download")?;
         // A GPU's stream keeps the copy apart from replays.
         let _turn = device.gpu().is_none().then(|| Turn::take([(&self.0, false)]));
         // SAFETY: the caller vouches for `to`, and nothing writes the buffer meanwhile.
-        device.wait_in(|| unsafe { self.0.download(to) })
+        device.wait_in(|| unsafe { self.0.download(part, to) })
     }
 
     #[inline]

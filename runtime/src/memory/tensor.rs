@@ -1,5 +1,6 @@
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::{Layout, LayoutError};
@@ -33,7 +34,7 @@ impl Device {
         self.refuse_in_capture("upload")?;
         let mut buffer = Buffer::uninitialized(self, bytes.len(), Allocator::Pool)?;
         // SAFETY: it was made as long as they are.
-        unsafe { buffer.overwrite(bytes)? };
+        unsafe { buffer.overwrite(0, bytes)? };
         Ok(Tensor { buffer, layout, dtype, element: PhantomData })
     }
 
@@ -118,8 +119,32 @@ impl<T> Tensor<T> {
 
     /// Waits for the work that writes the tensor, and copies its bytes out. A bool is 0 or 1.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        // SAFETY: any byte is a u8.
-        unsafe { self.download() }
+        self.read_bytes(0..self.buffer.region().bytes)
+    }
+
+    /// Does [`Tensor::to_bytes`] for some of the bytes.
+    #[doc(hidden)]
+    pub fn read_bytes(&self, part: Range<usize>) -> Result<Vec<u8>> {
+        self.check_part(part.start, part.len())?;
+        // SAFETY: the part has been checked, and any byte is a u8.
+        unsafe { self.download(part) }
+    }
+
+    /// Uploads some of its bytes afresh.
+    #[doc(hidden)]
+    pub fn write_bytes(&mut self, offset: usize, contents: &[u8]) -> Result<()> {
+        self.check_part(offset, contents.len())?;
+        self.device().refuse_in_capture("upload")?;
+        // SAFETY: the part has been checked.
+        unsafe { self.buffer.overwrite(offset, contents) }
+    }
+
+    fn check_part(&self, offset: usize, length: usize) -> Result<()> {
+        let bytes = self.buffer.region().bytes;
+        if offset.checked_add(length).is_some_and(|end| end <= bytes) {
+            return Ok(());
+        }
+        Err(OpError::misuse("copy", format!("{length} bytes from {offset} on are not within {bytes}")).into())
     }
 
     /// The same memory, which from now on belongs to another stream of its context.
@@ -137,13 +162,13 @@ impl<T> Tensor<T> {
     pub fn elements<U: Element>(&self) -> Result<Vec<U>> {
         OpError::check_dtype("to_vec", "self", U::DTYPE, self.dtype)?;
         // SAFETY: the elements are `U`s, and only bool has bit patterns that are not values.
-        unsafe { self.download() }
+        unsafe { self.download(0..self.buffer.region().bytes) }
     }
 
     /// # Safety
-    /// The tensor's bytes, with bools normalised, must be values of `U`.
-    unsafe fn download<U>(&self) -> Result<Vec<U>> {
-        let bytes = self.buffer.region().bytes;
+    /// `part` must be within the tensor, and its bytes, with bools normalised, must be values of `U`.
+    unsafe fn download<U>(&self, part: Range<usize>) -> Result<Vec<U>> {
+        let bytes = part.len();
         check_host_room(bytes)?;
         let (mut elements, count) = (Vec::<U>::new(), bytes / size_of::<U>());
         elements
@@ -152,7 +177,7 @@ impl<T> Tensor<T> {
         let start = elements.as_mut_ptr().cast::<u8>();
         // SAFETY: the vector has room for `bytes`, which are all written before they count as elements.
         unsafe {
-            self.buffer.download(start)?;
+            self.buffer.download(part, start)?;
             if self.dtype == DType::Bool {
                 std::slice::from_raw_parts_mut(start, bytes)
                     .iter_mut()
@@ -165,16 +190,6 @@ impl<T> Tensor<T> {
 
     fn relabel<U>(self) -> Tensor<U> {
         Tensor { buffer: self.buffer, layout: self.layout, dtype: self.dtype, element: PhantomData }
-    }
-}
-
-impl Tensor<u8> {
-    /// Uploads all its bytes afresh.
-    #[doc(hidden)]
-    pub fn overwrite(&mut self, contents: &[u8]) -> Result<()> {
-        LayoutError::check_bytes(self.shape(), self.dtype, contents.len())?;
-        // SAFETY: the lengths have just been compared.
-        unsafe { self.buffer.overwrite(contents) }
     }
 }
 

@@ -52,7 +52,7 @@ pub(super) fn exchange_notices(
         .zip(own.bytes())
         .for_each(|(to, byte)| *to = byte);
     let notices = kept.reserve(device, bytes.len())?;
-    notices.overwrite(&bytes)?;
+    notices.write_bytes(0, &bytes)?;
     let all = Span { address: notices.view().buffer_address(), bytes: bytes.len() };
     // SAFETY: the communicator keeps the memory until the transfer has finished or been abandoned.
     unsafe { link.start(device, ring.gather(&[all], 1..ring.size))? };

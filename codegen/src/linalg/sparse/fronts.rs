@@ -1,26 +1,24 @@
-//! The kernels of `templates/sparse/`, which work on the fronts of one level of a tree.
+//! The kernels that work on the fronts of one level of a tree.
 
 use std::ops::Range;
 
-use super::kernel::{Kernel, Template, WARP_SIZE};
-use super::{Application, Batch, shared_limit, wide};
+use super::{Factors, PROBES, Threshold, Tree, Values};
 use crate::dtype::DType;
 use crate::kernel::Target;
+use crate::linalg::kernel::{Kernel, Template, WARP_SIZE};
+use crate::linalg::{Application, Batch, shared_limit, wide};
 
-static GATHER: Template =
-    Template { entry: "sparse_values", header: "sparse/values", name: "GatherValues", constants: &["t"] };
 static FACTOR: Template =
     Template { entry: "sparse_factor", header: "sparse/factor", name: "FactorFronts", constants: &["w"] };
 static REFLECT: Template =
     Template { entry: "sparse_reflect", header: "sparse/reflect", name: "ReflectFronts", constants: &["w"] };
-static SUBSTITUTE: Template = Template {
-    entry: "sparse_substitute",
-    header: "sparse/substitute",
-    name: "Substitute",
-    constants: &["w", ".h"],
-};
-static RESIDUAL: Template =
-    Template { entry: "sparse_residual", header: "sparse/residual", name: "Residual", constants: &["t"] };
+static BACK: Template =
+    Template { entry: "sparse_back", header: "sparse/substitute", name: "BackSubstitute", constants: &["w", ".s"] };
+static FORWARD: Template =
+    Template { entry: "sparse_forward", header: "sparse/substitute", name: "ForwardSubstitute", constants: &["w"] };
+
+/// The right-hand sides that a block substitutes at once: enough for one and the probes.
+const SIDES_A_BLOCK: usize = 1 + PROBES;
 
 /// The columns of a front that one block takes.
 pub const STRIP: usize = 16;
@@ -43,14 +41,10 @@ impl Height {
             _ => Height::Tall,
         }
     }
-}
 
-/// The addresses of the tables, and the arrays of the factors, in the order of `Tree` and `Factors` in tree.cuh.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Factors {
-    pub tree: [u64; 6],
-    pub arrays: [Batch; 6],
+    fn substituting_warps(self) -> usize {
+        if self == Height::Short { 1 } else { 8 }
+    }
 }
 
 /// Fronts of one level that share a launch.
@@ -66,17 +60,14 @@ pub struct Group {
 /// The members of `FactorFronts` that are the same for every group.
 #[allow(missing_docs)]
 pub struct Factoring {
-    pub values: Batch,
-    pub scales: Batch,
-    pub longest: u64,
+    pub values: Values,
+    pub dead: Threshold,
+    pub chosen: Batch,
     pub work: Batch,
     pub counts: Batch,
     pub places: Batch,
     pub progress: Batch,
-    pub ranks: u64,
     pub tasks: u64,
-    pub tolerance: f64,
-    pub conjugates: bool,
 }
 
 /// The threads and shared memory of a block.
@@ -116,54 +107,58 @@ impl Block {
     }
 }
 
+fn back(height: Height, dtype: DType, blocks: usize) -> Kernel {
+    let warps = height.substituting_warps();
+    Kernel::new(&BACK, dtype, &[warps, SIDES_A_BLOCK]).blocks(blocks, warps * WARP_SIZE, 0)
+}
+
+fn forward(height: Height, dtype: DType, blocks: usize) -> Kernel {
+    let warps = height.substituting_warps();
+    Kernel::new(&FORWARD, dtype, &[warps]).blocks(blocks, warps * WARP_SIZE, 0)
+}
+
+pub(super) fn kernels(dtype: DType, target: Target) -> impl Iterator<Item = Kernel> {
+    [Height::Short, Height::Middling, Height::Tall].into_iter().flat_map(move |height| {
+        let block = Block::new(height, dtype, target);
+        [
+            block.kernel(&FACTOR, dtype, 1),
+            block.kernel(&REFLECT, dtype, 1),
+            back(height, dtype, 1),
+            forward(height, dtype, 1),
+        ]
+    })
+}
+
 impl Kernel {
-    /// Adds members that are `Arrays` of tree.cuh.
-    fn arrays(self, arrays: &[Batch]) -> Kernel {
-        self.words(
-            arrays.iter().flat_map(|each| [each.address, each.strides[0] as u64 * each.dtype.size() as u64]),
-        )
-    }
-
-    fn factors(self, factors: &Factors) -> Kernel {
-        self.words(factors.tree).arrays(&factors.arrays)
-    }
-
     fn fronts(self, group: &Group) -> Kernel {
         self.halves(group.fronts.start as u32, group.fronts.end as u32)
     }
 }
 
-/// `tables` are the addresses of the columns' starts, the origins' starts and the origins.
-pub fn gather_values([given, values, scales]: [Batch; 3], tables: [u64; 3], longest: u64) -> Kernel {
-    const THREADS: usize = 128;
-    const LANES: usize = 4;
-    Kernel::new(&GATHER, values.dtype, &[LANES])
-        .blocks(values.items * scales.rows.div_ceil(THREADS / LANES), THREADS, 0)
-        .batches(&[given, values, scales])
-        .words(tables)
-        .words([longest])
-}
-
 /// `tickets` is the address of a zero that no other launch uses.
 pub fn factor_fronts(
+    tree: Tree,
     factors: &Factors,
-    with: &Factoring,
     group: &Group,
+    with: &Factoring,
     tickets: u64,
     target: Target,
 ) -> Kernel {
-    let (dtype, tasks) = (with.values.dtype, with.tasks + (group.tasks.start * size_of::<i32>()) as u64);
+    let Batch { dtype, items, .. } = with.values.entries;
+    let tasks = with.tasks + (group.tasks.start * size_of::<i32>()) as u64;
     Block::new(group.height, dtype, target)
-        .kernel(&FACTOR, dtype, group.tasks.len() * with.values.items)
-        .factors(factors)
-        .batches(&[with.values, with.scales])
-        .words([with.longest])
+        .kernel(&FACTOR, dtype, group.tasks.len() * items)
+        .factors(tree, factors)
+        .values(&with.values)
+        .threshold(with.dead)
+        .batches(&[with.chosen])
         .arrays(&[with.work, with.counts, with.places, with.progress])
-        .words([with.ranks, tickets, tasks, with.tolerance.to_bits(), with.conjugates.into()])
+        .words([tickets, tasks])
 }
 
 /// Multiplies the rows of `c` that these fronts have by their reflectors.
 pub fn reflect_fronts(
+    tree: Tree,
     factors: &Factors,
     group: &Group,
     [c, gathered]: [Batch; 2],
@@ -172,28 +167,24 @@ pub fn reflect_fronts(
 ) -> Kernel {
     Block::new(group.height, c.dtype, target)
         .kernel(&REFLECT, c.dtype, group.fronts.len() * c.items * c.columns.div_ceil(STRIP))
-        .factors(factors)
+        .factors(tree, factors)
         .fronts(group)
         .batches(&[c, gathered])
         .halves(application.adjoint, application.conjugate)
 }
 
-/// Solves for the pivots of these fronts with R, or with its adjoint if there is room for what is `carried` up.
-pub fn substitute(factors: &Factors, group: &Group, [b, x]: [Batch; 2], carried: Option<Batch>) -> Kernel {
-    let warps = if group.height == Height::Short { 1 } else { 8 };
-    Kernel::new(&SUBSTITUTE, x.dtype, &[warps, carried.is_some().into()])
-        .blocks(group.fronts.len() * x.items * x.columns, warps * WARP_SIZE, 0)
-        .factors(factors)
+/// Solves for the pivots of these fronts with R. The columns of `x` past those of `b` solve for probes.
+pub fn back_substitute(tree: Tree, factors: &Factors, group: &Group, [b, x]: [Batch; 2]) -> Kernel {
+    back(group.height, x.dtype, group.fronts.len() * x.items * x.columns.div_ceil(SIDES_A_BLOCK))
+        .factors(tree, factors)
         .fronts(group)
-        .batches(&[b, x, carried.unwrap_or(x)])
+        .batches(&[b, x])
 }
 
-/// The batches and arrays are in the order of `Residual`, and `tables` are the addresses of the rows' starts and the terms.
-pub fn residual(batches @ [_, _, x, ..]: [Batch; 5], arrays: [Batch; 4], tables: [u64; 2]) -> Kernel {
-    const THREADS: usize = 512;
-    Kernel::new(&RESIDUAL, x.dtype, &[THREADS])
-        .blocks(x.items * x.columns.max(1), THREADS, 0)
-        .batches(&batches)
-        .arrays(&arrays)
-        .words(tables)
+/// Solves for the pivots of these fronts with R's adjoint.
+pub fn forward_substitute(tree: Tree, factors: &Factors, group: &Group, [b, x, carried]: [Batch; 3]) -> Kernel {
+    forward(group.height, x.dtype, group.fronts.len() * x.items * x.columns)
+        .factors(tree, factors)
+        .fronts(group)
+        .batches(&[b, x, carried])
 }

@@ -1,0 +1,192 @@
+//! A batch's values and factors on the device, and the launches that make them.
+
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+
+use kernsmith_codegen::linalg::Batch;
+use kernsmith_codegen::linalg::sparse::{self, Factoring, Given, Values};
+use kernsmith_runtime::memory::check_room;
+
+use super::arena::{Arena, Arrays, Items};
+use super::pass::{Pass, launch_all};
+use super::rule::Rule;
+use super::symbolic::Symbolic;
+use crate::sequence::Sequence;
+use crate::{Arg, DType, Result};
+
+pub(super) struct Factors {
+    pub symbolic: Arc<Symbolic>,
+    pub values: Arc<Arrays<Values>>,
+    pub rule: Rule,
+    /// A repair factors an item again, in place.
+    arrays: RwLock<Arrays<sparse::Factors>>,
+}
+
+/// What factoring needs until it is done.
+struct Scratch {
+    work: Batch,
+    counts: Batch,
+    places: Batch,
+}
+
+fn values_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, weights: usize) -> Values {
+    let [_, columns] = symbolic.shape;
+    Values {
+        entries: arena.vector(dtype, symbolic.origins.count()),
+        lengths: arena.vector(dtype.real_part(), columns),
+        scales: arena.vector(dtype.real_part(), columns),
+        roots: arena.vector(dtype.real_part(), weights),
+        longest: arena.vector(DType::F64, 1),
+    }
+}
+
+fn factors_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType) -> sparse::Factors {
+    /// The `i32`s of an `Outcome` and of a `Panel` of tree.cuh.
+    const OUTCOME: usize = 2;
+    const PANEL: usize = 3;
+    let tables = &symbolic.tree.tables;
+    sparse::Factors {
+        reflectors: arena.vector(dtype, tables.reflectors),
+        r: arena.vector(dtype, tables.r),
+        outcomes: arena.matrix(DType::I32, OUTCOME, tables.fronts.len()),
+        panels: arena.matrix(DType::I32, PANEL, tables.strips.len()),
+        rows: arena.vector(DType::I32, tables.sources.len()),
+        pivot_rows: arena.vector(DType::I32, symbolic.shape[1]),
+    }
+}
+
+fn scratch_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType) -> Scratch {
+    let tables = &symbolic.tree.tables;
+    Scratch {
+        work: arena.vector(dtype, tables.work),
+        counts: arena.vector(DType::I32, tables.sources.len()),
+        places: arena.vector(DType::I32, tables.columns.len()),
+    }
+}
+
+/// Each front's progress, and then each launch's tickets.
+fn progress_in(arena: &mut Arena, symbolic: &Symbolic) -> Batch {
+    let most_launches: usize = symbolic.tree.schedule.levels.iter().map(Vec::len).sum();
+    arena.vector(DType::I32, symbolic.tree.tables.fronts.len() + most_launches)
+}
+
+fn factoring_bytes(symbolic: &Symbolic, dtype: DType, items: usize) -> usize {
+    let lay_out = |arena: &mut Arena| {
+        factors_in(arena, symbolic, dtype);
+        scratch_in(arena, symbolic, dtype);
+        progress_in(arena, symbolic);
+    };
+    Arena::bytes(items, lay_out).saturating_add(symbolic.table_bytes())
+}
+
+impl Factors {
+    pub fn peak_bytes(symbolic: &Symbolic, dtype: DType, items: usize, weights: usize) -> usize {
+        let values = Arena::bytes(items, |arena| values_in(arena, symbolic, dtype, weights));
+        factoring_bytes(symbolic, dtype, items).saturating_add(values)
+    }
+
+    /// Factors by Heath's method, which takes the columns in order and leaves out those that are dead.
+    ///
+    /// # Safety
+    /// `given` must lie in `args`, with a weight for each row of A or none.
+    pub unsafe fn new(
+        symbolic: Arc<Symbolic>,
+        given: &Given,
+        args: Vec<Arg>,
+        tolerance: Option<f64>,
+    ) -> Result<Factors> {
+        let Batch { dtype, items, .. } = given.values;
+        let device = &symbolic.device;
+        let weights = given.weights.rows;
+        check_room(device, Factors::peak_bytes(&symbolic, dtype, items, weights))?;
+        let uploaded = symbolic.uploaded()?;
+        let mut values = Arrays::zeroed(device, items, |arena| values_in(arena, &symbolic, dtype, weights))?;
+
+        let gather = sparse::gather_values(uploaded.pattern, &values, given);
+        let mut args = args;
+        args.push((&mut values.memory).into());
+        // SAFETY: the tables were made from checked indices, and the caller vouches for the operands.
+        unsafe { launch_all(&symbolic, args, |sequence| sequence.launch(&gather))? };
+        Factors::of_values(symbolic, Arc::new(values), tolerance)
+    }
+
+    /// The same values, factored by another tree of the same pattern.
+    pub fn with_tree(&self, symbolic: Arc<Symbolic>) -> Result<Factors> {
+        check_room(&symbolic.device, factoring_bytes(&symbolic, self.dtype(), self.items()))?;
+        Factors::of_values(symbolic, self.values.clone(), self.rule.tolerance)
+    }
+
+    fn of_values(symbolic: Arc<Symbolic>, values: Arc<Arrays<Values>>, tolerance: Option<f64>) -> Result<Factors> {
+        let Batch { dtype, items, .. } = values.entries;
+        // SAFETY: factoring writes all that any pass reads.
+        let arrays = unsafe { Arrays::new(&symbolic.device, items, |arena| factors_in(arena, &symbolic, dtype))? };
+        let rule = Rule::new(&symbolic, dtype, tolerance);
+        let factors = Factors { symbolic, values, rule, arrays: RwLock::new(arrays) };
+        factors.factor(Items::All(items), None)?;
+        Ok(factors)
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.values.entries.dtype
+    }
+
+    pub fn items(&self) -> usize {
+        self.values.entries.items
+    }
+
+    pub fn arrays(&self) -> RwLockReadGuard<'_, Arrays<sparse::Factors>> {
+        self.arrays.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Factors one item again, with these columns live and no others.
+    pub fn refactor(&self, index: usize, is_live: &[bool]) -> Result<()> {
+        let lay_out = |arena: &mut Arena| arena.vector(DType::U8, self.symbolic.shape[1]);
+        let mut chosen = Arrays::zeroed(&self.symbolic.device, 1, lay_out)?;
+        chosen.write(*chosen, bytemuck::cast_slice(is_live))?;
+        self.factor(Items::One(index), Some(&chosen))
+    }
+
+    fn factor(&self, items: Items, chosen: Option<&Arrays<Batch>>) -> Result<()> {
+        let symbolic = &*self.symbolic;
+        let device = &symbolic.device;
+        let count = items.count();
+        // SAFETY: each launch reads only what it or an earlier one wrote.
+        let mut scratch = unsafe { Arrays::new(device, count, |arena| scratch_in(arena, symbolic, self.dtype()))? };
+        let mut progress = Arrays::zeroed(device, count, |arena| progress_in(arena, symbolic))?;
+        let mut arrays = self.arrays.write().unwrap_or_else(PoisonError::into_inner);
+
+        let pass = Pass::new(symbolic, &self.values, &arrays, items)?;
+        let factoring = Factoring {
+            values: pass.values,
+            dead: self.rule.dead,
+            chosen: chosen.map_or(progress.until(0, 0), |chosen| **chosen),
+            work: scratch.work,
+            counts: scratch.counts,
+            places: scratch.places,
+            progress: *progress,
+            tasks: pass.tables.tasks,
+        };
+        let written = [&mut arrays.memory, &mut scratch.memory, &mut progress.memory].map(Arg::from);
+        let read = [&self.values.memory].into_iter().chain(chosen.map(|chosen| &chosen.memory));
+        let args = written.into_iter().chain(read.map(Arg::from)).collect();
+        // SAFETY: the tables were made from checked indices, and allow for any pivots to be dead.
+        unsafe { launch_all(symbolic, args, |sequence| pass.factor(sequence, &factoring)) }
+    }
+
+    /// Runs launches that read the factors.
+    ///
+    /// # Safety
+    /// They may touch only those, the values and `args`, and must be free of undefined behaviour.
+    pub unsafe fn run(
+        &self,
+        items: Items,
+        args: Vec<Arg>,
+        describe: impl Fn(&Pass, &mut Sequence) -> Result<()>,
+    ) -> Result<()> {
+        let arrays = self.arrays();
+        let pass = Pass::new(&self.symbolic, &self.values, &arrays, items)?;
+        let mut args = args;
+        args.extend([&arrays.memory, &self.values.memory].map(Arg::from));
+        // SAFETY: the caller vouches for the launches.
+        unsafe { launch_all(&self.symbolic, args, |sequence| describe(&pass, sequence)) }
+    }
+}

@@ -1,0 +1,132 @@
+//! Takes the host's vectors through the factors on the device. These know only the rows that are in fronts.
+
+use kernsmith_codegen::linalg::sparse::Verdicts;
+use kernsmith_codegen::linalg::{Application, Batch};
+use kernsmith_runtime::memory::check_host_room;
+
+use super::Item;
+use super::vector::{Vector, divide, largest, read_columns, times_each, write_columns};
+use crate::sequence::Sequence;
+use crate::sparse::arena::{Arena, Arrays, Items};
+use crate::sparse::pass::{Pass, Sides, Vectors};
+use crate::{Complex64, Result};
+
+/// How many copies of a pass's vectors the host may hold.
+const COPIES: usize = 4;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Solve,
+    SolveAdjoint,
+    Reflect(Application),
+}
+
+impl Item {
+    pub fn pivot_rows(&self) -> Result<Vec<i32>> {
+        let arrays = self.factors.arrays();
+        arrays.read_integers(Items::One(self.index).of(arrays.pivot_rows))
+    }
+
+    pub fn stored_r(&self) -> Result<Vector> {
+        let arrays = self.factors.arrays();
+        Ok(read_columns(&arrays, Items::One(self.index).of(arrays.r))?.swap_remove(0))
+    }
+
+    /// Some `rows` of Q^H times each of some `columns`.
+    pub fn reflected_columns(&self, columns: &[usize], rows: &[usize]) -> Result<Vec<Vector>> {
+        self.map_columns(columns, |dense| {
+            let reflected = self.reflect(dense, Application::ADJOINT)?;
+            Ok(reflected.iter().map(|column| rows.iter().map(|&row| column[row]).collect()).collect())
+        })
+    }
+
+    pub(super) fn live(&self) -> Result<Vec<bool>> {
+        Ok(self.pivot_rows()?.into_iter().map(|row| row >= 0).collect())
+    }
+
+    pub(super) fn refactor(&self, is_live: &[bool]) -> Result<()> {
+        self.factors.refactor(self.index, is_live)
+    }
+
+    pub(super) fn reflect(&self, vectors: Vec<Vector>, application: Application) -> Result<Vec<Vector>> {
+        self.take_through(vectors, Step::Reflect(application))
+    }
+
+    /// The least-squares solutions by the live columns.
+    pub(super) fn solve(&self, b: Vec<Vector>) -> Result<Vec<Vector>> {
+        Ok(self.take_through(b, Step::Solve)?.into_iter().map(|x| times_each(x, &self.scales)).collect())
+    }
+
+    /// The adjoint of [`Item::solve`].
+    pub(super) fn solve_adjoint(&self, y: Vec<Vector>) -> Result<Vec<Vector>> {
+        self.take_through(y.into_iter().map(|y| times_each(y, &self.scales)).collect(), Step::SolveAdjoint)
+    }
+
+    /// R's solutions for `count` probes, for the columns as the factors scale them.
+    pub(super) fn probe(&self, count: usize) -> Result<Vec<Vector>> {
+        let mut arrays = self.allocate(Sides { count: 0, probes: count, is_adjoint: false })?;
+        self.run(&mut arrays, None, |pass, sequence, vectors| pass.solve(sequence, vectors))?;
+        read_columns(&arrays, arrays.short)
+    }
+
+    /// Writes the item's verdict as the device finds it from these solutions for random right-hand sides.
+    pub(super) fn assess(&self, solutions: Vec<Vector>, verdicts: &mut Arrays<Verdicts>) -> Result<()> {
+        let unscales: Vec<f64> = self.scales.iter().map(|scale| scale.recip()).collect();
+        let probes: Vec<Vector> = solutions.into_iter().map(|x| times_each(x, &unscales)).collect();
+        let mut arrays = self.allocate(Sides { count: 0, probes: probes.len(), is_adjoint: false })?;
+        let short = arrays.short;
+        write_columns(&mut arrays, short, &probes)?;
+        let own = verdicts.map(|array| Items::One(self.index).of(array));
+        self.run(&mut arrays, Some(verdicts), |pass, sequence, vectors| {
+            pass.assess(sequence, vectors, &own, self.rule().doubt)
+        })
+    }
+
+    fn take_through(&self, mut given: Vec<Vector>, step: Step) -> Result<Vec<Vector>> {
+        if given.is_empty() {
+            return Ok(given);
+        }
+        let is_adjoint = matches!(step, Step::SolveAdjoint);
+        let mut arrays = self.allocate(Sides { count: given.len(), probes: 0, is_adjoint })?;
+        let [from, to]: [Batch; 2] = match step {
+            Step::Solve => [arrays.long, arrays.short],
+            Step::SolveAdjoint => [arrays.short, arrays.long],
+            Step::Reflect(_) => [arrays.long, arrays.long],
+        };
+        // The device's dtype may have less range than the host's.
+        let sizes: Vec<f64> = given.iter().map(|vector| largest(vector).max(f64::MIN_POSITIVE)).collect();
+        given.iter_mut().zip(&sizes).for_each(|(vector, &size)| divide(vector, size));
+        write_columns(&mut arrays, from, &given)?;
+
+        self.run(&mut arrays, None, |pass, sequence, vectors| match step {
+            Step::Solve => pass.solve(sequence, vectors),
+            Step::SolveAdjoint => pass.solve_adjoint(sequence, vectors),
+            Step::Reflect(application) => pass.reflect_long(sequence, vectors, application),
+        })?;
+        let mut found = read_columns(&arrays, to)?;
+        found.iter_mut().zip(sizes).for_each(|(vector, size)| vector.iter_mut().for_each(|x| *x *= size));
+        Ok(found)
+    }
+
+    fn allocate(&self, sides: Sides) -> Result<Arrays<Vectors>> {
+        let symbolic = self.symbolic();
+        let [rows, columns] = symbolic.shape;
+        let elements = rows * sides.count + columns * (sides.count + sides.probes);
+        check_host_room(COPIES * elements * size_of::<Complex64>())?;
+        let lay_out = |arena: &mut Arena| Vectors::new(arena, symbolic, self.factors.dtype(), sides);
+        Arrays::zeroed(&symbolic.device, 1, lay_out)
+    }
+
+    fn run(
+        &self,
+        arrays: &mut Arrays<Vectors>,
+        verdicts: Option<&mut Arrays<Verdicts>>,
+        describe: impl Fn(&Pass, &mut Sequence, &Vectors) -> Result<()>,
+    ) -> Result<()> {
+        let vectors = **arrays;
+        let written = [&mut arrays.memory].into_iter().chain(verdicts.map(|verdicts| &mut verdicts.memory));
+        let args = written.map(Into::into).collect();
+        // SAFETY: every caller describes passes over these vectors, which were laid out for them.
+        unsafe { self.factors.run(Items::One(self.index), args, |pass, sequence| describe(pass, sequence, &vectors)) }
+    }
+}

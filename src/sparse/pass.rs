@@ -1,0 +1,145 @@
+//! The passes over the tree, as launches.
+
+use kernsmith_codegen::linalg::sparse::{self, Doubt, Factoring, Group, Values, Verdicts};
+use kernsmith_codegen::linalg::{Application, Batch};
+
+use super::arena::{Arena, Items};
+use super::symbolic::{Symbolic, Uploaded};
+use crate::sequence::Sequence;
+use crate::{Arg, DType, Result, Target};
+
+/// What the launches for some items need.
+pub(super) struct Pass<'a> {
+    pub tables: &'a Uploaded,
+    pub values: Values,
+    factors: sparse::Factors,
+    /// From the leaves up.
+    groups: Vec<Group>,
+    fronts: usize,
+    target: Target,
+}
+
+/// The vectors that a pass works on, for the columns of M at their scales.
+#[derive(Clone, Copy)]
+pub(super) struct Vectors {
+    /// With an element for each row of M.
+    pub long: Batch,
+    /// With one for each column, and followed by any probes. They lie row by row.
+    pub short: Batch,
+    gathered: Batch,
+    carried: Batch,
+}
+
+/// How many vectors a pass has, and what it does with them.
+#[derive(Clone, Copy)]
+pub(super) struct Sides {
+    pub count: usize,
+    pub probes: usize,
+    /// Whether it solves with M's adjoint.
+    pub is_adjoint: bool,
+}
+
+impl Vectors {
+    pub fn new(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, sides: Sides) -> Vectors {
+        let [rows, columns] = symbolic.shape;
+        let carried = if sides.is_adjoint { symbolic.tree.tables.columns.len() } else { 0 };
+        Vectors {
+            long: arena.matrix(dtype, rows, sides.count),
+            short: arena.matrix(dtype, sides.count + sides.probes, columns).transposed(),
+            gathered: gathered_in(arena, symbolic, dtype, sides.count),
+            carried: arena.matrix(dtype, carried, sides.count),
+        }
+    }
+
+    pub fn probes(&self) -> Batch {
+        self.short.from(0, self.long.columns)
+    }
+}
+
+/// Room for the rows of any one level's fronts.
+pub(super) fn gathered_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, sides: usize) -> Batch {
+    let fronts = &symbolic.tree.tables.fronts;
+    let rows = |group: &Group| {
+        fronts[group.fronts.end - 1].sources.range().end - fronts[group.fronts.start].sources.range().start
+    };
+    let levels = symbolic.tree.schedule.levels.iter();
+    arena.matrix(dtype, levels.map(|level| level.iter().map(rows).sum()).max().unwrap_or(0), sides)
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(symbolic: &'a Symbolic, values: &Values, factors: &sparse::Factors, items: Items) -> Result<Pass<'a>> {
+        Ok(Pass {
+            tables: symbolic.uploaded()?,
+            values: values.map(|array| items.of(array)),
+            factors: factors.map(|array| items.of(array)),
+            groups: symbolic.tree.schedule.groups(items.count()),
+            fronts: symbolic.tree.tables.fronts.len(),
+            target: symbolic.device.target(),
+        })
+    }
+
+    pub fn factor(&self, sequence: &mut Sequence, with: &Factoring) -> Result<()> {
+        self.groups.iter().enumerate().try_for_each(|(launch, group)| {
+            let tickets = with.progress.from(self.fronts + launch, 0).address;
+            sequence.launch(&sparse::factor_fronts(self.tables.tree, &self.factors, group, with, tickets, self.target))
+        })
+    }
+
+    /// Multiplies `c` by a form of Q, whose reflectors go from the leaves up.
+    pub fn reflect(&self, sequence: &mut Sequence, operands: [Batch; 2], application: Application) -> Result<()> {
+        let launch = |group| {
+            let tree = self.tables.tree;
+            sequence.launch(&sparse::reflect_fronts(tree, &self.factors, group, operands, application, self.target))
+        };
+        match application.adjoint {
+            true => self.groups.iter().try_for_each(launch),
+            false => self.groups.iter().rev().try_for_each(launch),
+        }
+    }
+
+    /// Does [`Pass::reflect`] to the long vectors.
+    pub fn reflect_long(&self, sequence: &mut Sequence, vectors: &Vectors, application: Application) -> Result<()> {
+        self.reflect(sequence, [vectors.long, vectors.gathered], application)
+    }
+
+    /// Makes each short vector the least-squares solution for a long one, by the live columns.
+    pub fn solve(&self, sequence: &mut Sequence, vectors: &Vectors) -> Result<()> {
+        self.reflect_long(sequence, vectors, Application::ADJOINT)?;
+        let operands = [vectors.long, vectors.short];
+        self.groups.iter().rev().try_for_each(|group| {
+            sequence.launch(&sparse::back_substitute(self.tables.tree, &self.factors, group, operands))
+        })
+    }
+
+    /// The adjoint of [`Pass::solve`]: each long vector, which starts as zeros, becomes the shortest whose products
+    /// with the live columns are a short one.
+    pub fn solve_adjoint(&self, sequence: &mut Sequence, vectors: &Vectors) -> Result<()> {
+        let operands = [vectors.short, vectors.long, vectors.carried];
+        self.groups.iter().try_for_each(|group| {
+            sequence.launch(&sparse::forward_substitute(self.tables.tree, &self.factors, group, operands))
+        })?;
+        self.reflect_long(sequence, vectors, Application::PLAIN)
+    }
+
+    /// Fills `verdicts` from the probes' solutions.
+    pub fn assess(&self, sequence: &mut Sequence, vectors: &Vectors, verdicts: &Verdicts, doubt: Doubt) -> Result<()> {
+        let operands = [self.factors.pivot_rows, vectors.probes()];
+        sequence.launch(&sparse::assess(self.tables.pattern, &self.values, operands, verdicts, doubt))
+    }
+}
+
+/// Loads every kernel, and then launches them.
+///
+/// # Safety
+/// As for [`Sequence::launching`], but the launches may read the tables too.
+pub(super) unsafe fn launch_all(
+    symbolic: &Symbolic,
+    args: Vec<Arg>,
+    describe: impl Fn(&mut Sequence) -> Result<()>,
+) -> Result<()> {
+    let mut args = args;
+    args.extend(symbolic.uploaded()?.tensors.iter().map(Arg::from));
+    describe(&mut Sequence::loading(&symbolic.device))?;
+    // SAFETY: the caller vouches for the kernels.
+    describe(&mut unsafe { Sequence::launching(&symbolic.device, &args, 0) })
+}

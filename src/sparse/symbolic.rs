@@ -1,0 +1,148 @@
+//! All that one factored matrix, M, has from its pattern alone.
+
+use std::sync::OnceLock;
+
+use bytemuck::cast_slice;
+use kernsmith_codegen::linalg::sparse;
+use kernsmith_runtime::memory::check_host_room;
+
+use super::compressed::{Compressed, Lists};
+use super::ordering::{Options, Tree};
+use super::pattern::Pattern;
+use crate::{Device, Result, Tensor};
+
+/// The most that an analysis takes for each row, column and entry before it knows the fronts.
+const BYTES_A_COUNT: usize = 100;
+/// A row with up to this many entries is never dense.
+const LEAST_DENSE: usize = 1000;
+/// Nor is one with up to this many times the square root of the number of columns, as in COLAMD.
+const DENSE_ROOTS: usize = 10;
+/// How many operations of a dense factorisation on the device take as long as one of the update on the host.
+const DEVICE_GAIN: f64 = 4096.0;
+
+/// Whether M's dense rows are in its fronts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum DenseRows {
+    SetAside,
+    Factored,
+}
+
+pub(super) struct Symbolic {
+    pub device: Device,
+    /// Whether M is the adjoint of the matrix that the pattern is of.
+    pub is_adjoint: bool,
+    pub shape: [usize; 2],
+    /// The row of each entry. Entries are numbered column by column.
+    pub columns: Lists<u32>,
+    /// The number and the column of each entry of each row.
+    pub rows: Lists<[u32; 2]>,
+    /// For each entry, the given ones that it is the sum of.
+    pub origins: Lists<u32>,
+    /// The rows that are in no front, as each would make R dense.
+    pub dense_rows: Vec<usize>,
+    pub tree: Tree,
+    uploaded: OnceLock<Uploaded>,
+}
+
+/// The tables on the device.
+pub(super) struct Uploaded {
+    pub tensors: Vec<Tensor<u8>>,
+    pub tree: sparse::Tree,
+    pub pattern: sparse::Pattern,
+    pub tasks: u64,
+}
+
+impl Symbolic {
+    pub fn new(
+        device: &Device,
+        pattern: &Pattern,
+        options: &Options,
+        is_adjoint: bool,
+        dense_rows: DenseRows,
+    ) -> Result<Symbolic> {
+        let mut shape = pattern.shape;
+        let mut coordinates = pattern.coordinates.each_ref().map(Vec::as_slice);
+        if is_adjoint {
+            shape.reverse();
+            coordinates.reverse();
+        }
+        check_host_room((shape[0] + shape[1] + pattern.entries()) * BYTES_A_COUNT)?;
+        let matrix = Compressed::new(shape, coordinates);
+        let dense_rows = if dense_rows == DenseRows::SetAside { find_dense_rows(&matrix) } else { vec![] };
+        let tree = match dense_rows.is_empty() {
+            true => Tree::new(&matrix, options)?,
+            false => Tree::new(&without_rows(&matrix, &dense_rows), options)?,
+        };
+
+        let Compressed { columns, rows, row_values, origins } = matrix;
+        let terms = row_values.into_iter().zip(rows.items).map(|(entry, column)| [entry, column]);
+        let rows = Lists { starts: rows.starts, items: terms.collect() };
+        let device = device.clone();
+        Ok(Symbolic { device, is_adjoint, shape, columns, rows, origins, dense_rows, tree, uploaded: OnceLock::new() })
+    }
+
+    /// The tree's, the pattern's, and the tasks.
+    fn tables(&self) -> impl Iterator<Item = &[u8]> {
+        let Symbolic { columns, rows, origins, tree, .. } = self;
+        let others = [
+            cast_slice(&columns.starts),
+            cast_slice(&columns.items),
+            cast_slice(&rows.starts),
+            cast_slice(&rows.items),
+            cast_slice(&origins.starts),
+            cast_slice(&origins.items),
+            cast_slice(&tree.schedule.tasks),
+        ];
+        tree.tables.bytes().into_iter().chain(others)
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.tables().map(<[u8]>::len).sum()
+    }
+
+    /// The tables go to the device at their first use.
+    pub fn uploaded(&self) -> Result<&Uploaded> {
+        if let Some(uploaded) = self.uploaded.get() {
+            return Ok(uploaded);
+        }
+        let uploads = self.tables().map(|table| self.device.upload(table, [table.len()]));
+        let tensors: Vec<Tensor<u8>> = uploads.collect::<Result<_>>()?;
+        let mut addresses = tensors.iter().map(|tensor| tensor.view().buffer_address());
+        let mut next = || addresses.next().unwrap_or_default();
+        let tree = sparse::Tree(std::array::from_fn(|_| next()));
+        let tables = std::array::from_fn(|_| next());
+        let pattern = sparse::Pattern { tables, rows: self.shape[0], is_adjoint: self.is_adjoint };
+        let tasks = next();
+        Ok(self.uploaded.get_or_init(|| Uploaded { tensors, tree, pattern, tasks }))
+    }
+}
+
+/// The dense rows, if they are so few that bringing them back costs less than factoring them would.
+fn find_dense_rows(matrix: &Compressed) -> Vec<usize> {
+    let [rows, columns] = matrix.shape();
+    let length = |row: usize| matrix.rows[row].len();
+    let most_sparse = LEAST_DENSE.max(DENSE_ROOTS * columns.isqrt());
+    let dense: Vec<usize> = (0..rows).filter(|&row| length(row) > most_sparse).collect();
+
+    let longest = dense.iter().map(|&row| length(row)).max().unwrap_or(0);
+    let factoring = (longest as f64).powi(3);
+    let updating = DEVICE_GAIN * rows as f64 * (dense.len() as f64).powi(2);
+    if updating <= factoring { dense } else { vec![] }
+}
+
+/// The same pattern with some ascending `rows` empty. Its entries keep their numbers in `row_values`.
+fn without_rows(matrix: &Compressed, rows: &[usize]) -> Compressed {
+    let mut kept = [vec![], vec![]];
+    let mut numbers = vec![];
+    for (column, number) in matrix.columns.places() {
+        let row = matrix.columns.items[number];
+        if rows.binary_search(&(row as usize)).is_err() {
+            kept[0].push(row);
+            kept[1].push(column);
+            numbers.push(number as u32);
+        }
+    }
+    let mut sparse = Compressed::new(matrix.shape(), kept.each_ref().map(Vec::as_slice));
+    sparse.row_values.iter_mut().for_each(|number| *number = numbers[*number as usize]);
+    sparse
+}

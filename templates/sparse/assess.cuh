@@ -1,0 +1,145 @@
+// Says whether the rank that Heath's method found can be trusted, and estimates the condition number.
+//
+// Both come from R^-1 g for a few random g. Its element j has the variance 1 / d^2, where d is the distance of
+// column j from the span of the other live columns.
+#pragma once
+
+#include "linalg/status.cuh"
+#include "sparse/values.cuh"
+
+namespace ks::linalg {
+
+// What is known of each item, whatever the right-hand side.
+template <class T>
+struct Verdicts {
+  Arrays<i32> rank, status;
+  Arrays<Real<T>> condition;
+};
+
+// A block takes an item. One whose rank is in doubt gets NOT_CONVERGED, and the host then looks into it.
+template <class T, int THREADS, int PROBES>
+struct Assess {
+  using Block = Team<THREADS>;
+  static constexpr int PAIRS = PROBES * (PROBES - 1) / 2;
+
+  Pattern pattern;
+  Values<T> values;
+  Arrays<i32> pivot_rows;
+  // The probes' solutions.
+  Batch<T> probes;
+  Verdicts<T> verdicts;
+  // A live column is in doubt if it seems to be this near to the others.
+  Threshold doubtful;
+  // If a column is dead, they are all in doubt once 1 / d reaches this for any.
+  f64 doubtful_growth;
+
+  struct Survey {
+    i32 live, dead;
+    // The greatest of 1 / d: for the scaled columns, for the columns of M, and against the threshold.
+    f64 growth, reach, doubt;
+  };
+
+  KS_FN void run() const {
+    const u32 item = blockIdx.x;
+    const Survey survey = survey_columns(item);
+    const f64 inverse_norm = norm_of_inverse(item, survey.reach);
+    const f64 norm = norm_of_matrix(item);
+    if (threadIdx.x > 0) return;
+
+    const bool is_finite = values.is_finite(item);
+    const bool is_in_doubt = survey.doubt >= 1 || (survey.dead > 0 && survey.growth >= doubtful_growth);
+    *verdicts.rank[item] = survey.live;
+    *verdicts.status[item] = !is_finite ? NOT_FINITE : is_in_doubt ? NOT_CONVERGED : OK;
+    *verdicts.condition[item] = is_finite ? greatest(1.0, norm * inverse_norm) : not_a_number();
+  }
+
+  // What turns an unknown of a scaled column into one of M, at its overall scale.
+  KS_FN f64 relative_scale(u32 item, i32 column) const {
+    return f64(values.scales.line(item)[column]) / values.overall_scale(item);
+  }
+
+  KS_FN Survey survey_columns(u32 item) const {
+    Survey own{};
+    Block::for_rows(probes.first.rows, [&](i32 j) {
+      const bool is_live = pivot_rows[item][j] >= 0;
+      own.live += is_live;
+      // An empty column is dead beyond doubt.
+      own.dead += !is_live && values.lengths.line(item)[j] > 0;
+      f64 squares = 0;
+      for (int k = 0; k < PROBES; ++k) squares = add_square(squares, convert<c64>(probes.at(item)(j, k)));
+      if (squares == 0) return;
+      const f64 growth = real::sqrt(squares / PROBES);
+      own.growth = greatest(own.growth, growth);
+      own.reach = greatest(own.reach, growth * relative_scale(item, j));
+      own.doubt = greatest(own.doubt, growth * values.limit(doubtful, item, j));
+    });
+    return Block::reduce(own, [](const Survey& a, const Survey& b) {
+      return Survey{a.live + b.live, a.dead + b.dead, greatest(a.growth, b.growth), greatest(a.reach, b.reach),
+                    greatest(a.doubt, b.doubt)};
+    });
+  }
+
+  // The probes' squares estimate the sum of the squares of the inverse's singular values. How nearly parallel
+  // the probes are tells what share of that the greatest has.
+  KS_FN f64 norm_of_inverse(u32 item, f64 reach) const {
+    struct Gram {
+      f64 squares[PROBES];
+      c64 products[PAIRS];
+    };
+    if (reach == 0) return 0;
+    if (!real::is_finite(reach)) return bit_cast<f64>(u64(0x7ff) << 52);  // infinity
+
+    Gram gram{};
+    Block::for_rows(probes.first.rows, [&](i32 j) {
+      const f64 scale = relative_scale(item, j) / reach;
+      c64 x[PROBES];
+      KS_GPU_UNROLL
+      for (int a = 0, pair = 0; a < PROBES; ++a) {
+        x[a] = convert<c64>(probes.at(item)(j, a));
+        if (x[a] != c64(0)) x[a] = times(x[a], scale);
+        gram.squares[a] = add_square(gram.squares[a], x[a]);
+        KS_GPU_UNROLL
+        for (int b = 0; b < a; ++b, ++pair) gram.products[pair] = mul_add(conj(x[a]), x[b], gram.products[pair]);
+      }
+    });
+    gram = Block::reduce(gram, [](Gram a, const Gram& b) {
+      for (int k = 0; k < PROBES; ++k) a.squares[k] += b.squares[k];
+      for (int k = 0; k < PAIRS; ++k) a.products[k] = a.products[k] + b.products[k];
+      return a;
+    });
+
+    f64 total = 0, parallel = 0, most_parallel = 0;
+    for (const c64& product : gram.products) parallel = add_square(parallel, product);
+    for (const f64 squares : gram.squares) {
+      most_parallel += squares * total;
+      total += squares;
+    }
+    return reach * real::sqrt(total / PROBES * parallel / most_parallel);
+  }
+
+  // The most that M stretches a column, a row or a vector of ones, at its overall scale.
+  KS_FN f64 norm_of_matrix(u32 item) const {
+    struct Squares {
+      f64 longest_row, image_of_ones;
+    };
+    const f64 scale = values.overall_scale(item);
+    Squares own{};
+    Block::for_rows(pattern.rows, [&](i32 i) {
+      c64 sum = 0;
+      f64 squares = 0;
+      for (i32 k = pattern.row_starts[i]; k < pattern.row_starts[i + 1]; ++k) {
+        const c64 entry = times(convert<c64>(values.entries.line(item)[pattern.terms[k].entry]), scale);
+        sum = sum + entry;
+        squares = add_square(squares, entry);
+      }
+      own = {greatest(own.longest_row, squares), add_square(own.image_of_ones, sum)};
+    });
+    const Squares all = Block::reduce(own, [](Squares a, Squares b) {
+      return Squares{greatest(a.longest_row, b.longest_row), a.image_of_ones + b.image_of_ones};
+    });
+    const f64 of_ones = all.image_of_ones / greatest(1.0, f64(probes.first.rows));
+    return greatest(*values.longest[item] * scale, real::sqrt(greatest(all.longest_row, of_ones)));
+  }
+};
+
+}  // namespace ks::linalg
