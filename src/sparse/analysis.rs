@@ -89,7 +89,8 @@ impl Analysis {
             return Ok(symbolic.clone());
         }
         let is_adjoint = self.is_adjoint();
-        let pattern = if is_damped { variants.pattern.with_diagonal(is_adjoint)? } else { variants.pattern.clone() };
+        let pattern =
+            if is_damped { variants.pattern.with_diagonal(is_adjoint)? } else { variants.pattern.clone() };
         let symbolic = Symbolic::new(self.device(), &pattern, &variants.options, is_adjoint, dense_rows)?;
         Ok(slot.get_or_init(|| Arc::new(symbolic)).clone())
     }

@@ -52,7 +52,9 @@ impl Check {
             return Ok(checked);
         }
         let device = &factors.symbolic.device;
-        device.refuse_in_capture("check a sparse rank, as the first use of its factors must; call `ranks` first")?;
+        device.refuse_in_capture(
+            "check a sparse rank, as the first use of its factors must; call `ranks` first",
+        )?;
         let mut doubted = lock(&self.doubted);
         if let Some(checked) = self.done.get() {
             return Ok(checked);
@@ -73,7 +75,8 @@ impl Check {
         let is_in_doubt = |status| status == Status::NotConverged || (status == Status::Ok && has_dense_rows);
         doubted.extend((0..statuses.len()).filter(|&index| is_in_doubt(statuses[index])));
         let was_clear = doubted.is_empty();
-        let mut checked = Checked { verdicts, statuses, was_clear, solvers: BTreeMap::new(), shorteners: Mutex::default() };
+        let mut checked =
+            Checked { verdicts, statuses, was_clear, solvers: BTreeMap::new(), shorteners: Mutex::default() };
         doubted.iter().try_for_each(|&index| checked.look_into(Item::new(factors, index)?))?;
         Ok(self.done.get_or_init(|| checked))
     }
@@ -90,7 +93,7 @@ fn assess(factors: &Factors, verdicts: &mut Arrays<Verdicts>) -> Result<()> {
     unsafe {
         factors.run(Items::All(factors.items()), args, |pass, sequence| {
             pass.solve(sequence, &vectors)?;
-            pass.assess(sequence, &vectors, &told, factors.rule.doubt)
+            pass.assess(sequence, &vectors, &told, factors.rule.criteria)
         })
     }
 }
@@ -101,9 +104,7 @@ impl Checked {
         let index = item.index;
         let (solver, status) = Solver::settle(item)?;
         solver.assess(&mut self.verdicts)?;
-        let verdict = self.verdicts.map(|array| Items::One(index).of(array));
-        self.verdicts.write(verdict.rank, bytes_of(&(solver.rank() as i32)))?;
-        self.verdicts.write(verdict.status, bytes_of(&status.code()))?;
+        self.verdicts.write(Items::One(index).of(self.verdicts.status), bytes_of(&status.code()))?;
         self.statuses[index] = status;
         if solver.is_needed() {
             self.solvers.insert(index, Arc::new(solver));

@@ -16,7 +16,14 @@ impl Analysis {
     ///
     /// `values` is `[entries]` or `[items, entries]`, in the pattern's order, and is left as it is.
     pub fn factor<'a>(&'a self, values: impl Into<Arg<'a>>) -> Factor<'a> {
-        Factor { analysis: self, values: values.into(), weights: None, damping: None, tolerance: None, repeated: None }
+        Factor {
+            analysis: self,
+            values: values.into(),
+            weights: None,
+            damping: None,
+            tolerance: None,
+            repeated: None,
+        }
     }
 }
 

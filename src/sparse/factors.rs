@@ -106,20 +106,21 @@ impl Factors {
         args.push((&mut values.memory).into());
         // SAFETY: the tables were made from checked indices, and the caller vouches for the operands.
         unsafe { launch_all(&symbolic, args, |sequence| sequence.launch(&gather))? };
-        Factors::of_values(symbolic, Arc::new(values), tolerance)
+        let rule = Rule::new(&symbolic, dtype, tolerance, given.damping);
+        Factors::of_values(symbolic, Arc::new(values), rule)
     }
 
     /// The same values, factored by another tree of the same pattern.
     pub fn with_tree(&self, symbolic: Arc<Symbolic>) -> Result<Factors> {
         check_room(&symbolic.device, factoring_bytes(&symbolic, self.dtype(), self.items()))?;
-        Factors::of_values(symbolic, self.values.clone(), self.rule.tolerance)
+        Factors::of_values(symbolic, self.values.clone(), self.rule)
     }
 
-    fn of_values(symbolic: Arc<Symbolic>, values: Arc<Arrays<Values>>, tolerance: Option<f64>) -> Result<Factors> {
+    fn of_values(symbolic: Arc<Symbolic>, values: Arc<Arrays<Values>>, rule: Rule) -> Result<Factors> {
         let Batch { dtype, items, .. } = values.entries;
         // SAFETY: factoring writes all that any pass reads.
-        let arrays = unsafe { Arrays::new(&symbolic.device, items, |arena| factors_in(arena, &symbolic, dtype))? };
-        let rule = Rule::new(&symbolic, dtype, tolerance);
+        let arrays =
+            unsafe { Arrays::new(&symbolic.device, items, |arena| factors_in(arena, &symbolic, dtype))? };
         let factors = Factors { symbolic, values, rule, arrays: RwLock::new(arrays) };
         factors.factor(Items::All(items), None)?;
         Ok(factors)
@@ -150,7 +151,8 @@ impl Factors {
         let device = &symbolic.device;
         let count = items.count();
         // SAFETY: each launch reads only what it or an earlier one wrote.
-        let mut scratch = unsafe { Arrays::new(device, count, |arena| scratch_in(arena, symbolic, self.dtype()))? };
+        let mut scratch =
+            unsafe { Arrays::new(device, count, |arena| scratch_in(arena, symbolic, self.dtype()))? };
         let mut progress = Arrays::zeroed(device, count, |arena| progress_in(arena, symbolic))?;
         let mut arrays = self.arrays.write().unwrap_or_else(PoisonError::into_inner);
 

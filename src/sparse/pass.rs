@@ -1,6 +1,6 @@
 //! The passes over the tree, as launches.
 
-use kernsmith_codegen::linalg::sparse::{self, Doubt, Factoring, Group, Values, Verdicts};
+use kernsmith_codegen::linalg::sparse::{self, Criteria, Factoring, Group, Values, Verdicts};
 use kernsmith_codegen::linalg::{Application, Batch};
 
 use super::arena::{Arena, Items};
@@ -67,7 +67,12 @@ pub(super) fn gathered_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, 
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(symbolic: &'a Symbolic, values: &Values, factors: &sparse::Factors, items: Items) -> Result<Pass<'a>> {
+    pub fn new(
+        symbolic: &'a Symbolic,
+        values: &Values,
+        factors: &sparse::Factors,
+        items: Items,
+    ) -> Result<Pass<'a>> {
         Ok(Pass {
             tables: symbolic.uploaded()?,
             values: values.map(|array| items.of(array)),
@@ -81,15 +86,34 @@ impl<'a> Pass<'a> {
     pub fn factor(&self, sequence: &mut Sequence, with: &Factoring) -> Result<()> {
         self.groups.iter().enumerate().try_for_each(|(launch, group)| {
             let tickets = with.progress.from(self.fronts + launch, 0).address;
-            sequence.launch(&sparse::factor_fronts(self.tables.tree, &self.factors, group, with, tickets, self.target))
+            sequence.launch(&sparse::factor_fronts(
+                self.tables.tree,
+                &self.factors,
+                group,
+                with,
+                tickets,
+                self.target,
+            ))
         })
     }
 
     /// Multiplies `c` by a form of Q, whose reflectors go from the leaves up.
-    pub fn reflect(&self, sequence: &mut Sequence, operands: [Batch; 2], application: Application) -> Result<()> {
+    pub fn reflect(
+        &self,
+        sequence: &mut Sequence,
+        operands: [Batch; 2],
+        application: Application,
+    ) -> Result<()> {
         let launch = |group| {
             let tree = self.tables.tree;
-            sequence.launch(&sparse::reflect_fronts(tree, &self.factors, group, operands, application, self.target))
+            sequence.launch(&sparse::reflect_fronts(
+                tree,
+                &self.factors,
+                group,
+                operands,
+                application,
+                self.target,
+            ))
         };
         match application.adjoint {
             true => self.groups.iter().try_for_each(launch),
@@ -98,7 +122,12 @@ impl<'a> Pass<'a> {
     }
 
     /// Does [`Pass::reflect`] to the long vectors.
-    pub fn reflect_long(&self, sequence: &mut Sequence, vectors: &Vectors, application: Application) -> Result<()> {
+    pub fn reflect_long(
+        &self,
+        sequence: &mut Sequence,
+        vectors: &Vectors,
+        application: Application,
+    ) -> Result<()> {
         self.reflect(sequence, [vectors.long, vectors.gathered], application)
     }
 
@@ -122,9 +151,15 @@ impl<'a> Pass<'a> {
     }
 
     /// Fills `verdicts` from the probes' solutions.
-    pub fn assess(&self, sequence: &mut Sequence, vectors: &Vectors, verdicts: &Verdicts, doubt: Doubt) -> Result<()> {
+    pub fn assess(
+        &self,
+        sequence: &mut Sequence,
+        vectors: &Vectors,
+        verdicts: &Verdicts,
+        criteria: Criteria,
+    ) -> Result<()> {
         let operands = [self.factors.pivot_rows, vectors.probes()];
-        sequence.launch(&sparse::assess(self.tables.pattern, &self.values, operands, verdicts, doubt))
+        sequence.launch(&sparse::assess(self.tables.pattern, &self.values, operands, verdicts, criteria))
     }
 }
 

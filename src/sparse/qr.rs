@@ -74,7 +74,8 @@ impl Qr {
     pub fn apply_q<'a>(&self, transpose: Transpose, c: impl Into<Arg<'a>>) -> Result<()> {
         let mut c = c.into();
         check_output("apply_q", "c", &c)?;
-        let (batch, _) = self.check_operand("apply_q", "c", &c, self.factors.symbolic.shape[0], Role::Write)?;
+        let (batch, _) =
+            self.check_operand("apply_q", "c", &c, self.factors.symbolic.shape[0], Role::Write)?;
         let factors = self.whole_factors()?;
 
         let device = self.analysis.device();
@@ -100,13 +101,15 @@ impl Qr {
         let mut b = b.into();
         let problem = self.problem("solve", &b)?;
         let symbolic = &self.factors.symbolic;
-        let may_assess = !symbolic.is_adjoint && symbolic.dense_rows.is_empty() && problem.b.items == self.factors.items();
+        let may_assess =
+            !symbolic.is_adjoint && symbolic.dense_rows.is_empty() && problem.b.items == self.factors.items();
 
         // The probes cost least if they go through R beside b, and most ranks need no repair.
         let mut hoped = None;
         let checked = match may_assess {
             true => self.check.make_by(&self.factors, |verdicts| {
-                hoped = Some(problem.solve(&mut b, Verdict::ToBeMade(verdicts), &BTreeMap::new(), Goal::Fit)?);
+                hoped =
+                    Some(problem.solve(&mut b, Verdict::ToBeMade(verdicts), &BTreeMap::new(), Goal::Fit)?);
                 Ok(())
             })?,
             false => self.check.make(&self.factors)?,
@@ -143,7 +146,14 @@ impl Qr {
     }
 
     /// Gives an operand as a batch, and says whether each item of it is a vector or a matrix.
-    fn check_operand(&self, call: &'static str, name: &str, arg: &Arg, rows: usize, role: Role) -> Result<(Batch, Form)> {
+    fn check_operand(
+        &self,
+        call: &'static str,
+        name: &str,
+        arg: &Arg,
+        rows: usize,
+        role: Role,
+    ) -> Result<(Batch, Form)> {
         let factors = Arg::described(self.factors.dtype(), Layout::contiguous([self.factors.items(), 1])?);
         let call = Operands { call, operands: &[operand("factors", &factors), arg.operand(name, role)] };
         let form = form_of_b(self.is_batch, call.shape(1));

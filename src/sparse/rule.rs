@@ -1,6 +1,6 @@
 //! The rule for the rank. docs/sparse.md has it as a formula.
 
-use kernsmith_codegen::linalg::sparse::{Doubt, Threshold};
+use kernsmith_codegen::linalg::sparse::{Criteria, Threshold};
 
 use super::symbolic::Symbolic;
 use crate::DType;
@@ -22,11 +22,11 @@ pub(super) struct Rule {
     /// A live column must be further than this from the other live ones.
     pub dependent: Threshold,
     /// When the device asks the host to look into an item.
-    pub doubt: Doubt,
+    pub criteria: Criteria,
 }
 
 impl Rule {
-    pub fn new(symbolic: &Symbolic, dtype: DType, tolerance: Option<f64>) -> Rule {
+    pub fn new(symbolic: &Symbolic, dtype: DType, tolerance: Option<f64>, damping: f64) -> Rule {
         let epsilon = if dtype.real_part() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let [rows, columns] = symbolic.shape;
         let rounding = ROUNDING_EPSILONS * ((rows + columns) as f64).sqrt() * epsilon;
@@ -36,10 +36,11 @@ impl Rule {
         let dead = Threshold { fraction, is_of_longest: is_adjoint || tolerance.is_some() };
         let dependent = Threshold { fraction: fraction.min(rounding), is_of_longest: is_adjoint };
 
-        let distance = Threshold { fraction: PROBE_MARGIN * dependent.fraction, ..dependent };
+        let doubtful = Threshold { fraction: PROBE_MARGIN * dependent.fraction, ..dependent };
         // A basic solution may lose a quarter of its digits before better live columns are sought.
         // A dead row of a wide matrix always needs the host.
-        let growth = if is_adjoint { 0.0 } else { epsilon.powf(-0.25) };
-        Rule { tolerance, epsilon, rounding, dead, dependent, doubt: Doubt { distance, growth } }
+        let doubtful_growth = if is_adjoint { 0.0 } else { epsilon.powf(-0.25) };
+        let criteria = Criteria { doubtful, doubtful_growth, damping, revived: 0 };
+        Rule { tolerance, epsilon, rounding, dead, dependent, criteria }
     }
 }

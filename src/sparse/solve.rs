@@ -78,7 +78,13 @@ impl Problem<'_> {
         let measure = |pass: &Pass, sequence: &mut Sequence| {
             let operands = [self.b, answers.x, scratch.given];
             let status = answers.verdicts.status;
-            sequence.launch(&sparse::residual(pass.tables.pattern, &pass.values, operands, answers.residual, status))
+            sequence.launch(&sparse::residual(
+                pass.tables.pattern,
+                &pass.values,
+                operands,
+                answers.residual,
+                status,
+            ))
         };
 
         let mut args = written(&mut arrays, &mut solution);
@@ -122,7 +128,7 @@ impl Problem<'_> {
             false => pass.solve(sequence, &scratch.vectors)?,
         }
         if scratch.vectors.probes().columns > 0 {
-            pass.assess(sequence, &scratch.vectors, known, self.factors.rule.doubt)?;
+            pass.assess(sequence, &scratch.vectors, known, self.factors.rule.criteria)?;
         }
         let operands = [scratch.found, answers.x, scratch.side_scales];
         let verdicts = [known, &answers.verdicts];
@@ -157,7 +163,8 @@ impl Problem<'_> {
         let is_adjoint = symbolic.is_adjoint;
         let lay_out = |arena: &mut Arena| {
             let vectors = Vectors::new(arena, symbolic, dtype, Sides { count, probes, is_adjoint });
-            let (given, found) = if is_adjoint { (vectors.short, vectors.long) } else { (vectors.long, vectors.short) };
+            let (given, found) =
+                if is_adjoint { (vectors.short, vectors.long) } else { (vectors.long, vectors.short) };
             Scratch { vectors, side_scales: arena.vector(dtype.real_part(), count), given, found }
         };
         let answers = Arena::bytes(items, |arena| arena.matrix(dtype, self.unknowns, count));
@@ -180,7 +187,8 @@ impl Problem<'_> {
             let tensor: Tensor = unsafe { uninitialized(&self.factors.symbolic.device, dtype, &shape)? };
             let rows = row_axis.unwrap_or(1);
             let strides = [(rows * columns) as i64, columns as i64, 1];
-            let batch = Batch { dtype, address: tensor.view().buffer_address(), items, rows, columns, strides };
+            let batch =
+                Batch { dtype, address: tensor.view().buffer_address(), items, rows, columns, strides };
             Ok::<_, crate::Error>((tensor, batch))
         };
         let x = allocate(dtype, Some(self.unknowns), self.side_axis, sides)?;
@@ -204,5 +212,12 @@ impl Problem<'_> {
 
 fn written<'a>(scratch: &'a mut Arrays<Scratch>, solution: &'a mut Solution) -> Vec<Arg<'a>> {
     let Solution { x, residual, rank, status, condition } = solution;
-    vec![(&mut scratch.memory).into(), x.into(), residual.into(), rank.into(), status.into(), condition.into()]
+    vec![
+        (&mut scratch.memory).into(),
+        x.into(),
+        residual.into(),
+        rank.into(),
+        status.into(),
+        condition.into(),
+    ]
 }

@@ -78,7 +78,17 @@ impl Symbolic {
         let terms = row_values.into_iter().zip(rows.items).map(|(entry, column)| [entry, column]);
         let rows = Lists { starts: rows.starts, items: terms.collect() };
         let device = device.clone();
-        Ok(Symbolic { device, is_adjoint, shape, columns, rows, origins, dense_rows, tree, uploaded: OnceLock::new() })
+        Ok(Symbolic {
+            device,
+            is_adjoint,
+            shape,
+            columns,
+            rows,
+            origins,
+            dense_rows,
+            tree,
+            uploaded: OnceLock::new(),
+        })
     }
 
     /// The tree's, the pattern's, and the tasks.

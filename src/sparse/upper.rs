@@ -87,6 +87,13 @@ impl Item {
         row_order.extend((0..m).filter(|&row| !is_used[row]));
         let (rows, values) = columns.items.into_iter().unzip();
         let widened = |numbers: Vec<u32>| numbers.into_iter().map(|number| number as usize).collect();
-        Ok(Upper { rank, pointers: widened(columns.starts), rows, values, row_order, column_order: widened(column_order) })
+        Ok(Upper {
+            rank,
+            pointers: widened(columns.starts),
+            rows,
+            values,
+            row_order,
+            column_order: widened(column_order),
+        })
     }
 }

@@ -127,8 +127,8 @@ struct Tile {
     if (Team::row() == 0) posted.tau = conj(made.tau), taus.set_if_present(j, made.tau);
   }
 
-  // Makes `count` reflectors, and applies each to all the columns after it. A team needs two `Posted` of dynamic
-  // shared memory.
+  // Makes `count` reflectors, and applies each to all the columns after it. A team needs two `Posted` of
+  // dynamic shared memory.
   KS_FN void factor(i32 count, Line<T> taus) {
     // Two in turn, so that one barrier a step is enough.
     Posted* const posted = dynamic_shared<Posted>() + 2 * Team::in_block();

@@ -1,7 +1,7 @@
 // Says whether the rank that Heath's method found can be trusted, and estimates the condition number.
 //
-// Both come from R^-1 g for a few random g. Its element j has the variance 1 / d^2, where d is the distance of
-// column j from the span of the other live columns.
+// Both come from R^-1 g for a few random g. Its element j has the variance 1 / d^2, where d is the distance
+// of column j from the span of the other live columns.
 #pragma once
 
 #include "linalg/status.cuh"
@@ -32,6 +32,9 @@ struct Assess {
   Threshold doubtful;
   // If a column is dead, they are all in doubt once 1 / d reaches this for any.
   f64 doubtful_growth;
+  f64 damping;
+  // The live columns that the factors do not show.
+  i64 revived;
 
   struct Survey {
     i32 live, dead;
@@ -42,13 +45,19 @@ struct Assess {
   KS_FN void run() const {
     const u32 item = blockIdx.x;
     const Survey survey = survey_columns(item);
-    const f64 inverse_norm = norm_of_inverse(item, survey.reach);
+    f64 inverse_norm = norm_of_inverse(item, survey.reach);
     const f64 norm = norm_of_matrix(item);
     if (threadIdx.x > 0) return;
 
+    i32 rank = survey.live + revived;
+    // A wide A above its damping has these singular values, and the damping itself for each further column.
+    if (pattern.is_adjoint && damping > doubtful.fraction * *values.longest[item]) {
+      rank += pattern.rows - 2 * probes.first.rows;
+      inverse_norm = 1 / (damping * values.overall_scale(item));
+    }
     const bool is_finite = values.is_finite(item);
     const bool is_in_doubt = survey.doubt >= 1 || (survey.dead > 0 && survey.growth >= doubtful_growth);
-    *verdicts.rank[item] = survey.live;
+    *verdicts.rank[item] = rank;
     *verdicts.status[item] = !is_finite ? NOT_FINITE : is_in_doubt ? NOT_CONVERGED : OK;
     *verdicts.condition[item] = is_finite ? greatest(1.0, norm * inverse_norm) : not_a_number();
   }
@@ -74,8 +83,8 @@ struct Assess {
       own.doubt = greatest(own.doubt, growth * values.limit(doubtful, item, j));
     });
     return Block::reduce(own, [](const Survey& a, const Survey& b) {
-      return Survey{a.live + b.live, a.dead + b.dead, greatest(a.growth, b.growth), greatest(a.reach, b.reach),
-                    greatest(a.doubt, b.doubt)};
+      return Survey{a.live + b.live, a.dead + b.dead, greatest(a.growth, b.growth),
+                    greatest(a.reach, b.reach), greatest(a.doubt, b.doubt)};
     });
   }
 
@@ -99,7 +108,8 @@ struct Assess {
         if (x[a] != c64(0)) x[a] = times(x[a], scale);
         gram.squares[a] = add_square(gram.squares[a], x[a]);
         KS_GPU_UNROLL
-        for (int b = 0; b < a; ++b, ++pair) gram.products[pair] = mul_add(conj(x[a]), x[b], gram.products[pair]);
+        for (int b = 0; b < a; ++b, ++pair)
+          gram.products[pair] = mul_add(conj(x[a]), x[b], gram.products[pair]);
       }
     });
     gram = Block::reduce(gram, [](Gram a, const Gram& b) {

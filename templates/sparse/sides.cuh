@@ -21,7 +21,8 @@ struct ScaleSides {
     const u32 side = blockIdx.x % b.first.columns;
     const Line<T> given = b.at(item).column(side);
     const Line<T> out = scaled.at(item).column(side);
-    Block::for_rows(out.length, [&](i32 i) { out[i] = i < given.length ? values.weighted(item, i, given[i]) : T{}; });
+    Block::for_rows(out.length,
+                    [&](i32 i) { out[i] = i < given.length ? values.weighted(item, i, given[i]) : T{}; });
 
     const Real<T> scale = balancing_scale(largest<Block>(out));
     Block::for_rows(given.length, [&](i32 i) { out[i] = times(times(out[i], scale), row_scale(item, i)); });
@@ -31,7 +32,8 @@ struct ScaleSides {
   // If A's adjoint is factored, it is A's rows that have been scaled.
   KS_FN Real<T> row_scale(u32 item, i32 row) const {
     if (!pattern.is_adjoint) return 1;
-    return values.lengths.line(item)[row] == 0 ? 0 : values.scales.line(item)[row] / values.overall_scale(item);
+    return values.lengths.line(item)[row] == 0 ? 0
+                                               : values.scales.line(item)[row] / values.overall_scale(item);
   }
 };
 

@@ -83,7 +83,9 @@ struct BackSubstitute {
       const i32 column = tree.columns[front.columns.first + i];
       const i32 row = factors.pivot_rows[item][column];
       for (i32 k = 0; k < unknowns.columns; ++k)
-        unknowns(column, k) = row < 0 ? T{} : k < given.columns ? given(row, k) : T(probe(column, k - given.columns));
+        unknowns(column, k) = row < 0             ? T{}
+                              : k < given.columns ? given(row, k)
+                                                  : T(probe(column, k - given.columns));
     });
     for (i32 number = front.strips.end - 1; number >= front.strips.first; --number)
       solve_strip(item, front, tree.strips[number], unknowns, given.columns);

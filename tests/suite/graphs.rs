@@ -186,6 +186,8 @@ fn a_sparse_solve_is_recorded_and_keeps_its_factors() {
     let qr = analysis.factor(&values).run().unwrap();
     let mut b = device().upload(&[1.0f64, 2.0, 3.0], [3]).unwrap();
     let mut solution = None;
+    assert_refused(device().capture(|| qr.solve(&b).map(drop)), "call `ranks` first");
+    assert_eq!(qr.ranks().unwrap(), [2]);
     let graph = device().capture(|| {
         assert_refused(analysis.factor(&values).run(), "factor");
         mul::assign(&mut b, 2.0)?;

@@ -106,8 +106,23 @@ fn independent_columns_that_are_nearly_dependent_do_not_spoil_the_fit() {
     let chain: String = (1..60).map(|i| format!("{i} {i} 1\n{i} {} -2.7\n", i + 1)).collect();
     sandbox.write("a.mtx", format!("{COORDINATE} real general\n60 60 119\n{chain}60 60 1\n").as_bytes());
     sandbox.write("b.mtx", column(&[1.0; 60]).as_bytes());
-    let printed = sandbox.kernsmith("lstsq a.mtx b.mtx -o x.npy --tolerance 0").succeeds();
-    assert!(printed.stderr.contains("x fits badly"), "{}", printed.stderr);
+    assert_eq!(sandbox.kernsmith("lstsq a.mtx b.mtx -o x.npy").json()["rank"], 59);
+    let report = sandbox.kernsmith("lstsq a.mtx b.mtx -o x.npy --tolerance 0").json();
+    assert!(report["rank"] == 60 && report["condition"].as_f64().unwrap() > 1e24, "{report}");
+}
+
+#[test]
+fn a_sparse_matrix_takes_weights_and_damping_and_gives_its_shortest_solution() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.mtx", format!("{COORDINATE} pattern general\n2 2 4\n1 1\n1 2\n2 1\n2 2\n").as_bytes());
+    sandbox.write("b.mtx", column(&[2.0, 6.0]).as_bytes());
+    sandbox.write("w.mtx", column(&[3.0, 1.0]).as_bytes());
+    let cases = [("--shortest", 2.0), ("--shortest --weights w.mtx", 1.5), ("--damping 2", 1.0)];
+    for (options, each) in cases {
+        sandbox.kernsmith(&format!("lstsq a.mtx b.mtx -o x.npy --dtype f32 {options}")).json();
+        let x = sandbox.read_floats("x.npy", "(2,)");
+        assert!(x.iter().all(|x| (x - each).abs() < 1e-5), "{options}: {x:?}");
+    }
 }
 
 #[test]
@@ -170,6 +185,9 @@ fn gzip_is_unpacked_and_a_dtype_sets_the_precision() {
         let report = sandbox.kernsmith(&format!("lstsq {a} b.mtx.gz --dtype f32 -o x.npy")).json();
         assert_eq!((&report["dtype"], &report["residual"]), (&json!("f32"), &json!(4.0)));
         assert_eq!(sandbox.read_floats("x.npy", "(1,)"), [1.5]);
-        assert_eq!(sandbox.kernsmith(&format!("factor qr {a} --dtype f32 -o out.npz")).json()["dtype"], "f32");
+        assert_eq!(
+            sandbox.kernsmith(&format!("factor qr {a} --dtype f32 -o out.npz")).json()["dtype"],
+            "f32"
+        );
     }
 }

@@ -59,7 +59,10 @@ fn remove(direction: &[Complex64], vector: &mut [Complex64]) {
 
 /// The position and the length of the first of the longest.
 fn longest<'a>(vectors: impl Iterator<Item = &'a Vector>) -> Option<(usize, f64)> {
-    vectors.map(|vector| norm(vector)).enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best })
+    vectors
+        .map(|vector| norm(vector))
+        .enumerate()
+        .reduce(|best, next| if next.1 > best.1 { next } else { best })
 }
 
 /// The numbers of up to `most` vectors, of each of which those picked before leave more than 1, and more than `noise`

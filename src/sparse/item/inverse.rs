@@ -10,7 +10,7 @@ use kernsmith_runtime::memory::check_host_room;
 use super::Item;
 use super::basis::{Basis, pick_independent};
 use super::repair::{REVIVAL_MARGIN, repair};
-use super::vector::{Vector, add_multiple, difference, dot, random, times_each, unit, zeros, largest};
+use super::vector::{Vector, add_multiple, difference, dot, largest, random, times_each, unit, zeros};
 use crate::linalg::Status;
 use crate::{Complex64, Result};
 
@@ -61,7 +61,8 @@ impl Inverse {
         let ones: Vec<Vector> = dense_rows.iter().map(|&row| unit(m, row)).collect();
         // Each is the combination of the sparse rows that agrees with a dense one in the live columns.
         let combinations = item.solve_adjoint(ones.iter().map(|one| item.adjoint_times(one)).collect())?;
-        let conflicts = Basis::of(m, ones.iter().zip(&combinations).map(|(one, sum)| difference(one, sum)).collect());
+        let conflicts =
+            Basis::of(m, ones.iter().zip(&combinations).map(|(one, sum)| difference(one, sum)).collect());
         let responses = item.solve(ones.into_iter().map(|one| without(&conflicts, one)).collect())?;
         let is_factored = item.live()?;
         Ok(Inverse { item, is_factored, revived: vec![], conflicts, responses, remainders: Basis::empty(m) })
@@ -72,7 +73,11 @@ impl Inverse {
         let limits = self.item.limits(self.item.rule().dead);
         let remainder = |column: usize| {
             let limit = REVIVAL_MARGIN * limits[column];
-            let parts = self.conflicts.vectors.iter().map(|vector| self.item.column_dot(column, vector).unscale(limit));
+            let parts = self
+                .conflicts
+                .vectors
+                .iter()
+                .map(|vector| self.item.column_dot(column, vector).unscale(limit));
             (column, parts.collect())
         };
         pick_independent(self.dead_columns().map(remainder).collect(), self.conflicts.vectors.len(), 0.0)
@@ -93,7 +98,9 @@ impl Inverse {
     }
 
     pub fn live_columns(&self) -> impl Iterator<Item = usize> {
-        (0..self.is_factored.len()).filter(|&column| self.is_factored[column]).chain(self.revived.iter().copied())
+        (0..self.is_factored.len())
+            .filter(|&column| self.is_factored[column])
+            .chain(self.revived.iter().copied())
     }
 
     /// Leaving out those that are empty.
@@ -107,7 +114,10 @@ impl Inverse {
         let [m, n] = self.item.symbolic().shape;
         let mut of_revived = vec![zeros(n); b.len()];
         for (x, b) in of_revived.iter_mut().zip(&b) {
-            self.remainders.vectors.iter().for_each(|remainder| add_multiple(x, dot(remainder, b), &remainder[m..]));
+            self.remainders
+                .vectors
+                .iter()
+                .for_each(|remainder| add_multiple(x, dot(remainder, b), &remainder[m..]));
         }
         let mut solutions = self.solve_factored(b)?;
         solutions.iter_mut().zip(of_revived).for_each(|(x, more)| add_multiple(x, Complex64::ONE, &more));
@@ -120,7 +130,10 @@ impl Inverse {
         let mut solutions = self.item.solve_adjoint(y.clone())?;
         for (x, y) in solutions.iter_mut().zip(&y) {
             self.conflicts.remove_from(x);
-            self.remainders.vectors.iter().for_each(|remainder| add_multiple(x, dot(&remainder[m..], y), remainder));
+            self.remainders
+                .vectors
+                .iter()
+                .for_each(|remainder| add_multiple(x, dot(&remainder[m..], y), remainder));
         }
         Ok(solutions)
     }
@@ -134,13 +147,17 @@ impl Inverse {
     fn solve_factored(&self, b: Vec<Vector>) -> Result<Vec<Vector>> {
         let dense_rows = &self.item.symbolic().dense_rows;
         let reachable: Vec<Vector> = b.into_iter().map(|b| without(&self.conflicts, b)).collect();
-        let targets: Vec<Vector> = reachable.iter().map(|b| dense_rows.iter().map(|&row| b[row]).collect()).collect();
+        let targets: Vec<Vector> =
+            reachable.iter().map(|b| dense_rows.iter().map(|&row| b[row]).collect()).collect();
         let mut solutions = self.item.solve(reachable)?;
         for (x, targets) in solutions.iter_mut().zip(targets) {
             for _ in 0..CORRECTIONS {
                 let found: Vector = dense_rows.iter().map(|&row| self.item.row_times(row, x)).collect();
                 let misses = difference(&targets, &found);
-                misses.into_iter().zip(&self.responses).for_each(|(miss, response)| add_multiple(x, miss, response));
+                misses
+                    .into_iter()
+                    .zip(&self.responses)
+                    .for_each(|(miss, response)| add_multiple(x, miss, response));
             }
         }
         Ok(solutions)

@@ -42,13 +42,16 @@ pub(super) struct Item {
 
 impl Item {
     pub fn new(factors: &Arc<Factors>, index: usize) -> Result<Item> {
-        let read = |array| read_columns(&factors.values, Items::One(index).of(array)).map(|columns| columns.concat());
+        let read = |array| {
+            read_columns(&factors.values, Items::One(index).of(array)).map(|columns| columns.concat())
+        };
         let read_real = |array| read(array).map(|all| all.iter().map(|x| x.re).collect::<Vec<f64>>());
         let lengths = read_real(factors.values.lengths)?;
         let scales = read_real(factors.values.scales)?;
 
         let overall_scale = scales.iter().copied().fold(f64::MAX, f64::min);
-        let relative = |(scale, length): (&f64, &f64)| if *length == 0.0 { 1.0 } else { scale / overall_scale };
+        let relative =
+            |(scale, length): (&f64, &f64)| if *length == 0.0 { 1.0 } else { scale / overall_scale };
         Ok(Item {
             factors: factors.clone(),
             index,
@@ -60,10 +63,16 @@ impl Item {
     }
 
     /// Factors the M that has these entries, column by column.
-    fn factor(symbolic: Arc<Symbolic>, entries: &[Complex64], dtype: DType, tolerance: Option<f64>) -> Result<Item> {
+    fn factor(
+        symbolic: Arc<Symbolic>,
+        entries: &[Complex64],
+        dtype: DType,
+        tolerance: Option<f64>,
+    ) -> Result<Item> {
         let mut given = zeros(symbolic.origins.items.len());
         for (number, entry) in entries.iter().enumerate() {
-            given[symbolic.origins[number][0] as usize] = if symbolic.is_adjoint { entry.conj() } else { *entry };
+            given[symbolic.origins[number][0] as usize] =
+                if symbolic.is_adjoint { entry.conj() } else { *entry };
         }
         let mut arrays = Arrays::zeroed(&symbolic.device, 1, |arena| arena.vector(dtype, given.len()))?;
         let values = *arrays;
@@ -103,7 +112,9 @@ impl Item {
 
     /// Each entry of a row, with its column.
     fn row_entries(&self, row: usize) -> impl Iterator<Item = (usize, Complex64)> {
-        self.symbolic().rows[row].iter().map(|&[number, column]| (column as usize, self.entries[number as usize]))
+        self.symbolic().rows[row]
+            .iter()
+            .map(|&[number, column]| (column as usize, self.entries[number as usize]))
     }
 
     fn column(&self, column: usize) -> Vector {
@@ -130,7 +141,11 @@ impl Item {
     }
 
     /// Applies `change` to some columns of M, a few at a time.
-    fn map_columns(&self, columns: &[usize], change: impl Fn(Vec<Vector>) -> Result<Vec<Vector>>) -> Result<Vec<Vector>> {
+    fn map_columns(
+        &self,
+        columns: &[usize],
+        change: impl Fn(Vec<Vector>) -> Result<Vec<Vector>>,
+    ) -> Result<Vec<Vector>> {
         let mut changed = vec![];
         for few in columns.chunks(self.vectors_a_pass()) {
             changed.extend(change(few.iter().map(|&column| self.column(column)).collect())?);

@@ -1,6 +1,6 @@
 //! Takes the host's vectors through the factors on the device. These know only the rows that are in fronts.
 
-use kernsmith_codegen::linalg::sparse::Verdicts;
+use kernsmith_codegen::linalg::sparse::{Criteria, Verdicts};
 use kernsmith_codegen::linalg::{Application, Batch};
 use kernsmith_runtime::memory::check_host_room;
 
@@ -70,15 +70,21 @@ impl Item {
     }
 
     /// Writes the item's verdict as the device finds it from these solutions for random right-hand sides.
-    pub(super) fn assess(&self, solutions: Vec<Vector>, verdicts: &mut Arrays<Verdicts>) -> Result<()> {
+    pub(super) fn assess(
+        &self,
+        solutions: Vec<Vector>,
+        revived: usize,
+        verdicts: &mut Arrays<Verdicts>,
+    ) -> Result<()> {
         let unscales: Vec<f64> = self.scales.iter().map(|scale| scale.recip()).collect();
         let probes: Vec<Vector> = solutions.into_iter().map(|x| times_each(x, &unscales)).collect();
         let mut arrays = self.allocate(Sides { count: 0, probes: probes.len(), is_adjoint: false })?;
         let short = arrays.short;
         write_columns(&mut arrays, short, &probes)?;
         let own = verdicts.map(|array| Items::One(self.index).of(array));
+        let criteria = Criteria { revived, ..self.rule().criteria };
         self.run(&mut arrays, Some(verdicts), |pass, sequence, vectors| {
-            pass.assess(sequence, vectors, &own, self.rule().doubt)
+            pass.assess(sequence, vectors, &own, criteria)
         })
     }
 
@@ -127,6 +133,9 @@ impl Item {
         let written = [&mut arrays.memory].into_iter().chain(verdicts.map(|verdicts| &mut verdicts.memory));
         let args = written.map(Into::into).collect();
         // SAFETY: every caller describes passes over these vectors, which were laid out for them.
-        unsafe { self.factors.run(Items::One(self.index), args, |pass, sequence| describe(pass, sequence, &vectors)) }
+        unsafe {
+            self.factors
+                .run(Items::One(self.index), args, |pass, sequence| describe(pass, sequence, &vectors))
+        }
     }
 }

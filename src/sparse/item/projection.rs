@@ -41,7 +41,10 @@ impl Projection {
         if !is_small(rows, inverse.live_columns().count()) {
             return Projection::Range(inverse.clone());
         }
-        Projection::Onto(Basis::of(rows, inverse.live_columns().map(|column| inverse.item.column(column)).collect()))
+        Projection::Onto(Basis::of(
+            rows,
+            inverse.live_columns().map(|column| inverse.item.column(column)).collect(),
+        ))
     }
 
     /// On to the span of M's rows, which is away from its null space.
@@ -86,7 +89,8 @@ fn null_space(inverse: &Inverse, dead: &[usize]) -> Result<Basis> {
     let probes = inverse.probe(PROBES)?;
     let growth = |column: usize| norm(&probes.iter().map(|probe| probe[column]).collect::<Vector>());
     // Rounding in a short column's multiple would be large in the caller's units, and turn the vector right round.
-    let noise: Vec<f64> = (0..columns).map(|column| NOISE_EPSILONS * item.rule().epsilon * growth(column)).collect();
+    let noise: Vec<f64> =
+        (0..columns).map(|column| NOISE_EPSILONS * item.rule().epsilon * growth(column)).collect();
 
     let mut vectors = item.map_columns(dead, |dense| inverse.solve(dense))?;
     for (vector, &column) in vectors.iter_mut().zip(dead) {
@@ -120,10 +124,12 @@ fn factor_row_space(item: &Item) -> Result<Inverse> {
         item.row_entries(dense_row).for_each(|(column, entry)| add(row, column, entry));
     }
 
-    let pattern = Pattern::triplets([symbolic.shape[1], r.rank + symbolic.dense_rows.len()], &rows, &columns)?;
+    let pattern =
+        Pattern::triplets([symbolic.shape[1], r.rank + symbolic.dense_rows.len()], &rows, &columns)?;
     let second = Symbolic::new(&symbolic.device, &pattern, &Options::new(), false, DenseRows::SetAside)?;
     let entries: Vector = second.origins.items.iter().map(|&origin| values[origin as usize]).collect();
     // The caller checks what comes of the projection, whatever the status.
-    let (inverse, _) = Inverse::settle(Item::factor(Arc::new(second), &entries, item.factors.dtype(), None)?)?;
+    let (inverse, _) =
+        Inverse::settle(Item::factor(Arc::new(second), &entries, item.factors.dtype(), None)?)?;
     Ok(inverse)
 }

@@ -69,9 +69,17 @@ impl Search<'_> {
         for front in tables.fronts.iter().rev() {
             let columns = &tables.columns[front.columns.range()];
             let component = components[columns[columns.len() - 1] as usize];
-            columns[..front.pivots as usize].iter().for_each(|&column| components[column as usize] = component);
+            columns[..front.pivots as usize]
+                .iter()
+                .for_each(|&column| components[column as usize] = component);
         }
-        Ok(Search { item, is_live: item.live()?, components, sketch_size: LEAST_SKETCH, rng: Rng::with_seed(0) })
+        Ok(Search {
+            item,
+            is_live: item.live()?,
+            components,
+            sketch_size: LEAST_SKETCH,
+            rng: Rng::with_seed(0),
+        })
     }
 
     /// Turns live columns dead and dead ones live, and says whether that had any effect.
@@ -164,7 +172,10 @@ impl Search<'_> {
             }
         }
         let noise = self.item.rule().epsilon.sqrt();
-        candidates.into_values().flat_map(|rows| pick_independent(rows, self.sketch_size / 2, noise)).collect()
+        candidates
+            .into_values()
+            .flat_map(|rows| pick_independent(rows, self.sketch_size / 2, noise))
+            .collect()
     }
 }
 

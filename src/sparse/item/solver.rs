@@ -72,18 +72,16 @@ impl Solver {
         self.wide.is_some() || !self.item().symbolic().dense_rows.is_empty()
     }
 
-    pub fn rank(&self) -> usize {
-        self.wide.as_ref().map_or(&*self.inverse, |wide| &wide.inverse).live_columns().count()
-    }
-
     /// Solutions are for A times this.
     pub fn overall_scale(&self) -> f64 {
         self.item().overall_scale
     }
 
-    /// Estimates the condition number afresh.
+    /// Writes the rank, and estimates the condition number afresh.
     pub fn assess(&self, verdicts: &mut Arrays<Verdicts>) -> Result<()> {
-        self.item().assess(self.inverse.probe(PROBES)?, verdicts)
+        let rank = self.wide.as_ref().map_or(&*self.inverse, |wide| &wide.inverse).live_columns().count();
+        let factored = self.inverse.is_factored.iter().filter(|&&is_live| is_live).count();
+        self.item().assess(self.inverse.probe(PROBES)?, rank - factored, verdicts)
     }
 
     /// `b` is as sides.cuh leaves it. The status says whether every solution reached the goal.
@@ -144,11 +142,13 @@ impl Solver {
         let mut x = project(starts)?;
         let mut best: Vec<Fit> = x.iter().map(|x| Fit { x: x.clone(), misfit: f64::INFINITY }).collect();
         for _ in 0..MOST_REFINEMENTS {
-            let steps = self.solve_any(b.iter().zip(&x).map(|(b, x)| difference(b, &self.a_times(x))).collect())?;
+            let steps =
+                self.solve_any(b.iter().zip(&x).map(|(b, x)| difference(b, &self.a_times(x))).collect())?;
             let mut is_gaining = false;
             for (side, best) in best.iter_mut().enumerate() {
                 let misfit = norm(&self.a_times(&steps[side]));
-                is_gaining |= misfit < best.misfit / 2.0 && misfit > self.item().rule().epsilon * norm(&b[side]);
+                is_gaining |=
+                    misfit < best.misfit / 2.0 && misfit > self.item().rule().epsilon * norm(&b[side]);
                 if misfit < best.misfit {
                     *best = Fit { x: x[side].clone(), misfit };
                 }
@@ -182,7 +182,8 @@ impl Wide {
         let scale = |length: f64| if tolerance.is_some() || length == 0.0 { 1.0 } else { length.recip() };
         let mut scales: Vec<f64> = row_lengths(item).into_iter().map(scale).collect();
         let rows = item.symbolic().columns.items.iter();
-        let entries: Vector = item.entries.iter().zip(rows).map(|(entry, &row)| entry * scales[row as usize]).collect();
+        let entries: Vector =
+            item.entries.iter().zip(rows).map(|(entry, &row)| entry * scales[row as usize]).collect();
 
         let scaled = Item::factor(item.factors.symbolic.clone(), &entries, item.factors.dtype(), tolerance)?;
         scales.iter_mut().for_each(|scale| *scale *= scaled.overall_scale);

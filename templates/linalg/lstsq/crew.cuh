@@ -1,7 +1,7 @@
 // Blocks that share one matrix within a launch. The first to start leads, and posts steps for all to work on.
 //
-// A step is a number of tasks, which blocks draw by ticket. The leader draws too, and waits only for tasks that a
-// running block has drawn, so it does not matter how many of the others ever run beside it.
+// A step is a number of tasks, which blocks draw by ticket. The leader draws too, and waits only for tasks
+// that a running block has drawn, so it does not matter how many of the others ever run beside it.
 #pragma once
 
 #include "linalg/team.cuh"
@@ -47,7 +47,8 @@ struct Crew {
     return leads;
   }
 
-  // The leader has a step done, in at most `parts` tasks. All that it wrote before is seen, as is all that they do.
+  // The leader has a step done, in at most `parts` tasks. All that it wrote before is seen, as is all that
+  // they do.
   template <class Work>
   KS_FN void share(Step step, i32 parts, Work work) {
     Team::sync();

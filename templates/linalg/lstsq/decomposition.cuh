@@ -10,7 +10,8 @@ namespace ks::linalg {
 
 // When a pivot counts toward the rank.
 struct RankRule {
-  // It must be over this fraction: of the first pivot if the caller chose it, and else of its column's length.
+  // It must be over this fraction: of the first pivot if the caller chose it, and else of its column's
+  // length.
   f64 tolerance;
   i64 is_chosen;
 };
@@ -44,8 +45,8 @@ struct Pivoted {
   Batch<T> first;
   // That of the rows which count, pivoted again in the user's units.
   Batch<T> second;
-  // The QR of those rows' adjoint, each over its pivot's power of two. The pivots are in reverse order on both
-  // axes, which makes it a triangle on top of a rectangle.
+  // The QR of those rows' adjoint, each over its pivot's power of two. The pivots are in reverse order on
+  // both axes, which makes it a triangle on top of a rectangle.
   Batch<T> adjoint;
   // A column for each of the three.
   Batch<T> taus;
@@ -106,7 +107,8 @@ KS_FN Real<T> reflect_split(Line<T> packed, T tau, i32 k, i32 tail, Line<T> colu
   const T head = Team::row() == 0 ? column.or_zero(k) : T{};
   // Two sums each, so that neighbouring steps do not wait for each other.
   T dots[2] = {head, T{}};
-  for_pairs<Team>(v, x, [&](int sum, i32, T v_i, T x_i) { dots[sum] = add_product(dots[sum], conj(v_i), x_i); });
+  for_pairs<Team>(v, x,
+                  [&](int sum, i32, T v_i, T x_i) { dots[sum] = add_product(dots[sum], conj(v_i), x_i); });
   const T weight = -(tau * Team::sum(dots[0] + dots[1]));
   if (Team::row() == 0) column.set_if_present(k, head + weight);
   T squares[2] = {};

@@ -1,5 +1,6 @@
-// Keeps what a QR leaves of a problem: R, as many rows of Q^H b, and under those the length of its other rows.
-// That is a problem with the same solutions and residuals, so those of several blocks of rows can be stacked.
+// Keeps what a QR leaves of a problem: R, as many rows of Q^H b, and under those the length of its other
+// rows. That is a problem with the same solutions and residuals, so those of several blocks of rows can be
+// stacked.
 #pragma once
 
 #include "linalg/lstsq/units.cuh"
@@ -76,7 +77,8 @@ struct ReduceTile {
   }
 };
 
-// Stacks what is kept of each `leaves` items of `from` in one item of `to`, over zeros. A team takes a column.
+// Stacks what is kept of each `leaves` items of `from` in one item of `to`, over zeros. A team takes a
+// column.
 template <class T, int THREADS>
 struct StackLeaves {
   using Team = linalg::Team<THREADS>;

@@ -89,7 +89,8 @@ struct SolveLeastSquares {
     return fit.status;
   }
 
-  KS_FN Fit solve_pivoted(u32 matrix, const Finding& found, Line<T> right, Line<T> solution, Line<T> work) const {
+  KS_FN Fit solve_pivoted(u32 matrix, const Finding& found, Line<T> right, Line<T> solution,
+                          Line<T> work) const {
     const i32 rank = found.rank;
     i32 status = found.status;
     if (rank < solution.length && status == OK) {
@@ -97,7 +98,8 @@ struct SolveLeastSquares {
       solve_shortest(matrix, found, solution, work);
       // The rows that were dropped still act on the solution.
       const R residual = misfit(reduced.r[matrix], right, solution, work);
-      if (rule.is_chosen || fits(matrix, found, right, solution, residual - least_residual)) return {residual, OK};
+      if (rule.is_chosen || fits(matrix, found, right, solution, residual - least_residual))
+        return {residual, OK};
       status = NOT_CONVERGED;
     }
 
@@ -174,7 +176,8 @@ struct SolveLeastSquares {
     constexpr f64 GROWTH = 8;
     const Line<R> lengths = reduced.lengths.line(matrix);
     R squares = 0;
-    Team::for_rows(solution.length, [&](i32 j) { squares = add_square(squares, times(solution[j], lengths[j])); });
+    Team::for_rows(solution.length,
+                   [&](i32 j) { squares = add_square(squares, times(solution[j], lengths[j])); });
     const f64 error = excess + EPSILON * real::sqrt(Team::sum(squares));
     const f64 allowed = real::sqrt(EPSILON) + GROWTH * rule.tolerance * found.inverse_norm;
     return error <= allowed * length<Team>(right);

@@ -21,7 +21,8 @@ KS_FN T sum_over_warps(T value) {
     values[threadIdx.x] = value;
     __syncthreads();
     if (threadIdx.x < WARP_SIZE)
-      for (u32 other = threadIdx.x + WARP_SIZE; other < THREADS; other += WARP_SIZE) value = value + values[other];
+      for (u32 other = threadIdx.x + WARP_SIZE; other < THREADS; other += WARP_SIZE)
+        value = value + values[other];
   }
   return value;
 }
@@ -42,13 +43,15 @@ KS_FN void substitute(Matrix<T> upper, Line<T> x, Right right, bool is_greedy = 
     // Spare lanes repeat the last row.
     const i32 own = least(first + Team::member() % PANEL, end - 1);
     T sum{};
-    for (i32 j = Team::member() / PANEL; j < first; j += WARPS) sum = mul_add(-lower(own, j), x[place(j)], sum);
+    for (i32 j = Team::member() / PANEL; j < first; j += WARPS)
+      sum = mul_add(-lower(own, j), x[place(j)], sum);
     sum = sum_over_warps<Team::SIZE>(sum);
 
     if (Team::member() < PANEL) {
       const T given = right(place(own));
       const auto total = [&] {
-        const T aligned = from_parts<T>(real::copysign(re(given), re(sum)), real::copysign(im(given), im(sum)));
+        const T aligned =
+            from_parts<T>(real::copysign(re(given), re(sum)), real::copysign(im(given), im(sum)));
         return sum + (is_greedy ? aligned : given);
       };
       const Real<T> diagonal = re(lower(own, own));
@@ -140,7 +143,9 @@ struct Estimator {
   KS_FN R inverse_norm(Weight weight) const {
     R found = 0;
     for (i32 round = 0; round < rounds(); ++round) {
-      const auto start = [&](i32 i) { return times(round == 0 ? T(probe(i)) : over(v[i], found), weight(i)); };
+      const auto start = [&](i32 i) {
+        return times(round == 0 ? T(probe(i)) : over(v[i], found), weight(i));
+      };
       substitute<Flat, true>(upper, u, start, round == 0);
       const R scale = 1 / length<Flat>(u);
       substitute<Flat, false>(upper, v, [&](i32 i) { return times(u[i], scale); });

@@ -1,4 +1,4 @@
-//! Least squares by each route in any dtype, and what dense singular values say it should give.
+//! Least squares by each dense route and by sparse QR, in any dtype, and what dense singular values say it should give.
 
 use kernsmith::linalg::Status;
 use kernsmith::solver::{Array, Request, Route, Vectors};
@@ -8,15 +8,31 @@ use rayon::prelude::*;
 use super::{ROUTES, Tested, Wide, batch, items, solver};
 use crate::linalg::oracle::*;
 
-/// A dtype and a route. The generated one is `linalg::lstsq`.
 #[derive(Clone, Copy, Debug)]
 pub struct Way {
     pub dtype: DType,
-    pub route: Route,
+    pub method: Method,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    /// The generated route is `linalg::lstsq`.
+    Dense(Route),
+    /// By `solve_shortest`, with an entry wherever any item has one.
+    #[cfg(feature = "sparse")]
+    Sparse,
+}
+
+const METHODS: &[Method] = &[
+    Method::Dense(ROUTES[0]),
+    Method::Dense(ROUTES[1]),
+    #[cfg(feature = "sparse")]
+    Method::Sparse,
+];
+
 pub fn for_each_way(dtypes: &[DType], check: impl Fn(Way) + Sync) {
-    let ways: Vec<Way> = dtypes.iter().flat_map(|&dtype| ROUTES.map(|route| Way { dtype, route })).collect();
+    let ways: Vec<Way> =
+        dtypes.iter().flat_map(|&dtype| METHODS.iter().map(move |&method| Way { dtype, method })).collect();
     ways.par_iter().for_each(|&way| check(way));
 }
 
@@ -40,11 +56,16 @@ pub struct Answer {
 
 impl Way {
     pub fn fit(self, a: &[Dense], b: &[Dense], options: &Options) -> Vec<Answer> {
+        let route = match self.method {
+            Method::Dense(route) => route,
+            #[cfg(feature = "sparse")]
+            Method::Sparse => return crate::sparse::fitting::fit(self.dtype, a, b, options),
+        };
         match self.dtype {
-            DType::F32 => fit::<f32>(self.route, a, b, options),
-            DType::F64 => fit::<f64>(self.route, a, b, options),
-            DType::C32 => fit::<Complex32>(self.route, a, b, options),
-            _ => fit::<Complex64>(self.route, a, b, options),
+            DType::F32 => fit::<f32>(route, a, b, options),
+            DType::F64 => fit::<f64>(route, a, b, options),
+            DType::C32 => fit::<Complex32>(route, a, b, options),
+            _ => fit::<Complex64>(route, a, b, options),
         }
     }
 
@@ -64,7 +85,8 @@ fn fit<T: Tested>(route: Route, a: &[Dense], b: &[Dense], options: &Options) -> 
     request = options.damping.into_iter().fold(request, Request::damping);
     if let Some(first) = options.weights.first() {
         let weights = options.weights.iter().flatten().map(|&weight| T::Real::from_wide(weight.into()));
-        request = request.weights(Array::new(weights.collect(), [options.weights.len(), first.len()]).unwrap());
+        request =
+            request.weights(Array::new(weights.collect(), [options.weights.len(), first.len()]).unwrap());
     }
     let fit = request.wait().unwrap();
     let answer = |(item, (x, residuals)): (usize, (Dense, Dense))| Answer {
@@ -97,5 +119,9 @@ pub fn shortest(a: &Dense, b: &Dense, rank: usize) -> Dense {
 /// Holds the estimate to a factor of 10.
 #[track_caller]
 pub fn check_condition(what: &str, answer: &Answer, expected: f64) {
-    assert!((0.1..10.0).contains(&(answer.condition / expected)), "{what}: {} for {expected}", answer.condition);
+    assert!(
+        (0.1..10.0).contains(&(answer.condition / expected)),
+        "{what}: {} for {expected}",
+        answer.condition
+    );
 }

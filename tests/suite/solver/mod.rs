@@ -1,8 +1,8 @@
 //! The solver: its answers by each route, and its conduct as a service.
 
 mod arrays;
-mod fitting;
-mod rank;
+pub mod fitting;
+pub mod rank;
 mod ratios;
 mod service;
 mod statuses;

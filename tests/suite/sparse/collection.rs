@@ -12,8 +12,8 @@ use crate::linalg::oracle::{Dense, random, rounded};
 use crate::support::{device, test_data};
 
 const LARGEST: [&str; 2] = ["Franz6_id1959_aug", "rajat01"];
-/// Their singular values fall with no gap.
-const UNCLEAR: [&str; 3] = ["cryg2500", "zenios", "Pd"];
+/// Its singular values fall with no gap.
+const UNCLEAR: [&str; 1] = ["zenios"];
 
 /// A clean Matrix Market file's first line, and the numbers of each later one.
 fn lines(name: &str) -> (String, Vec<Vec<f64>>) {
@@ -81,4 +81,17 @@ fn the_largest_public_ones_do_too() {
 #[ignore = "needs KERNSMITH_TEST_DATA, and is slow on the host"]
 fn and_in_single_precision() {
     assert!(check_collection(|name| !LARGEST.contains(&name), true) >= 16);
+}
+
+#[test]
+#[ignore = "needs KERNSMITH_TEST_DATA"]
+fn public_matrices_with_no_gap_still_fit_in_32_bits() {
+    let a = read("zenios");
+    let b = device().upload(&vec![1f32; a.shape[0]], [a.shape[0]]).unwrap();
+    let qr = a.factor(device(), DType::F32, &Options::new(), None).1;
+    for solution in [qr.solve(&b).unwrap(), qr.solve_shortest(&b).unwrap()] {
+        let residual = residuals(&solution)[0];
+        println!("rank {:?}, residual {residual}, {:?}", solution.rank.to_vec(), solution.statuses());
+        assert!(residual <= (a.shape[0] as f64).sqrt());
+    }
 }

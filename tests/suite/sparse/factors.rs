@@ -90,8 +90,6 @@ fn check_ranks(device: &Device, seeds: std::ops::Range<u64>, most: usize) {
         let count = rng.usize(..3 * n);
         let ((a, rank), b) = (dependent(rng, shape, count), random(rng, DType::F64, m, 2));
         let options = Options::new().ordering(orderings(rng, m.min(n))[seed as usize % 3].clone());
-        // A wide matrix's dead equations are left out, which only a system that has a solution does not miss.
-        let b = if m < n { a.times(&random(rng, DType::F64, n, 2)) } else { b };
         let (found, x) = check_all(&what, device, DType::F64, &a, &options, &b);
         assert_eq!(found.rank, rank, "{what}");
         assert!(m < n || found.column_order[rank..].iter().all(|&dead| x[(dead, 0)] == 0.0.into()), "{what}");
@@ -176,7 +174,7 @@ fn lapacks_types_and_scales() {
 }
 
 #[test]
-fn the_tolerance_is_relative_and_zero_keeps_tiny_columns() {
+fn only_an_explicit_tolerance_is_relative_to_the_longest_column() {
     let (rng, dtype) = (&mut Rng::with_seed(5), DType::F64);
     let (a, b) = (Sparse::full_rank(rng, dtype, [30, 20], 60), random(rng, dtype, 30, 1));
     let (_, expected) = check_all("plain", device(), dtype, &a, &Options::new(), &b);
@@ -206,7 +204,7 @@ fn the_tolerance_is_relative_and_zero_keeps_tiny_columns() {
     let factor = |tolerance| uneven.factor(device(), dtype, &Options::new(), tolerance).1;
     assert_eq!(
         [Some(1e-3), None, Some(0.0)].map(|tolerance| factor(tolerance).ranks().unwrap()[0]),
-        [18, 19, 20]
+        [18, 20, 20]
     );
     let x = items(&solve(device(), dtype, &factor(Some(0.0)), &[b]).x).remove(0);
     check_ratio("uneven", dtype, &(map(&x, |j, _, x| x * scale(j)) - &expected), 30, norm(&expected));

@@ -77,9 +77,13 @@ pub fn solve(device: &Device, dtype: DType, qr: &Qr, b: &[Dense]) -> Solution {
     qr.solve(Stored::new(device, dtype, Order::Scattered, b).view(3)).unwrap()
 }
 
+pub fn reals(tensor: &Tensor) -> Vec<f64> {
+    let dtype = tensor.dtype();
+    tensor.to_bytes().unwrap().chunks(dtype.size()).map(|bytes| decode(dtype, bytes).re).collect()
+}
+
 pub fn residuals(solution: &Solution) -> Vec<f64> {
-    let dtype = solution.residual.dtype();
-    solution.residual.to_bytes().unwrap().chunks(dtype.size()).map(|bytes| decode(dtype, bytes).re).collect()
+    reals(&solution.residual)
 }
 
 /// Holds Q^H A to R, and Q to being unitary. `a` is the factored matrix.

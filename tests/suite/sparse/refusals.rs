@@ -62,6 +62,14 @@ fn operands_must_suit_the_pattern_and_the_factors() {
         refused(analysis.factor(&zeros(&[7])).tolerance(bad).run(), "the tolerance must be");
     }
     refused(analysis.factor(&zeros(&[7])).tolerance(0.1).tolerance(0.2).run(), "`tolerance` is given twice");
+    let values = zeros(&[2, 7]);
+    let factor = || analysis.factor(&values);
+    refused(factor().weights(&zeros(&[2])).run(), "one for each of the 3 rows");
+    refused(factor().weights(&zeros(&[3, 3])).run(), "a batch of 2");
+    refused(factor().weights(&device().zeros::<f32>([3]).unwrap()).run(), "needs f64 for `weights`");
+    refused(factor().weights(&zeros(&[3])).weights(&zeros(&[3])).run(), "`weights` is given twice");
+    refused(factor().damping(1.0).damping(1.0).run(), "`damping` is given twice");
+    refused(factor().damping(-1.0).run(), "finite and at least 0");
 
     let qr = analysis.factor(&zeros(&[2, 7])).run().unwrap();
     refused(qr.solve(&zeros(&[4])), "`b` must have 3 rows");
@@ -69,18 +77,17 @@ fn operands_must_suit_the_pattern_and_the_factors() {
     refused(qr.solve(&device().zeros::<f32>([3]).unwrap()), "needs f64 for `b`");
     refused(qr.apply_q(Transpose::No, &zeros(&[2, 3])), "`c` is written");
     refused(qr.apply_q(Transpose::No, &mut zeros(&[3])), "`c` must have a batch of 2");
-    refused(qr.solve_shortest(&zeros(&[3])), "of one matrix");
     refused(qr.r::<f64>(2), "no item 2");
     refused(qr.r::<f32>(0), "needs f64");
 }
 
 #[test]
 fn a_problem_that_cannot_fit_is_refused_whole() {
-    // One full row makes R a full triangle, of 2 TB.
+    // One full column that comes first makes R a full triangle, of 2 TB.
     let n = 700_000;
-    let (rows, columns) =
-        (Vec::from_iter((0..n).chain(std::iter::repeat_n(n, n))), Vec::from_iter((0..n).chain(0..n)));
-    let pattern = Pattern::triplets([n + 1, n], &rows, &columns).unwrap();
+    let rows = Vec::from_iter((0..n).chain(0..n));
+    let columns = Vec::from_iter((0..n).chain(std::iter::repeat_n(0, n)));
+    let pattern = Pattern::triplets([n, n], &rows, &columns).unwrap();
     let analysis = Analysis::new(device(), &pattern, &Options::new().ordering(Ordering::Natural)).unwrap();
     let needed = analysis.memory(DType::F64, 1);
     assert!(needed > 4 * n * n);

@@ -6,16 +6,24 @@ use crate::layout::LayoutError;
 use crate::linalg::Batch;
 use crate::linalg::kernel::{Kernel, Template, WARP_SIZE};
 
-static SCREEN: Template =
-    Template { entry: "screen_rank", header: "linalg/lstsq/screen", name: "ScreenRank", constants: &["t", "x"] };
+static SCREEN: Template = Template {
+    entry: "screen_rank",
+    header: "linalg/lstsq/screen",
+    name: "ScreenRank",
+    constants: &["t", "x"],
+};
 static PIVOT: Template = Template {
     entry: "pivot_columns",
     header: "linalg/lstsq/pivot",
     name: "PivotColumns",
     constants: &["t", "x", ".s"],
 };
-static SOLVE: Template =
-    Template { entry: "solve_lstsq", header: "linalg/lstsq/solve", name: "SolveLeastSquares", constants: &["t"] };
+static SOLVE: Template = Template {
+    entry: "solve_lstsq",
+    header: "linalg/lstsq/solve",
+    name: "SolveLeastSquares",
+    constants: &["t"],
+};
 
 /// Up to this many columns, one thread can do a whole item.
 const THREAD_COLUMNS: usize = 12;

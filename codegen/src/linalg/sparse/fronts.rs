@@ -12,10 +12,18 @@ static FACTOR: Template =
     Template { entry: "sparse_factor", header: "sparse/factor", name: "FactorFronts", constants: &["w"] };
 static REFLECT: Template =
     Template { entry: "sparse_reflect", header: "sparse/reflect", name: "ReflectFronts", constants: &["w"] };
-static BACK: Template =
-    Template { entry: "sparse_back", header: "sparse/substitute", name: "BackSubstitute", constants: &["w", ".s"] };
-static FORWARD: Template =
-    Template { entry: "sparse_forward", header: "sparse/substitute", name: "ForwardSubstitute", constants: &["w"] };
+static BACK: Template = Template {
+    entry: "sparse_back",
+    header: "sparse/substitute",
+    name: "BackSubstitute",
+    constants: &["w", ".s"],
+};
+static FORWARD: Template = Template {
+    entry: "sparse_forward",
+    header: "sparse/substitute",
+    name: "ForwardSubstitute",
+    constants: &["w"],
+};
 
 /// The right-hand sides that a block substitutes at once: enough for one and the probes.
 const SIDES_A_BLOCK: usize = 1 + PROBES;
@@ -182,7 +190,12 @@ pub fn back_substitute(tree: Tree, factors: &Factors, group: &Group, [b, x]: [Ba
 }
 
 /// Solves for the pivots of these fronts with R's adjoint.
-pub fn forward_substitute(tree: Tree, factors: &Factors, group: &Group, [b, x, carried]: [Batch; 3]) -> Kernel {
+pub fn forward_substitute(
+    tree: Tree,
+    factors: &Factors,
+    group: &Group,
+    [b, x, carried]: [Batch; 3],
+) -> Kernel {
     forward(group.height, x.dtype, group.fronts.len() * x.items * x.columns)
         .factors(tree, factors)
         .fronts(group)

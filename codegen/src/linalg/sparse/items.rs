@@ -36,12 +36,14 @@ pub struct Given {
     pub damping: f64,
 }
 
-/// When a rank is in doubt, as `Assess` has it.
+/// What `Assess` is told besides its arrays.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub struct Doubt {
-    pub distance: Threshold,
-    pub growth: f64,
+pub struct Criteria {
+    pub doubtful: Threshold,
+    pub doubtful_growth: f64,
+    pub damping: f64,
+    pub revived: usize,
 }
 
 fn gathering(dtype: DType, blocks: usize) -> Kernel {
@@ -86,7 +88,7 @@ pub fn assess(
     values: &Values,
     [pivot_rows, probes]: [Batch; 2],
     verdicts: &Verdicts,
-    doubt: Doubt,
+    criteria: Criteria,
 ) -> Kernel {
     assessing(probes.dtype, probes.items)
         .pattern(pattern)
@@ -94,16 +96,17 @@ pub fn assess(
         .arrays(&[pivot_rows])
         .batches(&[probes])
         .verdicts(verdicts)
-        .threshold(doubt.distance)
-        .words([doubt.growth.to_bits()])
+        .threshold(criteria.doubtful)
+        .words([criteria.doubtful_growth.to_bits(), criteria.damping.to_bits(), criteria.revived as u64])
 }
 
 /// Weights and scales each column of `b`.
 pub fn scale_sides(pattern: Pattern, values: &Values, [b, scaled, side_scales]: [Batch; 3]) -> Kernel {
-    by_sides(&SCALE, b.dtype, b.items * b.columns)
-        .pattern(pattern)
-        .values(values)
-        .batches(&[b, scaled, side_scales])
+    by_sides(&SCALE, b.dtype, b.items * b.columns).pattern(pattern).values(values).batches(&[
+        b,
+        scaled,
+        side_scales,
+    ])
 }
 
 /// Writes `x` in the caller's units, and copies what is `known` of each item to where it is `told`.

@@ -4,10 +4,10 @@ mod fronts;
 mod items;
 mod members;
 
-pub use fronts::{Factoring, Group, Height, STRIP, back_substitute, factor_fronts, forward_substitute, reflect_fronts};
-pub use items::{
-    Doubt, Given, PROBES, assess, gather_values, residual, scale_sides, unscale_solutions,
+pub use fronts::{
+    Factoring, Group, Height, STRIP, back_substitute, factor_fronts, forward_substitute, reflect_fronts,
 };
+pub use items::{Criteria, Given, PROBES, assess, gather_values, residual, scale_sides, unscale_solutions};
 pub use members::{DISPLACED, Factors, Pattern, Threshold, Tree, Values, Verdicts};
 
 use super::Kernel;
