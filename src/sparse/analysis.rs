@@ -8,47 +8,14 @@ use kernsmith_codegen::linalg::{Batch, sparse::Factors};
 use kernsmith_runtime::memory::check_host_room;
 
 use super::compressed::{Compressed, Lists};
-use super::elimination::{EliminationTree, colamd};
-use super::fronts::Fronts;
-use super::pattern::{Pattern, check_length, indices};
+use super::ordering::{Options, Tree};
+use super::pattern::Pattern;
 use super::schedule::Schedule;
 use super::tables::Tables;
-use crate::{Device, OpError, Result, Tensor};
+use crate::{Device, Result, Tensor};
 
 /// The most that an analysis takes for each row, column and entry before it knows the fronts.
 const BYTES_A_COUNT: usize = 100;
-
-/// The order in which columns are eliminated. It decides the fill, and which of some dependent columns are dead.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ordering {
-    /// Column approximate minimum degree, which keeps the fill low.
-    #[default]
-    Colamd,
-    /// As they stand.
-    Natural,
-    /// These columns of the factored matrix, first to last.
-    Given(Vec<usize>),
-}
-
-/// How to analyse a pattern.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Options {
-    ordering: Ordering,
-}
-
-impl Options {
-    /// The defaults.
-    pub fn new() -> Options {
-        Options::default()
-    }
-
-    /// Orders the columns in this way.
-    pub fn ordering(self, ordering: Ordering) -> Options {
-        Options { ordering }
-    }
-}
 
 /// A pattern, ready to have any values factored on a device. Clones are cheap.
 #[derive(Clone)]
@@ -104,15 +71,7 @@ impl Analysis {
         }
         check_host_room((shape[0] + shape[1] + pattern.entries()) * BYTES_A_COUNT)?;
         let matrix = Compressed::new(shape, coordinates);
-        let order = match &options.ordering {
-            Ordering::Colamd => colamd(&matrix)?,
-            Ordering::Natural => (0..shape[1] as u32).collect(),
-            Ordering::Given(order) => permutation(order, shape[1])?,
-        };
-        let tree = EliminationTree::new(&matrix, &order);
-        let fronts = Fronts::new(&matrix, &tree);
-        let tables = Tables::new(&matrix, &tree, &fronts)?;
-        let schedule = Schedule::new(&fronts.outlines, &tables);
+        let Tree { order, tables, schedule } = Tree::new(&matrix, options)?;
 
         let Compressed { columns, rows, row_values, origins } = matrix;
         let terms = match is_adjoint {
@@ -148,17 +107,6 @@ impl Analysis {
 fn terms(lines: &Lists<u32>, values: impl IntoIterator<Item = u32>) -> Lists<[u32; 2]> {
     let items = values.into_iter().zip(&lines.items).map(|(value, &column)| [value, column]).collect();
     Lists { starts: lines.starts.clone(), items }
-}
-
-fn permutation(order: &[usize], columns: usize) -> Result<Vec<u32>, OpError> {
-    check_length("ordering", order.len(), columns, "one for each column of the factored matrix")?;
-    let (order, mut is_taken) = (indices("ordering", order, columns)?, vec![false; columns]);
-    match order.iter().position(|&column| std::mem::replace(&mut is_taken[column as usize], true)) {
-        Some(at) => {
-            Err(OpError::bad_index("ordering", at, order[at], "not repeat an earlier one".to_owned()))
-        }
-        None => Ok(order),
-    }
 }
 
 impl Symbolic {

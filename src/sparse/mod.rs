@@ -25,6 +25,7 @@ mod compressed;
 mod elimination;
 mod factor;
 mod fronts;
+mod ordering;
 mod pattern;
 mod qr;
 mod schedule;
@@ -33,8 +34,9 @@ mod solve;
 mod tables;
 mod upper;
 
-pub use analysis::{Analysis, Options, Ordering};
+pub use analysis::Analysis;
 pub use factor::Factor;
+pub use ordering::{Options, Ordering};
 pub use pattern::Pattern;
 pub use qr::Qr;
 pub use upper::Upper;
