@@ -1,9 +1,11 @@
-"""Sparse QR in f64 beside cuSOLVER's, and beside faer's on the CPU. KERNSMITH_TEST_DATA names the matrices' folder."""
+"""Sparse QR in f64 beside cuSOLVER's, and SuiteSparseQR on the CPU. KERNSMITH_TEST_DATA names the matrices' folder."""
 
 import ctypes
 import os
+import tempfile
 import threading
 import warnings
+from enum import IntEnum
 from functools import partial, reduce
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 import scipy.sparse.linalg
+import spqr
 import torch
 import vendor
 from harness import Bridge, print_gain, print_header, print_row, wall_milliseconds
@@ -24,16 +27,28 @@ SMALL = ["west0067", "illc1033", "well1850"]
 ITEMS = 256
 
 
+class Ordering(IntEnum):
+    """As bridge/sparse.rs numbers them."""
+
+    AUTOMATIC = 0
+    COLAMD = 1
+    NESTED_DISSECTION = 2
+
+
 class Problem(ctypes.Structure):
     _fields_ = [(name, ctypes.c_size_t) for name in "rows columns pointers indices values b x".split()]
 
 
 class Figures(ctypes.Structure):
-    is_right: bool
     _fields_ = [
         *((name, ctypes.c_double) for name in ("numeric", "whole", "factor")),
         *((name, ctypes.c_size_t) for name in ("bytes", "levels", "rank")),
     ]
+
+    @property
+    def analysis(self) -> float:
+        """With the upload of its tables."""
+        return self.whole - self.numeric
 
 
 def read(name: str) -> Matrix:
@@ -44,6 +59,19 @@ def grid(side: int, dimensions: int) -> Matrix:
     """The Laplacian, with zeros around it."""
     line = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
     return Matrix(reduce(partial(scipy.sparse.kronsum, format="csc"), [line] * dimensions))
+
+
+def band(order: int, half_width: int) -> Matrix:
+    """Its diagonal dominates."""
+    offsets = range(-half_width, half_width + 1)
+    values = [-1.0 if offset else 2.0 * half_width + 1 for offset in offsets]
+    return Matrix(scipy.sparse.diags_array(values, offsets=offsets, shape=(order, order)))
+
+
+def arrow(order: int) -> Matrix:
+    """A diagonal, with a dense last row and column."""
+    edge = np.full((order - 1, 1), order**-0.5)
+    return Matrix(scipy.sparse.block_array([[2 * scipy.sparse.eye_array(order - 1), edge], [edge.T, [[2.0]]]]))
 
 
 def reachable(a: Matrix) -> np.ndarray:
@@ -60,17 +88,15 @@ def shown(taken: float, is_right: bool = True) -> str:
     return f"{float(f'{taken:.4g}'):g}" + ("" if is_right else " (wrong)")
 
 
-def measure(bridge: Bridge, a: Matrix, runs: int, items: int = 1, threads: int = 0) -> Figures:
-    """By kernsmith, or by this many threads of faer."""
+def measure(bridge: Bridge, a: Matrix, runs: int, items: int = 1, ordering: Ordering = Ordering.AUTOMATIC) -> Figures:
     a.sum_duplicates()
     arrays = [a.indptr.astype(np.uint32), a.indices.astype(np.uint32), a.data, reachable(a), np.empty(a.shape[1])]
     problem, figures = Problem(*a.shape, *(array.ctypes.data for array in arrays)), Figures()
     bridge.library.time_sparse.restype = ctypes.c_bool
-    counts = map(ctypes.c_size_t, (items, threads, runs))
+    counts = map(ctypes.c_size_t, (items, ordering, runs))
     if not bridge.library.time_sparse(ctypes.byref(problem), *counts, ctypes.byref(figures)):
         raise RuntimeError("the sparse QR failed")
-    figures.is_right = is_right(a, arrays[3], arrays[4])
-    if not (figures.is_right or threads):
+    if not is_right(a, arrays[3], arrays[4]):
         raise AssertionError("kernsmith's solution is wrong")
     return figures
 
@@ -102,21 +128,36 @@ def csrqrsv_batched(a: Matrix) -> tuple[float, bool]:
     return min(map(ordered, (np.arange(a.shape[1]), np.argsort(scipy.sparse.linalg.splu(a).perm_c))))
 
 
+def by_spqr(program: Path, a: Matrix) -> tuple[str, str, str]:
+    if not spqr.fits(a):
+        return "", "", "too large"
+    b = reachable(a)
+    best = spqr.best(program, a, b)
+    return shown(best.analysis), shown(best.numeric, is_right(a, b, best.x)), best.setting
+
+
+def runs_for(a: Matrix) -> int:
+    return 3 if a.nnz > 100_000 else 9
+
+
 def compare(bridge: Bridge, problems: dict[str, Matrix]) -> None:
-    cores = len(os.sched_getaffinity(0))
-    names = ("levels", "MB", "factor", "and solve", "and analyse", "csrlsvqr")
-    print_header("ms", *names, f"faer on {cores} cores", "and analyse", "faer on 1 core")
+    peers = ("csrlsvqr", "SPQR: analyse", "factor and solve", "ordering and cores")
+    print_header("ms", "levels", "MB", "analyse", "factor", "and solve", *peers)
+    with tempfile.TemporaryDirectory() as folder:
+        program = spqr.build(Path(folder))
+        for name, a in problems.items():
+            ours = measure(bridge, a, runs_for(a))
+            figures = map(shown, (ours.bytes / 1e6, ours.analysis, ours.factor, ours.numeric))
+            print_row(name, ours.levels, *figures, shown(*csrlsvqr(a)) if name in SQUARE else "", *by_spqr(program, a))
+
+    names = ("analyse", "factor and solve")
+    print_header("ms", "`Colamd`: levels", *names, "`NestedDissection`: levels", *names)
     for name, a in problems.items():
-        is_large = a.nnz > 100_000
-        ours, faer = measure(bridge, a, 3 if is_large else 9), measure(bridge, a, 1 if is_large else 3, threads=cores)
-        alone = None if is_large else measure(bridge, a, 3, threads=1)
-        peers = (
-            shown(*csrlsvqr(a)) if name in SQUARE else "",
-            shown(faer.numeric, faer.is_right),
-            shown(faer.whole),
-            shown(alone.numeric, alone.is_right) if alone else "",
-        )
-        print_row(name, ours.levels, *map(shown, (ours.bytes / 1e6, ours.factor, ours.numeric, ours.whole)), *peers)
+        cells = []
+        for ordering in (Ordering.COLAMD, Ordering.NESTED_DISSECTION):
+            ours = measure(bridge, a, runs_for(a), ordering=ordering)
+            cells += [ours.levels, shown(ours.analysis), shown(ours.numeric)]
+        print_row(name, *cells)
 
 
 def sparse(bridge: Bridge) -> None:
@@ -124,7 +165,16 @@ def sparse(bridge: Bridge) -> None:
 
 
 def sparse_large(bridge: Bridge) -> None:
-    compare(bridge, {"Franz6_id1959_aug": read("Franz6_id1959_aug"), "40^3 grid": grid(40, 3)})
+    problems = {
+        "Franz6_id1959_aug": read("Franz6_id1959_aug"),
+        "300^2 grid": grid(300, 2),
+        "30^3 grid": grid(30, 3),
+        "40^3 grid": grid(40, 3),
+        "tridiagonal of 100,000": grid(100_000, 1),
+        "17 diagonals of 100,000": band(100_000, 8),
+        "arrow of 100,000": arrow(100_000),
+    }
+    compare(bridge, problems)
 
 
 def sparse_batches(bridge: Bridge) -> None:
@@ -150,6 +200,6 @@ def sparse_million(bridge: Bridge) -> None:
     threading.Thread(target=watch, daemon=True).start()
     ours = measure(bridge, grid(1000, 2), 1)
     is_done.set()
-    print_header("ms", "rank", "levels", "MB foretold", "MB at the peak", "factor", "and solve", "and analyse")
-    figures = (ours.bytes / 1e6, (free[0] - min(free)) / 1e6, ours.factor, ours.numeric, ours.whole)
+    print_header("ms", "rank", "levels", "MB foretold", "MB at the peak", "analyse", "factor", "and solve")
+    figures = (ours.bytes / 1e6, (free[0] - min(free)) / 1e6, ours.analysis, ours.factor, ours.numeric)
     print_row("1000^2 grid", ours.rank, ours.levels, *figures)

@@ -1,17 +1,15 @@
-//! Sparse QR as `sparse.py` asks for it, and faer as its peer on the CPU. Both work in f64.
+//! Sparse QR as `sparse.py` asks for it, in f64.
 
 use std::error::Error;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::time::Instant;
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::sparse::linalg::qr::factorize_symbolic_qr;
-use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
-use faer::{Conj, Mat, MatRef, Par};
 use kernsmith::DType;
-use kernsmith::sparse::{Analysis, Options, Pattern};
+use kernsmith::sparse::{Analysis, Options, Ordering, Pattern};
 
 use crate::DEVICES;
+
+const ORDERINGS: [Ordering; 3] = [Ordering::Automatic, Ordering::Colamd, Ordering::NestedDissection];
 
 /// A matrix in sorted compressed columns, and a right-hand side, in the host's memory.
 #[repr(C)]
@@ -80,12 +78,13 @@ fn median(runs: usize, time: impl FnMut() -> Outcome<f64>) -> Outcome<f64> {
     Ok(times[runs / 2])
 }
 
-fn time_kernsmith(shape: [usize; 2], given: Slices, items: usize, runs: usize) -> Outcome<Figures> {
+fn time(shape: [usize; 2], given: Slices, items: usize, ordering: usize, runs: usize) -> Outcome<Figures> {
+    let ordering = ORDERINGS.get(ordering).ok_or("no ordering has that number")?;
+    let options = Options::new().ordering(ordering.clone());
     let device = &DEVICES[0];
     let values = device.upload(&given.values.repeat(items), [items, given.values.len()])?;
     let b = device.upload(&given.b.repeat(items), [items, shape[0]])?;
-    let analyse =
-        || Analysis::new(device, &Pattern::csc(shape, given.pointers, given.indices)?, &Options::new());
+    let analyse = || Analysis::new(device, &Pattern::csc(shape, given.pointers, given.indices)?, &options);
     let factor = |analysis: &Analysis| analysis.factor(&values).run();
     let solve = |analysis: &Analysis| {
         let qr = factor(analysis)?;
@@ -107,32 +106,7 @@ fn time_kernsmith(shape: [usize; 2], given: Slices, items: usize, runs: usize) -
     })
 }
 
-/// Its memory is allocated and zeroed, as it must be, before the clock starts.
-fn time_faer([m, n]: [usize; 2], given: Slices, par: Par, runs: usize) -> Outcome<Figures> {
-    let pattern = SymbolicSparseColMatRef::new_checked(m, n, given.pointers, None, given.indices);
-    let analyse = || Ok(factorize_symbolic_qr(pattern, Default::default())?);
-    let (analysis, symbolic) = (median(runs, || clocked(analyse))?, analyse()?);
-    let (mut indices, mut values) = (vec![0; symbolic.len_idx()], vec![0.0; symbolic.len_val()]);
-    let needs = symbolic.factorize_numeric_qr_scratch::<f64>(par, Default::default());
-    let mut scratch = MemBuffer::new(needs.or(symbolic.solve_in_place_scratch::<f64>(1, par)));
-    let (mut x, stack) = (Mat::zeros(m, 1), MemStack::new(&mut scratch));
-    let numeric = median(runs, || {
-        std::hint::black_box(&mut values).fill(0.0);
-        clocked(|| {
-            let a = SparseColMatRef::new(pattern, given.values);
-            let qr =
-                symbolic.factorize_numeric_qr(&mut indices, &mut values, a, par, stack, Default::default());
-            x.copy_from(MatRef::from_column_major_slice(given.b, m, 1));
-            qr.solve_in_place_with_conj(Conj::No, x.as_mut(), par, stack);
-            Ok(())
-        })
-    })?;
-    given.x.copy_from_slice(&x.col_as_slice(0)[..n]);
-    Ok(Figures { numeric, whole: analysis + numeric, ..Figures::default() })
-}
-
-/// Solves a batch of `items` copies with kernsmith, or with `threads` of faer if that is not 0. If it fails, it
-/// prints why and returns false.
+/// Solves a batch of `items` copies, by one of [`ORDERINGS`]. If it fails, it prints why and returns false.
 ///
 /// # Safety
 /// Each of the problem's pointers must be to as many elements as the matrix implies.
@@ -140,16 +114,13 @@ fn time_faer([m, n]: [usize; 2], given: Slices, par: Par, runs: usize) -> Outcom
 pub unsafe extern "C" fn time_sparse(
     problem: &mut Problem,
     items: usize,
-    threads: usize,
+    ordering: usize,
     runs: usize,
     figures: &mut Figures,
 ) -> bool {
+    let shape = [problem.rows, problem.columns];
     // SAFETY: the caller vouches for it.
-    let (shape, given) = ([problem.rows, problem.columns], unsafe { problem.slices() });
-    let outcome = match threads {
-        0 => time_kernsmith(shape, given, items, runs),
-        1 => time_faer(shape, given, Par::Seq, runs),
-        _ => time_faer(shape, given, Par::rayon(threads), runs),
-    };
+    let given = unsafe { problem.slices() };
+    let outcome = time(shape, given, items, ordering, runs);
     outcome.map(|found| *figures = found).inspect_err(|error| eprintln!("{error}")).is_ok()
 }

@@ -2,8 +2,6 @@
 
 use std::ops::{Index, Range};
 
-use faer::sparse::SymbolicSparseColMatRef;
-
 /// List `i` is the items from `starts[i]` up to `starts[i + 1]`.
 #[derive(Debug)]
 pub(super) struct Lists<T> {
@@ -14,19 +12,28 @@ pub(super) struct Lists<T> {
 impl<T: Copy + Default> Lists<T> {
     /// Deals items to `count` lists by their keys, and keeps their order.
     pub fn dealt(count: usize, keyed: impl Iterator<Item = (u32, T)> + Clone) -> Lists<T> {
-        // Each start is one place late until its list has been filled.
-        let mut starts = vec![0; count + 2];
-        keyed.clone().for_each(|(key, _)| starts[key as usize + 2] += 1);
-        (2..count + 2).for_each(|i| starts[i] += starts[i - 1]);
+        let mut starts = late_starts(count, keyed.clone().map(|(key, _)| key));
         let mut items = vec![T::default(); starts[count + 1] as usize];
         keyed.for_each(|(key, item)| {
-            let next = &mut starts[key as usize + 1];
-            items[*next as usize] = item;
-            *next += 1;
+            items[advance(&mut starts[key as usize + 1])] = item;
         });
         starts.pop();
         Lists { starts, items }
     }
+}
+
+/// Takes the next place of a list that is being filled.
+pub(super) fn advance(next: &mut u32) -> usize {
+    *next += 1;
+    *next as usize - 1
+}
+
+/// The starts of lists with these keys, each one place late. Filling a list moves its start to the next one's.
+fn late_starts(count: usize, keys: impl Iterator<Item = u32>) -> Vec<u32> {
+    let mut starts = vec![0; count + 2];
+    keys.for_each(|key| starts[key as usize + 2] += 1);
+    (2..count + 2).for_each(|i| starts[i] += starts[i - 1]);
+    starts
 }
 
 impl<T> Lists<T> {
@@ -67,35 +74,82 @@ pub(super) struct Compressed {
 
 impl Compressed {
     pub fn new([height, width]: [usize; 2], [rows, columns]: [&[u32]; 2]) -> Compressed {
-        let by_row = Lists::dealt(height, rows.iter().copied().zip(0u32..)).items;
-        let sorted = Lists::dealt(width, by_row.iter().map(|&entry| (columns[entry as usize], entry))).items;
-        let position = |entry: u32| (columns[entry as usize], rows[entry as usize]);
-        let is_first = |&k: &usize| k == 0 || position(sorted[k]) != position(sorted[k - 1]);
-        let mut starts: Vec<u32> = (0..sorted.len()).filter(is_first).map(|k| k as u32).collect();
-        let columns = Lists::dealt(width, starts.iter().map(|&k| position(sorted[k as usize])));
-        starts.push(sorted.len() as u32);
+        let positions =
+            columns.iter().zip(rows).map(|(&column, &row)| u64::from(column) << 32 | u64::from(row));
+        let (columns, origins) = match positions.is_sorted_by(|a, b| a < b) {
+            true => as_given(width, rows, columns),
+            false => sorted_and_summed(width, rows, columns),
+        };
+        let (rows, row_values) = transpose(&columns, height);
+        Compressed { columns, rows, row_values, origins }
+    }
 
-        let keyed = columns.places().map(|(column, value)| (columns.items[value], (column, value as u32)));
-        let by_rows = Lists::dealt(height, keyed);
-        let (items, row_values) = by_rows.items.into_iter().unzip();
-        let rows = Lists { starts: by_rows.starts, items };
-        Compressed { columns, rows, row_values, origins: Lists { starts, items: sorted } }
+    /// The number of the value at each item of `columns`.
+    pub fn column_values(&self) -> Vec<u32> {
+        let mut values = vec![0; self.row_values.len()];
+        let mut next_places = self.columns.starts.clone();
+        for (&column, &value) in self.rows.items.iter().zip(&self.row_values) {
+            values[advance(&mut next_places[column as usize])] = value;
+        }
+        values
     }
 
     pub fn shape(&self) -> [usize; 2] {
         [self.rows.count(), self.columns.count()]
     }
+}
 
-    /// The pattern and its transpose.
-    pub fn for_faer(&self) -> [SymbolicSparseColMatRef<'_, u32>; 2] {
-        [(&self.columns, &self.rows), (&self.rows, &self.columns)].map(|(lines, others)| {
-            SymbolicSparseColMatRef::new_checked(
-                others.count(),
-                lines.count(),
-                &lines.starts,
-                None,
-                &lines.items,
-            )
-        })
+/// The rows of each column and the origins of each value, if the entries are in order and none repeats.
+fn as_given(width: usize, rows: &[u32], columns: &[u32]) -> (Lists<u32>, Lists<u32>) {
+    let count = rows.len() as u32;
+    let mut starts = Vec::with_capacity(width + 1);
+    let mut start = 0;
+    for run in columns.chunk_by(|a, b| a == b) {
+        starts.resize(run[0] as usize + 1, start);
+        start += run.len() as u32;
     }
+    starts.resize(width + 1, count);
+    (
+        Lists { starts, items: rows.to_vec() },
+        Lists { starts: (0..count + 1).collect(), items: (0..count).collect() },
+    )
+}
+
+/// The same for any entries.
+fn sorted_and_summed(width: usize, rows: &[u32], columns: &[u32]) -> (Lists<u32>, Lists<u32>) {
+    let row_of = |entry: &u32| rows[*entry as usize];
+    let mut given = Lists::dealt(width, columns.iter().copied().zip(0..));
+    let mut columns = Lists { starts: Vec::with_capacity(width + 1), items: Vec::with_capacity(rows.len()) };
+    let mut origin_starts = Vec::with_capacity(rows.len() + 1);
+    for column in 0..width {
+        columns.starts.push(columns.items.len() as u32);
+        let range = given.range(column);
+        given.items[range.clone()].sort_by_key(row_of);
+        let mut last_row = None;
+        for (row, place) in given[column].iter().map(row_of).zip(range) {
+            if last_row.replace(row) != Some(row) {
+                columns.items.push(row);
+                origin_starts.push(place as u32);
+            }
+        }
+    }
+    columns.starts.push(columns.items.len() as u32);
+    origin_starts.push(rows.len() as u32);
+    (columns, Lists { starts: origin_starts, items: given.items })
+}
+
+/// The columns of each row, and where each of those items is among the items of `columns`.
+fn transpose(columns: &Lists<u32>, height: usize) -> (Lists<u32>, Vec<u32>) {
+    let mut starts = late_starts(height, columns.items.iter().copied());
+    let mut items = vec![0; columns.items.len()];
+    let mut places = vec![0; columns.items.len()];
+    for column in 0..columns.count() {
+        for (&row, place) in columns[column].iter().zip(columns.range(column)) {
+            let next = advance(&mut starts[row as usize + 1]);
+            items[next] = column as u32;
+            places[next] = place as u32;
+        }
+    }
+    starts.pop();
+    (Lists { starts, items }, places)
 }

@@ -1,8 +1,8 @@
 //! Which fronts share a launch, and in what order their strips start.
 
-use kernsmith_codegen::linalg::sparse::{Group, Height};
+use kernsmith_codegen::linalg::sparse::Group;
 
-use super::fronts::Outline;
+use super::fronts::Fronts;
 use super::tables::Tables;
 
 /// So few blocks go sooner beside taller ones than in a launch of their own.
@@ -17,16 +17,18 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(outlines: &[Outline], tables: &Tables) -> Schedule {
-        let (mut levels, mut tasks, mut next) = (vec![], Vec::<u32>::new(), 0);
-        for level in outlines.chunk_by(|a, b| a.depth == b.depth) {
-            let groups = level.chunk_by(|a, b| Height::of(a.rows) == Height::of(b.rows)).map(|alike| {
-                let (fronts, first) = (next..next + alike.len(), tasks.len());
-                next = fronts.end;
-                let strips = tables.fronts[fronts.clone()].iter().flat_map(|front| front.strips.range());
+    pub fn new(fronts: &Fronts, tables: &Tables) -> Schedule {
+        let mut levels = vec![];
+        let mut tasks = Vec::with_capacity(tables.strips.len());
+        let mut numbers = 0..0;
+        for level in fronts.levels() {
+            let groups = level.chunk_by(|a, b| a.height() == b.height()).map(|alike| {
+                numbers = numbers.end..numbers.end + alike.len();
+                let first = tasks.len();
+                let strips = tables.fronts[numbers.clone()].iter().flat_map(|front| front.strips.range());
                 tasks.extend(strips.map(|strip| strip as u32));
                 tasks[first..].sort_by_key(|&strip| tables.strips[strip as usize].left);
-                Group { height: Height::of(alike[0].rows), fronts, tasks: first..tasks.len() }
+                Group { height: alike[0].height(), fronts: numbers.clone(), tasks: first..tasks.len() }
             });
             levels.push(groups.collect());
         }

@@ -3,5 +3,6 @@
 mod collection;
 mod factors;
 mod matrix;
+mod orderings;
 mod ratios;
 mod refusals;
