@@ -2,7 +2,8 @@
 //
 //   spqr colamd|metis A.mtx b.mtx x.mtx
 //
-// It writes the least-squares solution, and prints the median milliseconds to analyse, and to factor and solve.
+// It writes the least-squares solution, and prints the median milliseconds to analyse, and to factor and
+// solve.
 #include <SuiteSparseQR.hpp>
 #include <algorithm>
 #include <chrono>

@@ -143,13 +143,11 @@ fn transpose(columns: &Lists<u32>, height: usize) -> (Lists<u32>, Vec<u32>) {
     let mut starts = late_starts(height, columns.items.iter().copied());
     let mut items = vec![0; columns.items.len()];
     let mut places = vec![0; columns.items.len()];
-    for column in 0..columns.count() {
-        for (&row, place) in columns[column].iter().zip(columns.range(column)) {
-            let next = advance(&mut starts[row as usize + 1]);
-            items[next] = column as u32;
-            places[next] = place as u32;
-        }
-    }
+    columns.places().for_each(|(column, place)| {
+        let next = advance(&mut starts[columns.items[place] as usize + 1]);
+        items[next] = column;
+        places[next] = place as u32;
+    });
     starts.pop();
     (Lists { starts, items }, places)
 }

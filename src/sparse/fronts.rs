@@ -16,7 +16,7 @@ pub(super) struct Outline {
     pub rows: u32,
     /// The rows that it has when none is.
     pub rows_at_full_rank: u32,
-    /// Those of the matrix's rows that start in it.
+    /// The entries of the matrix's rows that start in it.
     pub entries: u32,
     /// [`NONE`] for a root.
     pub parent: u32,

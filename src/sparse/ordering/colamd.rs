@@ -90,8 +90,9 @@ struct Elimination {
     order: Vec<u32>,
     /// How many columns are not in `order`.
     remaining: u32,
-    /// The length of each row of R so far. They are exact unless a dense row or column is being ignored.
+    /// The length of each row of R so far.
     counts: Vec<u32>,
+    /// Whether those are right, which they are unless a dense row or column is being ignored.
     is_exact: bool,
 }
 

@@ -32,16 +32,15 @@ pub(super) fn order(matrix: &Compressed) -> Result<Vec<u32>> {
         if !is_reached[start] {
             let vertices = component(&graph, start, &mut is_reached);
             vertices.iter().zip(0..).for_each(|(&vertex, number)| numbers[vertex as usize] = Some(number));
-            order.extend(
-                dissect(&graph, &vertices, &numbers)?.into_iter().map(|number| vertices[number as usize]),
-            );
+            let dissected = dissect(&graph, &vertices, &numbers)?;
+            order.extend(dissected.into_iter().map(|number| vertices[number as usize]));
         }
     }
     order.extend(dense);
     Ok(order)
 }
 
-/// The neighbours of each column, ascending. A row joins all of its columns, so the longest are left out until it fits.
+/// The neighbours of each column, ascending. A row joins all its columns, so long ones are left out until it fits.
 fn graph(matrix: &Compressed) -> Result<Lists<u32>> {
     let [_, width] = matrix.shape();
     let most_neighbours = MOST_NEIGHBOURS.min(NEIGHBOURS_AN_ENTRY * matrix.rows.items.len());
