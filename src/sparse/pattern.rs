@@ -101,11 +101,14 @@ pub(super) fn indices<I>(list: &'static str, given: &[I], end: usize) -> Result<
 where
     I: Copy + Display + TryInto<usize>,
 {
-    let checked = |(position, &index): (usize, &I)| match index.try_into() {
-        Ok(index) if index < end => Ok(index as u32),
-        _ => Err(OpError::bad_index(list, position, index, format!("be at least 0 and under {end}"))),
-    };
-    given.iter().enumerate().map(checked).collect()
+    let mut checked = Vec::with_capacity(given.len());
+    for (position, &index) in given.iter().enumerate() {
+        match index.try_into() {
+            Ok(index) if index < end => checked.push(index as u32),
+            _ => return Err(OpError::bad_index(list, position, index, format!("be at least 0 and under {end}"))),
+        }
+    }
+    Ok(checked)
 }
 
 /// Which of `lines` each entry is in.

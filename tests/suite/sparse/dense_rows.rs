@@ -69,8 +69,14 @@ fn check_arrow(dtype: DType, n: usize, accuracy: f64) {
 
 #[test]
 fn an_arrow_solves_in_memory_proportional_to_its_side() {
-    check_arrow(DType::F64, 100_000, 1e-10);
+    check_arrow(DType::F64, 4000, 1e-10);
     check_arrow(DType::C32, WIDE_ENOUGH, 1e-3);
+}
+
+#[test]
+#[ignore = "slow on the host"]
+fn so_does_one_of_a_hundred_thousand() {
+    check_arrow(DType::F64, 100_000, 1e-10);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod factors;
 #[cfg(feature = "solver")]
 pub mod fitting;
 mod matrix;
+mod orderings;
 #[cfg(feature = "solver")]
 mod rank;
 mod ratios;

@@ -249,3 +249,13 @@ fn the_condition_of_a_large_matrix_is_estimated() {
     let (_, s, _) = svd(&a.dense());
     check_condition("wide", &both(DType::F64, &factor(DType::F64, &a, None), &ones(40))[0], s[0] / s[39]);
 }
+
+#[test]
+#[ignore = "slow on the host"]
+fn a_long_second_difference_keeps_its_rank() {
+    let n = 100_000;
+    let answer = &both(DType::F64, &factor(DType::F64, &Sparse::grid(n, 1), None), &ones(n))[0];
+    assert_eq!((answer.rank, answer.status), (n, Status::Ok));
+    check_condition("the second difference", answer, 4e9);
+    assert!((answer.x.norm_max() / 1.25e9 - 1.0).abs() < 1e-4, "{}", answer.x.norm_max());
+}
