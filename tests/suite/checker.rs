@@ -17,6 +17,7 @@ kernel! {
     unsafe fn read_after_write(y: &mut [f32], waits: bool) = "kernels/planted.cuh";
     unsafe fn write_after_read(y: &mut [f32], waits: bool) = "kernels/planted.cuh";
     unsafe fn early_return(y: &mut [f32], skips: bool) = "kernels/planted.cuh";
+    unsafe fn unwritten_static(y: &mut [f32]) = "kernels/planted.cuh";
     unsafe fn missed_shuffle(y: &mut [f32], skips: bool) = "kernels/planted.cuh";
 }
 
@@ -138,4 +139,14 @@ fn a_skipped_barrier_or_shuffle_is_caught() -> Result<()> {
     assert_caught(launch!(missed_shuffle(&mut y, true)), kind, "missed_shuffle", "missed shuffle");
     launch!(early_return(&mut y, false))?;
     launch!(missed_shuffle(&mut y, false))
+}
+
+#[test]
+fn static_shared_memory_is_nan_until_a_block_writes_it() {
+    let mut y = eight_zeros();
+    launch!(unwritten_static(&mut y)).unwrap();
+    let y = y.to_vec().unwrap();
+    // Only block 1 writes.
+    assert_eq!(y[2], 2.0);
+    assert!([0, 1, 3, 4, 5].iter().all(|&at| y[at].is_nan()), "{y:?}");
 }

@@ -54,7 +54,7 @@ fn no_random_layout_escapes_and_any_fits_a_view_without_gaps() -> Result<()> {
         Layout::new(shape, strides, around + rng.usize(..4))
     };
     let reached = |layout: &Layout| -> BTreeSet<usize> {
-        indices(layout.shape()).into_iter().map(|index| position(layout, &index)).collect()
+        indices(layout.shape()).map(|index| position(layout, &index)).collect()
     };
     let mut accepted_despite_gaps = 0;
     for _ in 0..20_000 {

@@ -61,6 +61,19 @@ impl Checker {
     pub fn begin_block(&mut self, dynamic_shared: usize, bytes: usize) {
         self.dynamic_shared = dynamic_shared..dynamic_shared + bytes;
         self.block_met();
+        self.scramble_static_shared();
+    }
+
+    /// A block finds anything there, as on a GPU. This also sets the flags by which g++ would have the first thread
+    /// construct an array of complex numbers, which would look like a race.
+    fn scramble_static_shared(&self) {
+        let bytes = &self.image.thread_locals;
+        if !bytes.is_empty() {
+            // SAFETY: they are this thread's, hold only the kernel's shared memory, and the block has not used them yet.
+            unsafe {
+                std::ptr::with_exposed_provenance_mut::<u8>(bytes.start).write_bytes(u8::MAX, bytes.len())
+            };
+        }
     }
 
     pub fn block_met(&mut self) {
@@ -105,6 +118,7 @@ impl Checker {
         if self.image.thread_locals.is_empty() && !within(&self.dynamic_shared) {
             // The loader allocates them at their first use. Asking it walks every loaded library.
             self.image = Image::containing(self.entry as usize).unwrap_or_else(|| self.image.clone());
+            self.scramble_static_shared();
         }
         if within(&self.dynamic_shared) || within(&self.image.thread_locals) {
             return (address..address + bytes).try_for_each(|byte| self.share(access, byte));

@@ -35,7 +35,8 @@ impl Image {
             let start = of_type(libc::PT_LOAD).map(|header| base + header.p_vaddr as usize).min();
             let end =
                 of_type(libc::PT_LOAD).map(|header| base + (header.p_vaddr + header.p_memsz) as usize).max();
-            let (loaded, locals) = (start.unwrap_or(0)..end.unwrap_or(0), info.dlpi_tls_data.addr());
+            let (loaded, locals) =
+                (start.unwrap_or(0)..end.unwrap_or(0), info.dlpi_tls_data.expose_provenance());
             let local_bytes = of_type(libc::PT_TLS)
                 .filter(|_| locals != 0)
                 .map(|header| header.p_memsz as usize)

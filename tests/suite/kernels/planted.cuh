@@ -60,3 +60,11 @@ __device__ void missed_shuffle(float* y, bool skips) {
   if (!(skips && is_culprit())) __shfl_xor_sync(ks::WHOLE_WARP, 1, 1);  // missed shuffle
   __syncthreads();
 }
+
+// It has no bug but that it reads an element which nobody wrote.
+__device__ void unwritten_static(float* y) {
+  __shared__ ks::c32 numbers[2];
+  if (is_culprit()) numbers[0] = {1, 2};
+  __syncthreads();
+  if (threadIdx.x < 2) y[2 * blockIdx.x + threadIdx.x] = numbers[threadIdx.x].im;
+}

@@ -1,5 +1,7 @@
 //! Complex numbers at the ends of their range. The right values are mpmath's, at 300 bits.
 
+use std::f64::consts::FRAC_PI_4;
+
 use kernsmith::catalog::{div, exp, log, mul, pow, reciprocal};
 use kernsmith::{Complex32, Complex64, Tensor};
 
@@ -38,8 +40,8 @@ fn c32_neither_overflows_nor_underflows_on_the_way() {
         div(z(3e38, 3e38), z(1.0, 1.0)) => (3.000000005e38, 0.0);
         div(z(least, 2.0 * least), z(2.0 * least, least)) => (0.8, 0.6);
         reciprocal(z(2e38, 2e38)) => (2.50000008e-39, -2.50000008e-39);
-        log(z(least, least)) => (-102.9323563, 0.7853981634);
-        log(z(3e38, 3e38)) => (88.94341941, 0.7853981634);
+        log(z(least, least)) => (-102.9323563, FRAC_PI_4);
+        log(z(3e38, 3e38)) => (88.94341941, FRAC_PI_4);
         log(z(1.0001, 0.0001)) => (0.0001000165916, 9.998999648e-05);
         pow(z(3e38, 3e38), z(0.5, 0.0)) => (1.902976708e19, 7.882387612e18);
         pow(z(100000.0, 0.0), z(-8.0, 0.0)) => (1e-40, 0.0);
@@ -58,8 +60,8 @@ fn c64_neither_overflows_nor_underflows_on_the_way() {
         div(z(1.5e308, 1.5e308), z(1.0, 1.0)) => (1.5e308, 0.0);
         div(z(least, 2.0 * least), z(2.0 * least, least)) => (0.8, 0.6);
         reciprocal(z(1e308, 1e308)) => (5e-309, -5e-309);
-        log(z(least, least)) => (-744.0934983311013, 0.7853981633974483);
-        log(z(1.5e308, 1.5e308)) => (709.9482473405542, 0.7853981633974483);
+        log(z(least, least)) => (-744.0934983311013, FRAC_PI_4);
+        log(z(1.5e308, 1.5e308)) => (709.9482473405542, FRAC_PI_4);
         log(z(1.0001, 0.0001)) => (9.999999933342232e-05, 9.999000066666667e-05);
         pow(z(1.5e308, 1.5e308), z(0.5, 0.0)) => (1.345607733249115e154, 5.5736897274590134e153);
         pow(z(1e39, 0.0), z(-8.0, 0.0)) => (1e-312, 0.0);

@@ -73,6 +73,9 @@ impl<'a> Unit<'a> {
     }
 }
 
+/// A function, with its type and const arguments.
+type Instantiation = (*const Function, Vec<DType>, Vec<i128>);
+
 /// The functions of one program.
 #[derive(Default)]
 pub(crate) struct Module {
@@ -80,7 +83,7 @@ pub(crate) struct Module {
     functions: Vec<(String, Size)>,
     pub headers: BTreeSet<&'static str>,
     pub sees_nan_bits: bool,
-    names: HashMap<(*const Function, Vec<DType>, Vec<i128>), (String, Size)>,
+    names: HashMap<Instantiation, (String, Size)>,
     callers: Vec<*const Function>,
 }
 
