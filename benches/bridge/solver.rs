@@ -64,7 +64,13 @@ fn time_library_fit(transposed: View<f64>, b: View<f64>, rank: usize) -> Result<
 /// # Safety
 /// `a` must be the address of a column-major matrix of f64, and `b` of a vector with as many rows.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernsmith_time_library_fit(a: u64, b: u64, rows: usize, columns: usize, rank: usize) -> f64 {
+pub unsafe extern "C" fn kernsmith_time_library_fit(
+    a: u64,
+    b: u64,
+    rows: usize,
+    columns: usize,
+    rank: usize,
+) -> f64 {
     let attempt = || {
         // SAFETY: the caller vouches for the matrix.
         let a = unsafe { DEVICES[0].view_raw(a, DType::F64, rows * columns) }?.reshape([columns, rows])?;

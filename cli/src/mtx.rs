@@ -64,8 +64,14 @@ pub fn parse(file: &[u8]) -> Result<Matrix> {
 fn unpacked(file: &[u8]) -> Result<Vec<u8>> {
     let limit = file.len().saturating_mul(MAX_GROWTH).max(ALWAYS_UNPACKED);
     let mut text = vec![];
-    MultiGzDecoder::new(file).take(limit as u64 + 1).read_to_end(&mut text).context("its gzip data are damaged")?;
-    ensure!(text.len() <= limit, "it unpacks to more than the limit of {limit} bytes for its size; unpack it first");
+    MultiGzDecoder::new(file)
+        .take(limit as u64 + 1)
+        .read_to_end(&mut text)
+        .context("its gzip data are damaged")?;
+    ensure!(
+        text.len() <= limit,
+        "it unpacks to more than the limit of {limit} bytes for its size; unpack it first"
+    );
     Ok(text)
 }
 

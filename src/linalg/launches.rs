@@ -1,8 +1,6 @@
 //! The algorithms, as the launches that they are made of. Operands have been checked.
 
-use kernsmith_codegen::linalg::{
-    self, Application, Batch, Jacobi, MAX_BLOCK_SIZE, Part, Tile, panel_width,
-};
+use kernsmith_codegen::linalg::{self, Application, Batch, Jacobi, MAX_BLOCK_SIZE, Part, Tile, panel_width};
 
 use crate::sequence::{Memory, Sequence};
 use crate::{DType, Result, Target};

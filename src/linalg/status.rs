@@ -11,7 +11,7 @@ pub enum Status {
     Ok,
     /// It holds NaN or infinity, or its answer or a step toward that overflows.
     NotFinite,
-    /// An iteration did not settle.
+    /// An iteration did not settle, or a least-squares solution cannot be vouched for.
     NotConverged,
     /// An LU factorisation is complete and right, but nothing can be solved with it.
     Singular {

@@ -23,8 +23,8 @@ fields!(f32, f64, Complex32, Complex64);
 /// A vector, a matrix or a batch that a request or an answer owns, in the host's memory or on a device.
 ///
 /// It never changes, so clones are cheap and share the elements; a request that has the only
-/// clone of column-major matrices reuses their memory. Answers are on the device if the request's last
-/// array was, and otherwise in the host's memory.
+/// clone of column-major matrices reuses their memory. Answers are on the device if `b`
+/// was, or `a` if the request has no `b`, and otherwise in the host's memory.
 #[derive(Clone, Debug)]
 pub struct Array<T> {
     pub(super) storage: Storage<T>,

@@ -74,7 +74,12 @@ pub(super) fn fit(bench: &mut Workbench, problem: &Problem, [a, b]: [Input; 2]) 
     let statuses = bench.run_with_status(items, |bench, codes| {
         let mut call = inputs.call()?.condition(&mut condition);
         if let Some(Factored { factors, a_exponents, c, b_exponents }) = &factored {
-            call = call.after_qr([factors.view()?.into(), a_exponents.into(), c.view()?.into(), b_exponents.into()]);
+            call = call.after_qr([
+                factors.view()?.into(),
+                a_exponents.into(),
+                c.view()?.into(),
+                b_exponents.into(),
+            ]);
         }
         bench.run(call.to(x.view_mut()?, residual.vectors_mut()?, &mut rank, codes))
     })?;
@@ -95,8 +100,12 @@ fn factor(bench: &mut Workbench, inputs: &Inputs) -> Result<Factored> {
     let mut c = bench.zeros(dtype, [items, rows, sides])?;
     let mut a_exponents = bench.device.zeros([matrices, unknowns])?;
     let mut b_exponents = bench.device.zeros([items, sides])?;
-    let balanced =
-        [factors.view_mut()?.into(), (&mut a_exponents).into(), c.view_mut()?.into(), (&mut b_exponents).into()];
+    let balanced = [
+        factors.view_mut()?.into(),
+        (&mut a_exponents).into(),
+        c.view_mut()?.into(),
+        (&mut b_exponents).into(),
+    ];
     bench.run(inputs.call()?.before_qr(balanced))?;
 
     let mut tau = bench.zeros(dtype, [matrices, rows.min(unknowns), 1])?;

@@ -140,11 +140,17 @@ impl Problem {
     /// Checks the shape of some weights. A batch of them makes a batch of the answers.
     pub fn admit_weights(&mut self, shape: &[usize]) -> Result<(), OpError> {
         let refuse = |rule: String| {
-            Err(OpError::bad_operand(self.kind.name(), "weights", format!("must {rule}, and its shape is {shape:?}")))
+            Err(OpError::bad_operand(
+                self.kind.name(),
+                "weights",
+                format!("must {rule}, and its shape is {shape:?}"),
+            ))
         };
         let rows = self.a[1];
         match *shape {
-            [found] | [_, found] if found != rows => return refuse(format!("have one for each of the {rows} rows")),
+            [found] | [_, found] if found != rows => {
+                return refuse(format!("have one for each of the {rows} rows"));
+            }
             [_] => {}
             [items, 0] if items > MAX_EMPTY_ITEMS => {
                 return refuse(format!("have at most {MAX_EMPTY_ITEMS} empty items"));
@@ -178,7 +184,12 @@ impl Problem {
         };
         let is_large = match target {
             Target::HOST => rows.saturating_mul(columns) > LARGE_QR_ON_HOST,
-            _ if self.kind == Kind::Lstsq && columns <= TSQR_COLUMNS && rows >= TSQR_ROWS_PER_COLUMN * columns => false,
+            _ if self.kind == Kind::Lstsq
+                && columns <= TSQR_COLUMNS
+                && rows >= TSQR_ROWS_PER_COLUMN * columns =>
+            {
+                false
+            }
             _ => rows.saturating_mul(columns) > LARGE_QR_ON_GPU && items <= FEW_ITEMS,
         };
         let usual = || !fits || (is_large && library::probe(target).is_ok());

@@ -31,7 +31,8 @@ impl Input {
 
     /// Matrices of one column, as `[items, rows]`.
     pub fn vectors(&self) -> Result<View<'_>> {
-        let layout = Layout::new(&self.layout.shape()[..2], &self.layout.strides()[..2], self.layout.offset())?;
+        let layout =
+            Layout::new(&self.layout.shape()[..2], &self.layout.strides()[..2], self.layout.offset())?;
         self.tensor.view().with_layout(layout)
     }
 

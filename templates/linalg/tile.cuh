@@ -127,8 +127,8 @@ struct Tile {
     if (Team::row() == 0) posted.tau = conj(made.tau), taus.set_if_present(j, made.tau);
   }
 
-  // Makes `count` reflectors, and applies each to all the columns after it. A team needs two `Posted` of dynamic
-  // shared memory.
+  // Makes `count` reflectors, and applies each to all the columns after it. A team needs two `Posted` of
+  // dynamic shared memory.
   KS_FN void factor(i32 count, Line<T> taus) {
     // Two in turn, so that one barrier a step is enough.
     Posted* const posted = dynamic_shared<Posted>() + 2 * Team::in_block();
@@ -144,20 +144,20 @@ struct Tile {
   }
 };
 
-// QR of `a`, in place.
+// QR of `a`, to `factors`. They may be the same, but a compiler that knew so would keep every address in
+// registers.
 template <class T, int DOWN, int ACROSS, int HEIGHT, int WIDTH>
 struct FactorTile {
   using Tile = linalg::Tile<T, DOWN, ACROSS, HEIGHT, WIDTH>;
 
-  Batch<T> a, tau;
+  Batch<T> a, factors, tau;
 
   KS_FN void run() const {
     const u32 item = Tile::Team::in_grid();
-    const auto line = [&](i32 j) { return a[item].column(j); };
     Tile tile;
-    tile.load(line);
+    tile.load([&](i32 j) { return a[item].column(j); });
     tile.factor(least(a.first.rows, a.first.columns), tau.line(item));
-    tile.store(line);
+    tile.store([&](i32 j) { return factors[item].column(j); });
   }
 };
 

@@ -108,7 +108,8 @@ impl Factor {
         );
         let batch = &batch.to_vec()[..];
         if let Factor::Lu { pivots: false, dense_p: false, .. } = self {
-            let elements = batch.iter().chain([&rows, &rows]).fold(1, |count: usize, &size| count.saturating_mul(size));
+            let elements =
+                batch.iter().chain([&rows, &rows]).fold(1, |count: usize, &size| count.saturating_mul(size));
             ensure!(
                 rows <= columns || elements <= MAX_UNASKED_P,
                 "p would be {rows} x {rows}, and take {:.1} GB; write it as row numbers with --pivots, or ask for the \

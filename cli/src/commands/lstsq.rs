@@ -8,7 +8,9 @@ use kernsmith::{DType, Device, Tensor};
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::linalg::{Contents, Fitting, Width, account, nested, parts, row_major, sparse, with_field, with_solver};
+use crate::linalg::{
+    Contents, Fitting, Width, account, nested, parts, row_major, sparse, with_field, with_solver,
+};
 use crate::npy;
 use crate::report::Report;
 
@@ -54,7 +56,8 @@ struct Fitted {
 
 impl Lstsq {
     pub fn execute(self) -> Result<Report> {
-        let inputs: Vec<&Path> = [&self.a, &self.b].into_iter().chain(&self.weights).map(PathBuf::as_path).collect();
+        let inputs: Vec<&Path> =
+            [&self.a, &self.b].into_iter().chain(&self.weights).map(PathBuf::as_path).collect();
         let device = self.kernels.device(&inputs, &self.output)?;
         let a = Contents::read(&self.a)?;
         let b = Contents::read(&self.b)?;
@@ -74,7 +77,8 @@ impl Lstsq {
 
         let dtype = self.width.common_dtype(&[&a, &b]);
         let weights = self.weights.as_ref().map(|path| read_weights(path, &device, dtype, rows, &mut batch));
-        let fitting = Fitting { tolerance: self.tolerance, weights: weights.transpose()?, damping: self.damping };
+        let fitting =
+            Fitting { tolerance: self.tolerance, weights: weights.transpose()?, damping: self.damping };
         let b = b.into_dense(&self.b)?.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
         let is_sparse = matches!(&a, Contents::Mtx(a) if a.is_sparse);
         let Fitted { x, residuals, ranks, conditions, statuses } = match a {
@@ -125,17 +129,27 @@ fn count(axes: &[usize]) -> usize {
 }
 
 /// Gives them as `[items, rows]`, for problems in `dtype`. A batch of them joins the problems' `batch`.
-fn read_weights(path: &Path, device: &Device, dtype: DType, rows: usize, batch: &mut Vec<usize>) -> Result<Tensor> {
+fn read_weights(
+    path: &Path,
+    device: &Device,
+    dtype: DType,
+    rows: usize,
+    batch: &mut Vec<usize>,
+) -> Result<Tensor> {
     let weights = Contents::read(path)?;
     ensure!(!weights.is_complex(), "the weights must be real, and {} is complex", path.display());
     let shape = weights.shape_of_vectors().to_vec();
-    let own_batch = shape
-        .strip_suffix(&[rows])
-        .with_context(|| format!("the weights are {shape:?}, but must have one for each of A's {rows} rows"))?;
-    *batch = common_batch(batch, own_batch)
-        .with_context(|| format!("the weights are {shape:?}, but must have the batch {batch:?} or a single item"))?;
+    let own_batch = shape.strip_suffix(&[rows]).with_context(|| {
+        format!("the weights are {shape:?}, but must have one for each of A's {rows} rows")
+    })?;
+    *batch = common_batch(batch, own_batch).with_context(|| {
+        format!("the weights are {shape:?}, but must have the batch {batch:?} or a single item")
+    })?;
     let items = count(own_batch);
-    Ok(weights.into_dense(path)?.upload(device, dtype.real_part(), [items, rows, 1])?.reshape([items, rows])?)
+    Ok(weights
+        .into_dense(path)?
+        .upload(device, dtype.real_part(), [items, rows, 1])?
+        .reshape([items, rows])?)
 }
 
 fn fit<T: Field>(solver: &Solver, [a, b]: [Tensor; 2], fitting: Fitting) -> Result<Fitted> {

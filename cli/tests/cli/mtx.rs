@@ -170,6 +170,9 @@ fn gzip_is_unpacked_and_a_dtype_sets_the_precision() {
         let report = sandbox.kernsmith(&format!("lstsq {a} b.mtx.gz --dtype f32 -o x.npy")).json();
         assert_eq!((&report["dtype"], &report["residual"]), (&json!("f32"), &json!(4.0)));
         assert_eq!(sandbox.read_floats("x.npy", "(1,)"), [1.5]);
-        assert_eq!(sandbox.kernsmith(&format!("factor qr {a} --dtype f32 -o out.npz")).json()["dtype"], "f32");
+        assert_eq!(
+            sandbox.kernsmith(&format!("factor qr {a} --dtype f32 -o out.npz")).json()["dtype"],
+            "f32"
+        );
     }
 }

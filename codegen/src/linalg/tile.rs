@@ -110,7 +110,7 @@ impl Tile {
 
     /// Factors `a` in place.
     pub fn factor(&self, a: Batch, tau: Batch) -> Kernel {
-        self.kernel(&FACTOR, None, tau.items, 2).batches(&[a, tau])
+        self.kernel(&FACTOR, None, tau.items, 2).batches(&[a, a, tau])
     }
 
     /// Balances least-squares problems, whose `a` and `b` it holds side by side, and reduces them by QR.

@@ -99,7 +99,12 @@ impl Launches<'_> {
 
     /// Goes on from balanced problems whose `a` has been factored, and whose `b` has been multiplied by Q's adjoint.
     #[cfg(feature = "solver")]
-    pub(super) fn solve_factored(&mut self, problem: Problem, factored: Balanced, outputs: Outputs) -> Result<()> {
+    pub(super) fn solve_factored(
+        &mut self,
+        problem: Problem,
+        factored: Balanced,
+        outputs: Outputs,
+    ) -> Result<()> {
         let teams = if self.target == crate::Target::HOST { Teams::Single } else { Teams::Wide };
         let reduced = self.keep_triangles(problem, factored)?;
         self.solve_reduced(problem, reduced, teams, outputs)
@@ -168,7 +173,13 @@ impl Launches<'_> {
         Ok(Balanced { a: r, b: c, ..factored })
     }
 
-    fn solve_reduced(&mut self, problem: Problem, reduced: Balanced, teams: Teams, outputs: Outputs) -> Result<()> {
+    fn solve_reduced(
+        &mut self,
+        problem: Problem,
+        reduced: Balanced,
+        teams: Teams,
+        outputs: Outputs,
+    ) -> Result<()> {
         let Problem { a, b, .. } = problem;
         let rule = RankRule::new(problem.tolerance, a.dtype, problem.rows(), a.columns);
         let decomposition = Decomposition::new(reduced, rule, teams, |bytes| self.sequence.allocate(bytes))?;

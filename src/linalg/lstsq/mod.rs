@@ -39,7 +39,12 @@ use crate::{Arg, DType, OpError, Result, Tensor};
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
 pub fn lstsq<'a>(a: impl Into<Arg<'a>>, b: impl Into<Arg<'a>>) -> LeastSquares<'a> {
-    LeastSquares { options: Lstsq::default(), args: vec![a.into(), b.into()], condition: None, repeated: None }
+    LeastSquares {
+        options: Lstsq::default(),
+        args: vec![a.into(), b.into()],
+        condition: None,
+        repeated: None,
+    }
 }
 
 /// Least-squares problems that are about to be solved.
@@ -139,7 +144,9 @@ impl<'a> LeastSquares<'a> {
         let routine = Routine::Lstsq(self.options);
         let call = routine.name();
         if self.condition.is_some() {
-            return Err(OpError::misuse(call, "`condition` goes with `to`, as `run` makes its own outputs").into());
+            return Err(
+                OpError::misuse(call, "`condition` goes with `to`, as `run` makes its own outputs").into()
+            );
         }
         let device = launch_device(call, &self.args)?;
         let dtype = self.args[0].dtype();
@@ -154,7 +161,9 @@ impl<'a> LeastSquares<'a> {
                 status: uninitialized(device, DType::I32, &shapes.rank)?,
             }
         };
-        self.condition(&mut out.condition).to(&mut out.x, &mut out.residual, &mut out.rank, &mut out.status).run()?;
+        self.condition(&mut out.condition)
+            .to(&mut out.x, &mut out.residual, &mut out.rank, &mut out.status)
+            .run()?;
         Ok(out)
     }
 

@@ -55,7 +55,9 @@ impl Lstsq {
         match self.portion {
             Portion::Whole => {}
             #[cfg(feature = "solver")]
-            Portion::BeforeQr => return named.into_iter().chain(BALANCED.map(|name| (name, Write))).collect(),
+            Portion::BeforeQr => {
+                return named.into_iter().chain(BALANCED.map(|name| (name, Write))).collect();
+            }
             #[cfg(feature = "solver")]
             Portion::AfterQr => named.extend(BALANCED.map(|name| (name, Read))),
         }
@@ -67,8 +69,9 @@ impl Lstsq {
     /// Needs only the inputs.
     pub(super) fn shapes(self, call: &Operands) -> Result<Shapes> {
         let Problem { a, b, .. } = self.problem(call)?;
-        let is_batch =
-            call.shape(0).len() == 3 || call.shape(1).len() == 3 || (self.has_weights && call.shape(2).len() == 2);
+        let is_batch = call.shape(0).len() == 3
+            || call.shape(1).len() == 3
+            || (self.has_weights && call.shape(2).len() == 2);
         let items = is_batch.then_some(a.items);
         let sides = (form(call) == Matrix).then_some(b.columns);
         let shape = |sizes: &[Option<usize>]| sizes.iter().flatten().copied().collect();
@@ -89,7 +92,9 @@ impl Lstsq {
             #[cfg(feature = "solver")]
             Portion::BeforeQr => launches.balance(problem, balanced(call, problem)?),
             #[cfg(feature = "solver")]
-            Portion::AfterQr => launches.solve_factored(problem, balanced(call, problem)?, self.outputs(call)?),
+            Portion::AfterQr => {
+                launches.solve_factored(problem, balanced(call, problem)?, self.outputs(call)?)
+            }
         }
     }
 
@@ -148,7 +153,8 @@ fn balanced(call: &Operands, problem: Problem) -> Result<Balanced> {
         let [matrices, exponents] = pair.typed_batches([(given.dtype, Matrix), (DType::I32, Vector)])?;
         let fits = [least_items, given.items].contains(&matrices.items)
             && matrices.items > 0
-            && [matrices.rows, matrices.columns, exponents.rows] == [problem.rows(), given.columns, given.columns];
+            && [matrices.rows, matrices.columns, exponents.rows]
+                == [problem.rows(), given.columns, given.columns];
         pair.require(0, fits, || "suit the problem".to_owned())?;
         Ok::<_, crate::Error>([matrices, exponents])
     };

@@ -138,7 +138,8 @@ fn larfg<T: Number>(mut x: ColMut<T>) -> T {
     }
     // Any scale near the largest part keeps the squares in range.
     let scale = tail_size.max(alpha.re.abs()).max(alpha.im.abs()).clamp(f64::MIN_POSITIVE, f64::MAX);
-    let squares = |rows: Range<usize>| x.rb().get(rows).iter().map(|x| (x.widen() / scale).norm_sqr()).sum::<f64>();
+    let squares =
+        |rows: Range<usize>| x.rb().get(rows).iter().map(|x| (x.widen() / scale).norm_sqr()).sum::<f64>();
     let length = runs(x.nrows()).map(squares).sum::<f64>().sqrt();
     let beta = -length.copysign(alpha.re);
     let gap = alpha / scale - beta;
@@ -165,7 +166,14 @@ fn runs(rows: usize) -> impl Iterator<Item = Range<usize>> {
 fn inner_products<T: Number>(v: MatRef<T>, c: MatRef<T>, par: Par) -> Mat<T> {
     let mut sums = Mat::zeros(v.ncols(), c.ncols());
     for rows in runs(v.nrows()) {
-        matmul(&mut sums, Accum::Add, v.get(rows.clone(), ..).adjoint(), c.get(rows, ..), T::narrow(1.0.into()), par);
+        matmul(
+            &mut sums,
+            Accum::Add,
+            v.get(rows.clone(), ..).adjoint(),
+            c.get(rows, ..),
+            T::narrow(1.0.into()),
+            par,
+        );
     }
     sums
 }

@@ -1,7 +1,7 @@
 // Blocks that share one matrix within a launch. The first to start leads, and posts steps for all to work on.
 //
-// A step is a number of tasks, which blocks draw by ticket. The leader draws too, and waits only for tasks that a
-// running block has drawn, so it does not matter how many of the others ever run beside it.
+// A step is a number of tasks, which blocks draw by ticket. The leader draws too, and waits only for tasks
+// that a running block has drawn, so it does not matter how many of the others ever run beside it.
 #pragma once
 
 #include "linalg/team.cuh"
@@ -47,24 +47,22 @@ struct Crew {
     return leads;
   }
 
-  // The leader has a step done, in at most `parts` tasks. All that it wrote before is seen, as is all that they do.
+  // The leader has a step done, in at most `parts` tasks. All that it wrote before is seen, as is all that
+  // they do.
   template <class Work>
   KS_FN void share(Step step, i32 parts, Work work) {
     Team::sync();
-    if (is_alone() || parts <= 1) {
-      work(step, 0, 1);
+    const bool is_posted = !is_alone() && parts > 1;
+    const i32 tasks = is_posted ? least(parts, size) : 1;
+    const i32 first = posted;
+    if (is_posted) post(step, tasks);
+    KS_ROLLED
+    for (i32 task = is_posted ? ticket - first : 0; task < tasks;) {
+      work(step, task, tasks);
       Team::sync();
-      return;
+      task = is_posted ? next_ticket() - first : tasks;
     }
-    const i32 tasks = least(parts, size);
-    if (Team::member() == 0) {
-      board->first = posted;
-      board->tasks = tasks;
-      board->step = step;
-      raise(board->posted.value, tasks);
-    }
-    for (posted += tasks; ticket < posted;) finish(step, ticket - (posted - tasks), tasks, work);
-    await(board->finished.value, posted);
+    if (is_posted) await(board->finished.value, posted);
   }
 
   KS_FN void dismiss() const {
@@ -74,16 +72,28 @@ struct Crew {
   // What the other blocks do.
   template <class Work>
   KS_FN void help(Work work) {
-    while (await(board->posted.value, ticket + 1) != DISMISSED)
-      finish(board->step, ticket - board->first, board->tasks, work);
+    while (await(board->posted.value, ticket + 1) != DISMISSED) {
+      work(board->step, ticket - board->first, board->tasks);
+      Team::sync();
+      next_ticket();
+    }
   }
 
-  template <class Work>
-  KS_FN void finish(Step step, i32 task, i32 tasks, Work work) {
-    work(step, task, tasks);
-    Team::sync();
+  KS_FN void post(Step step, i32 tasks) {
+    if (Team::member() == 0) {
+      board->first = posted;
+      board->tasks = tasks;
+      board->step = step;
+      raise(board->posted.value, tasks);
+    }
+    posted += tasks;
+  }
+
+  // Reports the last one's task as done.
+  KS_FN i32 next_ticket() {
     if (Team::member() == 0) raise(board->finished.value, 1);
     ticket = draw(board->drawn.value);
+    return ticket;
   }
 
   static KS_FN i32 draw(i32& counter) { return broadcast(Team::member() == 0 ? atomicAdd(&counter, 1) : 0); }

@@ -10,7 +10,8 @@ namespace ks::linalg {
 
 // When a pivot counts toward the rank.
 struct RankRule {
-  // It must be over this fraction: of the first pivot if the caller chose it, and else of its column's length.
+  // It must be over this fraction: of the first pivot if the caller chose it, and else of its column's
+  // length.
   f64 tolerance;
   i64 is_chosen;
 };
@@ -44,8 +45,8 @@ struct Pivoted {
   Batch<T> first;
   // That of the rows which count, pivoted again in the user's units.
   Batch<T> second;
-  // The QR of those rows' adjoint, each over its pivot's power of two. The pivots are in reverse order on both
-  // axes, which makes it a triangle on top of a rectangle.
+  // The QR of those rows' adjoint, each over its pivot's power of two. The pivots are in reverse order on
+  // both axes, which makes it a triangle on top of a rectangle.
   Batch<T> adjoint;
   // A column for each of the three.
   Batch<T> taus;
@@ -82,8 +83,10 @@ KS_FN T add_product(T sum, T a, T b) {
 // Visits this thread's share of `x`, beside that of `v`. It loads several before it visits any.
 template <class Team, class T, class Visit>
 KS_FN void for_pairs(Line<T> v, Line<T> x, Visit visit) {
-  constexpr int AHEAD = Team::DOWN == WARP_SIZE ? 64 / sizeof(T) : 4;
+  // A warp of a crew has a long column to itself, and little else to hide the wait.
+  constexpr int AHEAD = Team::DOWN == WARP_SIZE && Team::ACROSS > 1 ? least<int>(64 / sizeof(T), 8) : 4;
   i32 i = Team::row();
+  KS_ROLLED
   for (; i + (AHEAD - 1) * Team::DOWN < x.length; i += AHEAD * Team::DOWN) {
     T of_v[AHEAD], of_x[AHEAD];
     KS_UNROLL
@@ -94,6 +97,7 @@ KS_FN void for_pairs(Line<T> v, Line<T> x, Visit visit) {
     KS_UNROLL
     for (int k = 0; k < AHEAD; ++k) visit(k % 2, i + k * Team::DOWN, of_v[k], of_x[k]);
   }
+  KS_ROLLED
   for (; i < x.length; i += Team::DOWN) visit(0, i, v[i], x[i]);
 }
 
@@ -106,7 +110,8 @@ KS_FN Real<T> reflect_split(Line<T> packed, T tau, i32 k, i32 tail, Line<T> colu
   const T head = Team::row() == 0 ? column.or_zero(k) : T{};
   // Two sums each, so that neighbouring steps do not wait for each other.
   T dots[2] = {head, T{}};
-  for_pairs<Team>(v, x, [&](int sum, i32, T v_i, T x_i) { dots[sum] = add_product(dots[sum], conj(v_i), x_i); });
+  for_pairs<Team>(v, x,
+                  [&](int sum, i32, T v_i, T x_i) { dots[sum] = add_product(dots[sum], conj(v_i), x_i); });
   const T weight = -(tau * Team::sum(dots[0] + dots[1]));
   if (Team::row() == 0) column.set_if_present(k, head + weight);
   T squares[2] = {};

@@ -1,9 +1,9 @@
 // Finds the rank and the complete orthogonal decomposition of each R that the screen marked.
 //
-// By default the first QR pivots as if all columns had one length, so the rank owes nothing to their units. The
-// shortest solution does depend on them, and would lean on the rounding in a long column before it used a short
-// one. So if the lengths differ, the rows that count are pivoted again in the user's units, and a column is cleared
-// as soon as only rounding is left of it, after Hough and Vavasis.
+// By default the first QR pivots as if all columns had one length, so the rank owes nothing to their units.
+// The shortest solution does depend on them, and would lean on the rounding in a long column before it used a
+// short one. So if the lengths differ, the rows that count are pivoted again in the user's units, and a
+// column is cleared as soon as only rounding is left of it, after Hough and Vavasis.
 #pragma once
 
 #include "linalg/lstsq/crew.cuh"
@@ -85,11 +85,13 @@ struct PivotColumns {
     out.is_repivoted = found.is_repivoted;
   }
 
-  // Large pivots can hide a singular triangle, as Kahan's does. The column that most makes it so then goes last.
+  // Large pivots can hide a singular triangle, as Kahan's does. The column that most makes it so then goes
+  // last.
   KS_FN Finding find_rank(u32 item, Crew& crew) const {
     const Line<i32> order = pivoted.order.line(item);
     Flat::for_rows(order.length, [&](i32 j) { is_postponed.line(item)[j] = false; });
     Finding found = {};
+    KS_ROLLED
     for (i32 postponed = 0;; ++postponed) {
       Flat::for_rows(order.length, [&](i32 j) { order[j] = j; });
       found.rank = factor(item, crew, {FIRST});
@@ -100,7 +102,8 @@ struct PivotColumns {
       // Honest pivots exceed the least singular value by up to about the root of their number.
       if (found.inverse_norm * rule.tolerance < 4 * real::sqrt(f64(found.rank))) return found;
       if (postponed == MAX_POSTPONED) break;
-      const i32 worst = highest(0, found.rank, [&](i32 j) { return Magnitude::of(greatest(R(0), pivots.v[j])); });
+      const i32 worst =
+          highest(0, found.rank, [&](i32 j) { return Magnitude::of(greatest(R(0), pivots.v[j])); });
       if (Team::member() == 0) is_postponed.line(item)[order[worst]] = true;
       Team::sync();
     }
@@ -123,6 +126,7 @@ struct PivotColumns {
     Flat::for_rows(a.columns, [&](i32 j) { post_claim(item, step.which, j, lengths[order[j]]); });
     Team::sync();
 
+    KS_ROLLED
     for (step.k = 0; step.k < a.rows; ++step.k) {
       const i32 k = step.k;
       swap_columns(a, order, k, highest(k, a.columns, [&](i32 j) { return claims.line(item)[j]; }));
@@ -150,10 +154,12 @@ struct PivotColumns {
       const i32 column = pivoted.position(i, rank);
       const i32 own_exponent = exponent(column);
       Team::for_rows(least(rank, column + 1), [&](i32 row) {
-        adjoint(i, pivoted.position(row, rank)) = shifted(conj(rows(row, column)), own_exponent - exponent(row));
+        adjoint(i, pivoted.position(row, rank)) =
+            shifted(conj(rows(row, column)), own_exponent - exponent(row));
       });
     });
     Team::sync();
+    KS_ROLLED
     for (PivotStep step = {ADJOINT, 0, rank}; step.k < rank; ++step.k) {
       make_step(item, step);
       crew.share(step, ceil_div(rank - step.k - 1, ACROSS), sweeper(item));
@@ -179,12 +185,13 @@ struct PivotColumns {
     return [this, item](PivotStep step, i32 task, i32 tasks) { sweep(item, step, task, tasks); };
   }
 
-  // Applies the step to a task's share of the columns. What is left of each is summed afresh, as downdating loses
-  // the small lengths that decide the rank.
+  // Applies the step to a task's share of the columns. What is left of each is summed afresh, as downdating
+  // loses the small lengths that decide the rank.
   KS_FN void sweep(u32 item, PivotStep step, i32 task, i32 tasks) const {
     const Matrix<T> a = pivoted.matrix(item, step.which, step.rank);
     const i32 tail = pivoted.tail(step.which, step.k, step.rank);
     const T tau = conj(pivoted.taus[item](step.k, step.which));
+    KS_ROLLED
     for (i32 left = step.k + 1 + task * ACROSS; left < a.columns; left += tasks * ACROSS) {
       const i32 j = left + Team::column();
       const R own_squares = reflect_split<Team>(a.column(step.k), tau, step.k, tail, a.column(j));
@@ -195,7 +202,8 @@ struct PivotColumns {
       const R squares = Team::sum(own_squares);
       R remainder = real::sqrt(squares);
       // Only a chosen tolerance can be so low that it matters whether a square underflows.
-      if (rule.is_chosen && Team::anyone(rest.length > 0 && !is_safe_sum(squares))) remainder = length<Team>(rest);
+      if (rule.is_chosen && Team::anyone(rest.length > 0 && !is_safe_sum(squares)))
+        remainder = length<Team>(rest);
       if (step.which == SECOND) {
         const R noise = Team::sum(reports ? follow_rounding(item, step, a, j) : R(0));
         if (remainder <= noise) {
@@ -223,12 +231,13 @@ struct PivotColumns {
   KS_FN void start_probes(u32 item) const {
     const Line<R> lengths = reduced.lengths.line(item);
     Flat::for_rows(lengths.length, [&](i32 column) {
-      for (int p = 0; p < PROBES; ++p) probes(item, column)[p] = T(lengths[column] * probe(PROBES * column + p));
+      for (int p = 0; p < PROBES; ++p)
+        probes(item, column)[p] = T(lengths[column] * probe(PROBES * column + p));
     });
   }
 
-  // Returns how much rounding may be left in column j. That is in proportion to the lengths of the columns whose
-  // combination leaves it, which can be far more than its own if it is the difference of two others.
+  // Returns how much rounding may be left in column j. That is in proportion to the lengths of the columns
+  // whose combination leaves it, which can be far more than its own if it is the difference of two others.
   KS_FN R follow_rounding(u32 item, PivotStep step, Matrix<T> a, i32 j) const {
     const Line<i32> order = pivoted.order.line(item);
     const Line<T> own = probes(item, order[j]);
@@ -264,7 +273,8 @@ struct PivotColumns {
   // From the last triangle, which has the singular values that count.
   KS_FN f64 find_condition(u32 item, i32 rank) const {
     const bool is_full = rank == reduced.r.first.columns;
-    const Estimator<Team, T> last = estimator(item, pivoted.matrix(item, is_full ? FIRST : ADJOINT, rank), rank);
+    const Estimator<Team, T> last =
+        estimator(item, pivoted.matrix(item, is_full ? FIRST : ADJOINT, rank), rank);
     const auto exponent = [&](i32 j) {
       return reduced.exponents.line(item)[pivoted.order.line(item)[is_full ? j : pivoted.position(j, rank)]];
     };
@@ -275,7 +285,8 @@ struct PivotColumns {
   }
 
   KS_FN Estimator<Team, T> estimator(u32 item, Matrix<T> upper, i32 order) const {
-    return {upper.until(order, order), vectors[item].column(0).until(order), vectors[item].column(1).until(order)};
+    return {upper.until(order, order), vectors[item].column(0).until(order),
+            vectors[item].column(1).until(order)};
   }
 
   // The first position with the highest `magnitude`.

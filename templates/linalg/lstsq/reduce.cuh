@@ -1,5 +1,6 @@
-// Keeps what a QR leaves of a problem: R, as many rows of Q^H b, and under those the length of its other rows.
-// That is a problem with the same solutions and residuals, so those of several blocks of rows can be stacked.
+// Keeps what a QR leaves of a problem: R, as many rows of Q^H b, and under those the length of its other
+// rows. That is a problem with the same solutions and residuals, so those of several blocks of rows can be
+// stacked.
 #pragma once
 
 #include "linalg/lstsq/units.cuh"
@@ -56,11 +57,12 @@ struct ReduceTile {
     constexpr int BIAS = Format<R>::BIAS;
     i32 bits = 0;
     KS_GPU_UNROLL
-    for (const T x : column) bits = higher(bits, higher(leading_bits(re(x)), leading_bits(im(x))));
+    for (int i = 0; i < HEIGHT; ++i)
+      bits = higher(bits, higher(leading_bits(re(column[i])), leading_bits(im(column[i]))));
     const i32 field = Team::reduce(bits, higher) >> Format<R>::FRACTION_BITS % 32;
     const i32 exponent = least(field, 2 * BIAS - 1) - BIAS;
     KS_GPU_UNROLL
-    for (T& x : column) x = times(x, power_of_two<R>(-exponent));
+    for (int i = 0; i < HEIGHT; ++i) column[i] = times(column[i], power_of_two<R>(-exponent));
     return field > 2 * BIAS ? NOT_FINITE_COLUMN : exponent + EXPONENT_BIAS;
   }
 
@@ -71,12 +73,13 @@ struct ReduceTile {
     const i32 exponent = balance(column) - EXPONENT_BIAS;
     R squares = 0;
     KS_GPU_UNROLL
-    for (const T x : column) squares = add_square(squares, x);
+    for (int i = 0; i < HEIGHT; ++i) squares = add_square(squares, column[i]);
     return shifted(real::sqrt(Team::sum(squares)), exponent);
   }
 };
 
-// Stacks what is kept of each `leaves` items of `from` in one item of `to`, over zeros. A team takes a column.
+// Stacks what is kept of each `leaves` items of `from` in one item of `to`, over zeros. A team takes a
+// column.
 template <class T, int THREADS>
 struct StackLeaves {
   using Team = linalg::Team<THREADS>;

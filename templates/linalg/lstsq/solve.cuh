@@ -89,7 +89,8 @@ struct SolveLeastSquares {
     return fit.status;
   }
 
-  KS_FN Fit solve_pivoted(u32 matrix, const Finding& found, Line<T> right, Line<T> solution, Line<T> work) const {
+  KS_FN Fit solve_pivoted(u32 matrix, const Finding& found, Line<T> right, Line<T> solution,
+                          Line<T> work) const {
     const i32 rank = found.rank;
     i32 status = found.status;
     if (rank < solution.length && status == OK) {
@@ -97,7 +98,8 @@ struct SolveLeastSquares {
       solve_shortest(matrix, found, solution, work);
       // The rows that were dropped still act on the solution.
       const R residual = misfit(reduced.r[matrix], right, solution, work);
-      if (rule.is_chosen || fits(matrix, found, right, solution, residual - least_residual)) return {residual, OK};
+      if (rule.is_chosen || fits(matrix, found, right, solution, residual - least_residual))
+        return {residual, OK};
       status = NOT_CONVERGED;
     }
 
@@ -146,6 +148,7 @@ struct SolveLeastSquares {
   // The adjoint of a pivoted QR's Q, or the Q of the rows' adjoint.
   KS_FN void reflect(u32 matrix, Factorization which, i32 rank, Line<T> line) const {
     const Matrix<T> packed = pivoted.matrix(matrix, which, rank);
+    KS_ROLLED
     for (i32 done = 0; done < rank; ++done) {
       const i32 k = which == ADJOINT ? rank - 1 - done : done;
       const T tau = conj_if(which != ADJOINT, pivoted.taus[matrix](k, which));
@@ -174,7 +177,8 @@ struct SolveLeastSquares {
     constexpr f64 GROWTH = 8;
     const Line<R> lengths = reduced.lengths.line(matrix);
     R squares = 0;
-    Team::for_rows(solution.length, [&](i32 j) { squares = add_square(squares, times(solution[j], lengths[j])); });
+    Team::for_rows(solution.length,
+                   [&](i32 j) { squares = add_square(squares, times(solution[j], lengths[j])); });
     const f64 error = excess + EPSILON * real::sqrt(Team::sum(squares));
     const f64 allowed = real::sqrt(EPSILON) + GROWTH * rule.tolerance * found.inverse_norm;
     return error <= allowed * length<Team>(right);

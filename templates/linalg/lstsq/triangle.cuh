@@ -10,6 +10,7 @@ namespace ks::linalg {
 // Visits the columns from `first` in turn. So that a warp stays together, some visits are past the `end`.
 template <class Team, class Visit>
 KS_FN void for_columns(i32 first, i32 end, Visit visit) {
+  KS_ROLLED
   for (i32 left = first; left < end; left += Team::ACROSS) visit(left + Team::column());
 }
 
@@ -21,7 +22,8 @@ KS_FN T sum_over_warps(T value) {
     values[threadIdx.x] = value;
     __syncthreads();
     if (threadIdx.x < WARP_SIZE)
-      for (u32 other = threadIdx.x + WARP_SIZE; other < THREADS; other += WARP_SIZE) value = value + values[other];
+      for (u32 other = threadIdx.x + WARP_SIZE; other < THREADS; other += WARP_SIZE)
+        value = value + values[other];
   }
   return value;
 }
@@ -37,22 +39,26 @@ KS_FN void substitute(Matrix<T> upper, Line<T> x, Right right, bool is_greedy = 
   const auto place = [&](i32 step) { return ADJOINT ? step : x.length - 1 - step; };
   const auto lower = [&](i32 i, i32 j) { return ADJOINT ? conj(upper(j, i)) : upper(place(i), place(j)); };
 
+  KS_ROLLED
   for (i32 first = 0; first < x.length; first += PANEL) {
     const i32 end = least(first + PANEL, x.length);
     // Spare lanes repeat the last row.
     const i32 own = least(first + Team::member() % PANEL, end - 1);
     T sum{};
-    for (i32 j = Team::member() / PANEL; j < first; j += WARPS) sum = mul_add(-lower(own, j), x[place(j)], sum);
+    for (i32 j = Team::member() / PANEL; j < first; j += WARPS)
+      sum = mul_add(-lower(own, j), x[place(j)], sum);
     sum = sum_over_warps<Team::SIZE>(sum);
 
     if (Team::member() < PANEL) {
       const T given = right(place(own));
       const auto total = [&] {
-        const T aligned = from_parts<T>(real::copysign(re(given), re(sum)), real::copysign(im(given), im(sum)));
+        const T aligned =
+            from_parts<T>(real::copysign(re(given), re(sum)), real::copysign(im(given), im(sum)));
         return sum + (is_greedy ? aligned : given);
       };
       const Real<T> diagonal = re(lower(own, own));
       const Real<T> reciprocal = 1 / diagonal;
+      KS_ROLLED
       for (i32 next = first; PANEL > 1 && next < end; next += AHEAD) {
         T factors[AHEAD];
         KS_GPU_UNROLL
@@ -139,8 +145,11 @@ struct Estimator {
   template <class Weight>
   KS_FN R inverse_norm(Weight weight) const {
     R found = 0;
+    KS_ROLLED
     for (i32 round = 0; round < rounds(); ++round) {
-      const auto start = [&](i32 i) { return times(round == 0 ? T(probe(i)) : over(v[i], found), weight(i)); };
+      const auto start = [&](i32 i) {
+        return times(round == 0 ? T(probe(i)) : over(v[i], found), weight(i));
+      };
       substitute<Flat, true>(upper, u, start, round == 0);
       const R scale = 1 / length<Flat>(u);
       substitute<Flat, false>(upper, v, [&](i32 i) { return times(u[i], scale); });
@@ -155,6 +164,7 @@ struct Estimator {
   template <class Weight>
   KS_FN R norm(Weight weight) const {
     R found = 0;
+    KS_ROLLED
     for (i32 round = 0; round < rounds(); ++round) {
       Flat::for_rows(v.length,
                      [&](i32 j) { v[j] = times(round == 0 ? T(probe(j)) : over(v[j], found), weight(j)); });

@@ -46,11 +46,14 @@ fn least_squares_keeps_its_arrays_in_registers() {
         job(DType::F64, [1, 1_000_000, 32], 1.0),
         job(DType::F64, [1, 300, 300], 0.0),
     ];
-    let is_its_own = |sku: &&Sku| ["lstsq", "rank", "columns", "misfit", "leaves"].iter().any(|word| sku.to_string().contains(word));
+    let is_its_own = |sku: &&Sku| {
+        ["lstsq", "rank", "columns", "misfit", "leaves"].iter().any(|word| sku.to_string().contains(word))
+    };
     skus(jobs, Target::sm(90)).par_iter().filter(is_its_own).for_each(|sku| {
         let stats = compiler().inspect(sku).unwrap().stats();
-        println!("{sku}: {} registers, {} bytes of stack", stats.registers, stats.stack_bytes);
-        assert!(stats.stack_bytes <= 3200, "{sku}: {stats:?}");
+        // Pivoting has more addresses than registers, and waits on memory anyway.
+        let allowed = if sku.to_string().contains("pivot") { 256 } else { 32 };
+        assert!(stats.stack_bytes <= allowed, "{sku}: {stats:?}");
     });
 }
 

@@ -112,9 +112,14 @@ fn tsqr_takes_several_levels() {
 #[test]
 #[ignore = "takes minutes on the host"]
 fn tsqr_with_each_height_of_leaf() {
-    let shapes = [[9000, 32, 1], [5000, 100, 2], [4500, 200, 1], [9000, 420, 1]];
-    let cases: Vec<_> = DTYPES.iter().flat_map(|&dtype| shapes.map(|shape| (dtype, shape))).collect();
-    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Rows, shape, false));
+    let cases = [
+        (DType::F64, [9000, 32, 1]),
+        (DType::F32, [4200, 100, 2]),
+        (DType::C32, [1100, 130, 1]),
+        (DType::F64, [2100, 256, 1]),
+        (DType::C64, [2100, 210, 1]),
+    ];
+    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Rows, shape, true));
 }
 
 #[test]

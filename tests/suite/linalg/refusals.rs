@@ -2,7 +2,9 @@
 
 use kernsmith::linalg::Side::{Left, Right};
 use kernsmith::linalg::Transpose::No;
-use kernsmith::linalg::{Job, LeastSquares, extract_r, extract_v, geqrf, larf, larfb, larfg, larft, lstsq, orgqr, ormqr};
+use kernsmith::linalg::{
+    Job, LeastSquares, extract_r, extract_v, geqrf, larf, larfb, larfg, larft, lstsq, orgqr, ormqr,
+};
 use kernsmith::{Arg, DType, Error, LayoutError, OpError, Target};
 
 use super::stored::described;

@@ -64,7 +64,8 @@ fn fit<T: Tested>(route: Route, a: &[Dense], b: &[Dense], options: &Options) -> 
     request = options.damping.into_iter().fold(request, Request::damping);
     if let Some(first) = options.weights.first() {
         let weights = options.weights.iter().flatten().map(|&weight| T::Real::from_wide(weight.into()));
-        request = request.weights(Array::new(weights.collect(), [options.weights.len(), first.len()]).unwrap());
+        request =
+            request.weights(Array::new(weights.collect(), [options.weights.len(), first.len()]).unwrap());
     }
     let fit = request.wait().unwrap();
     let answer = |(item, (x, residuals)): (usize, (Dense, Dense))| Answer {
@@ -97,5 +98,9 @@ pub fn shortest(a: &Dense, b: &Dense, rank: usize) -> Dense {
 /// Holds the estimate to a factor of 10.
 #[track_caller]
 pub fn check_condition(what: &str, answer: &Answer, expected: f64) {
-    assert!((0.1..10.0).contains(&(answer.condition / expected)), "{what}: {} for {expected}", answer.condition);
+    assert!(
+        (0.1..10.0).contains(&(answer.condition / expected)),
+        "{what}: {} for {expected}",
+        answer.condition
+    );
 }

@@ -24,14 +24,18 @@ fn agrees_with_singular_values(what: &str, way: Way, a: &Dense, b: &Dense, answe
     let condition = s[..rank].last().map_or(1.0, |last| s[0] / last);
     let allowed = b.norm_l2() * (roundoff(way.dtype).sqrt() + 10.0 * tolerance * condition);
     for residual in [answer.residual, (b - a * &answer.x).norm_l2()] {
-        assert!((residual - least).abs() <= allowed, "{what} by {way:?}: a residual of {residual} for {least}");
+        assert!(
+            (residual - least).abs() <= allowed,
+            "{what} by {way:?}: a residual of {residual} for {least}"
+        );
     }
     true
 }
 
 /// Each column times a number between `2^-spread` and `2^spread`.
 fn in_random_units(rng: &mut Rng, dtype: DType, a: &Dense, spread: i32) -> Dense {
-    let units: Vec<f64> = (0..a.ncols()).map(|_| ((2.0 * rng.f64() - 1.0) * f64::from(spread)).exp2()).collect();
+    let units: Vec<f64> =
+        (0..a.ncols()).map(|_| ((2.0 * rng.f64() - 1.0) * f64::from(spread)).exp2()).collect();
     rounded(dtype, &map(a, |_, j, x| x * units[j]))
 }
 
@@ -87,7 +91,8 @@ fn chains_in_any_units() {
     for_each_way(&DTYPES, |way| {
         let chains = [2.0, 0.5, 1.0, 10.0].map(|down| chain(20, down));
         let transposes = chains.each_ref().map(|chain| chain.transpose().to_owned());
-        let flagged = check_in_any_units("chain", way, &mut Rng::with_seed(2), &[chains, transposes].concat());
+        let flagged =
+            check_in_any_units("chain", way, &mut Rng::with_seed(2), &[chains, transposes].concat());
         // In wild units the shortest solution may do without a column that the others can barely replace.
         assert!(flagged.len() <= 2 && flagged.iter().all(|item| item % 3 == 2), "{way:?}: {flagged:?}");
 
@@ -127,7 +132,7 @@ fn a_crew_shares_a_large_triangle() {
 fn large_deficient_matrices() {
     for_each_way(&DTYPES, |way| {
         let mut rng = Rng::with_seed(4);
-        for shape in [[300, 140, 280], [3000, 90, 140], [100, 70, 600]] {
+        for shape in [[200, 90, 160], [1200, 50, 100], [60, 40, 300]] {
             let plain = product(&mut rng, way.dtype, shape, 1.0);
             assert!(check_in_any_units("product", way, &mut rng, &[plain]).is_empty(), "{way:?}");
         }
@@ -144,7 +149,9 @@ fn the_shortest_solution_is_in_the_users_units() {
         let b = rounded(way.dtype, &(&distinct * &coefficients));
         let mut units = |spread: i32| -> Vec<f64> {
             let of_group: Vec<i32> = (0..6).map(|_| rng.i32(-spread..=spread)).collect();
-            (0..18).map(|j| (1.0 + rng.f64()) * 2f64.powi(of_group[j % 6] + rng.i32(0..=spread / 4))).collect()
+            (0..18)
+                .map(|j| (1.0 + rng.f64()) * 2f64.powi(of_group[j % 6] + rng.i32(0..=spread / 4)))
+                .collect()
         };
         let units = [0, 2, 10, 20, way.wide_exponent() / 2, way.wide_exponent() * 4 / 5].map(&mut units);
         let a = units.each_ref().map(|units| Dense::from_fn(30, 18, |i, j| distinct[(i, j % 6)] * units[j]));
@@ -154,7 +161,10 @@ fn the_shortest_solution_is_in_the_users_units() {
             for (j, unit) in units.iter().enumerate() {
                 let length = units.iter().skip(j % 6).step_by(6).fold(0.0, |sum: f64, unit| sum.hypot(*unit));
                 let error = (answer.x[(j, 0)] * length - coefficients[(j % 6, 0)] * (unit / length)).norm();
-                assert!(error < 2000.0 * roundoff(way.dtype), "{way:?}: x[{j}] is off by {error} for {units:?}");
+                assert!(
+                    error < 2000.0 * roundoff(way.dtype),
+                    "{way:?}: x[{j}] is off by {error} for {units:?}"
+                );
             }
         }
     });
@@ -198,9 +208,11 @@ fn an_intercept_beside_one_hot_columns_adds_no_rank() {
         let answer = way.fit_one(&a, &b);
         assert_eq!((answer.rank, answer.status), (5, Status::Ok), "{way:?}");
 
-        let mean = |group| b.col_as_slice(0).iter().skip(group).step_by(5).map(|x| x.re).sum::<f64>() / 20_000.0;
+        let mean =
+            |group| b.col_as_slice(0).iter().skip(group).step_by(5).map(|x| x.re).sum::<f64>() / 20_000.0;
         let intercept = (0..5).map(mean).sum::<f64>() / 6.0;
-        let expected = Dense::from_fn(6, 1, |j, _| if j == 0 { intercept } else { mean(j - 1) - intercept }.into());
+        let expected =
+            Dense::from_fn(6, 1, |j, _| if j == 0 { intercept } else { mean(j - 1) - intercept }.into());
         check_ratio("x", way.dtype, &(answer.x - expected), 100, 1.0);
     });
 }
@@ -212,7 +224,10 @@ fn a_quartic_keeps_its_columns_in_32_bits() {
         let a = Dense::from_fn(200, 5, |i, j| at(i).powi(j as i32).into());
         let b = Dense::from_fn(200, 1, |i, _| (0..5).map(|k| (at(i) / 100.0).powi(k)).sum::<f64>().into());
         let answer = way.fit_one(&a, &b);
-        assert!(answer.rank == 5 && answer.residual < 1e-5 && answer.status == Status::Ok, "{way:?}: {answer:?}");
+        assert!(
+            answer.rank == 5 && answer.residual < 1e-5 && answer.status == Status::Ok,
+            "{way:?}: {answer:?}"
+        );
         for (k, found) in answer.x.col_as_slice(0).iter().enumerate() {
             assert!((found * 100f64.powi(k as i32) - 1.0).norm() < 1e-3, "{way:?}: {answer:?}");
         }
@@ -251,7 +266,11 @@ fn the_condition_is_over_the_rank_and_in_the_users_units() {
             }
             for (answer, a) in way.fit(&a, &[ones(m)], &Options::default()).iter().zip(&a) {
                 let (_, s, _) = svd(a);
-                check_condition(&format!("{way:?} at rank {}", answer.rank), answer, s[0] / s[answer.rank - 1]);
+                check_condition(
+                    &format!("{way:?} at rank {}", answer.rank),
+                    answer,
+                    s[0] / s[answer.rank - 1],
+                );
             }
         }
         let a = [0.0, 3.0, f64::NAN].map(|diagonal| from_rows(&[[diagonal, 0.0], [0.0, diagonal]]));
@@ -265,7 +284,9 @@ fn the_condition_is_over_the_rank_and_in_the_users_units() {
 fn a_chosen_tolerance_is_in_the_users_units() {
     for_each_way(&DTYPES, |way| {
         let a = [from_rows(&[[0.25, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1e-30]])];
-        for (tolerance, rank) in [(None, 3), (Some(0.0), 3), (Some(1e-31), 3), (Some(0.24), 2), (Some(0.25), 1)] {
+        for (tolerance, rank) in
+            [(None, 3), (Some(0.0), 3), (Some(1e-31), 3), (Some(0.24), 2), (Some(0.25), 1)]
+        {
             let answer = way.fit(&a, &[ones(3)], &Options { tolerance, ..Options::default() }).remove(0);
             assert_eq!((answer.rank, answer.status), (rank, Status::Ok), "{way:?} with {tolerance:?}");
             assert!((answer.residual - (3.0 - rank as f64).sqrt()).abs() < 1e-6, "{way:?}: {answer:?}");

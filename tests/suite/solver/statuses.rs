@@ -133,14 +133,17 @@ fn plans_say_who_does_the_work() {
 fn tiny_elements_beside_a_zero_diagonal_do_not_stall_an_iteration() {
     fn check<T: Tested>(tiny: f64) {
         let beside = [tiny, tiny, 1.0];
-        let element = |i: usize, j: usize| beside.get(i.min(j)).filter(|_| i.abs_diff(j) == 1).map_or(0.0, |&x| x);
+        let element =
+            |i: usize, j: usize| beside.get(i.min(j)).filter(|_| i.abs_diff(j) == 1).map_or(0.0, |&x| x);
         let a = batch::<T>(&[Dense::from_fn(65, 65, |i, j| element(i, j).into())]);
         let eigh = solver().eigh(&a, Triangle::Lower, Vectors::Full).wait().unwrap();
         let svd = solver().svd(&a, Vectors::Full).wait().unwrap();
         assert_eq!([eigh.statuses, svd.statuses], [[Ok], [Ok]], "{tiny} in {}", T::DTYPE);
         let values = &items(&eigh.values)[0];
         let s = &items(&svd.s)[0];
-        for (found, expected) in [(values[(0, 0)], -1.0), (values[(64, 0)], 1.0), (s[(1, 0)], 1.0), (s[(2, 0)], 0.0)] {
+        for (found, expected) in
+            [(values[(0, 0)], -1.0), (values[(64, 0)], 1.0), (s[(1, 0)], 1.0), (s[(2, 0)], 0.0)]
+        {
             assert!((found - expected).norm() < 1e-6, "{tiny} in {}: {found} is not {expected}", T::DTYPE);
         }
     }

@@ -11,7 +11,8 @@ use crate::linalg::oracle::*;
 
 /// Holds an answer to that of the problem with its rows weighted, and the damping's rows added.
 fn check(way: Way, [a, b]: [&Dense; 2], weights: &[f64], damping: f64, answer: &Answer) {
-    let weighted = |given| map(given, |i, _, x| if weights[i] == 0.0 { 0.0.into() } else { x * weights[i].sqrt() });
+    let weighted =
+        |given| map(given, |i, _, x| if weights[i] == 0.0 { 0.0.into() } else { x * weights[i].sqrt() });
     let [a, b] = [a, b].map(weighted);
     let (m, n) = a.shape();
     let stacked = |top: &Dense, diagonal: f64| {
@@ -38,15 +39,18 @@ fn weights_and_damping_give_the_answers_of_the_stacked_problem() {
         for [m, n] in [[20, 6], [5, 9]] {
             let a = [(); 2].map(|()| random(&mut rng, way.dtype, m, n));
             let b = [(); 2].map(|()| random(&mut rng, way.dtype, m, 2));
-            let weights = [(); 2].map(|()| (0..m).map(|i| f64::from(rng.u8(1..)) * f64::from(i != 1)).collect());
+            let weights =
+                [(); 2].map(|()| (0..m).map(|i| f64::from(rng.u8(1..)) * f64::from(i != 1)).collect());
             // How many items each of a, b and the weights has.
-            for (counts, damping) in [([2, 2, 2], 0.0), ([1, 1, 2], 0.5), ([1, 2, 1], 3.0), ([2, 1, 0], 0.5)] {
+            for (counts, damping) in [([2, 2, 2], 0.0), ([1, 1, 2], 0.5), ([1, 2, 1], 3.0), ([2, 1, 0], 0.5)]
+            {
                 let weights: Vec<Vec<f64>> = weights[..counts[2]].to_vec();
                 let options = Options { weights, damping: Some(damping), ..Options::default() };
                 let answers = way.fit(&a[..counts[0]], &b[..counts[1]], &options);
                 assert_eq!(answers.len(), 2);
                 for (item, answer) in answers.iter().enumerate() {
-                    let weights = options.weights.get(item % counts[2].max(1)).cloned().unwrap_or(vec![1.0; m]);
+                    let weights =
+                        options.weights.get(item % counts[2].max(1)).cloned().unwrap_or(vec![1.0; m]);
                     check(way, [&a[item % counts[0]], &b[item % counts[1]]], &weights, damping, answer);
                 }
             }
@@ -75,10 +79,20 @@ fn a_zero_weight_drops_its_row_and_a_bad_one_flags_its_item() {
     for_each_way(&DTYPES, |way| {
         let a = from_rows(&[[1.0], [f64::NAN], [1.0]]);
         let b = from_rows(&[[1.0], [f64::INFINITY], [5.0]]);
-        let weights = [[3.0, 0.0, 1.0], [3.0, 1.0, 1.0], [-1.0, 0.0, 1.0], [f64::NAN, 0.0, 1.0], [1.0, 0.0, f64::INFINITY]];
-        let answers = way.fit(&[a], &[b], &Options { weights: weights.map(Vec::from).into(), ..Options::default() });
+        let weights = [
+            [3.0, 0.0, 1.0],
+            [3.0, 1.0, 1.0],
+            [-1.0, 0.0, 1.0],
+            [f64::NAN, 0.0, 1.0],
+            [1.0, 0.0, f64::INFINITY],
+        ];
+        let answers =
+            way.fit(&[a], &[b], &Options { weights: weights.map(Vec::from).into(), ..Options::default() });
         let good = &answers[0];
-        assert!((good.x[(0, 0)] - 2.0).norm() < 1e-5 && (good.residual - 12f64.sqrt()).abs() < 1e-5, "{good:?}");
+        assert!(
+            (good.x[(0, 0)] - 2.0).norm() < 1e-5 && (good.residual - 12f64.sqrt()).abs() < 1e-5,
+            "{good:?}"
+        );
         assert_eq!(good.status, Status::Ok);
         for bad in &answers[1..] {
             assert_eq!((bad.rank, bad.status), (0, Status::NotFinite), "{way:?}");
@@ -90,13 +104,17 @@ fn a_zero_weight_drops_its_row_and_a_bad_one_flags_its_item() {
 #[test]
 fn weights_and_damping_may_be_at_any_scale() {
     for_each_way(&[DType::F64], |way| {
-        let fit = |size: f64, options: Options| way.fit(&[scaled(&ones(4), size)], &[ones(4)], &options).remove(0);
+        let fit =
+            |size: f64, options: Options| way.fit(&[scaled(&ones(4), size)], &[ones(4)], &options).remove(0);
         let assert_near = |found: f64, expected: f64| {
             assert!((found / expected - 1.0).abs() < 1e-5, "{way:?}: {found} is not {expected}");
         };
         // The weighted elements are out of range.
         for (size, weight) in [(1e200, 1e300), (1e-200, 1e-300)] {
-            assert_near(fit(size, Options { weights: vec![vec![weight; 4]], ..Options::default() }).x[(0, 0)].re, 1.0 / size);
+            assert_near(
+                fit(size, Options { weights: vec![vec![weight; 4]], ..Options::default() }).x[(0, 0)].re,
+                1.0 / size,
+            );
         }
         assert_near(fit(1.0, Options { damping: Some(1e100), ..Options::default() }).x[(0, 0)].re, 4e-200);
         // Nearly all of the damped problem's residual is the damping's.

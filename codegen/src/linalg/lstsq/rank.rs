@@ -6,16 +6,24 @@ use crate::layout::LayoutError;
 use crate::linalg::Batch;
 use crate::linalg::kernel::{Kernel, Template, WARP_SIZE};
 
-static SCREEN: Template =
-    Template { entry: "screen_rank", header: "linalg/lstsq/screen", name: "ScreenRank", constants: &["t", "x"] };
+static SCREEN: Template = Template {
+    entry: "screen_rank",
+    header: "linalg/lstsq/screen",
+    name: "ScreenRank",
+    constants: &["t", "x"],
+};
 static PIVOT: Template = Template {
     entry: "pivot_columns",
     header: "linalg/lstsq/pivot",
     name: "PivotColumns",
     constants: &["t", "x", ".s"],
 };
-static SOLVE: Template =
-    Template { entry: "solve_lstsq", header: "linalg/lstsq/solve", name: "SolveLeastSquares", constants: &["t"] };
+static SOLVE: Template = Template {
+    entry: "solve_lstsq",
+    header: "linalg/lstsq/solve",
+    name: "SolveLeastSquares",
+    constants: &["t"],
+};
 
 /// Up to this many columns, one thread can do a whole item.
 const THREAD_COLUMNS: usize = 12;
@@ -192,7 +200,7 @@ impl Decomposition {
         };
         let condition = outputs.condition.unwrap_or(Batch { items: 0, ..outputs.rank });
         let kernel = Kernel::new(&SOLVE, c.dtype, &[threads]).teams(c.items * c.columns.max(1), threads, 0);
-        self.with_reduced(kernel.registers(80))
+        self.with_reduced(kernel.registers(if threads == 1 { 80 } else { 96 }))
             .batches(&self.pivoted)
             .batches(&[c, b_exponents, self.y, self.solving])
             .batches(&[outputs.x, outputs.residual, outputs.rank, outputs.status, condition])
