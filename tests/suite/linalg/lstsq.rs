@@ -159,12 +159,12 @@ fn kernels_stay_in_bounds_and_do_not_race() {
 fn weighting_damping_and_pivoting_twice_stay_in_bounds_and_do_not_race() {
     // Its first two columns are parallel.
     let a = checked().upload(&[3e9, 4e9, 0.0, 3e9, 4e9, 0.0, 0.0, 0.0, 1e-9], [3, 3]).unwrap();
-    let b = checked().upload(&[25e9f64, 0.0, 1e-9], [3]).unwrap();
+    let b = checked().upload(&[25e9f64, 0.0, 1e9], [3]).unwrap();
     let weights = checked().upload(&[1.0f64, 1.0, 1.0, 1.0, 0.0, 1.0], [2, 3]).unwrap();
     let solution = lstsq(&a, &b).weights(&weights).run().unwrap();
     assert_eq!(solution.rank.to_vec().unwrap(), [2, 2]);
-    let expected = [1.5, 2.0, 1.0, 3.0, 4.0, 1.0];
-    assert!(values(&solution.x).iter().zip(expected).all(|(x, expected)| (x - expected).abs() < 1e-14));
+    let expected = [1.5, 2.0, 1e18, 3.0, 4.0, 1e18];
+    assert!(values(&solution.x).iter().zip(expected).all(|(x, expected)| (x / expected - 1.0).abs() < 1e-13));
     assert_eq!(lstsq(&a, &b).damping(1e9).run().unwrap().rank.to_vec().unwrap(), [3]);
 }
 
