@@ -83,8 +83,10 @@ KS_FN T add_product(T sum, T a, T b) {
 // Visits this thread's share of `x`, beside that of `v`. It loads several before it visits any.
 template <class Team, class T, class Visit>
 KS_FN void for_pairs(Line<T> v, Line<T> x, Visit visit) {
-  constexpr int AHEAD = Team::DOWN == WARP_SIZE ? 64 / sizeof(T) : 4;
+  // A warp of a crew has a long column to itself, and little else to hide the wait.
+  constexpr int AHEAD = Team::DOWN == WARP_SIZE && Team::ACROSS > 1 ? least<int>(64 / sizeof(T), 8) : 4;
   i32 i = Team::row();
+  KS_ROLLED
   for (; i + (AHEAD - 1) * Team::DOWN < x.length; i += AHEAD * Team::DOWN) {
     T of_v[AHEAD], of_x[AHEAD];
     KS_UNROLL
@@ -95,6 +97,7 @@ KS_FN void for_pairs(Line<T> v, Line<T> x, Visit visit) {
     KS_UNROLL
     for (int k = 0; k < AHEAD; ++k) visit(k % 2, i + k * Team::DOWN, of_v[k], of_x[k]);
   }
+  KS_ROLLED
   for (; i < x.length; i += Team::DOWN) visit(0, i, v[i], x[i]);
 }
 

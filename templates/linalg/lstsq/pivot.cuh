@@ -91,6 +91,7 @@ struct PivotColumns {
     const Line<i32> order = pivoted.order.line(item);
     Flat::for_rows(order.length, [&](i32 j) { is_postponed.line(item)[j] = false; });
     Finding found = {};
+    KS_ROLLED
     for (i32 postponed = 0;; ++postponed) {
       Flat::for_rows(order.length, [&](i32 j) { order[j] = j; });
       found.rank = factor(item, crew, {FIRST});
@@ -125,6 +126,7 @@ struct PivotColumns {
     Flat::for_rows(a.columns, [&](i32 j) { post_claim(item, step.which, j, lengths[order[j]]); });
     Team::sync();
 
+    KS_ROLLED
     for (step.k = 0; step.k < a.rows; ++step.k) {
       const i32 k = step.k;
       swap_columns(a, order, k, highest(k, a.columns, [&](i32 j) { return claims.line(item)[j]; }));
@@ -157,6 +159,7 @@ struct PivotColumns {
       });
     });
     Team::sync();
+    KS_ROLLED
     for (PivotStep step = {ADJOINT, 0, rank}; step.k < rank; ++step.k) {
       make_step(item, step);
       crew.share(step, ceil_div(rank - step.k - 1, ACROSS), sweeper(item));
@@ -188,6 +191,7 @@ struct PivotColumns {
     const Matrix<T> a = pivoted.matrix(item, step.which, step.rank);
     const i32 tail = pivoted.tail(step.which, step.k, step.rank);
     const T tau = conj(pivoted.taus[item](step.k, step.which));
+    KS_ROLLED
     for (i32 left = step.k + 1 + task * ACROSS; left < a.columns; left += tasks * ACROSS) {
       const i32 j = left + Team::column();
       const R own_squares = reflect_split<Team>(a.column(step.k), tau, step.k, tail, a.column(j));

@@ -148,6 +148,7 @@ struct SolveLeastSquares {
   // The adjoint of a pivoted QR's Q, or the Q of the rows' adjoint.
   KS_FN void reflect(u32 matrix, Factorization which, i32 rank, Line<T> line) const {
     const Matrix<T> packed = pivoted.matrix(matrix, which, rank);
+    KS_ROLLED
     for (i32 done = 0; done < rank; ++done) {
       const i32 k = which == ADJOINT ? rank - 1 - done : done;
       const T tau = conj_if(which != ADJOINT, pivoted.taus[matrix](k, which));

@@ -10,6 +10,7 @@ namespace ks::linalg {
 // Visits the columns from `first` in turn. So that a warp stays together, some visits are past the `end`.
 template <class Team, class Visit>
 KS_FN void for_columns(i32 first, i32 end, Visit visit) {
+  KS_ROLLED
   for (i32 left = first; left < end; left += Team::ACROSS) visit(left + Team::column());
 }
 
@@ -38,6 +39,7 @@ KS_FN void substitute(Matrix<T> upper, Line<T> x, Right right, bool is_greedy = 
   const auto place = [&](i32 step) { return ADJOINT ? step : x.length - 1 - step; };
   const auto lower = [&](i32 i, i32 j) { return ADJOINT ? conj(upper(j, i)) : upper(place(i), place(j)); };
 
+  KS_ROLLED
   for (i32 first = 0; first < x.length; first += PANEL) {
     const i32 end = least(first + PANEL, x.length);
     // Spare lanes repeat the last row.
@@ -56,6 +58,7 @@ KS_FN void substitute(Matrix<T> upper, Line<T> x, Right right, bool is_greedy = 
       };
       const Real<T> diagonal = re(lower(own, own));
       const Real<T> reciprocal = 1 / diagonal;
+      KS_ROLLED
       for (i32 next = first; PANEL > 1 && next < end; next += AHEAD) {
         T factors[AHEAD];
         KS_GPU_UNROLL
@@ -142,6 +145,7 @@ struct Estimator {
   template <class Weight>
   KS_FN R inverse_norm(Weight weight) const {
     R found = 0;
+    KS_ROLLED
     for (i32 round = 0; round < rounds(); ++round) {
       const auto start = [&](i32 i) {
         return times(round == 0 ? T(probe(i)) : over(v[i], found), weight(i));
@@ -160,6 +164,7 @@ struct Estimator {
   template <class Weight>
   KS_FN R norm(Weight weight) const {
     R found = 0;
+    KS_ROLLED
     for (i32 round = 0; round < rounds(); ++round) {
       Flat::for_rows(v.length,
                      [&](i32 j) { v[j] = times(round == 0 ? T(probe(j)) : over(v[j], found), weight(j)); });

@@ -51,8 +51,9 @@ fn least_squares_keeps_its_arrays_in_registers() {
     };
     skus(jobs, Target::sm(90)).par_iter().filter(is_its_own).for_each(|sku| {
         let stats = compiler().inspect(sku).unwrap().stats();
-        println!("{sku}: {} registers, {} bytes of stack", stats.registers, stats.stack_bytes);
-        assert!(stats.stack_bytes <= 3200, "{sku}: {stats:?}");
+        // Pivoting has more addresses than registers, and waits on memory anyway.
+        let allowed = if sku.to_string().contains("pivot") { 256 } else { 32 };
+        assert!(stats.stack_bytes <= allowed, "{sku}: {stats:?}");
     });
 }
 

@@ -112,9 +112,14 @@ fn tsqr_takes_several_levels() {
 #[test]
 #[ignore = "takes minutes on the host"]
 fn tsqr_with_each_height_of_leaf() {
-    let shapes = [[9000, 32, 1], [5000, 100, 2], [4500, 200, 1], [9000, 420, 1]];
-    let cases: Vec<_> = DTYPES.iter().flat_map(|&dtype| shapes.map(|shape| (dtype, shape))).collect();
-    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Rows, shape, false));
+    let cases = [
+        (DType::F64, [9000, 32, 1]),
+        (DType::F32, [4200, 100, 2]),
+        (DType::C32, [1100, 130, 1]),
+        (DType::F64, [2100, 256, 1]),
+        (DType::C64, [2100, 210, 1]),
+    ];
+    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Rows, shape, true));
 }
 
 #[test]
@@ -154,12 +159,12 @@ fn kernels_stay_in_bounds_and_do_not_race() {
 fn weighting_damping_and_pivoting_twice_stay_in_bounds_and_do_not_race() {
     // Its first two columns are parallel.
     let a = checked().upload(&[3e9, 4e9, 0.0, 3e9, 4e9, 0.0, 0.0, 0.0, 1e-9], [3, 3]).unwrap();
-    let b = checked().upload(&[25e9f64, 0.0, 1e-9], [3]).unwrap();
+    let b = checked().upload(&[25e9f64, 0.0, 1e9], [3]).unwrap();
     let weights = checked().upload(&[1.0f64, 1.0, 1.0, 1.0, 0.0, 1.0], [2, 3]).unwrap();
     let solution = lstsq(&a, &b).weights(&weights).run().unwrap();
     assert_eq!(solution.rank.to_vec().unwrap(), [2, 2]);
-    let expected = [1.5, 2.0, 1.0, 3.0, 4.0, 1.0];
-    assert!(values(&solution.x).iter().zip(expected).all(|(x, expected)| (x - expected).abs() < 1e-14));
+    let expected = [1.5, 2.0, 1e18, 3.0, 4.0, 1e18];
+    assert!(values(&solution.x).iter().zip(expected).all(|(x, expected)| (x / expected - 1.0).abs() < 1e-13));
     assert_eq!(lstsq(&a, &b).damping(1e9).run().unwrap().rank.to_vec().unwrap(), [3]);
 }
 

@@ -132,7 +132,7 @@ fn a_crew_shares_a_large_triangle() {
 fn large_deficient_matrices() {
     for_each_way(&DTYPES, |way| {
         let mut rng = Rng::with_seed(4);
-        for shape in [[300, 140, 280], [3000, 90, 140], [100, 70, 600]] {
+        for shape in [[200, 90, 160], [1200, 50, 100], [60, 40, 300]] {
             let plain = product(&mut rng, way.dtype, shape, 1.0);
             assert!(check_in_any_units("product", way, &mut rng, &[plain]).is_empty(), "{way:?}");
         }

@@ -200,7 +200,7 @@ impl Decomposition {
         };
         let condition = outputs.condition.unwrap_or(Batch { items: 0, ..outputs.rank });
         let kernel = Kernel::new(&SOLVE, c.dtype, &[threads]).teams(c.items * c.columns.max(1), threads, 0);
-        self.with_reduced(kernel.registers(80))
+        self.with_reduced(kernel.registers(if threads == 1 { 80 } else { 96 }))
             .batches(&self.pivoted)
             .batches(&[c, b_exponents, self.y, self.solving])
             .batches(&[outputs.x, outputs.residual, outputs.rank, outputs.status, condition])
