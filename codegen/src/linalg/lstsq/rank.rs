@@ -27,6 +27,8 @@ static SOLVE: Template = Template {
 
 /// Up to this many columns, one thread can do a whole item.
 const THREAD_COLUMNS: usize = 12;
+/// Up to this many, a warp solves for a right-hand side.
+const WARP_SOLVE_COLUMNS: usize = 256;
 /// Enough to fill a GPU with a thread for each.
 const MANY_ITEMS: usize = 1 << 15;
 /// The team that is a large block, as threads down a column and columns at once.
@@ -192,11 +194,12 @@ impl Decomposition {
     /// Solves for each right-hand side. If an item has several, the statuses must start as zeros.
     pub fn solve(&self, outputs: Outputs) -> Kernel {
         let Balanced { a: r, b: c, b_exponents, .. } = self.reduced;
-        let threads = match r.columns {
-            _ if self.teams == Teams::Single => 1,
-            ..=THREAD_COLUMNS => 1,
-            0..=256 => WARP_SIZE,
-            _ => 512,
+        let threads = if self.teams == Teams::Single || r.columns <= THREAD_COLUMNS {
+            1
+        } else if r.columns <= WARP_SOLVE_COLUMNS {
+            WARP_SIZE
+        } else {
+            BLOCK_TEAM.iter().product()
         };
         let condition = outputs.condition.unwrap_or(Batch { items: 0, ..outputs.rank });
         let kernel = Kernel::new(&SOLVE, c.dtype, &[threads]).teams(c.items * c.columns.max(1), threads, 0);
