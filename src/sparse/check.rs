@@ -8,10 +8,10 @@ use kernsmith_codegen::linalg::sparse::{PROBES, Verdicts};
 
 use super::arena::{Arena, Arrays, Items};
 use super::factors::Factors;
-use super::item::{Item, Solver};
-use super::pass::{Sides, Vectors};
+use super::item::{Goal, Item, Solver};
+use super::pass::{Sides, Vectors, verdicts_in};
+use crate::Result;
 use crate::linalg::Status;
-use crate::{DType, Result};
 
 /// Makes the check once, whichever thread asks first.
 #[derive(Default)]
@@ -60,11 +60,7 @@ impl Check {
             return Ok(checked);
         }
 
-        let lay_out = |arena: &mut Arena| Verdicts {
-            rank: arena.vector(DType::I32, 1),
-            status: arena.vector(DType::I32, 1),
-            condition: arena.vector(factors.dtype().real_part(), 1),
-        };
+        let lay_out = |arena: &mut Arena| verdicts_in(arena, factors.dtype());
         // SAFETY: `assess` fills them.
         let mut verdicts = unsafe { Arrays::new(device, factors.items(), lay_out)? };
         assess(&mut verdicts)?;
@@ -103,8 +99,11 @@ impl Checked {
     fn look_into(&mut self, item: Item) -> Result<()> {
         let index = item.index;
         let (solver, status) = Solver::settle(item)?;
-        solver.assess(&mut self.verdicts)?;
-        self.verdicts.write(Items::One(index).of(self.verdicts.status), bytes_of(&status.code()))?;
+        let verdict = solver.assess(Goal::Fit)?;
+        let own = self.verdicts.map(|array| Items::One(index).of(array));
+        self.verdicts.write(own.rank, &verdict.rank)?;
+        self.verdicts.write(own.condition, &verdict.condition)?;
+        self.verdicts.write(own.status, bytes_of(&status.code()))?;
         self.statuses[index] = status;
         if solver.is_needed() {
             self.solvers.insert(index, Arc::new(solver));

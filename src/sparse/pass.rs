@@ -56,6 +56,14 @@ impl Vectors {
     }
 }
 
+pub(super) fn verdicts_in(arena: &mut Arena, dtype: DType) -> Verdicts {
+    Verdicts {
+        rank: arena.vector(DType::I32, 1),
+        status: arena.vector(DType::I32, 1),
+        condition: arena.vector(dtype.real_part(), 1),
+    }
+}
+
 /// Room for the rows of any one level's fronts.
 pub(super) fn gathered_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, sides: usize) -> Batch {
     let fronts = &symbolic.tree.tables.fronts;

@@ -105,7 +105,14 @@ where
     for (position, &index) in given.iter().enumerate() {
         match index.try_into() {
             Ok(index) if index < end => checked.push(index as u32),
-            _ => return Err(OpError::bad_index(list, position, index, format!("be at least 0 and under {end}"))),
+            _ => {
+                return Err(OpError::bad_index(
+                    list,
+                    position,
+                    index,
+                    format!("be at least 0 and under {end}"),
+                ));
+            }
         }
     }
     Ok(checked)

@@ -36,11 +36,13 @@ impl Rule {
         let dead = Threshold { fraction, is_of_longest: is_adjoint || tolerance.is_some() };
         let dependent = Threshold { fraction: fraction.min(rounding), is_of_longest: is_adjoint };
 
-        let doubtful = Threshold { fraction: PROBE_MARGIN * dependent.fraction, ..dependent };
+        // A wide matrix's solution is refined on the host before it would lose half of its digits.
+        let unrefined = if is_adjoint { epsilon.sqrt() } else { 0.0 };
+        let doubtful = Threshold { fraction: unrefined.max(PROBE_MARGIN * dependent.fraction), ..dependent };
         // A basic solution may lose a quarter of its digits before better live columns are sought.
         // A dead row of a wide matrix always needs the host.
         let doubtful_growth = if is_adjoint { 0.0 } else { epsilon.powf(-0.25) };
-        let criteria = Criteria { doubtful, doubtful_growth, damping, revived: 0 };
+        let criteria = Criteria { doubtful, doubtful_growth, damping, least_damping: fraction, revived: 0 };
         Rule { tolerance, epsilon, rounding, dead, dependent, criteria }
     }
 }

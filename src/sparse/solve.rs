@@ -151,6 +151,10 @@ impl Problem<'_> {
         let row = |row: usize| x.iter().zip(&factors).map(move |(x, factor)| x[row] * factor);
         let bytes = to_bytes(self.b.dtype, (0..self.unknowns).flat_map(row));
         solution.x.write_bytes(item * bytes.len(), &bytes)?;
+        if goal == Goal::Shortest {
+            let condition = solver.assess(goal)?.condition;
+            solution.condition.write_bytes(item * condition.len(), &condition)?;
+        }
         if status != Status::Ok {
             solution.status.write_bytes(item * size_of::<i32>(), bytes_of(&status.code()))?;
         }

@@ -32,7 +32,8 @@ struct Assess {
   Threshold doubtful;
   // If a column is dead, they are all in doubt once 1 / d reaches this for any.
   f64 doubtful_growth;
-  f64 damping;
+  // The damping adds to the rank if it is over this fraction of the longest column.
+  f64 damping, least_damping;
   // The live columns that the factors do not show.
   i64 revived;
 
@@ -51,7 +52,7 @@ struct Assess {
 
     i32 rank = survey.live + revived;
     // A wide A above its damping has these singular values, and the damping itself for each further column.
-    if (pattern.is_adjoint && damping > doubtful.fraction * *values.longest[item]) {
+    if (pattern.is_adjoint && damping > least_damping * *values.longest[item]) {
       rank += pattern.rows - 2 * probes.first.rows;
       inverse_norm = 1 / (damping * values.overall_scale(item));
     }

@@ -92,7 +92,7 @@ struct GatherValues {
     const Line<T> entries = values.entries.line(item).until(end).from(first);
     Team::for_rows(entries.length, [&](i32 i) { entries[i] = entry(item, column, first + i); });
 
-    const Real<T> size = length<Team>(entries);
+    const Real<T> size = length_in_range(entries);
     if (Team::member() == 0) {
       values.lengths.line(item).set_if_present(column, size);
       values.scales.line(item).set_if_present(column, balancing_scale(size));
@@ -100,6 +100,14 @@ struct GatherValues {
     // Lengths are ordered as their bits are, with NaN on top.
     const f64 longest = linalg::Team<WARP_SIZE>::max(size);
     if (lane() == 0) atomicMax(reinterpret_cast<u64*>(values.longest[item]), bit_cast<u64>(longest));
+  }
+
+  // Finite entries whose length overflows get the greatest number, which scales them well enough.
+  static KS_FN Real<T> length_in_range(Line<T> entries) {
+    constexpr Real<T> GREATEST = SAME<Real<T>, f32> ? 0x1.fffffep127 : 0x1.fffffffffffffp1023;
+    const Real<T> size = length<Team>(entries);
+    if (!Team::anyone(size > GREATEST)) return size;
+    return real::is_finite(largest<Team>(entries)) ? least(size, GREATEST) : size;
   }
 
   KS_FN T entry(u32 item, i32 column, i32 number) const {

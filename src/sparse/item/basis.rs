@@ -5,6 +5,8 @@ use crate::Complex64;
 
 /// Each sweep gains the digits of an `f64`, so this many span its whole range.
 const MOST_SWEEPS: usize = 40;
+/// Removing a part that is under this fraction of the terms that it is the sum of cancels nothing.
+const NEGLIGIBLE_PART: f64 = 1e-3;
 
 /// Vectors whose first `length` elements are orthonormal. Any further elements are only carried along.
 pub(super) struct Basis {
@@ -30,25 +32,27 @@ impl Basis {
 
     /// What it leaves of a vector, at length 1, unless that is nothing.
     pub fn normalized(&self, mut vector: Vector) -> Option<Vector> {
-        let left = self.remove_from(&mut vector);
+        self.remove_from(&mut vector);
+        let left = norm(&vector[..self.length]);
         divide(&mut vector, left);
         left.is_normal().then_some(vector)
     }
 
-    /// Takes from a vector its part in the span, and gives the length that is left.
-    pub fn remove_from(&self, vector: &mut [Complex64]) -> f64 {
-        let mut left = norm(&vector[..self.length]);
+    /// Takes from a vector its part in the span. Where that cancels an element it leaves rounding, for another sweep.
+    pub fn remove_from(&self, vector: &mut [Complex64]) {
         for _ in 0..MOST_SWEEPS {
+            let mut has_cancelled = false;
             for own in &self.vectors {
-                add_multiple(vector, -dot(&own[..self.length], vector), own);
+                let measured = &own[..self.length];
+                let part = dot(measured, vector);
+                let terms: f64 = measured.iter().zip(&*vector).map(|(x, y)| x.l1_norm() * y.l1_norm()).sum();
+                has_cancelled |= part.l1_norm() > NEGLIGIBLE_PART * terms;
+                add_multiple(vector, -part, own);
             }
-            // Much cancellation leaves rounding in the span.
-            let before = std::mem::replace(&mut left, norm(&vector[..self.length]));
-            if left.is_nan() || left >= before / 2.0 {
-                break;
+            if !has_cancelled {
+                return;
             }
         }
-        left
     }
 }
 

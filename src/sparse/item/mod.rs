@@ -4,6 +4,7 @@
 
 mod basis;
 mod inverse;
+mod null_space;
 mod passes;
 mod projection;
 mod repair;

@@ -1,14 +1,14 @@
 //! Takes the host's vectors through the factors on the device. These know only the rows that are in fronts.
 
+use kernsmith_codegen::linalg::Application;
 use kernsmith_codegen::linalg::sparse::{Criteria, Verdicts};
-use kernsmith_codegen::linalg::{Application, Batch};
 use kernsmith_runtime::memory::check_host_room;
 
 use super::Item;
 use super::vector::{Vector, divide, largest, read_columns, times_each, write_columns};
 use crate::sequence::Sequence;
-use crate::sparse::arena::{Arena, Arrays, Items};
-use crate::sparse::pass::{Pass, Sides, Vectors};
+use crate::sparse::arena::{Arrays, Items};
+use crate::sparse::pass::{Pass, Sides, Vectors, verdicts_in};
 use crate::{Complex64, Result};
 
 /// How many copies of a pass's vectors the host may hold.
@@ -19,6 +19,18 @@ enum Step {
     Solve,
     SolveAdjoint,
     Reflect(Application),
+}
+
+#[derive(Clone, Copy)]
+struct Workspace {
+    vectors: Vectors,
+    verdicts: Verdicts,
+}
+
+/// The bytes of an item's rank and of its condition number.
+pub(in crate::sparse) struct Verdict {
+    pub rank: Vec<u8>,
+    pub condition: Vec<u8>,
 }
 
 impl Item {
@@ -65,27 +77,26 @@ impl Item {
     /// R's solutions for `count` probes, for the columns as the factors scale them.
     pub(super) fn probe(&self, count: usize) -> Result<Vec<Vector>> {
         let mut arrays = self.allocate(Sides { count: 0, probes: count, is_adjoint: false })?;
-        self.run(&mut arrays, None, |pass, sequence, vectors| pass.solve(sequence, vectors))?;
-        read_columns(&arrays, arrays.short)
+        let vectors = arrays.vectors;
+        self.run(&mut arrays, |pass, sequence| pass.solve(sequence, &vectors))?;
+        read_columns(&arrays, vectors.short)
     }
 
-    /// Writes the item's verdict as the device finds it from these solutions for random right-hand sides.
-    pub(super) fn assess(
-        &self,
-        solutions: Vec<Vector>,
-        revived: usize,
-        verdicts: &mut Arrays<Verdicts>,
-    ) -> Result<()> {
-        let unscales: Vec<f64> = self.scales.iter().map(|scale| scale.recip()).collect();
-        let probes: Vec<Vector> = solutions.into_iter().map(|x| times_each(x, &unscales)).collect();
+    /// The rank and the condition number, as the device finds them from these solutions for random right-hand sides.
+    pub(super) fn assess(&self, solutions: Vec<Vector>, revived: usize) -> Result<Verdict> {
+        let probes: Vec<Vector> = solutions.into_iter().map(|x| self.over_scales(x)).collect();
         let mut arrays = self.allocate(Sides { count: 0, probes: probes.len(), is_adjoint: false })?;
-        let short = arrays.short;
-        write_columns(&mut arrays, short, &probes)?;
-        let own = verdicts.map(|array| Items::One(self.index).of(array));
+        let Workspace { vectors, verdicts } = *arrays;
+        write_columns(&mut arrays, vectors.short, &probes)?;
         let criteria = Criteria { revived, ..self.rule().criteria };
-        self.run(&mut arrays, Some(verdicts), |pass, sequence, vectors| {
-            pass.assess(sequence, vectors, &own, criteria)
-        })
+        self.run(&mut arrays, |pass, sequence| pass.assess(sequence, &vectors, &verdicts, criteria))?;
+        Ok(Verdict { rank: arrays.read(verdicts.rank)?, condition: arrays.read(verdicts.condition)? })
+    }
+
+    /// Divides each element by its column's scale in the factors.
+    pub(super) fn over_scales(&self, mut x: Vector) -> Vector {
+        x.iter_mut().zip(&self.scales).for_each(|(x, scale)| *x = x.unscale(*scale));
+        x
     }
 
     fn take_through(&self, mut given: Vec<Vector>, step: Step) -> Result<Vec<Vector>> {
@@ -94,48 +105,45 @@ impl Item {
         }
         let is_adjoint = matches!(step, Step::SolveAdjoint);
         let mut arrays = self.allocate(Sides { count: given.len(), probes: 0, is_adjoint })?;
-        let [from, to]: [Batch; 2] = match step {
-            Step::Solve => [arrays.long, arrays.short],
-            Step::SolveAdjoint => [arrays.short, arrays.long],
-            Step::Reflect(_) => [arrays.long, arrays.long],
+        let vectors = arrays.vectors;
+        let [from, to] = match step {
+            Step::Solve => [vectors.long, vectors.short],
+            Step::SolveAdjoint => [vectors.short, vectors.long],
+            Step::Reflect(_) => [vectors.long, vectors.long],
         };
         // The device's dtype may have less range than the host's.
         let sizes: Vec<f64> = given.iter().map(|vector| largest(vector).max(f64::MIN_POSITIVE)).collect();
         given.iter_mut().zip(&sizes).for_each(|(vector, &size)| divide(vector, size));
         write_columns(&mut arrays, from, &given)?;
 
-        self.run(&mut arrays, None, |pass, sequence, vectors| match step {
-            Step::Solve => pass.solve(sequence, vectors),
-            Step::SolveAdjoint => pass.solve_adjoint(sequence, vectors),
-            Step::Reflect(application) => pass.reflect_long(sequence, vectors, application),
+        self.run(&mut arrays, |pass, sequence| match step {
+            Step::Solve => pass.solve(sequence, &vectors),
+            Step::SolveAdjoint => pass.solve_adjoint(sequence, &vectors),
+            Step::Reflect(application) => pass.reflect_long(sequence, &vectors, application),
         })?;
         let mut found = read_columns(&arrays, to)?;
         found.iter_mut().zip(sizes).for_each(|(vector, size)| vector.iter_mut().for_each(|x| *x *= size));
         Ok(found)
     }
 
-    fn allocate(&self, sides: Sides) -> Result<Arrays<Vectors>> {
+    fn allocate(&self, sides: Sides) -> Result<Arrays<Workspace>> {
         let symbolic = self.symbolic();
         let [rows, columns] = symbolic.shape;
         let elements = rows * sides.count + columns * (sides.count + sides.probes);
         check_host_room(COPIES * elements * size_of::<Complex64>())?;
-        let lay_out = |arena: &mut Arena| Vectors::new(arena, symbolic, self.factors.dtype(), sides);
-        Arrays::zeroed(&symbolic.device, 1, lay_out)
+        let dtype = self.factors.dtype();
+        Arrays::zeroed(&symbolic.device, 1, |arena| Workspace {
+            vectors: Vectors::new(arena, symbolic, dtype, sides),
+            verdicts: verdicts_in(arena, dtype),
+        })
     }
 
     fn run(
         &self,
-        arrays: &mut Arrays<Vectors>,
-        verdicts: Option<&mut Arrays<Verdicts>>,
-        describe: impl Fn(&Pass, &mut Sequence, &Vectors) -> Result<()>,
+        arrays: &mut Arrays<Workspace>,
+        describe: impl Fn(&Pass, &mut Sequence) -> Result<()>,
     ) -> Result<()> {
-        let vectors = **arrays;
-        let written = [&mut arrays.memory].into_iter().chain(verdicts.map(|verdicts| &mut verdicts.memory));
-        let args = written.map(Into::into).collect();
-        // SAFETY: every caller describes passes over these vectors, which were laid out for them.
-        unsafe {
-            self.factors
-                .run(Items::One(self.index), args, |pass, sequence| describe(pass, sequence, &vectors))
-        }
+        // SAFETY: every caller describes passes over this workspace, which was laid out for them.
+        unsafe { self.factors.run(Items::One(self.index), vec![(&mut arrays.memory).into()], describe) }
     }
 }

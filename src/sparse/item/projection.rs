@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use kernsmith_codegen::linalg::sparse::PROBES;
-use kernsmith_runtime::memory::check_host_room;
-
 use super::Item;
 use super::basis::Basis;
 use super::inverse::Inverse;
-use super::vector::{Vector, add_multiple, dot, largest, norm, times_each, zeros};
+use super::null_space::null_space;
+use super::vector::{Vector, add_multiple, dot, zeros};
 use crate::sparse::symbolic::{DenseRows, Symbolic};
 use crate::sparse::{Options, Pattern, Upper};
 use crate::{Complex64, Error, Result};
@@ -17,8 +15,6 @@ use crate::{Complex64, Error, Result};
 const SMALL_BASIS_WORK: usize = 1 << 26;
 /// So few null vectors are worth forming at any length, as the other way may fill in far more than A did.
 const FEW_NULL_VECTORS: usize = 32;
-/// An element of a null vector is rounding if it is within this many epsilons, times its growth, of the greatest.
-const NOISE_EPSILONS: f64 = 16.0;
 
 pub(super) enum Projection {
     /// Away from the span of a basis.
@@ -61,7 +57,7 @@ impl Projection {
 
     pub fn apply(&self, mut vectors: Vec<Vector>) -> Result<Vec<Vector>> {
         match self {
-            Projection::Off(basis) => vectors.iter_mut().for_each(|vector| _ = basis.remove_from(vector)),
+            Projection::Off(basis) => vectors.iter_mut().for_each(|vector| basis.remove_from(vector)),
             Projection::Onto(basis) => {
                 for vector in &mut vectors {
                     let mut part = zeros(vector.len());
@@ -76,33 +72,6 @@ impl Projection {
         }
         Ok(vectors)
     }
-}
-
-/// Each dead column, less its multiples of the live ones, is a null vector.
-fn null_space(inverse: &Inverse, dead: &[usize]) -> Result<Basis> {
-    let item = &inverse.item;
-    let columns = item.lengths.len();
-    if dead.is_empty() {
-        return Ok(Basis::empty(columns));
-    }
-    check_host_room(columns * dead.len() * size_of::<Complex64>())?;
-    let probes = inverse.probe(PROBES)?;
-    let growth = |column: usize| norm(&probes.iter().map(|probe| probe[column]).collect::<Vector>());
-    // Rounding in a short column's multiple would be large in the caller's units, and turn the vector right round.
-    let noise: Vec<f64> =
-        (0..columns).map(|column| NOISE_EPSILONS * item.rule().epsilon * growth(column)).collect();
-
-    let mut vectors = item.map_columns(dead, |dense| inverse.solve(dense))?;
-    for (vector, &column) in vectors.iter_mut().zip(dead) {
-        let size = largest(&times_each(vector.clone(), &item.lengths)).max(item.lengths[column]);
-        for (multiple, noise) in vector.iter_mut().zip(&noise) {
-            if multiple.l1_norm() <= noise * size {
-                *multiple = Complex64::ZERO;
-            }
-        }
-        vector[column] = -Complex64::ONE;
-    }
-    Ok(Basis::of(columns, vectors))
 }
 
 /// Factors the matrix whose columns are the adjoints of R's rows and of the dense rows.

@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kernsmith_codegen::linalg::sparse::{PROBES, Verdicts};
+use kernsmith_codegen::linalg::sparse::PROBES;
 
 use super::Item;
 use super::inverse::Inverse;
+use super::passes::Verdict;
 use super::projection::Projection;
 use super::vector::{Vector, add_multiple, difference, norm, times_each};
 use crate::linalg::Status;
-use crate::sparse::arena::Arrays;
 use crate::{Complex64, Result};
 
 const MOST_REFINEMENTS: usize = 12;
@@ -31,7 +31,8 @@ pub(in crate::sparse) struct Solver {
 /// A wide A with its columns at one length, by which its rank is judged. Its adjoint is what is factored.
 struct Wide {
     inverse: Inverse,
-    /// What each column of A is multiplied by.
+    /// The length of each column of A, and what it is multiplied by.
+    lengths: Vec<f64>,
     scales: Vec<f64>,
     /// On to A's range. Only that part of b can be fitted.
     range: Projection,
@@ -77,18 +78,23 @@ impl Solver {
         self.item().overall_scale
     }
 
-    /// Writes the rank, and estimates the condition number afresh.
-    pub fn assess(&self, verdicts: &mut Arrays<Verdicts>) -> Result<()> {
+    /// The condition number is that of A over its rank if x is the shortest, and otherwise that of the live columns.
+    pub fn assess(&self, goal: Goal) -> Result<Verdict> {
+        let probes = self.inverse.probe(PROBES)?;
+        let probes = match (&self.wide, goal) {
+            (Some(wide), _) => wide.range.apply(probes)?,
+            (None, Goal::Shortest) => self.row_space()?.apply(probes)?,
+            (None, Goal::Fit) => probes,
+        };
         let rank = self.wide.as_ref().map_or(&*self.inverse, |wide| &wide.inverse).live_columns().count();
         let factored = self.inverse.is_factored.iter().filter(|&&is_live| is_live).count();
-        self.item().assess(self.inverse.probe(PROBES)?, rank - factored, verdicts)
+        self.item().assess(probes, rank - factored)
     }
 
     /// `b` is as sides.cuh leaves it. The status says whether every solution reached the goal.
     pub fn solve(&self, mut b: Vec<Vector>, goal: Goal) -> Result<(Vec<Vector>, Status)> {
         if self.wide.is_some() {
-            let unscales: Vec<f64> = self.item().scales.iter().map(|scale| scale.recip()).collect();
-            b = b.into_iter().map(|b| times_each(b, &unscales)).collect();
+            b = b.into_iter().map(|b| self.item().over_scales(b)).collect();
         }
         let mut fits = self.refine(&b, self.solve_any(b.clone())?, Ok)?;
         let allowances: Vec<f64> = b.iter().zip(&fits).map(|(b, fit)| self.allowance(b, &fit.x)).collect();
@@ -99,7 +105,9 @@ impl Solver {
             let starts = fits.iter().map(|fit| fit.x.clone()).collect();
             let shortest = self.refine(&b, starts, |x| row_space.apply(x))?;
             for ((fit, short), allowance) in fits.iter_mut().zip(shortest).zip(allowances) {
-                if short.misfit <= allowance {
+                // Merely rounding x costs this much, which a lucky residual may hide.
+                let rounding = self.item().rule().epsilon * self.terms(&short.x);
+                if short.misfit + rounding <= allowance {
                     *fit = short;
                 } else if goal == Goal::Shortest {
                     is_sure = false;
@@ -163,15 +171,16 @@ impl Solver {
 
     /// The misfit that is as good as none: half of b's digits, and what the rule drops of the terms of `A x`.
     fn allowance(&self, b: &[Complex64], x: &[Complex64]) -> f64 {
-        let item = self.item();
-        let rule = item.rule();
-        let terms = match (&self.wide, rule.tolerance) {
-            // The longest column's length is near 1.
-            (_, Some(_)) => norm(x),
-            (Some(_), None) => norm(&times_each(x.to_vec(), &row_lengths(item))),
-            (None, None) => norm(&times_each(x.to_vec(), &item.lengths)),
-        };
-        rule.epsilon.sqrt() * norm(b) + rule.dead.fraction.max(rule.rounding) * terms
+        let rule = self.item().rule();
+        // An explicit tolerance is of the longest column, whose length is near 1.
+        let dropped = rule.tolerance.map_or(0.0, |tolerance| tolerance * norm(x));
+        rule.epsilon.sqrt() * norm(b) + rule.rounding * self.terms(x) + dropped
+    }
+
+    /// The size of the terms that `A x` is the sum of.
+    fn terms(&self, x: &[Complex64]) -> f64 {
+        let lengths = self.wide.as_ref().map_or(&self.item().lengths, |wide| &wide.lengths);
+        norm(&times_each(x.to_vec(), lengths))
     }
 }
 
@@ -180,7 +189,9 @@ impl Wide {
         let tolerance = item.rule().tolerance;
         // An explicit tolerance is in the caller's units.
         let scale = |length: f64| if tolerance.is_some() || length == 0.0 { 1.0 } else { length.recip() };
-        let mut scales: Vec<f64> = row_lengths(item).into_iter().map(scale).collect();
+        let length = |row: usize| norm(&item.row_entries(row).map(|(_, entry)| entry).collect::<Vector>());
+        let lengths: Vec<f64> = (0..item.symbolic().shape[0]).map(length).collect();
+        let mut scales: Vec<f64> = lengths.iter().copied().map(scale).collect();
         let rows = item.symbolic().columns.items.iter();
         let entries: Vector =
             item.entries.iter().zip(rows).map(|(entry, &row)| entry * scales[row as usize]).collect();
@@ -189,11 +200,6 @@ impl Wide {
         scales.iter_mut().for_each(|scale| *scale *= scaled.overall_scale);
         let (inverse, status) = Inverse::settle(scaled)?;
         let range = Projection::row_space(&inverse)?;
-        Ok((Wide { inverse, scales, range }, status))
+        Ok((Wide { inverse, lengths, scales, range }, status))
     }
-}
-
-fn row_lengths(item: &Item) -> Vec<f64> {
-    let length = |row: usize| norm(&item.row_entries(row).map(|(_, entry)| entry).collect::<Vector>());
-    (0..item.symbolic().shape[0]).map(length).collect()
 }

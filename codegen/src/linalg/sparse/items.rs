@@ -43,6 +43,7 @@ pub struct Criteria {
     pub doubtful: Threshold,
     pub doubtful_growth: f64,
     pub damping: f64,
+    pub least_damping: f64,
     pub revived: usize,
 }
 
@@ -97,7 +98,8 @@ pub fn assess(
         .batches(&[probes])
         .verdicts(verdicts)
         .threshold(criteria.doubtful)
-        .words([criteria.doubtful_growth.to_bits(), criteria.damping.to_bits(), criteria.revived as u64])
+        .words([criteria.doubtful_growth, criteria.damping, criteria.least_damping].map(f64::to_bits))
+        .words([criteria.revived as u64])
 }
 
 /// Weights and scales each column of `b`.
