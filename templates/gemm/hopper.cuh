@@ -86,6 +86,7 @@ struct Hopper : Config {
   using OwnStrip = Strip<STRIP_COLUMNS, N_UNIT % STRIP_COLUMNS != 0, GATING>;
   using AScales = RowScales<A_SCALING, TILE_M>;
   using BScales = RowScales<B_SCALING, TILE_N>;
+  using ABlocks = BlockScales<A_SCALING, 64 * PASSES>;
   using BBlocks = BlockScales<B_SCALING, TILE_N, GATING == Gating::HALVES ? N_UNIT : 0>;
 
   struct Shared {
@@ -287,13 +288,14 @@ struct Hopper : Config {
   static KS_FN void multiply_promoting(Totals& totals, const Problem& problem, Shared& shared, Ring& ring,
                                        const Place& place, u32 group_row, u32 warp_row) {
     const u32 lane = threadIdx.x % WARP_SIZE, item = place.item;
+    const typename ABlocks::Lines a_lines(problem.a_scales, item, place.corner.row + group_row);
+    const typename BBlocks::Lines b_lines[] = {{problem.b_scales, item, b_row(problem, place, 0)},
+                                               {problem.b_scales, item, b_row(problem, place, SIDES - 1)}};
     Accumulators part;
     for_each_round(problem, ring, [&](u32 round) {
       const u32 block = round / CODE_BYTES;
-      const BlockScales<A_SCALING, 64 * PASSES> a_block(problem.a_scales, item, place.corner.row + group_row,
-                                                        block);
-      const BBlocks b_blocks[] = {{problem.b_scales, item, b_row(problem, place, 0), block},
-                                  {problem.b_scales, item, b_row(problem, place, SIDES - 1), block}};
+      const ABlocks a_block(a_lines, block);
+      const BBlocks b_blocks[] = {{b_lines[0], block}, {b_lines[SIDES - 1], block}};
       // Only a group's tiles can start within a chunk of scales.
       const u32 a_lead = AScales::lead(problem.a_scales, item, GROUPED ? place.corner.row : 0, block),
                 b_lead = N_UNIT % 4 == 0 ? 0 : BScales::lead(problem.b_scales, item, 0, block);

@@ -45,10 +45,26 @@ struct BlockScales {
   f32 values[COUNT];
   u32 offset;
 
-  KS_FN BlockScales(const Scales<S>& from, u32 item, u32 row, u32 block) : offset(row % 128) {
+  // Where a tile's scales start along K.
+  struct Lines {
+    const typename Scales<S>::Stored* starts[COUNT];
+    u32 offset;
+
+    KS_FN Lines(const Scales<S>& from, u32 item, u32 row) : offset(row % 128) {
+      KS_UNROLL
+      for (int i = 0; i < (S == Scaling::BLOCK128 ? COUNT : 0); ++i) {
+        starts[i] = from.of_row(item, row + 128 * i);
+        // Or the compiler would work it out again in every round.
+        asm volatile("" : "+l"(starts[i]));
+        __builtin_assume(__isGlobal(starts[i]));
+      }
+    }
+  };
+
+  KS_FN BlockScales(const Lines& lines, u32 block) : offset(lines.offset) {
     KS_UNROLL
     for (int i = 0; i < COUNT; ++i)
-      values[i] = S == Scaling::BLOCK128 ? Scales<S>::value(from.of_row(item, row + 128 * i)[block]) : 1;
+      values[i] = S == Scaling::BLOCK128 ? Scales<S>::value(lines.starts[i][block]) : 1;
   }
 
   // Of a constant row, twice.
