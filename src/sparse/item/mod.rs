@@ -13,7 +13,7 @@ mod vector;
 
 use std::sync::Arc;
 
-use kernsmith_codegen::linalg::sparse::{Given, Threshold};
+use kernsmith_codegen::linalg::sparse::{Criteria, Given, Threshold};
 pub(super) use solver::{Goal, Solver};
 pub(super) use vector::{Vector, read_columns, to_bytes};
 use vector::{write_columns, zeros};
@@ -98,9 +98,19 @@ impl Item {
         self.scales[column] * self.overall_scale
     }
 
+    fn longest(&self) -> f64 {
+        self.lengths.iter().copied().fold(0.0, f64::max)
+    }
+
+    /// Whether there is a damping, and it is too small beside the longest column to add to the rank.
+    fn is_damping_swamped(&self) -> bool {
+        let Criteria { damping, least_damping, .. } = self.rule().criteria;
+        damping > 0.0 && damping * self.overall_scale <= least_damping * self.longest()
+    }
+
     /// A threshold as a length of each column.
     fn limits(&self, threshold: Threshold) -> Vec<f64> {
-        let longest = self.lengths.iter().copied().fold(0.0, f64::max);
+        let longest = self.longest();
         let unit = |&length: &f64| if threshold.is_of_longest { longest } else { length };
         self.lengths.iter().map(|length| threshold.fraction.max(LEAST_FRACTION) * unit(length)).collect()
     }

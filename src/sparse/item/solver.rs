@@ -101,6 +101,8 @@ impl Solver {
         let mut is_sure = fits.iter().zip(&allowances).all(|(fit, allowance)| fit.misfit <= *allowance);
 
         if goal == Goal::Shortest || self.wide.is_some() {
+            // A wide matrix's damping acts only through the length of x.
+            let must_be_shortest = goal == Goal::Shortest || self.item().rule().criteria.damping > 0.0;
             let row_space = self.row_space()?;
             let starts = fits.iter().map(|fit| fit.x.clone()).collect();
             let shortest = self.refine(&b, starts, |x| row_space.apply(x))?;
@@ -109,7 +111,7 @@ impl Solver {
                 let rounding = self.item().rule().epsilon * self.terms(&short.x);
                 if short.misfit + rounding <= allowance {
                     *fit = short;
-                } else if goal == Goal::Shortest {
+                } else if must_be_shortest {
                     is_sure = false;
                 }
             }
@@ -192,6 +194,11 @@ impl Wide {
         let length = |row: usize| norm(&item.row_entries(row).map(|(_, entry)| entry).collect::<Vector>());
         let lengths: Vec<f64> = (0..item.symbolic().shape[0]).map(length).collect();
         let mut scales: Vec<f64> = lengths.iter().copied().map(scale).collect();
+        // At length 1, a damping that rounding swamps would keep A's dependent rows live.
+        if item.is_damping_swamped() {
+            let [rows, columns] = item.symbolic().shape;
+            scales[rows - columns..].fill(0.0);
+        }
         let rows = item.symbolic().columns.items.iter();
         let entries: Vector =
             item.entries.iter().zip(rows).map(|(entry, &row)| entry * scales[row as usize]).collect();

@@ -6,6 +6,7 @@ use kernsmith::linalg::Status;
 use kernsmith::solver::Array;
 
 use super::fitting::*;
+use super::rank::product;
 use super::solver;
 use crate::linalg::oracle::*;
 
@@ -124,6 +125,32 @@ fn weights_and_damping_may_be_at_any_scale() {
         );
         // Nearly all of the damped problem's residual is the damping's.
         assert_near(fit(1.0, Options { damping: Some(1e-4), ..Options::default() }).residual, 0.5e-8);
+    });
+}
+
+#[test]
+fn a_damping_that_rounding_swamps_leaves_a_wide_matrix_deficient() {
+    for_each_way(&[DType::F32, DType::F64], |way| {
+        let mut rng = Rng::with_seed(3);
+        let a = [rounded(way.dtype, &product(&mut rng, way.dtype, [14, 7, 22], 1.0))];
+        let b = [random(&mut rng, way.dtype, 14, 1)];
+        let answer = way.fit(&a, &b, &Options { damping: Some(1e-20), ..Options::default() }).remove(0);
+        assert_eq!((answer.rank, answer.status), (7, Status::Ok), "{way:?}");
+        let x = shortest(&a[0], &b[0], 7);
+        check_ratio("x", way.dtype, &(&answer.x - &x), 36, answer.condition * norm(&x));
+    });
+}
+
+#[test]
+fn a_damping_that_long_columns_swamp_still_holds_short_ones() {
+    for_each_way(&[DType::F64], |way| {
+        let a = [from_rows(&[[1e18, 2e18, 0.0, 0.0], [1e18, 2e18, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0]])];
+        let b = [from_rows(&[[1.0], [3.0], [3.0]])];
+        let answer = way.fit(&a, &b, &Options { damping: Some(1.0), ..Options::default() }).remove(0);
+        assert_eq!(answer.status, Status::Ok, "{way:?}");
+        for (found, expected) in answer.x.col_as_slice(0).iter().zip([0.4e-18, 0.8e-18, 1.0, 1.0]) {
+            assert!((found / expected - 1.0).norm() < 1e-7, "{way:?}: {answer:?}");
+        }
     });
 }
 
