@@ -15,7 +15,7 @@ const LARGE_QR_ON_GPU: usize = 1 << 20;
 const FEW_ITEMS: usize = 8;
 /// Least squares cuts a tall matrix's rows into leaves, which keep the GPU busy. That beats cuSOLVER for up to this many
 /// columns, with at least this many rows for each.
-const TSQR_COLUMNS: usize = 384;
+const TSQR_COLUMNS: usize = 320;
 const TSQR_ROWS_PER_COLUMN: usize = 256;
 /// The host runs a block's threads in turn, so there it is soon faster not to.
 const LARGE_QR_ON_HOST: usize = 1 << 13;

@@ -9,9 +9,15 @@ use kernsmith_codegen::linalg::sparse::{PROBES, Verdicts};
 use super::arena::{Arena, Arrays, Items};
 use super::factors::Factors;
 use super::item::{Goal, Item, Solver};
-use super::pass::{Sides, Vectors, verdicts_in};
+use super::pass::{Pass, Sides, Vectors, Workspace, verdicts_in};
 use crate::Result;
 use crate::linalg::Status;
+use crate::sequence::Sequence;
+
+/// Copying a repair takes a pass over the whole batch, which does not repay for fewer items than this.
+const LEAST_COPIES: usize = 4;
+/// How often copying may fail to settle that many before the items are taken to have little in common.
+const MOST_POOR_COPIES: usize = 3;
 
 /// Makes the check once, whichever thread asks first.
 #[derive(Default)]
@@ -73,7 +79,7 @@ impl Check {
         let was_clear = doubted.is_empty();
         let mut checked =
             Checked { verdicts, statuses, was_clear, solvers: BTreeMap::new(), shorteners: Mutex::default() };
-        doubted.iter().try_for_each(|&index| checked.look_into(Item::new(factors, index)?))?;
+        checked.settle(factors, doubted.clone())?;
         Ok(self.done.get_or_init(|| checked))
     }
 }
@@ -95,6 +101,61 @@ fn assess(factors: &Factors, verdicts: &mut Arrays<Verdicts>) -> Result<()> {
 }
 
 impl Checked {
+    /// The items of a batch tend to have the same dependences, so one item's repair is tried on all the rest.
+    fn settle(&mut self, factors: &Arc<Factors>, mut doubted: BTreeSet<usize>) -> Result<()> {
+        let mut poor_copies = 0;
+        while let Some(index) = doubted.pop_first() {
+            self.look_into(Item::new(factors, index)?)?;
+            let is_model = self.statuses[index] == Status::Ok && !self.solvers.contains_key(&index);
+            if is_model && doubted.len() >= LEAST_COPIES && poor_copies < MOST_POOR_COPIES {
+                let before = doubted.len();
+                self.copy_repair(factors, index, &mut doubted)?;
+                poor_copies += usize::from(before - doubted.len() < LEAST_COPIES);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the `doubted` items the live columns of `model`, and takes out those for which they are right.
+    fn copy_repair(&mut self, factors: &Factors, model: usize, doubted: &mut BTreeSet<usize>) -> Result<()> {
+        let items = factors.items();
+        let is_doubted: Vec<bool> = (0..items).map(|index| doubted.contains(&index)).collect();
+        factors.refactor(Items::All(items), &factors.live(model)?, &is_doubted)?;
+
+        let sides = Sides { count: PROBES, probes: PROBES, is_adjoint: false };
+        let mut trial = Arrays::zeroed(&factors.symbolic.device, items, |arena| {
+            Workspace::new(arena, &factors.symbolic, factors.dtype(), sides)
+        })?;
+        let Workspace { vectors, verdicts } = *trial;
+        let confirm =
+            |pass: &Pass, sequence: &mut Sequence| pass.confirm(sequence, &vectors, &verdicts, &factors.rule);
+        // SAFETY: the arrays are as the passes need them.
+        unsafe { factors.run(Items::All(items), vec![(&mut trial.memory).into()], confirm)? };
+
+        let statuses = Status::decode(trial.read_integers(verdicts.status)?)?;
+        let confirmed: Vec<usize> =
+            doubted.iter().copied().filter(|&index| statuses[index] == Status::Ok).collect();
+        let known = *self.verdicts;
+        for (from, to) in [
+            (verdicts.rank, known.rank),
+            (verdicts.status, known.status),
+            (verdicts.condition, known.condition),
+        ] {
+            let found = trial.read(from)?;
+            let mut merged = self.verdicts.read(to)?;
+            let size = to.dtype.size();
+            confirmed.iter().for_each(|index| {
+                merged[index * size..][..size].copy_from_slice(&found[index * size..][..size])
+            });
+            self.verdicts.write(to, &merged)?;
+        }
+        for index in confirmed {
+            self.statuses[index] = Status::Ok;
+            doubted.remove(&index);
+        }
+        Ok(())
+    }
+
     /// Repairs an item if need be, and brings its verdict up to date.
     fn look_into(&mut self, item: Item) -> Result<()> {
         let index = item.index;

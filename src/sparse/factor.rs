@@ -42,7 +42,8 @@ pub struct Factor<'a> {
 
 impl<'a> Factor<'a> {
     /// A column is dead, and adds nothing to the rank, if what the columns before it leave of it is no longer than
-    /// this fraction of the longest column. It must be at least 0, and under 1.
+    /// this fraction of the longest column. It must be at least 0, and under 1. Unless it is 0, a column that only
+    /// rounding sets apart from all the others is dead too.
     ///
     /// By default each column is held to its own length, so that the rank does not depend on the columns' units.
     pub fn tolerance(self, tolerance: f64) -> Self {

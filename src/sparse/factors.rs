@@ -28,7 +28,13 @@ struct Scratch {
     places: Batch,
 }
 
-fn values_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, weights: usize) -> Values {
+/// Which items to factor again, and which of their columns may be live.
+struct Choice {
+    is_live: Batch,
+    is_wanted: Batch,
+}
+
+fn values_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, weights: usize, damping: f64) -> Values {
     let [_, columns] = symbolic.shape;
     Values {
         entries: arena.vector(dtype, symbolic.origins.count()),
@@ -36,6 +42,7 @@ fn values_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, weights: usiz
         scales: arena.vector(dtype.real_part(), columns),
         roots: arena.vector(dtype.real_part(), weights),
         longest: arena.vector(DType::F64, 1),
+        damping,
     }
 }
 
@@ -80,7 +87,7 @@ fn factoring_bytes(symbolic: &Symbolic, dtype: DType, items: usize) -> usize {
 
 impl Factors {
     pub fn peak_bytes(symbolic: &Symbolic, dtype: DType, items: usize, weights: usize) -> usize {
-        let values = Arena::bytes(items, |arena| values_in(arena, symbolic, dtype, weights));
+        let values = Arena::bytes(items, |arena| values_in(arena, symbolic, dtype, weights, 0.0));
         factoring_bytes(symbolic, dtype, items).saturating_add(values)
     }
 
@@ -99,14 +106,16 @@ impl Factors {
         let weights = given.weights.rows;
         check_room(device, Factors::peak_bytes(&symbolic, dtype, items, weights))?;
         let uploaded = symbolic.uploaded()?;
-        let mut values = Arrays::zeroed(device, items, |arena| values_in(arena, &symbolic, dtype, weights))?;
+        let mut values = Arrays::zeroed(device, items, |arena| {
+            values_in(arena, &symbolic, dtype, weights, given.damping)
+        })?;
 
         let gather = sparse::gather_values(uploaded.pattern, &values, given);
         let mut args = args;
         args.push((&mut values.memory).into());
         // SAFETY: the tables were made from checked indices, and the caller vouches for the operands.
         unsafe { launch_all(&symbolic, args, |sequence| sequence.launch(&gather))? };
-        let rule = Rule::new(&symbolic, dtype, tolerance, given.damping);
+        let rule = Rule::new(&symbolic, dtype, tolerance);
         Factors::of_values(symbolic, Arc::new(values), rule)
     }
 
@@ -138,15 +147,29 @@ impl Factors {
         self.arrays.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Factors one item again, with these columns live and no others.
-    pub fn refactor(&self, index: usize, is_live: &[bool]) -> Result<()> {
-        let lay_out = |arena: &mut Arena| arena.vector(DType::U8, self.symbolic.shape[1]);
-        let mut chosen = Arrays::zeroed(&self.symbolic.device, 1, lay_out)?;
-        chosen.write(*chosen, bytemuck::cast_slice(is_live))?;
-        self.factor(Items::One(index), Some(&chosen))
+    /// Waits, and gives the row that each column of an item has used up. A dead one's is negative.
+    pub fn pivot_rows(&self, index: usize) -> Result<Vec<i32>> {
+        let arrays = self.arrays();
+        arrays.read_integers(Items::One(index).of(arrays.pivot_rows))
     }
 
-    fn factor(&self, items: Items, chosen: Option<&Arrays<Batch>>) -> Result<()> {
+    pub fn live(&self, index: usize) -> Result<Vec<bool>> {
+        Ok(self.pivot_rows(index)?.into_iter().map(|row| row >= 0).collect())
+    }
+
+    /// Factors again each of some `items` that `is_wanted`, with these columns live and no others.
+    pub fn refactor(&self, items: Items, is_live: &[bool], is_wanted: &[bool]) -> Result<()> {
+        let lay_out = |arena: &mut Arena| Choice {
+            is_live: arena.vector(DType::U8, self.symbolic.shape[1]),
+            is_wanted: arena.vector(DType::U8, items.count()),
+        };
+        let mut choice = Arrays::zeroed(&self.symbolic.device, 1, lay_out)?;
+        choice.write(choice.is_live, bytemuck::cast_slice(is_live))?;
+        choice.write(choice.is_wanted, bytemuck::cast_slice(is_wanted))?;
+        self.factor(items, Some(&choice))
+    }
+
+    fn factor(&self, items: Items, choice: Option<&Arrays<Choice>>) -> Result<()> {
         let symbolic = &*self.symbolic;
         let device = &symbolic.device;
         let count = items.count();
@@ -157,10 +180,13 @@ impl Factors {
         let mut arrays = self.arrays.write().unwrap_or_else(PoisonError::into_inner);
 
         let pass = Pass::new(symbolic, &self.values, &arrays, items)?;
+        let none = progress.until(0, 0);
         let factoring = Factoring {
             values: pass.values,
             dead: self.rule.dead,
-            chosen: chosen.map_or(progress.until(0, 0), |chosen| **chosen),
+            dead_if_chosen: self.rule.dead_if_chosen(),
+            chosen: choice.map_or(none, |choice| choice.is_live.repeated(count)),
+            is_wanted: choice.map_or(none, |choice| choice.is_wanted),
             work: scratch.work,
             counts: scratch.counts,
             places: scratch.places,
@@ -168,7 +194,7 @@ impl Factors {
             tasks: pass.tables.tasks,
         };
         let written = [&mut arrays.memory, &mut scratch.memory, &mut progress.memory].map(Arg::from);
-        let read = [&self.values.memory].into_iter().chain(chosen.map(|chosen| &chosen.memory));
+        let read = [&self.values.memory].into_iter().chain(choice.map(|choice| &choice.memory));
         let args = written.into_iter().chain(read.map(Arg::from)).collect();
         // SAFETY: the tables were made from checked indices, and allow for any pivots to be dead.
         unsafe { launch_all(symbolic, args, |sequence| pass.factor(sequence, &factoring)) }

@@ -4,6 +4,7 @@ use kernsmith_codegen::linalg::sparse::{self, Criteria, Factoring, Group, Values
 use kernsmith_codegen::linalg::{Application, Batch};
 
 use super::arena::{Arena, Items};
+use super::rule::{EXCHANGE_GAIN, Rule};
 use super::symbolic::{Symbolic, Uploaded};
 use crate::sequence::Sequence;
 use crate::{Arg, DType, Result, Target};
@@ -53,6 +54,22 @@ impl Vectors {
 
     pub fn probes(&self) -> Batch {
         self.short.from(0, self.long.columns)
+    }
+}
+
+/// Vectors, and verdicts that are not yet the items' own.
+#[derive(Clone, Copy)]
+pub(super) struct Workspace {
+    pub vectors: Vectors,
+    pub verdicts: Verdicts,
+}
+
+impl Workspace {
+    pub fn new(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, sides: Sides) -> Workspace {
+        Workspace {
+            vectors: Vectors::new(arena, symbolic, dtype, sides),
+            verdicts: verdicts_in(arena, dtype),
+        }
     }
 }
 
@@ -156,6 +173,29 @@ impl<'a> Pass<'a> {
             sequence.launch(&sparse::forward_substitute(self.tables.tree, &self.factors, group, operands))
         })?;
         self.reflect_long(sequence, vectors, Application::PLAIN)
+    }
+
+    /// Fills `verdicts` by a closer test than [`Pass::assess`] makes, for which the vectors are scratch.
+    pub fn confirm(
+        &self,
+        sequence: &mut Sequence,
+        vectors: &Vectors,
+        verdicts: &Verdicts,
+        rule: &Rule,
+    ) -> Result<()> {
+        let pivot_rows = self.factors.pivot_rows;
+        sequence.launch(&sparse::sum_dead(
+            self.tables.pattern,
+            &self.values,
+            [pivot_rows, vectors.long],
+            rule.dead,
+        ))?;
+        self.solve(sequence, vectors)?;
+        self.assess(sequence, vectors, verdicts, rule.confirming())?;
+        let multiples = vectors.short.until(vectors.short.rows, vectors.long.columns);
+        let operands = [pivot_rows, vectors.long, multiples, verdicts.status];
+        // The sketch that let the model's choice stand may have erred the other way.
+        sequence.launch(&sparse::confirm(&self.values, operands, rule.dead, 2.0 * EXCHANGE_GAIN))
     }
 
     /// Fills `verdicts` from the probes' solutions.

@@ -9,6 +9,10 @@ use crate::DType;
 const ROUNDING_EPSILONS: f64 = 8.0;
 /// The probes understate 1 / d by this much about once in a million times.
 const PROBE_MARGIN: f64 = 30.0;
+/// A dead column comes back only from this many times its limit, so that a sketch's error cannot undo a change.
+pub(super) const REVIVAL_MARGIN: f64 = 4.0;
+/// A live column gives way if some dead one would raise the volume by this factor.
+pub(super) const EXCHANGE_GAIN: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rule {
@@ -26,7 +30,7 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    pub fn new(symbolic: &Symbolic, dtype: DType, tolerance: Option<f64>, damping: f64) -> Rule {
+    pub fn new(symbolic: &Symbolic, dtype: DType, tolerance: Option<f64>) -> Rule {
         let epsilon = if dtype.real_part() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let [rows, columns] = symbolic.shape;
         let rounding = ROUNDING_EPSILONS * ((rows + columns) as f64).sqrt() * epsilon;
@@ -42,7 +46,18 @@ impl Rule {
         // A basic solution may lose a quarter of its digits before better live columns are sought.
         // A dead row of a wide matrix always needs the host.
         let doubtful_growth = if is_adjoint { 0.0 } else { epsilon.powf(-0.25) };
-        let criteria = Criteria { doubtful, doubtful_growth, damping, least_damping: fraction, revived: 0 };
+        let criteria = Criteria { doubtful, doubtful_growth, least_damping: fraction, revived: 0 };
         Rule { tolerance, epsilon, rounding, dead, dependent, criteria }
+    }
+
+    /// A column that a repair chooses is live if anything is left of it, unless an explicit tolerance says otherwise.
+    pub fn dead_if_chosen(&self) -> Threshold {
+        Threshold { fraction: self.tolerance.unwrap_or(0.0), ..self.dead }
+    }
+
+    /// For live columns that a repair has found right for a like item, and whose dead ones are tested apart.
+    pub fn confirming(&self) -> Criteria {
+        let doubtful = Threshold { fraction: REVIVAL_MARGIN * self.dependent.fraction, ..self.dependent };
+        Criteria { doubtful, doubtful_growth: f64::INFINITY, ..self.criteria }
     }
 }

@@ -121,7 +121,9 @@ impl Symbolic {
         let mut next = || addresses.next().unwrap_or_default();
         let tree = sparse::Tree(std::array::from_fn(|_| next()));
         let tables = std::array::from_fn(|_| next());
-        let pattern = sparse::Pattern { tables, rows: self.shape[0], is_adjoint: self.is_adjoint };
+        let [rows, _] = self.shape;
+        let fullest_row = (0..rows).map(|row| self.rows.range(row).len()).max().unwrap_or(0);
+        let pattern = sparse::Pattern { tables, rows, is_adjoint: self.is_adjoint, fullest_row };
         let tasks = next();
         Ok(self.uploaded.get_or_init(|| Uploaded { tensors, tree, pattern, tasks }))
     }

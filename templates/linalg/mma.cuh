@@ -5,17 +5,6 @@
 
 namespace ks::linalg {
 
-template <class T>
-struct Widened {
-  using Type = f64;
-};
-template <class R>
-struct Widened<Complex<R>> {
-  using Type = c64;
-};
-template <class T>
-using Wide = typename Widened<T>::Type;
-
 // Lane 4 g + t has the numbers 2 t and 2 t + 1 along one axis, and g along the other.
 KS_FN i32 lane_group() { return lane() / 4; }
 KS_FN i32 lane_pair() { return lane() % 4 * 2; }

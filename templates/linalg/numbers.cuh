@@ -22,6 +22,17 @@ template <class T>
 constexpr bool IS_COMPLEX = !IS_FLOAT<T>;
 
 template <class T>
+struct Widened {
+  using Type = f64;
+};
+template <class R>
+struct Widened<Complex<R>> {
+  using Type = c64;
+};
+template <class T>
+using Wide = typename Widened<T>::Type;
+
+template <class T>
 KS_FN T from_parts(Real<T> re, [[maybe_unused]] Real<T> im) {
   if constexpr (IS_COMPLEX<T>) {
     return {re, im};

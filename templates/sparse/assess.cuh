@@ -20,12 +20,15 @@ struct Verdicts {
 template <class T, int THREADS, int PROBES>
 struct Assess {
   using Block = Team<THREADS>;
+  using W = Wide<T>;
   static constexpr int PAIRS = PROBES * (PROBES - 1) / 2;
+  // With up to this many entries in a row, the longest column gives M's norm within a factor of 2.
+  static constexpr i64 FEW_IN_A_ROW = 16;
 
   Pattern pattern;
   Values<T> values;
   Arrays<i32> pivot_rows;
-  // The probes' solutions.
+  // The probes' solutions, which are used up.
   Batch<T> probes;
   Verdicts<T> verdicts;
   // A live column is in doubt if it seems to be this near to the others.
@@ -33,7 +36,7 @@ struct Assess {
   // If a column is dead, they are all in doubt once 1 / d reaches this for any.
   f64 doubtful_growth;
   // The damping adds to the rank if it is over this fraction of the longest column.
-  f64 damping, least_damping;
+  f64 least_damping;
   // The live columns that the factors do not show.
   i64 revived;
 
@@ -52,9 +55,9 @@ struct Assess {
 
     i32 rank = survey.live + revived;
     // A wide A above its damping has these singular values, and the damping itself for each further column.
-    if (pattern.is_adjoint && damping > least_damping * *values.longest[item]) {
+    if (pattern.is_adjoint && values.damping > least_damping * *values.longest[item]) {
       rank += pattern.rows - 2 * probes.first.rows;
-      inverse_norm = 1 / (damping * values.overall_scale(item));
+      inverse_norm = 1 / (values.damping * values.overall_scale(item));
     }
     const bool is_finite = values.is_finite(item);
     const bool is_in_doubt = survey.doubt >= 1 || (survey.dead > 0 && survey.growth >= doubtful_growth);
@@ -65,7 +68,7 @@ struct Assess {
 
   // What turns an unknown of a scaled column into one of M, at its overall scale.
   KS_FN f64 relative_scale(u32 item, i32 column) const {
-    return f64(values.scales.line(item)[column]) / values.overall_scale(item);
+    return f64(values.scales.line(item)[column]) * (1 / values.overall_scale(item));
   }
 
   KS_FN Survey survey_columns(u32 item) const {
@@ -76,7 +79,7 @@ struct Assess {
       // An empty column is dead beyond doubt.
       own.dead += !is_live && values.lengths.line(item)[j] > 0;
       f64 squares = 0;
-      for (int k = 0; k < PROBES; ++k) squares = add_square(squares, convert<c64>(probes.at(item)(j, k)));
+      for (int k = 0; k < PROBES; ++k) squares = add_square(squares, convert<W>(probes.at(item)(j, k)));
       if (squares == 0) return;
       const f64 growth = real::sqrt(squares / PROBES);
       own.growth = greatest(own.growth, growth);
@@ -94,7 +97,7 @@ struct Assess {
   KS_FN f64 norm_of_inverse(u32 item, f64 reach) const {
     struct Gram {
       f64 squares[PROBES];
-      c64 products[PAIRS];
+      W products[PAIRS];
     };
     if (reach == 0) return 0;
     if (!real::is_finite(reach)) return bit_cast<f64>(u64(0x7ff) << 52);  // infinity
@@ -102,11 +105,11 @@ struct Assess {
     Gram gram{};
     Block::for_rows(probes.first.rows, [&](i32 j) {
       const f64 scale = relative_scale(item, j) / reach;
-      c64 x[PROBES];
+      W x[PROBES];
       KS_GPU_UNROLL
       for (int a = 0, pair = 0; a < PROBES; ++a) {
-        x[a] = convert<c64>(probes.at(item)(j, a));
-        if (x[a] != c64(0)) x[a] = times(x[a], scale);
+        x[a] = convert<W>(probes.at(item)(j, a));
+        if (x[a] != W(0)) x[a] = times(x[a], scale);
         gram.squares[a] = add_square(gram.squares[a], x[a]);
         KS_GPU_UNROLL
         for (int b = 0; b < a; ++b, ++pair)
@@ -120,7 +123,7 @@ struct Assess {
     });
 
     f64 total = 0, parallel = 0, most_parallel = 0;
-    for (const c64& product : gram.products) parallel = add_square(parallel, product);
+    for (const W& product : gram.products) parallel = add_square(parallel, product);
     for (const f64 squares : gram.squares) {
       most_parallel += squares * total;
       total += squares;
@@ -128,28 +131,60 @@ struct Assess {
     return reach * real::sqrt(total / PROBES * parallel / most_parallel);
   }
 
-  // The most that M stretches a column, a row or a vector of ones, at its overall scale.
+  // At its overall scale.
   KS_FN f64 norm_of_matrix(u32 item) const {
-    struct Squares {
-      f64 longest_row, image_of_ones;
-    };
     const f64 scale = values.overall_scale(item);
-    Squares own{};
+    // The norm is from this to the root of a row's entries times this.
+    const f64 longest = *values.longest[item] * scale;
+    if (pattern.fullest_row <= FEW_IN_A_ROW)
+      return longest * real::sqrt(real::sqrt(f64(pattern.fullest_row)));
+
+    // A step of power iteration from the longest row.
+    const Row row = longest_row(item);
+    const Line<T> x = probes.at(item).column(0);
+    Block::for_rows(x.length, [&](i32 j) { x[j] = T{}; });
+    __syncthreads();
+    const Line<T> entries = values.entries.line(item);
+    const Term* const terms = pattern.terms + pattern.row_starts[row.number];
+    Block::for_rows(pattern.row_starts[row.number + 1] - pattern.row_starts[row.number],
+                    [&](i32 k) { x[terms[k].column] = conj(times(entries[terms[k].entry], scale)); });
+    __syncthreads();
+    f64 squares = 0;
     Block::for_rows(pattern.rows, [&](i32 i) {
-      c64 sum = 0;
-      f64 squares = 0;
-      for (i32 k = pattern.row_starts[i]; k < pattern.row_starts[i + 1]; ++k) {
-        const c64 entry = times(convert<c64>(values.entries.line(item)[pattern.terms[k].entry]), scale);
-        sum = sum + entry;
-        squares = add_square(squares, entry);
-      }
-      own = {greatest(own.longest_row, squares), add_square(own.image_of_ones, sum)};
+      W sum{};
+      for_entries(item, i, [&](i32 j, W entry) { sum = mul_add(entry, convert<W>(x[j]), sum); });
+      squares = add_square(squares, sum);
     });
-    const Squares all = Block::reduce(own, [](Squares a, Squares b) {
-      return Squares{greatest(a.longest_row, b.longest_row), a.image_of_ones + b.image_of_ones};
+    squares = Block::sum(squares);
+    return row.squares == 0 ? longest : greatest(longest, real::sqrt(squares / row.squares));
+  }
+
+  struct Row {
+    f64 squares;
+    i64 number;
+  };
+
+  KS_FN Row longest_row(u32 item) const {
+    const auto longer = [](Row a, Row b) {
+      return a.squares > b.squares || (a.squares == b.squares && a.number < b.number) ? a : b;
+    };
+    Row own{};
+    Block::for_rows(pattern.rows, [&](i32 i) {
+      Row row{0, i};
+      for_entries(item, i, [&](i32, W entry) { row.squares = add_square(row.squares, entry); });
+      if (row.squares > own.squares) own = row;
     });
-    const f64 of_ones = all.image_of_ones / greatest(1.0, f64(probes.first.rows));
-    return greatest(*values.longest[item] * scale, real::sqrt(greatest(all.longest_row, of_ones)));
+    return Block::reduce(own, longer);
+  }
+
+  // Visits the column and the value of each entry of a row, at the overall scale.
+  template <class Visit>
+  KS_FN void for_entries(u32 item, i32 row, Visit visit) const {
+    const f64 scale = values.overall_scale(item);
+    for (i32 k = pattern.row_starts[row]; k < pattern.row_starts[row + 1]; ++k) {
+      const Term term = pattern.terms[k];
+      visit(term.column, times(convert<W>(values.entries.line(item)[term.entry]), scale));
+    }
   }
 };
 

@@ -30,8 +30,11 @@ struct FactorFronts {
   Values<T> values;
   // A column is dead if the ones before it leave no more of it than this.
   Threshold dead;
-  // Unless it is empty, this says instead which columns may be live.
+  // Unless it is empty, this says which columns may be live, and they are held to a threshold of their own.
+  Threshold dead_if_chosen;
   Batch<u8> chosen;
+  // Unless it is empty, this says which items to factor.
+  Batch<u8> is_wanted;
   Arrays<T> work;
   Arrays<i32> counts, places;
   // These two start as zeros.
@@ -47,6 +50,7 @@ struct FactorFronts {
     const u32 items = values.entries.items;
     const u32 ticket = draw_ticket(tickets);
     const u32 item = ticket % items;
+    if (is_wanted.first.rows > 0 && !is_wanted.line(0)[item]) return;
     const i32 number = tasks[ticket / items];
     const Strip strip = tree.strips[number];
     const Front front = tree.fronts[strip.front];
@@ -125,7 +129,7 @@ struct FactorFronts {
     if (!values.is_finite(item)) return {NEVER, NEVER};
     const f64 limit = values.limit(dead, item, column);
     if (chosen.first.rows == 0) return {limit, limit};
-    return {chosen.line(item)[column] ? 0 : NEVER, limit};
+    return {chosen.line(item)[column] ? values.limit(dead_if_chosen, item, column) : NEVER, limit};
   }
 
   static KS_FN void keep_r(Matrix<T> a, i32 left, const i32* places, Matrix<T> r) {

@@ -3,12 +3,7 @@
 // CUDA starts blocks in any order, so each draws a ticket and waits only for lower ones, which have started.
 #pragma once
 
-#include "prelude/block.cuh"
-#ifndef __CUDACC_RTC__
-#include "prelude/host/atomics.cuh"
-
-extern "C" int sched_yield();
-#endif
+#include "linalg/signals.cuh"
 
 namespace ks {
 
@@ -23,23 +18,12 @@ KS_FN u32 draw_ticket(i32* drawn) {
 // Raises `progress` to `stage`, after all that this block has written.
 KS_FN void announce(i32* progress, i32 stage) {
   __syncthreads();
-  if (threadIdx.x > 0) return;
-#ifdef __CUDACC_RTC__
-  asm volatile("red.release.gpu.max.s32 [%0], %1;" ::"l"(progress), "r"(stage) : "memory");
-#else
-  atomicMax(progress, stage);
-#endif
+  if (threadIdx.x == 0) raise_to(progress, stage);
 }
 
 // After this the block can read what was written before that stage was announced.
 KS_FN void await(i32* progress, i32 stage) {
-  for (i32 reached = 0; threadIdx.x == 0 && reached < stage;) {
-#ifdef __CUDACC_RTC__
-    asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(reached) : "l"(progress) : "memory");
-#else
-    if ((reached = atomicAdd(progress, 0)) < stage) sched_yield();
-#endif
-  }
+  if (threadIdx.x == 0) spin_until(progress, stage);
   __syncthreads();
 }
 

@@ -24,6 +24,8 @@ struct Pattern {
   i32 rows;
   // Whether M is the adjoint of A.
   i32 is_adjoint;
+  // The most entries that a row has.
+  i64 fullest_row;
 };
 
 // A fraction of a column's own length, or of the longest column's.
@@ -47,11 +49,16 @@ struct Values {
   // The square root of the weight of each row of A. It is empty if they have none.
   Batch<Real<T>> roots;
   Arrays<f64> longest;
+  // The diagonal below the rows that come from A, if it is not zero.
+  f64 damping;
 
   KS_FN bool is_finite(i64 item) const { return real::is_finite(*longest[item]); }
 
   // The scale of the longest column.
   KS_FN Real<T> overall_scale(i64 item) const { return balancing_scale(Real<T>(*longest[item])); }
+
+  // Whether the damping is longer than every column without it.
+  KS_FN bool is_damping_dominant(i64 item) const { return 1.4142 * damping > *longest[item]; }
 
   // A threshold as a length of the scaled column.
   KS_FN f64 limit(Threshold threshold, i64 item, i32 column) const {
@@ -75,8 +82,6 @@ struct GatherValues {
   Values<T> values;
   Batch<T> given;
   Batch<Real<T>> weights;
-  // What each origin past the given values holds.
-  f64 damping;
 
   KS_FN void run() const {
     const u32 blocks = gridDim.x / given.items;
@@ -113,7 +118,8 @@ struct GatherValues {
   KS_FN T entry(u32 item, i32 column, i32 number) const {
     const Line<T> from = given.line(item);
     const i32 first = pattern.origin_starts[number];
-    if (pattern.origins[first] >= from.length) return T(Real<T>(damping));
+    // The origins past the given values are the damping's.
+    if (pattern.origins[first] >= from.length) return T(Real<T>(values.damping));
 
     T sum{};
     for (i32 k = first; k < pattern.origin_starts[number + 1]; ++k) sum = sum + from[pattern.origins[k]];

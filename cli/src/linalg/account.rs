@@ -23,6 +23,10 @@ pub fn account(batch: &[usize], statuses: &[Status]) -> Result<Value> {
             Status::NotFinite => {
                 "not finite: the input holds NaN or infinity, or the work on it overflows".to_owned()
             }
+            Status::NotConverged => {
+                "not converged: an iteration did not settle, or the columns' units are too uneven for the shortest solution"
+                    .to_owned()
+            }
             other => other.to_string(),
         };
         let finding = match statuses.len() {

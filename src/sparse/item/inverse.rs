@@ -9,9 +9,10 @@ use kernsmith_runtime::memory::check_host_room;
 
 use super::Item;
 use super::basis::{Basis, pick_independent};
-use super::repair::{REVIVAL_MARGIN, repair};
+use super::repair::repair;
 use super::vector::{Vector, add_multiple, difference, dot, largest, random, times_each, unit, zeros};
 use crate::linalg::Status;
+use crate::sparse::rule::REVIVAL_MARGIN;
 use crate::{Complex64, Result};
 
 /// The sparse rows alone may be far worse conditioned than M. This many corrections make up for it.

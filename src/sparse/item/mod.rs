@@ -13,7 +13,7 @@ mod vector;
 
 use std::sync::Arc;
 
-use kernsmith_codegen::linalg::sparse::{Criteria, Given, Threshold};
+use kernsmith_codegen::linalg::sparse::{Given, Threshold};
 pub(super) use solver::{Goal, Solver};
 pub(super) use vector::{Vector, read_columns, to_bytes};
 use vector::{write_columns, zeros};
@@ -102,10 +102,14 @@ impl Item {
         self.lengths.iter().copied().fold(0.0, f64::max)
     }
 
+    fn is_damped(&self) -> bool {
+        self.factors.values.damping > 0.0
+    }
+
     /// Whether there is a damping, and it is too small beside the longest column to add to the rank.
     fn is_damping_swamped(&self) -> bool {
-        let Criteria { damping, least_damping, .. } = self.rule().criteria;
-        damping > 0.0 && damping * self.overall_scale <= least_damping * self.longest()
+        let least = self.rule().criteria.least_damping * self.longest();
+        self.is_damped() && self.factors.values.damping * self.overall_scale <= least
     }
 
     /// A threshold as a length of each column.

@@ -1,14 +1,14 @@
 //! Takes the host's vectors through the factors on the device. These know only the rows that are in fronts.
 
 use kernsmith_codegen::linalg::Application;
-use kernsmith_codegen::linalg::sparse::{Criteria, Verdicts};
+use kernsmith_codegen::linalg::sparse::Criteria;
 use kernsmith_runtime::memory::check_host_room;
 
 use super::Item;
 use super::vector::{Vector, divide, largest, read_columns, times_each, write_columns};
 use crate::sequence::Sequence;
 use crate::sparse::arena::{Arrays, Items};
-use crate::sparse::pass::{Pass, Sides, Vectors, verdicts_in};
+use crate::sparse::pass::{Pass, Sides, Workspace};
 use crate::{Complex64, Result};
 
 /// How many copies of a pass's vectors the host may hold.
@@ -21,12 +21,6 @@ enum Step {
     Reflect(Application),
 }
 
-#[derive(Clone, Copy)]
-struct Workspace {
-    vectors: Vectors,
-    verdicts: Verdicts,
-}
-
 /// The bytes of an item's rank and of its condition number.
 pub(in crate::sparse) struct Verdict {
     pub rank: Vec<u8>,
@@ -35,8 +29,7 @@ pub(in crate::sparse) struct Verdict {
 
 impl Item {
     pub fn pivot_rows(&self) -> Result<Vec<i32>> {
-        let arrays = self.factors.arrays();
-        arrays.read_integers(Items::One(self.index).of(arrays.pivot_rows))
+        self.factors.pivot_rows(self.index)
     }
 
     pub fn stored_r(&self) -> Result<Vector> {
@@ -53,11 +46,11 @@ impl Item {
     }
 
     pub(super) fn live(&self) -> Result<Vec<bool>> {
-        Ok(self.pivot_rows()?.into_iter().map(|row| row >= 0).collect())
+        self.factors.live(self.index)
     }
 
     pub(super) fn refactor(&self, is_live: &[bool]) -> Result<()> {
-        self.factors.refactor(self.index, is_live)
+        self.factors.refactor(Items::One(self.index), is_live, &[true])
     }
 
     pub(super) fn reflect(&self, vectors: Vec<Vector>, application: Application) -> Result<Vec<Vector>> {
@@ -131,10 +124,8 @@ impl Item {
         let [rows, columns] = symbolic.shape;
         let elements = rows * sides.count + columns * (sides.count + sides.probes);
         check_host_room(COPIES * elements * size_of::<Complex64>())?;
-        let dtype = self.factors.dtype();
-        Arrays::zeroed(&symbolic.device, 1, |arena| Workspace {
-            vectors: Vectors::new(arena, symbolic, dtype, sides),
-            verdicts: verdicts_in(arena, dtype),
+        Arrays::zeroed(&symbolic.device, 1, |arena| {
+            Workspace::new(arena, symbolic, self.factors.dtype(), sides)
         })
     }
 

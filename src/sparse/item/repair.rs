@@ -14,6 +14,7 @@ use super::Item;
 use super::basis::pick_independent;
 use super::vector::{Vector, largest, norm, random, zeros};
 use crate::linalg::Status;
+use crate::sparse::rule::{EXCHANGE_GAIN, REVIVAL_MARGIN};
 use crate::{Complex64, Result};
 
 const MOST_ROUNDS: usize = 100;
@@ -22,10 +23,6 @@ const MOST_EXCHANGES: usize = 16;
 /// The vectors of a sketch. Half as many columns of a component can change in a round.
 const LEAST_SKETCH: usize = 8;
 const MOST_SKETCH: usize = 256;
-/// A dead column comes back only from this many times its limit, so that a sketch's error cannot undo a change.
-pub(super) const REVIVAL_MARGIN: f64 = 4.0;
-/// A live column gives way if some dead one would raise the volume by this factor.
-const EXCHANGE_GAIN: f64 = 8.0;
 /// Where substitute.cuh stops a probe's solution.
 const SATURATED: f64 = (1u128 << 100) as f64;
 /// It stands for any such solution, and outweighs every other.

@@ -102,7 +102,7 @@ impl Solver {
 
         if goal == Goal::Shortest || self.wide.is_some() {
             // A wide matrix's damping acts only through the length of x.
-            let must_be_shortest = goal == Goal::Shortest || self.item().rule().criteria.damping > 0.0;
+            let must_be_shortest = goal == Goal::Shortest || self.item().is_damped();
             let row_space = self.row_space()?;
             let starts = fits.iter().map(|fit| fit.x.clone()).collect();
             let shortest = self.refine(&b, starts, |x| row_space.apply(x))?;

@@ -4,12 +4,8 @@
 // that a running block has drawn, so it does not matter how many of the others ever run beside it.
 #pragma once
 
+#include "linalg/signals.cuh"
 #include "linalg/team.cuh"
-#ifndef __CUDACC_RTC__
-#include "prelude/host/atomics.cuh"
-
-extern "C" int sched_yield();
-#endif
 
 namespace ks::linalg {
 
@@ -66,7 +62,7 @@ struct Crew {
   }
 
   KS_FN void dismiss() const {
-    if (!is_alone() && Team::member() == 0) raise(board->posted.value, DISMISSED - posted);
+    if (!is_alone() && Team::member() == 0) raise_by(&board->posted.value, DISMISSED - posted);
   }
 
   // What the other blocks do.
@@ -84,41 +80,22 @@ struct Crew {
       board->first = posted;
       board->tasks = tasks;
       board->step = step;
-      raise(board->posted.value, tasks);
+      raise_by(&board->posted.value, tasks);
     }
     posted += tasks;
   }
 
   // Reports the last one's task as done.
   KS_FN i32 next_ticket() {
-    if (Team::member() == 0) raise(board->finished.value, 1);
+    if (Team::member() == 0) raise_by(&board->finished.value, 1);
     ticket = draw(board->drawn.value);
     return ticket;
   }
 
   static KS_FN i32 draw(i32& counter) { return broadcast(Team::member() == 0 ? atomicAdd(&counter, 1) : 0); }
 
-  // After all that this block wrote before its last barrier.
-  static KS_FN void raise(i32& counter, i32 amount) {
-#ifdef __CUDACC_RTC__
-    asm volatile("red.release.gpu.add.s32 [%0], %1;" ::"l"(&counter), "r"(amount) : "memory");
-#else
-    atomicAdd(&counter, amount);
-#endif
-  }
-
-  // Returns the value that was reached. The block can then read what was written before it was.
   static KS_FN i32 await(i32& counter, i32 wanted) {
-    i32 reached = 0;
-    while (Team::member() == 0 && reached < wanted) {
-#ifdef __CUDACC_RTC__
-      asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(reached) : "l"(&counter) : "memory");
-#else
-      reached = atomicAdd(&counter, 0);
-      if (reached < wanted) sched_yield();
-#endif
-    }
-    return broadcast(reached);
+    return broadcast(Team::member() == 0 ? spin_until(&counter, wanted) : 0);
   }
 
   // The first thread's value.

@@ -11,7 +11,7 @@ struct ScreenRank {
   using Team = linalg::Team<DOWN, ACROSS>;
   using Flat = typename Team::Flat;
   // No pivot is less than the least singular value, whose estimate must clear the tolerance by this factor.
-  static constexpr f64 MARGIN = 4;
+  static constexpr f64 MARGIN = 2;
   // A tolerance that the caller chose may lie among the singular values, where the estimate is less sharp.
   static constexpr f64 CHOSEN_MARGIN = 100;
 

@@ -110,21 +110,31 @@ fn weights_and_damping_may_be_at_any_scale() {
         let assert_near = |found: f64, expected: f64| {
             assert!((found / expected - 1.0).abs() < 1e-5, "{way:?}: {found} is not {expected}");
         };
-        // Sparse QR needs the weighted elements in range, and loses the digits by which the damping outweighs A.
-        let [size, damping] =
-            if matches!(way.method, Method::Dense(_)) { [1e200, 1e100] } else { [1e100, 1e8] };
+        // The weighted elements are out of range, which only the dense routes allow.
+        let size = if matches!(way.method, Method::Dense(_)) { 1e200 } else { 1e100 };
         for (size, weight) in [(size, 1e300), (1.0 / size, 1e-300)] {
             assert_near(
                 fit(size, Options { weights: vec![vec![weight; 4]], ..Options::default() }).x[(0, 0)].re,
                 1.0 / size,
             );
         }
-        assert_near(
-            fit(1.0, Options { damping: Some(damping), ..Options::default() }).x[(0, 0)].re,
-            4.0 / damping / damping,
-        );
+        assert_near(fit(1.0, Options { damping: Some(1e100), ..Options::default() }).x[(0, 0)].re, 4e-200);
         // Nearly all of the damped problem's residual is the damping's.
         assert_near(fit(1.0, Options { damping: Some(1e-4), ..Options::default() }).residual, 0.5e-8);
+    });
+}
+
+#[test]
+fn a_damping_that_outweighs_the_matrix_costs_no_digits() {
+    for_each_way(&[DType::F32, DType::C64], |way| {
+        let mut rng = Rng::with_seed(4);
+        for [m, n] in [[20, 6], [5, 9]] {
+            let a = [random(&mut rng, way.dtype, m, n)];
+            let b = [random(&mut rng, way.dtype, m, 1)];
+            let answer = way.fit(&a, &b, &Options { damping: Some(1e9), ..Options::default() }).remove(0);
+            let x = scaled(&(a[0].adjoint() * &b[0]), 1e-18);
+            check_ratio(&format!("{m} x {n} by {way:?}"), way.dtype, &(&answer.x - &x), m + n, norm(&x));
+        }
     });
 }
 

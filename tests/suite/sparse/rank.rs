@@ -220,6 +220,34 @@ fn each_item_of_a_batch_is_repaired_for_itself() {
 }
 
 #[test]
+fn one_items_repair_serves_only_the_items_that_it_is_right_for() {
+    let states = 70;
+    let falling = queue(states);
+    let rising = falling.map(|_, _, x| 3.0 * x.re.signum() - x);
+    // It is in doubt, but of full rank.
+    let nudged = falling.map(|i, j, x| if (i, j) == (0, 0) { x + 2e-12 } else { x });
+    let split = falling.map(|i, j, x| if i.min(j) >= states - 3 { 0.0.into() } else { x });
+    let kinds = [&falling, &rising, &nudged, &split];
+    let batch: Vec<Sparse> = (0..20)
+        .map(|item| kinds[[0, 1, 0, 2, 0, 3][item % 6]].map(|_, _, x| x * (item + 1) as f64))
+        .collect();
+    let values: Vec<Dense> = batch.iter().map(|a| a.values(DType::F64)).collect();
+    let values = Stored::new(device(), DType::F64, Order::Rows, &values);
+    let analysis =
+        Analysis::new(device(), &falling.pattern(), &Options::new().ordering(Ordering::Natural)).unwrap();
+    let b = [random(&mut Rng::with_seed(4), DType::F64, states, 1)];
+    let together = answers(&solve(device(), DType::F64, &analysis.factor(values.view(2)).run().unwrap(), &b));
+    for (item, found) in together.iter().enumerate() {
+        let qr = analysis.factor(values.view(2).slice(0, item..=item).unwrap()).run().unwrap();
+        let alone = answers(&solve(device(), DType::F64, &qr, &b)).remove(0);
+        assert_eq!((found.rank, found.status), (alone.rank, Status::Ok), "item {item}");
+        assert!((found.residual - alone.residual).abs() < 1e-2, "item {item}: {found:?}");
+        check_condition(&format!("item {item}"), found, alone.condition);
+    }
+    assert_eq!([0, 1, 3].map(|item| together[item].rank), [69, 69, 70]);
+}
+
+#[test]
 fn an_explicit_tolerance_does_not_hide_a_dependence_unless_it_is_zero() {
     let ranks = [1e-6, 1e-15, 0.0].map(|tolerance| {
         let mut a = queue(100);
@@ -244,6 +272,13 @@ fn the_condition_of_a_large_matrix_is_estimated() {
         &both(DType::F64, &factor(DType::F64, &identity, None), &ones(20_000))[0],
         1.0,
     );
+
+    let mut rng = Rng::with_seed(5);
+    let signs: Vec<f64> = (0..200).map(|_| if rng.bool() { 1.0 } else { -1.0 }).collect();
+    let a = Sparse::from_dense(&Dense::from_fn(200, 200, |i, j| {
+        (f64::from(i == j) + signs[i] * signs[j]).into()
+    }));
+    check_condition("mixed signs", &both(DType::F64, &factor(DType::F64, &a, None), &ones(200))[0], 201.0);
 
     let a = Sparse::full_rank(&mut Rng::with_seed(3), DType::F64, [40, 70], 150);
     let (_, s, _) = svd(&a.dense());

@@ -31,6 +31,8 @@ const THREAD_COLUMNS: usize = 12;
 const WARP_SOLVE_COLUMNS: usize = 256;
 /// Enough to fill a GPU with a thread for each.
 const MANY_ITEMS: usize = 1 << 15;
+/// More than a GPU screens at once with a warp for each.
+const SCREENED_BY_THREADS: usize = 1 << 12;
 /// The team that is a large block, as threads down a column and columns at once.
 const BLOCK_TEAM: [usize; 2] = [WARP_SIZE, 16];
 /// About how many such blocks a GPU runs at once. The items' crews share them.
@@ -166,6 +168,7 @@ impl Decomposition {
     pub fn screen(&self) -> Kernel {
         let r = self.reduced.a;
         let [down, across] = match pivoting_team(r, self.teams) {
+            _ if r.columns <= THREAD_COLUMNS && r.items > SCREENED_BY_THREADS => [1, 1],
             // Most of this work is one warp's, so a second would only take its room.
             [4, _] => [4, 8],
             team => team,

@@ -70,7 +70,9 @@ pub struct Group {
 pub struct Factoring {
     pub values: Values,
     pub dead: Threshold,
+    pub dead_if_chosen: Threshold,
     pub chosen: Batch,
+    pub is_wanted: Batch,
     pub work: Batch,
     pub counts: Batch,
     pub places: Batch,
@@ -117,7 +119,11 @@ impl Block {
 
 fn back(height: Height, dtype: DType, blocks: usize) -> Kernel {
     let warps = height.substituting_warps();
-    Kernel::new(&BACK, dtype, &[warps, SIDES_A_BLOCK]).blocks(blocks, warps * WARP_SIZE, 0)
+    // A batch has so many small fronts that the more blocks run at once the better.
+    let registers = 10 * dtype.size().max(size_of::<f64>());
+    Kernel::new(&BACK, dtype, &[warps, SIDES_A_BLOCK])
+        .blocks(blocks, warps * WARP_SIZE, 0)
+        .registers(registers)
 }
 
 fn forward(height: Height, dtype: DType, blocks: usize) -> Kernel {
@@ -159,7 +165,8 @@ pub fn factor_fronts(
         .factors(tree, factors)
         .values(&with.values)
         .threshold(with.dead)
-        .batches(&[with.chosen])
+        .threshold(with.dead_if_chosen)
+        .batches(&[with.chosen, with.is_wanted])
         .arrays(&[with.work, with.counts, with.places, with.progress])
         .words([tickets, tasks])
 }

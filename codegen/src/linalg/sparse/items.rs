@@ -9,6 +9,10 @@ static GATHER: Template =
     Template { entry: "sparse_values", header: "sparse/values", name: "GatherValues", constants: &["t"] };
 static ASSESS: Template =
     Template { entry: "sparse_assess", header: "sparse/assess", name: "Assess", constants: &["t", ".p"] };
+static SUM_DEAD: Template =
+    Template { entry: "sparse_sum_dead", header: "sparse/confirm", name: "SumDead", constants: &["t"] };
+static CONFIRM: Template =
+    Template { entry: "sparse_confirm", header: "sparse/confirm", name: "Confirm", constants: &["t"] };
 static SCALE: Template =
     Template { entry: "sparse_scale", header: "sparse/sides", name: "ScaleSides", constants: &["t"] };
 static UNSCALE: Template =
@@ -42,7 +46,6 @@ pub struct Given {
 pub struct Criteria {
     pub doubtful: Threshold,
     pub doubtful_growth: f64,
-    pub damping: f64,
     pub least_damping: f64,
     pub revived: usize,
 }
@@ -55,22 +58,18 @@ fn assessing(dtype: DType, blocks: usize) -> Kernel {
     Kernel::new(&ASSESS, dtype, &[THREADS, PROBES]).blocks(blocks, THREADS, 0)
 }
 
-fn unscaling(dtype: DType, blocks: usize) -> Kernel {
-    Kernel::new(&UNSCALE, dtype, &[PART_THREADS]).blocks(blocks, PART_THREADS, 0)
+fn by_parts(template: &'static Template, dtype: DType, blocks: usize) -> Kernel {
+    Kernel::new(template, dtype, &[PART_THREADS]).blocks(blocks, PART_THREADS, 0)
 }
 
-fn by_sides(template: &'static Template, dtype: DType, blocks: usize) -> Kernel {
+fn by_wholes(template: &'static Template, dtype: DType, blocks: usize) -> Kernel {
     Kernel::new(template, dtype, &[THREADS]).blocks(blocks, THREADS, 0)
 }
 
-pub(super) fn kernels(dtype: DType) -> [Kernel; 5] {
-    [
-        gathering(dtype, 1),
-        assessing(dtype, 1),
-        by_sides(&SCALE, dtype, 1),
-        unscaling(dtype, 1),
-        by_sides(&RESIDUAL, dtype, 1),
-    ]
+pub(super) fn kernels(dtype: DType) -> impl Iterator<Item = Kernel> {
+    let parts = [&SUM_DEAD, &UNSCALE].map(|template| by_parts(template, dtype, 1));
+    let wholes = [&CONFIRM, &SCALE, &RESIDUAL].map(|template| by_wholes(template, dtype, 1));
+    [gathering(dtype, 1), assessing(dtype, 1)].into_iter().chain(parts).chain(wholes)
 }
 
 /// Fills `values`, which start as zeros.
@@ -80,7 +79,6 @@ pub fn gather_values(pattern: Pattern, values: &Values, given: &Given) -> Kernel
         .pattern(pattern)
         .values(values)
         .batches(&[given.values, given.weights])
-        .words([given.damping.to_bits()])
 }
 
 /// Fills `verdicts` from the solutions of the `probes`.
@@ -98,13 +96,44 @@ pub fn assess(
         .batches(&[probes])
         .verdicts(verdicts)
         .threshold(criteria.doubtful)
-        .words([criteria.doubtful_growth, criteria.damping, criteria.least_damping].map(f64::to_bits))
+        .words([criteria.doubtful_growth, criteria.least_damping].map(f64::to_bits))
         .words([criteria.revived as u64])
+}
+
+/// Fills each column of `sums` with a random sum of the dead columns.
+pub fn sum_dead(
+    pattern: Pattern,
+    values: &Values,
+    [pivot_rows, sums]: [Batch; 2],
+    dead: Threshold,
+) -> Kernel {
+    by_parts(&SUM_DEAD, sums.dtype, sums.items * sums.rows.div_ceil(PART_THREADS))
+        .pattern(pattern)
+        .values(values)
+        .arrays(&[pivot_rows])
+        .threshold(dead)
+        .batches(&[sums])
+}
+
+/// Judges the dead columns by what solving has made of their sums.
+pub fn confirm(
+    values: &Values,
+    [pivot_rows, reflected, multiples, status]: [Batch; 4],
+    dead: Threshold,
+    most_gain: f64,
+) -> Kernel {
+    by_wholes(&CONFIRM, reflected.dtype, reflected.items)
+        .values(values)
+        .arrays(&[pivot_rows])
+        .threshold(dead)
+        .batches(&[reflected, multiples])
+        .arrays(&[status])
+        .words([most_gain.to_bits()])
 }
 
 /// Weights and scales each column of `b`.
 pub fn scale_sides(pattern: Pattern, values: &Values, [b, scaled, side_scales]: [Batch; 3]) -> Kernel {
-    by_sides(&SCALE, b.dtype, b.items * b.columns).pattern(pattern).values(values).batches(&[
+    by_wholes(&SCALE, b.dtype, b.items * b.columns).pattern(pattern).values(values).batches(&[
         b,
         scaled,
         side_scales,
@@ -119,7 +148,7 @@ pub fn unscale_solutions(
     [known, told]: [&Verdicts; 2],
 ) -> Kernel {
     let blocks_an_item = (x.rows * x.columns).div_ceil(PART_THREADS).max(1);
-    unscaling(x.dtype, x.items * blocks_an_item)
+    by_parts(&UNSCALE, x.dtype, x.items * blocks_an_item)
         .pattern(pattern)
         .values(values)
         .batches(&[scaled, x, side_scales])
@@ -135,7 +164,7 @@ pub fn residual(
     residual: Batch,
     status: Batch,
 ) -> Kernel {
-    by_sides(&RESIDUAL, x.dtype, x.items * x.columns)
+    by_wholes(&RESIDUAL, x.dtype, x.items * x.columns)
         .pattern(pattern)
         .values(values)
         .batches(&[b, x, difference, residual])

@@ -28,6 +28,7 @@ pub struct Pattern {
     pub tables: [u64; 6],
     pub rows: usize,
     pub is_adjoint: bool,
+    pub fullest_row: usize,
 }
 
 /// Of values.cuh.
@@ -38,6 +39,7 @@ pub struct Values {
     pub scales: Batch,
     pub roots: Batch,
     pub longest: Batch,
+    pub damping: f64,
 }
 
 /// Of values.cuh.
@@ -76,6 +78,7 @@ impl Values {
             scales: change(self.scales),
             roots: change(self.roots),
             longest: change(self.longest),
+            damping: self.damping,
         }
     }
 }
@@ -99,12 +102,14 @@ impl Kernel {
     }
 
     pub(super) fn pattern(self, pattern: Pattern) -> Kernel {
-        self.words(pattern.tables).halves(pattern.rows as u32, pattern.is_adjoint)
+        self.words(pattern.tables)
+            .halves(pattern.rows as u32, pattern.is_adjoint)
+            .words([pattern.fullest_row as u64])
     }
 
     pub(super) fn values(self, values: &Values) -> Kernel {
-        let Values { entries, lengths, scales, roots, longest } = *values;
-        self.batches(&[entries, lengths, scales, roots]).arrays(&[longest])
+        let Values { entries, lengths, scales, roots, longest, damping } = *values;
+        self.batches(&[entries, lengths, scales, roots]).arrays(&[longest]).words([damping.to_bits()])
     }
 
     pub(super) fn threshold(self, threshold: Threshold) -> Kernel {

@@ -7,7 +7,10 @@ mod members;
 pub use fronts::{
     Factoring, Group, Height, STRIP, back_substitute, factor_fronts, forward_substitute, reflect_fronts,
 };
-pub use items::{Criteria, Given, PROBES, assess, gather_values, residual, scale_sides, unscale_solutions};
+pub use items::{
+    Criteria, Given, PROBES, assess, confirm, gather_values, residual, scale_sides, sum_dead,
+    unscale_solutions,
+};
 pub use members::{DISPLACED, Factors, Pattern, Threshold, Tree, Values, Verdicts};
 
 use super::Kernel;
@@ -16,5 +19,5 @@ use crate::kernel::Target;
 
 /// Every kernel that any pattern can need, with no operands.
 pub fn kernels(dtype: DType, target: Target) -> impl Iterator<Item = Kernel> {
-    items::kernels(dtype).into_iter().chain(fronts::kernels(dtype, target))
+    items::kernels(dtype).chain(fronts::kernels(dtype, target))
 }
