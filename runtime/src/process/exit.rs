@@ -23,6 +23,8 @@ static STATE: PerProcess<State> = PerProcess::new();
 #[derive(Default)]
 struct State {
     delays: AtomicUsize,
+    /// How many libraries are adding handlers faster than ours can be renewed.
+    warming: AtomicUsize,
     is_exiting: AtomicBool,
 }
 
@@ -30,6 +32,7 @@ thread_local! {
     /// Whether this thread may go on during the exit: it holds a delay, or it is the one that exits.
     static MAY_RUN: Cell<bool> = const { Cell::new(false) };
     static LAST_WORD: LastWord = const { LastWord };
+    static HAD_LAST_WORD: Cell<bool> = const { Cell::new(false) };
 }
 
 // SAFETY: this is C's signature, and it may be given any such function.
@@ -85,10 +88,13 @@ impl State {
 
 /// Keeps our handler in front until the work that loaded a library has ended.
 pub(crate) fn watch_new_library() {
+    let state = STATE.get();
     let watch = || {
-        while renew_handler() && STATE.get().is_busy() {
+        state.warming.fetch_add(1, SeqCst);
+        while renew_handler() && state.is_busy() {
             thread::sleep(POLL);
         }
+        state.warming.fetch_sub(1, SeqCst);
     };
     // Without it, the main thread's exit is still covered.
     _ = thread::Builder::new().name("kernsmith-exit".to_owned()).spawn(watch);
@@ -106,6 +112,7 @@ struct LastWord;
 
 impl Drop for LastWord {
     fn drop(&mut self) {
+        HAD_LAST_WORD.set(true);
         if STATE.get().is_busy() {
             atexit(await_delays);
         }
@@ -126,13 +133,15 @@ static BEFORE_MAIN: extern "C" fn() = {
 
 extern "C" fn await_delays() {
     let state = STATE.get();
+    // Then a library's newest handlers may have run already, and its work would crash on what they freed.
+    let may_be_late = state.warming.load(SeqCst) > 0 && !HAD_LAST_WORD.get();
     if state.is_exiting.swap(true, SeqCst) {
         return;
     }
     let own_delays = usize::from(MAY_RUN.replace(true));
     let start = Instant::now();
     while state.delays.load(SeqCst) > own_delays {
-        if start.elapsed() > PATIENCE {
+        if may_be_late || start.elapsed() > PATIENCE {
             return skip_other_handlers();
         }
         thread::sleep(POLL);

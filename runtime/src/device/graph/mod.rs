@@ -35,7 +35,7 @@ impl Device {
     /// for _ in 0..10 {
     ///     graph.launch()?;
     /// }
-    /// # Result::Ok(())
+    /// # Ok::<(), kernsmith_runtime::Error>(())
     /// ```
     ///
     /// Calls may compile and allocate. A tensor that one makes holds zeros until the first launch, and each launch
