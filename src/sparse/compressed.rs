@@ -66,8 +66,6 @@ pub(super) struct Compressed {
     pub columns: Lists<u32>,
     /// The columns of each row, ascending.
     pub rows: Lists<u32>,
-    /// The number of the value at each item of `rows`.
-    pub row_values: Vec<u32>,
     /// For each value, the given entries that it is the sum of.
     pub origins: Lists<u32>,
 }
@@ -80,18 +78,13 @@ impl Compressed {
             true => as_given(width, rows, columns),
             false => sorted_and_summed(width, rows, columns),
         };
-        let (rows, row_values) = transpose(&columns, height);
-        Compressed { columns, rows, row_values, origins }
+        let rows = transpose(&columns, height, |column, _| column);
+        Compressed { columns, rows, origins }
     }
 
-    /// The number of the value at each item of `columns`.
-    pub fn column_values(&self) -> Vec<u32> {
-        let mut values = vec![0; self.row_values.len()];
-        let mut next_places = self.columns.starts.clone();
-        for (&column, &value) in self.rows.items.iter().zip(&self.row_values) {
-            values[advance(&mut next_places[column as usize])] = value;
-        }
-        values
+    /// The number and the column of each value of each row.
+    pub fn terms(&self) -> Lists<[u32; 2]> {
+        transpose(&self.columns, self.rows.count(), |column, value| [value, column])
     }
 
     pub fn shape(&self) -> [usize; 2] {
@@ -138,16 +131,18 @@ fn sorted_and_summed(width: usize, rows: &[u32], columns: &[u32]) -> (Lists<u32>
     (columns, Lists { starts: origin_starts, items: given.items })
 }
 
-/// The columns of each row, and where each of those items is among the items of `columns`.
-fn transpose(columns: &Lists<u32>, height: usize) -> (Lists<u32>, Vec<u32>) {
+/// For each row, an `item` made from the column and the number of each of its values.
+fn transpose<T: Copy + Default>(
+    columns: &Lists<u32>,
+    height: usize,
+    item: impl Fn(u32, u32) -> T,
+) -> Lists<T> {
     let mut starts = late_starts(height, columns.items.iter().copied());
-    let mut items = vec![0; columns.items.len()];
-    let mut places = vec![0; columns.items.len()];
+    let mut items = vec![T::default(); columns.items.len()];
     columns.places().for_each(|(column, place)| {
         let next = advance(&mut starts[columns.items[place] as usize + 1]);
-        items[next] = column;
-        places[next] = place as u32;
+        items[next] = item(column, place as u32);
     });
     starts.pop();
-    (Lists { starts, items }, places)
+    Lists { starts, items }
 }

@@ -21,6 +21,7 @@
 
 mod analysis;
 mod arena;
+mod background;
 mod check;
 mod compressed;
 mod elimination;

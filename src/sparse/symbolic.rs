@@ -1,11 +1,13 @@
 //! All that one factored matrix, M, has from its pattern alone.
 
 use std::sync::OnceLock;
+use std::thread;
 
 use bytemuck::cast_slice;
 use kernsmith_codegen::linalg::sparse;
 use kernsmith_runtime::memory::check_host_room;
 
+use super::background;
 use super::compressed::{Compressed, Lists};
 use super::ordering::{Options, Tree};
 use super::pattern::Pattern;
@@ -69,14 +71,12 @@ impl Symbolic {
         check_host_room((shape[0] + shape[1] + pattern.entries()) * BYTES_A_COUNT)?;
         let matrix = Compressed::new(shape, coordinates);
         let dense_rows = if dense_rows == DenseRows::SetAside { find_dense_rows(&matrix) } else { vec![] };
-        let tree = match dense_rows.is_empty() {
-            true => Tree::new(&matrix, options)?,
-            false => Tree::new(&without_rows(&matrix, &dense_rows), options)?,
-        };
-
-        let Compressed { columns, rows, row_values, origins } = matrix;
-        let terms = row_values.into_iter().zip(rows.items).map(|(entry, column)| [entry, column]);
-        let rows = Lists { starts: rows.starts, items: terms.collect() };
+        let (tree, rows) = thread::scope(|scope| {
+            let terms = background::start(scope, pattern.entries() as u32, || matrix.terms());
+            (tree_without(&matrix, &dense_rows, options), terms())
+        });
+        let tree = tree?;
+        let Compressed { columns, origins, .. } = matrix;
         let device = device.clone();
         Ok(Symbolic {
             device,
@@ -142,8 +142,11 @@ fn find_dense_rows(matrix: &Compressed) -> Vec<usize> {
     if updating <= factoring { dense } else { vec![] }
 }
 
-/// The same pattern with some ascending `rows` empty. Its entries keep their numbers in `row_values`.
-fn without_rows(matrix: &Compressed, rows: &[usize]) -> Compressed {
+/// The tree of the pattern with some ascending `rows` empty.
+fn tree_without(matrix: &Compressed, rows: &[usize], options: &Options) -> Result<Tree> {
+    if rows.is_empty() {
+        return Tree::new(matrix, options);
+    }
     let mut kept = [vec![], vec![]];
     let mut numbers = vec![];
     for (column, number) in matrix.columns.places() {
@@ -154,7 +157,8 @@ fn without_rows(matrix: &Compressed, rows: &[usize]) -> Compressed {
             numbers.push(number as u32);
         }
     }
-    let mut sparse = Compressed::new(matrix.shape(), kept.each_ref().map(Vec::as_slice));
-    sparse.row_values.iter_mut().for_each(|number| *number = numbers[*number as usize]);
-    sparse
+    let sparse = Compressed::new(matrix.shape(), kept.each_ref().map(Vec::as_slice));
+    let mut tree = Tree::new(&sparse, options)?;
+    tree.tables.renumber_values(&numbers);
+    Ok(tree)
 }

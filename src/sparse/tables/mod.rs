@@ -118,6 +118,11 @@ impl Tables {
         Ok(tables)
     }
 
+    /// Makes the entries name the values of a larger matrix, which has these `numbers` for them.
+    pub fn renumber_values(&mut self, numbers: &[u32]) {
+        self.entries.iter_mut().for_each(|entry| entry.value = numbers[entry.value as usize]);
+    }
+
     /// The bytes of each table, in the order of `Tree`.
     pub fn bytes(&self) -> [&[u8]; 6] {
         use bytemuck::cast_slice as bytes;

@@ -8,37 +8,19 @@ use bytemuck::Zeroable;
 use kernsmith_codegen::linalg::sparse::STRIP;
 
 use super::{Entry, Front, Link, Source, Span, Tables};
+use crate::sparse::background::start;
 use crate::sparse::compressed::{Compressed, advance};
 use crate::sparse::elimination::NONE;
 use crate::sparse::fronts::Fronts;
 
-/// A table with so many items takes longer to get its pages than a thread takes to start.
-const ITEMS_FOR_A_THREAD: u32 = 100_000;
-
 /// All but where each strip's values go.
 pub(super) fn write(matrix: &Compressed, fronts: &Fronts) -> Tables {
-    let (mut writer, values) = thread::scope(|scope| {
-        let values = start(scope, matrix.row_values.len() as u32, || matrix.column_values());
-        (Writer::new(fronts, scope), values())
-    });
+    let mut writer = thread::scope(|scope| Writer::new(fronts, scope));
     for (&column, &front) in fronts.columns.iter().zip(&fronts.column_fronts) {
-        let range = matrix.columns.range(column as usize);
-        writer.add_column(column, front, &matrix.columns.items[range.clone()], &values[range]);
+        let first_value = matrix.columns.starts[column as usize];
+        writer.add_column(column, front, &matrix.columns[column as usize], first_value);
     }
     writer.finish()
-}
-
-/// Starts making a table, on a thread if it is large and there is one to be had. The result waits for it.
-fn start<'scope, T: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    items: u32,
-    make: impl Fn() -> T + Copy + Send + 'scope,
-) -> impl FnOnce() -> T + 'scope {
-    let thread = (items >= ITEMS_FOR_A_THREAD).then(|| thread::Builder::new().spawn_scoped(scope, make));
-    move || match thread {
-        Some(Ok(thread)) => thread.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause)),
-        _ => make(),
-    }
 }
 
 fn start_zeros<'scope, T: Clone + Send + Zeroable + 'scope>(
@@ -120,10 +102,10 @@ impl Writer {
         Writer { tables, cursors, rows }
     }
 
-    /// Adds a column, which is a pivot of `home`, with the rows and numbers of its values.
-    fn add_column(&mut self, column: u32, home: u32, rows: &[u32], values: &[u32]) {
+    /// Adds a column, which is a pivot of `home`, with the rows of its values.
+    fn add_column(&mut self, column: u32, home: u32, rows: &[u32], first_value: u32) {
         self.append(home, column);
-        for (&row, &value) in rows.iter().zip(values) {
+        for (&row, value) in rows.iter().zip(first_value..) {
             let front = self.rows[row as usize].front;
             if self.cursors[front as usize].last_column != column {
                 self.append_upwards(front, column);
