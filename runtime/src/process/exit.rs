@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -89,8 +90,10 @@ impl State {
 /// Keeps our handler in front until the work that loaded a library has ended.
 pub(crate) fn watch_new_library() {
     let state = STATE.get();
-    let watch = || {
+    let (start, started) = mpsc::sync_channel(1);
+    let watch = move || {
         state.warming.fetch_add(1, SeqCst);
+        _ = start.send(());
         while renew_handler() && state.is_busy() {
             thread::sleep(POLL);
         }
@@ -98,6 +101,8 @@ pub(crate) fn watch_new_library() {
     };
     // Without it, the main thread's exit is still covered.
     _ = thread::Builder::new().name("kernsmith-exit".to_owned()).spawn(watch);
+    // A thread cannot start while a library is being loaded, as both need the loader's lock.
+    _ = started.recv();
 }
 
 /// Says whether it did.
