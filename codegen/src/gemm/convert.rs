@@ -9,7 +9,7 @@ use serde_json::json;
 use super::instance::{Argument, Instance};
 use super::operands::Factor;
 use super::{Code, Format, Matrix, Operands, Part, Scaling, Side};
-use crate::kernel::{Geometry, IndexCheck, Launchable, Parameters, Source, Spec, render};
+use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, render};
 use crate::op::OpError;
 
 /// As convert.cuh has them.
@@ -206,11 +206,8 @@ impl Launchable for Conversion {
     }
 
     fn put_parameters(&self, parameters: &mut Parameters) {
+        parameters.next();
         self.kernel.put(parameters);
-    }
-
-    fn index_check(&self) -> Option<IndexCheck> {
-        self.kernel.index_check.copied()
     }
 }
 

@@ -191,6 +191,7 @@ impl Instance {
     /// Adds its members to the current parameter.
     pub fn put(&self, parameters: &mut Parameters) {
         self.words.iter().for_each(|word| parameters.put(word.to_ne_bytes()));
+        self.index_check.into_iter().for_each(|check| parameters.put_alarm(*check));
     }
 }
 

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use arrayvec::ArrayVec;
 use serde_json::json;
 
 use super::epilogue::Epilogue;
@@ -11,7 +10,7 @@ use super::instance::Instance;
 use super::portable::Blocking;
 use super::sizes::Sizes;
 use super::{Choice, Gating, Product};
-use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, TensorMap, render};
+use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, render};
 use crate::op::OpError;
 
 /// The launch that makes a product.
@@ -49,15 +48,11 @@ impl Launchable for Kernel<'_> {
         }
     }
 
-    fn tensor_maps(&self) -> ArrayVec<TensorMap, 3> {
-        if let Choice::Hopper(tile) = self.choice {
-            tile.tensor_maps(self.product).into()
-        } else {
-            ArrayVec::new()
-        }
-    }
-
     fn put_parameters(&self, parameters: &mut Parameters) {
+        parameters.next();
+        if let Choice::Hopper(tile) = self.choice {
+            tile.tensor_maps(self.product).into_iter().for_each(|map| parameters.put_tensor_map(map));
+        }
         match self.choice {
             Choice::Portable(_) => Blocking::problem(self.product),
             Choice::Hopper(tile) => tile.problem(self.product),

@@ -1,11 +1,15 @@
 //! What every family hands to the runtime: a kernel's name and text, and a launch's shape and parameters.
 
 mod launch;
+mod parameters;
 mod sku;
 mod source;
 mod target;
 
-pub use launch::{Dims, Geometry, IndexCheck, Launchable, MAX_PARAMETERS, Parameters, TensorMap};
+pub use launch::{Dims, Geometry, Launchable};
+pub use parameters::{
+    IndexCheck, MAX_PARAMETER_BYTES, MAX_PARAMETERS, NumberSlot, Parameters, TENSOR_MAP_BYTES, TensorMap,
+};
 pub use sku::{Sku, Spec};
 pub(crate) use source::render;
 pub use source::{Header, Source};

@@ -56,8 +56,9 @@ impl<'a> Operand<'a> {
     pub(crate) fn put_data(&self, moved: i64, parameters: &mut Parameters) {
         parameters.next();
         match self.place {
-            Place::Value(bytes) => parameters.put_bytes(&bytes[..self.dtype.size()]),
-            _ => parameters.put(self.start(moved).to_ne_bytes()),
+            Place::Value(bytes) => parameters.put_number(bytes, self.dtype.size()),
+            Place::Memory { .. } => parameters.put_address(self.start(moved)),
+            Place::Index { .. } => parameters.put(self.start(moved).to_ne_bytes()),
         }
     }
 

@@ -117,11 +117,9 @@ impl Launchable for Kernel {
     }
 
     fn put_parameters(&self, parameters: &mut Parameters) {
+        parameters.next();
         self.words.iter().for_each(|word| parameters.put(word.to_ne_bytes()));
-    }
-
-    fn index_check(&self) -> Option<IndexCheck> {
-        self.index_check.copied()
+        self.index_check.into_iter().for_each(|check| parameters.put_alarm(*check));
     }
 }
 

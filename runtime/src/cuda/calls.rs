@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_uint, c_void};
 
 use cudarc::driver::sys::{CUevent, CUfunction, CUresult, CUstream};
+use kernsmith_codegen::kernel::TENSOR_MAP_BYTES;
 
 use crate::bindings;
 use crate::nvidia::SharedLibrary;
@@ -89,7 +90,7 @@ pub(super) struct LaunchConfig {
 
 /// `CUtensorMap`
 #[repr(C, align(128))]
-pub(super) struct EncodedTensorMap(pub [u64; 16]);
+pub(super) struct EncodedTensorMap(pub [u8; TENSOR_MAP_BYTES]);
 
 bindings! {
     pub(super) struct Calls {

@@ -52,7 +52,7 @@ impl Gpu {
         stream: CUstream,
         function: &Function,
         geometry: &Geometry,
-        parameters: &mut Parameters,
+        parameters: &Parameters,
     ) -> Result<()> {
         if geometry.shared_bytes > 0 {
             self.allow_shared(function, geometry.shared_bytes)?;

@@ -18,7 +18,16 @@ const L2_PROMOTION_256B: c_int = 3;
 const OOB_FILL_NONE: c_int = 0;
 
 impl Gpu {
-    pub fn put_tensor_map(&self, map: &TensorMap, parameters: &mut Parameters) -> Result<()> {
+    #[inline]
+    pub fn encode_tensor_maps(&self, parameters: &mut Parameters) -> Result<()> {
+        for position in 0..parameters.tensor_maps().len() {
+            let (offset, map) = parameters.tensor_maps()[position];
+            parameters.overwrite(offset, &self.encode_tensor_map(&map)?.0);
+        }
+        Ok(())
+    }
+
+    fn encode_tensor_map(&self, map: &TensorMap) -> Result<EncodedTensorMap> {
         self.bind()?;
         let [bytes, rows] = map.box_sizes;
         let swizzle = match bytes {
@@ -45,7 +54,6 @@ impl Gpu {
             )
         };
         status.result().map_err(failed_to("describe a tensor to the TMA"))?;
-        encoded.0.iter().for_each(|word| parameters.put(word.to_ne_bytes()));
-        Ok(())
+        Ok(encoded)
     }
 }

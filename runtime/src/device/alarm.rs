@@ -99,15 +99,17 @@ impl Alarm {
 }
 
 impl Device {
-    /// Adds an `Alarm` of layout/alarm.cuh to a kernel's parameters.
-    pub(super) fn put_alarm(&self, check: IndexCheck, parameters: &mut Parameters) -> Result<()> {
+    /// Points a kernel's `Alarm`, if it has one, at this stream's report.
+    #[inline]
+    pub(super) fn tie_alarm(&self, parameters: &mut Parameters) -> Result<()> {
+        let Some((offset, check)) = parameters.alarm() else { return Ok(()) };
         let alarm = &self.0.alarm;
         let memory = match alarm.memory.get() {
             Some(memory) => memory,
             None => Memory::new(self).map(|memory| alarm.memory.get_or_init(|| memory))?,
         };
-        parameters.put(memory.address().to_ne_bytes());
-        parameters.put(alarm.number_of(check).to_ne_bytes());
+        let members = [memory.address(), alarm.number_of(check)].map(u64::to_ne_bytes);
+        parameters.overwrite(offset, members.as_flattened());
         Ok(())
     }
 

@@ -31,6 +31,13 @@ pub unsafe fn launch(
         return Ok(());
     }
     check(geometry)?;
+    if !parameters.finish() {
+        return Err(Error::unsupported("a kernel's parameters are over the limits"));
+    }
+    if let Some(gpu) = device.gpu() {
+        gpu.encode_tensor_maps(parameters)?;
+    }
+    device.tie_alarm(parameters)?;
     let kernel = device.kernel(spec)?;
     if graph::is_recording() {
         return graph::record_launch(device, kernel, geometry, parameters, args);
@@ -58,14 +65,7 @@ pub unsafe fn launch_bound(
     args: &[Arg],
 ) -> Result<()> {
     let mut parameters = Parameters::default();
-    parameters.next();
-    if let Some(gpu) = device.gpu() {
-        kernel.tensor_maps().iter().try_for_each(|map| gpu.put_tensor_map(map, &mut parameters))?;
-    }
     kernel.put_parameters(&mut parameters);
-    if let Some(check) = kernel.index_check() {
-        device.put_alarm(check, &mut parameters)?;
-    }
     // SAFETY: the caller vouches for the kernel and its memory.
     unsafe {
         launch(device, kernel, &Geometry { overlaps_previous, ..kernel.geometry() }, &mut parameters, args)

@@ -91,7 +91,7 @@ impl Library {
     pub unsafe fn launch(
         &self,
         geometry: &Geometry,
-        parameters: &mut Parameters,
+        parameters: &Parameters,
         extents: impl Iterator<Item = Extent>,
     ) -> Result<()> {
         crate::launch::check_shared_bytes(geometry.shared_bytes, SHARED_LIMIT)?;

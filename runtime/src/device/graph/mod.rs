@@ -56,9 +56,7 @@ fn instantiate(gpu: &Gpu, steps: &[Step]) -> Result<Executable> {
         steps.iter().try_for_each(|step| match step {
             Step::Launch { kernel, geometry, parameters, .. } => match &**kernel {
                 // SAFETY: whoever launched the kernel vouched for it, and the graph keeps its memory.
-                Kernel::Cuda(function) => unsafe {
-                    gpu.enqueue(stream, function, geometry, &mut parameters.clone())
-                },
+                Kernel::Cuda(function) => unsafe { gpu.enqueue(stream, function, geometry, parameters) },
                 Kernel::Host(_) => unreachable!("a recording has the kernels of one kind of device"),
             },
             // SAFETY: the graph keeps the memory.
@@ -97,9 +95,7 @@ unsafe fn run_on_host(step: &Step) -> Result<()> {
     match step {
         Step::Launch { kernel, geometry, parameters, extents } => match &**kernel {
             // SAFETY: whoever launched the kernel vouched for it, and the graph keeps its memory.
-            Kernel::Host(library) => unsafe {
-                library.launch(geometry, &mut parameters.clone(), extents.iter().cloned())
-            },
+            Kernel::Host(library) => unsafe { library.launch(geometry, parameters, extents.iter().cloned()) },
             Kernel::Cuda(_) => unreachable!("a recording has the kernels of one kind of device"),
         },
         // SAFETY: the caller vouches for that.

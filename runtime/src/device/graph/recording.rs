@@ -22,7 +22,7 @@ thread_local! {
 
 #[derive(Clone)]
 pub(super) enum Step {
-    Launch { kernel: Arc<Kernel>, geometry: Geometry, parameters: Box<Parameters>, extents: Vec<Extent> },
+    Launch { kernel: Arc<Kernel>, geometry: Geometry, parameters: Arc<Parameters>, extents: Vec<Extent> },
     Clear(Arc<Allocation>),
 }
 
@@ -118,12 +118,14 @@ pub(in crate::device) fn record_launch(
             "a graph cannot keep a borrowed buffer alive; use a `Tensor`, or vouch for the buffer with `view_raw`",
         ));
     }
+    let mut kept = Parameters::default();
+    kept.fill_from(parameters);
     record(device, |recording| {
         args.iter().filter_map(Arg::tensor_use).for_each(|used| recording.keep(used));
         recording.steps.push(Step::Launch {
             kernel: kernel.clone(),
             geometry: *geometry,
-            parameters: Box::new(parameters.clone()),
+            parameters: Arc::new(kept),
             extents: Extent::of_each(args).collect(),
         });
     })

@@ -1,0 +1,189 @@
+//! The bytes that a kernel is launched with, and the places in them that are filled in later.
+
+use arrayvec::ArrayVec;
+
+/// The most parameters that a kernel may have.
+pub const MAX_PARAMETERS: usize = 64;
+/// CUDA's limit on all of a kernel's parameters together.
+pub const MAX_PARAMETER_BYTES: usize = 4096;
+/// The size of a `CUtensorMap`.
+pub const TENSOR_MAP_BYTES: usize = 128;
+const TENSOR_MAP_ALIGNMENT: usize = 64;
+const MAX_ADDRESSES: usize = 128;
+const MAX_TENSOR_MAPS: usize = 4;
+/// Each parameter starts at a multiple of this, and is padded to one.
+const ALIGNMENT: usize = 16;
+
+/// Describes `[items, rows, bytes]` in memory to Hopper's TMA, which moves it in swizzled boxes.
+#[derive(Clone, Copy, Debug)]
+pub struct TensorMap {
+    #[allow(missing_docs)]
+    pub address: u64,
+    /// Bytes, rows and items.
+    pub sizes: [u64; 3],
+    /// Of a row and of an item, in bytes.
+    pub strides: [u64; 2],
+    /// 32, 64 or 128 bytes, and rows.
+    pub box_sizes: [u32; 2],
+}
+
+/// Indices that a kernel reads from memory, in the words of the error that a bad one becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndexCheck {
+    /// The call that is given them.
+    pub op: &'static str,
+    /// The operand that holds them.
+    pub operand: &'static str,
+    /// What each must be.
+    pub rule: &'static str,
+}
+
+/// A kernel's parameters as bytes, kept on the stack. Fields are padded as in a C struct.
+///
+/// Whatever depends on the operands' memory or on the device goes in by a method of its own. So a plan can bind
+/// the same bytes to other operands, and only a back end encodes tensor maps.
+#[derive(Default)]
+pub struct Parameters {
+    bytes: ArrayVec<u8, MAX_PARAMETER_BYTES>,
+    starts: ArrayVec<u16, MAX_PARAMETERS>,
+    addresses: ArrayVec<u16, MAX_ADDRESSES>,
+    numbers: ArrayVec<NumberSlot, MAX_PARAMETERS>,
+    tensor_maps: ArrayVec<(u16, TensorMap), MAX_TENSOR_MAPS>,
+    alarm: Option<(u16, IndexCheck)>,
+    is_overfull: bool,
+}
+
+/// Where a plain number was put, and where its bytes came from.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub struct NumberSlot {
+    pub offset: u16,
+    pub length: u8,
+    pub source: usize,
+}
+
+impl Parameters {
+    /// Starts the next parameter.
+    #[inline]
+    pub fn next(&mut self) {
+        self.put_zeros(self.bytes.len().wrapping_neg() % ALIGNMENT);
+        self.is_overfull |= self.starts.try_push(self.offset()).is_err();
+    }
+
+    /// Adds a field that is aligned to its own size. It must be no address.
+    #[inline]
+    pub fn put<const SIZE: usize>(&mut self, field: [u8; SIZE]) {
+        self.pad_to(SIZE);
+        self.put_bytes(&field);
+    }
+
+    /// Adds a pointer into an operand or the workspace, or 0 for a null one.
+    #[inline]
+    pub fn put_address(&mut self, address: u64) {
+        self.pad_to(size_of::<u64>());
+        self.is_overfull |= self.addresses.try_push(self.offset()).is_err();
+        self.put_bytes(&address.to_ne_bytes());
+    }
+
+    /// Adds the first `length` bytes of an operand that is a plain number, with no padding before them.
+    #[inline]
+    pub fn put_number(&mut self, number: &[u8; 16], length: usize) {
+        let length = length.min(number.len());
+        let slot = NumberSlot { offset: self.offset(), length: length as u8, source: number.as_ptr().addr() };
+        self.is_overfull |= self.numbers.try_push(slot).is_err();
+        self.put_bytes(&number[..length]);
+    }
+
+    /// Adds a `CUtensorMap`, which the launch encodes.
+    pub fn put_tensor_map(&mut self, map: TensorMap) {
+        self.pad_to(TENSOR_MAP_ALIGNMENT);
+        self.is_overfull |= self.tensor_maps.try_push((self.offset(), map)).is_err();
+        self.put_zeros(TENSOR_MAP_BYTES);
+    }
+
+    /// Adds an `Alarm` of layout/alarm.cuh, which the launch ties to its stream. A kernel may have one.
+    pub fn put_alarm(&mut self, check: IndexCheck) {
+        self.pad_to(size_of::<u64>());
+        self.is_overfull |= self.alarm.replace((self.offset(), check)).is_some();
+        self.put_zeros(2 * size_of::<u64>());
+    }
+
+    /// Pads the current parameter to a multiple of `alignment`, a power of two.
+    #[inline]
+    pub fn pad_to(&mut self, alignment: usize) {
+        let length = self.bytes.len() - self.starts.last().map_or(0, |&start| start.into());
+        self.put_zeros(length.wrapping_neg() % alignment);
+    }
+
+    /// Adds bytes with no padding before them.
+    #[inline]
+    pub fn put_bytes(&mut self, bytes: &[u8]) {
+        self.is_overfull |= self.bytes.try_extend_from_slice(bytes).is_err();
+    }
+
+    #[inline]
+    fn put_zeros(&mut self, count: usize) {
+        const FEW: usize = ALIGNMENT;
+        let end = self.bytes.len() + count;
+        // A copy of a constant length is a single store.
+        while self.bytes.len() < end && self.bytes.try_extend_from_slice(&[0; FEW]).is_ok() {}
+        self.is_overfull |= self.bytes.len() < end;
+        self.bytes.truncate(end);
+    }
+
+    #[inline]
+    fn offset(&self) -> u16 {
+        self.bytes.len() as u16
+    }
+}
+
+/// For plans and back ends.
+#[doc(hidden)]
+impl Parameters {
+    /// Pads the last parameter, and says whether all that was put has fitted.
+    #[inline]
+    pub fn finish(&mut self) -> bool {
+        self.put_zeros(self.bytes.len().wrapping_neg() % ALIGNMENT);
+        !self.is_overfull
+    }
+
+    /// Where each parameter starts. They are not aligned in memory, so a reader must copy them.
+    #[inline]
+    pub fn pointers(&self) -> impl Iterator<Item = *const u8> {
+        self.starts.iter().map(|&start| self.bytes.as_ptr().wrapping_add(start.into()))
+    }
+
+    #[inline]
+    pub fn overwrite(&mut self, offset: u16, bytes: &[u8]) {
+        self.bytes[offset.into()..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// Each address with its offset, but for those of the tensor maps.
+    pub fn addresses(&self) -> impl Iterator<Item = (u16, u64)> {
+        let read = |offset: u16| self.bytes[offset.into()..].first_chunk().copied().map(u64::from_ne_bytes);
+        self.addresses.iter().filter_map(move |&offset| Some((offset, read(offset)?)))
+    }
+
+    pub fn numbers(&self) -> &[NumberSlot] {
+        &self.numbers
+    }
+
+    #[inline]
+    pub fn tensor_maps(&mut self) -> &mut [(u16, TensorMap)] {
+        &mut self.tensor_maps
+    }
+
+    #[inline]
+    pub fn alarm(&self) -> Option<(u16, IndexCheck)> {
+        self.alarm
+    }
+
+    /// Makes these, which must be empty, all that a launch needs of `other`.
+    #[inline]
+    pub fn fill_from(&mut self, other: &Parameters) {
+        self.put_bytes(&other.bytes);
+        self.starts.extend(other.starts.iter().copied());
+        self.tensor_maps.extend(other.tensor_maps.iter().copied());
+        self.alarm = other.alarm;
+    }
+}
