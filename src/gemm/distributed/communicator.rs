@@ -5,16 +5,16 @@ use std::fmt;
 
 use kernsmith_runtime::process::{ExitDelay, ProcessBound};
 
+use super::all_gather::AllGather;
 use super::collectives::Collectives;
-use super::gathering::Gathering;
+use super::context::Context;
+use super::handshake::{self, describe};
 use super::nccl::{Nccl, UniqueId};
-use super::notices::{describe, exchange_notices};
-use super::reducing::Reducing;
+use super::reduce::Reduce;
 use super::schedule::Ring;
-use super::setting::Setting;
 use super::staging::Staging;
 use super::threads::Threads;
-use super::{Options, World, meeting};
+use super::{Options, World, rendezvous};
 use crate::gemm::Job;
 use crate::{Device, Error, Result};
 
@@ -35,19 +35,19 @@ pub struct Communicator {
     /// Until it has failed. It is dropped before the memory that its transfers use.
     link: ProcessBound<Option<Box<dyn Collectives>>>,
     device: Device,
-    /// For the notices, which need not wait for the device's own work.
-    aside: Device,
+    /// For the handshake, which need not wait for the device's own work.
+    handshake_stream: Device,
     ring: Ring,
     options: Options,
-    notices: Staging,
+    handshake_staging: Staging,
     /// Transfers touch nothing of the caller's, only this.
     staging: Staging,
 }
 
 /// A form that has only its launches and its transfers left.
 enum Prepared<'a> {
-    Gathering(Gathering<'a>),
-    Reducing(Reducing<'a>),
+    AllGather(AllGather<'a>),
+    Reduce(Reduce<'a>),
 }
 
 impl Communicator {
@@ -74,7 +74,7 @@ impl Communicator {
     /// Joins the processes that a launcher started. Rank 0 hands them the id over TCP.
     pub fn from_world(device: &Device, world: &World, options: &Options) -> Result<Communicator> {
         options.check(device, Ring { rank: world.rank, size: world.size })?;
-        let id = meeting::share(world, options.timeout, || UniqueId::new().map(|id| id.to_bytes()))?;
+        let id = rendezvous::share(world, options.timeout, || UniqueId::new().map(|id| id.to_bytes()))?;
         Communicator::new(device, &UniqueId::from_bytes(id), world.rank, world.size, options)
     }
 
@@ -115,10 +115,10 @@ impl Communicator {
         Ok(Communicator {
             link: ProcessBound::new("the communicator", Some(link)),
             device: device.clone(),
-            aside: device.on_new_stream()?,
+            handshake_stream: device.on_new_stream()?,
             ring,
             options: options.clone(),
-            notices: Staging::default(),
+            handshake_staging: Staging::default(),
             staging: Staging::default(),
         })
     }
@@ -145,38 +145,40 @@ impl Communicator {
         }
         self.device.refuse_in_capture("wait for other ranks")?;
         let _delay = ExitDelay::begin();
-        let Communicator { link, device, aside, ring, options, notices, staging } = self;
+        let Communicator { link, device, handshake_stream, ring, options, handshake_staging, staging } = self;
         let link = link.get_mut()?;
         let open = link.as_deref_mut().ok_or_else(|| Error::unreachable("an earlier call failed"))?;
-        let prepared = describe(form, &job, device, options).and_then(|notice| {
-            let setting = Setting { device, ring: *ring, options, staging };
+        let prepared = describe(form, &job, device, options).and_then(|description| {
+            let context = Context { device, ring: *ring, options, staging };
             Ok(match form {
-                Form::AllGather => (notice, Prepared::Gathering(Gathering::prepare(job, setting)?)),
-                _ => (notice, Prepared::Reducing(Reducing::prepare(job, form, setting)?)),
+                Form::AllGather => (description, Prepared::AllGather(AllGather::prepare(job, context)?)),
+                _ => (description, Prepared::Reduce(Reduce::prepare(job, form, context)?)),
             })
         });
         let own = prepared
             .as_ref()
-            .map_or_else(|error| format!("nothing, as {error}"), |(notice, _)| notice.clone());
+            .map_or_else(|error| format!("nothing, as {error}"), |(description, _)| description.clone());
 
-        let outcome = exchange_notices(open, aside, *ring, notices, &own).and_then(|all| {
-            let differing = all.iter().enumerate().find(|(_, notice)| **notice != all[ring.rank]);
-            match (prepared, differing) {
-                (Err(error), _) => Ok(Err(error)),
-                (_, Some((rank, notice))) => Ok(Err(Error::disagreement(format!(
-                    "rank {} runs {own}; rank {rank} runs {notice}",
-                    ring.rank
-                )))),
-                // SAFETY: the staging memory stays until the transfers have finished or been abandoned.
-                (Ok((_, Prepared::Gathering(form))), None) => unsafe { form.launch(open) }.map(Ok),
-                // SAFETY: the same.
-                (Ok((_, Prepared::Reducing(form))), None) => unsafe { form.launch(open) }.map(Ok),
-            }
-        });
+        let outcome =
+            handshake::exchange(open, handshake_stream, *ring, handshake_staging, &own).and_then(|all| {
+                let differing =
+                    all.iter().enumerate().find(|(_, description)| **description != all[ring.rank]);
+                match (prepared, differing) {
+                    (Err(error), _) => Ok(Err(error)),
+                    (_, Some((rank, description))) => Ok(Err(Error::disagreement(format!(
+                        "rank {} runs {own}; rank {rank} runs {description}",
+                        ring.rank
+                    )))),
+                    // SAFETY: the staging memory stays until the transfers have finished or been abandoned.
+                    (Ok((_, Prepared::AllGather(form))), None) => unsafe { form.launch(open) }.map(Ok),
+                    // SAFETY: the same.
+                    (Ok((_, Prepared::Reduce(form))), None) => unsafe { form.launch(open) }.map(Ok),
+                }
+            });
         // An error within leaves the ranks in step. Any other may have left transfers half done.
         outcome.unwrap_or_else(|error| {
             if link.take().is_some_and(|link| !link.abandon()) {
-                std::mem::forget([notices, staging].map(std::mem::take));
+                std::mem::forget([handshake_staging, staging].map(std::mem::take));
             }
             Err(error)
         })

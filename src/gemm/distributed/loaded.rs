@@ -44,7 +44,8 @@ impl<'a> Job<'a> {
     pub(super) fn take_matrix(&mut self, side: Side) -> Result<Matrix<'a>> {
         let values =
             self.take(Part::Values(side)).ok_or_else(|| OpError::misuse("matmul", "a matrix is missing"))?;
-        let (scales, tensor_scale) = (self.take(Part::Scales(side)), self.take(Part::TensorScale(side)));
+        let scales = self.take(Part::Scales(side));
+        let tensor_scale = self.take(Part::TensorScale(side));
         Ok(Matrix {
             format: self.formats[side as usize].take(),
             values,

@@ -19,18 +19,18 @@
 //! # Ok::<(), kernsmith::Error>(())
 //! ```
 
+mod all_gather;
 mod collectives;
 mod communicator;
-mod gathering;
+mod context;
+mod handshake;
 mod library;
 mod loaded;
-mod meeting;
 mod nccl;
-mod notices;
 mod options;
-mod reducing;
+mod reduce;
+mod rendezvous;
 mod schedule;
-mod setting;
 mod shards;
 mod staging;
 mod threads;

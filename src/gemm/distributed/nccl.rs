@@ -20,7 +20,8 @@ pub struct UniqueId([u8; 128]);
 impl UniqueId {
     /// A new one, which serves one communicator while this process lives.
     pub fn new() -> Result<UniqueId> {
-        let (library, mut id) = (Library::get()?, RawId([0; _]));
+        let library = Library::get()?;
+        let mut id = RawId([0; _]);
         // SAFETY: the pointer is to a local.
         library.check(unsafe { (library.unique_id)(&mut id) })?;
         Ok(UniqueId(id.0))
@@ -85,7 +86,8 @@ impl Nccl {
     /// # Safety
     /// As for [`Communicator::from_raw`](super::Communicator::from_raw).
     pub unsafe fn borrow(device: &Device, handle: Handle, timeout: Duration) -> Result<(Nccl, [usize; 2])> {
-        let (nccl, mut numbers) = (Nccl::new(device, handle, false, timeout)?, [0; 2]);
+        let nccl = Nccl::new(device, handle, false, timeout)?;
+        let mut numbers = [0; 2];
         for (ask, number) in [nccl.library.rank, nccl.library.count].into_iter().zip(&mut numbers) {
             // SAFETY: the caller vouches for the handle, and NCCL refuses a null one.
             nccl.library.check(unsafe { ask(handle, number) })?;
@@ -123,7 +125,8 @@ impl Nccl {
     /// # Safety
     /// As for [`Collectives::start`], and a group must be open.
     unsafe fn queue(&self, transfer: &Transfer) -> Result<()> {
-        let (Nccl { library, handle, .. }, stream) = (self, self.stream.cu_stream().cast());
+        let Nccl { library, handle, .. } = self;
+        let stream = self.stream.cu_stream().cast();
         match transfer {
             Transfer::Exchange { sends, receives } => {
                 let sends = sends.iter().map(|message| (library.send, message));
@@ -136,8 +139,8 @@ impl Nccl {
                 )
             }
             &Transfer::Sum(Span { address, bytes }, dtype) => {
-                let (count, kind) =
-                    (bytes / dtype.size(), if dtype == DType::F32 { FLOAT32 } else { BFLOAT16 });
+                let count = bytes / dtype.size();
+                let kind = if dtype == DType::F32 { FLOAT32 } else { BFLOAT16 };
                 // SAFETY: the same.
                 library.check(unsafe {
                     (library.all_reduce)(address, address, count, kind, SUM, *handle, stream)
@@ -197,8 +200,9 @@ impl Drop for Nccl {
             return self.abort();
         }
         // Destroying may wait for peers, and cannot be polled.
-        let ((ended, end), destroy, handle) =
-            (mpsc::channel(), self.library.destroy, self.handle.expose_provenance());
+        let (ended, end) = mpsc::channel();
+        let destroy = self.library.destroy;
+        let handle = self.handle.expose_provenance();
         // SAFETY: the communicator is alive, and is not used again.
         let destroy = move || ended.send(unsafe { destroy(std::ptr::with_exposed_provenance_mut(handle)) });
         let thread = std::thread::Builder::new().spawn(destroy);

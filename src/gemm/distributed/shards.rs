@@ -22,7 +22,8 @@ pub enum Axis {
 /// A weight in [halves](crate::gemm::Gating::Halves) must not be cut along its rows, as that parts the gates from their
 /// ups. Cut the two projections, and [`join`] each rank's pair.
 pub fn split(matrix: &Quantized, axis: Axis, parts: usize) -> Result<Vec<Quantized>> {
-    let (whole, scales) = (Shape::of("split", matrix)?, plain_scales(matrix)?);
+    let whole = Shape::of("split", matrix)?;
+    let scales = plain_scales(matrix)?;
     let length = whole.along(axis);
     if parts == 0 || !length.is_multiple_of(parts) || parts > length.max(1) {
         return Err(OpError::misuse(
@@ -58,7 +59,8 @@ pub fn split(matrix: &Quantized, axis: Axis, parts: usize) -> Result<Vec<Quantiz
 pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
     let refusal = |reason: String| Err(OpError::misuse("join", reason).into());
     let Some(first) = parts.first() else { return refusal("there are no parts".to_owned()) };
-    let (format, device) = (first.format, first.values.device());
+    let format = first.format;
+    let device = first.values.device();
     let shapes = parts.iter().map(|part| Shape::of("join", part)).collect::<Result<Vec<_>>>()?;
     let whole = shapes[0].with(axis, shapes.iter().map(|shape| shape.along(axis)).sum());
     let shares_scales =
@@ -85,7 +87,8 @@ pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
     let mut start = 0;
     for (number, (part, shape)) in parts.iter().zip(&shapes).enumerate() {
         if part.format != format || shape.with(axis, 0) != whole.with(axis, 0) {
-            let (found, expected) = (part.format, &shapes[0].0);
+            let found = part.format;
+            let expected = &shapes[0].0;
             return refusal(format!(
                 "part {number} is {found} {:?}, and the first is {format} {expected:?}",
                 shape.0
@@ -194,7 +197,8 @@ impl Shape {
 }
 
 fn plain_scales(matrix: &Quantized) -> Result<Tensor> {
-    let (scaling, shape) = (matrix.format.scaling(), Shape(matrix.shape()));
+    let scaling = matrix.format.scaling();
+    let shape = Shape(matrix.shape());
     let mut plain = matrix.values.device().zeros_of(scaling.dtype(), shape.of_scales(scaling))?;
     unpack_scales(scaling, shape.sides(), &matrix.scales, &mut plain).run()?;
     Ok(plain)
@@ -207,7 +211,8 @@ fn assemble(
     tensor_scale: Option<Tensor>,
     shape: Shape,
 ) -> Result<Quantized> {
-    let (scaling, [rows, columns]) = (format.scaling(), shape.sides());
+    let scaling = format.scaling();
+    let [rows, columns] = shape.sides();
     let items: usize = shape.0.iter().rev().skip(2).product();
     let mut scales = values.device().zeros_of(scaling.dtype(), [items * scaling.count(rows, columns)])?;
     pack_scales(scaling, [rows, columns], plain, &mut scales).run()?;

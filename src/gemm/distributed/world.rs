@@ -101,7 +101,8 @@ impl World {
 
 /// Of a list such as `gpu[03-05,09],login`.
 fn first_host(list: &str) -> String {
-    let (mut host, mut rest) = (String::new(), list);
+    let mut host = String::new();
+    let mut rest = list;
     loop {
         let (plain, after) = rest.split_at(rest.find([',', '[']).unwrap_or(rest.len()));
         host += plain;

@@ -1,4 +1,4 @@
-//! Gets rank 0's id to the other ranks over TCP.
+//! The rendezvous, which gets rank 0's id to the other ranks over TCP.
 //!
 //! A rank connects and sends one line, which names its job and itself. Rank 0 answers with the id, or hangs up.
 
@@ -11,14 +11,15 @@ use crate::{Error, Result};
 
 type Id = [u8; 128];
 
-const PAUSE: Duration = Duration::from_millis(10);
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// How long one connection may stall. The rank that made it then tries again.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_LINE_BYTES: u64 = 1 << 10;
 
 /// Rank 0 makes the id, and all return it.
 pub(super) fn share(world: &World, timeout: Duration, make: impl FnOnce() -> Result<Id>) -> Result<Id> {
-    let (start, World { host, port, .. }) = (Instant::now(), world);
+    let start = Instant::now();
+    let World { host, port, .. } = world;
     let is_late = || start.elapsed() > timeout;
     let failed =
         |cause: io::Error| Error::unreachable(format!("the ranks did not meet at {host}:{port}: {cause}"));
@@ -32,7 +33,7 @@ pub(super) fn share(world: &World, timeout: Duration, make: impl FnOnce() -> Res
     }
     loop {
         match ask(world) {
-            Err(_) if !is_late() => std::thread::sleep(PAUSE),
+            Err(_) if !is_late() => std::thread::sleep(RETRY_INTERVAL),
             outcome => return outcome.map_err(failed),
         }
     }
@@ -89,7 +90,7 @@ fn serve(world: &World, id: &Id, is_late: impl Fn() -> bool) -> io::Result<()> {
         }
         match listener.accept() {
             Ok((caller, _)) => _ = answer(world, id, &caller, &mut missing),
-            Err(_) => std::thread::sleep(PAUSE),
+            Err(_) => std::thread::sleep(RETRY_INTERVAL),
         }
     }
     Ok(())
@@ -98,7 +99,7 @@ fn serve(world: &World, id: &Id, is_late: impl Fn() -> bool) -> io::Result<()> {
 fn answer(world: &World, id: &Id, mut caller: &TcpStream, missing: &mut Vec<usize>) -> io::Result<()> {
     let mut line = String::new();
     caller.set_nonblocking(false)?;
-    caller.set_read_timeout(Some(PATIENCE))?;
+    caller.set_read_timeout(Some(SOCKET_TIMEOUT))?;
     BufReader::new(caller.take(MAX_LINE_BYTES)).read_line(&mut line)?;
     let rank = line.strip_prefix(&greeting(world)).and_then(|rank| rank.trim_end().parse().ok());
     if let Some(position) = missing.iter().position(|&awaited| Some(awaited) == rank) {
@@ -111,12 +112,12 @@ fn answer(world: &World, id: &Id, mut caller: &TcpStream, missing: &mut Vec<usiz
 fn ask(world: &World) -> io::Result<Id> {
     let none = Err(io::Error::other("the host has no address"));
     let connect = |found: io::Result<TcpStream>, address| {
-        found.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE))
+        found.or_else(|_| TcpStream::connect_timeout(&address, SOCKET_TIMEOUT))
     };
     let mut server = addresses(world)?.into_iter().fold(none, connect)?;
     let mut id = [0; _];
     // Rank 0 may be busy with a caller that stalls.
-    server.set_read_timeout(Some(4 * PATIENCE))?;
+    server.set_read_timeout(Some(4 * SOCKET_TIMEOUT))?;
     server.write_all(format!("{}{}\n", greeting(world), world.rank).as_bytes())?;
     server
         .read_exact(&mut id)

@@ -6,14 +6,14 @@ use kernsmith_codegen::gemm::{Part, ROW_UNIT, Side, output_shape};
 
 use super::Form;
 use super::collectives::{Collectives, Span, Transfer};
+use super::context::Context;
 use super::loaded::Loaded;
 use super::schedule::{chunk_count, cut};
-use super::setting::Setting;
 use crate::gemm::Job;
 use crate::gemm::task::Task;
 use crate::{DType, Device, OpError, Result};
 
-pub(super) struct Reducing<'a> {
+pub(super) struct Reduce<'a> {
     device: &'a Device,
     product: Loaded<'a>,
     /// What follows each chunk.
@@ -21,13 +21,18 @@ pub(super) struct Reducing<'a> {
     epilogue: Loaded<'a>,
 }
 
-impl<'a> Reducing<'a> {
-    pub fn prepare(mut job: Job<'a>, form: Form, mut setting: Setting<'a>) -> Result<Reducing<'a>> {
-        let (Setting { device, ring, options, .. }, scatters) = (&setting, form == Form::ReduceScatter);
-        let (device, ring, options, shape) = (*device, *ring, *options, job.with_operands(output_shape)?);
+impl<'a> Reduce<'a> {
+    pub fn prepare(mut job: Job<'a>, form: Form, mut context: Context<'a>) -> Result<Reduce<'a>> {
+        let Context { device, ring, options, .. } = &context;
+        let scatters = form == Form::ReduceScatter;
+        let device = *device;
+        let ring = *ring;
+        let options = *options;
+        let shape = job.with_operands(output_shape)?;
         // A gated product's sums have both sides.
-        let ([m, n], dtype, others) =
-            ([shape[0], job.shape_of(Side::B)[0]], options.partial_sums, ring.size - 1);
+        let [m, n] = [shape[0], job.shape_of(Side::B)[0]];
+        let dtype = options.partial_sums;
+        let others = ring.size - 1;
         if scatters && !m.is_multiple_of(ring.size) {
             let rule = format!("has {m} rows, which {} ranks cannot share equally", ring.size);
             return Err(OpError::bad_operand("ReduceScatter", "a", rule).into());
@@ -35,7 +40,7 @@ impl<'a> Reducing<'a> {
         let own_rows = if scatters { m / ring.size } else { m };
         let received_rows = if scatters { others * own_rows } else { 0 };
         let [sums, received, nothing] =
-            setting.stage([m, received_rows, 0].map(|rows| rows * n * dtype.size()))?;
+            context.stage([m, received_rows, 0].map(|rows| rows * n * dtype.size()))?;
         // SAFETY: it is the communicator's own, and `launch` orders the transfers against each launch that uses it.
         let view = |span: Span, dtype, shape: &[usize]| unsafe { span.view(device, dtype, shape) };
 
@@ -78,13 +83,14 @@ impl<'a> Reducing<'a> {
             transfers = made.map(|rows| Transfer::Sum(sums.parts(rows.start, rows.end, m), dtype)).collect();
             job = job.with(Part::Partial, view(sums, dtype, &[1, m, n])?);
         }
-        Ok(Reducing { device, epilogue: job.load(vec![])?, product: product.load(chunks)?, transfers })
+        Ok(Reduce { device, epilogue: job.load(vec![])?, product: product.load(chunks)?, transfers })
     }
 
     /// # Safety
     /// The staging memory must stay until the transfers have finished or been abandoned.
     pub unsafe fn launch(self, link: &mut dyn Collectives) -> Result<()> {
-        let (count, mut transfers) = (self.transfers.len(), self.transfers.into_iter());
+        let count = self.transfers.len();
+        let mut transfers = self.transfers.into_iter();
         self.product.launch(|launched| match (launched > 0).then(|| transfers.next()).flatten() {
             // SAFETY: the caller vouches for the memory, and later chunks write other rows.
             Some(transfer) => unsafe { link.start(self.device, transfer) },

@@ -1,4 +1,4 @@
-//! How the ranks make sure that they are doing the same thing.
+//! The handshake, by which the ranks make sure that they are doing the same thing.
 
 use kernsmith_codegen::gemm::{self, Part, Side};
 
@@ -11,7 +11,7 @@ use crate::gemm::task::Task;
 use crate::{Device, OpError, Result};
 
 /// Each rank tells the others what it is about to do, or why it cannot, in this many bytes.
-const NOTICE_BYTES: usize = 256;
+const MESSAGE_BYTES: usize = 256;
 
 /// Checks what is asked of every form, and says in words all that the ranks must agree on.
 pub(super) fn describe(form: Form, job: &Job, device: &Device, options: &Options) -> Result<String> {
@@ -26,7 +26,9 @@ pub(super) fn describe(form: Form, job: &Job, device: &Device, options: &Options
         return refusal("the output must be on the communicator's device and stream");
     }
     let matrix = |side| job.with_operands(|operands| gemm::Matrix::new(operands, side));
-    let (a, b, out) = (matrix(Side::A)?, matrix(Side::B)?, matrix(Side::D)?);
+    let a = matrix(Side::A)?;
+    let b = matrix(Side::B)?;
+    let out = matrix(Side::D)?;
     if a.batched || b.batched {
         return refusal("the operands can have no batch axis");
     }
@@ -38,25 +40,25 @@ pub(super) fn describe(form: Form, job: &Job, device: &Device, options: &Options
     ))
 }
 
-/// Gives every rank's notice.
-pub(super) fn exchange_notices(
+/// Gives every rank's message.
+pub(super) fn exchange(
     link: &mut dyn Collectives,
     device: &Device,
     ring: Ring,
-    kept: &mut Staging,
+    staging: &mut Staging,
     own: &str,
 ) -> Result<Vec<String>> {
-    let mut bytes = vec![b' '; ring.size * NOTICE_BYTES];
-    bytes[ring.rank * NOTICE_BYTES..][..NOTICE_BYTES]
+    let mut bytes = vec![b' '; ring.size * MESSAGE_BYTES];
+    bytes[ring.rank * MESSAGE_BYTES..][..MESSAGE_BYTES]
         .iter_mut()
         .zip(own.bytes())
         .for_each(|(to, byte)| *to = byte);
-    let notices = kept.reserve(device, bytes.len())?;
-    notices.write_bytes(0, &bytes)?;
-    let all = Span { address: notices.view().buffer_address(), bytes: bytes.len() };
+    let messages = staging.reserve(device, bytes.len())?;
+    messages.write_bytes(0, &bytes)?;
+    let all = Span { address: messages.view().buffer_address(), bytes: bytes.len() };
     // SAFETY: the communicator keeps the memory until the transfer has finished or been abandoned.
     unsafe { link.start(device, ring.gather(&[all], 1..ring.size))? };
     link.finish()?;
-    let text = |notice: &[u8]| String::from_utf8_lossy(notice).trim_end().to_owned();
-    Ok(notices.to_vec()?.chunks(NOTICE_BYTES).map(text).collect())
+    let text = |message: &[u8]| String::from_utf8_lossy(message).trim_end().to_owned();
+    Ok(messages.to_vec()?.chunks(MESSAGE_BYTES).map(text).collect())
 }

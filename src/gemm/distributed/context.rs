@@ -8,14 +8,14 @@ use crate::{Device, Result};
 
 const ALIGNMENT: usize = 256;
 
-pub(super) struct Setting<'a> {
+pub(super) struct Context<'a> {
     pub device: &'a Device,
     pub ring: Ring,
     pub options: &'a Options,
     pub staging: &'a mut Staging,
 }
 
-impl Setting<'_> {
+impl Context<'_> {
     /// Staging memory of these sizes, which holds anything. It lasts until the next call.
     pub fn stage<const N: usize>(&mut self, sizes: [usize; N]) -> Result<[Span; N]> {
         let needed = sizes.iter().map(|bytes| bytes.next_multiple_of(ALIGNMENT)).sum();

@@ -3,14 +3,14 @@
 use kernsmith_codegen::gemm::{self, Side};
 
 use super::collectives::{Collectives, Span, Transfer};
+use super::context::Context;
 use super::loaded::Loaded;
 use super::schedule::{chunk_count, cut};
-use super::setting::Setting;
 use super::shards::{Axis, check_cut};
 use crate::gemm::{Format, Job, Matrix, Scaling, pack_scales, unpack_scales};
 use crate::{Arg, DType, Device, OpError, Result, catalog};
 
-pub(super) struct Gathering<'a> {
+pub(super) struct AllGather<'a> {
     device: &'a Device,
     /// All the scales go first, in their plain form, as few layouts can be joined end to end.
     scales: Transfer,
@@ -20,14 +20,16 @@ pub(super) struct Gathering<'a> {
     product: Loaded<'a>,
 }
 
-impl<'a> Gathering<'a> {
+impl<'a> AllGather<'a> {
     /// Puts this rank's part of A in its place among them all.
-    pub fn prepare(mut job: Job<'a>, mut setting: Setting<'a>) -> Result<Gathering<'a>> {
-        let Setting { device, ring, options, .. } = setting;
+    pub fn prepare(mut job: Job<'a>, mut context: Context<'a>) -> Result<AllGather<'a>> {
+        let Context { device, ring, options, .. } = context;
         let checked = job.with_operands(|operands| gemm::Matrix::new(operands, Side::A))?;
-        let ([_, own_rows, k], [.., stored_k], format) =
-            (checked.shape, checked.stored_shape(), checked.format);
-        let (rows, scaling) = (own_rows * ring.size, format.scaling());
+        let [_, own_rows, k] = checked.shape;
+        let [.., stored_k] = checked.stored_shape();
+        let format = checked.format;
+        let rows = own_rows * ring.size;
+        let scaling = format.scaling();
         gemm::Matrix::check_size([1, rows, k])
             .map_err(|rule| OpError::bad_operand("AllGather", "a", rule))?;
         check_cut("AllGather", format, Axis::Rows, own_rows)?;
@@ -36,9 +38,10 @@ impl<'a> Gathering<'a> {
         let Matrix { format: given_format, values, scales, tensor_scale, .. } = job.take_matrix(Side::A)?;
         let (scales, whole_scale) =
             if scaling == Scaling::Scalar { (None, scales) } else { (scales, tensor_scale) };
-        let ([own_lines, blocks], dtype) = (scaling.plain_shape(own_rows, k), values.dtype());
+        let [own_lines, blocks] = scaling.plain_shape(own_rows, k);
+        let dtype = values.dtype();
         let if_any = |part: &Option<Arg>, bytes: usize| if part.is_some() { bytes } else { 0 };
-        let [codes, plain, packed, row_scales] = setting.stage([
+        let [codes, plain, packed, row_scales] = context.stage([
             rows * stored_k * dtype.size(),
             if_any(&scales, ring.size * own_lines * blocks * scaling.dtype().size()),
             if_any(&scales, scaling.count(rows, k) * scaling.dtype().size()),
@@ -73,7 +76,7 @@ impl<'a> Gathering<'a> {
         let count = chunk_count(rows, options.chunks.min(ring.size));
         let last_to_come = |unit| ring.chunk_of(ring.distances(unit, own_rows).max().unwrap_or(0), count);
         let gather = |chunk| ring.gather(&[codes], ring.steps_of(chunk, count).filter(|&step| step > 0));
-        Ok(Gathering {
+        Ok(AllGather {
             device,
             scales: ring.gather(&[plain, row_scales], 1..ring.size),
             pack,
