@@ -11,11 +11,12 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::checker::{Access, Checker};
 use super::fault::{FaultKind, Stop};
-use super::frame::{Entry, Event, Frame, Span};
+use super::frame::{Entry, Event, Frame, Span, WARP_SIZE};
 use crate::process::PerProcess;
 use crate::{Error, Result};
 
-pub(super) const WARP_SIZE: usize = 32;
+/// The mask of a barrier that is for the whole block, and not for lanes of a warp.
+const WHOLE_BLOCK: u32 = 0;
 /// CUDA's own limit on a thread's local memory. Only the pages that are touched cost anything.
 const STACK_BYTES: usize = 512 << 10;
 
@@ -51,13 +52,13 @@ impl Drop for Stacks {
 
 /// Why a thread has paused.
 enum Pause {
-    Meeting(Meeting),
+    AtBarrier(Barrier),
     Stopped(Stop),
 }
 
 #[derive(Clone, Copy)]
-struct Meeting {
-    /// The lanes that must come, or 0 for the whole block.
+struct Barrier {
+    /// The lanes that must come, or [`WHOLE_BLOCK`].
     mask: u32,
     value: u64,
     site: usize,
@@ -66,14 +67,14 @@ struct Meeting {
 #[derive(Clone, Copy)]
 enum State {
     Ready,
-    Waiting(Meeting),
+    Waiting(Barrier),
     Finished,
 }
 
 /// What the threads of a block share.
 struct Shared<'a> {
-    /// For each warp, what its lanes brought to their last meeting.
-    brought: Vec<[Cell<u64>; WARP_SIZE]>,
+    /// For each warp, what its lanes brought to their last barrier or shuffle.
+    lane_values: Vec<[Cell<u64>; WARP_SIZE]>,
     block_sum: Cell<u64>,
     checker: Option<RefCell<&'a mut Checker>>,
 }
@@ -88,39 +89,28 @@ struct Thread<'a> {
 
 /// # Safety
 /// `thread` must be the running frame's.
-pub(super) unsafe extern "C" fn meet(
-    thread: *const c_void,
-    mask: u32,
-    value: u64,
-    site: usize,
-) -> *const u64 {
+unsafe extern "C" fn synchronize(thread: *const c_void, mask: u32, value: u64, site: usize) -> *const u64 {
     // SAFETY: `run` put a `Thread` there, which lives as long as the kernel runs.
     let thread = unsafe { &*thread.cast::<Thread>() };
-    thread.yielder.suspend(Pause::Meeting(Meeting { mask, value, site }));
-    if mask == 0 {
+    thread.yielder.suspend(Pause::AtBarrier(Barrier { mask, value, site }));
+    if mask == WHOLE_BLOCK {
         thread.shared.block_sum.as_ptr()
     } else {
-        thread.shared.brought[thread.number / WARP_SIZE].as_ptr().cast()
+        thread.shared.lane_values[thread.number / WARP_SIZE].as_ptr().cast()
     }
 }
 
 /// # Safety
 /// `thread` must be the running frame's.
-pub(super) unsafe extern "C" fn report(
-    thread: *const c_void,
-    event: Event,
-    address: usize,
-    bytes: u64,
-    site: usize,
-) {
-    // SAFETY: as in `meet`.
+unsafe extern "C" fn report(thread: *const c_void, event: Event, address: usize, bytes: u64, site: usize) {
+    // SAFETY: as in `synchronize`.
     let thread = unsafe { &*thread.cast::<Thread>() };
     let on_own_stack =
         matches!(event, Event::Read | Event::Write | Event::Atomic) && thread.stack.contains(&address);
     let Some(checker) = thread.shared.checker.as_ref().filter(|_| !on_own_stack) else { return };
-    let verdict =
-        checker.borrow_mut().judge(Access { event, thread: thread.number, site }, address, bytes as usize);
-    if let Err(stop) = verdict {
+    let outcome =
+        checker.borrow_mut().check(Access { event, thread: thread.number, site }, address, bytes as usize);
+    if let Err(stop) = outcome {
         // It is never resumed, so the access never happens.
         thread.yielder.suspend(Pause::Stopped(stop));
     }
@@ -137,17 +127,17 @@ pub(super) unsafe fn run(
     stacks: &mut Vec<DefaultStack>,
     checker: Option<&mut Checker>,
 ) -> Result<(), Stop> {
-    let brought = (0..stacks.len().div_ceil(WARP_SIZE)).map(|_| Default::default()).collect();
-    let shared = Shared { brought, block_sum: Cell::new(0), checker: checker.map(RefCell::new) };
-    let (frame, shared_address) = (*frame, ptr::from_ref(&shared).cast::<c_void>());
+    let lane_values = (0..stacks.len().div_ceil(WARP_SIZE)).map(|_| Default::default()).collect();
+    let shared = Shared { lane_values, block_sum: Cell::new(0), checker: checker.map(RefCell::new) };
+    let frame = *frame;
+    let shared_address = ptr::from_ref(&shared).cast::<c_void>();
     let start = |(number, stack): (usize, DefaultStack)| {
         let bounds = stack.limit().get()..stack.base().get();
         Coroutine::with_stack(stack, move |yielder: &Yielder<(), Pause>, ()| {
             // SAFETY: every coroutine is finished or reset before `shared` goes.
             let shared = unsafe { &*shared_address.cast() };
             let thread = Thread { number, stack: bounds, yielder, shared };
-            let mut frame = frame;
-            frame.thread = ptr::from_ref(&thread).cast();
+            let frame = frame.with_callbacks(ptr::from_ref(&thread).cast(), synchronize, report);
             // SAFETY: the caller vouches for the kernel.
             unsafe { entry(&frame, Span::from(block..block + 1), Span::from(number..number + 1)) };
         })
@@ -173,7 +163,7 @@ fn schedule(threads: &mut [Coroutine<(), Pause, (), DefaultStack>], shared: &Sha
                     threads.iter_mut().zip(&mut *states).filter(|(_, state)| matches!(state, State::Ready))
                 {
                     *state = match thread.resume(()) {
-                        CoroutineResult::Yield(Pause::Meeting(meeting)) => State::Waiting(meeting),
+                        CoroutineResult::Yield(Pause::AtBarrier(barrier)) => State::Waiting(barrier),
                         CoroutineResult::Yield(Pause::Stopped(stop)) => return Err(stop),
                         CoroutineResult::Return(()) => State::Finished,
                     };
@@ -189,52 +179,53 @@ fn schedule(threads: &mut [Coroutine<(), Pause, (), DefaultStack>], shared: &Sha
     }
 }
 
-/// Ends one meeting within a warp, and says whether there was one. Lanes that have finished are not awaited.
+/// Ends one barrier or shuffle within a warp, and says whether there was one. Lanes that have finished are not awaited.
 fn release_lanes(warp: usize, states: &mut [State], shared: &Shared) -> Result<bool, Stop> {
     let named = |mask: u32| (0..states.len()).filter(move |lane| mask >> lane & 1 == 1);
     let absent = |mask: u32| {
         named(mask).find(|&lane| matches!(states[lane], State::Waiting(other) if other.mask != mask))
     };
-    let mut meetings = states.iter().enumerate().filter_map(|(lane, state)| match state {
-        State::Waiting(meeting) if meeting.mask != 0 => Some((lane, *meeting)),
+    let mut barriers = states.iter().enumerate().filter_map(|(lane, state)| match state {
+        State::Waiting(barrier) if barrier.mask != WHOLE_BLOCK => Some((lane, *barrier)),
         _ => None,
     });
-    let Some((_, complete)) = meetings.clone().find(|(_, meeting)| absent(meeting.mask).is_none()) else {
-        return meetings.next().map_or(Ok(false), |(lane, meeting)| {
-            let (absent, first) = (absent(meeting.mask).unwrap_or(lane), warp * WARP_SIZE);
+    let Some((_, complete)) = barriers.clone().find(|(_, barrier)| absent(barrier.mask).is_none()) else {
+        return barriers.next().map_or(Ok(false), |(lane, barrier)| {
+            let absent = absent(barrier.mask).unwrap_or(lane);
+            let first = warp * WARP_SIZE;
             Err(Stop::new(
                 FaultKind::SkippedBarrier,
                 first + absent,
-                meeting.site,
+                barrier.site,
                 format!("it never comes to where thread {} waits for its warp", first + lane),
             ))
         });
     };
-    for (state, brought) in states.iter_mut().zip(&shared.brought[warp]) {
+    for (state, value) in states.iter_mut().zip(&shared.lane_values[warp]) {
         match *state {
-            State::Waiting(meeting) if meeting.mask == complete.mask => {
-                brought.set(meeting.value);
+            State::Waiting(barrier) if barrier.mask == complete.mask => {
+                value.set(barrier.value);
                 *state = State::Ready;
             }
-            State::Finished => brought.set(0),
+            State::Finished => value.set(0),
             _ => {}
         }
     }
-    shared.checker.iter().for_each(|checker| checker.borrow_mut().warp_met(warp));
+    shared.checker.iter().for_each(|checker| checker.borrow_mut().pass_warp_barrier(warp));
     Ok(true)
 }
 
 /// Ends the barrier that all unfinished threads are at, and says whether there was one.
 fn release_block(states: &mut [State], shared: &Shared) -> Result<bool, Stop> {
-    let meeting = |state: &State| if let State::Waiting(meeting) = state { Some(*meeting) } else { None };
+    let barrier = |state: &State| if let State::Waiting(barrier) = state { Some(*barrier) } else { None };
     let Some((waiter, first)) =
-        states.iter().enumerate().find_map(|(number, state)| Some((number, meeting(state)?)))
+        states.iter().enumerate().find_map(|(number, state)| Some((number, barrier(state)?)))
     else {
         return Ok(false);
     };
     if let Some(checker) = &shared.checker {
         if let Some(skipper) =
-            states.iter().position(|state| meeting(state).is_none_or(|other| other.site != first.site))
+            states.iter().position(|state| barrier(state).is_none_or(|other| other.site != first.site))
         {
             return Err(Stop::new(
                 FaultKind::SkippedBarrier,
@@ -243,9 +234,9 @@ fn release_block(states: &mut [State], shared: &Shared) -> Result<bool, Stop> {
                 format!("it skips the barrier that thread {waiter} waits at"),
             ));
         }
-        checker.borrow_mut().block_met();
+        checker.borrow_mut().pass_block_barrier();
     }
-    shared.block_sum.set(states.iter().filter_map(meeting).map(|meeting| meeting.value).sum());
-    states.iter_mut().filter(|state| meeting(state).is_some()).for_each(|state| *state = State::Ready);
+    shared.block_sum.set(states.iter().filter_map(barrier).map(|barrier| barrier.value).sum());
+    states.iter_mut().filter(|state| barrier(state).is_some()).for_each(|state| *state = State::Ready);
     Ok(true)
 }

@@ -1,14 +1,17 @@
-//! Judges each access of a checked kernel before it happens.
+//! Checks each access of a checked kernel before it happens.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::block::WARP_SIZE;
 use super::fault::{FaultKind, Stop};
-use super::frame::{Entry, Event};
+use super::frame::{Entry, Event, WARP_SIZE};
 use super::image::Image;
 use crate::memory::Arg;
 use crate::{Error, Result};
+
+const MAX_BLOCK_THREADS: usize = 1024;
+/// This many threads of a warp are enough to race with any other, which keeps a byte's history short.
+const REMEMBERED_PER_WARP: usize = 2;
 
 /// One thread's use of some memory.
 #[derive(Clone, Copy)]
@@ -39,9 +42,10 @@ pub(super) struct Checker {
     image: Image,
     buffers: Vec<Extent>,
     dynamic_shared: Range<usize>,
-    /// Who has used each byte of shared memory since the last barrier, and after how many meetings of their warp.
+    /// Who has used each byte of shared memory since the block's last barrier, and in which epoch of their warp.
     history: HashMap<usize, Vec<(Access, u32)>>,
-    warp_meetings: [u32; 1024 / WARP_SIZE],
+    /// How many barriers and shuffles each warp has passed.
+    warp_epochs: [u32; MAX_BLOCK_THREADS / WARP_SIZE],
 }
 
 impl Checker {
@@ -54,19 +58,19 @@ impl Checker {
             buffers,
             dynamic_shared: 0..0,
             history: HashMap::new(),
-            warp_meetings: [0; _],
+            warp_epochs: [0; _],
         })
     }
 
     pub fn begin_block(&mut self, dynamic_shared: usize, bytes: usize) {
         self.dynamic_shared = dynamic_shared..dynamic_shared + bytes;
-        self.block_met();
-        self.scramble_static_shared();
+        self.pass_block_barrier();
+        self.poison_static_shared();
     }
 
     /// A block finds anything there, as on a GPU. This also sets the flags by which g++ would have the first thread
     /// construct an array of complex numbers, which would look like a race.
-    fn scramble_static_shared(&self) {
+    fn poison_static_shared(&self) {
         let bytes = &self.image.thread_locals;
         if !bytes.is_empty() {
             // SAFETY: they are this thread's, hold only the kernel's shared memory, and the block has not used them yet.
@@ -76,15 +80,15 @@ impl Checker {
         }
     }
 
-    pub fn block_met(&mut self) {
+    pub fn pass_block_barrier(&mut self) {
         self.history.clear();
     }
 
-    pub fn warp_met(&mut self, warp: usize) {
-        self.warp_meetings[warp] += 1;
+    pub fn pass_warp_barrier(&mut self, warp: usize) {
+        self.warp_epochs[warp] += 1;
     }
 
-    pub fn judge(&mut self, access: Access, address: usize, bytes: usize) -> Result<(), Stop> {
+    pub fn check(&mut self, access: Access, address: usize, bytes: usize) -> Result<(), Stop> {
         let stop = |kind, message| Err(Stop::new(kind, access.thread, access.site, message));
         let verb = match access.event {
             Event::Misaligned => {
@@ -118,25 +122,27 @@ impl Checker {
         if self.image.thread_locals.is_empty() && !within(&self.dynamic_shared) {
             // The loader allocates them at their first use. Asking it walks every loaded library.
             self.image = Image::containing(self.entry as usize).unwrap_or_else(|| self.image.clone());
-            self.scramble_static_shared();
+            self.poison_static_shared();
         }
         if within(&self.dynamic_shared) || within(&self.image.thread_locals) {
-            return (address..address + bytes).try_for_each(|byte| self.share(access, byte));
+            return (address..address + bytes).try_for_each(|byte| self.check_shared(access, byte));
         }
-        stop(FaultKind::OutOfBounds, format!("it {verb} {bytes} bytes {}", self.whereabouts(address)))
+        stop(FaultKind::OutOfBounds, format!("it {verb} {bytes} bytes {}", self.locate(address)))
     }
 
     /// Notes a use of one byte of shared memory, unless it races with an earlier one.
-    fn share(&mut self, access: Access, byte: usize) -> Result<(), Stop> {
+    fn check_shared(&mut self, access: Access, byte: usize) -> Result<(), Stop> {
         let warp = access.thread / WARP_SIZE;
-        let (meetings, uses) = (self.warp_meetings[warp], self.history.entry(byte).or_default());
+        let epoch = self.warp_epochs[warp];
+        let uses = self.history.entry(byte).or_default();
         let races = |&&(earlier, then): &&(Access, u32)| {
             let ordered =
-                earlier.thread == access.thread || (earlier.thread / WARP_SIZE == warp && then < meetings);
+                earlier.thread == access.thread || (earlier.thread / WARP_SIZE == warp && then < epoch);
             !ordered && (earlier.event != access.event || access.event == Event::Write)
         };
         if let Some((earlier, _)) = uses.iter().find(races) {
-            let (now, then) = (verb(access.event), verb(earlier.event));
+            let now = verb(access.event);
+            let then = verb(earlier.event);
             let message = format!(
                 "it {now} shared memory that thread {} {then}, with no barrier between",
                 earlier.thread
@@ -146,19 +152,20 @@ impl Checker {
                 ..Stop::new(FaultKind::Race, access.thread, access.site, message)
             });
         }
-        // Two threads of a warp are enough to race with any other, which keeps the list short.
         let alike = |&(earlier, _): &(Access, u32)| {
             earlier.event == access.event && earlier.thread / WARP_SIZE == warp
         };
-        uses.retain(|entry| !alike(entry) || (entry.0.thread != access.thread && entry.1 == meetings));
-        if uses.iter().filter(|entry| alike(entry)).count() < 2 {
-            uses.push((access, meetings));
+        let still_matters =
+            |&(earlier, then): &(Access, u32)| earlier.thread != access.thread && then == epoch;
+        uses.retain(|entry| !alike(entry) || still_matters(entry));
+        if uses.iter().filter(|entry| alike(entry)).count() < REMEMBERED_PER_WARP {
+            uses.push((access, epoch));
         }
         Ok(())
     }
 
     /// Where a stray address is, from the nearest memory that the kernel has.
-    fn whereabouts(&self, address: usize) -> String {
+    fn locate(&self, address: usize) -> String {
         let buffers = self
             .buffers
             .iter()

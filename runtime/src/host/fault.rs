@@ -83,6 +83,7 @@ impl Stop {
 
 /// The innermost line outside the prelude, among the calls that were inlined at `site`.
 fn source_line(library: &Library, site: usize) -> Option<String> {
+    // A return address is just past the call.
     let offset = site - 1 - Image::containing(site)?.base;
     let _delay = ExitDelay::begin();
     let file = temporary_copy(&library.checked.as_ref()?.binary).ok()?;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use kernsmith_codegen::kernel::Geometry;
 
-use super::block;
+pub(super) const WARP_SIZE: usize = 32;
 
 /// Runs some threads of some blocks.
 pub(super) type Entry = unsafe extern "C" fn(frame: *const Frame, blocks: Span, threads: Span);
@@ -34,6 +34,14 @@ pub(super) enum Event {
     BadIndex,
 }
 
+/// Waits at a barrier for the lanes of `mask`, and gives the values that they brought. In C++ it is `meet`.
+type Synchronize =
+    unsafe extern "C" fn(thread: *const c_void, mask: u32, value: u64, site: usize) -> *const u64;
+
+/// Has an access checked before it happens.
+type Report =
+    unsafe extern "C" fn(thread: *const c_void, event: Event, address: usize, bytes: u64, site: usize);
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Frame {
@@ -41,13 +49,13 @@ pub(super) struct Frame {
     block: [u32; 3],
     parameters: *const usize,
     pub dynamic_shared: *mut c_void,
-    pub thread: *const c_void,
-    meet: unsafe extern "C" fn(thread: *const c_void, mask: u32, value: u64, site: usize) -> *const u64,
-    report:
-        unsafe extern "C" fn(thread: *const c_void, event: Event, address: usize, bytes: u64, site: usize),
+    thread: *const c_void,
+    synchronize: Option<Synchronize>,
+    report: Option<Report>,
 }
 
 impl Frame {
+    /// A frame for a kernel that never calls back.
     pub fn new(geometry: &Geometry, parameters: &[usize], dynamic_shared: *mut c_void) -> Frame {
         Frame {
             grid: geometry.grid.map(|size| size as u32),
@@ -55,8 +63,13 @@ impl Frame {
             parameters: parameters.as_ptr(),
             dynamic_shared,
             thread: std::ptr::null(),
-            meet: block::meet,
-            report: block::report,
+            synchronize: None,
+            report: None,
         }
+    }
+
+    /// The frame of one thread that may call back. Each callback gets `thread` first.
+    pub fn with_callbacks(self, thread: *const c_void, synchronize: Synchronize, report: Report) -> Frame {
+        Frame { thread, synchronize: Some(synchronize), report: Some(report), ..self }
     }
 }

@@ -22,21 +22,19 @@ impl Image {
             _: usize,
             search: *mut libc::c_void,
         ) -> libc::c_int {
-            // SAFETY: the loader passes a valid description with that many headers, and `containing`'s pointer.
-            let (info, headers, (address, found)) = unsafe {
-                (
-                    &*info,
-                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
-                    &mut *search.cast::<Search>(),
-                )
-            };
+            // SAFETY: the loader passes a valid description.
+            let info = unsafe { &*info };
+            // SAFETY: it has that many headers.
+            let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+            // SAFETY: the pointer is the one that `containing` gave.
+            let (address, found) = unsafe { &mut *search.cast::<Search>() };
             let base = info.dlpi_addr as usize;
             let of_type = |kind| headers.iter().filter(move |header| header.p_type == kind);
             let start = of_type(libc::PT_LOAD).map(|header| base + header.p_vaddr as usize).min();
             let end =
                 of_type(libc::PT_LOAD).map(|header| base + (header.p_vaddr + header.p_memsz) as usize).max();
-            let (loaded, locals) =
-                (start.unwrap_or(0)..end.unwrap_or(0), info.dlpi_tls_data.expose_provenance());
+            let loaded = start.unwrap_or(0)..end.unwrap_or(0);
+            let locals = info.dlpi_tls_data.expose_provenance();
             let local_bytes = of_type(libc::PT_TLS)
                 .filter(|_| locals != 0)
                 .map(|header| header.p_memsz as usize)
