@@ -6,8 +6,10 @@
 pub mod custom;
 pub mod dtype;
 pub mod elementwise;
+mod emit;
 #[cfg(feature = "gemm")]
 pub mod gemm;
+pub mod ir;
 pub mod kernel;
 pub mod layout;
 #[cfg(feature = "linalg")]
@@ -15,7 +17,7 @@ pub mod linalg;
 pub mod memo;
 pub mod op;
 pub mod reduce;
-mod text;
+pub mod text;
 pub mod value;
 
 /// The conversions that `#[serde(into = "String", try_from = "String")]` needs, by `Display` and `FromStr`.

@@ -104,28 +104,17 @@ impl Exact {
         }
     }
 
-    /// A C++ expression for this value, in the type that `dtype` computes in.
-    pub(crate) fn to_cpp(self, dtype: DType) -> String {
-        let dtype = dtype.compute();
-        match (self, dtype.kind()) {
-            (Exact::Complex(re, im), Kind::Complex) => {
-                let [re, im] = [re, im].map(|part| Exact::Float(part).to_cpp(dtype.real_part()));
-                format!("{dtype}{{{re}, {im}}}")
-            }
-            (real, Kind::Complex) => format!("{dtype}{{{}, 0}}", real.to_cpp(dtype.real_part())),
-            (Exact::Integer(n), Kind::Bool) => (n != 0).to_string(),
-            (Exact::Integer(n), Kind::Float) if dtype == DType::F32 => {
-                Exact::Float((n as f32).into()).to_cpp(dtype)
-            }
-            (Exact::Integer(n), Kind::Float) => Exact::Float(n as f64).to_cpp(dtype),
-            (Exact::Integer(n), _) if n.unsigned_abs() < 1 << 31 => format!("{dtype}({n})"),
-            (Exact::Integer(n), _) => format!("{dtype}({:#x}ull)", n as u64),
-            (Exact::Float(x) | Exact::Complex(x, _), _) => match dtype {
-                DType::F32 if (x as f32).is_finite() => format!("{:?}f", x as f32),
-                DType::F32 => format!("bit_cast<f32>({:#x}u)", (x as f32).to_bits()),
-                _ if x.is_finite() => format!("{x:?}"),
-                _ => format!("bit_cast<f64>({:#x}ull)", x.to_bits()),
-            },
-        }
+    /// The nearest value of `dtype`, which is no narrow float. An integer stays as it is for a bool or an integer.
+    pub(crate) fn converted(self, dtype: DType) -> Exact {
+        let round = |x: f64| if dtype.real_part() == DType::F32 { f64::from(x as f32) } else { x };
+        let (re, im) = match self {
+            Exact::Integer(_) if dtype.kind() < Kind::Float => return self,
+            // Going through an f64 would round twice.
+            Exact::Integer(n) if dtype.real_part() == DType::F32 => (f64::from(n as f32), 0.0),
+            Exact::Integer(n) => (n as f64, 0.0),
+            Exact::Float(x) => (round(x), 0.0),
+            Exact::Complex(re, im) => (round(re), round(im)),
+        };
+        if dtype.kind() == Kind::Complex { Exact::Complex(re, im) } else { Exact::Float(re) }
     }
 }

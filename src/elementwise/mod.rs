@@ -41,7 +41,7 @@ impl Op {
     /// An expression that may also call `own` ops by name. They hide the catalog's functions, but not operators.
     pub fn parse_with(text: &str, own: &[Op]) -> Result<Op> {
         let inner = |ops: &[Op]| ops.iter().map(|op| op.0.clone()).collect::<Vec<_>>();
-        Ok(Op(op::Op::parse(text, &inner(catalog::all()), &inner(own))?))
+        Ok(Op(kernsmith_codegen::text::parse(text, &inner(catalog::all()), &inner(own))?))
     }
 
     /// The function's name, or the expression.

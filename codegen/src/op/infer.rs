@@ -4,16 +4,16 @@
 //! twice. In the macro, where type parameters, constants and callees are opaque, it finds the literals
 //! that fall back to `i32` or `f64`. At an op's first use it finds everything.
 
-use super::intrinsic::{Intrinsic, Term};
 use super::signature::{Projection, Signature, Type};
 use super::tree::{Function, Literal, Node, NodeId, Pattern};
 use crate::dtype::DType;
+use crate::ir::{Intrinsic, Term};
 use crate::value::Limit;
 
 /// What is known about the things that a body names. Whatever is missing is opaque.
 #[derive(Default)]
 #[allow(missing_docs)]
-pub struct Surroundings<'a> {
+pub struct Environment<'a> {
     pub generics: &'a [DType],
     pub constants: &'a [DType],
     pub callees: &'a [&'a Signature],
@@ -44,23 +44,23 @@ pub struct Types {
 
 impl Types {
     /// Types `function`.
-    pub fn infer(function: &Function, surroundings: &Surroundings) -> Types {
+    pub fn infer(function: &Function, environment: &Environment) -> Types {
         let mut types =
             Types { bindings: vec![], nodes: vec![], locals: vec![], generics: vec![], projections: vec![] };
         let signature = &function.signature;
         for local in 0..function.locals.len() {
             let variable = match signature.parameters.get(local) {
-                Some(parameter) => types.known(parameter.ty.resolve(surroundings.generics)),
+                Some(parameter) => types.known(parameter.ty.resolve(environment.generics)),
                 None => types.open(),
             };
             types.locals.push(variable);
         }
         let results =
-            signature.results.iter().map(|ty| types.known(ty.resolve(surroundings.generics))).collect();
+            signature.results.iter().map(|ty| types.known(ty.resolve(environment.generics))).collect();
         let result = types.one_or_tuple(results);
         for node in &function.nodes {
             types.generics.push(vec![]);
-            let variable = types.visit(node, result, signature, surroundings);
+            let variable = types.visit(node, result, signature, environment);
             types.nodes.push(variable);
         }
         if let Some(&body) = types.nodes.last() {
@@ -98,7 +98,8 @@ impl Types {
         node: NodeId,
         values: &[T],
     ) -> Vec<(usize, Vec<T>)> {
-        let (mut shares, mut rest) = (vec![], values);
+        let mut shares = vec![];
+        let mut rest = values;
         let mut pending = vec![(pattern, self.nodes[node])];
         while let Some((pattern, variable)) = pending.pop() {
             if let (Pattern::Tuple(patterns), Binding::Tuple(fields)) =
@@ -121,13 +122,13 @@ impl Types {
         node: &Node,
         result: Variable,
         own: &Signature,
-        surroundings: &Surroundings,
+        environment: &Environment,
     ) -> Variable {
-        let resolve = |ty: &Type| ty.resolve(surroundings.generics);
+        let resolve = |ty: &Type| ty.resolve(environment.generics);
         match node {
             Node::Literal(Literal::Integer(_)) => self.add(Binding::Open(Some(DType::I32))),
             Node::Literal(Literal::Float { .. }) => self.add(Binding::Open(Some(DType::F64))),
-            Node::Constant(position) => self.known(surroundings.constants.get(*position).copied()),
+            Node::Constant(position) => self.known(environment.constants.get(*position).copied()),
             Node::ConstGeneric(position) => {
                 self.known(own.const_generics.get(*position).map(|(_, dtype)| *dtype))
             }
@@ -145,11 +146,8 @@ impl Types {
                 let stated = self.known(resolve(ty));
                 self.unify(self.nodes[*value], stated)
             }
-            Node::Intrinsic(name, arguments) => match Intrinsic::named(name) {
-                Some(intrinsic) => self.apply(intrinsic, arguments),
-                None => self.known(None),
-            },
-            Node::Call { callee, types, arguments, .. } => match surroundings.callees.get(*callee) {
+            Node::Intrinsic(intrinsic, arguments) => self.apply(*intrinsic, arguments),
+            Node::Call { callee, types, arguments, .. } => match environment.callees.get(*callee) {
                 Some(callee) => {
                     let stated: Vec<_> = types.iter().map(|ty| ty.as_ref().and_then(resolve)).collect();
                     self.call(callee, &stated, arguments)
@@ -191,15 +189,16 @@ impl Types {
         let variable_for = |types: &mut Types, term: Term| match term {
             Term::Own => own,
             Term::Known(dtype) => types.known(Some(dtype)),
-            Term::Derived(projection) => types.project(projection, own),
-            Term::Free => types.open(),
+            Term::Real => types.project(Projection::Real, own),
+            Term::Bits => types.project(Projection::Bits, own),
+            Term::AnyInteger => types.open(),
         };
-        for (&term, &argument) in intrinsic.arguments.iter().zip(arguments) {
+        for (&term, &argument) in intrinsic.operands().iter().zip(arguments) {
             let expected = variable_for(self, term);
             self.unify(expected, self.nodes[argument]);
         }
         self.generics[self.nodes.len()] = vec![own];
-        variable_for(self, intrinsic.result)
+        variable_for(self, intrinsic.result())
     }
 
     fn call(&mut self, callee: &Signature, stated: &[Option<DType>], arguments: &[NodeId]) -> Variable {
@@ -265,13 +264,15 @@ impl Types {
     }
 
     fn unify(&mut self, a: Variable, b: Variable) -> Variable {
-        let (a, b) = (self.root(a), self.root(b));
+        let a = self.root(a);
+        let b = self.root(b);
         match (self.bindings[a].clone(), self.bindings[b].clone()) {
             _ if a == b => {}
             (Binding::Open(first), Binding::Open(second)) => {
                 // An integer literal may stand for a float, but not the other way round.
                 let fallback = if first == Some(DType::F64) { first } else { second.or(first) };
-                (self.bindings[a], self.bindings[b]) = (Binding::Open(fallback), Binding::Same(a));
+                self.bindings[a] = Binding::Open(fallback);
+                self.bindings[b] = Binding::Same(a);
             }
             (Binding::Open(_), _) if !self.occurs(a, b) => self.bindings[a] = Binding::Same(b),
             (_, Binding::Open(_)) if !self.occurs(b, a) => self.bindings[b] = Binding::Same(a),

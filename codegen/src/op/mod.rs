@@ -1,18 +1,21 @@
 //! The op language.
 //!
 //! A macro cannot see types, so `#[op]` hands over an untyped [`tree`]. At an op's first use with some
-//! dtypes, [`infer`] types the tree and `emit` writes it as C++: a [`Program`].
+//! dtypes, [`infer`] types the tree and `lower` turns it into the [IR](crate::ir), which a [`Program`] holds.
 
 mod definition;
-pub(crate) mod emit;
 mod error;
+mod handle;
 pub mod infer;
-pub mod intrinsic;
+mod lower;
 mod program;
 pub mod signature;
 pub mod tree;
 
-pub use definition::{Declaration, Definition, MAX_GENERICS, Op};
+pub(crate) use definition::Specialize;
+pub use definition::{Declaration, Definition, MAX_GENERICS};
 pub use error::OpError;
+pub use handle::Op;
+pub(crate) use lower::Unit;
 pub(crate) use program::identifier;
 pub use program::{Program, Slot};

@@ -1,14 +1,15 @@
-//! An op with all its types known, as C++ that any family's kernel can call.
+//! An op with all its types known: its IR, and the C++ that any family's kernel can call.
 
 use std::collections::BTreeSet;
 
-use super::OpError;
-use super::definition::Definition;
-use super::emit::{Module, Unit};
 use super::signature::Role;
-use super::tree::Node;
 use crate::dtype::{DType, names};
-use crate::layout::MAX_OPERANDS;
+use crate::emit;
+use crate::ir::{self, passes};
+
+/// How much of the digest a label shows.
+const LABEL_HEX_DIGITS: usize = 8;
+const MAX_IDENTIFIER_BYTES: usize = 40;
 
 /// A parameter or a result of a program.
 #[derive(Clone, Debug)]
@@ -30,6 +31,8 @@ pub struct Program {
     pub digest: [u8; 16],
     /// The parameters, then the results.
     pub slots: Vec<Slot>,
+    /// As it was lowered, before any pass.
+    pub ir: ir::Module,
     /// Definitions in terms of compute types, for a namespace inside `ks`.
     pub(crate) functions: String,
     pub(crate) headers: BTreeSet<&'static str>,
@@ -39,53 +42,47 @@ pub struct Program {
     pub(crate) copies: Option<usize>,
 }
 
+/// Which op a program is.
+pub(super) struct Origin<'a> {
+    pub name: &'a str,
+    pub module_path: &'a str,
+    pub types: &'a [DType],
+    pub consts: &'a [i128],
+    /// Whether the name tells it from every other op.
+    pub well_known: bool,
+}
+
 impl Program {
-    pub(crate) fn of(definition: &Definition, types: &[DType], consts: &[i128]) -> Result<Program, OpError> {
-        Program::build(&Unit::of(definition, types, consts)?, definition.module, definition.in_catalog())
-    }
+    pub(super) fn new(ir: ir::Module, slots: Vec<Slot>, origin: Origin) -> Program {
+        let functions = emit::functions(&passes::widen(ir.clone()), &passes::inlined(&ir));
 
-    /// A `well_known` op can be told from its name, so its label needs no digest.
-    pub(crate) fn build(unit: &Unit, module_path: &str, well_known: bool) -> Result<Program, OpError> {
-        let slots = unit.slots()?;
-        if slots.len() > MAX_OPERANDS {
-            return Err(OpError::too_many_operands(unit.name));
-        }
-        let mut module = Module::default();
-        let (main, _) = module.define(unit)?;
-        let functions = module.text();
-        module.headers.extend(slots.iter().map(|slot| slot.dtype.header()));
-
-        let dtypes = |results| {
-            names(
-                slots.iter().filter(|slot| (slot.role == Role::Write) == results).map(|slot| slot.dtype),
-                ",",
-            )
-        };
-        let dtypes = format!("{}>{}", dtypes(false), dtypes(true));
-        let identity = format!(
-            "{module_path}\n{}\n{:?}\n{:?}\n{dtypes}\n{functions}",
-            unit.name, unit.types, unit.consts
-        );
+        let Origin { name, module_path, types, consts, well_known } = origin;
+        let (results, parameters): (Vec<&Slot>, Vec<&Slot>) =
+            slots.iter().partition(|slot| slot.role == Role::Write);
+        let list = |slots: &[&Slot]| names(slots.iter().map(|slot| slot.dtype), ",");
+        let dtypes = format!("{}>{}", list(&parameters), list(&results));
+        let identity = format!("{module_path}\n{name}\n{types:?}\n{consts:?}\n{dtypes}\n{functions}");
         let hash = blake3::hash(identity.as_bytes());
-        let mut label = unit.name.to_owned();
-        if !unit.consts.is_empty() {
-            label += &format!("{:?}", unit.consts).replace(' ', "");
+        let mut label = name.to_owned();
+        if !consts.is_empty() {
+            label += &format!("{consts:?}").replace(' ', "");
         }
         if !well_known {
-            label += &format!("#{}", &hash.to_hex()[..8]);
+            label += &format!("#{}", &hash.to_hex()[..LABEL_HEX_DIGITS]);
         }
 
-        Ok(Program {
-            name: unit.name.to_owned(),
+        Program {
+            name: name.to_owned(),
             label: format!("{label}:{}", dtypes.trim_end_matches('>')),
             digest: std::array::from_fn(|position| hash.as_bytes()[position]),
-            copies: copied_parameter(unit).filter(|&parameter| slots[parameter].dtype != DType::Bool),
-            slots,
             functions,
-            headers: module.headers,
-            main,
-            sees_nan_bits: module.sees_nan_bits,
-        })
+            headers: emit::headers(&ir),
+            main: ir.main().map(|main| main.name.clone()).unwrap_or_default(),
+            sees_nan_bits: passes::sees_nan_bits(&ir),
+            copies: passes::copied_parameter(&ir).filter(|&parameter| slots[parameter].dtype != DType::Bool),
+            slots,
+            ir,
+        }
     }
 
     /// The parameters that a launch needs an argument for.
@@ -128,22 +125,12 @@ impl Program {
     }
 }
 
-fn copied_parameter(unit: &Unit) -> Option<usize> {
-    let signature = &unit.function.signature;
-    let (first, wrappers) = unit.function.nodes.split_first()?;
-    let only_wrapped = wrappers.iter().all(|node| matches!(node, Node::Block { tail: Some(_), .. }));
-    match first {
-        Node::Local(local) if only_wrapped && signature.results.len() == 1 => Some(*local),
-        _ => None,
-    }
-}
-
 /// The part of a user's name that is safe in a C++ identifier. Callers add a suffix, which keeps it from
 /// being a keyword or any name of the templates.
 pub(crate) fn identifier(name: &str) -> String {
     let words: Vec<&str> =
         name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let mut joined = words.join("_");
-    joined.truncate(40);
+    joined.truncate(MAX_IDENTIFIER_BYTES);
     if joined.starts_with(|c: char| c.is_ascii_alphabetic()) { joined } else { format!("v{joined}") }
 }

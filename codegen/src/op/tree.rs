@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::signature::{Signature, Type};
 use crate::dtype::DType;
+use crate::ir::Intrinsic;
 use crate::value::{Exact, Limit};
 
 /// A position in [`Function::nodes`].
@@ -83,8 +84,8 @@ pub enum Node {
     /// States a value's type, as a literal's suffix or a `let`'s annotation does.
     Ascribe(NodeId, Type),
     Cast(NodeId, Type),
-    /// An operator or a method, by its name in [`super::intrinsic`].
-    Intrinsic(String, Vec<NodeId>),
+    /// An operator or a method.
+    Intrinsic(Intrinsic, Vec<NodeId>),
     /// Another op, by its position among those that this one calls.
     Call {
         callee: usize,

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::Rule;
 use super::lower::{Lowered, Lowering};
 use crate::dtype::{DType, Kind};
+use crate::ir::Intrinsic;
 use crate::op::OpError;
 use crate::op::signature::Type;
 use crate::op::tree::{LocalId, Node, NodeId, Pattern};
@@ -59,7 +60,7 @@ impl Lowering<'_> {
         }
         let read = self.function.push(Node::Local(locals[signed]));
         let zero = self.constant(dtype, Exact::Integer(0));
-        let condition = self.function.push(Node::Intrinsic("lt".to_owned(), vec![read, zero]));
+        let condition = self.function.push(Node::Intrinsic(Intrinsic::Lt, vec![read, zero]));
         let then = self.boolean(if_negative);
         let as_unsigned = self.call(callee, Rule::Plain, &arguments)?;
         let otherwise = Some(self.convert(as_unsigned, DType::Bool)?);

@@ -26,8 +26,8 @@ fn floats(operator: &str, a: f64, b: f64) -> Option<f64> {
 }
 
 fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact, &'static str>> {
-    // Past 128, only whether a count is odd still matters.
-    let count = || b.min(128 + b % 2) as u32;
+    // Past the width of an i128, only whether a count is odd still matters.
+    let count = || b.min(i128::from(i128::BITS) + b % 2) as u32;
     let exact = match (operator, b) {
         ("//" | "%", 0) | ("<<" | ">>", ..0) => return Some(Err("this has no value")),
         ("**", ..0) => return Some(Ok(Exact::Float((a as f64).powf(b as f64)))),

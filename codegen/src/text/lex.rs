@@ -38,7 +38,9 @@ impl Token<'_> {
 
 /// The last token is always `End`.
 pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, OpError> {
-    let (mut tokens, mut rest, mut column) = (vec![], text, 1);
+    let mut tokens = vec![];
+    let mut rest = text;
+    let mut column = 1;
     while let Some(first) = rest.chars().next() {
         let mut token = Token { kind: Kind::Symbol, text: &rest[..first.len_utf8()], column };
         if first.is_ascii_digit() || first == '.' {
@@ -56,7 +58,8 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, OpError> {
         } else if !is_blank(first) {
             return Err(token.error(format!("`{}` has no meaning here", first.escape_debug())));
         }
-        (rest, column) = (&rest[token.text.len()..], column + token.text.chars().count());
+        rest = &rest[token.text.len()..];
+        column += token.text.chars().count();
         if !is_blank(first) {
             tokens.push(token);
         }

@@ -2,14 +2,13 @@
 
 use std::cmp::Ordering;
 
+use super::generics::infer_generic;
 use super::promote::{Typed, converts};
-use super::settle::settle;
 use super::{Expression, Rule, Term};
 use crate::dtype::{DType, Kind};
-use crate::op::emit::Unit;
 use crate::op::signature::{Parameter, Role, Type};
 use crate::op::tree::{Function, Literal, Node, NodeId};
-use crate::op::{Op, OpError, Program};
+use crate::op::{Op, OpError, Program, Unit};
 use crate::value::{Exact, integer_range};
 
 pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) -> Result<Program, OpError> {
@@ -26,7 +25,7 @@ pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) ->
         function.push(Node::Tuple(results));
     }
     if let Some((op, types)) = sole_call(expression, &function) {
-        return Program::of(op.definition(), &types, &op.consts);
+        return op.definition().program(&types, &op.consts);
     }
 
     let parameter = |(name, &dtype): (&String, &DType)| Parameter {
@@ -47,14 +46,17 @@ pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) ->
         callees,
         cuda: None,
     };
-    Program::build(&unit, "", well_known)
+    unit.program("", well_known)
 }
 
 /// The op, if the expression only hands it the variables in order. Then the two share their kernels.
 fn sole_call<'a>(expression: &'a Expression, function: &Function) -> Option<(&'a Op, Vec<DType>)> {
     let Node::Call { callee, types, arguments, .. } = function.nodes.last()? else { return None };
-    let is_variable = |(position, &node): (usize, &NodeId)| matches!(function.nodes[node], Node::Local(local) if local == position);
-    arguments.iter().enumerate().all(is_variable).then_some(())?;
+    for (position, &argument) in arguments.iter().enumerate() {
+        if !matches!(function.nodes[argument], Node::Local(local) if local == position) {
+            return None;
+        }
+    }
     let types = types.iter().map(|ty| ty.as_ref()?.resolve(&[])).collect::<Option<_>>()?;
     Some((&expression.callees[*callee], types))
 }
@@ -185,7 +187,7 @@ impl Lowering<'_> {
         }
         let op = &self.expression.callees[callee];
         let signature = op.signature();
-        let types = (0..signature.generics.len()).map(|generic| settle(op, generic, rule, arguments));
+        let types = (0..signature.generics.len()).map(|generic| infer_generic(op, generic, rule, arguments));
         let types = types.collect::<Result<Vec<DType>, OpError>>()?;
         let resolve = |ty: Type| {
             ty.resolve(&types).ok_or_else(|| OpError::misuse(op.name(), "its types are not settled"))

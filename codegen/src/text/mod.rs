@@ -4,29 +4,31 @@
 
 mod compare;
 mod fold;
+mod generics;
 mod lex;
 mod lower;
+mod names;
 mod parse;
 mod promote;
-mod settle;
 
 use std::cmp::Ordering;
 
 use crate::dtype::{DType, DTypes};
 use crate::op::signature::{Parameter, Role, Signature, Type};
-use crate::op::{Op, OpError, Program};
+use crate::op::{Definition, Op, OpError, Program, Specialize};
 use crate::value::Exact;
 
-pub(crate) const MAX_BYTES: usize = 64 << 10;
-pub(crate) const MAX_DEPTH: usize = 128;
+const MAX_BYTES: usize = 64 << 10;
+const MAX_DEPTH: usize = 128;
 /// Up to here NVRTC takes about a millisecond for each, and beyond it more and more.
-pub(crate) const MAX_OPERATIONS: usize = 4096;
+const MAX_OPERATIONS: usize = 4096;
 
 /// A longer expression is cut short in its SKU's name.
 const MAX_LABEL_CHARS: usize = 80;
+const ELLIPSIS: &str = "...";
 
 /// A parsed expression. Its types wait for its operands.
-pub(crate) struct Expression {
+struct Expression {
     /// The text without needless spaces.
     compact: String,
     /// In order of first appearance.
@@ -59,22 +61,24 @@ enum Rule {
     Bounds(&'static [Ordering]),
 }
 
-impl Expression {
-    pub fn parse(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expression, OpError> {
-        if text.len() > MAX_BYTES {
-            return Err(OpError::TooLong { bytes: text.len(), limit: MAX_BYTES });
-        }
-        parse::expression(text, catalog, own)
+/// Parses an expression. Operators come from `catalog`, and functions from `own` or else `catalog`.
+pub fn parse(text: &str, catalog: &[Op], own: &[Op]) -> Result<Op, OpError> {
+    if text.len() > MAX_BYTES {
+        return Err(OpError::TooLong { bytes: text.len(), limit: MAX_BYTES });
     }
+    let expression = parse::expression(text, catalog, own)?;
+    Ok(Op::owning(Definition::text(expression.label(), expression.signature(), expression)))
+}
 
-    pub fn label(&self) -> String {
+impl Expression {
+    fn label(&self) -> String {
         if self.compact.chars().count() <= MAX_LABEL_CHARS {
             return self.compact.clone();
         }
-        self.compact.chars().take(MAX_LABEL_CHARS - 3).chain("...".chars()).collect()
+        self.compact.chars().take(MAX_LABEL_CHARS - ELLIPSIS.len()).chain(ELLIPSIS.chars()).collect()
     }
 
-    pub fn signature(&self) -> Signature {
+    fn signature(&self) -> Signature {
         let parameter = |(position, name): (usize, &String)| Parameter {
             name: name.clone(),
             ty: Type::Generic(position),
@@ -87,8 +91,10 @@ impl Expression {
             results: vec![Type::Generic(usize::MAX); self.results.len()],
         }
     }
+}
 
-    pub fn program(&self, label: &str, dtypes: &[DType]) -> Result<Program, OpError> {
-        lower::program(self, label, dtypes)
+impl Specialize for Expression {
+    fn specialize(&self, name: &str, arguments: &[DType]) -> Result<Program, OpError> {
+        lower::program(self, name, arguments)
     }
 }

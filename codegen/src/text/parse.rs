@@ -3,45 +3,13 @@
 use std::cmp::Ordering;
 
 use super::lex::{self, Kind, Token};
+use super::names::{BINARY, COMPARISON, CONDITIONAL, NOT, NUMPY_NAMES, OR, POWER, UNARY};
 use super::{Expression, MAX_DEPTH, MAX_OPERATIONS, Rule, Term, fold};
 use crate::dtype::DType;
 use crate::layout::MAX_OPERANDS;
 use crate::op::signature::Role;
 use crate::op::{Op, OpError};
 use crate::value::Exact;
-
-// Python's precedence, loosest first.
-const CONDITIONAL: u8 = 0;
-const OR: u8 = 1;
-const NOT: u8 = 3;
-const COMPARISON: u8 = 4;
-const UNARY: u8 = 11;
-const POWER: u8 = 12;
-
-#[rustfmt::skip]
-const BINARY: &[(&str, u8, &str)] = &[
-    ("or", OR, "logical_or"),
-    ("and", 2, "logical_and"),
-    ("==", COMPARISON, "equal"), ("!=", COMPARISON, "not_equal"),
-    ("<", COMPARISON, "less"), ("<=", COMPARISON, "less_equal"),
-    (">", COMPARISON, "greater"), (">=", COMPARISON, "greater_equal"),
-    ("|", 5, "bitwise_or"),
-    ("^", 6, "bitwise_xor"),
-    ("&", 7, "bitwise_and"),
-    ("<<", 8, "left_shift"), (">>", 8, "right_shift"),
-    ("+", 9, "add"), ("-", 9, "sub"),
-    ("*", 10, "mul"), ("/", 10, "divide"), ("//", 10, "floor_divide"), ("%", 10, "remainder"),
-    ("**", POWER, "pow"),
-];
-
-/// NumPy's names for the catalog's ops, where they differ.
-#[rustfmt::skip]
-const NUMPY_NAMES: &[(&str, &str)] = &[
-    ("where", "select"), ("clip", "clamp"), ("subtract", "sub"), ("multiply", "mul"), ("divide", "div"),
-    ("true_divide", "div"), ("power", "pow"), ("negative", "neg"), ("absolute", "abs"), ("mod", "remainder"),
-    ("invert", "bitwise_not"), ("rint", "round"), ("conjugate", "conj"), ("arcsin", "asin"), ("arccos", "acos"), ("arctan", "atan"),
-    ("arctan2", "atan2"), ("arcsinh", "asinh"), ("arccosh", "acosh"), ("arctanh", "atanh"),
-];
 
 pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expression, OpError> {
     let tokens = lex::tokens(text)?;

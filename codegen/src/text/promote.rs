@@ -10,15 +10,18 @@ pub(super) struct Typed {
 }
 
 /// Whether NumPy counts the conversion as safe.
-fn widens(from: DType, to: DType) -> bool {
-    let (from_size, to_size) = (from.real_part().size(), to.real_part().size());
+fn can_cast_safely(from: DType, to: DType) -> bool {
+    let from_size = from.real_part().size();
+    let to_size = to.real_part().size();
     match (from.kind(), to.kind()) {
         _ if from == to => true,
         (from_kind, to_kind) if from_kind > to_kind => false,
         // Nothing lands in FP8 or bf16 unless an operand has that dtype.
         _ if matches!(to, DType::E4M3 | DType::E5M2 | DType::BF16) => false,
         (Kind::Bool, _) => true,
-        (Kind::Unsigned | Kind::Signed, Kind::Float | Kind::Complex) => to_size > from_size || to_size == 8,
+        (Kind::Unsigned | Kind::Signed, Kind::Float | Kind::Complex) => {
+            to_size > from_size || to_size == DType::F64.size()
+        }
         (Kind::Float, Kind::Complex) => to_size >= from_size,
         _ => to_size > from_size,
     }
@@ -33,18 +36,18 @@ pub(super) fn first_holding(dtypes: &[DType], bound: DTypes) -> Option<DType> {
             && (from == DType::Bool || from.size() < to.size())
             && from.kind() < Kind::Complex
     };
-    bound.iter().find(|&to| dtypes.iter().all(|&from| widens(from, to) || absorbs(to, from)))
+    bound.iter().find(|&to| dtypes.iter().all(|&from| can_cast_safely(from, to) || absorbs(to, from)))
 }
 
 /// The dtype that operands meet in, as `numpy.result_type` gives it.
-pub(super) fn common(operands: &[Typed]) -> Option<DType> {
-    let meet = |weak: bool| {
+pub(super) fn result_type(operands: &[Typed]) -> Option<DType> {
+    let promote = |weak: bool| {
         let dtypes: Vec<DType> =
             operands.iter().filter(|typed| typed.weak == weak).map(|typed| typed.dtype).collect();
         first_holding(&dtypes, DTypes::all()).filter(|_| !dtypes.is_empty())
     };
     let rank = |dtype: DType| if dtype.kind() == Kind::Unsigned { Kind::Signed } else { dtype.kind() };
-    match (meet(false), meet(true)) {
+    match (promote(false), promote(true)) {
         (Some(strong), Some(weak)) if rank(weak) <= rank(strong) => Some(strong),
         (Some(strong), Some(_)) if strong.kind() == Kind::Float => {
             first_holding(&[strong, DType::C32], DTypes::all())
@@ -55,5 +58,5 @@ pub(super) fn common(operands: &[Typed]) -> Option<DType> {
 
 /// Whether a term may be passed where exactly `to` is needed. As in NumPy, anything has a truth value.
 pub(super) fn converts(from: Typed, to: DType) -> bool {
-    to == DType::Bool || common(&[from, Typed { dtype: to, weak: false }]) == Some(to)
+    to == DType::Bool || result_type(&[from, Typed { dtype: to, weak: false }]) == Some(to)
 }

@@ -11,7 +11,8 @@ use super::{declare, own_variable};
 use crate::parse::{Body, Op};
 
 pub fn op(op: &Op, krate: &Ident) -> syn::Result<TokenStream> {
-    let (visibility, unsafety) = (&op.visibility, op.is_unsafe.then(|| quote!(unsafe)));
+    let visibility = &op.visibility;
+    let unsafety = op.is_unsafe.then(|| quote!(unsafe));
     let writer = Writer {
         op,
         krate,
@@ -176,13 +177,17 @@ impl Writer<'_> {
         if self.op.is_unsafe {
             return TokenStream::new();
         }
-        let (Writer { krate, head, .. }, Forms { parameters, arguments: generics, .. }) =
-            (self, &self.generics);
+        let Writer { krate, head, .. } = self;
+        let Forms { parameters, arguments: generics, .. } = &self.generics;
         let value = quote!(::#krate::__private::Value);
-        let (mut inputs, mut arguments, mut before, mut after) = (vec![], vec![], vec![], vec![]);
+        let mut inputs = vec![];
+        let mut arguments = vec![];
+        let mut before = vec![];
+        let mut after = vec![];
         for (position, parameter) in self.op.parameters.iter().enumerate() {
-            let (name, ty, held) =
-                (&parameter.binding.ident, &parameter.scalar.rust, own_variable(&format!("held{position}")));
+            let name = &parameter.binding.ident;
+            let ty = &parameter.scalar.rust;
+            let held = own_variable(&format!("held{position}"));
             if parameter.role.writes() {
                 inputs.push(quote!(#name: &mut #ty));
                 before.push(quote!(let mut #held = #value::new(*#name);));
@@ -194,10 +199,8 @@ impl Writer<'_> {
             }
         }
         let results = self.result_names();
-        let (computed, rounded) = (
-            one_or_tuple(results.iter().map(|name| quote!(#name))),
-            one_or_tuple(results.iter().map(|name| quote!(#name.get()))),
-        );
+        let computed = one_or_tuple(results.iter().map(|name| quote!(#name)));
+        let rounded = one_or_tuple(results.iter().map(|name| quote!(#name.get())));
         let returned = one_or_tuple(self.op.results.iter().map(|result| result.rust.clone()));
         quote! {
             /// The same body on plain numbers.
@@ -213,14 +216,13 @@ impl Writer<'_> {
 
     /// What `scalar` and other ops' bodies call.
     fn evaluate(&self) -> TokenStream {
-        let (Writer { krate, head, .. }, Forms { parameters, .. }) = (self, &self.generics);
+        let Writer { krate, head, .. } = self;
+        let Forms { parameters, .. } = &self.generics;
         let value = |ty: &TokenStream| quote!(::#krate::__private::Value<#ty>);
         let inputs = self.op.parameters.iter().map(|parameter| {
-            let (binding, reference, ty) = (
-                &parameter.binding,
-                parameter.role.writes().then(|| quote!(&mut)),
-                value(&parameter.scalar.rust),
-            );
+            let binding = &parameter.binding;
+            let reference = parameter.role.writes().then(|| quote!(&mut));
+            let ty = value(&parameter.scalar.rust);
             quote!(#binding: #reference #ty)
         });
         let returned = one_or_tuple(self.op.results.iter().map(|result| value(&result.rust)));
@@ -238,8 +240,9 @@ impl Writer<'_> {
     }
 
     fn definition(&self) -> syn::Result<TokenStream> {
-        let (Writer { krate, .. }, visibility, name) =
-            (self, &self.op.visibility, self.op.name.unraw().to_string());
+        let Writer { krate, .. } = self;
+        let visibility = &self.op.visibility;
+        let name = self.op.name.unraw().to_string();
         let function = serde_json::to_string(&self.op.function)
             .map_err(|error| syn::Error::new(self.op.name.span(), error))?;
         let (callees, constants) = match &self.op.body {

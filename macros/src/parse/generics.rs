@@ -85,7 +85,8 @@ impl Generics {
         let generic = |segment: &PathSegment| {
             self.types.iter().position(|(parameter, _)| parameter.ident == segment.ident)
         };
-        let (last, rust) = (path.segments.last()?, path.to_token_stream());
+        let last = path.segments.last()?;
+        let rust = path.to_token_stream();
         let ty = match (generic(path.segments.first()?), path.segments.len(), last.ident.to_string().as_str())
         {
             (Some(position), 1, _) => Type::Generic(position),

@@ -24,8 +24,9 @@ pub fn kernels(input: TokenStream) -> syn::Result<Vec<Kernel>> {
 }
 
 fn kernel(input: ParseStream) -> syn::Result<Kernel> {
-    let (attributes, visibility, signature) =
-        (input.call(Attribute::parse_outer)?, input.parse()?, input.parse::<Signature>()?);
+    let attributes = input.call(Attribute::parse_outer)?;
+    let visibility = input.parse()?;
+    let signature = input.parse::<Signature>()?;
     if !matches!(signature.safety, Safety::Unsafe(_)) {
         return refuse(
             signature.fn_token,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kernsmith::{Complex32, Complex64, DType, Element, Sku, op};
-use kernsmith_codegen::op::intrinsic::Intrinsic;
+use kernsmith_codegen::ir::Intrinsic;
 
 use super::oracle::format::Format;
 use super::oracle::*;
@@ -219,7 +219,7 @@ fn every_intrinsic_agrees_with_the_standard_library() {
         ["(", "<"].iter().any(|next| skus.iter().any(|sku| sku.source().contains(&format!("::{name}{next}"))))
     };
     let uncalled: BTreeSet<&str> =
-        Intrinsic::all().map(Intrinsic::name).filter(|name| !is_called(name)).collect();
+        Intrinsic::ALL.iter().map(|intrinsic| intrinsic.name()).filter(|name| !is_called(name)).collect();
     assert_eq!(
         uncalled,
         ["eq", "ne", "lt", "le", "gt", "ge"].into(),

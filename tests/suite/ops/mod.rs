@@ -6,6 +6,7 @@ mod cells;
 mod complex;
 mod conversions;
 mod intrinsics;
+mod ir;
 mod language;
 mod literals;
 pub mod oracle;

@@ -1,6 +1,6 @@
 //! Calls of methods and of other ops.
 
-use kernsmith_codegen::op::intrinsic::Intrinsic;
+use kernsmith_codegen::ir::Intrinsic;
 use kernsmith_codegen::op::tree::Node;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -19,7 +19,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn method(&mut self, call: &ExprMethodCall) -> syn::Result<Both> {
-        let (name, receiver) = (intrinsic_name(&call.method, true)?, self.receiver(&call.receiver)?);
+        let intrinsic = intrinsic_named(&call.method, true)?;
+        let name = Ident::new(intrinsic.name(), call.method.span());
+        let receiver = self.receiver(&call.receiver)?;
         if let Some(turbofish) = &call.turbofish {
             return refuse(turbofish, "no method of an op is generic; remove this");
         }
@@ -27,7 +29,7 @@ impl Translator<'_> {
         nodes.insert(0, receiver.node);
         let receiver = receiver.rust;
         Ok(Both {
-            node: self.intrinsic(&name.to_string(), &nodes),
+            node: self.intrinsic(intrinsic, &nodes),
             rust: quote_spanned!(name.span()=> (#receiver).#name(#(#arguments),*)),
         })
     }
@@ -48,18 +50,19 @@ impl Translator<'_> {
 
     /// `f32::exp(x)`, `T::from_bits(bits)` or `Complex32::new(re, im)`.
     fn associated(&mut self, call: &ExprCall, owner: Scalar, name: &Ident) -> syn::Result<Both> {
-        let name =
-            if name == "new" { Ident::new("from_parts", name.span()) } else { intrinsic_name(name, false)? };
+        let intrinsic = if name == "new" { Intrinsic::FromParts } else { intrinsic_named(name, false)? };
+        let name = Ident::new(intrinsic.name(), name.span());
         let (mut nodes, arguments) = self.expressions(&call.args)?;
-        let is_method = Intrinsic::named(&name.to_string()).is_some_and(Intrinsic::is_method);
+        let is_method = intrinsic.is_method();
         if let Some(receiver) = nodes.first_mut().filter(|_| is_method) {
             *receiver = self.function.push(Node::Ascribe(*receiver, owner.ty));
         }
-        let mut node = self.intrinsic(&name.to_string(), &nodes);
+        let mut node = self.intrinsic(intrinsic, &nodes);
         if !is_method {
             node = self.function.push(Node::Ascribe(node, owner.ty));
         }
-        let (support, ty) = (self.support(name.span()), owner.rust);
+        let support = self.support(name.span());
+        let ty = owner.rust;
         Ok(Both { node, rust: quote_spanned!(name.span()=> #support::Value::<#ty>::#name(#(#arguments),*)) })
     }
 
@@ -69,7 +72,9 @@ impl Translator<'_> {
         if path.is_ident(self.context.name) {
             return refuse(path, "an op cannot call itself; write a `for` loop");
         }
-        let (mut types, mut consts, mut generics) = (vec![], vec![], vec![]);
+        let mut types = vec![];
+        let mut consts = vec![];
+        let mut generics = vec![];
         let written = if let PathArguments::AngleBracketed(list) = turbofish {
             list.args.into_iter().collect()
         } else {
@@ -128,12 +133,12 @@ impl Translator<'_> {
     }
 }
 
-/// The intrinsic's own name, at the place of the name that was written.
-fn intrinsic_name(written: &Ident, on_a_value: bool) -> syn::Result<Ident> {
+/// The intrinsic that was written, or advice on what to write.
+fn intrinsic_named(written: &Ident, on_a_value: bool) -> syn::Result<Intrinsic> {
     let name = written.to_string();
     if let Some(intrinsic) = Intrinsic::named(&name).filter(|intrinsic| intrinsic.is_method() || !on_a_value)
     {
-        return Ok(Ident::new(intrinsic.name(), written.span()));
+        return Ok(intrinsic);
     }
     let advice = match name.as_str() {
         "into" | "from" | "try_into" | "try_from" | "to_f32" | "to_f64" | "from_f32" | "from_f64" => {

@@ -1,6 +1,7 @@
 //! Operators, casts and branches.
 
 use kernsmith_codegen::dtype::DType;
+use kernsmith_codegen::ir::Intrinsic;
 use kernsmith_codegen::op::signature::Type;
 use kernsmith_codegen::op::tree::{Node, Pattern};
 use proc_macro2::Span;
@@ -46,7 +47,8 @@ impl Translator<'_> {
                 Ok(self.both(Node::Continue, jump.to_token_stream()))
             }
             Expr::Return(leave) => {
-                let (keyword, (nodes, rust)) = (leave.return_token, self.expressions(leave.expr.as_deref())?);
+                let keyword = leave.return_token;
+                let (nodes, rust) = self.expressions(leave.expr.as_deref())?;
                 Ok(self.both(Node::Return(nodes.first().copied()), quote!(#keyword #(#rust)*)))
             }
             other => refuse_expression(other),
@@ -64,15 +66,24 @@ impl Translator<'_> {
 
     /// An expression whose Rust is a plain `bool`.
     pub(super) fn condition(&mut self, expression: &Expr) -> syn::Result<Both> {
-        let (Both { node, rust }, support) = (self.expression(expression)?, self.support(expression.span()));
+        let Both { node, rust } = self.expression(expression)?;
+        let support = self.support(expression.span());
         Ok(Both { node, rust: quote_spanned!(expression.span()=> #support::Value::<bool>::get(#rust)) })
     }
 
     /// An intrinsic, called as a function so that rustc does not look among other types' methods.
-    pub(super) fn operator(&mut self, name: &str, operator: &dyn Spanned, operands: &[Both]) -> Both {
-        let (span, rust) = (operator.span(), operands.iter().map(|operand| &operand.rust));
-        let (support, function) = (self.support(span), Ident::new(name, span));
-        let node = self.intrinsic(name, &operands.iter().map(|operand| operand.node).collect::<Vec<_>>());
+    pub(super) fn operator(
+        &mut self,
+        intrinsic: Intrinsic,
+        operator: &dyn Spanned,
+        operands: &[Both],
+    ) -> Both {
+        let span = operator.span();
+        let rust = operands.iter().map(|operand| &operand.rust);
+        let support = self.support(span);
+        let function = Ident::new(intrinsic.name(), span);
+        let node =
+            self.intrinsic(intrinsic, &operands.iter().map(|operand| operand.node).collect::<Vec<_>>());
         Both { node, rust: quote_spanned!(span=> #support::Value::#function(#(#rust),*)) }
     }
 
@@ -87,8 +98,9 @@ impl Translator<'_> {
             }
             Member::Named(part) if part == "re" || part == "im" => {
                 let Both { node, rust } = self.receiver(&field.base)?;
+                let intrinsic = if part == "re" { Intrinsic::Re } else { Intrinsic::Im };
                 Ok(Both {
-                    node: self.intrinsic(&part.to_string(), &[node]),
+                    node: self.intrinsic(intrinsic, &[node]),
                     rust: quote_spanned!(part.span()=> (#rust).#part()),
                 })
             }
@@ -100,12 +112,12 @@ impl Translator<'_> {
     }
 
     fn unary(&mut self, unary: &ExprUnary) -> syn::Result<Both> {
-        let name = match (&unary.op, &*unary.expr) {
+        let intrinsic = match (&unary.op, &*unary.expr) {
             (UnOp::Neg(_), Expr::Lit(ExprLit { lit: number @ (Lit::Int(_) | Lit::Float(_)), .. })) => {
                 return self.literal(number, true);
             }
-            (UnOp::Neg(_), _) => "neg",
-            (UnOp::Not(_), _) => "bit_not",
+            (UnOp::Neg(_), _) => Intrinsic::Neg,
+            (UnOp::Not(_), _) => Intrinsic::BitNot,
             (_, operand) => {
                 return match self.reference(operand) {
                     Some(local) => Ok(self.both(Node::Local(local), unary.to_token_stream())),
@@ -114,38 +126,37 @@ impl Translator<'_> {
             }
         };
         let operand = self.expression(&unary.expr)?;
-        Ok(self.operator(name, &unary.op, &[operand]))
+        Ok(self.operator(intrinsic, &unary.op, &[operand]))
     }
 
     fn binary(&mut self, binary: &ExprBinary) -> syn::Result<Both> {
         let ExprBinary { left, op, right, .. } = binary;
         if let BinOp::And(_) | BinOp::Or(_) = op {
-            let (left, right, support) =
-                (self.condition(left)?, self.condition(right)?, self.support(op.span()));
-            let (node, left, right) = (
-                self.short_circuit(left.node, right.node, matches!(op, BinOp::Or(_))),
-                left.rust,
-                right.rust,
-            );
+            let Both { node: left_node, rust: left } = self.condition(left)?;
+            let Both { node: right_node, rust: right } = self.condition(right)?;
+            let support = self.support(op.span());
+            let node = self.short_circuit(left_node, right_node, matches!(op, BinOp::Or(_)));
             return Ok(Both {
                 node,
                 rust: quote_spanned!(op.span()=> #support::Value::new(#left #op #right)),
             });
         }
-        let Some((name, assigns)) = operator_name(&op.to_token_stream().to_string()) else {
+        let Some((intrinsic, assigns)) = binary_operator(&op.to_token_stream().to_string()) else {
             return refuse(op, "ops do not have this operator");
         };
-        let [first, second] = [self.expression(left)?, self.expression(right)?];
+        let first = self.expression(left)?;
+        let second = self.expression(right)?;
         if !assigns {
-            return Ok(self.operator(name, op, &[first, second]));
+            return Ok(self.operator(intrinsic, op, &[first, second]));
         }
         // Rust evaluates the right side first, which shows when that side changes the left.
-        let (local, held) =
-            (self.hidden_local("right"), Ident::new("right", Span::mixed_site().located_at(right.span())));
+        let local = self.hidden_local("right");
+        let held = Ident::new("right", Span::mixed_site().located_at(right.span()));
         let keep = self.function.push(Node::Let(Pattern::Local(local), Some(second.node)));
         let kept = self.both(Node::Local(local), held.to_token_stream());
-        let value = self.operator(name, op, &[first, kept]);
-        let (Both { node, rust }, second) = (self.assign(left, value)?, second.rust);
+        let value = self.operator(intrinsic, op, &[first, kept]);
+        let Both { node, rust } = self.assign(left, value)?;
+        let second = second.rust;
         Ok(self.both(
             Node::Block { statements: vec![keep, node], tail: None },
             quote!({ let #held = #second; #rust }),
@@ -153,7 +164,8 @@ impl Translator<'_> {
     }
 
     fn cast(&mut self, cast: &ExprCast) -> syn::Result<Both> {
-        let (to, span) = (self.context.generics.scalar(&cast.ty)?, cast.as_token.span);
+        let to = self.context.generics.scalar(&cast.ty)?;
+        let span = cast.as_token.span;
         let Both { node, rust } = match written_literal(&cast.expr) {
             // rustc gives a bare literal the type that it is cast to: it need not fit an i32, and it rounds once.
             Some((number, negated)) if number.suffix().is_empty() => {
@@ -167,17 +179,21 @@ impl Translator<'_> {
             }
             _ => self.expression(&cast.expr)?,
         };
-        let (support, ty) = (self.support(span), &to.rust);
+        let support = self.support(span);
+        let ty = &to.rust;
         Ok(self.both(Node::Cast(node, to.ty), quote_spanned!(span=> #support::Value::cast::<#ty>(#rust))))
     }
 
     fn branch(&mut self, branch: &ExprIf) -> syn::Result<Both> {
-        let (condition, then) = (self.condition(&branch.cond)?, self.block(&branch.then_branch)?);
+        let condition = self.condition(&branch.cond)?;
+        let then = self.block(&branch.then_branch)?;
         let (otherwise, otherwise_rust) =
             self.expressions(branch.else_branch.as_ref().map(|(_, otherwise)| &**otherwise))?;
         let node =
             Node::If { condition: condition.node, then: then.node, otherwise: otherwise.first().copied() };
-        let (keyword, condition, then) = (branch.if_token, condition.rust, then.rust);
+        let keyword = branch.if_token;
+        let condition = condition.rust;
+        let then = then.rust;
         Ok(self.both(node, quote!(#keyword #condition #then #(else #otherwise_rust)*)))
     }
 }
@@ -196,15 +212,20 @@ fn written_literal(expression: &Expr) -> Option<(&Lit, bool)> {
 }
 
 /// The intrinsic for an operator, and whether the operator also assigns.
-fn operator_name(operator: &str) -> Option<(&'static str, bool)> {
+fn binary_operator(operator: &str) -> Option<(Intrinsic, bool)> {
+    use Intrinsic::*;
     #[rustfmt::skip]
-    const NAMES: &[(&str, &str)] = &[
-        ("==", "eq"), ("!=", "ne"), ("<", "lt"), ("<=", "le"), (">", "gt"), (">=", "ge"),
-        ("+", "add"), ("-", "sub"), ("*", "mul"), ("/", "div"), ("%", "rem"),
-        ("&", "bit_and"), ("|", "bit_or"), ("^", "bit_xor"), ("<<", "shl"), (">>", "shr"),
+    const OPERATORS: &[(&str, Intrinsic)] = &[
+        ("==", Eq), ("!=", Ne), ("<", Lt), ("<=", Le), (">", Gt), (">=", Ge),
+        ("+", Add), ("-", Sub), ("*", Mul), ("/", Div), ("%", Rem),
+        ("&", BitAnd), ("|", BitOr), ("^", BitXor), ("<<", Shl), (">>", Shr),
     ];
-    let name = |operator: &str| NAMES.iter().find(|(known, _)| *known == operator).map(|(_, name)| *name);
-    name(operator).map(|name| (name, false)).or_else(|| Some((name(operator.strip_suffix('=')?)?, true)))
+    let find =
+        |operator: &str| OPERATORS.iter().find(|(known, _)| *known == operator).map(|(_, found)| *found);
+    match find(operator) {
+        Some(intrinsic) => Some((intrinsic, false)),
+        None => Some((find(operator.strip_suffix('=')?)?, true)),
+    }
 }
 
 fn refuse_expression(expression: &Expr) -> syn::Result<Both> {

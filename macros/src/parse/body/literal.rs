@@ -134,7 +134,8 @@ impl Translator<'_> {
     }
 
     fn generic_constant(&mut self, owner: Scalar, name: &Ident) -> syn::Result<Both> {
-        let (span, text) = (name.span(), name.to_string());
+        let span = name.span();
+        let text = name.to_string();
         if let Some(&(_, value)) = NAMED_FLOATS.iter().find(|(known, _)| *known == text) {
             return self.number(Literal::float(value), Some(owner), span);
         }
@@ -148,15 +149,17 @@ impl Translator<'_> {
                 ),
             );
         };
-        let (support, ty, function) =
-            (self.support(span), &owner.rust, Ident::new(&format!("limit_{}", text.to_lowercase()), span));
+        let support = self.support(span);
+        let ty = &owner.rust;
+        let function = Ident::new(&format!("limit_{}", text.to_lowercase()), span);
         Ok(self
             .both(Node::Limit(limit, owner.ty), quote_spanned!(span=> #support::Value::<#ty>::#function())))
     }
 
     /// A const parameter, or an expression that rustc evaluates outside the body.
     pub(super) fn constant(&mut self, expression: TokenStream) -> Both {
-        let (span, support) = (expression.span(), self.support(expression.span()));
+        let span = expression.span();
+        let support = self.support(expression.span());
         let lifted = quote_spanned!(span=> #support::lift(#expression));
         if let Some(position) =
             syn::parse2(expression).ok().and_then(|name| self.context.generics.const_position(&name))

@@ -1,6 +1,7 @@
 //! `match`. The tree gets a chain of `if`s. rustc gets a real `match` on plain numbers, and so proves
 //! that it is exhaustive, which lets the chain take its last arm untested.
 
+use kernsmith_codegen::ir::Intrinsic;
 use kernsmith_codegen::op::tree::{LocalId, Node, NodeId, Pattern};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -37,10 +38,12 @@ impl Translator<'_> {
         let subject = Subject { local: self.hidden_local("subject"), fields: vec![] };
         let keep = self.function.push(Node::Let(Pattern::Local(subject.local), Some(value.node)));
 
-        let (mut arms, mut rust) = (vec![], vec![]);
+        let mut arms = vec![];
+        let mut rust = vec![];
         for arm in &matching.arms {
             refuse_cfg(arm)?;
-            let (visible, mut bindings) = (self.scope.len(), Bindings::default());
+            let visible = self.scope.len();
+            let mut bindings = Bindings::default();
             let (pattern, guard) = if let Pat::Guard(guarded) = &arm.pat {
                 (&*guarded.pat, Some(&guarded.guard))
             } else {
@@ -52,8 +55,9 @@ impl Translator<'_> {
             self.scope.truncate(visible);
 
             let condition = self.all(test.into_iter().chain(guard.as_ref().map(|guard| guard.node)));
-            let (lets, guard, result) =
-                (&bindings.rust, guard.map(|guard| guard.rust).into_iter(), body.rust);
+            let lets = &bindings.rust;
+            let guard = guard.map(|guard| guard.rust).into_iter();
+            let result = body.rust;
             // rustc suggests a missing arm after the last one's end.
             let end = arm.body.to_token_stream().into_iter().last().map_or(arm.span(), |token| token.span());
             // A variable may be used by only one of the guard and the body.
@@ -68,7 +72,9 @@ impl Translator<'_> {
             Some(self.function.push(Node::Block { statements, tail: Some(tail) }))
         });
 
-        let (span, name, value) = (matching.expr.span(), subject_name(), value.rust);
+        let span = matching.expr.span();
+        let name = subject_name();
+        let value = value.rust;
         let support = self.support(span);
         let rust = quote_spanned!(span=> match #value { #name => match #support::Plain::plain(#name) { #(#rust)* } });
         Ok(self.both(Node::Block { statements: vec![keep], tail: chain }, rust))
@@ -90,17 +96,21 @@ impl Translator<'_> {
                 })
             }
             Pat::Lit(_) | Pat::Path(_) | Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }) => {
-                Ok((Some(self.compare("eq", subject, &syn::parse2(written.clone())?)?), written))
+                Ok((Some(self.compare(Intrinsic::Eq, subject, &syn::parse2(written.clone())?)?), written))
             }
             Pat::Range(range) => {
-                let below = if matches!(range.limits, RangeLimits::Closed(_)) { "le" } else { "lt" };
+                let below = if matches!(range.limits, RangeLimits::Closed(_)) {
+                    Intrinsic::Le
+                } else {
+                    Intrinsic::Lt
+                };
                 let bounds = range
                     .start
                     .iter()
-                    .map(|start| ("ge", start))
+                    .map(|start| (Intrinsic::Ge, start))
                     .chain(range.end.iter().map(|end| (below, end)));
                 let tests = bounds
-                    .map(|(name, bound)| self.compare(name, subject, bound))
+                    .map(|(comparison, bound)| self.compare(comparison, subject, bound))
                     .collect::<syn::Result<Vec<_>>>()?;
                 Ok((self.all(tests), written))
             }
@@ -137,9 +147,11 @@ impl Translator<'_> {
     }
 
     fn bind(&mut self, binding: &PatIdent, subject: &Subject, bindings: &mut Bindings) {
-        let (value, local) = (self.read(subject), self.declare(&binding.ident));
+        let value = self.read(subject);
+        let local = self.declare(&binding.ident);
         bindings.nodes.push(self.function.push(Node::Let(Pattern::Local(local), Some(value))));
-        let (PatIdent { mutability, ident, .. }, name) = (binding, subject_name());
+        let PatIdent { mutability, ident, .. } = binding;
+        let name = subject_name();
         let fields = subject.fields.iter().map(|&field| Index::from(field));
         bindings.rust.extend(quote!(let #mutability #ident = #name #(.#fields)*;));
     }
@@ -149,9 +161,14 @@ impl Translator<'_> {
         subject.fields.iter().fold(whole, |tuple, &field| self.function.push(Node::Field(tuple, field)))
     }
 
-    fn compare(&mut self, name: &str, subject: &Subject, bound: &syn::Expr) -> syn::Result<NodeId> {
+    fn compare(
+        &mut self,
+        comparison: Intrinsic,
+        subject: &Subject,
+        bound: &syn::Expr,
+    ) -> syn::Result<NodeId> {
         let operands = [self.read(subject), self.expression(bound)?.node];
-        Ok(self.intrinsic(name, &operands))
+        Ok(self.intrinsic(comparison, &operands))
     }
 
     fn all(&mut self, tests: impl IntoIterator<Item = NodeId>) -> Option<NodeId> {

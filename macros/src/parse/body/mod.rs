@@ -9,7 +9,8 @@ mod statement;
 
 use std::cell::RefCell;
 
-use kernsmith_codegen::op::infer::{Surroundings, Types};
+use kernsmith_codegen::ir::Intrinsic;
+use kernsmith_codegen::op::infer::{Environment, Types};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_codegen::op::tree::{Function, LocalId, Node, NodeId};
 use proc_macro2::{Span, TokenStream};
@@ -56,7 +57,7 @@ pub fn translate(
     };
     // rustc lets a bare literal fall back to i32 or f64, but not a `Value`. The first pass finds which must.
     let (untyped, _) = pass(None)?;
-    pass(Some(Types::infer(&untyped, &Surroundings::default())))
+    pass(Some(Types::infer(&untyped, &Environment::default())))
 }
 
 /// Refuses a `#[cfg]` on part of a body. A macro cannot evaluate it, and that part would always run.
@@ -157,8 +158,8 @@ impl Translator<'_> {
         self.items.iter().rev().fold(expression, |inner, items| quote!({ #items #inner }))
     }
 
-    fn intrinsic(&mut self, name: &str, arguments: &[NodeId]) -> NodeId {
-        self.function.push(Node::Intrinsic(name.to_owned(), arguments.to_vec()))
+    fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[NodeId]) -> NodeId {
+        self.function.push(Node::Intrinsic(intrinsic, arguments.to_vec()))
     }
 
     /// `left && right`, or `left || right` if the value that decides is true.

@@ -14,7 +14,8 @@ use crate::parse::refuse;
 
 impl Translator<'_> {
     pub(super) fn block(&mut self, block: &Block) -> syn::Result<Both> {
-        let (visible, mut items) = (self.scope.len(), TokenStream::new());
+        let visible = self.scope.len();
+        let mut items = TokenStream::new();
         for statement in &block.stmts {
             match statement {
                 Stmt::Item(Item::Const(ItemConst { ident, .. }))
@@ -34,7 +35,9 @@ impl Translator<'_> {
         }
         self.items.push(items.clone());
 
-        let (mut statements, mut tail, mut rust) = (vec![], None, items);
+        let mut statements = vec![];
+        let mut tail = None;
+        let mut rust = items;
         for statement in &block.stmts {
             let (translated, semicolon) = match statement {
                 Stmt::Item(_) => continue,
@@ -97,7 +100,8 @@ impl Translator<'_> {
                 Ok(quote_spanned!(ty.span()=> (#(#fields,)*)))
             }
             _ => {
-                let (scalar, support) = (self.context.generics.scalar(ty)?, self.support(ty.span()));
+                let scalar = self.context.generics.scalar(ty)?;
+                let support = self.support(ty.span());
                 self.function.push(Node::Ascribe(node, scalar.ty));
                 let scalar = scalar.rust;
                 Ok(quote_spanned!(ty.span()=> #support::Value<#scalar>))
@@ -154,7 +158,8 @@ impl Translator<'_> {
     }
 
     pub(super) fn repeat(&mut self, repeat: &ExprForLoop) -> syn::Result<Both> {
-        let (mut range, mut reversed) = (&*repeat.expr, false);
+        let mut range = &*repeat.expr;
+        let mut reversed = false;
         let (start, end, inclusive) = loop {
             range = match range {
                 Expr::Range(ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
@@ -179,12 +184,17 @@ impl Translator<'_> {
             };
         };
         let visible = self.scope.len();
-        let (counter, body) = (self.pattern(&repeat.pat)?, self.block(&repeat.body)?);
+        let counter = self.pattern(&repeat.pat)?;
+        let body = self.block(&repeat.body)?;
         self.scope.truncate(visible);
 
         let node =
             Node::For { counter, start: start.node, end: end.node, inclusive, reversed, body: body.node };
-        let (span, pattern, start, end, body) = (range.span(), &repeat.pat, start.rust, end.rust, body.rust);
+        let span = range.span();
+        let pattern = &repeat.pat;
+        let start = start.rust;
+        let end = end.rust;
+        let body = body.rust;
         let support = self.support(span);
         Ok(self.both(node, quote_spanned!(span=> for #pattern in #support::Value::range(#start, #end, #inclusive, #reversed) #body)))
     }

@@ -2,13 +2,18 @@
 
 use super::Rule;
 use super::lower::Lowered;
-use super::promote::{Typed, common, first_holding};
+use super::promote::{Typed, first_holding, result_type};
 use crate::dtype::{DType, Kind};
 use crate::op::signature::Type;
 use crate::op::{Op, OpError};
 
 /// The dtype that one of an op's type parameters takes for these arguments.
-pub(super) fn settle(op: &Op, generic: usize, rule: Rule, arguments: &[Lowered]) -> Result<DType, OpError> {
+pub(super) fn infer_generic(
+    op: &Op,
+    generic: usize,
+    rule: Rule,
+    arguments: &[Lowered],
+) -> Result<DType, OpError> {
     if let Some(&stated) = op.stated_types().get(generic) {
         return Ok(stated);
     }
@@ -20,21 +25,22 @@ pub(super) fn settle(op: &Op, generic: usize, rule: Rule, arguments: &[Lowered])
         .zip(arguments)
         .filter(|(parameter, _)| parameter.ty == Type::Generic(generic));
     let sharing: Vec<&Lowered> = sharing.map(|(_, argument)| argument).collect();
-    let meet = |typed: &dyn Fn(&Lowered) -> Typed| {
-        common(&sharing.iter().map(|&argument| typed(argument)).collect::<Vec<_>>()).ok_or_else(|| {
+    let promote = |typed: &dyn Fn(&Lowered) -> Typed| {
+        result_type(&sharing.iter().map(|&argument| typed(argument)).collect::<Vec<_>>()).ok_or_else(|| {
             OpError::misuse(
                 op.name(),
                 format!("no argument settles `{name}`; to convert, call a dtype, as in `f32(x)`"),
             )
         })
     };
-    let if_all_yield = meet(&|argument| argument.typed)?;
-    let met = meet(&|argument| argument.typed_beside(if_all_yield))?;
-    let is_past_f32 = || met.compute() == DType::F32 && sharing.iter().any(|term| term.escapes(DType::F32));
+    let if_all_yield = promote(&|argument| argument.typed)?;
+    let promoted = promote(&|argument| argument.typed_beside(if_all_yield))?;
+    let is_past_f32 =
+        || promoted.compute() == DType::F32 && sharing.iter().any(|term| term.escapes(DType::F32));
     let found = match rule {
-        Rule::TrueDivide if met.kind() < Kind::Float => DType::F64,
+        Rule::TrueDivide if promoted.kind() < Kind::Float => DType::F64,
         Rule::Compare(_) if is_past_f32() => DType::F64,
-        _ => met,
+        _ => promoted,
     };
     first_holding(&[found], *bound).ok_or_else(|| OpError::UnsupportedDType {
         op: op.name().to_owned(),

@@ -1,0 +1,22 @@
+//! Prints the IR as C++, for a namespace inside `ks`. Nothing here can fail.
+//!
+//! A function returns a single result, and takes references for several.
+
+mod expression;
+mod function;
+mod headers;
+mod literal;
+mod spelling;
+
+use self::function::Printer;
+pub(crate) use self::headers::headers;
+use crate::ir::{Function, Module};
+
+/// The definitions of a widened module's functions. `inlined` has an entry for each.
+pub(crate) fn functions(module: &Module, inlined: &[bool]) -> String {
+    let definition = |(function, &is_inlined): (&Function, &bool)| {
+        let qualifier = if is_inlined { "KS_FN" } else { "KS_CALLED" };
+        format!("{qualifier} {}", Printer { module, function }.definition())
+    };
+    module.functions.iter().zip(inlined).map(definition).collect()
+}

@@ -1,0 +1,255 @@
+//! The typed intermediate representation (IR) of an op.
+//!
+//! Lowering makes a [`Module`], [`passes`] rewrite it or find facts about it, and a printer turns it into text.
+//! Every value is a scalar with a dtype: there are no tuples, no generics and no implicit conversions.
+//! Expressions have no side effects. Statements have, and nest as the source did.
+
+mod display;
+mod intrinsic;
+pub mod passes;
+
+pub use intrinsic::Intrinsic;
+pub(crate) use intrinsic::Term;
+
+use std::ops::Index;
+
+use crate::dtype::DType;
+use crate::value::Exact;
+
+/// An op and all that it calls. Callees come before their callers, so the op itself is the last.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Module {
+    pub functions: Vec<Function>,
+}
+
+/// A position in [`Module::functions`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FunctionId(pub usize);
+
+/// A position in [`Function::variables`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VariableId(pub usize);
+
+/// A position in [`Function::expressions`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ExpressionId(pub usize);
+
+/// An op for one choice of its type and const parameters.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Function {
+    /// An identifier that no other function of the module has.
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+    pub results: Vec<DType>,
+    pub variables: Vec<Variable>,
+    /// Each comes after its operands, so a pass over them is a loop however deep they nest.
+    pub expressions: Vec<Expression>,
+    pub body: Body,
+}
+
+/// A variable that the caller gives a value.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Parameter {
+    pub variable: VariableId,
+    /// Whether it is `&mut`, so that the caller sees what is assigned to it.
+    pub by_reference: bool,
+}
+
+/// A parameter, a local or a temporary.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Variable {
+    /// An identifier that no other variable of the function has.
+    pub name: String,
+    pub dtype: DType,
+    /// False only if it always keeps its first value.
+    pub is_mutable: bool,
+}
+
+/// What a function does.
+#[derive(Clone, Debug)]
+pub enum Body {
+    /// Every path through them ends in a [`Statement::Return`].
+    Statements(Vec<Statement>),
+    /// The author's own C++, and the type and const parameters that it may name.
+    #[allow(missing_docs)]
+    Cuda { text: &'static str, types: Vec<(String, DType)>, consts: Vec<(String, DType, Exact)> },
+}
+
+/// A value. It is computed where a statement uses it, from what the variables hold then.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Expression {
+    /// A narrow float is held in an `f32`, and only a [`Operation::Cast`] or a store rounds it.
+    pub dtype: DType,
+    pub operation: Operation,
+}
+
+/// How an expression gets its value.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Operation {
+    /// Of the dtype's kind, and exact in the type that the dtype computes in.
+    Constant(Exact),
+    Variable(VariableId),
+    /// The value of code that has already left by `return`, `break` or `continue`.
+    Unreachable,
+    /// The nearest value that `to` can store.
+    Cast {
+        to: DType,
+        operand: ExpressionId,
+    },
+    /// The same value, under a dtype that computes in the same type. It never rounds.
+    Retype(ExpressionId),
+    /// `own` is the dtype whose method it is.
+    Intrinsic {
+        intrinsic: Intrinsic,
+        own: DType,
+        operands: Vec<ExpressionId>,
+    },
+    /// Of a function with one result and no parameter by reference.
+    Call {
+        callee: FunctionId,
+        arguments: Vec<ExpressionId>,
+    },
+    /// Computes only the side that it takes.
+    Select {
+        condition: ExpressionId,
+        then: ExpressionId,
+        otherwise: ExpressionId,
+    },
+}
+
+/// A step of a function. A variable lasts to the end of the list of statements that declares it.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Statement {
+    /// With no value, the variable starts as zero.
+    Declare {
+        variable: VariableId,
+        value: Option<ExpressionId>,
+    },
+    Assign {
+        variable: VariableId,
+        value: ExpressionId,
+    },
+    /// Declares `results`. An argument by reference is an [`Operation::Variable`].
+    Call {
+        callee: FunctionId,
+        arguments: Vec<ExpressionId>,
+        results: Vec<VariableId>,
+    },
+    If {
+        condition: ExpressionId,
+        then: Vec<Statement>,
+        otherwise: Vec<Statement>,
+    },
+    /// Declares `counter`. The body changes neither that nor the range's bounds.
+    For {
+        counter: VariableId,
+        range: Range,
+        body: Vec<Statement>,
+    },
+    Break,
+    Continue,
+    /// A value for each of the function's results.
+    Return(Vec<ExpressionId>),
+}
+
+/// The integers that a loop counts through.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Range {
+    pub start: VariableId,
+    pub end: VariableId,
+    pub inclusive: bool,
+    pub reversed: bool,
+}
+
+impl Module {
+    /// The op itself.
+    pub fn main(&self) -> Option<&Function> {
+        self.functions.last()
+    }
+}
+
+impl Function {
+    /// Adds an expression, whose operands must be there already.
+    pub fn push(&mut self, dtype: DType, operation: Operation) -> ExpressionId {
+        self.expressions.push(Expression { dtype, operation });
+        ExpressionId(self.expressions.len() - 1)
+    }
+
+    /// Every statement, each before those that it holds.
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
+        let mut pending: Vec<&Statement> = match &self.body {
+            Body::Statements(statements) => statements.iter().rev().collect(),
+            Body::Cuda { .. } => vec![],
+        };
+        std::iter::from_fn(move || {
+            let statement = pending.pop()?;
+            match statement {
+                Statement::If { then, otherwise, .. } => pending.extend(then.iter().chain(otherwise).rev()),
+                Statement::For { body, .. } => pending.extend(body.iter().rev()),
+                _ => {}
+            }
+            Some(statement)
+        })
+    }
+}
+
+impl Operation {
+    /// Visits its operands.
+    pub fn for_each_operand(&mut self, visit: &mut impl FnMut(&mut ExpressionId)) {
+        match self {
+            Operation::Constant(_) | Operation::Variable(_) | Operation::Unreachable => {}
+            Operation::Cast { operand, .. } | Operation::Retype(operand) => visit(operand),
+            Operation::Intrinsic { operands, .. } | Operation::Call { arguments: operands, .. } => {
+                operands.iter_mut().for_each(visit)
+            }
+            Operation::Select { condition, then, otherwise } => {
+                [condition, then, otherwise].into_iter().for_each(visit)
+            }
+        }
+    }
+}
+
+impl Statement {
+    /// Visits the expressions that it names, and those of the statements that it holds.
+    pub fn for_each_operand(&mut self, visit: &mut impl FnMut(&mut ExpressionId)) {
+        match self {
+            Statement::Declare { value, .. } => value.iter_mut().for_each(visit),
+            Statement::Assign { value, .. } => visit(value),
+            Statement::Call { arguments: values, .. } | Statement::Return(values) => {
+                values.iter_mut().for_each(visit)
+            }
+            Statement::If { condition, then, otherwise } => {
+                visit(condition);
+                then.iter_mut().chain(otherwise).for_each(|inner| inner.for_each_operand(visit));
+            }
+            Statement::For { body, .. } => body.iter_mut().for_each(|inner| inner.for_each_operand(visit)),
+            Statement::Break | Statement::Continue => {}
+        }
+    }
+}
+
+macro_rules! indexed_by {
+    ($($owner:ident.$list:ident[$id:ident]: $element:ident;)*) => {$(
+        impl Index<$id> for $owner {
+            type Output = $element;
+
+            fn index(&self, id: $id) -> &$element {
+                &self.$list[id.0]
+            }
+        }
+    )*};
+}
+
+indexed_by! {
+    Module.functions[FunctionId]: Function;
+    Function.variables[VariableId]: Variable;
+    Function.expressions[ExpressionId]: Expression;
+}

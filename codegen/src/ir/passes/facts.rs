@@ -1,0 +1,29 @@
+//! What a kernel needs to know of an op to load its operands and store its results.
+
+use crate::ir::{Body, Module, Operation, Statement};
+
+/// Whether the op can tell one NaN from another, so that loads and stores must keep their bits.
+pub fn sees_nan_bits(module: &Module) -> bool {
+    module.functions.iter().any(|function| {
+        let mut operations = function.expressions.iter().map(|expression| &expression.operation);
+        matches!(function.body, Body::Cuda { .. })
+            || operations.any(|operation| {
+                matches!(operation, Operation::Intrinsic { intrinsic, .. } if intrinsic.sees_nan_bits())
+            })
+    })
+}
+
+/// The position of the parameter that the op returns untouched, if that is all it does.
+///
+/// Ask before [`widen`](super::widen), after which a conversion from `f16` to `f32` looks the same.
+pub fn copied_parameter(module: &Module) -> Option<usize> {
+    let function = module.main()?;
+    if let Body::Statements(statements) = &function.body
+        && let [Statement::Return(values)] = &statements[..]
+        && let [value] = values[..]
+        && let Operation::Variable(variable) = function[value].operation
+    {
+        return function.parameters.iter().position(|parameter| parameter.variable == variable);
+    }
+    None
+}

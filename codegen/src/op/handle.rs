@@ -1,0 +1,170 @@
+//! A handle to an op, and the step from there to a [`Program`].
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+
+use super::definition::{Body, Definition, MAX_GENERICS};
+use super::signature::{Signature, Type};
+use super::{OpError, Program};
+use crate::dtype::{DType, DTypes};
+
+#[derive(Clone)]
+enum Shared {
+    Declared(&'static Definition),
+    Owned(Arc<Definition>),
+}
+
+impl Deref for Shared {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        match self {
+            Shared::Declared(definition) => definition,
+            Shared::Owned(definition) => definition,
+        }
+    }
+}
+
+/// A definition, with values for its const parameters and perhaps for its type parameters.
+#[derive(Clone)]
+pub struct Op {
+    definition: Shared,
+    types: ArrayVec<DType, MAX_GENERICS>,
+    pub(crate) consts: ArrayVec<i128, MAX_GENERICS>,
+}
+
+impl Op {
+    /// A declared op.
+    #[inline]
+    pub fn new(definition: &'static Definition, types: &[DType], consts: &[i128]) -> Op {
+        let types = types.iter().copied().take(MAX_GENERICS).collect();
+        let consts = consts.iter().copied().take(MAX_GENERICS).collect();
+        Op { definition: Shared::Declared(definition), types, consts }
+    }
+
+    /// An op that was made at run time.
+    pub(crate) fn owning(definition: Definition) -> Op {
+        Op {
+            definition: Shared::Owned(Arc::new(definition)),
+            types: ArrayVec::new(),
+            consts: ArrayVec::new(),
+        }
+    }
+
+    /// The same op with its type parameters stated.
+    pub fn with_types(&self, types: &[DType]) -> Result<Op, OpError> {
+        let expected = self.signature().generics.len();
+        if self.is_text() {
+            return Err(OpError::misuse(self.name(), "an expression's types come from its operands"));
+        }
+        if types.len() != expected {
+            let reason = format!("it has {expected} type parameters, not {}", types.len());
+            return Err(OpError::misuse(self.name(), reason));
+        }
+        Ok(Op { types: types.iter().copied().collect(), ..self.clone() })
+    }
+
+    /// The function's name, or the expression.
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    /// An expression has a type parameter for each variable, and its results' types are placeholders.
+    pub fn signature(&self) -> &Signature {
+        &self.definition.function.signature
+    }
+
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    /// Whether both are one definition with the same generics stated.
+    pub(crate) fn is(&self, other: &Op) -> bool {
+        std::ptr::eq(self.definition(), other.definition())
+            && (&self.types, &self.consts) == (&other.types, &other.consts)
+    }
+
+    pub(crate) fn stated_types(&self) -> &[DType] {
+        &self.types
+    }
+
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self.definition.body, Body::Text(_))
+    }
+
+    /// The op for arguments of these dtypes. `results` may be empty, or it settles and checks the results'.
+    #[inline]
+    pub fn program(&self, arguments: &[DType], results: &[DType]) -> Result<&Program, OpError> {
+        let key = (DTypeBytes(arguments), DTypeBytes(results), DTypeBytes(&self.types), &self.consts[..]);
+        self.definition.programs.get_or_try(&key, || self.specialize(arguments, results))
+    }
+
+    #[cold]
+    fn specialize(&self, arguments: &[DType], results: &[DType]) -> Result<Program, OpError> {
+        let name = self.name();
+        OpError::check_arity(name, self.signature().arguments().count(), arguments.len())?;
+        let program = match &self.definition.body {
+            Body::Text(expression) => expression.specialize(name, arguments)?,
+            _ => self.definition.program(&self.infer_generics(arguments, results)?, &self.consts)?,
+        };
+        let slots = program.arguments().zip(arguments).chain(program.results().zip(results));
+        for (slot, &found) in slots {
+            OpError::check_dtype(name, &slot.name, slot.dtype, found)?;
+        }
+        Ok(program)
+    }
+
+    /// Each type parameter takes the dtype of the first operand that has it.
+    fn infer_generics(&self, arguments: &[DType], results: &[DType]) -> Result<Vec<DType>, OpError> {
+        let signature = self.signature();
+        let written =
+            signature.arguments().map(|parameter| parameter.ty).chain(signature.results.iter().copied());
+        let operands: Vec<(Type, &DType)> = written.zip(arguments.iter().chain(results)).collect();
+        let settle = |(position, (generic, bound)): (usize, &(String, DTypes))| {
+            let first_use =
+                operands.iter().find(|(ty, _)| *ty == Type::Generic(position)).map(|(_, dtype)| *dtype);
+            let found = *self.types.get(position).or(first_use).ok_or_else(|| {
+                OpError::misuse(
+                    self.name(),
+                    format!("no operand settles `{generic}`; state it with `with_types`"),
+                )
+            })?;
+            if bound.contains(found) {
+                return Ok(found);
+            }
+            Err(OpError::UnsupportedDType {
+                op: self.name().to_owned(),
+                found,
+                supported: bound.iter().collect(),
+            })
+        };
+        signature.generics.iter().enumerate().map(settle).collect()
+    }
+}
+
+/// Hashes as a byte a dtype, where the derived `Hash` takes eight.
+struct DTypeBytes<'a>(&'a [DType]);
+
+impl std::hash::Hash for DTypeBytes<'_> {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|&dtype| state.write_u8(dtype as u8));
+        state.write_u8(u8::MAX);
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Op({self})")
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())?;
+        if self.is_text() { Ok(()) } else { self.signature().fmt(f) }
+    }
+}

@@ -1,0 +1,72 @@
+//! Turns an op's tree into the IR, for given type and const parameters. Every error in a body is raised here.
+
+mod builder;
+mod constant;
+mod control;
+mod node;
+mod unit;
+
+use std::collections::HashMap;
+
+use self::node::Lowering;
+pub(crate) use self::unit::Unit;
+use super::program::{Origin, identifier};
+use super::{Definition, OpError, Program, tree};
+use crate::dtype::DType;
+use crate::ir::{FunctionId, Module};
+use crate::layout::MAX_OPERANDS;
+
+impl Definition {
+    /// The op for these type and const arguments.
+    pub(crate) fn program(&self, types: &[DType], consts: &[i128]) -> Result<Program, OpError> {
+        Unit::of(self, types, consts)?.program(self.module, self.in_catalog())
+    }
+}
+
+impl Unit<'_> {
+    /// A `well_known` op can be told from its name, so its label needs no digest.
+    pub fn program(&self, module_path: &str, well_known: bool) -> Result<Program, OpError> {
+        let slots = self.slots()?;
+        if slots.len() > MAX_OPERANDS {
+            return Err(OpError::too_many_operands(self.name));
+        }
+        let mut instances = Instances::default();
+        instances.define(self)?;
+        let Unit { name, types, consts, .. } = *self;
+        Ok(Program::new(instances.module, slots, Origin { name, module_path, types, consts, well_known }))
+    }
+}
+
+/// A function, with its type and const arguments.
+type Instance = (*const tree::Function, Vec<DType>, Vec<i128>);
+
+/// The functions that have been lowered so far.
+#[derive(Default)]
+struct Instances {
+    module: Module,
+    ids: HashMap<Instance, FunctionId>,
+    call_stack: Vec<*const tree::Function>,
+}
+
+impl Instances {
+    /// Adds the function, after its callees, unless it is there already.
+    fn define(&mut self, unit: &Unit) -> Result<FunctionId, OpError> {
+        let address = std::ptr::from_ref(unit.function);
+        let instance = (address, unit.types.to_vec(), unit.consts.to_vec());
+        if let Some(&id) = self.ids.get(&instance) {
+            return Ok(id);
+        }
+        if self.call_stack.contains(&address) {
+            return Err(OpError::misuse(unit.name, "ops cannot be recursive; use a `for` loop"));
+        }
+        self.call_stack.push(address);
+        let mut function = Lowering::function(self, unit)?;
+        self.call_stack.pop();
+
+        let id = FunctionId(self.module.functions.len());
+        function.name = format!("{}_op{}", identifier(unit.name), id.0);
+        self.module.functions.push(function);
+        self.ids.insert(instance, id);
+        Ok(id)
+    }
+}
