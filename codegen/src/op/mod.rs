@@ -11,6 +11,7 @@ mod lower;
 mod program;
 pub mod signature;
 pub mod tree;
+mod unify;
 
 pub(crate) use definition::Specialize;
 pub use definition::{Declaration, Definition, MAX_GENERICS};
