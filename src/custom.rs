@@ -1,12 +1,14 @@
 //! Launching what `kernel!` declares.
 
-use arrayvec::ArrayVec;
-use kernsmith_codegen::custom::{Kernel, Passing};
-use kernsmith_codegen::kernel::{Geometry, MAX_PARAMETERS, Parameters};
-use kernsmith_codegen::layout::{Operand, Place, check_disjoint};
-use kernsmith_codegen::op::signature::Role;
+use std::fmt;
+use std::hash::{Hash, Hasher};
 
-use crate::planning::launch_device;
+use kernsmith_codegen::custom::{Kernel, Passing};
+
+use crate::family::{
+    Args, Geometry, Launchable, Operand, Operands, Parameters, Role, Source, Spec, check_apart,
+    launch_device, record_and_run,
+};
 use crate::{Arg, OpError, Result};
 
 /// The grid, block, dynamic shared memory and cluster of a [`kernel!`](crate::kernel)'s launch.
@@ -55,34 +57,66 @@ impl Launch {
 
 /// # Safety
 /// The kernel must be free of undefined behaviour in this launch, and stay within its arguments.
-pub unsafe fn launch(kernel: &Kernel, launch: Launch, args: &[Arg]) -> Result<()> {
-    let (op, mut parameters) = (kernel.template.name, Parameters::default());
-    let mut operands = ArrayVec::<Operand, MAX_PARAMETERS>::new();
-    for (&(name, _, passing), arg) in kernel.template.parameters.iter().zip(args) {
-        let (dtype, place) = (arg.dtype(), arg.place());
-        parameters.next();
-        match place {
-            Place::Value(bytes) if passing == Passing::Value => parameters.put_bytes(&bytes[..dtype.size()]),
-            Place::Memory { address, layout } if layout.is_contiguous() => {
-                parameters.put((address + (layout.offset() * dtype.size()) as u64).to_ne_bytes());
-            }
-            _ => {
-                let reason = format!(
-                    "`{name}` becomes a pointer, so it must be contiguous memory; pass strides beside it"
-                );
-                return Err(OpError::misuse(op, reason).into());
-            }
-        }
-        operands.push(Operand {
-            name,
-            dtype,
-            place,
-            role: if passing == Passing::Write { Role::Update } else { Role::Read },
-        });
-    }
-    check_disjoint(&operands, true)?;
+pub unsafe fn launch(kernel: &Kernel, launch: Launch, args: &mut [Arg]) -> Result<()> {
+    let call = kernel.template.name;
+    let device = launch_device(call, args)?;
     // SAFETY: the caller vouches for the kernel, and the C++ compiler holds its parameters to these.
     unsafe {
-        kernsmith_runtime::launch::launch(launch_device(op, args)?, kernel, &launch.0, &mut parameters, args)
+        record_and_run(device, Args::without_workspace(args), |args, recorder| {
+            let operands = check(kernel, args)?;
+            recorder.launch(&Bound { kernel, geometry: launch.0, operands: &operands })
+        })
+    }
+}
+
+fn check<'a>(kernel: &Kernel, args: &'a [Arg]) -> Result<Operands<'a>> {
+    let mut operands = Operands::new();
+    for (&(name, _, passing), arg) in kernel.template.parameters.iter().zip(args) {
+        if !arg.layout().map_or(passing == Passing::Value, |layout| layout.is_contiguous()) {
+            let reason = format!(
+                "`{name}` becomes a pointer, so it must be contiguous memory; pass strides beside it"
+            );
+            return Err(OpError::misuse(kernel.template.name, reason).into());
+        }
+        operands.push(arg.operand(name, if passing == Passing::Write { Role::Update } else { Role::Read }));
+    }
+    check_apart(args.iter().zip(operands.iter().copied()), true)?;
+    Ok(operands)
+}
+
+/// A kernel with its operands.
+struct Bound<'a> {
+    kernel: &'a Kernel<'a>,
+    geometry: Geometry,
+    operands: &'a [Operand<'a>],
+}
+
+impl Launchable for Bound<'_> {
+    fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    fn put_parameters(&self, parameters: &mut Parameters) {
+        self.operands.iter().for_each(|operand| operand.put_data(0, parameters));
+    }
+}
+
+impl Spec for Bound<'_> {
+    const FAMILY: &'static str = Kernel::FAMILY;
+
+    fn render(&self) -> Result<Source, OpError> {
+        self.kernel.render()
+    }
+}
+
+impl Hash for Bound<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.kernel.hash(state);
+    }
+}
+
+impl fmt::Display for Bound<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kernel.fmt(f)
     }
 }

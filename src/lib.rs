@@ -28,6 +28,7 @@
 //! | factor a sparse matrix, or solve sparse least squares | the `sparse` module, likewise |
 //! | load a model's quantised weights | `gemm::Checkpoint`, under the `checkpoint` feature |
 //! | write a kernel in C++ | [`kernel!`] |
+//! | add a family of kernels, with plans and tuning | [`family`] |
 //! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
 //! | replay many calls as a CUDA graph | [`Device::capture`] |
 //! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
@@ -39,29 +40,29 @@ mod bounds;
 pub mod catalog;
 mod custom;
 mod elementwise;
+pub mod family;
 #[cfg(feature = "gemm")]
 pub mod gemm;
 #[cfg(feature = "linalg")]
 pub mod linalg;
-mod planning;
 pub mod reduce;
-#[cfg(any(feature = "gemm", feature = "linalg"))]
-mod sequence;
-mod shapes;
 #[cfg(feature = "solver")]
 pub mod solver;
 #[cfg(feature = "sparse")]
 pub mod sparse;
+#[cfg(any(feature = "gemm", feature = "linalg"))]
+mod steps;
 mod value;
 
 pub use bounds::{Bitwise, Float, Inexact, Integer, Number, Ordered, Real};
 pub use cudarc;
 pub use custom::{Extent, Launch};
 pub use elementwise::{Op, Plan};
+pub use family::Precision;
 pub use float8::{F8E4M3 as e4m3, F8E5M2 as e5m2};
 pub use half::{bf16, f16};
 pub use kernsmith_codegen::dtype::DType;
-pub use kernsmith_codegen::kernel::{Sku, Target};
+pub use kernsmith_codegen::kernel::{Limits, Sku, Target};
 pub use kernsmith_codegen::layout::{Layout, LayoutError};
 pub use kernsmith_codegen::op::OpError;
 #[doc = include_str!("kernel.md")]
@@ -75,7 +76,6 @@ pub use kernsmith_runtime::{
     Inspection, Record, Result, Stats, Warming,
 };
 pub use num_complex::{Complex32, Complex64};
-pub use planning::Precision;
 
 /// What the macros' output and the `kernsmith` program use. None of it is stable.
 #[doc(hidden)]

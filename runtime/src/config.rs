@@ -1,4 +1,5 @@
 use std::env;
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ const DEFAULT_CACHE_LIMIT: u64 = 1 << 30;
 /// The settings of a [`Device`](crate::Device), a [`Compiler`](crate::Compiler) or a [`Cache`](crate::Cache).
 ///
 /// [`Config::new`] starts from the environment, and each method overrides one setting.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Config {
     pub(crate) device: Option<String>,
@@ -17,18 +18,37 @@ pub struct Config {
     pub(crate) cache_limit: u64,
     pub(crate) nvrtc: Option<PathBuf>,
     pub(crate) cxx: Option<PathBuf>,
-    pub(crate) bundles: Vec<Arc<Bundle>>,
+    pub(crate) bundles: Vec<SharedBundle>,
     pub(crate) forbid_compiling: bool,
     pub(crate) line_info: bool,
     pub(crate) checked: bool,
     pub(crate) tune: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum CachePlace {
     Folder(PathBuf),
-    Homeless,
+    /// The user has no folder for caches.
+    NoFolder,
     Off,
+}
+
+/// It equals only its own clones, so that settings are cheap to compare.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedBundle(Arc<Bundle>);
+
+impl PartialEq for SharedBundle {
+    fn eq(&self, other: &SharedBundle) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Deref for SharedBundle {
+    type Target = Bundle;
+
+    fn deref(&self) -> &Bundle {
+        &self.0
+    }
 }
 
 /// A device, as `KERNSMITH_DEVICE` names it.
@@ -55,7 +75,7 @@ impl Config {
         let cache = variable("KERNSMITH_CACHE_DIR").or_else(|| user_folder("XDG_CACHE_HOME", ".cache"));
         Config {
             device: variable("KERNSMITH_DEVICE").map(|name| name.to_string_lossy().into_owned()),
-            cache: cache.map_or(CachePlace::Homeless, CachePlace::Folder),
+            cache: cache.map_or(CachePlace::NoFolder, CachePlace::Folder),
             cache_limit: DEFAULT_CACHE_LIMIT,
             nvrtc: variable("KERNSMITH_NVRTC"),
             cxx: variable("CXX"),
@@ -100,7 +120,7 @@ impl Config {
 
     /// Looks for kernels in this bundle before the disk cache. There may be several.
     pub fn bundle(mut self, bundle: Bundle) -> Config {
-        self.bundles.push(Arc::new(bundle));
+        self.bundles.push(SharedBundle(Arc::new(bundle)));
         self
     }
 

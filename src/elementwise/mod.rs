@@ -1,13 +1,15 @@
 //! Elementwise ops: checking a call, and launching it.
 
-mod launch;
+mod family;
+pub(crate) mod operands;
 mod plan;
 
 use std::fmt;
 
-use kernsmith_codegen::op::{self, Definition};
+use kernsmith_codegen::op::{self, Definition, Program};
 pub use plan::Plan;
 
+use crate::family::Job;
 use crate::reduce::Lazy;
 use crate::{Arg, DType, OpError, Result, Tensor, catalog};
 
@@ -26,7 +28,9 @@ use crate::{Arg, DType, OpError, Result, Tensor, catalog};
 /// assert_eq!(y.typed::<f32>()?.to_vec()?, [10.5, 0.5]);
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
-#[derive(Clone)]
+///
+/// Ops are equal if they are one declaration, or one parsing of an expression, with the same generics.
+#[derive(Clone, PartialEq)]
 pub struct Op(pub(crate) op::Op);
 
 impl Op {
@@ -75,19 +79,29 @@ impl Op {
 
     /// Runs the op, and returns each result in a new tensor.
     pub fn call<'a>(&self, mut args: impl AsMut<[Arg<'a>]>) -> Result<Vec<Tensor>> {
-        launch::allocating(&self.0, args.as_mut())
+        self.run_allocating(args.as_mut())
     }
 
     /// Runs the op on its arguments followed by an output for each result. It allocates nothing.
     #[inline]
     pub fn run<'a>(&self, mut args: impl AsMut<[Arg<'a>]>) -> Result<()> {
-        launch::run(&self.0, args.as_mut())
+        self.run_borrowed(args.as_mut())
     }
 
     /// Runs the op, and overwrites its first argument with the result.
     #[inline]
     pub fn assign<'a>(&self, mut args: impl AsMut<[Arg<'a>]>) -> Result<()> {
-        launch::assign(&self.0, args.as_mut())
+        self.run_assigning(args.as_mut())
+    }
+
+    /// What [`Op::run`] would do, as a job like any family's.
+    pub fn job<'a>(&self, args: impl Into<Vec<Arg<'a>>>) -> Job<'a, Op> {
+        Job::new(self.clone(), args)
+    }
+
+    /// The op for arguments of these dtypes, as a [family](crate::family) splices it into a kernel of its own.
+    pub fn program(&self, arguments: &[DType]) -> Result<&Program> {
+        Ok(self.0.program(arguments, &[])?)
     }
 
     /// The op's results as the input of a reduction, which computes them as it goes.

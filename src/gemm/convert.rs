@@ -1,11 +1,11 @@
 //! Quantising, dequantising, and moving scales between layouts.
 
 use kernsmith_codegen::gemm::{Part, Side};
-use kernsmith_runtime::memory::uninitialized;
 
 use super::matrix::shape_in_codes;
 use super::task::Task;
 use super::{Format, Job, Matrix, Quantized, Scaling};
+use crate::family::uninitialized;
 use crate::{Arg, DType, Input, Result, Tensor};
 
 /// Quantises a matrix of `f32`, `bf16` or `f16`, or a batch of them, with blocks along its rows.
@@ -22,7 +22,7 @@ use crate::{Arg, DType, Input, Result, Tensor};
 /// the others get FP8's NaN code; FP4 has none, so there the scale is NaN. A finite value never gets a code that would
 /// be infinite if it were dequantised to the same dtype.
 pub fn quantize<'a>(x: impl Into<Arg<'a>>) -> Quantize<'a> {
-    Quantize(Job::new(Task::Quantize { floor: false }).with(Part::Values(Side::A), x))
+    Quantize(Job::of(Task::Quantize { floor: false }).with(Part::Values(Side::A), x))
 }
 
 /// A matrix that is about to be quantised.
@@ -33,7 +33,7 @@ pub struct Quantize<'a>(Job<'a>);
 impl<'a> Quantize<'a> {
     /// Takes MX scales by the OCP's rule, `2^(floor(log2 amax) - floor(log2 top))`. Values above `top` then clip.
     pub fn ocp_floor(mut self) -> Self {
-        self.0.task = Task::Quantize { floor: true };
+        self.0.family.task = Task::Quantize { floor: true };
         self
     }
 
@@ -62,7 +62,7 @@ impl<'a> Quantize<'a> {
 
 /// Multiplies a matrix's codes by their scales, into `f32`, `bf16` or `f16`.
 pub fn dequantize<'a>(matrix: impl Into<Matrix<'a>>) -> Dequantize<'a> {
-    Dequantize(Job::new(Task::Dequantize).with_matrix(Side::A, matrix.into()))
+    Dequantize(Job::of(Task::Dequantize).with_matrix(Side::A, matrix.into()))
 }
 
 /// A matrix that is about to be dequantised.
@@ -78,7 +78,7 @@ impl<'a> Dequantize<'a> {
 
     /// Runs it, into a new tensor.
     pub fn run(self, dtype: DType) -> Result<Tensor> {
-        let shape = shape_in_codes(self.0.formats[Side::A as usize], self.0.shape_of(Side::A));
+        let shape = shape_in_codes(self.0.family.formats[Side::A as usize], self.0.shape_of(Side::A));
         // SAFETY: the job writes every element, or fails and the tensor is dropped.
         let mut out = unsafe { uninitialized(self.0.device()?, dtype, &shape)? };
         self.to(&mut out).run()?;
@@ -95,7 +95,7 @@ pub fn pack_scales<'a>(
     plain: impl Into<Arg<'a>>,
     packed: impl Into<Arg<'a>>,
 ) -> Job<'a> {
-    Job::new(Task::MoveScales { scaling, shape, packs: true })
+    Job::of(Task::MoveScales { scaling, shape, packs: true })
         .with(Part::Scales(Side::A), plain)
         .with(Part::Scales(Side::D), packed)
 }
@@ -107,7 +107,7 @@ pub fn unpack_scales<'a>(
     packed: impl Into<Arg<'a>>,
     plain: impl Into<Arg<'a>>,
 ) -> Job<'a> {
-    Job::new(Task::MoveScales { scaling, shape, packs: false })
+    Job::of(Task::MoveScales { scaling, shape, packs: false })
         .with(Part::Scales(Side::A), packed)
         .with(Part::Scales(Side::D), plain)
 }

@@ -1,11 +1,11 @@
 //! A product and the options of its epilogue.
 
 use kernsmith_codegen::gemm::{Activation, Part, Side, output_shape};
-use kernsmith_runtime::memory::uninitialized;
 
-use super::job::Mistake;
+use super::call::Mistake;
 use super::task::Task;
 use super::{Format, Gating, Job, Matrix, Quantized};
+use crate::family::uninitialized;
 use crate::{Arg, DType, Input, Op, Output, Result, Tensor};
 
 /// `a` times `b` transposed, for `[M, K]` and `[N, K]`. Either may have a batch axis in front.
@@ -13,7 +13,7 @@ use crate::{Arg, DType, Input, Op, Output, Result, Tensor};
 /// They hold FP8 or FP4 with any scaling, `bf16` or `f16`, in any pairing but `bf16` with `f16`. One whose rows
 /// are not contiguous and 16-byte aligned is first copied to the workspace.
 pub fn matmul<'a>(a: impl Into<Matrix<'a>>, b: impl Into<Matrix<'a>>) -> Matmul<'a> {
-    let job = Job::new(Task::Product).with_matrix(Side::A, a.into());
+    let job = Job::of(Task::Product).with_matrix(Side::A, a.into());
     Matmul(job.with_matrix(Side::B, b.into()))
 }
 
@@ -40,19 +40,21 @@ impl<'a> Matmul<'a> {
 
     /// Refuses `method` after an activation, where it would read as a later step than it is.
     fn before_activations(mut self, method: &'static str) -> Self {
-        if !self.0.activations.is_empty() {
-            self.0.mistake.get_or_insert(Mistake::AfterActivation(method));
+        if !self.0.family.activations.is_empty() {
+            self.0.family.mistake.get_or_insert(Mistake::AfterActivation(method));
         }
         self
     }
 
     /// The next activation joins the two sides, so it must be the first.
     fn with_gating(self, method: &'static str, gating: Gating) -> Self {
-        Matmul(Job { gating: Some(gating), ..self.before_activations(method).0 })
+        let mut call = self.before_activations(method);
+        call.0.family.gating = Some(gating);
+        call
     }
 
     fn activated(mut self, activation: Activation) -> Self {
-        self.0.activations.push(activation);
+        self.0.family.activations.push(activation);
         self
     }
 
@@ -150,10 +152,10 @@ impl<'a> Matmul<'a> {
     /// They are numbers, or broadcast to the output: `[N]` by column, `[M, 1]` by row, `[M, N]` by element. A
     /// generic op sees narrow floats as `f32`.
     pub fn apply(mut self, op: Op, operands: impl IntoIterator<Item = Arg<'a>>) -> Self {
-        self.0.ops.push(op.0);
-        let before = self.0.args.len();
+        self.0.family.ops.push(op.0);
+        let before = self.0.operands.len();
         let call = operands.into_iter().fold(self, |call, operand| call.with(Part::Extra, operand));
-        let count = call.0.args.len() - before;
+        let count = call.0.operands.len() - before;
         call.activated(Activation::Op { operands: count })
     }
 
@@ -187,8 +189,9 @@ impl<'a> Matmul<'a> {
     }
 
     /// Uses the portable kernel on Hopper too, to test what other GPUs run.
-    pub fn portable(self) -> Self {
-        Matmul(Job { portable: true, ..self.0 })
+    pub fn portable(mut self) -> Self {
+        self.0.family.portable = true;
+        self
     }
 
     /// Names the output: floats, FP8 with a scalar scale, or FP8 or FP4 with 1x128, MX or NVFP4 scales.
@@ -198,7 +201,8 @@ impl<'a> Matmul<'a> {
 
     /// Runs it, into a new tensor of `f32`, `bf16`, `f16` or FP8.
     pub fn run(self, dtype: DType) -> Result<Tensor> {
-        let (device, shape) = (self.0.device()?, self.0.with_operands(output_shape)?);
+        let device = self.0.device()?;
+        let shape = self.0.with_operands(output_shape)?;
         let mut out = match self.0.has(Part::Offsets) || self.0.has(Part::Accumulation) {
             true => device.zeros_of(dtype, shape)?,
             // SAFETY: the job writes every element without reading it, or fails and the tensor is dropped.
@@ -213,7 +217,8 @@ impl<'a> Matmul<'a> {
     /// A scalar scale or NVFP4's tensor scale is measured, as [`quantize`](super::quantize) does it, so the result passes
     /// through the workspace as `f32`. With a [`d_scale`](Matmul::d_scale) the product's own kernel writes the codes.
     pub fn run_quantized(self, format: Format) -> Result<Quantized> {
-        let (device, shape) = (self.0.device()?, self.0.with_operands(output_shape)?);
+        let device = self.0.device()?;
+        let shape = self.0.with_operands(output_shape)?;
         let mut out = match self.0.has(Part::Offsets) {
             true => Quantized::zeros(device, format, shape)?,
             // SAFETY: the job writes every part, or fails and they are dropped.

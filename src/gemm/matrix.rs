@@ -104,7 +104,7 @@ impl Quantized {
             // No kernel runs, and there may be scales all the same.
             true => device.zeros_of(dtype, part),
             // SAFETY: the caller writes it first.
-            false => unsafe { kernsmith_runtime::memory::uninitialized(device, dtype, part) },
+            false => unsafe { crate::family::uninitialized(device, dtype, part) },
         })
     }
 

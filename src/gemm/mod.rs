@@ -21,23 +21,42 @@
 //! Each `run` allocates its result. To write to memory of your own, to plan, or to be captured in a graph,
 //! name the output with `to`, which gives a [`Job`].
 
+mod call;
 #[cfg(feature = "checkpoint")]
 pub(crate) mod checkpoint;
 mod convert;
 #[cfg(feature = "nccl")]
 pub mod distributed;
+mod family;
 mod job;
 mod matmul;
 mod matrix;
 mod multiply;
-mod plan;
 mod task;
 
 #[cfg(feature = "checkpoint")]
 pub use checkpoint::{Checkpoint, Linear};
 pub use convert::{Dequantize, Quantize, dequantize, pack_scales, quantize, unpack_scales};
-pub use job::Job;
+pub use job::{Job, Plan};
 pub use kernsmith_codegen::gemm::{Code, Format, Gating, Scaling};
 pub use matmul::{Matmul, matmul};
 pub use matrix::{Matrix, Quantized};
-pub use plan::{Plan, reachable};
+
+/// It tries the first 2^16 sizes of a range and the last few. That covers any range of M, unless there are groups or a
+/// bias gradient. Cut other ranges to that length.
+///
+/// ```
+/// use kernsmith::Target;
+/// use kernsmith::gemm::{Format, Matrix, matmul, reachable};
+///
+/// let skus = reachable(Target::sm(90), [1..=4096], |sizes| {
+///     let x = Matrix::described(Format::FP8_VEC128, [sizes[0], 7168])?;
+///     let w = Matrix::described(Format::FP8_BLOCK128, [2048, 7168])?;
+///     Ok(matmul(x, w).to(Matrix::described("bf16".parse()?, [sizes[0], 2048])?))
+/// })?;
+/// assert!(skus.len() <= 9); // at most one for each power of two from 16 on
+/// # Ok::<(), kernsmith::Error>(())
+/// ```
+///
+#[doc(inline)]
+pub use crate::family::reachable;

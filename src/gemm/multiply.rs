@@ -4,8 +4,12 @@ use std::ops::Range;
 
 use kernsmith_codegen::gemm::{Choice, Conversion, Field, Kernel, Matrix, Product};
 
-use crate::sequence::{Memory, Sequence};
+use crate::family::Recorder;
+use crate::steps::{self, Memory};
 use crate::{DType, Layout, Result};
+
+/// A warp sums this many rows for the bias gradient.
+const STRIP_ROWS: usize = 16;
 
 /// Rows that are made together, in ranges that suit [`Product::rows`].
 #[derive(Debug)]
@@ -18,15 +22,15 @@ pub(super) struct Chunk {
 /// How a product is cut up. Each row is in one chunk, and its row of A is not read before that.
 pub(super) struct Chunks<'a> {
     pub list: &'a [Chunk],
-    /// It is called before each chunk and after the last, with the number that have been launched.
-    pub between: Option<&'a mut dyn FnMut(usize) -> Result<()>>,
+    /// It gets the number of launches that come before each chunk, and before what follows the last.
+    pub starts: Option<&'a mut Vec<usize>>,
 }
 
 impl Chunks<'_> {
-    pub const WHOLE: Self = Chunks { list: &[], between: None };
+    pub const WHOLE: Self = Chunks { list: &[], starts: None };
 
-    fn reach(&mut self, launched: usize) -> Result<()> {
-        self.between.as_mut().map_or(Ok(()), |between| between(launched))
+    fn mark(&mut self, recorder: &Recorder) {
+        self.starts.iter_mut().for_each(|starts| starts.push(recorder.launches()));
     }
 }
 
@@ -34,39 +38,44 @@ pub(super) fn multiply(
     mut product: Product,
     choice: Choice,
     mut chunks: Chunks,
-    sequence: &mut Sequence,
+    sequence: &mut Recorder,
 ) -> Result<()> {
     for &(address, bytes) in product.cleared() {
-        sequence.clear(&(DType::U32, address, Layout::contiguous([bytes / 4])?))?;
+        let layout = Layout::contiguous([bytes / size_of::<u32>()])?;
+        steps::clear(sequence, &Memory { dtype: DType::U32, address, layout })?;
     }
-    let (is_empty, all) = (product.is_empty(), product.rows.clone());
+    let is_empty = product.is_empty();
+    let all = product.rows.clone();
     product.preparations(choice).filter(|_| !is_empty).try_for_each(|launch| sequence.launch(&launch))?;
     let [a, b] =
         if is_empty { [None; 2] } else { product.relocate(choice, |bytes| sequence.allocate(bytes)) };
     b.map_or(Ok(()), |given| fill(&given, &product.b, sequence))?;
 
-    let mut make = |rows: &Range<usize>, spared: usize, sequence: &mut Sequence| {
+    let mut make = |rows: &Range<usize>, spared: usize, sequence: &mut Recorder| {
         if is_empty {
             return Ok(());
         }
         a.map_or(Ok(()), |given| fill(&given.rows(rows), &product.a.rows(rows), sequence))?;
-        (product.rows, product.spared) = (rows.clone(), spared);
-        sequence.launch(&Kernel::new(&product, choice, sequence.multiprocessors()))
+        product.rows = rows.clone();
+        product.spared = spared;
+        sequence.launch(&Kernel::new(&product, choice, product.multiprocessors))
     };
     if chunks.list.is_empty() {
         if let Choice::Hopper(_) = choice {
-            sequence.overlap();
+            // Its set-up may overlap even the end of an earlier call.
+            sequence.allow_overlap(true);
         }
         make(&all, 0, sequence)?;
     }
-    for (number, chunk) in chunks.list.iter().enumerate() {
-        chunks.reach(number)?;
+    for chunk in chunks.list {
+        chunks.mark(sequence);
         for rows in &chunk.rows {
-            sequence.separate();
+            // It would start at once, on the multiprocessors that the last one spared.
+            sequence.allow_overlap(false);
             make(rows, chunk.spared, sequence)?;
         }
     }
-    chunks.reach(chunks.list.len())?;
+    chunks.mark(sequence);
 
     product
         .quantizing(|bytes| sequence.allocate(bytes))
@@ -74,22 +83,27 @@ pub(super) fn multiply(
         .try_for_each(|launch| sequence.launch(launch))?;
     if let Some((sums, gradient)) = product.bias_gradient() {
         let [items, m, n] = product.d.shape;
-        let sums = (DType::F32, sums, Layout::contiguous([items, m.div_ceil(16), n])?);
-        sequence.sum(&sums, 1, &memory(&gradient, [items, 1, n])?)?;
+        let layout = Layout::contiguous([items, m.div_ceil(STRIP_ROWS), n])?;
+        steps::sum(
+            sequence,
+            &Memory { dtype: DType::F32, address: sums, layout },
+            1,
+            &memory(&gradient, [items, 1, n])?,
+        )?;
     }
     Ok(())
 }
 
 /// Puts an operand in the room that it was relocated to.
-fn fill(given: &Matrix, room: &Matrix, sequence: &mut Sequence) -> Result<()> {
+fn fill(given: &Matrix, room: &Matrix, sequence: &mut Recorder) -> Result<()> {
     if given.format.code() != room.format.code() {
         return sequence.launch(&Conversion::decode(given, room));
     }
     let shape = given.stored_shape();
-    sequence.copy(&memory(&given.values, shape)?, &memory(&room.values, shape)?)
+    steps::copy_elements(sequence, &memory(&given.values, shape)?, &memory(&room.values, shape)?)
 }
 
 fn memory(field: &Field, shape: [usize; 3]) -> Result<Memory> {
     let (address, layout) = field.layout(shape)?;
-    Ok((field.dtype, address, layout))
+    Ok(Memory { dtype: field.dtype, address, layout })
 }

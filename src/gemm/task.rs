@@ -1,12 +1,8 @@
-//! The launches that each kind of job is made of.
+//! The kinds of call.
 
-use kernsmith_codegen::gemm::{Choice, Conversion, Operands, Part, Product, Side};
-use kernsmith_codegen::op::Op;
+use kernsmith_codegen::gemm::{Part, Side};
 
 use super::Scaling;
-use super::multiply::{Chunks, multiply};
-use crate::Result;
-use crate::sequence::Sequence;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Task {
@@ -37,32 +33,6 @@ impl Task {
             (Task::MoveScales { packs, .. }, Part::Scales(side)) if packs == (side == Side::A) => "plain",
             (Task::MoveScales { .. }, Part::Scales(_)) => "packed",
             _ => part.name(),
-        }
-    }
-
-    /// Checks the operands, and gives `sequence` the launches. A product must have its `choice`.
-    pub fn describe(
-        self,
-        operands: &Operands,
-        ops: &[Op],
-        choice: Option<Choice>,
-        chunks: Chunks,
-        sequence: &mut Sequence,
-    ) -> Result<()> {
-        match (self, choice) {
-            (Task::Product, Some(choice)) => {
-                let product = Product::new(operands, ops, |bytes| sequence.allocate(bytes))?;
-                multiply(product, choice, chunks, sequence)
-            }
-            (Task::Product, None) => unreachable!("a product's kernel is chosen before it is described"),
-            (Task::Quantize { floor }, _) => {
-                let launches = Conversion::quantize(operands, floor, |bytes| sequence.allocate(bytes))?;
-                launches.iter().try_for_each(|launch| sequence.launch(launch))
-            }
-            (Task::Dequantize, _) => sequence.launch(&Conversion::dequantize(operands)?),
-            (Task::MoveScales { scaling, shape, packs }, _) => {
-                sequence.launch(&Conversion::move_scales(operands, scaling, shape, packs)?)
-            }
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{Job, Transpose, Triangle};
 use crate::Arg;
 
 fn job<'a>(small: Small, args: impl Into<Vec<Arg<'a>>>) -> Job<'a> {
-    Job::new(Routine::Small(small), args)
+    Job::of(Routine::Small(small), args)
 }
 
 /// Factors each matrix of up to 64 x 64 as P L U in place, with partial pivoting.

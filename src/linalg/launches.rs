@@ -2,11 +2,12 @@
 
 use kernsmith_codegen::linalg::{self, Application, Batch, Jacobi, MAX_BLOCK_SIZE, Part, Tile, panel_width};
 
-use crate::sequence::{Memory, Sequence};
+use crate::family::Recorder;
+use crate::steps::{self, Memory};
 use crate::{DType, Result, Target};
 
-pub(super) struct Launches<'a> {
-    pub sequence: Sequence<'a>,
+pub(super) struct Launches<'a, 'r> {
+    pub sequence: &'a mut Recorder<'r>,
     /// The widest type that a launch so far computes in.
     pub math: DType,
     pub target: Target,
@@ -15,13 +16,9 @@ pub(super) struct Launches<'a> {
     t_room: (u64, usize),
 }
 
-impl<'a> Launches<'a> {
-    pub fn new(
-        sequence: Sequence<'a>,
-        target: Target,
-        dtype: DType,
-        block_size: Option<usize>,
-    ) -> Launches<'a> {
+impl<'a, 'r> Launches<'a, 'r> {
+    pub fn new(sequence: &'a mut Recorder<'r>, dtype: DType, block_size: Option<usize>) -> Self {
+        let target = sequence.limits().target;
         Launches { sequence, math: dtype, target, block_size, t_room: (0, 0) }
     }
 
@@ -130,12 +127,12 @@ impl<'a> Launches<'a> {
 
     fn copy(&mut self, from: Batch) -> Result<Batch> {
         let to = self.scratch(from)?;
-        self.sequence.copy(&memory(from)?, &memory(to)?)?;
+        steps::copy_elements(self.sequence, &memory(from)?, &memory(to)?)?;
         Ok(to)
     }
 
     pub fn clear(&mut self, batch: Batch) -> Result<()> {
-        self.sequence.clear(&memory(batch)?)
+        steps::clear(self.sequence, &memory(batch)?)
     }
 
     pub fn scratch(&mut self, like: Batch) -> Result<Batch> {
@@ -147,5 +144,5 @@ impl<'a> Launches<'a> {
 
 fn memory(batch: Batch) -> Result<Memory> {
     let (address, layout) = batch.layout()?;
-    Ok((batch.dtype, address, layout))
+    Ok(Memory { dtype: batch.dtype, address, layout })
 }

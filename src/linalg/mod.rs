@@ -31,6 +31,7 @@ mod small;
 mod status;
 mod steps;
 
+pub use crate::family::reachable;
 pub use factor::{eigh, eigvalsh, getrf, getrs, potrf, potrs, svd, svdvals};
 pub use job::{Job, Plan};
 pub use kernsmith_codegen::linalg::Triangle;

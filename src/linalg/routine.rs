@@ -75,9 +75,9 @@ impl Routine {
         matches!(self, Routine::Geqrf | Routine::Ormqr(..) | Routine::Orgqr)
     }
 
-    /// Names the arguments. One past its operands is the workspace.
+    /// Names the arguments, of which the last may be missing.
     pub fn bind<'a>(self, args: &'a [Arg]) -> SmallVec<[Operand<'a>; 8]> {
-        let named = self.operands().into_iter().chain([("workspace", Write)]).zip(args);
+        let named = self.operands().into_iter().zip(args);
         named.map(|((name, role), arg)| arg.operand(name, role)).collect()
     }
 

@@ -5,7 +5,7 @@ use kernsmith_codegen::op::Program;
 
 use crate::{DType, Op, OpError, Ordered, Scalar, op};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Combine {
     /// What errors call it, if not by the name of `op`.
     name: Option<&'static str>,

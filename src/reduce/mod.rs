@@ -16,6 +16,7 @@
 //! operations depends only on shapes and strides, so results repeat bit for bit.
 
 mod combine;
+mod description;
 pub(crate) mod lazy;
 mod passes;
 mod plan;
@@ -24,13 +25,15 @@ mod total;
 use std::marker::PhantomData;
 
 use combine::Combine;
-use kernsmith_codegen::layout::{MAX_RANK, Shape};
+use description::Description;
+use kernsmith_codegen::layout::MAX_RANK;
 pub use lazy::Lazy;
 use passes::Prepared;
 pub use plan::{Plan, reachable};
 pub use total::{Admits, Only, OrTotal, Summable};
 
 use crate::catalog::{add, logical_and, logical_or, maximum, minimum, mul};
+use crate::family::{self, launch_device, uninitialized};
 use crate::{Arg, Op, Output, Result, Scalar, Tensor};
 
 /// The sum, in a [type that has room for it](Summable::Total); 0 for no elements. Of bools, it counts the true ones.
@@ -91,18 +94,6 @@ pub struct Reduce<'a, T, Outputs = Only<T>> {
     result: PhantomData<(T, Outputs)>,
 }
 
-/// A reduction without its memory.
-#[derive(Clone, Debug)]
-struct Description {
-    map: Option<Op>,
-    combine: Combine,
-    /// Room for one too many, which is then sure to be refused.
-    axes: Option<arrayvec::ArrayVec<usize, { MAX_RANK + 1 }>>,
-    keep_dims: bool,
-    /// An option that was given twice, which is refused.
-    repeated: Option<&'static str>,
-}
-
 impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
         let description =
@@ -132,44 +123,22 @@ impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     where
         Outputs: Admits<U>,
     {
-        Job { description: self.description, args: self.args, out: out.into(), workspace: None }
+        Job::new(self.description, self.args.into_iter().chain([out.into()]).collect::<Vec<_>>())
     }
 
     /// Runs it, into a new tensor.
-    pub fn run(mut self) -> Result<Tensor<T>> {
+    pub fn run(self) -> Result<Tensor<T>> {
         let prepared = Prepared::new(&self.description, &self.args)?;
-        let (device, shape): (_, Shape) =
-            (crate::planning::launch_device(prepared.name(), &self.args)?, prepared.result_shape());
+        let device = launch_device(prepared.name(), &self.args)?;
         // SAFETY: the run writes every element, or fails and the tensor is dropped.
-        let mut result =
-            unsafe { kernsmith_runtime::memory::uninitialized(device, prepared.result_dtype(), &shape)? };
-        prepared.run(&mut self.args, Arg::from(&mut result), None)?;
+        let mut result = unsafe { uninitialized(device, prepared.result_dtype(), &prepared.result_shape())? };
+        drop(prepared);
+        let mut inputs: Vec<Arg> = self.args.into_vec();
+        inputs.push((&mut result).into());
+        Job::new(self.description, inputs).run()?;
         Ok(result)
     }
 }
 
 /// A reduction with all its operands, which has not run yet.
-#[derive(Debug)]
-#[must_use = "a job does nothing until it is run"]
-pub struct Job<'a> {
-    description: Description,
-    args: lazy::Args<'a>,
-    out: Arg<'a>,
-    workspace: Option<Arg<'a>>,
-}
-
-impl<'a> Job<'a> {
-    /// Lends scratch memory of at least [`Plan::workspace_size`] bytes. [`Job::run`] then neither allocates nor
-    /// waits, so it can be captured in a graph.
-    pub fn workspace(mut self, workspace: impl Output<'a, u8>) -> Self {
-        if self.workspace.is_some() {
-            self.description.repeated = Some("workspace");
-        }
-        Job { workspace: Some(workspace.into()), ..self }
-    }
-
-    /// Runs it. Without a workspace it allocates one if it must.
-    pub fn run(mut self) -> Result<()> {
-        Prepared::new(&self.description, &self.args)?.run(&mut self.args, self.out, self.workspace)
-    }
-}
+pub type Job<'a> = family::Job<'a, Description>;

@@ -4,25 +4,65 @@
 //! workspace, and the second folds those. No atomics are involved, so the order never varies.
 
 use arrayvec::ArrayVec;
-use kernsmith_codegen::kernel::Parameters;
-use kernsmith_codegen::layout::{Operand, Place, Shape, axis_set, broadcast_shape, check_disjoint};
+use kernsmith_codegen::layout::{Shape, axis_set, broadcast_shape};
 use kernsmith_codegen::op::Program;
-use kernsmith_codegen::op::signature::Role;
 use kernsmith_codegen::reduce::{Reducer, Reduction};
-use kernsmith_runtime::launch;
-use kernsmith_runtime::memory::{WORKSPACE_ALIGNMENT, uninitialized};
 use smallvec::SmallVec;
 
-use super::Description;
+use super::description::Description;
 use super::total::total_dtype;
-use crate::planning::{Operands, bind, check_operand_count, check_output, dtypes, launch_device};
-use crate::{Arg, DType, Layout, LayoutError, OpError, Precision, Result, Scalar, Tensor};
+use crate::elementwise::operands::{Slots, bind, check_operand_count, dtypes};
+use crate::family::{Family, Operand, Place, Planned, Recorder, Role, check_apart, check_output};
+use crate::{Arg, DType, Layout, LayoutError, Limits, OpError, Precision, Result, Scalar};
+
+// SAFETY: a kernel visits only elements of the checked layouts and of the workspace, and one thread writes each output.
+unsafe impl Family for Description {
+    const READS_NUMBERS: bool = false;
+
+    fn name(&self) -> &str {
+        self.combine.name()
+    }
+
+    fn record(&self, operands: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
+        let (out, inputs) = self.split(operands)?;
+        let prepared = Prepared::new(self, inputs)?;
+        check_output(self.name(), "out", out)?;
+        let read = inputs.iter().map(|input| (input, input.operand("an input", Role::Read)));
+        check_apart(read.chain([(out, out.operand("out", Role::Write))]), false)?;
+        prepared.record(inputs, out, recorder)?;
+        Ok(prepared.precision())
+    }
+
+    fn follow(&mut self, operands: &[Arg], _: Limits, planned: &Planned<Self>) -> Result<()> {
+        let (_, inputs) = self.split(operands)?;
+        let (_, planned_inputs) = self.split(&planned.operands)?;
+        let has_dtypes = inputs.iter().map(Arg::dtype).eq(planned_inputs.iter().map(Arg::dtype));
+        if Prepared::new(self, inputs)?.is_like(&Prepared::new(&planned.family, planned_inputs)?)
+            && has_dtypes
+        {
+            return Ok(());
+        }
+        let reason = "the plan is for another op, other axes, or another dtype or shape";
+        Err(OpError::misuse(self.name(), reason).into())
+    }
+
+    fn settled_size(_: usize) -> usize {
+        Reduction::SETTLED_SIZE
+    }
+}
+
+impl Description {
+    /// The output, and the inputs.
+    fn split<'s, 'a>(&self, operands: &'s [Arg<'a>]) -> Result<(&'s Arg<'a>, &'s [Arg<'a>]), OpError> {
+        operands.split_last().ok_or_else(|| OpError::misuse(self.name(), "it has no output"))
+    }
+}
 
 /// A reduction whose dtypes and shapes have been checked.
 pub(super) struct Prepared<'d> {
     description: &'d Description,
-    pub map: Option<&'d Program>,
-    pub combine: &'d Program,
+    map: Option<&'d Program>,
+    combine: &'d Program,
     /// The dtype of what is folded.
     element: DType,
     identity: ArrayVec<[u8; 16], 2>,
@@ -30,9 +70,6 @@ pub(super) struct Prepared<'d> {
     /// The reduced axes, as bits.
     folded: u8,
 }
-
-/// One launch, and the slices that it writes.
-pub(super) type Pass<'a> = (&'a Reduction<'a>, usize);
 
 impl<'d> Prepared<'d> {
     pub fn new(description: &'d Description, args: &[Arg]) -> Result<Prepared<'d>> {
@@ -94,8 +131,11 @@ impl<'d> Prepared<'d> {
         self.description.combine.name()
     }
 
-    pub fn input_shape(&self) -> &[usize] {
-        &self.shape
+    fn is_like(&self, other: &Prepared) -> bool {
+        self.map.map(|map| map.digest) == other.map.map(|map| map.digest)
+            && self.combine.digest == other.combine.digest
+            && self.shape == other.shape
+            && self.folded_axes().eq(other.folded_axes())
     }
 
     pub fn result_dtype(&self) -> DType {
@@ -113,16 +153,12 @@ impl<'d> Prepared<'d> {
         sizes.flatten().collect()
     }
 
-    pub fn precision(&self) -> Precision {
+    fn precision(&self) -> Precision {
         let accumulator = self.combine.slots[0].dtype.compute();
-        Precision {
-            math: self.map.map_or(accumulator, Program::compute_dtype),
-            accumulator: Some(accumulator),
-            repeatable: true,
-        }
+        Precision::of(self.map.map_or(accumulator, Program::compute_dtype)).accumulating_in(accumulator)
     }
 
-    pub fn folded_axes(&self) -> impl Iterator<Item = usize> {
+    fn folded_axes(&self) -> impl Iterator<Item = usize> {
         (0..self.shape.len()).filter(|&axis| self.is_folded(axis))
     }
 
@@ -140,15 +176,7 @@ impl<'d> Prepared<'d> {
         Ok(Layout::new(shape, strides, result.offset())?)
     }
 
-    /// Plans the launches, and lends them to `then` with the bytes of workspace that they need.
-    /// If that is any, `workspace` gets the size first, and gives the workspace's address.
-    pub fn with_passes<R>(
-        &self,
-        args: &[Arg],
-        out: &Arg,
-        workspace: impl FnOnce(usize) -> Result<u64>,
-        then: impl FnOnce(&[Pass], usize) -> Result<R>,
-    ) -> Result<R> {
+    fn record(&self, args: &[Arg], out: &Arg, recorder: &mut Recorder) -> Result<()> {
         let Place::Memory { address, layout } = out.place() else {
             return Err(OpError::misuse(self.name(), "its output must be in memory").into());
         };
@@ -165,7 +193,7 @@ impl<'d> Prepared<'d> {
             place: Place::Memory { address, layout: &layout },
         };
 
-        let mut inputs = Operands::new();
+        let mut inputs = Slots::new();
         match self.map {
             Some(map) => bind(&map.slots, args, &mut inputs),
             None => inputs.push(Operand {
@@ -184,86 +212,37 @@ impl<'d> Prepared<'d> {
             });
         }
         let reducer = Reducer { map: self.map, combine: self.combine, identity: &self.identity };
-        let direct: Operands = inputs.iter().copied().chain([output]).collect();
+        let direct: Slots = inputs.iter().copied().chain([output]).collect();
         let whole = Reduction::new(reducer, &direct, &self.shape, self.folded);
         let slices = whole.slices();
         if slices == 1 {
-            return then(&[(&whole, 1)], 0);
+            return whole.with_kernel(1, |kernel| recorder.launch(kernel));
         }
 
         // A slice's results are contiguous, and the slices are stacked along the first reduced axis.
         let slice = Layout::contiguous(layout.shape())?;
-        let (mut shape, mut strides) =
-            (Shape::from_iter(slice.shape().iter().copied()), SmallVec::<[isize; 8]>::from(slice.strides()));
+        let mut shape: Shape = slice.shape().iter().copied().collect();
+        let mut strides = SmallVec::<[isize; 8]>::from(slice.strides());
         let stacking = self.folded.trailing_zeros() as usize;
-        (shape[stacking], strides[stacking]) = (slices, slice.len() as isize);
+        shape[stacking] = slices;
+        strides[stacking] = slice.len() as isize;
         let stack = Layout::new(&shape, strides, 0)?;
-        let bytes =
-            |dtype: DType| (stack.len() * dtype.compute().size()).next_multiple_of(WORKSPACE_ALIGNMENT);
-        let needed = reducer.state().map(bytes).sum();
-        let start = workspace(needed)?;
+        let allocate =
+            |dtype: DType| (dtype.compute(), recorder.allocate(stack.len() * dtype.compute().size()));
+        let rooms: ArrayVec<(DType, u64), 2> = reducer.state().map(allocate).collect();
         let partials = |role, layout| {
-            reducer.state().scan(start, move |next, dtype| {
-                let address = std::mem::replace(next, *next + bytes(dtype) as u64);
-                Some(Operand {
-                    name: "workspace",
-                    dtype: dtype.compute(),
-                    role,
-                    place: Place::Memory { address, layout },
-                })
+            rooms.iter().map(move |&(dtype, address)| Operand {
+                name: "workspace",
+                dtype,
+                role,
+                place: Place::Memory { address, layout },
             })
         };
-        let first: Operands = inputs.iter().copied().chain(partials(Role::Write, &slice)).collect();
-        let second: Operands = partials(Role::Read, &stack).chain([output]).collect();
+        let first: Slots = inputs.iter().copied().chain(partials(Role::Write, &slice)).collect();
+        let second: Slots = partials(Role::Read, &stack).chain([output]).collect();
         let first = Reduction::new(reducer, &first, &self.shape, self.folded);
         let second = Reduction::new(Reducer { map: None, ..reducer }, &second, &shape, self.folded);
-        then(&[(&first, slices), (&second, 1)], needed)
+        first.with_kernel(slices, |kernel| recorder.launch(kernel))?;
+        second.with_kernel(1, |kernel| recorder.launch(kernel))
     }
-
-    pub fn run(&self, args: &mut [Arg], mut out: Arg, mut workspace: Option<Arg>) -> Result<()> {
-        check_output(self.name(), "out", &out)?;
-        let (inputs, mut own_workspace) = (args.len(), None::<Tensor<u8>>);
-        let mut all: SmallVec<[Arg; 6]> = args.iter_mut().map(Arg::reborrow).collect();
-        all.extend([out.reborrow()].into_iter().chain(workspace.as_mut().map(Arg::reborrow)));
-        let device = launch_device(self.name(), &all)?;
-        check_apart(self.name(), &all, inputs)?;
-
-        if all.len() == inputs + 1 {
-            let needed = self.with_passes(&all[..inputs], &all[inputs], |_| Ok(0), |_, bytes| Ok(bytes))?;
-            if needed > 0 {
-                // SAFETY: the first launch writes all that the second reads, and nothing else sees it.
-                all.push(
-                    own_workspace.insert(unsafe { uninitialized(device, DType::U8, &[needed])? }).into(),
-                );
-            }
-        }
-        let address = |bytes| all.get(inputs + 1).map_or(Ok(0), |workspace| workspace.as_workspace(bytes));
-        self.with_passes(&all[..inputs], &all[inputs], address, |passes, _| {
-            passes
-                .iter()
-                .skip(1)
-                .try_for_each(|(pass, _)| pass.with_kernel(|kernel| launch::prepare(device, kernel)))?;
-            for (position, &(pass, slices)) in passes.iter().enumerate() {
-                let mut parameters = Parameters::default();
-                let mut geometry = pass.launch(slices, &mut parameters);
-                geometry.overlaps_previous = position > 0;
-                // SAFETY: the kernel visits only elements of the checked layouts and of the workspace, whose
-                // size has been checked, and one thread writes each output.
-                pass.with_kernel(|kernel| unsafe {
-                    launch::launch(device, kernel, &geometry, &mut parameters, &all)
-                })?;
-            }
-            Ok(())
-        })
-    }
-}
-
-/// Refuses an output or a workspace, which follow the `inputs`, that might overlap any other argument.
-fn check_apart(op: &str, args: &[Arg], inputs: usize) -> Result<()> {
-    check_operand_count(op, args.len())?;
-    let roles = std::iter::repeat_n(("an input", Role::Read), inputs)
-        .chain([("out", Role::Write), ("workspace", Role::Write)]);
-    let operands: Operands =
-        args.iter().zip(roles).map(|(arg, (name, role))| arg.operand(name, role)).collect();
-    Ok(check_disjoint(&operands, false)?)
 }

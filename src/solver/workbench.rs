@@ -73,7 +73,7 @@ impl Workbench {
 
     /// Runs a job in the workspace, which grows if it must.
     pub fn run(&mut self, job: Job) -> Result<()> {
-        let needed = job.workspace_size()?;
+        let needed = job.workspace_size_on(&self.device)?;
         job.workspace(self.workspace.reserve(needed)?).run()
     }
 
@@ -107,7 +107,7 @@ impl Workbench {
     /// Does [`Workbench::copy`], but in the input's own memory if that suits and nobody shares it.
     pub fn take(&mut self, input: Input, triangle: Option<Triangle>) -> Result<(Matrices, Tensor<f64>)> {
         let (shape, Input { tensor, layout }) = (input.shape(), input);
-        let suits = layout.permute([0, 2, 1])?.is_contiguous() && !tensor.is_in_graph();
+        let suits = layout.permute([0, 2, 1])?.is_contiguous() && tensor.is_movable();
         match if suits { Arc::try_unwrap(tensor) } else { Err(tensor) } {
             Ok(own) => {
                 let mut own = Matrices::adopt(&self.device, own, shape)?;

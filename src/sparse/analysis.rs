@@ -9,7 +9,7 @@ use super::factors::Factors;
 use super::operands::operand;
 use super::symbolic::{DenseRows, Symbolic};
 use super::{Options, Pattern};
-use crate::planning::SkuSet;
+use crate::family::SkuSet;
 use crate::{Arg, DType, Device, Layout, Result, Sku, Target};
 
 /// A pattern, ready to have any values factored on a device. Clones are cheap.

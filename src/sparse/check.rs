@@ -11,8 +11,8 @@ use super::factors::Factors;
 use super::item::{Goal, Item, Solver};
 use super::pass::{Pass, Sides, Vectors, Workspace, verdicts_in};
 use crate::Result;
+use crate::family::Recorder;
 use crate::linalg::Status;
-use crate::sequence::Sequence;
 
 /// Copying a repair takes a pass over the whole batch, which does not repay for fewer items than this.
 const LEAST_COPIES: usize = 4;
@@ -128,7 +128,7 @@ impl Checked {
         })?;
         let Workspace { vectors, verdicts } = *trial;
         let confirm =
-            |pass: &Pass, sequence: &mut Sequence| pass.confirm(sequence, &vectors, &verdicts, &factors.rule);
+            |pass: &Pass, sequence: &mut Recorder| pass.confirm(sequence, &vectors, &verdicts, &factors.rule);
         // SAFETY: the arrays are as the passes need them.
         unsafe { factors.run(Items::All(items), vec![(&mut trial.memory).into()], confirm)? };
 

@@ -10,7 +10,7 @@ use super::arena::{Arena, Arrays, Items};
 use super::pass::{Pass, launch_all};
 use super::rule::Rule;
 use super::symbolic::Symbolic;
-use crate::sequence::Sequence;
+use crate::family::Recorder;
 use crate::{Arg, DType, Result};
 
 pub(super) struct Factors {
@@ -208,7 +208,7 @@ impl Factors {
         &self,
         items: Items,
         args: Vec<Arg>,
-        describe: impl Fn(&Pass, &mut Sequence) -> Result<()>,
+        describe: impl Fn(&Pass, &mut Recorder) -> Result<()>,
     ) -> Result<()> {
         let arrays = self.arrays();
         let pass = Pass::new(&self.symbolic, &self.values, &arrays, items)?;

@@ -3,7 +3,7 @@
 use kernsmith_codegen::layout::Operand;
 use kernsmith_codegen::op::signature::Role;
 
-use crate::planning::launch_device;
+use crate::family::launch_device;
 use crate::{Arg, Device, Result};
 
 pub(super) fn operand<'a>(name: &'a str, arg: &'a Arg) -> Operand<'a> {

@@ -6,7 +6,7 @@ use kernsmith_codegen::linalg::{Application, Batch};
 use super::arena::{Arena, Items};
 use super::rule::{EXCHANGE_GAIN, Rule};
 use super::symbolic::{Symbolic, Uploaded};
-use crate::sequence::Sequence;
+use crate::family::{Args, Recorder, record_and_run};
 use crate::{Arg, DType, Result, Target};
 
 /// What the launches for some items need.
@@ -108,7 +108,7 @@ impl<'a> Pass<'a> {
         })
     }
 
-    pub fn factor(&self, sequence: &mut Sequence, with: &Factoring) -> Result<()> {
+    pub fn factor(&self, sequence: &mut Recorder, with: &Factoring) -> Result<()> {
         self.groups.iter().enumerate().try_for_each(|(launch, group)| {
             let tickets = with.progress.from(self.fronts + launch, 0).address;
             sequence.launch(&sparse::factor_fronts(
@@ -125,7 +125,7 @@ impl<'a> Pass<'a> {
     /// Multiplies `c` by a form of Q, whose reflectors go from the leaves up.
     pub fn reflect(
         &self,
-        sequence: &mut Sequence,
+        sequence: &mut Recorder,
         operands: [Batch; 2],
         application: Application,
     ) -> Result<()> {
@@ -149,7 +149,7 @@ impl<'a> Pass<'a> {
     /// Does [`Pass::reflect`] to the long vectors.
     pub fn reflect_long(
         &self,
-        sequence: &mut Sequence,
+        sequence: &mut Recorder,
         vectors: &Vectors,
         application: Application,
     ) -> Result<()> {
@@ -157,7 +157,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Makes each short vector the least-squares solution for a long one, by the live columns.
-    pub fn solve(&self, sequence: &mut Sequence, vectors: &Vectors) -> Result<()> {
+    pub fn solve(&self, sequence: &mut Recorder, vectors: &Vectors) -> Result<()> {
         self.reflect_long(sequence, vectors, Application::ADJOINT)?;
         let operands = [vectors.long, vectors.short];
         self.groups.iter().rev().try_for_each(|group| {
@@ -167,7 +167,7 @@ impl<'a> Pass<'a> {
 
     /// The adjoint of [`Pass::solve`]: each long vector, which starts as zeros, becomes the shortest whose products
     /// with the live columns are a short one.
-    pub fn solve_adjoint(&self, sequence: &mut Sequence, vectors: &Vectors) -> Result<()> {
+    pub fn solve_adjoint(&self, sequence: &mut Recorder, vectors: &Vectors) -> Result<()> {
         let operands = [vectors.short, vectors.long, vectors.carried];
         self.groups.iter().try_for_each(|group| {
             sequence.launch(&sparse::forward_substitute(self.tables.tree, &self.factors, group, operands))
@@ -178,7 +178,7 @@ impl<'a> Pass<'a> {
     /// Fills `verdicts` by a closer test than [`Pass::assess`] makes, for which the vectors are scratch.
     pub fn confirm(
         &self,
-        sequence: &mut Sequence,
+        sequence: &mut Recorder,
         vectors: &Vectors,
         verdicts: &Verdicts,
         rule: &Rule,
@@ -201,7 +201,7 @@ impl<'a> Pass<'a> {
     /// Fills `verdicts` from the probes' solutions.
     pub fn assess(
         &self,
-        sequence: &mut Sequence,
+        sequence: &mut Recorder,
         vectors: &Vectors,
         verdicts: &Verdicts,
         criteria: Criteria,
@@ -214,15 +214,16 @@ impl<'a> Pass<'a> {
 /// Loads every kernel, and then launches them.
 ///
 /// # Safety
-/// As for [`Sequence::launching`], but the launches may read the tables too.
+/// The launches must be free of undefined behaviour, and touch only `args` and the tables.
 pub(super) unsafe fn launch_all(
     symbolic: &Symbolic,
     args: Vec<Arg>,
-    describe: impl Fn(&mut Sequence) -> Result<()>,
+    describe: impl Fn(&mut Recorder) -> Result<()>,
 ) -> Result<()> {
     let mut args = args;
     args.extend(symbolic.uploaded()?.tensors.iter().map(Arg::from));
-    describe(&mut Sequence::loading(&symbolic.device))?;
     // SAFETY: the caller vouches for the kernels.
-    describe(&mut unsafe { Sequence::launching(&symbolic.device, &args, 0) })
+    unsafe {
+        record_and_run(&symbolic.device, Args::without_workspace(&mut args), |_, recorder| describe(recorder))
+    }
 }

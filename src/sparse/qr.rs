@@ -17,8 +17,8 @@ use super::pass::gathered_in;
 use super::solve::{Problem, Verdict};
 use super::symbolic::DenseRows;
 use super::{Analysis, Upper};
+use crate::family::check_output;
 use crate::linalg::{Solution, Status, Transpose, form_of_b};
-use crate::planning::check_output;
 use crate::{Arg, Element, Layout, OpError, Result};
 
 /// The factors of a sparse matrix or of a batch, on their device.

@@ -13,8 +13,8 @@ use super::arena::{Arena, Arrays, Items};
 use super::factors::Factors;
 use super::item::{Goal, Solver, read_columns, to_bytes};
 use super::pass::{Pass, Sides, Vectors};
+use crate::family::Recorder;
 use crate::linalg::{Solution, Status};
-use crate::sequence::Sequence;
 use crate::{Arg, DType, Result, Tensor};
 
 /// Right-hand sides that have been checked against the factors.
@@ -71,11 +71,11 @@ impl Problem<'_> {
         let items = Items::All(self.b.items);
         let known = known.map(|array| items.of(array));
 
-        let scale = |pass: &Pass, sequence: &mut Sequence| {
+        let scale = |pass: &Pass, sequence: &mut Recorder| {
             let operands = [self.b, scratch.given, scratch.side_scales];
             sequence.launch(&sparse::scale_sides(pass.tables.pattern, &pass.values, operands))
         };
-        let measure = |pass: &Pass, sequence: &mut Sequence| {
+        let measure = |pass: &Pass, sequence: &mut Recorder| {
             let operands = [self.b, answers.x, scratch.given];
             let status = answers.verdicts.status;
             sequence.launch(&sparse::residual(
@@ -118,7 +118,7 @@ impl Problem<'_> {
     fn launch_passes(
         &self,
         pass: &Pass,
-        sequence: &mut Sequence,
+        sequence: &mut Recorder,
         scratch: &Scratch,
         known: &Verdicts,
         answers: &Answers,

@@ -5,14 +5,17 @@ mod rules;
 mod tiles;
 mod variant;
 
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
 use arrayvec::ArrayVec;
 
 pub use render::Kernel;
 pub use variant::{Blocking, Variant};
 
-use crate::kernel::{Geometry, Parameters};
+use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec};
 use crate::layout::{Constants, MAX_RANK, Operand, Walk};
-use crate::op::Program;
+use crate::op::{OpError, Program};
 
 /// An op applied to operands that have been checked.
 pub struct Elementwise<'a> {
@@ -38,15 +41,22 @@ impl<'a> Elementwise<'a> {
         shape: &[usize],
         then: impl FnOnce(&mut Elementwise<'a>) -> R,
     ) -> R {
-        let (count, walk, variant) = (shape.iter().product(), Walk::default(), Variant::default());
-        let mut planned = Elementwise { program, operands, count, walk, head: 0, variant };
+        let count = shape.iter().product();
+        let mut planned = Elementwise {
+            program,
+            operands,
+            count,
+            walk: Walk::default(),
+            head: 0,
+            variant: Variant::default(),
+        };
         planned.choose_variant(shape);
         then(&mut planned)
     }
 
     /// Lends the kernel's description to `then`.
     #[inline]
-    pub fn with_kernel<R>(&self, then: impl FnOnce(&Kernel) -> R) -> R {
+    fn with_kernel<R>(&self, then: impl FnOnce(&Kernel) -> R) -> R {
         then(&Kernel { program: self.program, variant: &self.variant, constants: Constants(&[&self.walk]) })
     }
 
@@ -62,38 +72,69 @@ impl<'a> Elementwise<'a> {
         self.variant.blocking = blocking;
     }
 
-    /// Writes the parameters, and returns the launch's shape.
+    /// How many tiles there are along each axis.
+    fn tile_counts(&self, tile: [usize; 2]) -> ArrayVec<usize, MAX_RANK> {
+        let mut counts: ArrayVec<usize, MAX_RANK> = self.walk.sizes().collect();
+        counts.iter_mut().zip(tile).for_each(|(size, side)| *size = size.div_ceil(side));
+        counts
+    }
+}
+
+impl Launchable for Elementwise<'_> {
     #[inline]
-    pub fn launch(&self, parameters: &mut Parameters) -> Geometry {
+    fn geometry(&self) -> Geometry {
+        let Variant { width, blocking, .. } = self.variant;
+        let blocks = match blocking.tile(width) {
+            None => self.count.div_ceil(blocking.elements(width)),
+            Some(tile) => self.tile_counts(tile).iter().product(),
+        };
+        Geometry::new([blocks, 1, 1], [blocking.threads.into(), 1, 1])
+    }
+
+    #[inline]
+    fn put_parameters(&self, parameters: &mut Parameters) {
         let Variant { flat, index, width, blocking, .. } = self.variant;
         let put_index = |parameters: &mut Parameters, value: usize| {
             parameters.next();
             index.put(value as i64, parameters);
         };
-        let blocks = match blocking.tile(width) {
-            None if flat => {
-                put_index(parameters, self.count);
-                self.count.div_ceil(blocking.elements(width))
-            }
+        match blocking.tile(width) {
+            None if flat => put_index(parameters, self.count),
             None => {
                 index.put_space(self.walk.sizes(), parameters);
                 put_index(parameters, self.head);
-                self.count.div_ceil(blocking.elements(width))
             }
             Some(tile) => {
-                let mut tiles: ArrayVec<usize, MAX_RANK> = self.walk.sizes().collect();
-                tiles.iter_mut().zip(tile).for_each(|(size, tile)| *size = size.div_ceil(tile));
-                index.put_space(tiles.iter().copied(), parameters);
+                index.put_space(self.tile_counts(tile).iter().copied(), parameters);
                 self.walk.sizes().take(2).for_each(|size| put_index(parameters, size));
-                tiles.iter().product()
             }
-        };
+        }
         for (position, operand) in self.operands.iter().enumerate() {
             match flat {
                 true => operand.put_data(0, parameters),
                 false => Walk::put_operand(&[&self.walk], self.operands, position, index, parameters),
             }
         }
-        Geometry::new([blocks, 1, 1], [blocking.threads.into(), 1, 1])
+    }
+}
+
+impl Spec for Elementwise<'_> {
+    const FAMILY: &'static str = Kernel::FAMILY;
+
+    fn render(&self) -> Result<Source, OpError> {
+        self.with_kernel(|kernel| kernel.render())
+    }
+}
+
+impl Hash for Elementwise<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.with_kernel(|kernel| kernel.hash(state));
+    }
+}
+
+impl fmt::Display for Elementwise<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.with_kernel(|kernel| kernel.fmt(f))
     }
 }

@@ -201,6 +201,8 @@ impl Conversion {
 }
 
 impl Launchable for Conversion {
+    const AWAITS_PREVIOUS: bool = true;
+
     fn geometry(&self) -> Geometry {
         Geometry::new([self.blocks, 1, 1], [self.threads, 1, 1])
     }

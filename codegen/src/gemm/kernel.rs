@@ -41,6 +41,8 @@ impl<'a> Kernel<'a> {
 }
 
 impl Launchable for Kernel<'_> {
+    const AWAITS_PREVIOUS: bool = true;
+
     fn geometry(&self) -> Geometry {
         match self.choice {
             Choice::Portable(blocking) => blocking.geometry(self.product),

@@ -66,7 +66,6 @@ pub enum Part {
     Picks,
     /// The tensor scale to quantise under.
     StaticScale,
-    Workspace,
 }
 
 impl Part {
@@ -95,7 +94,6 @@ impl Part {
             Part::Offsets => "offsets",
             Part::Picks => "rows",
             Part::StaticScale => "tensor_scale",
-            Part::Workspace => "workspace",
         }
     }
 
@@ -108,7 +106,7 @@ impl Part {
     /// Whether a kernel stores to it.
     pub fn is_written(self) -> bool {
         use Part::*;
-        matches!(self, Values(Side::D) | Scales(Side::D) | TensorScale(Side::D) | Workspace)
+        matches!(self, Values(Side::D) | Scales(Side::D) | TensorScale(Side::D))
             || matches!(self, MaskOut | AuxOut | AuxAmax | Amax | BiasGradient)
     }
 }

@@ -36,6 +36,8 @@ pub struct Product<'a> {
     pub rows: Range<usize>,
     /// The multiprocessors that its kernel leaves free.
     pub spared: usize,
+    /// The multiprocessors that the rules choose its kernel for. At first, those of an H100 SXM.
+    pub multiprocessors: usize,
     /// The sizes that a wgmma kernel is chosen to have as constants.
     pub constants: Constants,
     pub(super) gating: Option<Gating>,
@@ -102,6 +104,7 @@ impl<'a> Product<'a> {
             measured,
             rows: 0..shape[1],
             spared: 0,
+            multiprocessors: 132,
             constants: Constants::fixed_in(operands),
             gating: operands.gating,
             groups,

@@ -13,7 +13,8 @@ pub struct Geometry {
     pub block: Dims,
     pub cluster: Dims,
     pub shared_bytes: usize,
-    /// Whether it may start before the previous kernel ends. It must then call `await_previous_kernel`.
+    /// Whether it may start before the previous kernel ends. The recorder decides that.
+    #[doc(hidden)]
     pub overlaps_previous: bool,
 }
 
@@ -27,6 +28,10 @@ impl Geometry {
 
 /// A kernel that knows its operands.
 pub trait Launchable: Spec {
+    /// Whether it calls `await_previous_kernel()` before it touches an operand. It may then start while the kernel
+    /// before it ends, which CUDA calls a programmatic dependent launch.
+    const AWAITS_PREVIOUS: bool = false;
+
     /// The launch's shape.
     fn geometry(&self) -> Geometry;
 

@@ -158,10 +158,17 @@ impl Parameters {
         self.bytes[offset.into()..][..bytes.len()].copy_from_slice(bytes);
     }
 
-    /// Each address with its offset, but for those of the tensor maps.
-    pub fn addresses(&self) -> impl Iterator<Item = (u16, u64)> {
-        let read = |offset: u16| self.bytes[offset.into()..].first_chunk().copied().map(u64::from_ne_bytes);
-        self.addresses.iter().filter_map(move |&offset| Some((offset, read(offset)?)))
+    /// Replaces each address, also in the tensor maps, by what `moved` makes of it.
+    #[inline]
+    pub fn relocate(&mut self, moved: impl Fn(u64) -> u64) {
+        for &offset in &self.addresses {
+            if let Some(address) = self.bytes[offset.into()..].first_chunk_mut() {
+                *address = moved(u64::from_ne_bytes(*address)).to_ne_bytes();
+            }
+        }
+        for (_, map) in &mut self.tensor_maps {
+            map.address = moved(map.address);
+        }
     }
 
     pub fn numbers(&self) -> &[NumberSlot] {
@@ -178,12 +185,45 @@ impl Parameters {
         self.alarm
     }
 
-    /// Makes these, which must be empty, all that a launch needs of `other`.
     #[inline]
-    pub fn fill_from(&mut self, other: &Parameters) {
-        self.put_bytes(&other.bytes);
-        self.starts.extend(other.starts.iter().copied());
-        self.tensor_maps.extend(other.tensor_maps.iter().copied());
-        self.alarm = other.alarm;
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.starts.clear();
+        self.addresses.clear();
+        self.numbers.clear();
+        self.tensor_maps.clear();
+        self.alarm = None;
+        self.is_overfull = false;
     }
+
+    pub fn save(&self) -> SavedParameters {
+        SavedParameters {
+            bytes: self.bytes[..].into(),
+            starts: self.starts[..].into(),
+            addresses: self.addresses[..].into(),
+            tensor_maps: self.tensor_maps[..].into(),
+            alarm: self.alarm,
+        }
+    }
+
+    /// Becomes what was saved, but for the list of numbers.
+    #[inline]
+    pub fn restore(&mut self, saved: &SavedParameters) {
+        self.clear();
+        self.put_bytes(&saved.bytes);
+        self.starts.extend(saved.starts.iter().copied());
+        self.addresses.extend(saved.addresses.iter().copied());
+        self.tensor_maps.extend(saved.tensor_maps.iter().copied());
+        self.alarm = saved.alarm;
+    }
+}
+
+/// [`Parameters`] in no more room than they need.
+#[derive(Clone)]
+pub struct SavedParameters {
+    bytes: Box<[u8]>,
+    starts: Box<[u16]>,
+    addresses: Box<[u16]>,
+    tensor_maps: Box<[(u16, TensorMap)]>,
+    alarm: Option<(u16, IndexCheck)>,
 }

@@ -17,6 +17,13 @@ pub trait Spec: Hash + fmt::Display {
 
     /// Writes the kernel.
     fn render(&self) -> Result<Source, OpError>;
+
+    /// Its key among the kernels of all families. Two crates may give theirs one name, but not one `render`.
+    #[doc(hidden)]
+    #[inline]
+    fn key(&self) -> impl Hash {
+        (Self::render as *const (), self)
+    }
 }
 
 /// One kernel: a family, an op, dtypes, a variant and a target.

@@ -25,8 +25,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// Gathers the built-in headers that `text` and the caller's `own` headers include, however deep.
-    pub(crate) fn new(entry: String, text: String, own: Vec<Header>) -> Source {
+    /// The kernel `entry` of `text`. It may include the caller's `own` headers and the built-in ones, which this gathers.
+    pub fn new(entry: String, text: String, own: Vec<Header>) -> Source {
         let mut source = Source { entry, text, headers: own };
         let texts = source.headers.iter().map(|header| &header.text[..]).chain([&source.text[..]]);
         let mut wanted: Vec<String> = texts.flat_map(included_names).map(str::to_owned).collect();
@@ -44,14 +44,17 @@ impl Source {
     }
 
     /// The header that the host device appends to the text.
+    #[doc(hidden)]
     pub const HOST_ENTRY: &'static str = "prelude/host/entry.cuh";
 
     /// Whether it uses instructions that only sm_90 has, and so is compiled as `sm_90a`.
+    #[doc(hidden)]
     pub fn needs_hopper(&self) -> bool {
         self.includes("prelude/hopper.cuh")
     }
 
     /// Whether it may have barriers or shuffles, so that its threads are coroutines on the host.
+    #[doc(hidden)]
     pub fn is_cooperative(&self) -> bool {
         self.includes("prelude/host/cooperative.cuh")
     }
@@ -61,6 +64,7 @@ impl Source {
     }
 
     /// Hashes all of it.
+    #[doc(hidden)]
     pub fn digest(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
         let headers = self.headers.iter().flat_map(|header| [&header.name[..], &header.text[..]]);
@@ -75,8 +79,8 @@ fn included_names(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter_map(|line| line.trim_start().strip_prefix("#include")?.split('"').nth(1))
 }
 
-/// Renders a Tera template.
-pub(crate) fn render(name: &str, template: &str, variables: &serde_json::Value) -> Result<String, OpError> {
+/// Renders a [Tera](https://keats.github.io/tera/) template. An error calls it by `name`.
+pub fn render(name: &str, template: &str, variables: &impl Serialize) -> Result<String, OpError> {
     let rendered = tera::Context::from_serialize(variables)
         .and_then(|context| tera::Tera::one_off(template, &context, false));
     rendered.map_err(|error| OpError::Template { name: name.to_owned(), message: error.to_string() })

@@ -9,23 +9,32 @@ use crate::serialised_as_text;
 /// What a kernel is compiled for: `host`, or a GPU architecture such as `sm_90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Target(Option<u32>);
+pub struct Target(Architecture);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Architecture {
+    Host,
+    Cuda { capability: u32 },
+}
 
 impl Target {
     /// The host device.
-    pub const HOST: Target = Target(None);
+    pub const HOST: Target = Target(Architecture::Host);
 
     #[doc(hidden)]
     pub const HOPPER: Target = Target::sm(90);
 
     /// The GPUs of a compute capability: 90 for 9.0.
     pub const fn sm(capability: u32) -> Target {
-        Target(Some(capability))
+        Target(Architecture::Cuda { capability })
     }
 
     /// The compute capability, if this is a GPU.
     pub const fn capability(self) -> Option<u32> {
-        self.0
+        match self.0 {
+            Architecture::Cuda { capability } => Some(capability),
+            Architecture::Host => None,
+        }
     }
 }
 
@@ -44,8 +53,8 @@ impl FromStr for Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
-            Some(capability) => write!(f, "sm_{capability}"),
-            None => f.write_str("host"),
+            Architecture::Cuda { capability } => write!(f, "sm_{capability}"),
+            Architecture::Host => f.write_str("host"),
         }
     }
 }

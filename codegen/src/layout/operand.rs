@@ -51,9 +51,10 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// Starts a parameter with the operand's value, or with [`Self::start`].
+    /// Starts a parameter with the operand's value, or with the address of the element `moved` on from its first.
     #[inline]
-    pub(crate) fn put_data(&self, moved: i64, parameters: &mut Parameters) {
+    #[doc(hidden)]
+    pub fn put_data(&self, moved: i64, parameters: &mut Parameters) {
         parameters.next();
         match self.place {
             Place::Value(bytes) => parameters.put_number(bytes, self.dtype.size()),

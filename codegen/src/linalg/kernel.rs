@@ -109,6 +109,8 @@ impl Kernel {
 }
 
 impl Launchable for Kernel {
+    const AWAITS_PREVIOUS: bool = true;
+
     fn geometry(&self) -> Geometry {
         Geometry {
             shared_bytes: self.shared_bytes,

@@ -81,12 +81,6 @@ impl Op {
         &self.definition
     }
 
-    /// Whether both are one definition with the same generics stated.
-    pub(crate) fn is(&self, other: &Op) -> bool {
-        std::ptr::eq(self.definition(), other.definition())
-            && (&self.types, &self.consts) == (&other.types, &other.consts)
-    }
-
     pub(crate) fn stated_types(&self) -> &[DType] {
         &self.types
     }
@@ -153,6 +147,16 @@ impl std::hash::Hash for DTypeBytes<'_> {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         self.0.iter().for_each(|&dtype| state.write_u8(dtype as u8));
         state.write_u8(u8::MAX);
+    }
+}
+
+/// Whether both are one definition with the same generics stated.
+impl PartialEq for Op {
+    #[inline]
+    fn eq(&self, other: &Op) -> bool {
+        std::ptr::eq(self.definition(), other.definition())
+            && self.types == other.types
+            && self.consts == other.consts
     }
 }
 

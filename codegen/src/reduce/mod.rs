@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 pub use render::Kernel;
 
 use crate::dtype::DType;
-use crate::kernel::{Geometry, Parameters};
+use crate::kernel::{Geometry, Launchable, Parameters};
 use crate::layout::{Access, Constants, Index, MAX_OPERANDS, Operand, Walk};
 use crate::op::Program;
 
@@ -72,9 +72,10 @@ impl<'a> Reduction<'a> {
         rules::plan(reducer, operands, shape, folded)
     }
 
-    /// Lends the kernel's description to `then`.
-    pub fn with_kernel<R>(&self, then: impl FnOnce(&Kernel) -> R) -> R {
-        then(&Kernel { reduction: self, constants: Constants(&[&self.inner, &self.outer]) })
+    /// Lends its kernel to `then`. With more than one of `slices`, the outputs must be contiguous, and each slice
+    /// writes its own after those of the one before.
+    pub fn with_kernel<R>(&self, slices: usize, then: impl FnOnce(&Kernel) -> R) -> R {
+        then(&Kernel { reduction: self, slices, constants: Constants(&[&self.inner, &self.outer]) })
     }
 
     fn kept(&self) -> &Walk {
@@ -89,10 +90,8 @@ impl<'a> Reduction<'a> {
         self.variant.accesses.len()
     }
 
-    /// Writes the parameters, and returns the launch's shape. With more than one of `slices`, the outputs
-    /// must be contiguous, and each slice writes its own after those of the one before.
-    pub fn launch(&self, slices: usize, parameters: &mut Parameters) -> Geometry {
-        let Variant { index, folds_inner, threads, .. } = self.variant;
+    fn put_parameters(&self, parameters: &mut Parameters) {
+        let index = self.variant.index;
         index.put_space(self.inner.sizes(), parameters);
         index.put_space(self.outer.sizes(), parameters);
         for (bytes, dtype) in self.reducer.identity.iter().zip(self.reducer.state()) {
@@ -106,6 +105,10 @@ impl<'a> Reduction<'a> {
         for position in self.inputs()..self.operands.len() {
             Walk::put_operand(&[self.kept(), self.folded()], self.operands, position, index, parameters);
         }
+    }
+
+    fn geometry(&self, slices: usize) -> Geometry {
+        let Variant { folds_inner, threads, .. } = self.variant;
         let teams = usize::from(threads) / self.team;
         let block = if folds_inner { [self.team, teams, 1] } else { [teams, self.team, 1] };
         Geometry::new([self.blocks(), slices, 1], block)
@@ -116,5 +119,17 @@ impl<'a> Reduction<'a> {
         let Variant { folds_inner, width, threads, .. } = self.variant;
         let outputs_per_team = if folds_inner { 1 } else { usize::from(width) };
         self.kept().count().div_ceil(usize::from(threads) / self.team * outputs_per_team)
+    }
+}
+
+impl Launchable for Kernel<'_> {
+    const AWAITS_PREVIOUS: bool = true;
+
+    fn geometry(&self) -> Geometry {
+        self.reduction.geometry(self.slices)
+    }
+
+    fn put_parameters(&self, parameters: &mut Parameters) {
+        self.reduction.put_parameters(parameters);
     }
 }

@@ -15,6 +15,7 @@ use crate::op::{OpError, Slot, identifier};
 /// One reduction kernel.
 pub struct Kernel<'a> {
     pub(super) reduction: &'a Reduction<'a>,
+    pub(super) slices: usize,
     pub(super) constants: Constants<'a>,
 }
 

@@ -248,7 +248,7 @@ impl<'a> Parser<'a> {
             return Err(OpError::misuse(name, reason));
         }
         let callees = &mut self.expression.callees;
-        let known = callees.iter().position(|known| known.is(op));
+        let known = callees.iter().position(|known| known == op);
         Ok(known.unwrap_or_else(|| {
             callees.push(op.clone());
             callees.len() - 1

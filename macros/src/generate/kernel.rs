@@ -28,7 +28,7 @@ pub fn kernel(kernel: &Kernel, krate: &Ident) -> TokenStream {
     let function = quote! {
         #[allow(clippy::undocumented_unsafe_blocks)]
         #visibility unsafe fn #name<'a, #parameters>(#launch: ::#krate::Launch, #(#names: #types),*) -> ::#krate::Result<()> {
-            unsafe { #support::launch(&#specialized, #launch, &[#(::core::convert::Into::<::#krate::Arg<'a>>::into(#names)),*]) }
+            unsafe { #support::launch(&#specialized, #launch, &mut [#(::core::convert::Into::<::#krate::Arg<'a>>::into(#names)),*]) }
         }
     };
     let members = quote! {

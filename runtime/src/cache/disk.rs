@@ -122,7 +122,7 @@ impl Cache {
             CachePlace::Folder(folder) => {
                 open_privately(folder).map_err(|cause| self.warn(&Error::io(folder)(cause))).is_ok()
             }
-            CachePlace::Homeless => {
+            CachePlace::NoFolder => {
                 self.warn(&"neither KERNSMITH_CACHE_DIR nor HOME is set");
                 false
             }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use kernsmith_codegen::kernel::{IndexCheck, Parameters};
 
+use crate::backend::Mapped;
 use crate::memory::Arg;
 use crate::process::Process;
 use crate::{Device, Error, Result};
@@ -36,7 +37,7 @@ unsafe impl Sync for Memory {}
 
 /// A stream's report.
 #[derive(Default)]
-pub(super) struct Alarm {
+pub(crate) struct Alarm {
     /// It is made for the first kernel that checks indices.
     memory: OnceLock<Memory>,
     checks: Mutex<Vec<IndexCheck>>,
@@ -50,9 +51,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Memory {
     fn new(device: &Device) -> Result<Memory> {
-        let Some(gpu) = device.gpu() else { return Ok(Memory::Heap(Box::default())) };
-        let (report, address) = gpu.allocate_mapped()?;
-        Ok(Memory::Mapped { report, address, process: Process::current() })
+        Ok(match device.backend().allocate_mapped(size_of::<Report>())? {
+            Some(Mapped { pointer, address }) => {
+                Memory::Mapped { report: pointer.cast(), address, process: Process::current() }
+            }
+            None => Memory::Heap(Box::default()),
+        })
     }
 
     fn address(&self) -> u64 {
@@ -129,10 +133,8 @@ impl Device {
     #[cold]
     fn report_alarm(&self) -> Result<()> {
         // A kernel that is still running would raise it again.
-        if let Some(gpu) = self.gpu()
-            && !gpu.is_capturing()?
-        {
-            gpu.synchronize()?;
+        if !self.backend().is_captured()? {
+            self.backend().synchronize()?;
         }
         self.0.alarm.take()
     }

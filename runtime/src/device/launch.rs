@@ -1,10 +1,11 @@
 //! The one way in which any family's kernel is launched.
 
-use kernsmith_codegen::kernel::{Geometry, Launchable, Parameters, Sku, Spec};
+use std::sync::Arc;
+
+use kernsmith_codegen::kernel::{Geometry, Parameters, Sku, Spec};
 
 use super::graph;
-use super::kernels::Kernel;
-use crate::host::Extent;
+use crate::backend::Opaque;
 use crate::memory::{Arg, Turn};
 use crate::{Device, Error, Result};
 
@@ -13,94 +14,70 @@ const MAX_THREADS: usize = 1024;
 const MAX_BLOCK: [usize; 3] = [1024, 1024, 64];
 const MAX_GRID: [usize; 3] = [i32::MAX as usize, 65535, 65535];
 
-/// Launches the kernel that `spec` describes, compiling it if it must. An empty grid does nothing.
+/// A kernel that is ready to be launched on the devices of one context.
+#[derive(Clone)]
+pub struct Loaded(pub(super) Arc<Opaque>);
+
+/// Finds a kernel in the memory cache, or else compiles and loads it.
+#[inline]
+pub fn load<'a>(device: &'a Device, spec: &impl Spec) -> Result<&'a Loaded> {
+    device.kernel(spec)
+}
+
+/// Devices with the same number have the same [`Loaded`] kernels.
+#[inline]
+pub fn context_id(device: &Device) -> u64 {
+    device.context().id
+}
+
+/// Launches a kernel, or adds it to the graph that this thread is capturing.
 ///
 /// # Safety
-/// `parameters` must match the kernel's. The kernel must be free of undefined behaviour in this geometry,
-/// touch no memory but that of `args`, and write only to those that are writable. All `args` must share
-/// memory with `device`. If it trusts what an earlier launch wrote, a [`Turn`] must cover both.
+/// The kernel must have been loaded in the device's context, and `geometry` must have passed [`check`]. `parameters`
+/// must match the kernel's. The kernel must be free of undefined behaviour in this geometry, touch no memory but that
+/// of `args`, and write only to those that are writable. All `args` must share memory with `device`. If it trusts
+/// what an earlier launch wrote, a [`Turn`] must cover both.
 #[inline]
 pub unsafe fn launch(
     device: &Device,
-    spec: &impl Spec,
+    kernel: &Loaded,
     geometry: &Geometry,
     parameters: &mut Parameters,
     args: &[Arg],
 ) -> Result<()> {
-    if geometry.grid.contains(&0) {
-        return Ok(());
-    }
-    check(geometry)?;
-    if !parameters.finish() {
-        return Err(Error::unsupported("a kernel's parameters are over the limits"));
-    }
-    if let Some(gpu) = device.gpu() {
-        gpu.encode_tensor_maps(parameters)?;
+    if !parameters.tensor_maps().is_empty() {
+        device.backend().encode_tensor_maps(parameters)?;
     }
     device.tie_alarm(parameters)?;
-    let kernel = device.kernel(spec)?;
     if graph::is_recording() {
-        return graph::record_launch(device, kernel, geometry, parameters, args);
+        return graph::record_launch(device, &kernel.0, geometry, parameters, args);
     }
     let _turn = Turn::for_args(args);
-    match (&**kernel, device.gpu()) {
-        // SAFETY: the caller vouches for the kernel, its parameters and its memory.
-        (Kernel::Cuda(function), Some(gpu)) => gpu.in_order(args, || unsafe {
-            gpu.enqueue(gpu.stream().cu_stream(), function, geometry, parameters)
-        }),
-        // SAFETY: the same.
-        (Kernel::Host(library), _) => unsafe { library.launch(geometry, parameters, Extent::of_each(args)) },
-        (Kernel::Cuda(_), None) => unreachable!("a device loads kernels of its own kind"),
-    }
-}
-
-/// Launches a kernel that knows its operands. If `overlaps_previous`, it may start before the last one ends.
-///
-/// # Safety
-/// As for [`launch`].
-pub unsafe fn launch_bound(
-    device: &Device,
-    kernel: &impl Launchable,
-    overlaps_previous: bool,
-    args: &[Arg],
-) -> Result<()> {
-    let mut parameters = Parameters::default();
-    kernel.put_parameters(&mut parameters);
-    // SAFETY: the caller vouches for the kernel and its memory.
-    unsafe {
-        launch(device, kernel, &Geometry { overlaps_previous, ..kernel.geometry() }, &mut parameters, args)
-    }
-}
-
-/// How many blocks a persistent kernel should have.
-pub fn multiprocessors(device: &Device) -> usize {
-    device.gpu().map_or(1, |gpu| gpu.multiprocessors())
-}
-
-/// Compiles and loads a kernel without launching it, so that a call of several launches fails before its first.
-#[inline]
-pub fn prepare(device: &Device, spec: &impl Spec) -> Result<()> {
-    device.kernel(spec).map(drop)
+    // SAFETY: the caller vouches for the kernel, its parameters and its memory.
+    unsafe { device.backend().launch(&*kernel.0, geometry, parameters, args) }
 }
 
 /// Whether the device was given any bundle.
 #[inline]
 pub fn has_bundles(device: &Device) -> bool {
-    !device.kernels().compiler.config().bundles.is_empty()
+    !device.context().config().bundles.is_empty()
 }
 
-/// Whether one of the device's bundles has a kernel. Only the first asking renders it.
-pub fn is_bundled<S: Spec>(device: &Device, spec: &S) -> Result<bool> {
-    let kernels = device.kernels();
-    let found = kernels.bundled.get_or_try(&(S::FAMILY, spec), || {
+/// Whether a kernel needs no compiling, as it is loaded or in one of the device's bundles.
+///
+/// The first answer stands, so that a choice that rests on it gives the same bits every time.
+pub fn is_at_hand<S: Spec>(device: &Device, spec: &S) -> Result<bool> {
+    let context = device.context();
+    let found = context.at_hand.get_or_try(&spec.key(), || {
         let sku = Sku::new(spec, device.target())?;
-        Ok(kernels.compiler.config().bundles.iter().any(|bundle| bundle.find(&sku).is_some()))
+        Ok(context.has(&sku) || context.config().bundles.iter().any(|bundle| bundle.find(&sku).is_some()))
     });
     found.copied()
 }
 
+/// Refuses a launch's shape that CUDA would.
 #[inline]
-fn check(geometry: &Geometry) -> Result<()> {
+pub fn check(geometry: &Geometry) -> Result<()> {
     let Geometry { grid, block, cluster, .. } = geometry;
     let within = |dims: &[usize; 3], limits: [usize; 3]| {
         dims.iter().zip(limits).all(|(size, limit)| (1..=limit).contains(size))
@@ -117,13 +94,4 @@ fn check(geometry: &Geometry) -> Result<()> {
         return Ok(());
     };
     Err(Error::unsupported(broken))
-}
-
-pub(crate) fn check_shared_bytes(bytes: usize, limit: usize) -> Result<()> {
-    if bytes <= limit {
-        return Ok(());
-    }
-    Err(Error::unsupported(format!(
-        "{bytes} bytes of dynamic shared memory are over this kernel's limit of {limit}"
-    )))
 }

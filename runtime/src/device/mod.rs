@@ -1,25 +1,25 @@
 //! A place where kernels run.
 
 mod alarm;
+mod context;
 pub mod graph;
-mod kernels;
 pub mod launch;
 mod timer;
 pub mod tuner;
 
-use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
 use alarm::Alarm;
-use cudarc::driver::CudaStream;
+pub(crate) use context::Context;
+pub use context::Warming;
 pub use graph::Graph;
-use kernels::Kernels;
-pub use kernels::Warming;
-use kernsmith_codegen::kernel::Target;
+use kernsmith_codegen::kernel::{Limits, Target};
 
+use crate::backend::cuda::{Driver, Gpu};
+use crate::backend::host::Host;
+use crate::backend::{Backend, MemorySpace, refuse_if_captured};
 use crate::config::Selection;
-use crate::cuda::{Driver, Gpu};
 use crate::{Config, Error, Result};
 
 /// A GPU and a stream on it, or the host; with the kernels that have been loaded there.
@@ -32,9 +32,12 @@ use crate::{Config, Error, Result};
 pub struct Device(Arc<Inner>);
 
 struct Inner {
-    gpu: Option<Gpu>,
-    kernels: Arc<Kernels>,
+    backend: Box<dyn Backend>,
+    context: Arc<Context>,
     alarm: Arc<Alarm>,
+    /// Every call reads these two of the back end's.
+    limits: Limits,
+    memory_space: MemorySpace,
 }
 
 impl Device {
@@ -47,118 +50,93 @@ impl Device {
 
     /// The host, which runs the same kernels on the CPU through the system's C++ compiler.
     pub fn host() -> Device {
-        Device::new(None, &Config::new())
+        Device::on_host(&Config::new())
     }
 
     /// The device that `config` chooses, with its settings.
     pub fn open(config: &Config) -> Result<Device> {
-        let gpu = match config.selection()? {
-            Selection::Best if Driver::probe()?.is_some_and(|driver| driver.gpus > 0) => Some(Gpu::open(0)?),
-            Selection::Best | Selection::Host => None,
-            Selection::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
+        let ordinal = match config.selection()? {
+            Selection::Best if Driver::probe()?.is_some_and(|driver| driver.gpus > 0) => 0,
+            Selection::Best | Selection::Host => return Ok(Device::on_host(config)),
+            Selection::Cuda(ordinal) => ordinal,
         };
-        Ok(Device::new(gpu, config))
-    }
-
-    /// A device that launches on the caller's stream, in the caller's context.
-    pub fn on_stream(stream: Arc<CudaStream>, config: &Config) -> Result<Device> {
-        Ok(Device::new(Some(Gpu::on(stream)?), config))
-    }
-
-    /// The same device and kernels, launching on another stream of the same context.
-    pub fn with_stream(&self, stream: Arc<CudaStream>) -> Result<Device> {
-        if !self.gpu().is_some_and(|gpu| gpu.shares_context(&stream)) {
-            let second = format!("a context of cuda:{}", stream.context().ordinal());
-            return Err(Error::DifferentDevices { first: self.to_string(), second });
-        }
-        Ok(Device::with_kernels(Some(Gpu::on(stream)?), self.0.kernels.clone()))
-    }
-
-    /// The same device and kernels, with a stream of its own.
-    #[doc(hidden)]
-    pub fn on_new_stream(&self) -> Result<Device> {
-        let gpu = self.gpu().map(Gpu::sibling).transpose()?;
-        Ok(Device(Arc::new(Inner { gpu, kernels: self.0.kernels.clone(), alarm: Arc::default() })))
-    }
-
-    #[doc(hidden)]
-    pub fn has_per_thread_stream(&self) -> bool {
-        self.gpu().is_some_and(Gpu::has_per_thread_stream)
-    }
-
-    #[doc(hidden)]
-    pub fn refuse_in_capture(&self, action: &str) -> Result<()> {
-        graph::refuse_in_recording(action)?;
-        self.gpu().map_or(Ok(()), |gpu| gpu.refuse_in_capture(action))
-    }
-
-    fn new(gpu: Option<Gpu>, config: &Config) -> Device {
-        Device::with_kernels(gpu, Arc::new(Kernels::new(config)))
-    }
-
-    fn with_kernels(gpu: Option<Gpu>, kernels: Arc<Kernels>) -> Device {
-        // A caller may make a device for its stream at every call, and each must hear of the last one's bad indices.
-        let stream = gpu.as_ref().map(|gpu| gpu.stream().cu_stream().addr());
-        let Ok(alarm) = kernels.alarms.get_or_try(&stream, || Ok::<_, Infallible>(Arc::default())).cloned();
-        Device(Arc::new(Inner { gpu, kernels, alarm }))
-    }
-
-    /// The stream that launches go to, unless this is the host.
-    pub fn stream(&self) -> Option<&Arc<CudaStream>> {
-        self.gpu().map(Gpu::stream)
+        Ok(Device::on_gpu(Gpu::open(ordinal)?, Context::new(config)))
     }
 
     /// What its kernels are compiled for.
+    #[inline]
     pub fn target(&self) -> Target {
-        self.gpu().map_or(Target::HOST, Gpu::target)
+        self.0.limits.target
+    }
+
+    /// What the rules know of it when they choose a kernel.
+    #[inline]
+    pub fn limits(&self) -> Limits {
+        self.0.limits
     }
 
     /// The GPU's model, such as `NVIDIA H100 80GB HBM3`, or `host`.
     pub fn model(&self) -> &str {
-        self.gpu().map_or("host", Gpu::model)
+        self.backend().model()
     }
 
     /// Waits for everything that has been launched, and reports a kernel that failed or met a bad index.
     pub fn synchronize(&self) -> Result<()> {
         self.refuse_in_capture("wait")?;
-        self.wait_in(|| self.gpu().map_or(Ok(()), Gpu::synchronize))
+        self.wait_in(|| self.backend().synchronize())
     }
 
-    #[inline]
-    pub(crate) fn gpu(&self) -> Option<&Gpu> {
-        self.0.gpu.as_ref()
+    /// The same device and kernels, with a stream of its own.
+    #[doc(hidden)]
+    pub fn on_new_stream(&self) -> Result<Device> {
+        Ok(Device::new(self.backend().sibling()?, self.context().clone(), Arc::default()))
     }
 
-    #[inline]
-    fn kernels(&self) -> &Kernels {
-        &self.0.kernels
+    #[doc(hidden)]
+    pub fn refuse_in_capture(&self, action: &str) -> Result<()> {
+        graph::refuse_in_recording(action)?;
+        refuse_if_captured(self.backend(), action)
     }
 
     #[doc(hidden)]
     #[inline]
     pub fn check_shares_memory_with(&self, other: &Device) -> Result<()> {
-        if self.shares_memory_with(other) {
+        if self.memory_space() == other.memory_space() {
             return Ok(());
         }
         Err(Error::DifferentDevices { first: self.to_string(), second: other.to_string() })
     }
 
+    pub(crate) fn new(backend: Box<dyn Backend>, context: Arc<Context>, alarm: Arc<Alarm>) -> Device {
+        let limits = backend.limits();
+        let memory_space = backend.memory_space();
+        Device(Arc::new(Inner { backend, context, alarm, limits, memory_space }))
+    }
+
+    fn on_host(config: &Config) -> Device {
+        Device::new(Box::new(Host), Context::new(config), Arc::default())
+    }
+
     #[inline]
-    pub(crate) fn shares_memory_with(&self, other: &Device) -> bool {
-        match (self.gpu(), other.gpu()) {
-            (Some(own), Some(other)) => own.shares_context(other.stream()),
-            (own, other) => own.is_none() && other.is_none(),
-        }
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.0.context
+    }
+
+    #[inline]
+    pub(crate) fn memory_space(&self) -> MemorySpace {
+        self.0.memory_space
     }
 }
 
 /// `host` or `cuda:N`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.stream() {
-            Some(stream) => write!(f, "cuda:{}", stream.context().ordinal()),
-            None => f.write_str("host"),
-        }
+        self.backend().fmt(f)
     }
 }
 

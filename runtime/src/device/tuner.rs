@@ -17,53 +17,61 @@ const ALIGNMENT: u64 = 256;
 /// Whether launches on this device should ask [`choose`].
 #[inline]
 pub fn is_on(device: &Device) -> bool {
-    device.kernels().compiler.config().tune
+    device.context().config().tune
 }
 
 /// The fastest candidate for the kernel that `default` describes, on about `size` elements.
 ///
-/// `candidates` gives the default first. `trial` launches one on the arguments that it is given, which are
-/// `args` with every writable one replaced by scratch memory. There is no answer during a
-/// capture, or if there is no room for the scratch memory.
+/// The first of the `candidates` is the default. `trial` launches one on the arguments that it is given, which are
+/// `args` with every writable one replaced by scratch memory. Nothing is timed during a
+/// capture, for described arguments, or if there is no room for the scratch memory.
 pub fn choose<S: Spec, C: Copy + Display + Any + Send + Sync>(
     device: &Device,
     default: &S,
     size: usize,
     args: &[Arg],
-    candidates: impl FnOnce() -> Vec<C>,
-    trial: impl FnMut(C, &[Arg]) -> Result<()>,
+    candidates: &[C],
+    trial: impl FnMut(C, &mut [Arg]) -> Result<()>,
 ) -> Result<Option<C>> {
     // A class for each power of 4.
     let size_class = size.max(1).ilog2() / 2;
-    let winner = device.kernels().winners.get_or_try(&(S::FAMILY, default, size_class), || {
-        let (sku, candidates) =
-            (Sku::new(default, device.target()).map_err(|error| Some(error.into()))?, candidates());
+    let winner = device.context().winners.get_or_try(&(default.key(), size_class), || {
+        let sku = Sku::new(default, device.target()).map_err(Error::from)?;
         let names: Vec<String> = candidates.iter().map(C::to_string).collect();
-        let key = format!(
-            "tuning\n{}\n{sku}\n{}\n{size_class}\n{names:?}",
-            device.model(),
-            sku.full_source().digest()
-        );
-        let (key, cache) = (blake3::hash(key.as_bytes()), device.kernels().compiler.cache());
+        let digest = sku.full_source().digest();
+        let key = format!("tuning\n{}\n{sku}\n{digest}\n{size_class}\n{names:?}", device.model());
+        let key = blake3::hash(key.as_bytes());
+        let cache = device.context().compiler.cache();
 
         let known = cache.read(&key).and_then(|name| names.iter().position(|known| known.as_bytes() == name));
         let position = match known {
             Some(position) => position,
-            None if device.refuse_in_capture("tune").is_err() => return Err(None),
-            None => match race(device, &sku, &candidates, args, trial) {
-                Ok(position) => {
-                    cache.write(&key, None, names[position].as_bytes());
-                    position
-                }
-                Err(Error::OutOfMemory { .. }) => return Err(None),
-                Err(error) => return Err(Some(error)),
-            },
+            None if args.iter().any(Arg::is_described) => return Err(NoWinner::NotNow),
+            None if device.refuse_in_capture("tune").is_err() => return Err(NoWinner::NotNow),
+            None => {
+                let position = race(device, &sku, candidates, args, trial)?;
+                cache.write(&key, None, names[position].as_bytes());
+                position
+            }
         };
         Ok(Box::new(candidates[position]))
     });
     match winner {
         Ok(winner) => Ok(winner.downcast_ref().copied()),
-        Err(error) => error.map_or(Ok(None), Err),
+        Err(NoWinner::NotNow) => Ok(None),
+        Err(NoWinner::Failed(error)) => Err(error),
+    }
+}
+
+enum NoWinner {
+    /// The default serves this call, and a later one tries again.
+    NotNow,
+    Failed(Error),
+}
+
+impl From<Error> for NoWinner {
+    fn from(error: Error) -> NoWinner {
+        if let Error::OutOfMemory { .. } = error { NoWinner::NotNow } else { NoWinner::Failed(error) }
     }
 }
 
@@ -73,9 +81,10 @@ fn race<C: Copy + Display>(
     sku: &Sku,
     candidates: &[C],
     args: &[Arg],
-    mut trial: impl FnMut(C, &[Arg]) -> Result<()>,
+    mut trial: impl FnMut(C, &mut [Arg]) -> Result<()>,
 ) -> Result<usize> {
-    let (mut buffers, mut stand_ins) = (vec![], vec![]);
+    let mut buffers = vec![];
+    let mut stand_ins = vec![];
     for arg in args {
         let Some(bytes) = arg.bytes().filter(|_| arg.is_writable()) else {
             // SAFETY: only writable arguments can be harmed by an alias.
@@ -89,7 +98,7 @@ fn race<C: Copy + Display>(
     }
     let mut best = (0, Duration::MAX);
     for (position, &candidate) in candidates.iter().enumerate() {
-        let time = match device.time(|| trial(candidate, &stand_ins)) {
+        let time = match device.time(|| trial(candidate, &mut stand_ins)) {
             // A rival may be missing from a bundle.
             Err(Error::NotBundled { .. }) if position > 0 => continue,
             time => time?,

@@ -40,6 +40,13 @@ impl Scalar {
     }
 }
 
+/// Scalars are equal if they have one dtype and the same bits.
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Scalar) -> bool {
+        self.dtype == other.dtype && self.bytes == other.bytes
+    }
+}
+
 impl<T: Element> From<T> for Scalar {
     #[inline]
     fn from(number: T) -> Scalar {

@@ -21,13 +21,13 @@ enum Form<'a> {
     Read(View<'a>),
     Write(View<'a>),
     Value(Scalar),
-    Described(DType, Layout),
+    Described { dtype: DType, layout: Layout, address: u64 },
 }
 
 impl Arg<'_> {
     /// Stands for an operand in an aligned buffer that does not exist, to plan with no device.
     pub fn described(dtype: DType, layout: Layout) -> Arg<'static> {
-        Arg(Form::Described(dtype, layout))
+        Arg(Form::Described { dtype, layout, address: 0 })
     }
 
     /// Its dtype.
@@ -36,8 +36,20 @@ impl Arg<'_> {
         match &self.0 {
             Form::Read(view) | Form::Write(view) => view.dtype,
             Form::Value(scalar) => scalar.dtype(),
-            Form::Described(dtype, _) => *dtype,
+            Form::Described { dtype, .. } => *dtype,
         }
+    }
+
+    /// Where its elements lie, unless it is a plain number.
+    #[inline]
+    pub fn layout(&self) -> Option<&Layout> {
+        if let Place::Memory { layout, .. } = self.place() { Some(layout) } else { None }
+    }
+
+    /// As a family's rules see it, under the name that errors call it by.
+    #[inline]
+    pub fn operand<'s>(&'s self, name: &'s str, role: Role) -> Operand<'s> {
+        Operand { name, dtype: self.dtype(), role, place: self.place() }
     }
 }
 
@@ -50,13 +62,18 @@ impl<'a> Arg<'a> {
                 Place::Memory { address: view.region.address, layout: &view.layout }
             }
             Form::Value(scalar) => Place::Value(scalar.bytes()),
-            Form::Described(_, layout) => Place::Memory { address: 0, layout },
+            Form::Described { layout, address, .. } => Place::Memory { address: *address, layout },
         }
     }
 
-    #[inline]
-    pub fn layout(&self) -> Option<&Layout> {
-        if let Place::Memory { layout, .. } = self.place() { Some(layout) } else { None }
+    /// The same dtype and layout in a buffer that is only said to be at `address`, or the same number.
+    pub fn stand_in(&self, address: u64) -> Arg<'static> {
+        Arg(match self.0 {
+            Form::Read(View { dtype, layout, .. })
+            | Form::Write(View { dtype, layout, .. })
+            | Form::Described { dtype, layout, .. } => Form::Described { dtype, layout, address },
+            Form::Value(scalar) => Form::Value(scalar),
+        })
     }
 
     #[inline]
@@ -66,12 +83,20 @@ impl<'a> Arg<'a> {
 
     #[inline]
     pub fn is_described(&self) -> bool {
-        matches!(self.0, Form::Described(..))
+        matches!(self.0, Form::Described { .. })
     }
 
     /// The same argument for a shorter time.
     #[inline]
     pub fn reborrow(&mut self) -> Arg<'_> {
+        Arg(self.0)
+    }
+
+    /// A second argument just like it.
+    ///
+    /// # Safety
+    /// The copy must never be launched with.
+    pub unsafe fn duplicate(&self) -> Arg<'a> {
         Arg(self.0)
     }
 
@@ -82,12 +107,6 @@ impl<'a> Arg<'a> {
     #[inline]
     pub unsafe fn alias(&self) -> Arg<'a> {
         Arg(if let Form::Write(view) = self.0 { Form::Read(view) } else { self.0 })
-    }
-
-    /// As the rules see it.
-    #[inline]
-    pub fn operand<'s>(&'s self, name: &'s str, role: Role) -> Operand<'s> {
-        Operand { name, dtype: self.dtype(), role, place: self.place() }
     }
 
     /// The address of a contiguous, writable argument that is at least `needed` bytes long.
@@ -119,7 +138,8 @@ impl<'a> Arg<'a> {
     }
 
     /// The addresses from its lowest element to its highest.
-    pub(crate) fn bytes(&self) -> Option<std::ops::Range<u64>> {
+    #[inline]
+    pub fn bytes(&self) -> Option<std::ops::Range<u64>> {
         let view = self.view()?;
         let address = |position: usize| view.region.address + (position * view.dtype.size()) as u64;
         Some(address(view.layout.span().start)..address(view.layout.span().end))

@@ -1,33 +1,16 @@
 //! Views over memory that the caller owns. Each starts flat, with one axis.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
 use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::Layout;
 
 use super::{Owner, Region, View, ViewMut};
+use crate::backend::MemorySpace;
 use crate::element::Element;
 use crate::{Device, Error, Result};
 
 impl Device {
-    /// A view of a cudarc `CudaSlice` or `CudaView` in this device's context, with no copy.
-    ///
-    /// A launch waits for the work that is queued for the buffer, and later work on it waits for the launch.
-    pub fn view<'a, T: Element>(&'a self, slice: &'a impl DevicePtr<T>) -> Result<View<'a, T>> {
-        let waiting = self.stream_to_borrow_on(slice.stream())?;
-        self.borrowed(slice.stream(), slice.len(), slice.device_ptr(waiting))
-    }
-
-    /// A mutable view of a cudarc `CudaSlice` or `CudaViewMut`, ordered as [`Device::view`] is.
-    pub fn view_mut<'a, T: Element>(&'a self, slice: &'a mut impl DevicePtrMut<T>) -> Result<ViewMut<'a, T>> {
-        let waiting = self.stream_to_borrow_on(slice.stream())?;
-        // SAFETY: the stream is behind an `Arc` that the slice holds, and the slice is borrowed for as long.
-        let stream = unsafe { &*Arc::as_ptr(slice.stream()) };
-        self.borrowed(stream, slice.len(), slice.device_ptr_mut(waiting)).map(ViewMut)
-    }
-
     /// A view of ordinary memory, with no copy. Only the host device can take one.
     pub fn view_slice<'a, T: Element>(&'a self, slice: &'a [T]) -> Result<View<'a, T>> {
         self.host_slice(slice.as_ptr(), slice.len())
@@ -57,40 +40,14 @@ impl Device {
     }
 
     fn host_slice<T: Element>(&self, start: *const T, len: usize) -> Result<View<'_, T>> {
-        if self.gpu().is_some() {
+        if self.memory_space() != MemorySpace::Host {
             return Err(Error::DifferentDevices { first: self.to_string(), second: "host".to_owned() });
         }
         self.flat(start.expose_provenance() as u64, T::DTYPE, len, Owner::Slice)
     }
 
-    fn stream_to_borrow_on(&self, owner: &CudaStream) -> Result<&CudaStream> {
-        match self.gpu() {
-            Some(gpu) if gpu.shares_context(owner) => gpu.stream_for_waits(owner),
-            _ => {
-                let second = format!("a context of cuda:{}", owner.context().ordinal());
-                Err(Error::DifferentDevices { first: self.to_string(), second })
-            }
-        }
-    }
-
-    /// cudarc has queued its waits. Its guard would record the buffer's event now, and a view must
-    /// record it after each launch, so the event is taken out.
-    fn borrowed<'a, T: Element>(
-        &'a self,
-        stream: &'a CudaStream,
-        len: usize,
-        (address, mut guard): (u64, SyncOnDrop<'a>),
-    ) -> Result<View<'a, T>> {
-        let SyncOnDrop::Record(target) = &mut guard else {
-            return Err(Error::unsupported("this buffer needs its stream synchronised after each use"));
-        };
-        let is_tracked = stream.context().is_managing_stream_synchronization();
-        let event = target.take().filter(|_| is_tracked).map(|(event, _)| event);
-        self.flat(address, T::DTYPE, len, Owner::Cudarc { stream, event })
-    }
-
     #[inline]
-    fn flat<'a, T>(
+    pub(crate) fn flat<'a, T>(
         &'a self,
         address: u64,
         dtype: DType,

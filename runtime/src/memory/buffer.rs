@@ -7,7 +7,7 @@ use std::sync::atomic::{Ordering, fence};
 use cudarc::driver::{CudaEvent, CudaStream};
 
 use super::{Allocation, Turn};
-use crate::cuda::Allocator;
+use crate::backend::{Allocator, MemorySpace};
 use crate::{Device, Error, Result, graph};
 
 /// Who owns a region. That decides what a launch is ordered against, and whether a graph can keep the region.
@@ -46,6 +46,12 @@ pub(super) fn is_in_graph(allocation: &Arc<Allocation>) -> bool {
     is_shared
 }
 
+impl From<Allocation> for Buffer {
+    fn from(allocation: Allocation) -> Buffer {
+        Buffer(Arc::new(allocation))
+    }
+}
+
 impl Buffer {
     /// The bytes must be written before they are read.
     pub fn uninitialized(device: &Device, bytes: usize, allocator: Allocator) -> Result<Buffer> {
@@ -77,15 +83,18 @@ impl Buffer {
         self.0.device.wait_in(|| unsafe { self.0.upload(offset, contents) })
     }
 
-    pub fn is_in_graph(&self) -> bool {
-        is_in_graph(&self.0)
+    /// Whether it can be handed to another stream: no graph has it, and kernsmith frees it.
+    pub fn is_movable(&self) -> bool {
+        !is_in_graph(&self.0) && !self.0.is_adopted()
     }
 
     /// Hands it to a device whose stream then waits for the work that is queued for it.
     pub fn move_to(&mut self, device: &Device) -> Result<()> {
-        let allocation = Arc::get_mut(&mut self.0);
+        let allocation = Arc::get_mut(&mut self.0).filter(|allocation| !allocation.is_adopted());
         allocation
-            .ok_or_else(|| Error::unsupported("a graph's tensor cannot change its stream"))?
+            .ok_or_else(|| {
+                Error::unsupported("a graph's tensor, or an adopted one, cannot change its stream")
+            })?
             .move_to(device)
     }
 
@@ -97,7 +106,7 @@ impl Buffer {
         let device = &self.0.device;
         device.refuse_in_capture("download")?;
         // A GPU's stream keeps the copy apart from replays.
-        let _turn = device.gpu().is_none().then(|| Turn::take([(&self.0, false)]));
+        let _turn = (device.memory_space() == MemorySpace::Host).then(|| Turn::take([(&self.0, false)]));
         // SAFETY: the caller vouches for `to`, and nothing writes the buffer meanwhile.
         device.wait_in(|| unsafe { self.0.download(part, to) })
     }

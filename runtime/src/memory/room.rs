@@ -9,11 +9,10 @@ const SMALL: usize = 16 << 20;
 
 /// Fails unless the device has this many bytes to spare.
 pub fn check_room(device: &Device, bytes: usize) -> Result<()> {
-    match device.gpu() {
-        None => check_host_room(bytes),
-        Some(gpu) if bytes <= SMALL || bytes <= gpu.available_bytes()? => Ok(()),
-        Some(_) => Err(Error::OutOfMemory { device: device.to_string(), bytes }),
+    if bytes <= SMALL || device.backend().has_room(bytes)? {
+        return Ok(());
     }
+    Err(Error::OutOfMemory { device: device.to_string(), bytes })
 }
 
 /// Linux grants more than it has, and kills the process that then uses it.

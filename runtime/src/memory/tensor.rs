@@ -6,8 +6,8 @@ use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::{Layout, LayoutError};
 use kernsmith_codegen::op::OpError;
 
-use super::{Buffer, View, ViewMut, check_host_room};
-use crate::cuda::Allocator;
+use super::{Allocation, Buffer, Owner, View, ViewMut, check_host_room};
+use crate::backend::Allocator;
 use crate::element::{Dyn, Element, bytes_of};
 use crate::{Device, Error, Result};
 
@@ -52,6 +52,28 @@ impl Device {
             dtype,
             element: PhantomData,
         })
+    }
+
+    /// A tensor over row-major elements that another library has allocated, with no copy.
+    ///
+    /// It keeps `owner` for as long as it, or a graph that uses it, lives. If this fails, the owner is dropped.
+    ///
+    /// # Safety
+    /// The elements must be at `address` on this device, and initialised. They must stay there while `owner` lives,
+    /// and nothing else may use them meanwhile but in the order of this device's stream. Dropping `owner` must not
+    /// free or reuse them before the work queued on that stream has ended, as holds if it frees them on that stream.
+    pub unsafe fn adopt(
+        &self,
+        owner: impl Send + Sync + 'static,
+        address: u64,
+        dtype: DType,
+        shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor> {
+        let layout = Layout::contiguous(shape)?;
+        let bytes = self.flat::<Dyn>(address, dtype, layout.len(), Owner::Caller)?.region.bytes;
+        // SAFETY: the caller vouches for the memory.
+        let allocation = unsafe { Allocation::adopted(self, address, bytes, Box::new(owner)) };
+        Ok(Tensor { buffer: allocation.into(), layout, dtype, element: PhantomData })
     }
 }
 
@@ -154,8 +176,8 @@ impl<T> Tensor<T> {
     }
 
     #[doc(hidden)]
-    pub fn is_in_graph(&self) -> bool {
-        self.buffer.is_in_graph()
+    pub fn is_movable(&self) -> bool {
+        self.buffer.is_movable()
     }
 
     #[doc(hidden)]

@@ -61,6 +61,11 @@ impl<'a> View<'a> {
 }
 
 impl<'a, T> ViewMut<'a, T> {
+    /// The caller must have the view's elements exclusively, each named once.
+    pub(crate) fn vouched(view: View<'a, T>) -> Self {
+        ViewMut(view)
+    }
+
     /// Some or all of its elements in another layout, which counts from the buffer's start.
     #[inline]
     pub fn with_layout(self, layout: Layout) -> Result<Self> {

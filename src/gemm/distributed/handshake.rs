@@ -16,7 +16,7 @@ const MESSAGE_BYTES: usize = 256;
 /// Checks what is asked of every form, and says in words all that the ranks must agree on.
 pub(super) fn describe(form: Form, job: &Job, device: &Device, options: &Options) -> Result<String> {
     let refusal = |reason| Err(OpError::misuse("a distributed product", reason).into());
-    if job.task != Task::Product {
+    if job.family.task != Task::Product {
         return refusal("the job must be a `matmul`");
     }
     if job.has(Part::Offsets) || job.has(Part::Picks) {

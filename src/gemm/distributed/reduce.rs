@@ -44,7 +44,8 @@ impl<'a> Reduce<'a> {
         // SAFETY: it is the communicator's own, and `launch` orders the transfers against each launch that uses it.
         let view = |span: Span, dtype, shape: &[usize]| unsafe { span.view(device, dtype, shape) };
 
-        let mut product = Job { portable: job.portable, ..Job::new(Task::Product) };
+        let mut product = Job::of(Task::Product);
+        product.family.portable = job.family.portable;
         for (side, rows) in [(Side::A, own_rows), (Side::B, n)] {
             product = product.with_matrix(side, job.take_matrix(side)?);
             job = job.with_matrix(side, view(nothing, DType::BF16, &[rows, 0])?.into());

@@ -72,7 +72,7 @@ fn regrouped(sides: Batch, items: usize) -> Batch {
     Batch { items, columns, strides: [columns as i64 * column, row, column], ..sides }
 }
 
-impl Launches<'_> {
+impl Launches<'_, '_> {
     pub(super) fn least_squares(&mut self, problem: Problem, outputs: Outputs) -> Result<()> {
         let Problem { a, b, .. } = problem;
         let is_plain = problem.weights.is_none() && problem.damping == 0.0 && problem.matrices() == a.items;

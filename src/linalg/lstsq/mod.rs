@@ -4,14 +4,13 @@ mod launches;
 mod routine;
 
 use kernsmith_codegen::linalg::{Form, Operands};
-use kernsmith_runtime::memory::uninitialized;
 pub(super) use routine::Lstsq;
 #[cfg(feature = "solver")]
 use routine::Portion;
 
 use super::routine::Routine;
 use super::{Job, Status};
-use crate::planning::launch_device;
+use crate::family::{launch_device, uninitialized};
 use crate::{Arg, DType, OpError, Result, Tensor};
 
 /// Finds the `x` that brings `a x` nearest to `b`, and the shortest such `x` if there are many.
@@ -188,8 +187,8 @@ impl<'a> LeastSquares<'a> {
     }
 
     fn into_job(self) -> Job<'a> {
-        let mut job = Job::new(Routine::Lstsq(self.options), self.args);
-        job.repeated = self.repeated;
+        let mut job = Job::of(Routine::Lstsq(self.options), self.args);
+        job.family.repeated = self.repeated;
         job
     }
 }

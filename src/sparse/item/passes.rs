@@ -6,7 +6,7 @@ use kernsmith_runtime::memory::check_host_room;
 
 use super::Item;
 use super::vector::{Vector, divide, largest, read_columns, times_each, write_columns};
-use crate::sequence::Sequence;
+use crate::family::Recorder;
 use crate::sparse::arena::{Arrays, Items};
 use crate::sparse::pass::{Pass, Sides, Workspace};
 use crate::{Complex64, Result};
@@ -132,7 +132,7 @@ impl Item {
     fn run(
         &self,
         arrays: &mut Arrays<Workspace>,
-        describe: impl Fn(&Pass, &mut Sequence) -> Result<()>,
+        describe: impl Fn(&Pass, &mut Recorder) -> Result<()>,
     ) -> Result<()> {
         // SAFETY: every caller describes passes over this workspace, which was laid out for them.
         unsafe { self.factors.run(Items::One(self.index), vec![(&mut arrays.memory).into()], describe) }

@@ -7,7 +7,8 @@ use cudarc::driver::sys::{self, CUstream, CUstreamCaptureMode, CUstreamCaptureSt
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 
 use super::{Gpu, failed_to};
-use crate::{Error, Result};
+use crate::Result;
+use crate::backend::refuse_if_captured;
 
 /// While any thread captures in the global mode, CUDA refuses to allocate, free or wait on every other, and spoils that
 /// capture. This lifts the ban from one thread, whose calls must then keep off captured streams.
@@ -41,7 +42,7 @@ pub(super) fn is_capturing(stream: &CudaStream) -> Result<bool, DriverError> {
 }
 
 /// A CUDA graph that is ready to launch.
-pub(crate) struct Executable {
+pub(super) struct Executable {
     handle: sys::CUgraphExec,
     context: Arc<CudaContext>,
 }
@@ -60,7 +61,7 @@ impl Drop for Executable {
 
 impl Gpu {
     pub(super) fn relax(&self) -> Result<Relaxed> {
-        self.started.process.check_owns("CUDA")?;
+        self.hardware.started.process.check_owns("CUDA")?;
         Relaxed::enter(self.context()).map_err(failed_to("enter the context"))
     }
 
@@ -70,18 +71,8 @@ impl Gpu {
         is_capturing(self.stream()).map_err(failed_to("query the stream"))
     }
 
-    pub fn refuse_in_capture(&self, action: &str) -> Result<()> {
-        if self.is_capturing()? {
-            let advice = "pass outputs and workspaces that were made before, or use `Device::capture`";
-            return Err(Error::unsupported(format!(
-                "cannot {action} while the stream is captured in a graph; {advice}"
-            )));
-        }
-        Ok(())
-    }
-
     /// The graph of what `enqueue` puts on the stream that it is given, which nobody else can reach.
-    pub fn instantiate(&self, enqueue: impl FnOnce(CUstream) -> Result<()>) -> Result<Executable> {
+    pub(super) fn graph_of(&self, enqueue: impl FnOnce(CUstream) -> Result<()>) -> Result<Executable> {
         let _relaxed = self.relax()?;
         let failed = || failed_to("make a graph");
         // One of cudarc's own would change how it orders the user's buffers.
@@ -108,12 +99,12 @@ impl Gpu {
     ///
     /// # Safety
     /// The graph must be of this context, and its memory alive and homed on those streams.
-    pub unsafe fn replay<'a>(
+    pub(super) unsafe fn launch_graph<'a>(
         &self,
         graph: &mut Executable,
         homes: impl Iterator<Item = &'a Gpu>,
     ) -> Result<()> {
-        self.refuse_in_capture("replay a `Graph`")?;
+        refuse_if_captured(self, "replay a `Graph`")?;
         // SAFETY: the context is current, and the caller vouches for the graph.
         let launch = || unsafe { result::graph::launch(graph.handle, self.stream().cu_stream()) };
         self.between(homes.map(Gpu::as_neighbour), || launch().map_err(failed_to("launch a graph")))

@@ -19,7 +19,7 @@ const HOPPER: u32 = 90;
 const CAPTURES_OVERLAPS: (u32, u32) = (12, 3);
 
 /// A loaded kernel. Its module is never unloaded before its context, since a graph may still refer to it.
-pub(crate) struct Function {
+pub(super) struct Function {
     handle: sys::CUfunction,
     /// The dynamic shared memory that it may have, once it has opted in to all there is.
     shared_limit: OnceLock<usize>,
@@ -31,7 +31,7 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Gpu {
-    pub fn load(&self, cubin: &[u8], entry: &str) -> Result<Function> {
+    pub(super) fn load_function(&self, cubin: &[u8], entry: &str) -> Result<Function> {
         let _relaxed = self.relax()?;
         let entry = CString::new(entry).map_err(|_| Error::unsupported("a kernel's name holds a NUL"))?;
         // SAFETY: the context is current, and the cubin is NVRTC's own or has passed its checksum.
@@ -47,7 +47,7 @@ impl Gpu {
     /// # Safety
     /// As for [`crate::launch::launch`], which has checked the geometry. The context must be current.
     #[inline]
-    pub unsafe fn enqueue(
+    pub(super) unsafe fn enqueue(
         &self,
         stream: CUstream,
         function: &Function,
@@ -82,7 +82,7 @@ impl Gpu {
                 attribute_count: attributes.len() as u32,
             };
             // SAFETY: the same.
-            unsafe { (self.calls.launch)(&config, handle, pointers, extra) }
+            unsafe { (self.hardware.calls.launch)(&config, handle, pointers, extra) }
         };
         status.result().map_err(failed_to("launch a kernel"))
     }
@@ -90,18 +90,21 @@ impl Gpu {
     #[inline]
     fn attributes(&self, geometry: &Geometry) -> Result<ArrayVec<LaunchAttribute, 2>> {
         let mut attributes = ArrayVec::new();
-        let is_hopper = self.target().capability() >= Some(HOPPER);
+        let is_hopper = self.hardware.limits.target.capability() >= Some(HOPPER);
         if geometry.cluster != [1; 3] {
             if !is_hopper {
                 return Err(Error::unsupported(format!(
                     "clusters need sm_90 or later, and this GPU is {}",
-                    self.target()
+                    self.hardware.limits.target
                 )));
             }
             let cluster = geometry.cluster.map(|size| size as u32);
             attributes.push(LaunchAttribute::new(LaunchAttribute::CLUSTER_DIMENSION, &cluster));
         }
-        if geometry.overlaps_previous && is_hopper && self.started.driver.cuda_version >= CAPTURES_OVERLAPS {
+        if geometry.overlaps_previous
+            && is_hopper
+            && self.hardware.started.driver.cuda_version >= CAPTURES_OVERLAPS
+        {
             attributes.push(LaunchAttribute::new(LaunchAttribute::PROGRAMMATIC_STREAM_SERIALIZATION, &[1]));
         }
         Ok(attributes)
@@ -116,7 +119,7 @@ impl Gpu {
                 *function.shared_limit.get_or_init(|| limit)
             }
         };
-        crate::launch::check_shared_bytes(bytes, limit)
+        crate::backend::check_shared_bytes(bytes, limit)
     }
 
     fn opt_in_to_shared(&self, function: &Function) -> Result<usize, cudarc::driver::DriverError> {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use cudarc::driver::sys::{CUdevice_attribute, CUevent_flags};
 use cudarc::driver::{CudaContext, CudaStream, result};
-use kernsmith_codegen::kernel::Target;
+use kernsmith_codegen::kernel::{Limits, Target};
 
 use super::calls::Calls;
 use super::driver::Started;
 use super::{Driver, failed_to};
-use crate::{Error, Result};
+use crate::Result;
 
 /// `CU_STREAM_PER_THREAD`
 const PER_THREAD_STREAM: usize = 2;
@@ -21,12 +21,30 @@ pub(crate) struct Gpu {
     /// orders nothing between threads.
     pub(super) home: Arc<CudaStream>,
     pub(super) spare: OnceLock<Arc<CudaStream>>,
-    pub(super) started: &'static Started,
-    pub(super) calls: &'static Calls,
-    target: Target,
-    model: String,
-    multiprocessors: usize,
-    pub(super) total_bytes: usize,
+    pub(super) hardware: Arc<Hardware>,
+}
+
+/// What the driver has said of a GPU, which all its streams share.
+pub(super) struct Hardware {
+    pub started: &'static Started,
+    pub calls: &'static Calls,
+    pub limits: Limits,
+    pub model: String,
+    pub total_bytes: usize,
+}
+
+impl Hardware {
+    pub fn of(context: &CudaContext) -> Result<Arc<Hardware>> {
+        let (started, calls) = Driver::require(context.ordinal())?;
+        let failed = || failed_to("describe the GPU");
+        let (major, minor) = context.compute_capability().map_err(failed())?;
+        let target = Target::sm((10 * major + minor) as u32);
+        let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+        let limits = Limits::from(target).with_multiprocessors(multiprocessors.map_err(failed())? as usize);
+        let model = context.name().map_err(failed())?;
+        let total_bytes = context.total_mem().map_err(failed())?;
+        Ok(Arc::new(Hardware { started, calls, limits, model, total_bytes }))
+    }
 }
 
 impl Gpu {
@@ -43,51 +61,28 @@ impl Gpu {
             context.enable_event_tracking();
             stream
         };
-        Gpu::on(stream.map_err(failed_to("create a stream"))?)
+        Gpu::on(stream.map_err(failed_to("create a stream"))?, Hardware::of(&context)?)
     }
 
     /// A new stream in the same context.
-    pub fn sibling(&self) -> Result<Gpu> {
-        Gpu::on(self.context().new_stream().map_err(failed_to("create a stream"))?)
+    pub(super) fn on_new_stream(&self) -> Result<Gpu> {
+        self.hardware.started.process.check_owns("CUDA")?;
+        Gpu::on(self.context().new_stream().map_err(failed_to("create a stream"))?, self.hardware.clone())
     }
 
-    pub fn on(stream: Arc<CudaStream>) -> Result<Gpu> {
-        let context = stream.context();
-        let (started, calls) = Driver::require(context.ordinal())?;
-        let (major, minor) = context.compute_capability().map_err(failed_to("describe the GPU"))?;
+    /// The stream must be on that `hardware`.
+    pub(super) fn on(stream: Arc<CudaStream>, hardware: Arc<Hardware>) -> Result<Gpu> {
+        hardware.started.process.check_owns("CUDA")?;
         let home = match stream.cu_stream() as usize {
-            PER_THREAD_STREAM => context.new_stream().map_err(failed_to("create a stream"))?,
+            PER_THREAD_STREAM => stream.context().new_stream().map_err(failed_to("create a stream"))?,
             _ => stream.clone(),
         };
-        let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-        Ok(Gpu {
-            multiprocessors: multiprocessors.map_err(failed_to("describe the GPU"))? as usize,
-            target: Target::sm((10 * major + minor) as u32),
-            model: context.name().map_err(failed_to("describe the GPU"))?,
-            total_bytes: context.total_mem().map_err(failed_to("describe the GPU"))?,
-            stream,
-            home,
-            spare: OnceLock::new(),
-            started,
-            calls,
-        })
+        Ok(Gpu { stream, home, spare: OnceLock::new(), hardware })
     }
 
     #[inline]
     pub fn stream(&self) -> &Arc<CudaStream> {
         &self.stream
-    }
-
-    pub fn target(&self) -> Target {
-        self.target
-    }
-
-    pub fn multiprocessors(&self) -> usize {
-        self.multiprocessors
-    }
-
-    pub fn model(&self) -> &str {
-        &self.model
     }
 
     #[inline]
@@ -103,7 +98,7 @@ impl Gpu {
     /// Makes the context current. cudarc's own way writes to memory that all threads share.
     #[inline]
     pub(super) fn bind(&self) -> Result<()> {
-        self.started.process.check_owns("CUDA")?;
+        self.hardware.started.process.check_owns("CUDA")?;
         let context = self.context().cu_ctx();
         match result::ctx::get_current() {
             Ok(current) if current == Some(context) => Ok(()),
@@ -112,13 +107,13 @@ impl Gpu {
         }
     }
 
-    pub fn l2_bytes(&self) -> Result<usize> {
+    pub(super) fn l2_bytes(&self) -> Result<usize> {
         let bytes = self.context().attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
         Ok(bytes.map_err(failed_to("describe the GPU"))? as usize)
     }
 
     /// The stream must not be captured.
-    pub fn synchronize(&self) -> Result<()> {
+    pub(super) fn wait(&self) -> Result<()> {
         let _relaxed = self.relax()?;
         self.stream.synchronize().map_err(failed_to("finish its work"))
     }
@@ -128,20 +123,21 @@ impl Gpu {
     }
 
     /// The time between two events around `run`.
-    pub fn time<E: From<Error>>(&self, run: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
+    pub(super) fn time_by_events(&self, run: &mut dyn FnMut()) -> Result<Duration> {
         let mark = || {
             self.stream
                 .record_event(Some(CUevent_flags::CU_EVENT_DEFAULT))
                 .map_err(failed_to("record an event"))
         };
         let start = mark()?;
-        run()?;
+        run();
         let end = mark()?;
         end.synchronize().map_err(failed_to("finish its work"))?;
         let mut milliseconds = 0.0;
         // SAFETY: both events are complete.
-        let status =
-            unsafe { (self.calls.elapsed_time)(&mut milliseconds, start.cu_event(), end.cu_event()) };
+        let status = unsafe {
+            (self.hardware.calls.elapsed_time)(&mut milliseconds, start.cu_event(), end.cu_event())
+        };
         status.result().map_err(failed_to("time its work"))?;
         Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
     }

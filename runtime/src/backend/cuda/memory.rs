@@ -9,15 +9,7 @@ use cudarc::driver::{CudaStream, DriverError, result};
 use super::capture::{Relaxed, is_capturing};
 use super::{Gpu, failed_to};
 use crate::Result;
-
-/// Where memory comes from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Allocator {
-    /// The GPU's pool, in a stream's order. No other GPU can reach it.
-    Pool,
-    /// `cuMemAlloc`, which is slow, and whose memory a peer can be given access to.
-    Plain,
-}
+use crate::backend::{Allocator, Mapped, refuse_if_captured};
 
 /// Memory that is no longer owned.
 struct Dropped {
@@ -89,10 +81,10 @@ impl Gpu {
     }
 
     /// The address of new memory, or `None` if there is too little.
-    pub fn allocate(&self, bytes: usize, allocator: Allocator) -> Result<Option<u64>> {
-        self.refuse_in_capture("allocate")?;
+    pub fn allocate_bytes(&self, bytes: usize, allocator: Allocator) -> Result<Option<u64>> {
+        refuse_if_captured(self, "allocate")?;
         // The pool would take all the memory there is before it gave up, and fail other threads meanwhile.
-        if bytes > self.total_bytes {
+        if bytes > self.hardware.total_bytes {
             return Ok(None);
         }
         free_dropped(None);
@@ -113,9 +105,9 @@ impl Gpu {
     /// Frees memory once the work that has been queued is done with it.
     ///
     /// # Safety
-    /// The address must come from [`Gpu::allocate`] with this allocator, and not be used again.
-    pub unsafe fn free(&self, address: u64, allocator: Allocator) {
-        if self.started.process.is_current() {
+    /// The address must come from [`Gpu::allocate_bytes`] with this allocator, and not be used again.
+    pub unsafe fn free_bytes(&self, address: u64, allocator: Allocator) {
+        if self.hardware.started.process.is_current() {
             free_dropped(Some(Dropped {
                 home: self.home.clone(),
                 address,
@@ -124,32 +116,25 @@ impl Gpu {
         }
     }
 
-    /// A zeroed `T` in the host's memory, and the address at which kernels reach it. It lasts as long as the context,
-    /// since someone else's graph may still write it.
-    pub fn allocate_mapped<T>(&self) -> Result<(NonNull<T>, u64)> {
+    /// Zeroed bytes of the host's memory. They last as long as the context, since someone else's graph may still
+    /// write them.
+    pub fn map_bytes(&self, bytes: usize) -> Result<Mapped> {
         let _relaxed = self.relax()?;
         let mut address = 0;
-        // SAFETY: the context is current, and the new memory has room for a `T` and is aligned to 256 bytes.
+        // SAFETY: the context is current, and the new memory has that many bytes.
         let pointer = unsafe {
-            result::malloc_host(size_of::<T>(), sys::CU_MEMHOSTALLOC_DEVICEMAP).and_then(|pointer| {
-                let mapped = NonNull::new(pointer.cast::<T>())
+            result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP).and_then(|pointer| {
+                let mapped = NonNull::new(pointer.cast::<u8>())
                     .ok_or(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY))?;
-                mapped.write_bytes(0, 1);
+                mapped.write_bytes(0, bytes);
                 sys::cuMemHostGetDevicePointer_v2(&mut address, pointer, 0).result().map(|()| mapped)
             })
         };
-        Ok((pointer.map_err(failed_to("allocate mapped memory"))?, address))
+        Ok(Mapped { pointer: pointer.map_err(failed_to("allocate mapped memory"))?, address })
     }
 
     /// # Safety
-    /// `address` must be valid for writing `bytes`.
-    pub unsafe fn clear(&self, address: u64, bytes: usize) -> Result<()> {
-        // SAFETY: the caller vouches for the memory.
-        unsafe { self.clear_on(self.home.cu_stream(), address, bytes) }
-    }
-
-    /// # Safety
-    /// The same, in the order of `stream`.
+    /// `address` must be valid for writing `bytes`, in the order of `stream`.
     pub unsafe fn clear_on(&self, stream: CUstream, address: u64, bytes: usize) -> Result<()> {
         self.bind()?;
         // SAFETY: the caller vouches for the memory.
@@ -158,7 +143,7 @@ impl Gpu {
 
     /// # Safety
     /// `address` must be valid for writing `contents`.
-    pub unsafe fn upload(&self, address: u64, contents: &[u8]) -> Result<()> {
+    pub unsafe fn copy_to_device(&self, address: u64, contents: &[u8]) -> Result<()> {
         let _relaxed = self.relax()?;
         // SAFETY: the caller vouches for the memory, and the copy ends before `contents` can go.
         let copied = unsafe { result::memcpy_htod_async(address, contents, self.home.cu_stream()) };
@@ -167,7 +152,7 @@ impl Gpu {
 
     /// # Safety
     /// `address` must be valid for reading `bytes`, and `to` for writing them.
-    pub unsafe fn download(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()> {
+    pub unsafe fn copy_to_host(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()> {
         let _relaxed = self.relax()?;
         // SAFETY: the caller vouches for the memory, and the copy ends before this returns.
         let copied = unsafe { sys::cuMemcpyDtoHAsync_v2(to.cast(), address, bytes, self.home.cu_stream()) };

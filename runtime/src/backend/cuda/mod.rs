@@ -5,16 +5,15 @@ mod capture;
 mod driver;
 mod function;
 mod gpu;
+mod interop;
 mod memory;
 mod ordering;
+mod queue;
 mod tensor_map;
 
-pub(crate) use capture::Executable;
 use cudarc::driver::DriverError;
 pub use driver::Driver;
-pub(crate) use function::Function;
 pub(crate) use gpu::Gpu;
-pub(crate) use memory::Allocator;
 
 use crate::Error;
 

@@ -33,7 +33,7 @@ impl Gpu {
     }
 
     /// Makes this stream wait for what another has queued for its memory.
-    pub fn follow(&self, other: &Gpu) -> Result<()> {
+    pub(super) fn follow_home_of(&self, other: &Gpu) -> Result<()> {
         self.home.join(&other.home).map_err(failed_to("order streams"))
     }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use kernsmith_codegen::kernel::{Parameters, TensorMap};
+use kernsmith_codegen::kernel::TensorMap;
 
 use super::calls::EncodedTensorMap;
 use super::{Gpu, failed_to};
@@ -18,16 +18,7 @@ const L2_PROMOTION_256B: c_int = 3;
 const OOB_FILL_NONE: c_int = 0;
 
 impl Gpu {
-    #[inline]
-    pub fn encode_tensor_maps(&self, parameters: &mut Parameters) -> Result<()> {
-        for position in 0..parameters.tensor_maps().len() {
-            let (offset, map) = parameters.tensor_maps()[position];
-            parameters.overwrite(offset, &self.encode_tensor_map(&map)?.0);
-        }
-        Ok(())
-    }
-
-    fn encode_tensor_map(&self, map: &TensorMap) -> Result<EncodedTensorMap> {
+    pub(super) fn encode_tensor_map(&self, map: &TensorMap) -> Result<EncodedTensorMap> {
         self.bind()?;
         let [bytes, rows] = map.box_sizes;
         let swizzle = match bytes {
@@ -38,7 +29,7 @@ impl Gpu {
         let mut encoded = EncodedTensorMap([0; _]);
         // SAFETY: each array is as long as rank 3 needs, and the driver only records the address.
         let status = unsafe {
-            (self.calls.encode_tensor_map)(
+            (self.hardware.calls.encode_tensor_map)(
                 &mut encoded,
                 DATA_TYPE_UINT8,
                 3,

@@ -6,6 +6,7 @@ mod fault;
 mod frame;
 mod image;
 mod pool;
+mod queue;
 
 use std::io::Write;
 use std::ops::Range;
@@ -17,7 +18,8 @@ use checker::Checker;
 pub(crate) use checker::Extent;
 pub use fault::{Fault, FaultKind};
 use frame::{Entry, Frame, Span};
-use kernsmith_codegen::kernel::{Geometry, MAX_PARAMETERS, Parameters, Sku};
+use kernsmith_codegen::kernel::{Geometry, Limits, MAX_PARAMETERS, Parameters, Sku, Target};
+pub(crate) use queue::Host;
 use rayon::prelude::*;
 use tempfile::TempPath;
 
@@ -25,8 +27,6 @@ use crate::nvidia::loader_message;
 use crate::process::PerProcess;
 use crate::{Error, Result};
 
-/// What a block may have on an H100.
-const SHARED_LIMIT: usize = 227 << 10;
 /// Fewer threads than this finish sooner than another worker wakes.
 const THREADS_PER_TASK: usize = 16 << 10;
 /// Enough that workers which finish early find more.
@@ -94,7 +94,7 @@ impl Library {
         parameters: &Parameters,
         extents: impl Iterator<Item = Extent>,
     ) -> Result<()> {
-        crate::launch::check_shared_bytes(geometry.shared_bytes, SHARED_LIMIT)?;
+        super::check_shared_bytes(geometry.shared_bytes, Limits::from(Target::HOST).shared_bytes)?;
         if geometry.cluster != [1; 3] {
             return Err(Error::unsupported("clusters of more than one block need a GPU of sm_90 or later"));
         }

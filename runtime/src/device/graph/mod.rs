@@ -3,16 +3,14 @@
 mod recording;
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
 
+use recording::Recording;
 pub(crate) use recording::is_recording;
 pub(crate) use recording::record_clear;
 pub(super) use recording::record_launch;
 pub use recording::refuse_in_recording;
-use recording::{Recording, Step};
 
-use super::kernels::Kernel;
-use crate::cuda::{Executable, Gpu};
+use crate::backend::Opaque;
 use crate::memory::Turn;
 use crate::{Device, Result};
 
@@ -21,7 +19,7 @@ use crate::{Device, Result};
 /// It keeps alive the tensors and workspaces that the calls use.
 pub struct Graph {
     recording: Recording,
-    executable: Option<Mutex<Executable>>,
+    executable: Box<Opaque>,
 }
 
 impl Device {
@@ -46,23 +44,9 @@ impl Device {
     pub fn capture(&self, calls: impl FnOnce() -> Result<()>) -> Result<Graph> {
         self.refuse_in_capture("start a capture")?;
         let recording = Recording::of(self, calls)?;
-        let executable = self.gpu().map(|gpu| instantiate(gpu, &recording.steps)).transpose()?;
-        Ok(Graph { recording, executable: executable.map(Mutex::new) })
+        let executable = self.backend().instantiate(&recording.steps)?;
+        Ok(Graph { recording, executable })
     }
-}
-
-fn instantiate(gpu: &Gpu, steps: &[Step]) -> Result<Executable> {
-    gpu.instantiate(|stream| {
-        steps.iter().try_for_each(|step| match step {
-            Step::Launch { kernel, geometry, parameters, .. } => match &**kernel {
-                // SAFETY: whoever launched the kernel vouched for it, and the graph keeps its memory.
-                Kernel::Cuda(function) => unsafe { gpu.enqueue(stream, function, geometry, parameters) },
-                Kernel::Host(_) => unreachable!("a recording has the kernels of one kind of device"),
-            },
-            // SAFETY: the graph keeps the memory.
-            Step::Clear(memory) => unsafe { gpu.clear_on(stream, memory.address, memory.bytes) },
-        })
-    })
 }
 
 impl Graph {
@@ -79,27 +63,8 @@ impl Graph {
             device.follow_alarm_of(other)?;
         }
         let _turn = Turn::lock(self.recording.uses().collect());
-        let (Some(gpu), Some(executable)) = (device.gpu(), &self.executable) else {
-            // SAFETY: the turn keeps other threads off the memory.
-            return steps.iter().try_for_each(|step| unsafe { run_on_host(step) });
-        };
-        let mut executable = executable.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: the graph was made in this context, and keeps its memory, whose streams these are.
-        unsafe { gpu.replay(&mut executable, streams.iter().filter_map(Device::gpu)) }
-    }
-}
-
-/// # Safety
-/// No other thread may be using the memory that it writes, or writing what it reads.
-unsafe fn run_on_host(step: &Step) -> Result<()> {
-    match step {
-        Step::Launch { kernel, geometry, parameters, extents } => match &**kernel {
-            // SAFETY: whoever launched the kernel vouched for it, and the graph keeps its memory.
-            Kernel::Host(library) => unsafe { library.launch(geometry, parameters, extents.iter().cloned()) },
-            Kernel::Cuda(_) => unreachable!("a recording has the kernels of one kind of device"),
-        },
-        // SAFETY: the caller vouches for that.
-        Step::Clear(memory) => unsafe { memory.clear() },
+        // SAFETY: the graph keeps its memory, whose streams these are, and the turn keeps other threads off it.
+        unsafe { device.backend().replay(&*self.executable, steps, streams) }
     }
 }
 

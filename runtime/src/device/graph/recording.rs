@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use kernsmith_codegen::kernel::{Geometry, Parameters};
 
-use crate::device::kernels::Kernel;
-use crate::host::Extent;
+use crate::backend::host::Extent;
+use crate::backend::{Opaque, Step};
 use crate::memory::{Allocation, Arg, Owner, Use};
 use crate::{Device, Error, Result};
 
@@ -18,12 +18,6 @@ thread_local! {
     /// Every launch reads this, and it is cheaper to reach than a local that must be dropped.
     static IS_RECORDING: Cell<bool> = const { Cell::new(false) };
     static CURRENT: RefCell<Option<Recording>> = const { RefCell::new(None) };
-}
-
-#[derive(Clone)]
-pub(super) enum Step {
-    Launch { kernel: Arc<Kernel>, geometry: Geometry, parameters: Arc<Parameters>, extents: Vec<Extent> },
-    Clear(Arc<Allocation>),
 }
 
 pub(super) struct Recording {
@@ -107,7 +101,7 @@ fn record(device: &Device, add: impl FnOnce(&mut Recording)) -> Result<()> {
 #[cold]
 pub(in crate::device) fn record_launch(
     device: &Device,
-    kernel: &Arc<Kernel>,
+    kernel: &Arc<Opaque>,
     geometry: &Geometry,
     parameters: &Parameters,
     args: &[Arg],
@@ -118,14 +112,12 @@ pub(in crate::device) fn record_launch(
             "a graph cannot keep a borrowed buffer alive; use a `Tensor`, or vouch for the buffer with `view_raw`",
         ));
     }
-    let mut kept = Parameters::default();
-    kept.fill_from(parameters);
     record(device, |recording| {
         args.iter().filter_map(Arg::tensor_use).for_each(|used| recording.keep(used));
         recording.steps.push(Step::Launch {
             kernel: kernel.clone(),
             geometry: *geometry,
-            parameters: Arc::new(kept),
+            parameters: parameters.save(),
             extents: Extent::of_each(args).collect(),
         });
     })

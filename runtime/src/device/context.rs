@@ -1,7 +1,8 @@
-//! The memory cache: the kernels that are loaded on one device.
+//! What the streams of one device share: above all the memory cache, which is the kernels that are loaded there.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -10,35 +11,33 @@ use kernsmith_codegen::kernel::{Sku, Spec};
 use kernsmith_codegen::memo::Memo;
 
 use super::alarm::Alarm;
+use super::launch::Loaded;
 use crate::cache::{Counters, HitCounter};
 use crate::compile::in_parallel;
 use crate::process::{ExitDelay, PerProcess, ProcessBound};
-use crate::{Compiler, Config, Device, Error, Result, cuda, host};
+use crate::{Compiler, Config, Device, Error, Result};
 
-pub(super) enum Kernel {
-    Cuda(cuda::Function),
-    Host(host::Library),
-}
-
-pub(super) struct Kernels {
+pub(crate) struct Context {
+    /// No other context of the process ever has it.
+    pub id: u64,
     pub compiler: Compiler,
     /// Makes each kernel compile once, however many threads ask.
     by_sku: DashMap<Sku, Arc<Slot>>,
     /// In front of it, so that a hit renders nothing and takes no lock.
-    by_spec: Memo<Arc<Kernel>>,
+    by_spec: Memo<Loaded>,
     hits: HitCounter,
     /// What the tuner has chosen.
     pub winners: Memo<Box<dyn Any + Send + Sync>>,
     /// For each stream that the kernels have been lent to.
-    pub alarms: Memo<Arc<Alarm>>,
-    /// Whether a bundle has each kernel that has been asked about.
-    pub bundled: Memo<bool>,
+    alarms: Memo<Arc<Alarm>>,
+    /// Whether each kernel that has been asked about was at hand then.
+    pub at_hand: Memo<bool>,
 }
 
 #[derive(Default)]
 struct Slot {
-    kernel: OnceLock<Arc<Kernel>>,
-    /// A host kernel that has been warmed. Opening it would run a user's C++, which only a launch may do.
+    kernel: OnceLock<Loaded>,
+    /// A kernel that has been warmed, if loading it would run a user's code.
     unopened: OnceLock<Vec<u8>>,
     loading: PerProcess<Mutex<()>>,
 }
@@ -49,30 +48,48 @@ impl Slot {
     }
 }
 
-impl Kernels {
-    pub fn new(config: &Config) -> Kernels {
-        Kernels {
+impl Context {
+    pub fn new(config: &Config) -> Arc<Context> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Context {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             compiler: Compiler::new(config),
             by_sku: DashMap::new(),
             by_spec: Memo::new(),
             hits: HitCounter::default(),
             winners: Memo::new(),
             alarms: Memo::new(),
-            bundled: Memo::new(),
-        }
+            at_hand: Memo::new(),
+        })
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Config {
+        self.compiler.config()
+    }
+
+    /// A caller may make a device for its stream at every call, and each must hear of the last one's bad indices.
+    pub fn alarm_of_stream(&self, handle: usize) -> Arc<Alarm> {
+        let Ok(alarm) = self.alarms.get_or_try(&handle, || Ok::<_, Infallible>(Arc::default()));
+        alarm.clone()
+    }
+
+    /// Whether a kernel has been loaded or warmed.
+    pub fn has(&self, sku: &Sku) -> bool {
+        self.by_sku.get(sku).is_some_and(|slot| slot.is_ready())
     }
 }
 
 impl Device {
     #[inline]
-    pub(super) fn kernel<S: Spec>(&self, spec: &S) -> Result<&Arc<Kernel>> {
+    pub(super) fn kernel<S: Spec>(&self, spec: &S) -> Result<&Loaded> {
         let mut hit = true;
-        let kernel = self.kernels().by_spec.get_or_try(&(S::FAMILY, spec), || {
+        let kernel = self.context().by_spec.get_or_try(&spec.key(), || {
             hit = false;
             self.load(&Sku::new(spec, self.target())?)
         })?;
         if hit {
-            self.kernels().hits.add();
+            self.context().hits.add();
         }
         Ok(kernel)
     }
@@ -80,39 +97,36 @@ impl Device {
     /// Has `fill` work on a kernel's slot, which no other thread does meanwhile.
     fn with_slot<R>(&self, sku: &Sku, fill: impl FnOnce(&Slot) -> R) -> R {
         // The shard's lock ends with this statement. Only the slot's own is held while compiling.
-        let slot = self.kernels().by_sku.entry(sku.clone()).or_default().clone();
+        let slot = self.context().by_sku.entry(sku.clone()).or_default().clone();
         let _loading = slot.loading.get().lock().unwrap_or_else(PoisonError::into_inner);
         if slot.is_ready() {
-            self.kernels().hits.add();
+            self.context().hits.add();
         }
         fill(&slot)
     }
 
     #[cold]
-    fn load(&self, sku: &Sku) -> Result<Arc<Kernel>> {
-        let compiler = &self.kernels().compiler;
+    fn load(&self, sku: &Sku) -> Result<Loaded> {
+        let compiler = &self.context().compiler;
         let _delay = ExitDelay::begin();
         self.with_slot(sku, |slot| {
             if let Some(kernel) = slot.kernel.get() {
                 return Ok(kernel.clone());
             }
             let binary = slot.unopened.get().cloned().map_or_else(|| compiler.binary(sku), Ok)?;
-            let kernel = match self.gpu() {
-                Some(gpu) => Kernel::Cuda(gpu.load(&binary, &sku.full_source().entry)?),
-                None => Kernel::Host(host::Library::load(&binary, sku, compiler.config().checked)?),
-            };
-            Ok(slot.kernel.get_or_init(|| Arc::new(kernel)).clone())
+            let kernel = self.backend().load(&binary, sku, compiler.config())?;
+            Ok(slot.kernel.get_or_init(|| Loaded(kernel)).clone())
         })
     }
 
     fn warm_one(&self, sku: &Sku) -> Result<()> {
-        if self.gpu().is_some() {
+        if !self.backend().loading_runs_code() {
             return self.load(sku).map(drop);
         }
         let _delay = ExitDelay::begin();
         self.with_slot(sku, |slot| {
             if !slot.is_ready() {
-                _ = slot.unopened.set(self.kernels().compiler.binary(sku)?);
+                _ = slot.unopened.set(self.context().compiler.binary(sku)?);
             }
             Ok(())
         })
@@ -142,7 +156,7 @@ impl Device {
 
     /// The kernels that have been loaded here, by name. A [`Record`](crate::Record) saves them.
     pub fn loaded(&self) -> Vec<Sku> {
-        let loaded = self.kernels().by_sku.iter().filter(|entry| entry.is_ready());
+        let loaded = self.context().by_sku.iter().filter(|entry| entry.is_ready());
         let mut skus: Vec<Sku> = loaded.map(|entry| entry.key().clone()).collect();
         skus.sort_by_cached_key(Sku::to_string);
         skus
@@ -150,7 +164,7 @@ impl Device {
 
     /// Where this device's kernels have come from so far.
     pub fn counters(&self) -> Counters {
-        Counters { memory_hits: self.kernels().hits.total(), ..self.kernels().compiler.counters() }
+        Counters { memory_hits: self.context().hits.total(), ..self.context().compiler.counters() }
     }
 }
 

@@ -1,0 +1,69 @@
+//! A call with all its operands named.
+
+use super::checks::launch_device;
+use super::definition::Family;
+use super::recorder::record_and_run;
+use super::workspace::Args;
+use crate::{Arg, OpError, Output, Result};
+
+/// A call of any family with all its operands, which has not run yet.
+#[derive(Debug)]
+#[must_use = "a job does nothing until it is run"]
+pub struct Job<'a, F> {
+    pub(crate) family: F,
+    /// A `SmallVec` would keep the job's lifetime from shrinking to a later argument's.
+    pub(crate) operands: Vec<Arg<'a>>,
+    workspace: Option<Arg<'a>>,
+    repeats_workspace: bool,
+}
+
+impl<'a, F: Family> Job<'a, F> {
+    /// The call that has these options and these operands, outputs included.
+    pub fn new(family: F, operands: impl Into<Vec<Arg<'a>>>) -> Job<'a, F> {
+        Job { family, operands: operands.into(), workspace: None, repeats_workspace: false }
+    }
+
+    /// Lends scratch memory of at least [`Plan::workspace_size`](super::Plan::workspace_size) bytes, aligned to 16.
+    /// [`Job::run`] then neither allocates on the device nor waits, unless it tunes, so anyone's graph can capture it.
+    pub fn workspace(mut self, workspace: impl Output<'a, u8>) -> Self {
+        self.repeats_workspace |= self.workspace.replace(workspace.into()).is_some();
+        self
+    }
+
+    /// Runs it. Without a workspace it allocates one if it must.
+    pub fn run(self) -> Result<()> {
+        self.lend(|family, args| run(&family, args))
+    }
+
+    /// What a plan would say, without rendering any kernel. It loads them instead.
+    #[cfg(feature = "solver")]
+    pub(crate) fn workspace_size_on(&self, device: &crate::Device) -> Result<usize> {
+        let tape =
+            super::record_tape(device, |recorder| self.family.record(&self.operands, recorder).map(drop))?;
+        Ok(tape.workspace_size)
+    }
+
+    pub(super) fn check_options(&self) -> Result<()> {
+        if self.repeats_workspace {
+            Err(OpError::repeated(self.family.name(), "workspace").into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn lend(self, then: impl FnOnce(F, Args) -> Result<()>) -> Result<()> {
+        self.check_options()?;
+        let Job { family, operands: mut all, workspace, .. } = self;
+        let has_workspace = workspace.is_some();
+        all.extend(workspace);
+        then(family, Args { all: &mut all, has_workspace })
+    }
+}
+
+/// Runs a call whose arguments are borrowed, so that it allocates nothing on the host either.
+#[inline]
+pub(crate) fn run(family: &impl Family, args: Args) -> Result<()> {
+    let device = launch_device(family.name(), args.all)?;
+    // SAFETY: the family vouches for its launches, and the arguments share the device's memory.
+    unsafe { record_and_run(device, args, |operands, recorder| family.record(operands, recorder).map(drop)) }
+}

@@ -1,0 +1,36 @@
+#![doc = include_str!("mod.md")]
+
+mod address;
+mod binding;
+mod checks;
+mod definition;
+mod job;
+mod plan;
+mod reachable;
+mod recorder;
+mod tape;
+mod tuning;
+mod workspace;
+
+pub use checks::{Operands, check_apart, check_operands, check_output, launch_device};
+pub use definition::{Family, Planned, Precision};
+pub use job::Job;
+pub(crate) use job::run;
+pub use kernsmith_codegen::kernel::{
+    Geometry, Header, IndexCheck, Launchable, Parameters, Source, Spec, TensorMap, render,
+};
+pub use kernsmith_codegen::layout::{Operand, Place};
+pub use kernsmith_codegen::op::signature::Role;
+pub use kernsmith_runtime::memory::uninitialized;
+pub use plan::{Plan, Runnable};
+pub use reachable::reachable;
+pub(crate) use reachable::reachable_on;
+pub use recorder::Recorder;
+#[cfg(feature = "sparse")]
+pub(crate) use recorder::SkuSet;
+pub(crate) use recorder::record_and_run;
+#[cfg(any(feature = "nccl", feature = "solver"))]
+pub(crate) use recorder::record_tape;
+#[cfg(feature = "nccl")]
+pub(crate) use tape::Tape;
+pub(crate) use workspace::Args;

@@ -1,0 +1,181 @@
+//! Choosing a call's kernels, and recording its launches.
+
+use kernsmith_codegen::gemm::{Choice, Constants, Conversion, Kernel, Operands, Part, Product};
+
+use super::call::Call;
+use super::multiply::{Chunks, multiply};
+use super::task::Task;
+use super::{Format, Gating};
+use crate::family::{Family, Planned, Recorder};
+use crate::{Arg, DType, Limits, OpError, Precision, Result};
+
+// SAFETY: the rules check every operand's dtype and size against what its kernel touches. Outputs are writable and
+// apart, and each launch reads of the workspace only what an earlier one wrote.
+unsafe impl Family for Call {
+    fn name(&self) -> &str {
+        self.task.name()
+    }
+
+    fn record(&self, args: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
+        self.check(args)?;
+        if self.task != Task::Product {
+            self.with_operands(args, |operands| self.convert(operands, recorder))?;
+            return Ok(Precision::of(DType::F32));
+        }
+        let mut choice = self.choose_for(args, recorder)?;
+        // The time of groups depends on what their offsets hold, so one call's says little of the next.
+        if recorder.is_tuning() && self.planned.is_none() && !self.has(Part::Offsets) {
+            choice = self.tune(args, choice, recorder)?;
+        }
+        self.multiply(args, choice, Chunks::WHOLE, recorder)
+    }
+
+    fn settle(&mut self, args: &[Arg], limits: Limits) -> Result<()> {
+        self.check(args)?;
+        if self.task == Task::Product {
+            let nominal = Limits::from(limits.target);
+            self.planned = Some([
+                self.choose(args, limits, Some(Constants::BOTH))?,
+                self.choose(args, limits, None)?,
+                self.choose(args, nominal, Some(Constants::BOTH))?,
+                self.choose(args, nominal, None)?,
+            ]);
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, args: &[Arg], limits: Limits, planned: &Planned<Call>) -> Result<()> {
+        self.check(args)?;
+        if self.outline(args, limits)? != planned.family.outline(&planned.operands, planned.limits)? {
+            let target = limits.target;
+            let reason = format!(
+                "the plan is for another kind of job, other formats, N, K or gating, or not for {target}"
+            );
+            return Err(OpError::misuse(self.name(), reason).into());
+        }
+        self.planned = planned.family.planned;
+        Ok(())
+    }
+}
+
+/// What a plan holds a job to.
+#[derive(PartialEq)]
+struct Outline {
+    task: Task,
+    target: crate::Target,
+    product: Option<ProductOutline>,
+}
+
+#[derive(PartialEq)]
+struct ProductOutline {
+    formats: [Format; 3],
+    n: usize,
+    k: usize,
+    gating: Option<Gating>,
+    portable: bool,
+}
+
+impl Call {
+    fn outline(&self, args: &[Arg], limits: Limits) -> Result<Outline> {
+        let product = (self.task == Task::Product).then(|| self.product(args, limits)).transpose()?;
+        let product = product.map(|Product { a, b, d, .. }| ProductOutline {
+            formats: [a.format, b.format, d.format],
+            n: b.shape[1],
+            k: b.shape[2],
+            gating: self.gating,
+            portable: self.portable,
+        });
+        Ok(Outline { task: self.task, target: limits.target, product })
+    }
+
+    fn convert(&self, operands: &Operands, recorder: &mut Recorder) -> Result<()> {
+        match self.task {
+            Task::Product => Ok(()),
+            Task::Quantize { floor } => {
+                let launches = Conversion::quantize(operands, floor, |bytes| recorder.allocate(bytes))?;
+                launches.iter().try_for_each(|launch| recorder.launch(launch))
+            }
+            Task::Dequantize => recorder.launch(&Conversion::dequantize(operands)?),
+            Task::MoveScales { scaling, shape, packs } => {
+                recorder.launch(&Conversion::move_scales(operands, scaling, shape, packs)?)
+            }
+        }
+    }
+
+    /// Records a product whose operands have been checked.
+    pub(super) fn multiply(
+        &self,
+        args: &[Arg],
+        choice: Choice,
+        chunks: Chunks,
+        recorder: &mut Recorder,
+    ) -> Result<Precision> {
+        self.with_operands(args, |operands| {
+            let mut product = Product::new(operands, &self.ops, |bytes| recorder.allocate(bytes))?;
+            product.multiprocessors = recorder.limits().multiprocessors;
+            let precision = Precision::of(product.math(choice)).accumulating_in(DType::F32);
+            multiply(product, choice, chunks, recorder)?;
+            Ok(precision)
+        })
+    }
+
+    /// A product's kernel by the default rules, with these `constants` or else those that the caller has fixed.
+    fn choose(&self, args: &[Arg], limits: Limits, constants: Option<Constants>) -> Result<Choice> {
+        let mut product = self.product(args, limits)?;
+        product.constants = constants.unwrap_or(product.constants);
+        Ok(product.choose(limits.target, self.portable)?)
+    }
+
+    /// The rules' choice or the plan's, unless the device would have to compile that and has another at hand.
+    ///
+    /// Kernels that were bundled or warmed for a bare target are those of a nominal GPU. And a wgmma kernel gives the
+    /// same results whether N and K are its constants or its arguments, so a bundle of either serves both.
+    fn choose_for(&self, args: &[Arg], recorder: &Recorder) -> Result<Choice> {
+        let limits = recorder.limits();
+        let nominal = Limits::from(limits.target);
+        let wanted =
+            self.planned.map_or_else(|| self.choose(args, limits, None), |[planned, ..]| Ok(planned))?;
+        let swaps_constants = matches!(wanted, Choice::Hopper(_)) && recorder.has_bundles();
+        if !swaps_constants && limits == nominal {
+            return Ok(wanted);
+        }
+
+        let mut others = vec![];
+        match self.planned {
+            Some(planned) if swaps_constants => others.extend(planned),
+            Some([_, _, planned_for_nominal, _]) => others.push(planned_for_nominal),
+            None if swaps_constants => {
+                for limits in [limits, nominal] {
+                    for constants in [None, Some(Constants::BOTH), Some(Constants::NONE)] {
+                        others.push(self.choose(args, limits, constants)?);
+                    }
+                }
+            }
+            None => others.push(self.choose(args, nominal, None)?),
+        }
+        if others.iter().all(|other| *other == wanted) {
+            return Ok(wanted);
+        }
+        for choice in [wanted].into_iter().chain(others) {
+            let mut product = self.product(args, limits)?;
+            product.relocate(choice, |_| 0);
+            if recorder.is_at_hand(&Kernel::new(&product, choice, limits.multiprocessors))? {
+                return Ok(choice);
+            }
+        }
+        Ok(wanted)
+    }
+
+    #[cold]
+    fn tune(&self, args: &[Arg], choice: Choice, recorder: &Recorder) -> Result<Choice> {
+        let mut product = self.product(args, recorder.limits())?;
+        let candidates = product.candidates(choice);
+        let work = product.d.shape.iter().product::<usize>().saturating_mul(product.a.shape[2]);
+        product.relocate(choice, |_| 0);
+        let default = Kernel::new(&product, choice, product.multiprocessors);
+        let record = |rival, stand_ins: &[Arg], recorder: &mut Recorder| {
+            self.multiply(stand_ins, rival, Chunks::WHOLE, recorder).map(drop)
+        };
+        Ok(recorder.tune(&default, work, args, &candidates, record)?.unwrap_or(choice))
+    }
+}

@@ -1,0 +1,50 @@
+//! Copying, clearing and summing, as steps of another family's call.
+
+use kernsmith_codegen::elementwise::Elementwise;
+
+use crate::catalog::{copy, fill};
+use crate::family::{Operand, Place, Recorder, Role};
+use crate::{DType, Layout, Op, Result};
+
+/// Elements of an operand or of the workspace.
+pub(crate) struct Memory {
+    pub dtype: DType,
+    /// That of the buffer which the layout counts from.
+    pub address: u64,
+    pub layout: Layout,
+}
+
+impl Memory {
+    fn operand(&self, role: Role) -> Operand<'_> {
+        let place = Place::Memory { address: self.address, layout: &self.layout };
+        Operand { name: "memory", dtype: self.dtype, role, place }
+    }
+}
+
+fn map(recorder: &mut Recorder, op: Op, from: Operand, to: &Memory) -> Result<()> {
+    let program = op.program(&[to.dtype])?;
+    let operands = [from, to.operand(Role::Write)];
+    Elementwise::with(program, &operands, to.layout.shape(), |kernel| recorder.launch(kernel))
+}
+
+pub(crate) fn copy_elements(recorder: &mut Recorder, from: &Memory, to: &Memory) -> Result<()> {
+    map(recorder, copy::op(), from.operand(Role::Read), to)
+}
+
+pub(crate) fn clear(recorder: &mut Recorder, memory: &Memory) -> Result<()> {
+    let zero = Operand { name: "zero", dtype: memory.dtype, role: Role::Read, place: Place::Value(&[0; 16]) };
+    map(recorder, fill::op(), zero, memory)
+}
+
+/// Sums `f32`s along one axis, which has size 1 in `to`.
+#[cfg(feature = "gemm")]
+pub(crate) fn sum(recorder: &mut Recorder, from: &Memory, axis: usize, to: &Memory) -> Result<()> {
+    use kernsmith_codegen::reduce::{Reducer, Reduction};
+
+    let add = crate::catalog::add::op();
+    let reducer = Reducer { map: None, combine: add.program(&[DType::F32; 2])?, identity: &[[0; 16]] };
+    let operands = [from.operand(Role::Read), to.operand(Role::Write)];
+    recorder.allow_overlap(false);
+    Reduction::new(reducer, &operands, from.layout.shape(), 1 << axis)
+        .with_kernel(1, |kernel| recorder.launch(kernel))
+}
