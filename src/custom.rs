@@ -64,7 +64,7 @@ pub unsafe fn launch(kernel: &Kernel, launch: Launch, args: &[Arg]) -> Result<()
         match place {
             Place::Value(bytes) if passing == Passing::Value => parameters.put_bytes(&bytes[..dtype.size()]),
             Place::Memory { address, layout } if layout.is_contiguous() => {
-                parameters.put((address + (layout.offset() * dtype.size()) as u64).to_ne_bytes());
+                parameters.put_address(address + (layout.offset() * dtype.size()) as u64);
             }
             _ => {
                 let reason = format!(

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::thread;
 
 use bytemuck::cast_slice;
+use kernsmith_codegen::kernel::Address;
 use kernsmith_codegen::linalg::sparse;
 use kernsmith_runtime::memory::check_host_room;
 
@@ -118,13 +119,29 @@ impl Symbolic {
         let uploads = self.tables().map(|table| self.device.upload(table, [table.len()]));
         let tensors: Vec<Tensor<u8>> = uploads.collect::<Result<_>>()?;
         let mut addresses = tensors.iter().map(|tensor| tensor.view().buffer_address());
-        let mut next = || addresses.next().unwrap_or_default();
-        let tree = sparse::Tree(std::array::from_fn(|_| next()));
-        let tables = std::array::from_fn(|_| next());
+        let mut next = || Address(addresses.next().unwrap_or_default());
+        let tree = sparse::Tree {
+            fronts: next(),
+            strips: next(),
+            columns: next(),
+            sources: next(),
+            links: next(),
+            entries: next(),
+        };
         let [rows, _] = self.shape;
         let fullest_row = (0..rows).map(|row| self.rows.range(row).len()).max().unwrap_or(0);
-        let pattern = sparse::Pattern { tables, rows, is_adjoint: self.is_adjoint, fullest_row };
-        let tasks = next();
+        let pattern = sparse::Pattern {
+            column_starts: next(),
+            entry_rows: next(),
+            row_starts: next(),
+            terms: next(),
+            origin_starts: next(),
+            origins: next(),
+            rows: rows as i32,
+            is_adjoint: self.is_adjoint.into(),
+            fullest_row: fullest_row as i64,
+        };
+        let Address(tasks) = next();
         Ok(self.uploaded.get_or_init(|| Uploaded { tensors, tree, pattern, tasks }))
     }
 }

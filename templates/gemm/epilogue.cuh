@@ -125,12 +125,18 @@ struct Unzip : Unfetched {
 
 // Adds `count` matrices, which lie as the items of a batch do.
 template <class Field>
-struct AddAll : Field {
+struct AddAll {
+  Field field;
   u64 count;
 
   template <class Strip>
+  KS_FN void prefetch(const Strip& strip) const {
+    field.prefetch(strip);
+  }
+
+  template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
-    Field next = *this;
+    Field next = field;
     KS_ROLLED
     for (u64 done = 0; done < count; ++done, next.data += next.item_stride) strip.map(Plus{}, next);
   }

@@ -118,8 +118,14 @@ struct Rescale {
 // Adds a field times beta and, if it is SCALED, times its own scale. As in BLAS, a factor of zero leaves the
 // field unread.
 template <class Field, bool SCALED>
-struct AddScaled : Field {
+struct AddScaled {
+  Field field;
   Factor factors[2];
+
+  template <class Strip>
+  KS_FN void prefetch(const Strip& strip) const {
+    field.prefetch(strip);
+  }
 
   template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
@@ -128,9 +134,9 @@ struct AddScaled : Field {
     if (beta == 0 || scale == 0) return;
     const f32 factor = beta * scale;
     if (!SCALED || __builtin_expect(fabsf(factor) >= LEAST_NORMAL && is_finite(factor), true)) {
-      strip.map([&](f32 x, f32 c) { return fmaf(factor, c, x); }, *this);
+      strip.map([&](f32 x, f32 c) { return fmaf(factor, c, x); }, field);
     } else {
-      strip.map([&](f32 x, f32 c) { return f32(f64(beta) * scale * c + x); }, *this);
+      strip.map([&](f32 x, f32 c) { return f32(f64(beta) * scale * c + x); }, field);
     }
   }
 };

@@ -5,7 +5,7 @@
 
 namespace ks {
 
-// The last member of a kernel that has an `index_check`.
+// A member of the parameters of a kernel that reads indices from memory.
 struct Alarm {
   // In the host's memory.
   struct Report {

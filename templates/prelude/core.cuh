@@ -5,15 +5,28 @@
 #define KS_ENTRY extern "C" __global__
 #define KS_UNROLL _Pragma("unroll")
 #define KS_ROLLED _Pragma("unroll 1")
+// NVRTC 12.0 has no offsetof.
+#define KS_OFFSET_OF(member, ...) __INTADDR__(&((__VA_ARGS__*)0)->member)
 #else
 #include "prelude/host/builtins.cuh"
 #define KS_UNROLL _Pragma("GCC unroll 16")
 #define KS_ROLLED
+#define KS_OFFSET_OF(member, ...) __builtin_offsetof(__VA_ARGS__, member)
 #endif
 
 #define KS_FN __device__ __forceinline__
 // For code that is large or seldom runs.
 #define KS_CALLED __device__ __noinline__
+
+// These hold a kernel's parameter to the struct that Rust fills. The type comes last, as it may have commas.
+#define KS_ASSERT_SIZE(size, ...) \
+  static_assert(sizeof(__VA_ARGS__) == size, #__VA_ARGS__ " has another size in Rust")
+#define KS_ASSERT_MEMBER(member, offset, size, ...) KS_ASSERT_PLACE(member, offset, size, false, __VA_ARGS__)
+#define KS_ASSERT_POINTER(member, offset, ...) KS_ASSERT_PLACE(member, offset, 8, true, __VA_ARGS__)
+#define KS_ASSERT_PLACE(member, offset, size, is_pointer, ...)                                              \
+  static_assert(KS_OFFSET_OF(member, __VA_ARGS__) == offset && sizeof(((__VA_ARGS__*)0)->member) == size && \
+                    ::ks::IS_POINTER<decltype(((__VA_ARGS__*)0)->member)> == is_pointer,                    \
+                "the member " #member " of " #__VA_ARGS__ " has another offset or type in Rust")
 
 namespace ks {
 
@@ -43,6 +56,17 @@ constexpr bool ONE_OF = (SAME<T, Types> || ...);
 
 template <class T>
 constexpr bool IS_FLOAT = SAME<T, f32> || SAME<T, f64>;
+
+template <class T>
+constexpr bool IS_POINTER = false;
+template <class T>
+constexpr bool IS_POINTER<T*> = true;
+template <class T>
+constexpr bool IS_POINTER<T* const> = true;
+template <class T>
+constexpr bool IS_POINTER<T* __restrict__> = true;
+template <class T>
+constexpr bool IS_POINTER<T&> = IS_POINTER<T>;
 
 template <int BYTES>
 struct UnsignedOf;

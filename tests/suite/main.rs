@@ -20,6 +20,7 @@ mod layouts;
 mod linalg;
 mod manual;
 mod ops;
+mod parameters;
 #[cfg(target_os = "linux")]
 mod process;
 mod reductions;

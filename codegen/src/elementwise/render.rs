@@ -79,10 +79,11 @@ impl Spec for Kernel<'_> {
                 &["columns", "rows"][..],
             ),
         };
-        let operands = program.slots.iter().zip(accesses).map(|(slot, access)| {
+        let operands = program.slots.iter().zip(accesses).enumerate().map(|(n, (slot, access))| {
             json!({
                 "storage": slot.dtype.storage_name(),
                 "declaration": access.declaration(slot, "Domain"),
+                "assertions": access.layout(slot, index, rank.into()).assertions(&format!("X{n}")),
                 "in_memory": *access != Access::Uniform,
                 "read": slot.role != Role::Write,
                 "written": slot.role.writes(),
@@ -97,6 +98,7 @@ impl Spec for Kernel<'_> {
             "operands": operands.collect::<Vec<_>>(),
             "index": index.name(),
             "rank": rank,
+            "space_assertions": index.space_layout(rank.into()).assertions("Domain"),
             "threads": threads,
             "width": width,
             "ragged": ragged,

@@ -1,11 +1,18 @@
 //! The steps that follow the bias: each activation in turn.
 
-use super::epilogue::{Builder, zip};
+use super::epilogue::{Builder, map};
 use super::instance::{Argument, Instance};
+use super::members::NoMembers;
 use super::operands::Given;
-use super::{Gating, Part};
+use super::{Field, Gating, Part};
 use crate::dtype::DType;
 use crate::op::{Op, OpError};
+use crate::parameters;
+
+parameters! {
+    /// `SaveMask` and `ApplyMask` of epilogue.cuh.
+    struct Mask { mask: Field }
+}
 
 /// A function that is applied after the bias.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,20 +50,21 @@ impl<'a> Builder<'_, 'a> {
             let step = match *activation {
                 Activation::Relu => {
                     if let Some(mask) = saved_mask {
-                        self.push(self.mask(Instance::new("mask", "SaveMask"), mask)?);
+                        self.push(self.mask("mask", "SaveMask", mask)?);
                     }
-                    Instance::new("relu", "Map").argument(Argument::Name("Relu"))
+                    map("relu", "Relu")
                 }
-                Activation::Gelu => Instance::new("gelu", "Map").argument(Argument::Name("Gelu")),
+                Activation::Gelu => map("gelu", "Gelu"),
                 Activation::ReluGradient => {
-                    self.mask(Instance::new("drelu", "ApplyMask"), masks.next().ok_or_else(missing)?)?
+                    self.mask("drelu", "ApplyMask", masks.next().ok_or_else(missing)?)?
                 }
                 Activation::GeluGradient => {
                     let aux = inputs.next().ok_or_else(missing)?;
                     aux.float_code()?;
-                    zip("dgelu", "TimesGeluSlope").field(&aux.whole_field(self.shape)?, true, self.columns)
+                    self.zip("dgelu", "TimesGeluSlope", aux.whole_field(self.shape)?, true)
                 }
-                Activation::Swiglu => zip("swiglu", "Swiglu").argument(Argument::Partner),
+                Activation::Swiglu => Instance::new("swiglu", "Zip", NoMembers {})
+                    .of([Argument::Name("Swiglu"), Argument::Partner]),
                 Activation::Op { operands: count } => {
                     extras = extras.end..extras.end + count;
                     let is_gate = position == 0 && operands.gating.is_some();
@@ -72,18 +80,21 @@ impl<'a> Builder<'_, 'a> {
     fn join_sides(&mut self) {
         let Some(gating) = self.operands.gating else { return };
         self.epilogue.steps = self.epilogue.steps.drain(..).map(|step| step.within("OnSides")).collect();
-        self.epilogue.steps.extend((gating == Gating::Interleaved).then(|| Instance::new("unzip", "Unzip")));
+        self.epilogue
+            .steps
+            .extend((gating == Gating::Interleaved).then(|| Instance::new("unzip", "Unzip", NoMembers {})));
         self.shape[2] = self.columns;
     }
 
     /// A bit for each element. Rows may be longer than they need be, as cuBLASLt's are.
-    fn mask(&self, step: Instance, given: Given) -> Result<Instance, OpError> {
+    fn mask(&self, label: &'static str, template: &'static str, given: Given) -> Result<Instance, OpError> {
         let [items, m, n] = self.shape;
         given.check_dtype(DType::U8)?;
         let bytes = given.layout()?.shape().last().map_or(0, |&bytes| bytes).max(n.div_ceil(8));
         if given.layout()?.shape().last() != Some(&bytes) {
             return Err(given.refusal(format_args!("must have at least {bytes} bytes in a row")));
         }
-        Ok(step.field(&given.whole_field([items, m, bytes])?, true, 1))
+        let mask = given.whole_field([items, m, bytes])?;
+        Ok(Instance::new(label, template, Mask { mask }).of([Argument::field(&mask, true, 1)]))
     }
 }

@@ -7,10 +7,12 @@ use arrayvec::ArrayVec;
 use serde_json::json;
 
 use super::instance::{Argument, Instance};
+use super::members::{Rows, Scales};
 use super::operands::Factor;
 use super::{Code, Format, Matrix, Operands, Part, Scaling, Side};
-use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, render};
+use crate::kernel::{Address, Geometry, Launchable, Parameters, Source, Spec, render};
 use crate::op::OpError;
+use crate::parameters;
 
 /// As convert.cuh has them.
 const TILE_SIDE: usize = 128;
@@ -18,6 +20,34 @@ const TILE_THREADS: usize = 256;
 const MAX_ROW_THREADS: usize = 512;
 /// The blocks that measure a batch. Every block of the next kernel reads what they found.
 const MEASURING_BLOCKS: usize = 512;
+
+// The kernels of convert.cuh, which explains their members.
+parameters! {
+    struct Measure { x: Rows, partial: Address, parts: u32 }
+
+    struct QuantizeTiles {
+        x: Rows,
+        codes: Rows,
+        scales: Scales,
+        partial: Address,
+        parts: u32,
+        given: Factor,
+        kept: Address,
+    }
+
+    struct QuantizeRows { x: Rows, codes: Rows, scales: Scales }
+
+    struct Dequantize { codes: Rows, y: Rows, scales: Scales, tensor_scale: Factor }
+
+    struct MoveScales {
+        plain: Address,
+        item_stride: i64,
+        line_stride: i64,
+        block_stride: i64,
+        scales: Scales,
+        items: u64,
+    }
+}
 
 /// One launch.
 pub struct Conversion {
@@ -102,33 +132,40 @@ impl Conversion {
         let [items, rows, columns] = x.shape;
         let mut launches = ArrayVec::new();
         if scaling == Scaling::Row {
-            let kernel = Instance::new("quantize-rows", "QuantizeRows").rows(x).rows(out).scales(out);
+            let members = QuantizeRows { x: Rows::of(x), codes: Rows::of(out), scales: Scales::of(out) };
+            let kernel = Instance::new("quantize-rows", "QuantizeRows", members)
+                .of([Argument::rows(x), Argument::rows(out)]);
             let threads = columns.div_ceil(32).next_power_of_two().clamp(32, MAX_ROW_THREADS);
             launches.push(Conversion::new(kernel, items * rows, threads));
             return launches;
         }
 
-        let (mut partial, mut parts) = (0, 0);
+        let mut partial = Address::NULL;
+        let mut parts = 0;
         if out.tensor_scale.is_some() && given.is_none() {
             parts = tiles_of_item(x).min(MEASURING_BLOCKS.div_ceil(items.max(1)));
-            partial = allocate(items * parts * size_of::<f32>());
+            partial = Address(allocate(items * parts * size_of::<f32>()));
             // FP4 has no NaN, so with no blocks only the scale can show one.
             let only_finite = scaling == Scaling::Nv || out.format.code != Code::E2M1;
             let label = if only_finite { "measure" } else { "measure-all" };
-            let kernel = Instance::new(label, "Measure").rows(x).argument(Argument::Flag(only_finite));
-            let kernel = kernel.words([partial]).halves(parts as u32, 0);
+            let members = Measure { x: Rows::of(x), partial, parts: parts as u32 };
+            let kernel =
+                Instance::new(label, "Measure", members).of([Argument::rows(x), Argument::Flag(only_finite)]);
             launches.push(Conversion::new(kernel, items * parts, TILE_THREADS));
         }
-        let kernel = Instance::new(if floor { "quantize-floor" } else { "quantize" }, "QuantizeTiles")
-            .rows(x)
-            .rows(out)
-            .argument(Argument::Scaling(scaling))
-            .argument(Argument::Flag(floor))
-            .scales(out)
-            .words([partial])
-            .halves(parts as u32, 0)
-            .factor(given)
-            .words([out.tensor_scale.map_or(0, |kept| kept.address)]);
+        let members = QuantizeTiles {
+            x: Rows::of(x),
+            codes: Rows::of(out),
+            scales: Scales::of(out),
+            partial,
+            parts: parts as u32,
+            given: given.unwrap_or(Factor::ONE),
+            kept: out.tensor_scale.map_or(Address::NULL, |kept| Address(kept.address)),
+        };
+        let arguments =
+            [Argument::rows(x), Argument::rows(out), Argument::Scaling(scaling), Argument::Flag(floor)];
+        let label = if floor { "quantize-floor" } else { "quantize" };
+        let kernel = Instance::new(label, "QuantizeTiles", members).of(arguments);
         launches.push(Conversion::by_tiles(kernel, x));
         launches
     }
@@ -149,13 +186,20 @@ impl Conversion {
             (false, true) => "dequantize-scaled",
             (false, false) => "dequantize",
         };
-        let kernel = Instance::new(label, "Dequantize")
-            .rows(from)
-            .rows(to)
-            .argument(Argument::Scaling(scaling))
-            .argument(Argument::Flag(by_row))
-            .argument(Argument::Flag(balances));
-        Conversion::by_tiles(kernel.scales(from).factor(from.tensor_scale), from)
+        let members = Dequantize {
+            codes: Rows::of(from),
+            y: Rows::of(to),
+            scales: Scales::of(from),
+            tensor_scale: from.tensor_scale.unwrap_or(Factor::ONE),
+        };
+        let arguments = [
+            Argument::rows(from),
+            Argument::rows(to),
+            Argument::Scaling(scaling),
+            Argument::Flag(by_row),
+            Argument::Flag(balances),
+        ];
+        Conversion::by_tiles(Instance::new(label, "Dequantize", members).of(arguments), from)
     }
 
     /// Checks a call that moves the scales of `[rows, columns]` matrices to cuBLASLt's layout, or from it.
@@ -185,13 +229,18 @@ impl Conversion {
             scales,
             tensor_scale: None,
         };
-        let kernel = Instance::new(if packs { "pack-scales" } else { "unpack-scales" }, "MoveScales")
-            .argument(Argument::Scaling(scaling))
-            .argument(Argument::Flag(packs))
-            .words([values.address])
-            .words(values.byte_strides().map(|stride| stride as u64))
-            .scales(&matrix)
-            .words([items as u64]);
+        let [item_stride, line_stride, block_stride] = values.byte_strides();
+        let members = MoveScales {
+            plain: Address(values.address),
+            item_stride,
+            line_stride,
+            block_stride,
+            scales: Scales::of(&matrix),
+            items: items as u64,
+        };
+        let label = if packs { "pack-scales" } else { "unpack-scales" };
+        let kernel = Instance::new(label, "MoveScales", members)
+            .of([Argument::Scaling(scaling), Argument::Flag(packs)]);
         Ok(Conversion::new(
             kernel,
             (items * scaling.count(rows, columns)).div_ceil(TILE_THREADS),
@@ -206,7 +255,6 @@ impl Launchable for Conversion {
     }
 
     fn put_parameters(&self, parameters: &mut Parameters) {
-        parameters.next();
         self.kernel.put(parameters);
     }
 }
@@ -216,7 +264,12 @@ impl Spec for Conversion {
 
     fn render(&self) -> Result<Source, OpError> {
         let entry = self.kernel.label.replace('-', "_");
-        let variables = json!({ "entry": entry, "kernel": self.kernel.declaration(), "header": self.header });
+        let variables = json!({
+            "entry": entry,
+            "header": self.header,
+            "kernel": self.kernel.declaration(),
+            "assertions": self.kernel.assertions("Kernel"),
+        });
         Ok(Source::new(entry, render(Self::FAMILY, kernsmith_templates::CONVERT, &variables)?, vec![]))
     }
 }

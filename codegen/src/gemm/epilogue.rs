@@ -8,17 +8,31 @@ use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::instance::{Across, Argument, Instance};
+use super::members::{NoMembers, Scales};
 use super::operands::{Factor, Given};
 use super::user_op::{USER_OP, UserOp};
 use super::{Code, Field, Matrix, Operands, Part, Scaling};
-use crate::kernel::MAX_PARAMETERS;
+use crate::kernel::{Address, MAX_PARAMETERS};
 use crate::op::{Op, OpError};
+use crate::parameters;
 
 /// Each step is a parameter of the kernel, and so are its problem and the step that stores the output.
 const MAX_STEPS: usize = MAX_PARAMETERS - 2;
 /// What those two leave of CUDA's 4 KiB of parameters.
 const MAX_STEP_BYTES: usize = 3456;
 const PARAMETER_ALIGNMENT: usize = 16;
+
+// Steps of epilogue.cuh and rescale.cuh, which explain their members.
+parameters! {
+    struct AddAll { field: Field, count: u64 }
+    struct AddScaled { field: Field, factors: [Factor; 2] }
+    struct Amax { bits: Address }
+    struct SumColumns { sums: Address }
+    struct Scale { d_scale: Factor }
+    struct SaveReciprocal { factor: Factor, reciprocals: Address }
+    struct Quantize { scales: Scales }
+    struct Store { field: Field, factor: Factor }
+}
 
 /// The steps before the output is stored.
 pub(super) struct Epilogue<'a> {
@@ -73,7 +87,12 @@ impl<'a> Epilogue<'a> {
 
     /// The step that stores the output, for a kernel that has no faster way.
     pub fn store(label: &'static str, d: &Matrix) -> Instance {
-        store(label, d.format.code, &d.values, d.shape[2]).argument(Argument::Flag(false)).factor(None)
+        let arguments = [
+            Argument::Code(d.format.code),
+            Argument::field(&d.values, true, d.shape[2]),
+            Argument::Flag(false),
+        ];
+        Instance::new(label, "Store", Store { field: d.values, factor: Factor::ONE }).of(arguments)
     }
 
     /// Whether a step loads or stores something for each element.
@@ -117,12 +136,9 @@ impl<'a> Epilogue<'a> {
     }
 }
 
-fn store(label: &'static str, code: Code, field: &Field, columns: usize) -> Instance {
-    Instance::new(label, "Store").argument(Argument::Code(code)).field(field, true, columns)
-}
-
-pub(super) fn zip(label: &'static str, function: &'static str) -> Instance {
-    Instance::new(label, "Zip").argument(Argument::Name(function))
+/// The step that replaces each value by a function of it.
+pub(super) fn map(label: &'static str, function: &'static str) -> Instance {
+    Instance::new(label, "Map", NoMembers {}).of([Argument::Name(function)])
 }
 
 impl Builder<'_, '_> {
@@ -139,22 +155,27 @@ impl Builder<'_, '_> {
         self.operands.factor(part, self.items())
     }
 
-    /// Adds an operand that is broadcast to the output to `step`.
-    pub fn with_field(&self, step: Instance, given: Given) -> Result<Instance, OpError> {
-        let (field, shape) =
-            (given.field([self.items(), self.shape[1], self.shape[2]])?, given.layout()?.shape());
+    /// An operand that is broadcast to the output, and its type.
+    pub fn broadcast(&self, given: Given) -> Result<(Field, Argument), OpError> {
+        let field = given.field([self.items(), self.shape[1], self.shape[2]])?;
         // With one row the strides cannot tell, and the kernel should be the one that more rows would get.
-        let by_row = field.strides[1] != 0 || self.shape[1] == 1 && shape.len() >= 2;
-        Ok(step.field(&field, by_row, self.columns))
+        let by_row = field.strides[1] != 0 || self.shape[1] == 1 && given.layout()?.shape().len() >= 2;
+        Ok((field, Argument::field(&field, by_row, self.columns)))
+    }
+
+    /// The step that replaces each value by a function of it and of a field's element.
+    pub fn zip(&self, label: &'static str, function: &'static str, field: Field, by_row: bool) -> Instance {
+        Instance::new(label, "Zip", field)
+            .of([Argument::Name(function), Argument::field(&field, by_row, self.columns)])
     }
 
     fn add_partials(&mut self) -> Result<(), OpError> {
         let [_, m, n] = self.shape;
         for given in self.operands.all(Part::Partial) {
             let count = given.layout()?.shape()[0];
-            let step =
-                Instance::new("sum", "AddAll").field(&given.whole_field([count, m, n])?, true, self.columns);
-            self.push(step.words([count as u64]));
+            let field = given.whole_field([count, m, n])?;
+            let step = Instance::new("sum", "AddAll", AddAll { field, count: count as u64 });
+            self.push(step.of([Argument::field(&field, true, self.columns)]));
         }
         Ok(())
     }
@@ -171,24 +192,26 @@ impl Builder<'_, '_> {
                 "a c_scale is for one C, and there are several; fold it into its beta",
             )?;
         }
-        let add = || Instance::new("add", "AddScaled");
-        let times = |step: Instance, beta: Factor| {
-            step.argument(Argument::Flag(c_scale.is_some())).factor(Some(beta)).factor(c_scale)
+        let add = |field: Field, field_type: Argument, beta: Factor| {
+            let members = AddScaled { field, factors: [beta, c_scale.unwrap_or(Factor::ONE)] };
+            Instance::new("add", "AddScaled", members).of([field_type, Argument::Flag(c_scale.is_some())])
         };
         for (beta, c) in operands.all(Part::Beta).zip(operands.all(Part::C)) {
             c.float_code()?;
-            self.push(times(self.with_field(add(), c)?, beta.factor(self.items())?));
+            let (field, field_type) = self.broadcast(c)?;
+            self.push(add(field, field_type, beta.factor(self.items())?));
         }
         for beta in operands.all(Part::Accumulation) {
             let is_plain =
                 d.format.scaling == Scaling::None && d.tensor_scale.is_none() && d.format.code != Code::E2M1;
             operands.require(is_plain, "only an output without scales can accumulate")?;
             operands.require(operands.gating.is_none(), "a gated product cannot accumulate")?;
-            self.push(times(add().field(&d.values, true, self.columns), beta.factor(self.items())?));
+            let field_type = Argument::field(&d.values, true, self.columns);
+            self.push(add(d.values, field_type, beta.factor(self.items())?));
         }
         for bias in operands.all(Part::Bias) {
             bias.float_code()?;
-            self.push(zip("bias", "Plus").field(&self.vector(bias)?, false, self.columns));
+            self.push(self.zip("bias", "Plus", self.vector(bias)?, false));
         }
         Ok(())
     }
@@ -209,7 +232,7 @@ impl Builder<'_, '_> {
         if let Some(given) = self.operands.get(part) {
             let address = given.floats(1)?;
             self.epilogue.cleared.push((address, size_of::<f32>()));
-            self.push(Instance::new("amax", "Amax").words([address]));
+            self.push(Instance::new("amax", "Amax", Amax { bits: Address(address) }));
         }
         Ok(())
     }
@@ -221,8 +244,16 @@ impl Builder<'_, '_> {
             return self.operands.require(scale.is_none(), "there is an aux_scale but no aux output");
         };
         let code = aux.float_code()?;
-        let step = store("aux", code, &aux.field(self.shape)?, self.columns);
-        self.push(step.argument(Argument::Flag(code.bits() == 8)).factor(scale));
+        let field = aux.field(self.shape)?;
+        let arguments = [
+            Argument::Code(code),
+            Argument::field(&field, true, self.columns),
+            Argument::Flag(code.bits() == 8),
+        ];
+        self.push(
+            Instance::new("aux", "Store", Store { field, factor: scale.unwrap_or(Factor::ONE) })
+                .of(arguments),
+        );
         Ok(())
     }
 
@@ -233,7 +264,7 @@ impl Builder<'_, '_> {
             let ([items, m, n], field) = (self.shape, self.vector(gradient)?);
             let sums = allocate(items * m.div_ceil(16) * n * size_of::<f32>());
             self.epilogue.bias_gradient = Some((sums, field));
-            self.push(Instance::new("bgrad", "SumColumns").words([sums]));
+            self.push(Instance::new("bgrad", "SumColumns", SumColumns { sums: Address(sums) }));
         }
         Ok(())
     }
@@ -265,27 +296,29 @@ impl Builder<'_, '_> {
         // A block's scale shows what is not finite. Without one, each code must.
         let has_lone_codes = d.format.code.bits() == 8 && scaling.block().is_none();
         if has_lone_codes {
-            self.push(Instance::new("nan", "Map").argument(Argument::Name("InfinityToNan")));
+            self.push(map("nan", "InfinityToNan"));
         }
-        if d_scale.is_some() {
+        if let Some(d_scale) = d_scale {
             let undone_by = match scaling {
                 Scaling::Nv => Scaling::Nv,
                 _ if has_lone_codes && d.tensor_scale.is_some() => Scaling::Scalar,
                 _ => Scaling::None,
             };
-            let step = Instance::new("d_scale", "Scale").argument(Argument::Code(d.format.code));
-            self.push(step.argument(Argument::Scaling(undone_by)).factor(d_scale));
+            let step = Instance::new("d_scale", "Scale", Scale { d_scale });
+            self.push(step.of([Argument::Code(d.format.code), Argument::Scaling(undone_by)]));
         }
         if let Some(kept) = d.tensor_scale {
-            let step =
-                Instance::new("keep", "SaveReciprocal").argument(Argument::Flag(self.groups.is_some()));
-            self.push(step.factor(d_scale).words([kept.address]));
+            let members =
+                SaveReciprocal { factor: d_scale.unwrap_or(Factor::ONE), reciprocals: Address(kept.address) };
+            self.push(
+                Instance::new("keep", "SaveReciprocal", members).of([Argument::Flag(self.groups.is_some())]),
+            );
         }
         if scaling.block().is_some() {
             // Clearing the padding clears all, and rows in no group must keep their scales.
             self.epilogue.cleared.extend(d.padded_scales().filter(|_| self.groups.is_none()));
-            let step = Instance::new("quantize", "Quantize").argument(Argument::Code(d.format.code));
-            self.push(step.argument(Argument::Scaling(scaling)).scales(d));
+            let step = Instance::new("quantize", "Quantize", Quantize { scales: Scales::of(d) });
+            self.push(step.of([Argument::Code(d.format.code), Argument::Scaling(scaling)]));
         }
         Ok(())
     }

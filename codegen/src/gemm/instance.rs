@@ -5,10 +5,9 @@ use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 
-use super::operands::Factor;
 use super::{Code, Field, Matrix, Scaling};
 use crate::dtype::DType;
-use crate::kernel::{IndexCheck, Parameters};
+use crate::kernel::{Packed, Parameter, Parameters, TypeLayout};
 
 /// A template's argument. It displays as C++.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -40,6 +39,26 @@ pub(super) enum Across {
 }
 
 impl Argument {
+    /// The type of a field of an output with this many columns.
+    pub fn field(field: &Field, by_row: bool, columns: usize) -> Argument {
+        let across = match field.strides[2] {
+            0 => Across::Not,
+            1 if columns.is_multiple_of(2) && field.has_rows_at(2 * field.dtype.size()) => Across::InPairs,
+            _ => Across::Strided,
+        };
+        Argument::Field { dtype: field.dtype, by_row, across }
+    }
+
+    /// The type of a matrix's codes.
+    pub fn rows(matrix: &Matrix) -> Argument {
+        const LONGEST_RUN: usize = 16;
+        let code = matrix.format.code;
+        let wide = matrix.runs_along_rows()
+            && matrix.shape[2].is_multiple_of(LONGEST_RUN)
+            && matrix.values.has_rows_at((LONGEST_RUN * code.bits() / 8).min(16));
+        Argument::Rows(code, wide)
+    }
+
     /// What a SKU's name says of it.
     fn label(self) -> Option<String> {
         let narrow = |wide| if wide { "" } else { "-narrow" };
@@ -83,8 +102,7 @@ impl fmt::Display for Argument {
     }
 }
 
-/// Its members are added in their order, and each fills whole words. It hashes as its type, and displays as a
-/// SKU's name shows it.
+/// It hashes as its type, and displays as a SKU's name shows it.
 #[derive(Clone, Debug)]
 pub(super) struct Instance {
     pub label: &'static str,
@@ -92,85 +110,49 @@ pub(super) struct Instance {
     /// A template that takes this type, and adds no members to it.
     wrapper: Option<&'static str>,
     pub arguments: SmallVec<[Argument; 4]>,
-    words: SmallVec<[u64; 12]>,
-    pub index_check: Option<&'static IndexCheck>,
+    members: Packed<[u64; 12]>,
+    layout: fn(&[Argument]) -> TypeLayout,
 }
 
 impl Instance {
-    pub fn new(label: &'static str, template: &'static str) -> Instance {
+    #[inline]
+    pub fn new<P: Parameter>(label: &'static str, template: &'static str, members: P) -> Instance {
+        let mut instance = Instance::variable(label, template, |_| P::type_layout());
+        instance.push_member(&members);
+        instance
+    }
+
+    /// A struct whose arguments decide what members it has. They are pushed one by one, as `layout` lists them.
+    #[inline]
+    pub fn variable(
+        label: &'static str,
+        template: &'static str,
+        layout: fn(&[Argument]) -> TypeLayout,
+    ) -> Instance {
         Instance {
             label,
             template,
             wrapper: None,
             arguments: SmallVec::new(),
-            words: SmallVec::new(),
-            index_check: None,
+            members: Packed::new(),
+            layout,
         }
+    }
+
+    #[inline]
+    pub fn push_member(&mut self, member: &impl Parameter) {
+        self.members.push(member);
     }
 
     pub fn within(self, wrapper: &'static str) -> Instance {
         Instance { wrapper: Some(wrapper), ..self }
     }
 
-    /// Says that its last member is an `Alarm`.
-    pub fn checking(self, check: &'static IndexCheck) -> Instance {
-        Instance { index_check: Some(check), ..self }
-    }
-
-    pub fn argument(mut self, argument: Argument) -> Instance {
-        self.arguments.push(argument);
+    /// Adds to the template's arguments.
+    #[inline]
+    pub fn of<const COUNT: usize>(mut self, arguments: [Argument; COUNT]) -> Instance {
+        self.arguments.extend_from_slice(&arguments);
         self
-    }
-
-    pub fn words(mut self, words: impl IntoIterator<Item = u64>) -> Instance {
-        self.words.extend(words);
-        self
-    }
-
-    pub fn halves(self, first: u32, second: u32) -> Instance {
-        let ([a, b, c, d], [e, f, g, h]) = (first.to_ne_bytes(), second.to_ne_bytes());
-        self.words([u64::from_ne_bytes([a, b, c, d, e, f, g, h])])
-    }
-
-    pub fn padded_to(mut self, bytes: usize) -> Instance {
-        self.words.resize(self.words.len().next_multiple_of(bytes / size_of::<u64>()), 0);
-        self
-    }
-
-    /// One if there is none.
-    pub fn factor(self, factor: Option<Factor>) -> Instance {
-        let Factor { address, item_stride, value, .. } = factor.unwrap_or(Factor::ONE);
-        self.words([address]).halves(item_stride, value.to_bits())
-    }
-
-    pub fn scales(self, matrix: &Matrix) -> Instance {
-        let [lines, blocks] = matrix.format.scaling.plain_shape(matrix.shape[1], matrix.shape[2]);
-        self.words([matrix.scales.0, matrix.scales.1 as u64]).halves(lines as u32, blocks as u32)
-    }
-
-    /// A field of an output with this many columns, as both an argument and a member.
-    pub fn field(self, field: &Field, by_row: bool, columns: usize) -> Instance {
-        let across = match field.strides[2] {
-            0 => Across::Not,
-            1 if columns.is_multiple_of(2) && field.has_rows_at(2 * field.dtype.size()) => Across::InPairs,
-            _ => Across::Strided,
-        };
-        self.argument(Argument::Field { dtype: field.dtype, by_row, across })
-            .words([field.address])
-            .words(field.strides.map(|stride| stride as u64))
-    }
-
-    /// A matrix's codes, as both an argument and a member.
-    pub fn rows(self, matrix: &Matrix) -> Instance {
-        const LONGEST_RUN: usize = 16;
-        let ([_, rows, columns], code) = (matrix.shape, matrix.format.code);
-        let wide = matrix.runs_along_rows()
-            && columns.is_multiple_of(LONGEST_RUN)
-            && matrix.values.has_rows_at((LONGEST_RUN * code.bits() / 8).min(16));
-        self.argument(Argument::Rows(code, wide))
-            .words([matrix.values.address])
-            .words(matrix.values.byte_strides().map(|stride| stride as u64))
-            .halves(rows as u32, columns as u32)
     }
 
     /// Its C++ type.
@@ -183,15 +165,22 @@ impl Instance {
         self.wrapper.into_iter().fold(own, |own, wrapper| format!("{wrapper}<{own}>"))
     }
 
-    /// The size of its members. With none it still has a byte.
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.words[..]).max(1)
+    /// See [`Parameter::assertions`].
+    pub fn assertions(&self, type_name: &str) -> String {
+        (self.layout)(&self.arguments).assertions(type_name)
     }
 
-    /// Adds its members to the current parameter.
+    /// The size of its members. With none it still has a byte.
+    pub fn bytes(&self) -> usize {
+        self.members.size().max(1)
+    }
+
+    /// Adds it as the kernel's next parameter.
     pub fn put(&self, parameters: &mut Parameters) {
-        self.words.iter().for_each(|word| parameters.put(word.to_ne_bytes()));
-        self.index_check.into_iter().for_each(|check| parameters.put_alarm(*check));
+        self.members.put_into(parameters);
+        if self.members.size() == 0 {
+            parameters.put([0]);
+        }
     }
 }
 

@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::epilogue::Epilogue;
 use super::instance::Instance;
-use super::portable::Blocking;
+use super::product::Window;
+use super::routing::Slabs;
 use super::sizes::Sizes;
-use super::{Choice, Gating, Product};
-use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec, render};
+use super::{Choice, Gating, Product, hopper, portable};
+use crate::kernel::{Geometry, Launchable, Parameter, Parameters, Source, Spec, render};
 use crate::op::OpError;
 
 /// The launch that makes a product.
@@ -38,6 +39,27 @@ impl<'a> Kernel<'a> {
     fn sizes(&self) -> Option<Sizes> {
         if let Choice::Hopper(tile) = self.choice { Some(tile.sizes(self.product)) } else { None }
     }
+
+    /// The epilogue's steps, and then the store.
+    fn steps(&self) -> impl Iterator<Item = &Instance> {
+        self.product.epilogue.steps.iter().chain(&self.store)
+    }
+
+    /// `rows` are the `Rows` of its `Config`.
+    fn put_problem(&self, rows: impl Parameter, parameters: &mut Parameters) {
+        match self.choice {
+            Choice::Portable(_) => parameters.push(&portable::Problem::new(self.product, rows)),
+            Choice::Hopper(tile) => parameters.push(&tile.problem(self.product, rows)),
+        }
+    }
+
+    fn problem_assertions<Rows: Parameter>(&self) -> String {
+        let layout = match self.choice {
+            Choice::Portable(_) => portable::Problem::<Rows>::type_layout(),
+            Choice::Hopper(_) => hopper::Problem::<Rows>::type_layout(),
+        };
+        layout.assertions("Kernel::Problem")
+    }
 }
 
 impl Launchable for Kernel<'_> {
@@ -49,21 +71,11 @@ impl Launchable for Kernel<'_> {
     }
 
     fn put_parameters(&self, parameters: &mut Parameters) {
-        parameters.next();
-        if let Choice::Hopper(tile) = self.choice {
-            tile.tensor_maps(self.product).into_iter().for_each(|map| parameters.put_tensor_map(map));
+        match self.product.groups {
+            Some(groups) => self.put_problem(groups.slabs(), parameters),
+            None => self.put_problem(self.product.window(), parameters),
         }
-        match self.choice {
-            Choice::Portable(_) => Blocking::problem(self.product),
-            Choice::Hopper(tile) => tile.problem(self.product),
-        }
-        .put(parameters);
-        for step in self.product.epilogue.steps.iter().chain(&self.store) {
-            parameters.next();
-            step.put(parameters);
-        }
-        // A step with no members still has a byte.
-        parameters.put([0]);
+        self.steps().for_each(|step| step.put(parameters));
     }
 }
 
@@ -78,11 +90,17 @@ impl Spec for Kernel<'_> {
         };
         let op_headers = epilogue.ops.iter().flat_map(|op| op.program.headers.iter().copied());
         variables["headers"] = op_headers.chain([header]).collect();
-        variables["rows"] = json!(if self.product.groups.is_some() { "Groups" } else { "Window" });
+        let (rows, problem_assertions) = match self.product.groups {
+            Some(_) => ("Groups", self.problem_assertions::<Slabs>()),
+            None => ("Window", self.problem_assertions::<Window>()),
+        };
+        variables["rows"] = json!(rows);
+        variables["problem_assertions"] = json!(problem_assertions);
         variables["gating"] = json!(self.product.gating.map_or("none", Gating::name).to_uppercase());
         variables["ops"] = epilogue.op_variables().collect();
-        variables["steps"] =
-            epilogue.declarations().chain(self.store.iter().map(Instance::declaration)).collect();
+        let declarations = epilogue.declarations().chain(self.store.iter().map(Instance::declaration));
+        let describe = |(number, (step, declaration)): (usize, (&Instance, String))| json!({ "declaration": declaration, "assertions": step.assertions(&format!("Step{number}")) });
+        variables["steps"] = self.steps().zip(declarations).enumerate().map(describe).collect();
         Ok(Source::new(
             "product".to_owned(),
             render(Self::FAMILY, kernsmith_templates::PRODUCT, &variables)?,

@@ -11,6 +11,7 @@ mod inputs;
 mod instance;
 mod kernel;
 mod matrix;
+mod members;
 mod operands;
 mod portable;
 mod product;

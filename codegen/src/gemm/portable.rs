@@ -4,10 +4,12 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::hopper::{self, MULTIPROCESSORS, even_part};
-use super::instance::{Argument, Instance};
+use super::hopper::{self, even_part};
+use super::instance::Argument;
+use super::members::Scales;
 use super::{Format, Matrix, Product};
-use crate::kernel::Geometry;
+use crate::kernel::{Address, Geometry};
+use crate::parameters;
 
 /// What a block may have on a consumer card. Two such fit on a multiprocessor of Hopper.
 const SHARED_LIMIT: usize = 99 << 10;
@@ -16,6 +18,35 @@ const WARPS: usize = 8;
 const MOST_TOTALS: usize = 128 * 128;
 /// How many of the best tiles by the model the tuner times.
 const RIVALS: usize = 6;
+
+parameters! {
+    /// Of portable.cuh.
+    pub(super) struct Problem<Rows> { a: Operand, b: Operand, rows: Rows, n: u32, k: u32 }
+
+    /// Of staged.cuh. Its strides count bytes.
+    struct Operand { data: Address, item_stride: i64, row_stride: i64, scales: Scales }
+}
+
+impl<Rows> Problem<Rows> {
+    pub fn new(product: &Product, rows: Rows) -> Problem<Rows> {
+        let operand = |matrix: &Matrix| {
+            let [item_stride, row_stride, _] = matrix.values.byte_strides();
+            Operand {
+                data: Address(matrix.values.address),
+                item_stride,
+                row_stride,
+                scales: Scales::of(matrix),
+            }
+        };
+        Problem {
+            a: operand(&product.a),
+            b: operand(&product.b),
+            rows,
+            n: product.d.shape[2] as u32,
+            k: product.a.shape[2] as u32,
+        }
+    }
+}
 
 /// How a block is divided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,13 +113,15 @@ impl Blocking {
         let step =
             product.sides() * width * (22 + height) + 6 * height * product.a.format.code.bits().div_ceil(8);
         let ends = if self.cluster > 1 { 80_000 } else { 20_000 };
-        self.planned_blocks(product).div_ceil(MULTIPROCESSORS).saturating_mul(steps * step + ends)
+        self.planned_blocks(product)
+            .div_ceil(product.multiprocessors.max(1))
+            .saturating_mul(steps * step + ends)
     }
 
     /// A warp makes up to 64 by 32 of the product, or 32 by 64. Warps to spare take other steps of K as far as
     /// three stages of those fit, and then fewer columns or rows.
     fn divided(self, product: &Product, for_hopper: bool) -> Blocking {
-        let is_alone = for_hopper && self.planned_blocks(product) <= MULTIPROCESSORS;
+        let is_alone = for_hopper && self.planned_blocks(product) <= product.multiprocessors;
         let limit = if is_alone { hopper::SHARED_LIMIT } else { SHARED_LIMIT };
         let (height, columns) = (self.tile[0], product.sides() * self.tile[1]);
         let (down, across) = (height.div_ceil(64), columns.div_ceil(if height > 32 { 32 } else { 64 }));
@@ -138,15 +171,6 @@ impl Blocking {
             shared_bytes: self.shared_bytes(product),
             ..Geometry::new([blocks * self.cluster, 1, 1], [threads, 1, 1])
         }
-    }
-
-    pub(super) fn problem(product: &Product) -> Instance {
-        let operand = |problem: Instance, matrix: &Matrix| {
-            let [item, row, _] = matrix.values.byte_strides();
-            problem.words([matrix.values.address, item as u64, row as u64]).scales(matrix)
-        };
-        let problem = [&product.a, &product.b].into_iter().fold(Instance::new("problem", "Problem"), operand);
-        product.rows_of(problem).halves(product.d.shape[2] as u32, product.a.shape[2] as u32)
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {

@@ -8,13 +8,13 @@ use arrayvec::ArrayVec;
 use super::epilogue::Epilogue;
 use super::hopper::Tile;
 use super::inputs::{Inputs, output_shape};
-use super::instance::Instance;
 use super::portable::Blocking;
 use super::routing::{Gather, Groups};
 use super::{Code, Constants, Conversion, Field, Format, Gating, Matrix, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
 use crate::kernel::Target;
 use crate::op::{Op, OpError};
+use crate::parameters;
 
 /// Every tile and every cluster of tiles has a height that divides this.
 pub const ROW_UNIT: usize = 512;
@@ -22,6 +22,13 @@ pub const ROW_UNIT: usize = 512;
 const FEW_ROWS: usize = 128;
 /// Groups never expand more weights than this, which take 1 GiB: a model's experts would take many times that.
 const MOST_GROUPED_WEIGHTS: usize = 1 << 29;
+/// The GPU on which the rules' figures were measured.
+const H100_SXM_MULTIPROCESSORS: usize = 132;
+
+parameters! {
+    /// Of order.cuh.
+    pub(super) struct Window { first: u32, rows: u32, m: u32, items: u32 }
+}
 
 /// `D = epilogue(A Bᵀ)`. A and B have only the scales that change along K; the epilogue has the rest.
 #[allow(missing_docs)]
@@ -34,6 +41,8 @@ pub struct Product<'a> {
     measured: Option<Matrix>,
     /// The rows that its kernel makes. Unless that is all, they start and end at [`ROW_UNIT`]s or with the output.
     pub rows: Range<usize>,
+    /// The multiprocessors that the rules choose its kernel for. At first, those of an H100 SXM.
+    pub multiprocessors: usize,
     /// The multiprocessors that its kernel leaves free.
     pub spared: usize,
     /// The sizes that a wgmma kernel is chosen to have as constants.
@@ -101,6 +110,7 @@ impl<'a> Product<'a> {
             d,
             measured,
             rows: 0..shape[1],
+            multiprocessors: H100_SXM_MULTIPROCESSORS,
             spared: 0,
             constants: Constants::fixed_in(operands),
             gating: operands.gating,
@@ -174,13 +184,15 @@ impl<'a> Product<'a> {
         self.groups.map_or(whole, |groups| groups.most_slabs(height))
     }
 
-    /// Adds the `Rows` of its kernel's `Config` as a member.
-    pub(super) fn rows_of(&self, problem: Instance) -> Instance {
+    /// The rows that its kernel makes, if it has no groups.
+    pub(super) fn window(&self) -> Window {
         let [items, m, _] = self.d.shape.map(|size| size as u32);
-        match self.groups {
-            Some(groups) => groups.member_of(problem),
-            None => problem.halves(self.rows.start as u32, self.rows.len() as u32).halves(m, items),
-        }
+        Window { first: self.rows.start as u32, rows: self.rows.len() as u32, m, items }
+    }
+
+    /// How many clusters of this many blocks run at once, with a block on each multiprocessor that is not spared.
+    pub(super) fn resident_clusters(&self, multiprocessors: usize, cluster_size: usize) -> usize {
+        (multiprocessors.saturating_sub(self.spared) / cluster_size).max(1)
     }
 
     /// The kernel that the rules choose, which is the portable one if `portable`.

@@ -1,11 +1,13 @@
 //! Rows that are grouped or gathered on the device, and the launches of routing.cuh that prepare them.
 
 use super::instance::{Argument, Instance};
+use super::members::{Rows, Scales};
 use super::operands::Given;
 use super::{Conversion, Matrix, Operands, Part, Scaling};
 use crate::dtype::DType;
-use crate::kernel::IndexCheck;
+use crate::kernel::{Address, Alarm, IndexCheck, passed_as};
 use crate::op::OpError;
+use crate::parameters;
 
 /// No tile is lower. The list of slabs has room for these, so its size does not depend on the kernel.
 const LEAST_HEIGHT: usize = 16;
@@ -20,6 +22,18 @@ const OFFSETS: IndexCheck = IndexCheck {
 };
 const PICKS: IndexCheck =
     IndexCheck { op: "matmul", operand: "rows", rule: "each must be a row of `a`, or -1 for padding" };
+
+parameters! {
+    /// `Groups` of order.cuh.
+    pub(super) struct Slabs { count: Address, list: Address, m: u32, items: u32 }
+
+    /// `Indices` of routing.cuh, which has the next two as well.
+    struct IndicesMembers { values: Address, are_signed: u64 }
+
+    struct ListSlabs { groups: Slabs, offsets: Indices, height: u32, alarm: Alarm }
+
+    struct GatherRows { x: Rows, out: Rows, x_scales: Scales, out_scales: Scales, picks: Indices, alarm: Alarm }
+}
 
 /// Contiguous 32-bit indices.
 #[derive(Clone, Copy, Debug)]
@@ -42,12 +56,12 @@ impl Indices {
         let (address, count) = given.flat(dtype)?;
         Ok(Indices { address, count, are_signed: dtype == DType::I32 })
     }
-
-    /// The members of `Indices` in routing.cuh.
-    fn words(&self) -> [u64; 2] {
-        [self.address, self.are_signed.into()]
-    }
 }
+
+passed_as!(Indices => IndicesMembers, |indices| IndicesMembers {
+    values: Address(indices.address),
+    are_signed: indices.are_signed.into(),
+});
 
 /// Rows of A whose scales could not start anywhere, or be moved one by one.
 fn check_routable(operands: &Operands, a: &Matrix) -> Result<(), OpError> {
@@ -99,15 +113,24 @@ impl Groups {
         (self.rows + (height - 1) * self.most_filled()) / height
     }
 
-    /// Adds `Groups` of order.cuh as a member.
-    pub fn member_of(&self, whole: Instance) -> Instance {
-        whole.words([self.slabs, self.slabs + SLAB_BYTES as u64]).halves(self.rows as u32, self.count as u32)
+    pub fn slabs(&self) -> Slabs {
+        Slabs {
+            count: Address(self.slabs),
+            list: Address(self.slabs + SLAB_BYTES as u64),
+            m: self.rows as u32,
+            items: self.count as u32,
+        }
     }
 
     pub fn listing(&self, height: usize) -> Conversion {
-        let kernel = self.member_of(Instance::new("list-slabs", "ListSlabs"));
+        let members = ListSlabs {
+            groups: self.slabs(),
+            offsets: self.offsets,
+            height: height as u32,
+            alarm: Alarm(OFFSETS),
+        };
+        let kernel = Instance::new("list-slabs", "ListSlabs", members);
         let threads = self.count.next_power_of_two().clamp(32, MAX_LISTING_THREADS);
-        let kernel = kernel.words(self.offsets.words()).halves(height as u32, 0).checking(&OFFSETS);
         Conversion { header: "routing", kernel, blocks: 1, threads }
     }
 }
@@ -148,10 +171,18 @@ impl Gather {
     }
 
     pub fn copying(&self, to: &Matrix) -> Conversion {
-        let kernel = Instance::new("gather", "GatherRows").rows(&self.source).rows(to);
-        let kernel = kernel.argument(Argument::Scaling(Gather::moved(to))).scales(&self.source).scales(to);
+        let members = GatherRows {
+            x: Rows::of(&self.source),
+            out: Rows::of(to),
+            x_scales: Scales::of(&self.source),
+            out_scales: Scales::of(to),
+            picks: self.picks,
+            alarm: Alarm(PICKS),
+        };
+        let arguments =
+            [Argument::rows(&self.source), Argument::rows(to), Argument::Scaling(Gather::moved(to))];
+        let kernel = Instance::new("gather", "GatherRows", members).of(arguments);
         let tiles = Matrix { shape: [1, to.shape[1], to.shape[2].max(1)], ..*to };
-        let kernel = kernel.words(self.picks.words()).checking(&PICKS);
         Conversion { header: "routing", ..Conversion::by_tiles(kernel, &tiles) }
     }
 }

@@ -6,15 +6,36 @@ use std::ops::Range;
 use serde_json::{Value, json};
 use smallvec::SmallVec;
 
-use super::Part;
 use super::epilogue::Builder;
 use super::instance::{Argument, Instance};
+use super::members::NoMembers;
+use super::{Field, Part};
 use crate::dtype::{DType, Kind};
+use crate::kernel::{Parameter, TypeLayout};
 use crate::layout::Place;
 use crate::op::signature::Role;
 use crate::op::{Op, OpError, Program};
+use crate::parameters;
 
 pub(super) const USER_OP: &str = "op";
+
+parameters! {
+    /// Of strip.cuh.
+    struct Position { item_rows: u64 }
+}
+
+/// Of the struct that product.cu.tera writes for an op. Its members' types are the step's arguments.
+fn layout(arguments: &[Argument]) -> TypeLayout {
+    let members = arguments.iter().map(|argument| match *argument {
+        Argument::Field { .. } => Field::type_layout(),
+        Argument::Constant(dtype) => {
+            TypeLayout::of_members([("value", TypeLayout::opaque(dtype.size(), u64::ALIGNMENT))])
+        }
+        Argument::Position => Position::type_layout(),
+        _ => NoMembers::type_layout(),
+    });
+    TypeLayout::of_members((1..).map(|number| format!("x{number}")).zip(members))
+}
 
 /// An op that a step calls.
 pub(super) struct UserOp<'a> {
@@ -68,28 +89,32 @@ impl<'a> Builder<'_, 'a> {
         operands
             .require(is_usable, "an epilogue op has one result, no `&mut` parameter and nothing complex")?;
 
-        let mut step = Instance::new(USER_OP, "UserOp");
+        let mut step = Instance::variable(USER_OP, "UserOp", layout);
         let mut extras = extras();
         let mut positions = 0..;
         for slot in program.slots.iter().filter(|slot| slot.role != Role::Write) {
             if slot.role == Role::Index {
                 let [items, m, _] = self.shape;
-                step = step.argument(Argument::Position).words([if items == 1 { 0 } else { m as u64 }]);
+                step.arguments.push(Argument::Position);
+                step.push_member(&Position { item_rows: if items == 1 { 0 } else { m as u64 } });
                 continue;
             }
             let position = positions.next();
             if position == partner {
-                // A member with nothing in it still takes up a word.
-                step = step.argument(Argument::Partner).words([0]);
+                step.arguments.push(Argument::Partner);
+                step.push_member(&NoMembers {});
             } else if position != Some(own)
                 && let Some(extra) = extras.next()
             {
-                step = match extra.operand.place {
-                    Place::Value(bytes) => step
-                        .argument(Argument::Constant(extra.operand.dtype))
-                        .words([u64::from_ne_bytes(std::array::from_fn(|byte| bytes[byte]))]),
-                    _ => self.with_field(step, extra)?,
-                };
+                if let Place::Value(bytes) = extra.operand.place {
+                    step.arguments.push(Argument::Constant(extra.operand.dtype));
+                    // A `Constant` of any dtype fills a word.
+                    step.push_member(&u64::from_ne_bytes(std::array::from_fn(|byte| bytes[byte])));
+                } else {
+                    let (field, field_type) = self.broadcast(extra)?;
+                    step.arguments.push(field_type);
+                    step.push_member(&field);
+                }
             }
         }
         self.epilogue.ops.push(UserOp { program, own });

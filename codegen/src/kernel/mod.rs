@@ -1,12 +1,17 @@
 //! What every family hands to the runtime: a kernel's name and text, and a launch's shape and parameters.
 
 mod launch;
+#[cfg(any(feature = "gemm", feature = "linalg"))]
+mod packed;
+mod parameter;
 mod parameters;
 mod sku;
 mod source;
 mod target;
+mod type_layout;
 
 pub use launch::{Dims, Geometry, Launchable};
+pub use parameter::{Address, Alarm, Parameter, Sink};
 pub use parameters::{
     IndexCheck, MAX_PARAMETER_BYTES, MAX_PARAMETERS, NumberSlot, Parameters, TENSOR_MAP_BYTES, TensorMap,
 };
@@ -14,3 +19,6 @@ pub use sku::{Sku, Spec};
 pub(crate) use source::render;
 pub use source::{Header, Source};
 pub use target::Target;
+pub use type_layout::TypeLayout;
+#[cfg(any(feature = "gemm", feature = "linalg"))]
+pub(crate) use {packed::Packed, parameter::passed_as};

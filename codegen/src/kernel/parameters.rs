@@ -9,7 +9,7 @@ pub const MAX_PARAMETER_BYTES: usize = 4096;
 /// The size of a `CUtensorMap`.
 pub const TENSOR_MAP_BYTES: usize = 128;
 const TENSOR_MAP_ALIGNMENT: usize = 64;
-const MAX_ADDRESSES: usize = 128;
+const MAX_ADDRESSES: usize = 256;
 const MAX_TENSOR_MAPS: usize = 4;
 /// Each parameter starts at a multiple of this, and is padded to one.
 const ALIGNMENT: usize = 16;

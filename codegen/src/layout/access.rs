@@ -1,6 +1,7 @@
 //! How a kernel reaches a vector of each operand. `layout/operand.cuh` is the kernel's side.
 
-use super::{Operand, Place, Walk};
+use super::{Index, Operand, Place, Walk};
+use crate::kernel::{Parameter, TypeLayout};
 use crate::op::Slot;
 use crate::op::signature::Role;
 
@@ -69,6 +70,19 @@ impl Access {
             Role::Write => ("WRITE", String::new()),
         };
         format!("Operand<{storage}, Role::{role}, Access::{access}, {space}{data}>")
+    }
+
+    /// Of that type, over a space with this many axes.
+    pub fn layout(self, slot: &Slot, index: Index, rank: usize) -> TypeLayout {
+        let data = match slot.role {
+            Role::Index => TypeLayout::of_members([("start", i64::type_layout())]),
+            Role::Read if self == Access::Uniform => {
+                let value = TypeLayout::opaque(slot.dtype.size(), slot.dtype.real_part().size());
+                TypeLayout::of_members([("value", value)])
+            }
+            _ => TypeLayout::pointer(),
+        };
+        TypeLayout::of_members([("data", data), ("strides", TypeLayout::array(index.layout(), rank))])
     }
 }
 

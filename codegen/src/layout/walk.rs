@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use arrayvec::ArrayVec;
 
 use super::{MAX_OPERANDS, MAX_RANK, Operand, Place};
-use crate::kernel::Parameters;
+use crate::kernel::{Parameter, Parameters, TypeLayout};
 
 /// The integer type that a kernel counts in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +45,16 @@ impl Index {
             Index::I64 => ((u128::from(excess) << 64) / u128::from(size)) as u64,
         };
         [size as i64, multiplier as i64 + 1, shift.into()]
+    }
+
+    pub fn layout(self) -> TypeLayout {
+        if self == Index::I32 { i32::type_layout() } else { i64::type_layout() }
+    }
+
+    /// Of a `Space` with this many axes.
+    pub fn space_layout(self, rank: usize) -> TypeLayout {
+        let axis = TypeLayout::of_members(["size", "multiplier", "shift"].map(|name| (name, self.layout())));
+        TypeLayout::of_members([("count", self.layout()), ("axes", TypeLayout::array(axis, rank))])
     }
 
     /// Writes a `Space` of these sizes.

@@ -1,5 +1,7 @@
 use crate::dtype::DType;
+use crate::kernel::{Address, passed_as};
 use crate::layout::{Layout, LayoutError};
+use crate::parameters;
 
 /// Matrices of one shape in memory. A vector is one column.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +16,26 @@ pub struct Batch {
     /// Of an item, a row and a column, in elements.
     pub strides: [i64; 3],
 }
+
+parameters! {
+    /// `Matrix` of matrix.cuh.
+    struct MatrixMembers { data: Address, row_stride: i64, column_stride: i64, rows: i32, columns: i32 }
+
+    /// `Batch` of matrix.cuh.
+    struct BatchMembers { first: MatrixMembers, stride: i64, items: i64 }
+}
+
+passed_as!(Batch => BatchMembers, |batch| {
+    let [stride, row_stride, column_stride] = batch.strides;
+    let first = MatrixMembers {
+        data: Address(batch.address),
+        row_stride,
+        column_stride,
+        rows: batch.rows as i32,
+        columns: batch.columns as i32,
+    };
+    BatchMembers { first, stride, items: batch.items as i64 }
+});
 
 impl Batch {
     /// Column-major matrices, one after another, in as many bytes as `allocate` is asked for.

@@ -1,18 +1,27 @@
 //! The kernels of larft.cuh and larfb.cuh, which work on blocks of reflectors with tensor cores.
 
-use super::kernel::{Kernel, Template, WARP_SIZE};
+use super::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
 use super::{Application, Batch, shared_limit};
 use crate::dtype::DType;
 use crate::kernel::Target;
 
-static BUILD_T: Template =
-    Template { entry: "larft", header: "linalg/larft", name: "BuildT", constants: &["b", ".w"] };
-static APPLY: Template = Template {
-    entry: "larfb",
-    header: "linalg/larfb",
-    name: "ApplyBlocks",
-    constants: &["b", ".h", ".w", "x"],
-};
+kernels! {
+    #[template(entry = "larft", header = "linalg/larft", constants = ["b", ".w"])]
+    struct BuildT {
+        v: Batch,
+        tau: Batch,
+        t: Batch,
+    }
+
+    #[template(entry = "larfb", header = "linalg/larfb", constants = ["b", ".h", ".w", "x"])]
+    struct ApplyBlocks {
+        v: Batch,
+        t: Batch,
+        c: Batch,
+        reflectors: Application,
+        is_identity: i64,
+    }
+}
 
 /// The most reflectors in a block, and the usual number.
 pub const MAX_BLOCK_SIZE: usize = 32;
@@ -28,10 +37,10 @@ pub fn wide(dtype: DType) -> DType {
 /// Builds T for each block of the columns of `v`. A block has as many reflectors as `t` has rows.
 pub fn build_t(v: Batch, tau: Batch, t: Batch) -> Kernel {
     let warps = if v.rows > 256 { 4 } else { 1 };
-    Kernel::new(&BUILD_T, v.dtype, &[t.rows.next_multiple_of(16), warps])
+    LaunchConfig::new(v.dtype, &[t.rows.next_multiple_of(16), warps])
         .blocks(v.items * v.columns.div_ceil(t.rows), warps * WARP_SIZE, 0)
         .registers(16 * wide(v.dtype).size())
-        .batches(&[v, tau, t])
+        .with(BuildT { v, tau, t })
 }
 
 /// The template's constants.
@@ -80,10 +89,8 @@ pub fn apply_blocks(
     }
     let shape = Shape::new(c, block, squares);
     let blocks = c.items * c.columns.div_ceil(STRIP * shape.across);
-    Kernel::new(&APPLY, c.dtype, &[block, shape.height, shape.down, shape.across])
+    LaunchConfig::new(c.dtype, &[block, shape.height, shape.down, shape.across])
         .blocks(blocks, shape.down * shape.across * WARP_SIZE, shape.shared_bytes(c.dtype))
         .registers((8 * shape.height + 2 * block) * wide(c.dtype).size() / 8 + 40)
-        .batches(&[v, t, c])
-        .halves(application.adjoint, application.conjugate)
-        .words([u64::from(is_identity)])
+        .with(ApplyBlocks { v, t, c, reflectors: application, is_identity: is_identity.into() })
 }

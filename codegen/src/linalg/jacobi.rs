@@ -1,14 +1,30 @@
 //! The kernels of jacobi.cuh: singular values and Hermitian eigenvalues.
 
-use super::kernel::{Kernel, Template};
+use super::kernel::{Kernel, LaunchConfig, kernels};
 use super::{Batch, MAX_ORDER, Triangle, shared_limit, size_class};
 use crate::dtype::DType;
 use crate::kernel::Target;
 
-static SVD: Template =
-    Template { entry: "gesvj", header: "linalg/jacobi", name: "Svd", constants: &["t", "x", ".r", ".s"] };
-static EIGH: Template =
-    Template { entry: "heevj", header: "linalg/jacobi", name: "Eigh", constants: &["t", "x", ".r"] };
+kernels! {
+    #[template(entry = "gesvj", header = "linalg/jacobi", constants = ["t", "x", ".r", ".s"])]
+    struct Svd {
+        a: Batch,
+        w: Batch,
+        vh: Batch,
+        values: Batch,
+        status: Batch,
+        is_triangle: i64,
+    }
+
+    #[template(entry = "heevj", header = "linalg/jacobi", constants = ["t", "x", ".r"])]
+    struct Eigh {
+        a: Batch,
+        vectors: Batch,
+        values: Batch,
+        status: Batch,
+        conjugate: i64,
+    }
+}
 
 /// The vectors of each of two columns that a thread holds at most.
 const MAX_RUNS: usize = 8;
@@ -41,21 +57,22 @@ impl Jacobi {
         (2 * self.across * column).next_multiple_of(16)
     }
 
-    fn kernel(&self, template: &'static Template, items: usize) -> Kernel {
-        let constants = [self.down, self.across, self.runs, self.sets];
-        Kernel::new(template, self.dtype, &constants[..template.constants.len()])
+    fn config(&self, constants: &[usize], items: usize) -> LaunchConfig {
+        LaunchConfig::new(self.dtype, constants)
             .teams(items, self.down * self.across, self.bytes())
             .registers(128)
     }
 
     /// Writes A V, V^H, the singular values and the status. A is all of `a`, or its upper triangle.
-    pub fn svd(&self, a: Batch, is_triangle: bool, outputs: [Batch; 4]) -> Kernel {
-        self.kernel(&SVD, a.items).batches(&[a]).batches(&outputs).words([u64::from(is_triangle)])
+    pub fn svd(&self, a: Batch, is_triangle: bool, [w, vh, values, status]: [Batch; 4]) -> Kernel {
+        let config = self.config(&[self.down, self.across, self.runs, self.sets], a.items);
+        config.with(Svd { a, w, vh, values, status, is_triangle: is_triangle.into() })
     }
 
     /// Writes the vectors, the values and the status.
-    pub fn eigh(&self, triangle: Triangle, a: Batch, outputs: [Batch; 3]) -> Kernel {
-        let is_conjugate = u64::from(triangle == Triangle::Upper);
-        self.kernel(&EIGH, a.items).batches(&[triangle.as_lower(a)]).batches(&outputs).words([is_conjugate])
+    pub fn eigh(&self, triangle: Triangle, a: Batch, [vectors, values, status]: [Batch; 3]) -> Kernel {
+        let config = self.config(&[self.down, self.across, self.runs], a.items);
+        let conjugate = (triangle == Triangle::Upper).into();
+        config.with(Eigh { a: triangle.as_lower(a), vectors, values, status, conjugate })
     }
 }

@@ -6,9 +6,8 @@ use std::hash::{Hash, Hasher};
 use arrayvec::ArrayVec;
 use serde_json::json;
 
-use super::Batch;
 use crate::dtype::DType;
-use crate::kernel::{Geometry, IndexCheck, Launchable, Parameters, Source, Spec, render};
+use crate::kernel::{Geometry, Launchable, Packed, Parameter, Parameters, Source, Spec, TypeLayout, render};
 use crate::op::OpError;
 
 pub(super) const WARP_SIZE: usize = 32;
@@ -16,8 +15,11 @@ pub(super) const WARP_SIZE: usize = 32;
 const SMALL_TEAMS_BLOCK: usize = 128;
 /// If they would need more shared memory than this, their block is one warp.
 const SMALL_TEAMS_BYTES: usize = 48 << 10;
+/// Of a multiprocessor.
+const REGISTER_FILE: usize = 64 << 10;
+const MAX_RESIDENT_THREADS: usize = 1024;
 
-/// A class template that has a `run`. Its arguments are the dtype, and then these constants.
+/// A class template that has a `run`. Its arguments are the dtype, and then some constants.
 #[derive(Debug)]
 pub(super) struct Template {
     pub entry: &'static str,
@@ -25,12 +27,38 @@ pub(super) struct Template {
     pub name: &'static str,
     /// What stands before each constant in a SKU's name.
     pub constants: &'static [&'static str],
+    pub layout: fn() -> TypeLayout,
 }
 
-/// A kernel with its operands.
+/// The members of a [`Template`].
+pub(super) trait Members: Parameter {
+    const TEMPLATE: &'static Template;
+}
+
+/// Declares the [`Members`] of the class templates that have the same names.
+macro_rules! kernels {
+    ($(
+        #[template(entry = $entry:literal, header = $header:literal, constants = $constants:expr)]
+        struct $name:ident $members:tt
+    )*) => {$(
+        $crate::parameters! { struct $name $members }
+
+        impl $crate::linalg::kernel::Members for $name {
+            const TEMPLATE: &'static $crate::linalg::kernel::Template = &$crate::linalg::kernel::Template {
+                entry: $entry,
+                header: $header,
+                name: stringify!($name),
+                constants: &$constants,
+                layout: <$name as $crate::kernel::Parameter>::type_layout,
+            };
+        }
+    )*};
+}
+pub(super) use kernels;
+
+/// A template's arguments, and the shape of its launch.
 #[derive(Debug)]
-pub struct Kernel {
-    template: &'static Template,
+pub(super) struct LaunchConfig {
     dtype: DType,
     constants: ArrayVec<usize, 5>,
     threads: usize,
@@ -38,32 +66,24 @@ pub struct Kernel {
     resident: usize,
     blocks: usize,
     shared_bytes: usize,
-    words: ArrayVec<u64, 120>,
-    index_check: Option<&'static IndexCheck>,
 }
 
-impl Kernel {
-    pub(super) fn new(template: &'static Template, dtype: DType, constants: &[usize]) -> Kernel {
-        Kernel {
-            template,
-            dtype,
-            constants: constants.iter().copied().collect(),
-            threads: 1,
-            resident: 1,
-            blocks: 0,
-            shared_bytes: 0,
-            words: ArrayVec::new(),
-            index_check: None,
-        }
-    }
+/// A kernel with its operands.
+#[derive(Debug)]
+pub struct Kernel {
+    template: &'static Template,
+    config: LaunchConfig,
+    members: Packed<[u64; 128]>,
+}
 
-    /// Says that its last member is an `Alarm`.
-    pub(super) fn checking(self, check: &'static IndexCheck) -> Kernel {
-        Kernel { index_check: Some(check), ..self }
+impl LaunchConfig {
+    pub fn new(dtype: DType, constants: &[usize]) -> LaunchConfig {
+        let constants = constants.iter().copied().collect();
+        LaunchConfig { dtype, constants, threads: 1, resident: 1, blocks: 0, shared_bytes: 0 }
     }
 
     /// Runs `count` teams of `size` threads, each with some dynamic shared memory. See `Team` in team.cuh.
-    pub(super) fn teams(self, count: usize, size: usize, shared_bytes: usize) -> Kernel {
+    pub fn teams(self, count: usize, size: usize, shared_bytes: usize) -> LaunchConfig {
         let threads = if SMALL_TEAMS_BLOCK / size * shared_bytes > SMALL_TEAMS_BYTES {
             WARP_SIZE
         } else {
@@ -73,53 +93,38 @@ impl Kernel {
         self.blocks(count.div_ceil(in_block), size * in_block, shared_bytes * in_block)
     }
 
-    pub(super) fn blocks(self, blocks: usize, threads: usize, shared_bytes: usize) -> Kernel {
-        Kernel { blocks, threads, shared_bytes, ..self }
+    pub fn blocks(self, blocks: usize, threads: usize, shared_bytes: usize) -> LaunchConfig {
+        LaunchConfig { blocks, threads, shared_bytes, ..self }
     }
 
     /// Keeps the compiler to about this many registers a thread, so that more blocks run at once.
-    pub(super) fn registers(self, registers: usize) -> Kernel {
-        Kernel { resident: ((64 << 10) / (self.threads * registers)).clamp(1, 1024 / self.threads), ..self }
+    pub fn registers(self, registers: usize) -> LaunchConfig {
+        let resident = REGISTER_FILE / (self.threads * registers);
+        LaunchConfig { resident: resident.clamp(1, MAX_RESIDENT_THREADS / self.threads), ..self }
     }
 
-    /// Adds members that are a `Batch` of matrix.cuh.
-    pub(super) fn batches(self, batches: &[Batch]) -> Kernel {
-        batches.iter().fold(self, |kernel, batch| {
-            let [item, row, column] = batch.strides.map(|stride| stride as u64);
-            kernel
-                .words([batch.address, row, column])
-                .halves(batch.rows as u32, batch.columns as u32)
-                .words([item, batch.items as u64])
-        })
+    #[inline]
+    pub fn with<M: Members>(self, members: M) -> Kernel {
+        let mut kernel = self.without_operands::<M>();
+        kernel.members.push(&members);
+        kernel
     }
 
-    pub(super) fn words(mut self, words: impl IntoIterator<Item = u64>) -> Kernel {
-        self.words.extend(words);
-        self
-    }
-
-    pub(super) fn halves(self, first: impl Into<u32>, second: impl Into<u32>) -> Kernel {
-        let [low, high] = if cfg!(target_endian = "little") {
-            [first.into(), second.into()]
-        } else {
-            [second.into(), first.into()]
-        };
-        self.words([u64::from(high) << 32 | u64::from(low)])
+    /// A kernel that can be listed and compiled, but not launched.
+    #[inline]
+    pub fn without_operands<M: Members>(self) -> Kernel {
+        Kernel { template: M::TEMPLATE, config: self, members: Packed::new() }
     }
 }
 
 impl Launchable for Kernel {
     fn geometry(&self) -> Geometry {
-        Geometry {
-            shared_bytes: self.shared_bytes,
-            ..Geometry::new([self.blocks, 1, 1], [self.threads, 1, 1])
-        }
+        let LaunchConfig { blocks, threads, shared_bytes, .. } = self.config;
+        Geometry { shared_bytes, ..Geometry::new([blocks, 1, 1], [threads, 1, 1]) }
     }
 
     fn put_parameters(&self, parameters: &mut Parameters) {
-        parameters.next();
-        self.words.iter().for_each(|word| parameters.put(word.to_ne_bytes()));
-        self.index_check.into_iter().for_each(|check| parameters.put_alarm(*check));
+        self.members.put_into(parameters);
     }
 }
 
@@ -127,14 +132,16 @@ impl Spec for Kernel {
     const FAMILY: &'static str = "linalg";
 
     fn render(&self) -> Result<Source, OpError> {
-        let Template { entry, header, name, .. } = self.template;
-        let constants: String = self.constants.iter().map(|constant| format!(", {constant}")).collect();
+        let Template { entry, header, name, layout, .. } = self.template;
+        let constants: String =
+            self.config.constants.iter().map(|constant| format!(", {constant}")).collect();
         let variables = json!({
             "entry": entry,
             "header": header,
-            "kernel": format!("{name}<{}{constants}>", self.dtype),
-            "threads": self.threads,
-            "resident": self.resident,
+            "kernel": format!("{name}<{}{constants}>", self.config.dtype),
+            "assertions": layout().assertions("Kernel"),
+            "threads": self.config.threads,
+            "resident": self.config.resident,
         });
         Ok(Source::new(
             entry.to_string(),
@@ -146,17 +153,24 @@ impl Spec for Kernel {
 
 impl Hash for Kernel {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.template.entry, self.dtype, &self.constants, self.threads, self.resident).hash(state);
+        (
+            self.template.entry,
+            self.config.dtype,
+            &self.config.constants,
+            self.config.threads,
+            self.config.resident,
+        )
+            .hash(state);
     }
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:", self.template.entry.replace('_', "-"), self.dtype)?;
+        write!(f, "{}:{}:", self.template.entry.replace('_', "-"), self.config.dtype)?;
         self.template
             .constants
             .iter()
-            .zip(&self.constants)
+            .zip(&self.config.constants)
             .try_for_each(|(label, value)| write!(f, "{label}{value}"))
     }
 }

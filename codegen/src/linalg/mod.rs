@@ -23,7 +23,8 @@ pub use operands::{Form, Operands};
 pub use rows::{factor_cholesky, factor_lu, solve_cholesky, solve_lu};
 pub use tile::{Tile, panel_width};
 
-use crate::kernel::Target;
+use crate::kernel::{Target, passed_as};
+use crate::parameters;
 
 /// The largest order that the kernels for LU, Cholesky, singular values and eigenvalues take.
 pub const MAX_ORDER: usize = 64;
@@ -52,6 +53,16 @@ pub struct Application {
     /// Whether it is also conjugated, which makes the adjoint a plain transpose.
     pub conjugate: bool,
 }
+
+parameters! {
+    /// `BlockReflectors` of larfb.cuh.
+    struct BlockReflectors { adjoint: i32, conjugate: i32 }
+}
+
+passed_as!(Application => BlockReflectors, |application| BlockReflectors {
+    adjoint: application.adjoint.into(),
+    conjugate: application.conjugate.into(),
+});
 
 impl Application {
     /// Q itself.

@@ -1,25 +1,38 @@
 //! The kernels of tile.cuh, which hold a matrix in registers and need no T.
 
-use super::kernel::{Kernel, Template, WARP_SIZE};
+use super::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
 use super::lstsq::Balanced;
 use super::{Application, Batch, MAX_BLOCK_SIZE, shared_limit, size_class};
 use crate::dtype::DType;
 use crate::kernel::Target;
 
-static FACTOR: Template =
-    Template { entry: "geqr2", header: "linalg/tile", name: "FactorTile", constants: &["t", "x", ".r", "x"] };
-static REDUCE: Template = Template {
-    entry: "reduce_lstsq",
-    header: "linalg/lstsq/reduce",
-    name: "ReduceTile",
-    constants: &["t", "x", ".r", "x"],
-};
-static REFLECT: Template = Template {
-    entry: "orm2r",
-    header: "linalg/tile",
-    name: "ReflectTile",
-    constants: &["t", "x", ".r", "x", ".d"],
-};
+kernels! {
+    #[template(entry = "geqr2", header = "linalg/tile", constants = ["t", "x", ".r", "x"])]
+    struct FactorTile {
+        a: Batch,
+        factors: Batch,
+        tau: Batch,
+    }
+
+    #[template(entry = "reduce_lstsq", header = "linalg/lstsq/reduce", constants = ["t", "x", ".r", "x"])]
+    struct ReduceTile {
+        a: Batch,
+        b: Batch,
+        r: Batch,
+        c: Batch,
+        a_exponents: Batch,
+        b_exponents: Batch,
+    }
+
+    #[template(entry = "orm2r", header = "linalg/tile", constants = ["t", "x", ".r", "x", ".d"])]
+    struct ReflectTile {
+        v: Batch,
+        tau: Batch,
+        c: Batch,
+        adjoint: i32,
+        conjugate: i32,
+    }
+}
 
 const MAX_THREADS: usize = 256;
 /// The registers that a thread would like to give to the matrix, and the most that it can.
@@ -93,37 +106,38 @@ impl Tile {
         count.div_ceil(self.across).next_power_of_two().min(32 / self.column_registers()).clamp(1, 4)
     }
 
-    fn kernel(
-        &self,
-        template: &'static Template,
-        depth: Option<usize>,
-        teams: usize,
-        posts: usize,
-    ) -> Kernel {
+    /// Each team has room for `posts` reflectors in shared memory.
+    fn config(&self, depth: Option<usize>, teams: usize, posts: usize) -> LaunchConfig {
         let constants = [self.down, self.across, self.height, self.width, depth.unwrap_or(0)];
         let registers =
             self.column_registers() * (self.width + 1) + (self.width + 8) * self.dtype.size() / 4 + 32;
-        Kernel::new(template, self.dtype, &constants[..template.constants.len()])
+        LaunchConfig::new(self.dtype, if depth.is_some() { &constants } else { &constants[..4] })
             .teams(teams, self.down * self.across, posts * self.posted_bytes())
             .registers(registers)
     }
 
     /// Factors `a` in place.
     pub fn factor(&self, a: Batch, tau: Batch) -> Kernel {
-        self.kernel(&FACTOR, None, tau.items, 2).batches(&[a, a, tau])
+        self.config(None, tau.items, 2).with(FactorTile { a, factors: a, tau })
     }
 
     /// Balances least-squares problems, whose `a` and `b` it holds side by side, and reduces them by QR.
     pub fn reduce(&self, a: Batch, b: Batch, to: &Balanced) -> Kernel {
-        self.kernel(&REDUCE, None, a.items, 2).batches(&[a, b, to.a, to.b, to.a_exponents, to.b_exponents])
+        let Balanced { a: r, b: c, a_exponents, b_exponents } = *to;
+        self.config(None, a.items, 2).with(ReduceTile { a, b, r, c, a_exponents, b_exponents })
     }
 
     /// Applies the reflectors, of which `v` has a column each.
     pub fn reflect(&self, v: Batch, tau: Batch, c: Batch, application: Application) -> Kernel {
-        let (depth, teams) = (self.depth(v.columns), c.items * c.columns.div_ceil(self.columns()));
-        self.kernel(&REFLECT, Some(depth), teams, depth * self.across)
-            .batches(&[v, tau, c])
-            .halves(application.adjoint, application.conjugate)
+        let depth = self.depth(v.columns);
+        let teams = c.items * c.columns.div_ceil(self.columns());
+        self.config(Some(depth), teams, depth * self.across).with(ReflectTile {
+            v,
+            tau,
+            c,
+            adjoint: application.adjoint.into(),
+            conjugate: application.conjugate.into(),
+        })
     }
 }
 

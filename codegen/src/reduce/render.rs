@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Reducer, Reduction, Variant};
 use crate::dtype::names;
-use crate::kernel::{Source, Spec, render};
+use crate::kernel::{Source, Spec, TypeLayout, render};
 use crate::layout::{Access, Constants, Operand};
 use crate::op::{OpError, Slot, identifier};
 
@@ -64,14 +64,28 @@ impl Spec for Kernel<'_> {
         let state: Vec<_> = reducer.state().map(|dtype| dtype.compute()).collect();
         let (kept, kept_type) = if *folds_inner { ("outer", "Outer") } else { ("inner", "Inner") };
 
-        let describe = |operand: &Operand, access: Access, space: &str, component: usize| {
-            let slot = Slot { name: String::new(), dtype: operand.dtype, role: operand.role };
-            json!({ "storage": operand.dtype.storage_name(), "declaration": access.declaration(&slot, space), "component": component })
-        };
-        let inputs = inputs.iter().zip(accesses).map(|(input, &access)| describe(input, access, "Inner", 0));
-        let outputs = outputs.iter().zip(state.len() - outputs.len()..);
-        let outputs =
-            outputs.map(|(output, component)| describe(output, Access::Strided, kept_type, component));
+        let slot = |operand: &Operand| Slot { name: String::new(), dtype: operand.dtype, role: operand.role };
+        let inputs = inputs.iter().map(slot).zip(accesses).enumerate().map(|(n, (slot, access))| {
+            let layout = TypeLayout::of_members([
+                ("inner", access.layout(&slot, *index, inner.axes.len())),
+                ("outer_strides", TypeLayout::array(index.layout(), outer.axes.len())),
+            ]);
+            json!({
+                "storage": slot.dtype.storage_name(),
+                "declaration": access.declaration(&slot, "Inner"),
+                "assertions": layout.assertions(&format!("X{n}")),
+            })
+        });
+        let first_component = state.len() - outputs.len();
+        let outputs = outputs.iter().map(slot).enumerate().map(|(n, slot)| {
+            let layout = Access::Strided.layout(&slot, *index, self.reduction.kept().axes.len());
+            json!({
+                "storage": slot.dtype.storage_name(),
+                "declaration": Access::Strided.declaration(&slot, kept_type),
+                "assertions": layout.assertions(&format!("Y{n}")),
+                "component": first_component + n,
+            })
+        });
         let places = ["a", "b", "state"].map(|name| (0..state.len()).map(move |n| format!("{name}.s{n}")));
         let mut headers: BTreeSet<&str> =
             map.iter().chain([combine]).flat_map(|op| op.headers.iter().copied()).collect();
@@ -92,6 +106,8 @@ impl Spec for Kernel<'_> {
             "index": index.name(),
             "inner_rank": inner.axes.len(),
             "outer_rank": outer.axes.len(),
+            "inner_assertions": index.space_layout(inner.axes.len()).assertions("Inner"),
+            "outer_assertions": index.space_layout(outer.axes.len()).assertions("Outer"),
             "kept": kept,
             "threads": threads,
             "fold": format!("Fold<Reducer, {threads}, {width}, {unroll}, {ragged}, {folds_inner}>"),

@@ -1,6 +1,6 @@
 //! Which tile a product gets, by a model of its time on an H100.
 
-use super::{COLUMN_GROUP, MULTIPROCESSORS, Tile, WIDEST_UNIT, is_stepped, promotes, rounds};
+use super::{COLUMN_GROUP, Tile, WIDEST_UNIT, is_stepped, promotes, rounds};
 use crate::gemm::{Product, Scaling};
 
 /// From this many rounds on, the power that a cluster saves is worth keeping its blocks in step.
@@ -126,7 +126,7 @@ impl Tile {
         let clusters = product.planned_items()
             * product.planned_rows().div_ceil(height * down)
             * self.clusters_across(n);
-        let waves = clusters.div_ceil((MULTIPROCESSORS - product.spared) / (down * across));
+        let waves = clusters.div_ceil(product.resident_clusters(product.multiprocessors, down * across));
         // A narrow wgmma waits for shared memory.
         let tensor_cores = product.sides() * height.max(64) * self.width.max(80) / 32;
         let feeding =

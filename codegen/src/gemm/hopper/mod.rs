@@ -6,15 +6,15 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::instance::{Argument, Instance};
+use super::instance::Argument;
+use super::members::Scales;
 use super::sizes::{Known, Sizes};
 use super::{Code, Constants, Format, Gating, Matrix, Product, Scaling};
 use crate::kernel::{Geometry, TensorMap};
 use crate::layout::Index;
+use crate::parameters;
 
 pub(super) const SHARED_LIMIT: usize = 227 << 10;
-/// The rules assume an H100 SXM, so that a list of SKUs holds for any Hopper GPU.
-pub(super) const MULTIPROCESSORS: usize = 132;
 /// The bytes of K in a stage, which is also the widest box that can be swizzled.
 const STAGE_BYTES: usize = 128;
 const MAX_STAGES: usize = 8;
@@ -22,6 +22,26 @@ const MAX_STAGES: usize = 8;
 const COLUMN_GROUP: usize = 8;
 /// No strip and no block of scales is wider.
 const WIDEST_UNIT: usize = 128;
+
+parameters! {
+    /// Of hopper.cuh.
+    pub(super) struct Problem<Rows> {
+        a: TensorMap,
+        b: TensorMap,
+        d: TensorMap,
+        a_scales: Scales,
+        b_scales: Scales,
+        rows: Rows,
+        a_items: u32,
+        b_items: u32,
+        n: u32,
+        rounds: u32,
+        tiles_across: Axis,
+    }
+
+    /// `Axis<u32>` of layout/space.cuh.
+    struct Axis { size: u32, multiplier: u32, shift: u32 }
+}
 
 /// What a block makes at once, and how it is fed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -156,9 +176,7 @@ impl Tile {
     pub(super) fn geometry(&self, product: &Product, multiprocessors: usize) -> Geometry {
         let [down, across] = self.cluster;
         let clusters = product.slabs(self.slab_height()) * self.clusters_across(product.d.shape[2]);
-        let blocks = clusters.min((multiprocessors.saturating_sub(product.spared) / (down * across)).max(1))
-            * down
-            * across;
+        let blocks = clusters.min(product.resident_clusters(multiprocessors, down * across)) * down * across;
         Geometry {
             cluster: [down * across, 1, 1],
             // Blocks that start early must not crowd onto the multiprocessors that are free first.
@@ -172,7 +190,7 @@ impl Tile {
         if matrix.values.strides[0] == 0 { 1 } else { matrix.shape[0] }
     }
 
-    pub(super) fn tensor_maps(&self, product: &Product) -> [TensorMap; 3] {
+    fn tensor_maps(&self, product: &Product) -> [TensorMap; 3] {
         let map = |matrix: &Matrix, box_bytes: usize, box_rows: usize| {
             // The stride of an axis of size 1 is never followed, but it must be valid.
             let [item, row, _] = matrix.values.byte_strides().map(|stride| (stride as u64).max(16));
@@ -190,18 +208,24 @@ impl Tile {
         [a, b, self.staging(product).map_or(a, |(bytes, _)| map(&product.d, bytes, 16))]
     }
 
-    pub(super) fn problem(&self, product: &Product) -> Instance {
-        let Product { a, b, .. } = product;
-        let problem = product.rows_of(Instance::new("problem", "Problem").scales(a).scales(b));
+    pub(super) fn problem<Rows>(&self, product: &Product, rows: Rows) -> Problem<Rows> {
+        let [a, b, d] = self.tensor_maps(product);
         let n = product.d.shape[2];
-        let [across, multiplier, shift] = Index::I32.axis_fields(self.clusters_across(n));
-        problem
-            .halves(Tile::distinct_items(a) as u32, Tile::distinct_items(b) as u32)
-            .halves(n as u32, rounds(product) as u32)
-            .halves(across as u32, multiplier as u32)
-            .halves(shift as u32, 0)
-            // Its tensor maps are aligned to this.
-            .padded_to(64)
+        let [size, multiplier, shift] =
+            Index::I32.axis_fields(self.clusters_across(n)).map(|field| field as u32);
+        Problem {
+            a,
+            b,
+            d,
+            a_scales: Scales::of(&product.a),
+            b_scales: Scales::of(&product.b),
+            rows,
+            a_items: Tile::distinct_items(&product.a) as u32,
+            b_items: Tile::distinct_items(&product.b) as u32,
+            n: n as u32,
+            rounds: rounds(product) as u32,
+            tiles_across: Axis { size, multiplier, shift },
+        }
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {

@@ -2,28 +2,49 @@
 
 use super::Balanced;
 use crate::dtype::DType;
+use crate::kernel::Address;
 use crate::layout::LayoutError;
 use crate::linalg::Batch;
-use crate::linalg::kernel::{Kernel, Template, WARP_SIZE};
+use crate::linalg::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use crate::parameters;
 
-static SCREEN: Template = Template {
-    entry: "screen_rank",
-    header: "linalg/lstsq/screen",
-    name: "ScreenRank",
-    constants: &["t", "x"],
-};
-static PIVOT: Template = Template {
-    entry: "pivot_columns",
-    header: "linalg/lstsq/pivot",
-    name: "PivotColumns",
-    constants: &["t", "x", ".s"],
-};
-static SOLVE: Template = Template {
-    entry: "solve_lstsq",
-    header: "linalg/lstsq/solve",
-    name: "SolveLeastSquares",
-    constants: &["t"],
-};
+kernels! {
+    #[template(entry = "screen_rank", header = "linalg/lstsq/screen", constants = ["t", "x"])]
+    struct ScreenRank {
+        reduced: Reduced,
+        rule: RankRule,
+        vectors: Batch,
+    }
+
+    #[template(entry = "pivot_columns", header = "linalg/lstsq/pivot", constants = ["t", "x", ".s"])]
+    struct PivotColumns {
+        reduced: Reduced,
+        rule: RankRule,
+        pivoted: Pivoted,
+        vectors: Batch,
+        final_lengths: Batch,
+        claims: Batch,
+        is_postponed: Batch,
+        boards: Address,
+        crew_size: i64,
+    }
+
+    #[template(entry = "solve_lstsq", header = "linalg/lstsq/solve", constants = ["t"])]
+    struct SolveLeastSquares {
+        reduced: Reduced,
+        rule: RankRule,
+        pivoted: Pivoted,
+        c: Batch,
+        c_exponents: Batch,
+        y: Batch,
+        scratch: Batch,
+        x: Batch,
+        residual: Batch,
+        rank: Batch,
+        status: Batch,
+        condition: Batch,
+    }
+}
 
 /// Up to this many columns, one thread can do a whole item.
 const THREAD_COLUMNS: usize = 12;
@@ -46,11 +67,16 @@ const BOARD_BYTES: usize = 640;
 /// Two for estimates, and one for each of the probes.
 const SCRATCH_VECTORS: usize = 6;
 
-/// When a pivot counts toward the rank.
-#[derive(Clone, Copy, Debug)]
-pub struct RankRule {
-    tolerance: f64,
-    is_chosen: bool,
+// decomposition.cuh explains the members of these.
+parameters! {
+    /// When a pivot counts toward the rank.
+    #[derive(Clone, Copy, Debug)]
+    pub struct RankRule { tolerance: f64, is_chosen: i64 }
+
+    struct Reduced { r: Batch, exponents: Batch, lengths: Batch, findings: Address }
+
+    #[derive(Clone, Copy, Debug)]
+    struct Pivoted { first: Batch, second: Batch, adjoint: Batch, taus: Batch, first_order: Batch, order: Batch }
 }
 
 impl RankRule {
@@ -58,7 +84,7 @@ impl RankRule {
     pub fn new(chosen: Option<f64>, dtype: DType, rows: usize, columns: usize) -> RankRule {
         let epsilon = if dtype.real_part() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let rounding = 8.0 * (rows.max(columns) as f64).sqrt() * epsilon;
-        RankRule { tolerance: chosen.unwrap_or(rounding), is_chosen: chosen.is_some() }
+        RankRule { tolerance: chosen.unwrap_or(rounding), is_chosen: chosen.is_some().into() }
     }
 }
 
@@ -101,12 +127,12 @@ pub struct Decomposition {
     rule: RankRule,
     teams: Teams,
     lengths: Batch,
-    findings: u64,
-    /// The members of `Pivoted`.
-    pivoted: [Batch; 6],
+    findings: Address,
+    pivoted: Pivoted,
     vectors: Batch,
-    /// The rest of the scratch of `PivotColumns`.
-    pivoting: [Batch; 3],
+    final_lengths: Batch,
+    claims: Batch,
+    is_postponed: Batch,
     /// The blocks that share each item.
     crew_size: usize,
     /// Must be cleared before the pivoting.
@@ -133,7 +159,7 @@ impl Decomposition {
         };
         let boards = if crew_size > 1 { items } else { 0 };
         let boards = Batch::packed(DType::I32, [boards, BOARD_BYTES / DType::I32.size(), 1], &mut allocate)?;
-        let findings = allocate(items * FINDING_BYTES);
+        let findings = Address(allocate(items * FINDING_BYTES));
         let mut part = |dtype, shape| scratch(columns, dtype, shape, &mut allocate);
         let by_column = [items, columns, 1];
         let by_side = [reduced.b.items, columns, reduced.b.columns];
@@ -143,20 +169,18 @@ impl Decomposition {
             teams,
             lengths: part(dtype.real_part(), by_column)?,
             findings,
-            pivoted: [
-                part(dtype, [items, rows, columns])?,
-                part(dtype, [items, rows, columns])?,
-                part(dtype, [items, columns, rows])?,
-                part(dtype, [items, rows, 3])?,
-                part(DType::I32, by_column)?,
-                part(DType::I32, by_column)?,
-            ],
+            pivoted: Pivoted {
+                first: part(dtype, [items, rows, columns])?,
+                second: part(dtype, [items, rows, columns])?,
+                adjoint: part(dtype, [items, columns, rows])?,
+                taus: part(dtype, [items, rows, 3])?,
+                first_order: part(DType::I32, by_column)?,
+                order: part(DType::I32, by_column)?,
+            },
             vectors: part(dtype, [items, columns, SCRATCH_VECTORS])?,
-            pivoting: [
-                part(dtype.real_part(), by_column)?,
-                part(DType::I64, by_column)?,
-                part(DType::I32, by_column)?,
-            ],
+            final_lengths: part(dtype.real_part(), by_column)?,
+            claims: part(DType::I64, by_column)?,
+            is_postponed: part(DType::I32, by_column)?,
             crew_size,
             boards,
             y: part(dtype, by_side)?,
@@ -173,8 +197,12 @@ impl Decomposition {
             [4, _] => [4, 8],
             team => team,
         };
-        let kernel = Kernel::new(&SCREEN, r.dtype, &[down, across]).teams(r.items, down * across, 0);
-        self.with_reduced(kernel.registers(80)).batches(&[self.vectors])
+        let config = LaunchConfig::new(r.dtype, &[down, across]).teams(r.items, down * across, 0);
+        config.registers(80).with(ScreenRank {
+            reduced: self.triangles(),
+            rule: self.rule,
+            vectors: self.vectors,
+        })
     }
 
     /// Decomposes the marked items.
@@ -182,16 +210,22 @@ impl Decomposition {
         let r = self.reduced.a;
         let [down, across] = pivoting_team(r, self.teams);
         let is_shared = [down, across] == BLOCK_TEAM || self.teams == Teams::Single;
-        let kernel = Kernel::new(&PIVOT, r.dtype, &[down, across, is_shared.into()]);
-        let kernel = match is_shared {
-            true => kernel.blocks(r.items * self.crew_size, down * across, 0),
-            false => kernel.teams(r.items, down * across, 0),
+        let config = LaunchConfig::new(r.dtype, &[down, across, is_shared.into()]);
+        let config = match is_shared {
+            true => config.blocks(r.items * self.crew_size, down * across, 0),
+            false => config.teams(r.items, down * across, 0),
         };
-        self.with_reduced(kernel.registers(128))
-            .batches(&self.pivoted)
-            .batches(&[self.vectors])
-            .batches(&self.pivoting)
-            .words([self.boards.address, self.crew_size as u64])
+        config.registers(128).with(PivotColumns {
+            reduced: self.triangles(),
+            rule: self.rule,
+            pivoted: self.pivoted,
+            vectors: self.vectors,
+            final_lengths: self.final_lengths,
+            claims: self.claims,
+            is_postponed: self.is_postponed,
+            boards: Address(self.boards.address),
+            crew_size: self.crew_size as i64,
+        })
     }
 
     /// Solves for each right-hand side. If an item has several, the statuses must start as zeros.
@@ -205,19 +239,30 @@ impl Decomposition {
             BLOCK_TEAM.iter().product()
         };
         let condition = outputs.condition.unwrap_or(Batch { items: 0, ..outputs.rank });
-        let kernel = Kernel::new(&SOLVE, c.dtype, &[threads]).teams(c.items * c.columns.max(1), threads, 0);
-        self.with_reduced(kernel.registers(if threads == 1 { 80 } else { 96 }))
-            .batches(&self.pivoted)
-            .batches(&[c, b_exponents, self.y, self.solving])
-            .batches(&[outputs.x, outputs.residual, outputs.rank, outputs.status, condition])
+        let config = LaunchConfig::new(c.dtype, &[threads]).teams(c.items * c.columns.max(1), threads, 0);
+        config.registers(if threads == 1 { 80 } else { 96 }).with(SolveLeastSquares {
+            reduced: self.triangles(),
+            rule: self.rule,
+            pivoted: self.pivoted,
+            c,
+            c_exponents: b_exponents,
+            y: self.y,
+            scratch: self.solving,
+            x: outputs.x,
+            residual: outputs.residual,
+            rank: outputs.rank,
+            status: outputs.status,
+            condition,
+        })
     }
 
-    /// Adds the `Reduced` and the `RankRule` that each kernel starts with.
-    fn with_reduced(&self, kernel: Kernel) -> Kernel {
-        kernel
-            .batches(&[self.reduced.a, self.reduced.a_exponents, self.lengths])
-            .words([self.findings])
-            .words([self.rule.tolerance.to_bits(), self.rule.is_chosen.into()])
+    fn triangles(&self) -> Reduced {
+        Reduced {
+            r: self.reduced.a,
+            exponents: self.reduced.a_exponents,
+            lengths: self.lengths,
+            findings: self.findings,
+        }
     }
 }
 

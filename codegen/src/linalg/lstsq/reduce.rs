@@ -1,21 +1,52 @@
 //! The kernels of stage.cuh and reduce.cuh, and how a tall matrix is cut into leaves for TSQR.
 
 use crate::dtype::DType;
+use crate::kernel::passed_as;
 use crate::linalg::Batch;
-use crate::linalg::kernel::{Kernel, Template, WARP_SIZE};
+use crate::linalg::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
 use crate::linalg::tile::panel_heights;
+use crate::parameters;
 
-const STAGE: &str = "linalg/lstsq/stage";
-static MEASURE: Template =
-    Template { entry: "measure_columns", header: STAGE, name: "MeasureColumns", constants: &["t", ".r"] };
-static BALANCE: Template =
-    Template { entry: "balance_columns", header: STAGE, name: "BalanceColumns", constants: &["t", ".r"] };
-static FIND_MISFIT: Template =
-    Template { entry: "find_misfit", header: STAGE, name: "FindMisfit", constants: &[] };
-static MEASURE_MISFIT: Template =
-    Template { entry: "measure_misfit", header: STAGE, name: "MeasureMisfit", constants: &["t"] };
-static STACK: Template =
-    Template { entry: "stack_leaves", header: "linalg/lstsq/reduce", name: "StackLeaves", constants: &["t"] };
+kernels! {
+    #[template(entry = "measure_columns", header = "linalg/lstsq/stage", constants = ["t", ".r"])]
+    struct MeasureColumns {
+        source: Source,
+        exponents: Batch,
+    }
+
+    #[template(entry = "balance_columns", header = "linalg/lstsq/stage", constants = ["t", ".r"])]
+    struct BalanceColumns {
+        source: Source,
+        exponents: Batch,
+        out: Batch,
+    }
+
+    #[template(entry = "find_misfit", header = "linalg/lstsq/stage", constants = [])]
+    struct FindMisfit {
+        a: Source,
+        b: Source,
+        a_exponents: Batch,
+        b_exponents: Batch,
+        y: Batch,
+        out: Batch,
+    }
+
+    #[template(entry = "measure_misfit", header = "linalg/lstsq/stage", constants = ["t"])]
+    struct MeasureMisfit {
+        misfit: Batch,
+        b_exponents: Batch,
+        residual: Batch,
+    }
+
+    #[template(entry = "stack_leaves", header = "linalg/lstsq/reduce", constants = ["t"])]
+    struct StackLeaves {
+        from: Batch,
+        to: Batch,
+        leaves: u32,
+        kept: i32,
+        is_triangle: i64,
+    }
+}
 
 /// The threads and the rows of a `Run`.
 const RUN_LANES: usize = 8;
@@ -57,56 +88,69 @@ impl Source {
     }
 }
 
-impl Kernel {
-    fn source(self, source: Source) -> Kernel {
-        let weights = source.weights.unwrap_or(Batch { items: 0, ..source.given });
-        self.batches(&[source.given, weights]).words([source.damping.to_bits(), source.damped_rows as u64])
-    }
+parameters! {
+    /// `Source` of stage.cuh.
+    struct SourceMembers { given: Batch, weights: Batch, damping: f64, damped_rows: i64 }
 }
 
-fn by_runs(template: &'static Template, source: Source, rows: usize) -> Kernel {
+passed_as!(Source => SourceMembers, |source| SourceMembers {
+    given: source.given,
+    weights: source.weights.unwrap_or(Batch { items: 0, ..source.given }),
+    damping: source.damping,
+    damped_rows: source.damped_rows as i64,
+});
+
+fn by_runs(source: Source, rows: usize) -> LaunchConfig {
     let Batch { dtype, items, columns, .. } = source.given;
-    Kernel::new(template, dtype, &[RUN_LANES, RUN_ROWS])
-        .teams(items * columns * rows.div_ceil(RUN_ROWS), RUN_LANES, 0)
-        .source(source)
+    LaunchConfig::new(dtype, &[RUN_LANES, RUN_ROWS]).teams(
+        items * columns * rows.div_ceil(RUN_ROWS),
+        RUN_LANES,
+        0,
+    )
 }
 
-fn by_columns(template: &'static Template, of: Batch, rows: usize) -> Kernel {
+fn by_columns(of: Batch, rows: usize) -> LaunchConfig {
     let threads = if rows <= WARP_ROWS { WARP_SIZE } else { BLOCK_THREADS };
-    Kernel::new(template, of.dtype, &[threads]).teams(of.items * of.columns, threads, 0)
+    LaunchConfig::new(of.dtype, &[threads]).teams(of.items * of.columns, threads, 0)
 }
 
 /// Raises `exponents`, which start as zeros, to those of the columns.
 pub fn measure_columns(source: Source, exponents: Batch) -> Kernel {
-    by_runs(&MEASURE, source, source.rows()).batches(&[exponents])
+    by_runs(source, source.rows()).with(MeasureColumns { source, exponents })
 }
 
 /// Writes the balanced columns, and zeros in any further rows of `out`.
 pub fn balance_columns(source: Source, exponents: Batch, out: Batch) -> Kernel {
-    by_runs(&BALANCE, source, out.rows).batches(&[exponents, out])
+    by_runs(source, out.rows).with(BalanceColumns { source, exponents, out })
 }
 
 /// Writes the balanced `b - a x`, from the balanced solutions `y`. Each operand has all the items.
 pub fn find_misfit(a: Source, b: Source, [a_exponents, b_exponents, y, out]: [Batch; 4]) -> Kernel {
-    Kernel::new(&FIND_MISFIT, out.dtype, &[])
-        .teams(out.items * out.rows * out.columns, 1, 0)
-        .source(a)
-        .source(b)
-        .batches(&[a_exponents, b_exponents, y, out])
+    LaunchConfig::new(out.dtype, &[]).teams(out.items * out.rows * out.columns, 1, 0).with(FindMisfit {
+        a,
+        b,
+        a_exponents,
+        b_exponents,
+        y,
+        out,
+    })
 }
 
 /// Replaces each residual that is not NaN by the length of its misfit.
 pub fn measure_misfit(misfit: Batch, b_exponents: Batch, residual: Batch) -> Kernel {
-    by_columns(&MEASURE_MISFIT, misfit, misfit.rows).batches(&[misfit, b_exponents, residual])
+    by_columns(misfit, misfit.rows).with(MeasureMisfit { misfit, b_exponents, residual })
 }
 
 /// Stacks `kept` rows of each of some leaves in each item of `to`, with a row for the length of the rest. The leaves
 /// hold packed factors if `is_triangle`, and otherwise Q^H b.
 pub fn stack_leaves(leaves: Batch, to: Batch, kept: usize, is_triangle: bool) -> Kernel {
-    by_columns(&STACK, leaves, if is_triangle { kept } else { leaves.rows })
-        .batches(&[leaves, to])
-        .halves((leaves.items / to.items) as u32, kept as u32)
-        .words([u64::from(is_triangle)])
+    by_columns(leaves, if is_triangle { kept } else { leaves.rows }).with(StackLeaves {
+        from: leaves,
+        to,
+        leaves: (leaves.items / to.items) as u32,
+        kept: kept as i32,
+        is_triangle: is_triangle.into(),
+    })
 }
 
 /// The rows of each leaf that a matrix is cut into, or all its rows if it is factored whole.

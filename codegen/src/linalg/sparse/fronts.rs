@@ -2,28 +2,66 @@
 
 use std::ops::Range;
 
+use super::members::Arrays;
 use super::{Factors, PROBES, Threshold, Tree, Values};
 use crate::dtype::DType;
-use crate::kernel::Target;
-use crate::linalg::kernel::{Kernel, Template, WARP_SIZE};
+use crate::kernel::{Address, Target};
+use crate::linalg::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
 use crate::linalg::{Application, Batch, shared_limit, wide};
+use crate::parameters;
 
-static FACTOR: Template =
-    Template { entry: "sparse_factor", header: "sparse/factor", name: "FactorFronts", constants: &["w"] };
-static REFLECT: Template =
-    Template { entry: "sparse_reflect", header: "sparse/reflect", name: "ReflectFronts", constants: &["w"] };
-static BACK: Template = Template {
-    entry: "sparse_back",
-    header: "sparse/substitute",
-    name: "BackSubstitute",
-    constants: &["w", ".s"],
-};
-static FORWARD: Template = Template {
-    entry: "sparse_forward",
-    header: "sparse/substitute",
-    name: "ForwardSubstitute",
-    constants: &["w"],
-};
+kernels! {
+    #[template(entry = "sparse_factor", header = "sparse/factor", constants = ["w"])]
+    struct FactorFronts {
+        tree: Tree,
+        factors: Factors,
+        values: Values,
+        dead: Threshold,
+        dead_if_chosen: Threshold,
+        chosen: Batch,
+        is_wanted: Batch,
+        work: Arrays,
+        counts: Arrays,
+        places: Arrays,
+        progress: Arrays,
+        tickets: Address,
+        tasks: Address,
+    }
+
+    #[template(entry = "sparse_reflect", header = "sparse/reflect", constants = ["w"])]
+    struct ReflectFronts {
+        tree: Tree,
+        factors: Factors,
+        fronts: Span,
+        c: Batch,
+        gathered: Batch,
+        form: Application,
+    }
+
+    #[template(entry = "sparse_back", header = "sparse/substitute", constants = ["w", ".s"])]
+    struct BackSubstitute {
+        tree: Tree,
+        factors: Factors,
+        fronts: Span,
+        b: Batch,
+        x: Batch,
+    }
+
+    #[template(entry = "sparse_forward", header = "sparse/substitute", constants = ["w"])]
+    struct ForwardSubstitute {
+        tree: Tree,
+        factors: Factors,
+        fronts: Span,
+        b: Batch,
+        x: Batch,
+        carried: Batch,
+    }
+}
+
+parameters! {
+    /// Of tree.cuh.
+    struct Span { first: i32, end: i32 }
+}
 
 /// The right-hand sides that a block substitutes at once: enough for one and the probes.
 const SIDES_A_BLOCK: usize = 1 + PROBES;
@@ -110,42 +148,42 @@ impl Block {
         block
     }
 
-    fn kernel(&self, template: &'static Template, dtype: DType, blocks: usize) -> Kernel {
-        Kernel::new(template, dtype, &[self.warps])
+    fn config(&self, dtype: DType, blocks: usize) -> LaunchConfig {
+        LaunchConfig::new(dtype, &[self.warps])
             .blocks(blocks, self.warps * WARP_SIZE, self.shared_bytes)
             .registers(16 * wide(dtype).size())
     }
 }
 
-fn back(height: Height, dtype: DType, blocks: usize) -> Kernel {
+fn back(height: Height, dtype: DType, blocks: usize) -> LaunchConfig {
     let warps = height.substituting_warps();
     // A batch has so many small fronts that the more blocks run at once the better.
     let registers = 10 * dtype.size().max(size_of::<f64>());
-    Kernel::new(&BACK, dtype, &[warps, SIDES_A_BLOCK])
+    LaunchConfig::new(dtype, &[warps, SIDES_A_BLOCK])
         .blocks(blocks, warps * WARP_SIZE, 0)
         .registers(registers)
 }
 
-fn forward(height: Height, dtype: DType, blocks: usize) -> Kernel {
+fn forward(height: Height, dtype: DType, blocks: usize) -> LaunchConfig {
     let warps = height.substituting_warps();
-    Kernel::new(&FORWARD, dtype, &[warps]).blocks(blocks, warps * WARP_SIZE, 0)
+    LaunchConfig::new(dtype, &[warps]).blocks(blocks, warps * WARP_SIZE, 0)
 }
 
 pub(super) fn kernels(dtype: DType, target: Target) -> impl Iterator<Item = Kernel> {
     [Height::Short, Height::Middling, Height::Tall].into_iter().flat_map(move |height| {
         let block = Block::new(height, dtype, target);
         [
-            block.kernel(&FACTOR, dtype, 1),
-            block.kernel(&REFLECT, dtype, 1),
-            back(height, dtype, 1),
-            forward(height, dtype, 1),
+            block.config(dtype, 1).without_operands::<FactorFronts>(),
+            block.config(dtype, 1).without_operands::<ReflectFronts>(),
+            back(height, dtype, 1).without_operands::<BackSubstitute>(),
+            forward(height, dtype, 1).without_operands::<ForwardSubstitute>(),
         ]
     })
 }
 
-impl Kernel {
-    fn fronts(self, group: &Group) -> Kernel {
-        self.halves(group.fronts.start as u32, group.fronts.end as u32)
+impl Group {
+    fn span(&self) -> Span {
+        Span { first: self.fronts.start as i32, end: self.fronts.end as i32 }
     }
 }
 
@@ -160,15 +198,21 @@ pub fn factor_fronts(
 ) -> Kernel {
     let Batch { dtype, items, .. } = with.values.entries;
     let tasks = with.tasks + (group.tasks.start * size_of::<i32>()) as u64;
-    Block::new(group.height, dtype, target)
-        .kernel(&FACTOR, dtype, group.tasks.len() * items)
-        .factors(tree, factors)
-        .values(&with.values)
-        .threshold(with.dead)
-        .threshold(with.dead_if_chosen)
-        .batches(&[with.chosen, with.is_wanted])
-        .arrays(&[with.work, with.counts, with.places, with.progress])
-        .words([tickets, tasks])
+    Block::new(group.height, dtype, target).config(dtype, group.tasks.len() * items).with(FactorFronts {
+        tree,
+        factors: *factors,
+        values: with.values,
+        dead: with.dead,
+        dead_if_chosen: with.dead_if_chosen,
+        chosen: with.chosen,
+        is_wanted: with.is_wanted,
+        work: with.work.into(),
+        counts: with.counts.into(),
+        places: with.places.into(),
+        progress: with.progress.into(),
+        tickets: Address(tickets),
+        tasks: Address(tasks),
+    })
 }
 
 /// Multiplies the rows of `c` that these fronts have by their reflectors.
@@ -181,19 +225,14 @@ pub fn reflect_fronts(
     target: Target,
 ) -> Kernel {
     Block::new(group.height, c.dtype, target)
-        .kernel(&REFLECT, c.dtype, group.fronts.len() * c.items * c.columns.div_ceil(STRIP))
-        .factors(tree, factors)
-        .fronts(group)
-        .batches(&[c, gathered])
-        .halves(application.adjoint, application.conjugate)
+        .config(c.dtype, group.fronts.len() * c.items * c.columns.div_ceil(STRIP))
+        .with(ReflectFronts { tree, factors: *factors, fronts: group.span(), c, gathered, form: application })
 }
 
 /// Solves for the pivots of these fronts with R. The columns of `x` past those of `b` solve for probes.
 pub fn back_substitute(tree: Tree, factors: &Factors, group: &Group, [b, x]: [Batch; 2]) -> Kernel {
     back(group.height, x.dtype, group.fronts.len() * x.items * x.columns.div_ceil(SIDES_A_BLOCK))
-        .factors(tree, factors)
-        .fronts(group)
-        .batches(&[b, x])
+        .with(BackSubstitute { tree, factors: *factors, fronts: group.span(), b, x })
 }
 
 /// Solves for the pivots of these fronts with R's adjoint.
@@ -203,8 +242,12 @@ pub fn forward_substitute(
     group: &Group,
     [b, x, carried]: [Batch; 3],
 ) -> Kernel {
-    forward(group.height, x.dtype, group.fronts.len() * x.items * x.columns)
-        .factors(tree, factors)
-        .fronts(group)
-        .batches(&[b, x, carried])
+    forward(group.height, x.dtype, group.fronts.len() * x.items * x.columns).with(ForwardSubstitute {
+        tree,
+        factors: *factors,
+        fronts: group.span(),
+        b,
+        x,
+        carried,
+    })
 }

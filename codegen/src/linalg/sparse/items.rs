@@ -1,24 +1,84 @@
 //! The kernels that work on whole items, before and after the passes over the tree.
 
+use super::members::Arrays;
 use super::{Pattern, Threshold, Values, Verdicts};
 use crate::dtype::DType;
 use crate::linalg::Batch;
-use crate::linalg::kernel::{Kernel, Template};
+use crate::linalg::kernel::{Kernel, LaunchConfig, kernels};
 
-static GATHER: Template =
-    Template { entry: "sparse_values", header: "sparse/values", name: "GatherValues", constants: &["t"] };
-static ASSESS: Template =
-    Template { entry: "sparse_assess", header: "sparse/assess", name: "Assess", constants: &["t", ".p"] };
-static SUM_DEAD: Template =
-    Template { entry: "sparse_sum_dead", header: "sparse/confirm", name: "SumDead", constants: &["t"] };
-static CONFIRM: Template =
-    Template { entry: "sparse_confirm", header: "sparse/confirm", name: "Confirm", constants: &["t"] };
-static SCALE: Template =
-    Template { entry: "sparse_scale", header: "sparse/sides", name: "ScaleSides", constants: &["t"] };
-static UNSCALE: Template =
-    Template { entry: "sparse_unscale", header: "sparse/sides", name: "UnscaleSolutions", constants: &["t"] };
-static RESIDUAL: Template =
-    Template { entry: "sparse_residual", header: "sparse/residual", name: "Residual", constants: &["t"] };
+kernels! {
+    #[template(entry = "sparse_values", header = "sparse/values", constants = ["t"])]
+    struct GatherValues {
+        pattern: Pattern,
+        values: Values,
+        given: Batch,
+        weights: Batch,
+    }
+
+    #[template(entry = "sparse_assess", header = "sparse/assess", constants = ["t", ".p"])]
+    struct Assess {
+        pattern: Pattern,
+        values: Values,
+        pivot_rows: Arrays,
+        probes: Batch,
+        verdicts: Verdicts,
+        doubtful: Threshold,
+        doubtful_growth: f64,
+        least_damping: f64,
+        revived: i64,
+    }
+
+    #[template(entry = "sparse_sum_dead", header = "sparse/confirm", constants = ["t"])]
+    struct SumDead {
+        pattern: Pattern,
+        values: Values,
+        pivot_rows: Arrays,
+        dead: Threshold,
+        sums: Batch,
+    }
+
+    #[template(entry = "sparse_confirm", header = "sparse/confirm", constants = ["t"])]
+    struct Confirm {
+        values: Values,
+        pivot_rows: Arrays,
+        dead: Threshold,
+        reflected: Batch,
+        multiples: Batch,
+        status: Arrays,
+        most_gain: f64,
+    }
+
+    #[template(entry = "sparse_scale", header = "sparse/sides", constants = ["t"])]
+    struct ScaleSides {
+        pattern: Pattern,
+        values: Values,
+        b: Batch,
+        scaled: Batch,
+        side_scales: Batch,
+    }
+
+    #[template(entry = "sparse_unscale", header = "sparse/sides", constants = ["t"])]
+    struct UnscaleSolutions {
+        pattern: Pattern,
+        values: Values,
+        scaled: Batch,
+        x: Batch,
+        side_scales: Batch,
+        known: Verdicts,
+        told: Verdicts,
+    }
+
+    #[template(entry = "sparse_residual", header = "sparse/residual", constants = ["t"])]
+    struct Residual {
+        pattern: Pattern,
+        values: Values,
+        b: Batch,
+        x: Batch,
+        difference: Batch,
+        residual: Batch,
+        status: Arrays,
+    }
+}
 
 /// The random right-hand sides that an item's rank is checked with.
 pub const PROBES: usize = 4;
@@ -50,35 +110,44 @@ pub struct Criteria {
     pub revived: usize,
 }
 
-fn gathering(dtype: DType, blocks: usize) -> Kernel {
-    Kernel::new(&GATHER, dtype, &[LANES]).blocks(blocks, PART_THREADS, 0)
+fn gathering(dtype: DType, blocks: usize) -> LaunchConfig {
+    LaunchConfig::new(dtype, &[LANES]).blocks(blocks, PART_THREADS, 0)
 }
 
-fn assessing(dtype: DType, blocks: usize) -> Kernel {
-    Kernel::new(&ASSESS, dtype, &[THREADS, PROBES]).blocks(blocks, THREADS, 0)
+fn assessing(dtype: DType, blocks: usize) -> LaunchConfig {
+    LaunchConfig::new(dtype, &[THREADS, PROBES]).blocks(blocks, THREADS, 0)
 }
 
-fn by_parts(template: &'static Template, dtype: DType, blocks: usize) -> Kernel {
-    Kernel::new(template, dtype, &[PART_THREADS]).blocks(blocks, PART_THREADS, 0)
+fn by_parts(dtype: DType, blocks: usize) -> LaunchConfig {
+    LaunchConfig::new(dtype, &[PART_THREADS]).blocks(blocks, PART_THREADS, 0)
 }
 
-fn by_wholes(template: &'static Template, dtype: DType, blocks: usize) -> Kernel {
-    Kernel::new(template, dtype, &[THREADS]).blocks(blocks, THREADS, 0)
+fn by_wholes(dtype: DType, blocks: usize) -> LaunchConfig {
+    LaunchConfig::new(dtype, &[THREADS]).blocks(blocks, THREADS, 0)
 }
 
 pub(super) fn kernels(dtype: DType) -> impl Iterator<Item = Kernel> {
-    let parts = [&SUM_DEAD, &UNSCALE].map(|template| by_parts(template, dtype, 1));
-    let wholes = [&CONFIRM, &SCALE, &RESIDUAL].map(|template| by_wholes(template, dtype, 1));
-    [gathering(dtype, 1), assessing(dtype, 1)].into_iter().chain(parts).chain(wholes)
+    [
+        gathering(dtype, 1).without_operands::<GatherValues>(),
+        assessing(dtype, 1).without_operands::<Assess>(),
+        by_parts(dtype, 1).without_operands::<SumDead>(),
+        by_parts(dtype, 1).without_operands::<UnscaleSolutions>(),
+        by_wholes(dtype, 1).without_operands::<Confirm>(),
+        by_wholes(dtype, 1).without_operands::<ScaleSides>(),
+        by_wholes(dtype, 1).without_operands::<Residual>(),
+    ]
+    .into_iter()
 }
 
 /// Fills `values`, which start as zeros.
 pub fn gather_values(pattern: Pattern, values: &Values, given: &Given) -> Kernel {
     let blocks_an_item = values.lengths.rows.div_ceil(PART_THREADS / LANES).max(1);
-    gathering(values.entries.dtype, values.entries.items * blocks_an_item)
-        .pattern(pattern)
-        .values(values)
-        .batches(&[given.values, given.weights])
+    gathering(values.entries.dtype, values.entries.items * blocks_an_item).with(GatherValues {
+        pattern,
+        values: *values,
+        given: given.values,
+        weights: given.weights,
+    })
 }
 
 /// Fills `verdicts` from the solutions of the `probes`.
@@ -89,15 +158,17 @@ pub fn assess(
     verdicts: &Verdicts,
     criteria: Criteria,
 ) -> Kernel {
-    assessing(probes.dtype, probes.items)
-        .pattern(pattern)
-        .values(values)
-        .arrays(&[pivot_rows])
-        .batches(&[probes])
-        .verdicts(verdicts)
-        .threshold(criteria.doubtful)
-        .words([criteria.doubtful_growth, criteria.least_damping].map(f64::to_bits))
-        .words([criteria.revived as u64])
+    assessing(probes.dtype, probes.items).with(Assess {
+        pattern,
+        values: *values,
+        pivot_rows: pivot_rows.into(),
+        probes,
+        verdicts: *verdicts,
+        doubtful: criteria.doubtful,
+        doubtful_growth: criteria.doubtful_growth,
+        least_damping: criteria.least_damping,
+        revived: criteria.revived as i64,
+    })
 }
 
 /// Fills each column of `sums` with a random sum of the dead columns.
@@ -107,12 +178,13 @@ pub fn sum_dead(
     [pivot_rows, sums]: [Batch; 2],
     dead: Threshold,
 ) -> Kernel {
-    by_parts(&SUM_DEAD, sums.dtype, sums.items * sums.rows.div_ceil(PART_THREADS))
-        .pattern(pattern)
-        .values(values)
-        .arrays(&[pivot_rows])
-        .threshold(dead)
-        .batches(&[sums])
+    by_parts(sums.dtype, sums.items * sums.rows.div_ceil(PART_THREADS)).with(SumDead {
+        pattern,
+        values: *values,
+        pivot_rows: pivot_rows.into(),
+        dead,
+        sums,
+    })
 }
 
 /// Judges the dead columns by what solving has made of their sums.
@@ -122,22 +194,26 @@ pub fn confirm(
     dead: Threshold,
     most_gain: f64,
 ) -> Kernel {
-    by_wholes(&CONFIRM, reflected.dtype, reflected.items)
-        .values(values)
-        .arrays(&[pivot_rows])
-        .threshold(dead)
-        .batches(&[reflected, multiples])
-        .arrays(&[status])
-        .words([most_gain.to_bits()])
+    by_wholes(reflected.dtype, reflected.items).with(Confirm {
+        values: *values,
+        pivot_rows: pivot_rows.into(),
+        dead,
+        reflected,
+        multiples,
+        status: status.into(),
+        most_gain,
+    })
 }
 
 /// Weights and scales each column of `b`.
 pub fn scale_sides(pattern: Pattern, values: &Values, [b, scaled, side_scales]: [Batch; 3]) -> Kernel {
-    by_wholes(&SCALE, b.dtype, b.items * b.columns).pattern(pattern).values(values).batches(&[
+    by_wholes(b.dtype, b.items * b.columns).with(ScaleSides {
+        pattern,
+        values: *values,
         b,
         scaled,
         side_scales,
-    ])
+    })
 }
 
 /// Writes `x` in the caller's units, and copies what is `known` of each item to where it is `told`.
@@ -148,12 +224,15 @@ pub fn unscale_solutions(
     [known, told]: [&Verdicts; 2],
 ) -> Kernel {
     let blocks_an_item = (x.rows * x.columns).div_ceil(PART_THREADS).max(1);
-    by_parts(&UNSCALE, x.dtype, x.items * blocks_an_item)
-        .pattern(pattern)
-        .values(values)
-        .batches(&[scaled, x, side_scales])
-        .verdicts(known)
-        .verdicts(told)
+    by_parts(x.dtype, x.items * blocks_an_item).with(UnscaleSolutions {
+        pattern,
+        values: *values,
+        scaled,
+        x,
+        side_scales,
+        known: *known,
+        told: *told,
+    })
 }
 
 /// Measures `b - A x`, which it writes to `difference`.
@@ -164,9 +243,13 @@ pub fn residual(
     residual: Batch,
     status: Batch,
 ) -> Kernel {
-    by_wholes(&RESIDUAL, x.dtype, x.items * x.columns)
-        .pattern(pattern)
-        .values(values)
-        .batches(&[b, x, difference, residual])
-        .arrays(&[status])
+    by_wholes(x.dtype, x.items * x.columns).with(Residual {
+        pattern,
+        values: *values,
+        b,
+        x,
+        difference,
+        residual,
+        status: status.into(),
+    })
 }

@@ -1,14 +1,39 @@
 //! The structs that several kernels have as members. The headers explain the fields of the same names.
 #![allow(missing_docs)]
 
-use crate::linalg::{Batch, Kernel};
+use crate::kernel::{Address, passed_as};
+use crate::linalg::Batch;
+use crate::parameters;
 
 /// Of tree.cuh.
 pub const DISPLACED: i32 = -2;
 
-/// The addresses of the tables of tree.cuh, in its order.
-#[derive(Clone, Copy, Debug)]
-pub struct Tree(pub [u64; 6]);
+parameters! {
+    /// Of tree.cuh.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Tree {
+        pub fronts: Address,
+        pub strips: Address,
+        pub columns: Address,
+        pub sources: Address,
+        pub links: Address,
+        pub entries: Address,
+    }
+
+    /// Of values.cuh.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Pattern {
+        pub column_starts: Address,
+        pub entry_rows: Address,
+        pub row_starts: Address,
+        pub terms: Address,
+        pub origin_starts: Address,
+        pub origins: Address,
+        pub rows: i32,
+        pub is_adjoint: i32,
+        pub fullest_row: i64,
+    }
+}
 
 /// Of tree.cuh.
 #[derive(Clone, Copy, Debug)]
@@ -19,16 +44,6 @@ pub struct Factors {
     pub panels: Batch,
     pub rows: Batch,
     pub pivot_rows: Batch,
-}
-
-/// Of values.cuh.
-#[derive(Clone, Copy, Debug)]
-pub struct Pattern {
-    /// The addresses of its tables, in its order.
-    pub tables: [u64; 6],
-    pub rows: usize,
-    pub is_adjoint: bool,
-    pub fullest_row: usize,
 }
 
 /// Of values.cuh.
@@ -89,34 +104,63 @@ impl Verdicts {
     }
 }
 
-impl Kernel {
-    /// Adds members that are `Arrays` of tree.cuh.
-    pub(super) fn arrays(self, arrays: &[Batch]) -> Kernel {
-        let words = |array: &Batch| [array.address, array.strides[0] as u64 * array.dtype.size() as u64];
-        self.words(arrays.iter().flat_map(words))
+parameters! {
+    /// Of tree.cuh: an array for each item, with no shape.
+    pub(super) struct Arrays { first: Address, stride_in_bytes: i64 }
+
+    struct FactorsMembers {
+        reflectors: Arrays,
+        r: Arrays,
+        outcomes: Arrays,
+        panels: Arrays,
+        rows: Arrays,
+        pivot_rows: Arrays,
     }
 
-    pub(super) fn factors(self, tree: Tree, factors: &Factors) -> Kernel {
-        let Factors { reflectors, r, outcomes, panels, rows, pivot_rows } = *factors;
-        self.words(tree.0).arrays(&[reflectors, r, outcomes, panels, rows, pivot_rows])
+    struct ValuesMembers {
+        entries: Batch,
+        lengths: Batch,
+        scales: Batch,
+        roots: Batch,
+        longest: Arrays,
+        damping: f64,
     }
 
-    pub(super) fn pattern(self, pattern: Pattern) -> Kernel {
-        self.words(pattern.tables)
-            .halves(pattern.rows as u32, pattern.is_adjoint)
-            .words([pattern.fullest_row as u64])
-    }
+    struct ThresholdMembers { fraction: f64, is_of_longest: i64 }
 
-    pub(super) fn values(self, values: &Values) -> Kernel {
-        let Values { entries, lengths, scales, roots, longest, damping } = *values;
-        self.batches(&[entries, lengths, scales, roots]).arrays(&[longest]).words([damping.to_bits()])
-    }
+    struct VerdictsMembers { rank: Arrays, status: Arrays, condition: Arrays }
+}
 
-    pub(super) fn threshold(self, threshold: Threshold) -> Kernel {
-        self.words([threshold.fraction.to_bits(), threshold.is_of_longest.into()])
-    }
-
-    pub(super) fn verdicts(self, verdicts: &Verdicts) -> Kernel {
-        self.arrays(&[verdicts.rank, verdicts.status, verdicts.condition])
+impl From<Batch> for Arrays {
+    fn from(batch: Batch) -> Arrays {
+        Arrays {
+            first: Address(batch.address),
+            stride_in_bytes: batch.strides[0] * batch.dtype.size() as i64,
+        }
     }
 }
+
+passed_as!(Factors => FactorsMembers, |factors| FactorsMembers {
+    reflectors: factors.reflectors.into(),
+    r: factors.r.into(),
+    outcomes: factors.outcomes.into(),
+    panels: factors.panels.into(),
+    rows: factors.rows.into(),
+    pivot_rows: factors.pivot_rows.into(),
+});
+
+passed_as!(Values => ValuesMembers, |values| {
+    let Values { entries, lengths, scales, roots, longest, damping } = *values;
+    ValuesMembers { entries, lengths, scales, roots, longest: longest.into(), damping }
+});
+
+passed_as!(Threshold => ThresholdMembers, |threshold| ThresholdMembers {
+    fraction: threshold.fraction,
+    is_of_longest: threshold.is_of_longest.into(),
+});
+
+passed_as!(Verdicts => VerdictsMembers, |verdicts| VerdictsMembers {
+    rank: verdicts.rank.into(),
+    status: verdicts.status.into(),
+    condition: verdicts.condition.into(),
+});
