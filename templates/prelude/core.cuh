@@ -25,7 +25,7 @@
 #define KS_ASSERT_POINTER(member, offset, ...) KS_ASSERT_PLACE(member, offset, 8, true, __VA_ARGS__)
 #define KS_ASSERT_PLACE(member, offset, size, is_pointer, ...)                                              \
   static_assert(KS_OFFSET_OF(member, __VA_ARGS__) == offset && sizeof(((__VA_ARGS__*)0)->member) == size && \
-                    ::ks::IS_POINTER<decltype(((__VA_ARGS__*)0)->member)> == is_pointer,                    \
+                    ::ks::IsPointer<decltype(((__VA_ARGS__*)0)->member)>::VALUE == is_pointer,              \
                 "the member " #member " of " #__VA_ARGS__ " has another offset or type in Rust")
 
 namespace ks {
@@ -57,16 +57,14 @@ constexpr bool ONE_OF = (SAME<T, Types> || ...);
 template <class T>
 constexpr bool IS_FLOAT = SAME<T, f32> || SAME<T, f64>;
 
-template <class T>
-constexpr bool IS_POINTER = false;
-template <class T>
-constexpr bool IS_POINTER<T*> = true;
-template <class T>
-constexpr bool IS_POINTER<T* const> = true;
-template <class T>
-constexpr bool IS_POINTER<T* __restrict__> = true;
-template <class T>
-constexpr bool IS_POINTER<T&> = IS_POINTER<T>;
+// No variable template, as NVRTC gives each instance of one a byte of global memory.
+// clang-format off
+template <class T> struct IsPointer { enum { VALUE = false }; };
+template <class T> struct IsPointer<T*> { enum { VALUE = true }; };
+template <class T> struct IsPointer<T* const> : IsPointer<T*> {};
+template <class T> struct IsPointer<T* __restrict__> : IsPointer<T*> {};
+template <class T> struct IsPointer<T&> : IsPointer<T> {};
+// clang-format on
 
 template <int BYTES>
 struct UnsignedOf;
