@@ -2,13 +2,18 @@
 
 mod launch;
 mod limits;
+#[cfg(any(feature = "gemm", feature = "linalg"))]
+mod packed;
+mod parameter;
 mod parameters;
 mod sku;
 mod source;
 mod target;
+mod type_layout;
 
 pub use launch::{Dims, Geometry, Launchable};
 pub use limits::Limits;
+pub use parameter::{Address, Alarm, Parameter, Sink};
 pub use parameters::{
     IndexCheck, MAX_PARAMETER_BYTES, MAX_PARAMETERS, NumberSlot, Parameters, SavedParameters,
     TENSOR_MAP_BYTES, TensorMap,
@@ -16,3 +21,6 @@ pub use parameters::{
 pub use sku::{Sku, Spec};
 pub use source::{Header, Source, render};
 pub use target::Target;
+pub use type_layout::TypeLayout;
+#[cfg(any(feature = "gemm", feature = "linalg"))]
+pub(crate) use {packed::Packed, parameter::passed_as};
