@@ -122,8 +122,8 @@ impl DType {
         }
     }
 
-    /// The C++ type of an element in memory.
-    pub(crate) fn storage_name(self) -> &'static str {
+    /// The C++ type of an element in memory, in the prelude's namespace `ks`.
+    pub fn storage_name(self) -> &'static str {
         if self == DType::Bool { "Flag" } else { self.name() }
     }
 

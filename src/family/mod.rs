@@ -1,4 +1,8 @@
-#![doc = include_str!("mod.md")]
+//! A family of kernels of your own: your templates and your rules, with everything that the built-in ones have.
+//!
+//! Implement [`Family`] for a call's options. Its [`record`](Family::record) checks the operands, and gives a
+//! [`Recorder`] the launches, each of which is [`Launchable`]. A [`Job`] of that family can then be run, planned,
+//! bundled, tuned and captured, on a GPU or on the host. The manual's page on families walks through one.
 
 mod address;
 mod binding;
@@ -17,10 +21,13 @@ pub use definition::{Family, Planned, Precision};
 pub use job::Job;
 pub(crate) use job::run;
 pub use kernsmith_codegen::kernel::{
-    Geometry, Header, IndexCheck, Launchable, Parameters, Source, Spec, TensorMap, render,
+    Address, Alarm, Geometry, Header, IndexCheck, Launchable, Parameter, Parameters, Source, Spec, TensorMap,
+    TypeLayout, render,
 };
-pub use kernsmith_codegen::layout::{Operand, Place};
+pub use kernsmith_codegen::layout::{Operand, Place, Strided};
 pub use kernsmith_codegen::op::signature::Role;
+pub use kernsmith_codegen::op::{Program, Slot};
+pub use kernsmith_codegen::parameters;
 pub use kernsmith_runtime::memory::uninitialized;
 pub use plan::{Plan, Runnable};
 pub use reachable::reachable;

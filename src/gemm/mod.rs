@@ -34,6 +34,7 @@ mod matrix;
 mod multiply;
 mod task;
 
+pub use call::Call;
 #[cfg(feature = "checkpoint")]
 pub use checkpoint::{Checkpoint, Linear};
 pub use convert::{Dequantize, Quantize, dequantize, pack_scales, quantize, unpack_scales};

@@ -33,7 +33,7 @@ mod steps;
 
 pub use crate::family::reachable;
 pub use factor::{eigh, eigvalsh, getrf, getrs, potrf, potrs, svd, svdvals};
-pub use job::{Job, Plan};
+pub use job::{Call, Job, Plan};
 pub use kernsmith_codegen::linalg::Triangle;
 #[cfg(any(feature = "solver", feature = "sparse"))]
 pub(crate) use lstsq::form_of_b;

@@ -15,8 +15,9 @@
 //! products of integers and bools have 64 bits, as in NumPy, and those of FP8 are `f32`. The order of
 //! operations depends only on shapes and strides, so results repeat bit for bit.
 
+mod call;
 mod combine;
-mod description;
+
 pub(crate) mod lazy;
 mod passes;
 mod plan;
@@ -24,8 +25,8 @@ mod total;
 
 use std::marker::PhantomData;
 
+pub use call::Call;
 use combine::Combine;
-use description::Description;
 use kernsmith_codegen::layout::MAX_RANK;
 pub use lazy::Lazy;
 use passes::Prepared;
@@ -89,30 +90,29 @@ pub fn fold<'a, T>(input: impl Into<Lazy<'a, T>>, combine: Op, identity: impl In
 #[derive(Debug)]
 #[must_use = "a reduction does nothing until it is run"]
 pub struct Reduce<'a, T, Outputs = Only<T>> {
-    description: Description,
+    call: Call,
     args: lazy::Args<'a>,
     result: PhantomData<(T, Outputs)>,
 }
 
 impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
-        let description =
-            Description { map: input.op, combine, axes: None, keep_dims: false, repeated: None };
-        Reduce { description, args: input.args, result: PhantomData }
+        let call = Call { map: input.op, combine, axes: None, keep_dims: false, repeated: None };
+        Reduce { call, args: input.args, result: PhantomData }
     }
 
     /// Reduces these axes only. A second list is an error.
     pub fn over(mut self, axes: impl AsRef<[usize]>) -> Self {
-        if self.description.axes.is_some() {
-            self.description.repeated = Some("over");
+        if self.call.axes.is_some() {
+            self.call.repeated = Some("over");
         }
-        self.description.axes = Some(axes.as_ref().iter().copied().take(MAX_RANK + 1).collect());
+        self.call.axes = Some(axes.as_ref().iter().copied().take(MAX_RANK + 1).collect());
         self
     }
 
     /// Leaves the reduced axes in the result with size 1, so that it broadcasts against the input.
     pub fn keep_dims(mut self) -> Self {
-        self.description.keep_dims = true;
+        self.call.keep_dims = true;
         self
     }
 
@@ -123,22 +123,22 @@ impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     where
         Outputs: Admits<U>,
     {
-        Job::new(self.description, self.args.into_iter().chain([out.into()]).collect::<Vec<_>>())
+        Job::new(self.call, self.args.into_iter().chain([out.into()]).collect::<Vec<_>>())
     }
 
     /// Runs it, into a new tensor.
     pub fn run(self) -> Result<Tensor<T>> {
-        let prepared = Prepared::new(&self.description, &self.args)?;
+        let prepared = Prepared::new(&self.call, &self.args)?;
         let device = launch_device(prepared.name(), &self.args)?;
         // SAFETY: the run writes every element, or fails and the tensor is dropped.
         let mut result = unsafe { uninitialized(device, prepared.result_dtype(), &prepared.result_shape())? };
         drop(prepared);
         let mut inputs: Vec<Arg> = self.args.into_vec();
         inputs.push((&mut result).into());
-        Job::new(self.description, inputs).run()?;
+        Job::new(self.call, inputs).run()?;
         Ok(result)
     }
 }
 
 /// A reduction with all its operands, which has not run yet.
-pub type Job<'a> = family::Job<'a, Description>;
+pub type Job<'a> = family::Job<'a, Call>;

@@ -9,14 +9,14 @@ use kernsmith_codegen::op::Program;
 use kernsmith_codegen::reduce::{Reducer, Reduction};
 use smallvec::SmallVec;
 
-use super::description::Description;
+use super::call::Call;
 use super::total::total_dtype;
 use crate::elementwise::operands::{Slots, bind, check_operand_count, dtypes};
 use crate::family::{Family, Operand, Place, Planned, Recorder, Role, check_apart, check_output};
 use crate::{Arg, DType, Layout, LayoutError, Limits, OpError, Precision, Result, Scalar};
 
 // SAFETY: a kernel visits only elements of the checked layouts and of the workspace, and one thread writes each output.
-unsafe impl Family for Description {
+unsafe impl Family for Call {
     const READS_NUMBERS: bool = false;
 
     fn name(&self) -> &str {
@@ -51,7 +51,7 @@ unsafe impl Family for Description {
     }
 }
 
-impl Description {
+impl Call {
     /// The output, and the inputs.
     fn split<'s, 'a>(&self, operands: &'s [Arg<'a>]) -> Result<(&'s Arg<'a>, &'s [Arg<'a>]), OpError> {
         operands.split_last().ok_or_else(|| OpError::misuse(self.name(), "it has no output"))
@@ -60,7 +60,7 @@ impl Description {
 
 /// A reduction whose dtypes and shapes have been checked.
 pub(super) struct Prepared<'d> {
-    description: &'d Description,
+    call: &'d Call,
     map: Option<&'d Program>,
     combine: &'d Program,
     /// The dtype of what is folded.
@@ -72,8 +72,8 @@ pub(super) struct Prepared<'d> {
 }
 
 impl<'d> Prepared<'d> {
-    pub fn new(description: &'d Description, args: &[Arg]) -> Result<Prepared<'d>> {
-        let Description { map, combine: rule, axes, repeated, .. } = description;
+    pub fn new(call: &'d Call, args: &[Arg]) -> Result<Prepared<'d>> {
+        let Call { map, combine: rule, axes, repeated, .. } = call;
         let name = rule.name();
         if let Some(option) = repeated {
             return Err(OpError::misuse(name, format!("`{option}` is given twice")).into());
@@ -124,11 +124,11 @@ impl<'d> Prepared<'d> {
             return Err(LayoutError::empty_reduction(name).into());
         }
         let identity = identity.iter().take(state.len()).map(|scalar| *scalar.bytes()).collect();
-        Ok(Prepared { description, map, combine, element, identity, shape, folded })
+        Ok(Prepared { call, map, combine, element, identity, shape, folded })
     }
 
     pub fn name(&self) -> &str {
-        self.description.combine.name()
+        self.call.combine.name()
     }
 
     fn is_like(&self, other: &Prepared) -> bool {
@@ -139,16 +139,12 @@ impl<'d> Prepared<'d> {
     }
 
     pub fn result_dtype(&self) -> DType {
-        if self.description.combine.finds_position { DType::I64 } else { self.combine.slots[0].dtype }
+        if self.call.combine.finds_position { DType::I64 } else { self.combine.slots[0].dtype }
     }
 
     pub fn result_shape(&self) -> Shape {
         let sizes = (0..self.shape.len()).map(|axis| {
-            if self.is_folded(axis) {
-                self.description.keep_dims.then_some(1)
-            } else {
-                Some(self.shape[axis])
-            }
+            if self.is_folded(axis) { self.call.keep_dims.then_some(1) } else { Some(self.shape[axis]) }
         });
         sizes.flatten().collect()
     }
@@ -169,7 +165,7 @@ impl<'d> Prepared<'d> {
     /// A layout of the result's shape, with the input's rank.
     fn unsqueezed(&self, result: &Layout) -> Result<Layout> {
         let mut axes = result.shape().iter().copied().zip(result.strides().iter().copied());
-        let dropped = |axis| self.is_folded(axis) && !self.description.keep_dims;
+        let dropped = |axis| self.is_folded(axis) && !self.call.keep_dims;
         let axes =
             (0..self.shape.len()).filter_map(|axis| if dropped(axis) { Some((1, 0)) } else { axes.next() });
         let (shape, strides): (SmallVec<[usize; 8]>, SmallVec<[isize; 8]>) = axes.unzip();
@@ -180,7 +176,7 @@ impl<'d> Prepared<'d> {
         let Place::Memory { address, layout } = out.place() else {
             return Err(OpError::misuse(self.name(), "its output must be in memory").into());
         };
-        let stays_narrow = self.description.combine.widens && out.dtype() == self.element;
+        let stays_narrow = self.call.combine.widens && out.dtype() == self.element;
         if !stays_narrow {
             OpError::check_dtype(self.name(), "out", self.result_dtype(), out.dtype())?;
         }
@@ -203,7 +199,7 @@ impl<'d> Prepared<'d> {
                 place: args[0].place(),
             }),
         }
-        if self.description.combine.finds_position {
+        if self.call.combine.finds_position {
             inputs.push(Operand {
                 name: "position",
                 dtype: DType::U64,

@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Description, Job, Prepared, Reduce};
+use super::{Call, Job, Prepared, Reduce};
 use crate::family::{self, reachable_on};
 use crate::{Arg, DType, Layout, Result, Sku};
 
 /// A reduction with its operands checked and its kernels chosen. It runs any job of the planned ops, axes, and dtypes
 /// and shape of the inputs.
-pub type Plan = family::Plan<Description>;
+pub type Plan = family::Plan<Call>;
 
 impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     /// Does [`Job::plan`] for a contiguous output that need not exist yet.
@@ -18,11 +18,11 @@ impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
 
     /// A job that is never run, whose output is described.
     fn to_plan_with(&self) -> Result<Job<'a>> {
-        let prepared = Prepared::new(&self.description, &self.args)?;
+        let prepared = Prepared::new(&self.call, &self.args)?;
         let out = Arg::described(prepared.result_dtype(), Layout::contiguous(prepared.result_shape())?);
         // SAFETY: nothing is launched with them.
         let inputs = self.args.iter().map(|arg| unsafe { arg.duplicate() });
-        Ok(Job::new(self.description.clone(), inputs.chain([out]).collect::<Vec<_>>()))
+        Ok(Job::new(self.call.clone(), inputs.chain([out]).collect::<Vec<_>>()))
     }
 }
 

@@ -77,22 +77,22 @@ impl Analysis {
         &self.0.pattern
     }
 
-    pub(super) fn symbolic(&self, is_damped: bool, dense_rows: DenseRows) -> Result<Arc<Symbolic>> {
+    pub(super) fn symbolic(&self, is_damped: bool, dense_rows: DenseRows) -> Result<&Arc<Symbolic>> {
         let variants = &*self.0;
         let slot = match (is_damped, dense_rows) {
-            (false, DenseRows::SetAside) => return Ok(variants.plain.clone()),
+            (false, DenseRows::SetAside) => return Ok(&variants.plain),
             (false, DenseRows::Factored) => &variants.plain_whole,
             (true, DenseRows::SetAside) => &variants.damped,
             (true, DenseRows::Factored) => &variants.damped_whole,
         };
         if let Some(symbolic) = slot.get() {
-            return Ok(symbolic.clone());
+            return Ok(symbolic);
         }
         let is_adjoint = self.is_adjoint();
         let pattern =
             if is_damped { variants.pattern.with_diagonal(is_adjoint)? } else { variants.pattern.clone() };
         let symbolic = Symbolic::new(self.device(), &pattern, &variants.options, is_adjoint, dense_rows)?;
-        Ok(slot.get_or_init(|| Arc::new(symbolic)).clone())
+        Ok(slot.get_or_init(|| Arc::new(symbolic)))
     }
 }
 

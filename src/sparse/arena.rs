@@ -5,7 +5,9 @@ use std::ops::Deref;
 use kernsmith_codegen::linalg::Batch;
 use kernsmith_runtime::memory::{check_room, uninitialized};
 
-use crate::{DType, Device, Result, Tensor};
+use crate::family::Recorder;
+use crate::steps::{self, Memory};
+use crate::{DType, Device, Layout, Result, Tensor};
 
 /// Each array starts on a cache line.
 const ALIGNMENT: usize = 128;
@@ -23,6 +25,25 @@ impl Arena {
         let mut arena = Arena { address: 0, items, used: 0 };
         lay_out(&mut arena);
         arena.used
+    }
+
+    /// Lays arrays out in a part of a job's workspace. They hold anything.
+    pub fn in_workspace<L>(recorder: &mut Recorder, items: usize, lay_out: impl Fn(&mut Arena) -> L) -> L {
+        let address = recorder.allocate(Arena::bytes(items, &lay_out));
+        lay_out(&mut Arena { address, items, used: 0 })
+    }
+
+    /// The same, with a launch that clears them.
+    pub fn zeroed_in_workspace<L>(
+        recorder: &mut Recorder,
+        items: usize,
+        lay_out: impl Fn(&mut Arena) -> L,
+    ) -> Result<L> {
+        let bytes = Arena::bytes(items, &lay_out);
+        let layout = Layout::contiguous([bytes])?;
+        let address = recorder.allocate(bytes);
+        steps::clear(recorder, &Memory { dtype: DType::U8, address, layout })?;
+        Ok(lay_out(&mut Arena { address, items, used: 0 }))
     }
 
     /// Column-major.

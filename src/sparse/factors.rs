@@ -3,12 +3,13 @@
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use kernsmith_codegen::linalg::Batch;
-use kernsmith_codegen::linalg::sparse::{self, Factoring, Given, Values};
+use kernsmith_codegen::linalg::sparse::{self, Given, Values};
 use kernsmith_runtime::memory::check_room;
 
 use super::arena::{Arena, Arrays, Items};
 use super::pass::{Pass, launch_all};
 use super::rule::Rule;
+use super::storage::{factors_in, progress_in, scratch_in, values_in};
 use super::symbolic::Symbolic;
 use crate::family::Recorder;
 use crate::{Arg, DType, Result};
@@ -21,59 +22,10 @@ pub(super) struct Factors {
     arrays: RwLock<Arrays<sparse::Factors>>,
 }
 
-/// What factoring needs until it is done.
-struct Scratch {
-    work: Batch,
-    counts: Batch,
-    places: Batch,
-}
-
 /// Which items to factor again, and which of their columns may be live.
 struct Choice {
     is_live: Batch,
     is_wanted: Batch,
-}
-
-fn values_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, weights: usize, damping: f64) -> Values {
-    let [_, columns] = symbolic.shape;
-    Values {
-        entries: arena.vector(dtype, symbolic.origins.count()),
-        lengths: arena.vector(dtype.real_part(), columns),
-        scales: arena.vector(dtype.real_part(), columns),
-        roots: arena.vector(dtype.real_part(), weights),
-        longest: arena.vector(DType::F64, 1),
-        damping,
-    }
-}
-
-fn factors_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType) -> sparse::Factors {
-    /// The `i32`s of an `Outcome` and of a `Panel` of tree.cuh.
-    const OUTCOME: usize = 2;
-    const PANEL: usize = 3;
-    let tables = &symbolic.tree.tables;
-    sparse::Factors {
-        reflectors: arena.vector(dtype, tables.reflectors),
-        r: arena.vector(dtype, tables.r),
-        outcomes: arena.matrix(DType::I32, OUTCOME, tables.fronts.len()),
-        panels: arena.matrix(DType::I32, PANEL, tables.strips.len()),
-        rows: arena.vector(DType::I32, tables.sources.len()),
-        pivot_rows: arena.vector(DType::I32, symbolic.shape[1]),
-    }
-}
-
-fn scratch_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType) -> Scratch {
-    let tables = &symbolic.tree.tables;
-    Scratch {
-        work: arena.vector(dtype, tables.work),
-        counts: arena.vector(DType::I32, tables.sources.len()),
-        places: arena.vector(DType::I32, tables.columns.len()),
-    }
-}
-
-/// Each front's progress, and then each launch's tickets.
-fn progress_in(arena: &mut Arena, symbolic: &Symbolic) -> Batch {
-    let most_launches: usize = symbolic.tree.schedule.levels.iter().map(Vec::len).sum();
-    arena.vector(DType::I32, symbolic.tree.tables.fronts.len() + most_launches)
 }
 
 fn factoring_bytes(symbolic: &Symbolic, dtype: DType, items: usize) -> usize {
@@ -110,7 +62,7 @@ impl Factors {
             values_in(arena, &symbolic, dtype, weights, given.damping)
         })?;
 
-        let gather = sparse::gather_values(uploaded.pattern, &values, given);
+        let gather = sparse::gather_values(uploaded.placed.pattern, &values, given);
         let mut args = args;
         args.push((&mut values.memory).into());
         // SAFETY: the tables were made from checked indices, and the caller vouches for the operands.
@@ -179,25 +131,29 @@ impl Factors {
         let mut progress = Arrays::zeroed(device, count, |arena| progress_in(arena, symbolic))?;
         let mut arrays = self.arrays.write().unwrap_or_else(PoisonError::into_inner);
 
-        let pass = Pass::new(symbolic, &self.values, &arrays, items)?;
-        let none = progress.until(0, 0);
-        let factoring = Factoring {
-            values: pass.values,
-            dead: self.rule.dead,
-            dead_if_chosen: self.rule.dead_if_chosen(),
-            chosen: choice.map_or(none, |choice| choice.is_live.repeated(count)),
-            is_wanted: choice.map_or(none, |choice| choice.is_wanted),
-            work: scratch.work,
-            counts: scratch.counts,
-            places: scratch.places,
-            progress: *progress,
-            tasks: pass.tables.tasks,
-        };
+        let pass = self.pass(&arrays, items)?;
+        let mut factoring = scratch.factoring(&pass, &self.rule, *progress);
+        if let Some(choice) = choice {
+            factoring.chosen = choice.is_live.repeated(count);
+            factoring.is_wanted = choice.is_wanted;
+        }
         let written = [&mut arrays.memory, &mut scratch.memory, &mut progress.memory].map(Arg::from);
         let read = [&self.values.memory].into_iter().chain(choice.map(|choice| &choice.memory));
         let args = written.into_iter().chain(read.map(Arg::from)).collect();
         // SAFETY: the tables were made from checked indices, and allow for any pivots to be dead.
         unsafe { launch_all(symbolic, args, |sequence| pass.factor(sequence, &factoring)) }
+    }
+
+    fn pass(&self, arrays: &sparse::Factors, items: Items) -> Result<Pass> {
+        let symbolic = &self.symbolic;
+        Ok(Pass::new(
+            symbolic,
+            symbolic.uploaded()?.placed,
+            &self.values,
+            arrays,
+            items,
+            symbolic.device.target(),
+        ))
     }
 
     /// Runs launches that read the factors.
@@ -211,7 +167,7 @@ impl Factors {
         describe: impl Fn(&Pass, &mut Recorder) -> Result<()>,
     ) -> Result<()> {
         let arrays = self.arrays();
-        let pass = Pass::new(&self.symbolic, &self.values, &arrays, items)?;
+        let pass = self.pass(&arrays, items)?;
         let mut args = args;
         args.extend([&arrays.memory, &self.values.memory].map(Arg::from));
         // SAFETY: the caller vouches for the launches.

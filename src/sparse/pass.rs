@@ -5,13 +5,13 @@ use kernsmith_codegen::linalg::{Application, Batch};
 
 use super::arena::{Arena, Items};
 use super::rule::{EXCHANGE_GAIN, Rule};
-use super::symbolic::{Symbolic, Uploaded};
+use super::symbolic::{Placed, Symbolic};
 use crate::family::{Args, Recorder, record_and_run};
 use crate::{Arg, DType, Result, Target};
 
 /// What the launches for some items need.
-pub(super) struct Pass<'a> {
-    pub tables: &'a Uploaded,
+pub(super) struct Pass {
+    pub tables: Placed,
     pub values: Values,
     factors: sparse::Factors,
     /// From the leaves up.
@@ -91,21 +91,23 @@ pub(super) fn gathered_in(arena: &mut Arena, symbolic: &Symbolic, dtype: DType, 
     arena.matrix(dtype, levels.map(|level| level.iter().map(rows).sum()).max().unwrap_or(0), sides)
 }
 
-impl<'a> Pass<'a> {
+impl Pass {
     pub fn new(
-        symbolic: &'a Symbolic,
+        symbolic: &Symbolic,
+        tables: Placed,
         values: &Values,
         factors: &sparse::Factors,
         items: Items,
-    ) -> Result<Pass<'a>> {
-        Ok(Pass {
-            tables: symbolic.uploaded()?,
+        target: Target,
+    ) -> Pass {
+        Pass {
+            tables,
             values: values.map(|array| items.of(array)),
             factors: factors.map(|array| items.of(array)),
             groups: symbolic.tree.schedule.groups(items.count()),
             fronts: symbolic.tree.tables.fronts.len(),
-            target: symbolic.device.target(),
-        })
+            target,
+        }
     }
 
     pub fn factor(&self, sequence: &mut Recorder, with: &Factoring) -> Result<()> {

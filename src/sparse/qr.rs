@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use kernsmith_codegen::linalg::{Batch, Form, Operands};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_runtime::memory::check_room;
 
 use super::arena::{Arena, Arrays, Items};
 use super::check::Check;
 use super::factors::Factors;
+use super::given::{Batching, Columns};
 use super::item::{Goal, Item};
-use super::operands::{check_reach, operand};
+use super::operands::check_reach;
 use super::pass::gathered_in;
 use super::solve::{Problem, Verdict};
 use super::symbolic::DenseRows;
 use super::{Analysis, Upper};
 use crate::family::check_output;
-use crate::linalg::{Solution, Status, Transpose, form_of_b};
-use crate::{Arg, Element, Layout, OpError, Result};
+use crate::linalg::{Solution, Status, Transpose};
+use crate::{Arg, Element, OpError, Result};
 
 /// The factors of a sparse matrix or of a batch, on their device.
 ///
@@ -37,8 +37,7 @@ use crate::{Arg, Element, Layout, OpError, Result};
 pub struct Qr {
     analysis: Analysis,
     factors: Arc<Factors>,
-    /// Whether the values or the weights had an axis of items.
-    is_batch: bool,
+    batching: Batching,
     is_damped: bool,
     check: Check,
     /// The factors with the dense rows in them, if R or Q has been asked for.
@@ -46,8 +45,8 @@ pub struct Qr {
 }
 
 impl Qr {
-    pub(super) fn new(analysis: Analysis, factors: Arc<Factors>, is_batch: bool, is_damped: bool) -> Qr {
-        Qr { analysis, factors, is_batch, is_damped, check: Check::default(), whole: OnceLock::new() }
+    pub(super) fn new(analysis: Analysis, factors: Arc<Factors>, batching: Batching, is_damped: bool) -> Qr {
+        Qr { analysis, factors, batching, is_damped, check: Check::default(), whole: OnceLock::new() }
     }
 
     /// Waits for the work, and copies out each item's rank. It is 0 for one that is not finite.
@@ -74,8 +73,8 @@ impl Qr {
     pub fn apply_q<'a>(&self, transpose: Transpose, c: impl Into<Arg<'a>>) -> Result<()> {
         let mut c = c.into();
         check_output("apply_q", "c", &c)?;
-        let (batch, _) =
-            self.check_operand("apply_q", "c", &c, self.factors.symbolic.shape[0], Role::Write)?;
+        let batch =
+            self.check_operand("apply_q", "c", &c, self.factors.symbolic.shape[0], Role::Write)?.batch;
         let factors = self.whole_factors()?;
 
         let device = self.analysis.device();
@@ -134,18 +133,10 @@ impl Qr {
 
     fn problem(&self, call: &'static str, b: &Arg) -> Result<Problem<'_>> {
         let [rows, unknowns] = self.analysis.pattern().shape;
-        let (batch, form) = self.check_operand(call, "b", b, rows, Role::Read)?;
-        let has_items = self.is_batch || b.layout().is_some_and(|layout| layout.shape().len() == 3);
-        Ok(Problem {
-            factors: &self.factors,
-            b: batch,
-            unknowns,
-            item_axis: has_items.then_some(batch.items),
-            side_axis: (form == Form::Matrix).then_some(batch.columns),
-        })
+        let Columns { batch, item_axis, side_axis } = self.check_operand(call, "b", b, rows, Role::Read)?;
+        Ok(Problem { factors: &self.factors, b: batch, unknowns, item_axis, side_axis })
     }
 
-    /// Gives an operand as a batch, and says whether each item of it is a vector or a matrix.
     fn check_operand(
         &self,
         call: &'static str,
@@ -153,14 +144,10 @@ impl Qr {
         arg: &Arg,
         rows: usize,
         role: Role,
-    ) -> Result<(Batch, Form)> {
-        let factors = Arg::described(self.factors.dtype(), Layout::contiguous([self.factors.items(), 1])?);
-        let call = Operands { call, operands: &[operand("factors", &factors), arg.operand(name, role)] };
-        let form = form_of_b(self.is_batch, call.shape(1));
-        let [_, batch] = call.batches([Form::Vector, form])?;
-        call.require(1, batch.rows == rows, || format!("have {rows} rows"))?;
-        check_reach(call.call, self.analysis.device(), arg)?;
-        Ok((batch, form))
+    ) -> Result<Columns> {
+        let columns = self.batching.check(call, arg.operand(name, role), rows)?;
+        check_reach(call, self.analysis.device(), arg)?;
+        Ok(columns)
     }
 
     /// Checked factors of all the rows.
@@ -172,8 +159,9 @@ impl Qr {
             return whole.whole_factors();
         }
         self.analysis.device().refuse_in_capture("factor a sparse matrix's dense rows")?;
-        let factors = self.factors.with_tree(self.analysis.symbolic(self.is_damped, DenseRows::Factored)?)?;
-        let whole = Qr::new(self.analysis.clone(), Arc::new(factors), self.is_batch, self.is_damped);
+        let factors =
+            self.factors.with_tree(self.analysis.symbolic(self.is_damped, DenseRows::Factored)?.clone())?;
+        let whole = Qr::new(self.analysis.clone(), Arc::new(factors), self.batching, self.is_damped);
         self.whole.get_or_init(|| Box::new(whole)).whole_factors()
     }
 }

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use bytemuck::bytes_of;
 use kernsmith_codegen::layout::Shape;
 use kernsmith_codegen::linalg::Batch;
-use kernsmith_codegen::linalg::sparse::{self, PROBES, Verdicts};
+use kernsmith_codegen::linalg::sparse::{PROBES, Verdicts};
 use kernsmith_runtime::memory::{check_room, uninitialized};
 
 use super::arena::{Arena, Arrays, Items};
 use super::factors::Factors;
 use super::item::{Goal, Solver, read_columns, to_bytes};
-use super::pass::{Pass, Sides, Vectors};
-use crate::family::Recorder;
+use super::solving::{Answers, Scratch, Solving};
 use crate::linalg::{Solution, Status};
 use crate::{Arg, DType, Result, Tensor};
 
@@ -32,22 +31,6 @@ pub(super) struct Problem<'a> {
 pub(super) enum Verdict<'a> {
     Known(&'a Arrays<Verdicts>),
     ToBeMade(&'a mut Arrays<Verdicts>),
-}
-
-#[derive(Clone, Copy)]
-struct Scratch {
-    vectors: Vectors,
-    side_scales: Batch,
-    /// Those of `vectors` that hold b, and those that get x.
-    given: Batch,
-    found: Batch,
-}
-
-/// Where a [`Solution`] lies.
-struct Answers {
-    x: Batch,
-    residual: Batch,
-    verdicts: Verdicts,
 }
 
 impl Problem<'_> {
@@ -71,31 +54,20 @@ impl Problem<'_> {
         let items = Items::All(self.b.items);
         let known = known.map(|array| items.of(array));
 
-        let scale = |pass: &Pass, sequence: &mut Recorder| {
-            let operands = [self.b, scratch.given, scratch.side_scales];
-            sequence.launch(&sparse::scale_sides(pass.tables.pattern, &pass.values, operands))
-        };
-        let measure = |pass: &Pass, sequence: &mut Recorder| {
-            let operands = [self.b, answers.x, scratch.given];
-            let status = answers.verdicts.status;
-            sequence.launch(&sparse::residual(
-                pass.tables.pattern,
-                &pass.values,
-                operands,
-                answers.residual,
-                status,
-            ))
-        };
+        let solving = Solving { b: self.b, scratch, known, criteria: self.factors.rule.criteria, answers };
 
         let mut args = written(&mut arrays, &mut solution);
         args.extend([b.reborrow(), verdict_arg]);
         // SAFETY: b has the rows that the factors name, and the other arrays are as the passes need them.
         unsafe {
             self.factors.run(items, args, |pass, sequence| {
-                scale(pass, sequence)?;
-                self.launch_passes(pass, sequence, &scratch, &known, &answers)?;
+                solving.solve(pass, sequence)?;
                 // The passes have used b up, and the host needs it.
-                if solvers.is_empty() { measure(pass, sequence) } else { scale(pass, sequence) }
+                if solvers.is_empty() {
+                    solving.measure(pass, sequence)
+                } else {
+                    solving.scale(pass, sequence)
+                }
             })?;
         }
         if solvers.is_empty() {
@@ -111,28 +83,8 @@ impl Problem<'_> {
         let mut args = written(&mut arrays, &mut solution);
         args.push(b.reborrow());
         // SAFETY: as above.
-        unsafe { self.factors.run(items, args, measure)? };
+        unsafe { self.factors.run(items, args, |pass, recorder| solving.measure(pass, recorder))? };
         Ok(solution)
-    }
-
-    fn launch_passes(
-        &self,
-        pass: &Pass,
-        sequence: &mut Recorder,
-        scratch: &Scratch,
-        known: &Verdicts,
-        answers: &Answers,
-    ) -> Result<()> {
-        match self.factors.symbolic.is_adjoint {
-            true => pass.solve_adjoint(sequence, &scratch.vectors)?,
-            false => pass.solve(sequence, &scratch.vectors)?,
-        }
-        if scratch.vectors.probes().columns > 0 {
-            pass.assess(sequence, &scratch.vectors, known, self.factors.rule.criteria)?;
-        }
-        let operands = [scratch.found, answers.x, scratch.side_scales];
-        let verdicts = [known, &answers.verdicts];
-        sequence.launch(&sparse::unscale_solutions(pass.tables.pattern, &pass.values, operands, verdicts))
     }
 
     fn solve_on_host(
@@ -164,16 +116,10 @@ impl Problem<'_> {
     fn allocate_scratch(&self, probes: usize) -> Result<Arrays<Scratch>> {
         let symbolic = &*self.factors.symbolic;
         let Batch { dtype, items, columns: count, .. } = self.b;
-        let is_adjoint = symbolic.is_adjoint;
-        let lay_out = |arena: &mut Arena| {
-            let vectors = Vectors::new(arena, symbolic, dtype, Sides { count, probes, is_adjoint });
-            let (given, found) =
-                if is_adjoint { (vectors.short, vectors.long) } else { (vectors.long, vectors.short) };
-            Scratch { vectors, side_scales: arena.vector(dtype.real_part(), count), given, found }
-        };
+        let lay_out = |arena: &mut Arena| Scratch::new(arena, symbolic, self.b, probes);
         let answers = Arena::bytes(items, |arena| arena.matrix(dtype, self.unknowns, count));
         check_room(&symbolic.device, Arena::bytes(items, lay_out).saturating_add(answers))?;
-        match is_adjoint {
+        match symbolic.is_adjoint {
             true => Arrays::zeroed(&symbolic.device, items, lay_out),
             // SAFETY: each launch reads only what it or an earlier one wrote.
             false => unsafe { Arrays::new(&symbolic.device, items, lay_out) },

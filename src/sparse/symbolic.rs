@@ -50,6 +50,12 @@ pub(super) struct Symbolic {
 /// The tables on the device.
 pub(super) struct Uploaded {
     pub tensors: Vec<Tensor<u8>>,
+    pub placed: Placed,
+}
+
+/// Where the tables lie.
+#[derive(Clone, Copy)]
+pub(super) struct Placed {
     pub tree: sparse::Tree,
     pub pattern: sparse::Pattern,
     pub tasks: u64,
@@ -118,7 +124,15 @@ impl Symbolic {
         }
         let uploads = self.tables().map(|table| self.device.upload(table, [table.len()]));
         let tensors: Vec<Tensor<u8>> = uploads.collect::<Result<_>>()?;
-        let mut addresses = tensors.iter().map(|tensor| tensor.view().buffer_address());
+        let [rows, _] = self.shape;
+        let fullest_row = (0..rows).map(|row| self.rows.range(row).len()).max().unwrap_or(0);
+        let placed =
+            self.placed(tensors.iter().map(|tensor| tensor.view().buffer_address()), fullest_row as i64);
+        Ok(self.uploaded.get_or_init(|| Uploaded { tensors, placed }))
+    }
+
+    /// For the tables at these addresses, in the order of their tensors.
+    pub fn placed(&self, mut addresses: impl Iterator<Item = u64>, fullest_row: i64) -> Placed {
         let mut next = || Address(addresses.next().unwrap_or_default());
         let tree = sparse::Tree {
             fronts: next(),
@@ -128,8 +142,6 @@ impl Symbolic {
             links: next(),
             entries: next(),
         };
-        let [rows, _] = self.shape;
-        let fullest_row = (0..rows).map(|row| self.rows.range(row).len()).max().unwrap_or(0);
         let pattern = sparse::Pattern {
             column_starts: next(),
             entry_rows: next(),
@@ -137,12 +149,12 @@ impl Symbolic {
             terms: next(),
             origin_starts: next(),
             origins: next(),
-            rows: rows as i32,
+            rows: self.shape[0] as i32,
             is_adjoint: self.is_adjoint.into(),
-            fullest_row: fullest_row as i64,
+            fullest_row,
         };
         let Address(tasks) = next();
-        Ok(self.uploaded.get_or_init(|| Uploaded { tensors, tree, pattern, tasks }))
+        Placed { tree, pattern, tasks }
     }
 }
 

@@ -30,6 +30,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "layout/alarm.cuh",
     "layout/operand.cuh",
     "layout/space.cuh",
+    "layout/strided.cuh",
     "linalg/extract.cuh",
     "linalg/intake.cuh",
     "linalg/jacobi.cuh",

@@ -86,15 +86,15 @@ fn members_are_written_where_they_are_asserted() {
     parameters.push(&Sample { flag: true, spans, data: Address(7), count: 8, nothing: Empty {}, r#in: 9.0 });
     parameters.push(&Checked { height: 10, alarm: Alarm(check) });
     assert!(parameters.finish());
+    parameters.relocate(|address| address + 100);
 
     let mut wanted = vec![1, 0];
     wanted.extend((1..=6).flat_map(i16::to_ne_bytes));
     wanted.extend([0; 2]);
-    wanted.extend([7, 8].into_iter().flat_map(u64::to_ne_bytes));
+    wanted.extend([107, 8].into_iter().flat_map(u64::to_ne_bytes));
     wanted.extend([0; 4].into_iter().chain(9f32.to_ne_bytes()));
     let first = parameters.pointers().next().unwrap();
     // SAFETY: the first parameter has this many bytes.
     assert_eq!(unsafe { std::slice::from_raw_parts(first, Sample::type_layout().size()) }, wanted);
-    assert_eq!(parameters.addresses().collect::<Vec<_>>(), [(16, 7)]);
     assert_eq!(parameters.alarm(), Some((48 + 8, check)));
 }

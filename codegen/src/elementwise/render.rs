@@ -25,24 +25,6 @@ impl<'a> Kernel<'a> {
         Ok(Kernel { program, variant, constants: Constants(&[]) })
     }
 
-    /// The statements that take one element of each operand, `x0` onwards, through the op.
-    fn statements(&self) -> Vec<String> {
-        let program = self.program;
-        if let Some(parameter) = program.copies {
-            return vec![format!("x{} = x{parameter};", program.slots.len() - 1)];
-        }
-        let slots = || program.slots.iter().enumerate();
-        let loads = slots().map(|(n, slot)| match slot.role {
-            Role::Write => format!("{} v{n};", slot.dtype.compute()),
-            _ => format!("{} v{n} = {};", slot.dtype.compute(), program.widen(&format!("x{n}"))),
-        });
-        let call = program.call(&slots().map(|(n, _)| format!("v{n}")).collect::<Vec<_>>());
-        let written = slots().filter(|(_, slot)| slot.role.writes());
-        let stores =
-            written.map(|(n, slot)| format!("x{n} = {};", program.narrow(slot.dtype, &format!("v{n}"))));
-        loads.chain([call]).chain(stores).collect()
-    }
-
     fn constant_statements(&self, walk: &Walk) -> Vec<String> {
         let Variant { index, width, blocking, .. } = *self.variant;
         let (mut space, mut statements) = (walk.clone(), vec![]);
@@ -94,7 +76,7 @@ impl Spec for Kernel<'_> {
             "entry": entry,
             "headers": program.headers.iter().chain([&header]).collect::<Vec<_>>(),
             "functions": program.functions,
-            "statements": self.statements(),
+            "statements": self.program.statements(),
             "operands": operands.collect::<Vec<_>>(),
             "index": index.name(),
             "rank": rank,

@@ -25,7 +25,9 @@ pub struct Source {
 }
 
 impl Source {
-    /// The kernel `entry` of `text`. It may include the caller's `own` headers and the built-in ones, which this gathers.
+    /// The kernel `entry` of `text`, which declares it with `KS_ENTRY` in the namespace `ks`.
+    ///
+    /// The text may include the caller's `own` headers and the built-in ones, which this gathers.
     pub fn new(entry: String, text: String, own: Vec<Header>) -> Source {
         let mut source = Source { entry, text, headers: own };
         let texts = source.headers.iter().map(|header| &header.text[..]).chain([&source.text[..]]);

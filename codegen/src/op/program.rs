@@ -1,6 +1,8 @@
 //! An op with all its types known: its IR, and the C++ that any family's kernel can call.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use super::signature::Role;
 use crate::dtype::{DType, names};
@@ -21,6 +23,8 @@ pub struct Slot {
 }
 
 /// An op specialised to dtypes and const parameters.
+///
+/// It hashes as all that its code depends on, and displays as a SKU's name shows it.
 #[derive(Clone, Debug)]
 pub struct Program {
     /// The op's bare name.
@@ -28,10 +32,12 @@ pub struct Program {
     /// The op and its dtypes, as a SKU shows them.
     pub(crate) label: String,
     /// Hashes the body, callees, constants and dtypes.
+    #[doc(hidden)]
     pub digest: [u8; 16],
     /// The parameters, then the results.
     pub slots: Vec<Slot>,
     /// As it was lowered, before any pass.
+    #[doc(hidden)]
     pub ir: ir::Module,
     /// Definitions in terms of compute types, for a namespace inside `ks`.
     pub(crate) functions: String,
@@ -102,6 +108,42 @@ impl Program {
         computed.max_by_key(|dtype| (dtype.kind(), dtype.size())).unwrap_or(DType::Bool)
     }
 
+    /// C++ that defines the op as the function `ks::<name>`, to stand before a kernel and outside any namespace.
+    ///
+    /// The function has a parameter for each of the [`slots`](Program::slots), in its dtype as that is stored: by
+    /// value if the op only reads it, and otherwise by reference. So results come last, and nothing is returned.
+    pub fn definition(&self, name: &str) -> String {
+        let parameter = |(n, slot): (usize, &Slot)| {
+            let reference = if slot.role.writes() { "&" } else { "" };
+            format!("{}{reference} x{n}", slot.dtype.storage_name())
+        };
+        let parameters: Vec<String> = self.slots.iter().enumerate().map(parameter).collect();
+        let includes: String = self.headers.iter().map(|header| format!("#include \"{header}\"\n")).collect();
+        format!(
+            "{includes}\nnamespace ks {{\nnamespace {name}_op {{\n\n{}\nKS_FN void {name}({}) {{\n  {}\n}}\n\n}}\nusing {name}_op::{name};\n}}\n",
+            self.functions,
+            parameters.join(", "),
+            self.statements().join("\n  "),
+        )
+    }
+
+    /// The statements that take one stored element of each slot, `x0` onwards, through the op.
+    pub(crate) fn statements(&self) -> Vec<String> {
+        if let Some(parameter) = self.copies {
+            return vec![format!("x{} = x{parameter};", self.slots.len() - 1)];
+        }
+        let slots = || self.slots.iter().enumerate();
+        let loads = slots().map(|(n, slot)| match slot.role {
+            Role::Write => format!("{} v{n};", slot.dtype.compute()),
+            _ => format!("{} v{n} = {};", slot.dtype.compute(), self.widen(&format!("x{n}"))),
+        });
+        let call = self.call(&slots().map(|(n, _)| format!("v{n}")).collect::<Vec<_>>());
+        let written = slots().filter(|(_, slot)| slot.role.writes());
+        let stores =
+            written.map(|(n, slot)| format!("x{n} = {};", self.narrow(slot.dtype, &format!("v{n}"))));
+        loads.chain([call]).chain(stores).collect()
+    }
+
     /// A statement that calls the op. `places` has a C++ variable or value for each slot.
     pub(crate) fn call(&self, places: &[String]) -> String {
         match places.split_last() {
@@ -122,6 +164,18 @@ impl Program {
             dtype.storage_name(),
             if self.sees_nan_bits { ", true" } else { "" }
         )
+    }
+}
+
+impl Hash for Program {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.label)
     }
 }
 

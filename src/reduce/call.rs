@@ -8,7 +8,7 @@ use crate::Op;
 
 /// The family of reductions. Its operands are the inputs, and then the output.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Description {
+pub struct Call {
     pub(super) map: Option<Op>,
     pub(super) combine: Combine,
     /// Room for one too many, which is then sure to be refused.
