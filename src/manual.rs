@@ -6,10 +6,14 @@ mod readme {}
 mod deployment {}
 #[doc = include_str!("../docs/distributed.md")]
 mod distributed {}
+#[doc = include_str!("../docs/families.md")]
+mod families {}
 #[doc = include_str!("../docs/gemm.md")]
 mod gemm {}
 #[doc = include_str!("../docs/inspection.md")]
 mod inspection {}
+#[doc = include_str!("../docs/jobs.md")]
+mod jobs {}
 #[doc = include_str!("../docs/kernels.md")]
 mod kernels {}
 #[doc = include_str!("../docs/linalg.md")]
@@ -26,3 +30,5 @@ mod reductions {}
 mod solver {}
 #[doc = include_str!("../docs/sparse.md")]
 mod sparse {}
+#[doc = include_str!("../docs/tutorial.md")]
+mod tutorial {}
