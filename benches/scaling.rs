@@ -51,10 +51,11 @@ fn main() -> Result<()> {
             (Form::AllReduce, [m, m], [n, k / size]),
         ] {
             let activations = |rows| random(&device, Format::FP8_VEC128, [rows, k_part]);
-            let (a, whole_a) = (activations(a_rows)?, activations(m)?);
+            let a = activations(a_rows)?;
+            let whole_a = activations(m)?;
             let b = random(&device, Format::FP8_BLOCK128, [n_part, k_part])?;
-            let (mut out, mut whole_out) =
-                (device.zeros::<bf16>([out_rows, n_part])?, device.zeros::<bf16>([m, n_part])?);
+            let mut out = device.zeros::<bf16>([out_rows, n_part])?;
+            let mut whole_out = device.zeros::<bf16>([m, n_part])?;
             let [plain, shared] = time(&device, |is_plain| match is_plain {
                 true => matmul(&whole_a, &b).to(&mut whole_out).run(),
                 false => ranks.run(form, matmul(&a, &b).to(&mut out)),

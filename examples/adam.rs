@@ -28,7 +28,8 @@ fn main() -> Result<()> {
     let goals = [3.0f32, -1.0, 0.5, 2.0];
     let goal = device.upload(&goals, [4])?;
     let mut weight = device.zeros::<f32>([4])?;
-    let (mut mean, mut variance) = (device.zeros([4])?, device.zeros([4])?);
+    let mut mean = device.zeros([4])?;
+    let mut variance = device.zeros([4])?;
 
     for step in 1..=300 {
         let gradient = slope(&weight, &goal)?;

@@ -49,7 +49,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let matrix =
         |storage, strides: [isize; 2]| Tensor { storage, shape: vec![2, 2], strides: strides.into() };
-    let (by_rows, by_columns) = ([2, 1], [1, 2]);
+    let by_rows = [2, 1];
+    let by_columns = [1, 2];
     let mut x = matrix(Storage::F32(stream.alloc_zeros(4)?), by_rows);
     let transposed = matrix(Storage::F32(stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0])?), by_columns);
     let mut y = matrix(Storage::F32(stream.alloc_zeros(4)?), by_rows);

@@ -13,7 +13,8 @@ fn squared_error<T: Float>(guess: T, truth: T) -> T {
 }
 
 fn application(device: &Device) -> kernsmith::Result<()> {
-    let (guess, truth) = (device.upload(&[1.0f32, 2.0, 3.0], [3])?, device.upload(&[1.0f32, 0.0, 7.0], [3])?);
+    let guess = device.upload(&[1.0f32, 2.0, 3.0], [3])?;
+    let truth = device.upload(&[1.0f32, 0.0, 7.0], [3])?;
     assert_eq!(reduce::sum(squared_error::lazy(&guess, &truth)).run()?.to_vec()?, [20.0]);
     Ok(())
 }

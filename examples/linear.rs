@@ -18,7 +18,8 @@ fn main() -> Result<()> {
         quantize(&device.upload(&sample(rows * columns), [rows, columns])?).run(format)
     };
     let x = matrix(TOKENS, WIDTH, Format::MXFP8)?;
-    let (up, down) = (matrix(HIDDEN, WIDTH, Format::NVFP4)?, matrix(WIDTH, HIDDEN, Format::NVFP4)?);
+    let up = matrix(HIDDEN, WIDTH, Format::NVFP4)?;
+    let down = matrix(WIDTH, HIDDEN, Format::NVFP4)?;
 
     let hidden = matmul(&x, &up).bias(&bias).gelu().run_quantized(Format::MXFP8)?;
     let y = matmul(&hidden, &down).run(DType::F32)?.typed::<f32>()?;
@@ -38,7 +39,9 @@ fn floats(matrix: &Quantized) -> Result<Vec<f32>> {
 }
 
 fn product(x: &Quantized, w: &Quantized) -> Result<Vec<f32>> {
-    let (depth, x, w) = (x.shape()[1], floats(x)?, floats(w)?);
+    let depth = x.shape()[1];
+    let x = floats(x)?;
+    let w = floats(w)?;
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum();
     Ok(x.chunks(depth).flat_map(|row| w.chunks(depth).map(move |weights| dot(row, weights))).collect())
 }

@@ -21,7 +21,8 @@ fn main() -> Result<()> {
     let values: Vec<bf16> =
         (0..ROWS * WIDTH).map(|at| bf16::from_f32((at as f32).sin() * at as f32)).collect();
     let gains: Vec<bf16> = (0..WIDTH).map(|at| bf16::from_f32(1.0 + at as f32 / WIDTH as f32)).collect();
-    let (x, gain) = (device.upload(&values, [ROWS, WIDTH])?, device.upload(&gains, [WIDTH])?);
+    let x = device.upload(&values, [ROWS, WIDTH])?;
+    let gain = device.upload(&gains, [WIDTH])?;
 
     // The squares are never stored.
     let sums = reduce::sum(square::lazy(&x)).over([1]).keep_dims().run()?;

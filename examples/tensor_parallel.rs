@@ -42,9 +42,11 @@ fn check(
     device: &Device,
     [a_format, b_format]: [Format; 2],
 ) -> Result<(), Box<dyn Error>> {
-    let (rank, size) = (ranks.rank(), ranks.size());
+    let rank = ranks.rank();
+    let size = ranks.size();
     let [m, n, k] = [640, 128, 256].map(|each| each * size);
-    let (a, b) = (integers(device, a_format, [m, k])?, integers(device, b_format, [n, k])?);
+    let a = integers(device, a_format, [m, k])?;
+    let b = integers(device, b_format, [n, k])?;
     let bias = device.upload(&(0..n).map(|j| -(j as f32)).collect::<Vec<_>>(), [n])?;
     let whole = matmul(&a, &b).bias(&bias).relu().run(DType::F32)?.typed::<f32>()?;
 
@@ -54,9 +56,10 @@ fn check(
         (Form::ReduceScatter, Axis::Columns, own(m), 0..n),
         (Form::AllReduce, Axis::Columns, 0..m, 0..n),
     ] {
-        let (a, b) = (split(&a, axis, size)?, split(&b, axis, size)?);
-        let (mut out, bias) =
-            (device.zeros::<f32>([rows.len(), columns.len()])?, bias.view().slice(0, columns.clone())?);
+        let a = split(&a, axis, size)?;
+        let b = split(&b, axis, size)?;
+        let mut out = device.zeros::<f32>([rows.len(), columns.len()])?;
+        let bias = bias.view().slice(0, columns.clone())?;
         ranks.run(form, matmul(&a[rank], &b[rank]).bias(bias).relu().to(&mut out))?;
 
         let expected = catalog::copy(whole.view().slice(0, rows)?.slice(1, columns)?)?;

@@ -37,7 +37,9 @@ impl<'a> Operands<'a> {
 impl Job {
     /// `op` is `matmul`, `quantize` or `dequantize`.
     pub fn run(&self, op: &str, views: Vec<kernsmith::ViewMut>) -> Result<(), Box<dyn Error>> {
-        let (mut args, mut floats, mut bytes) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let mut args = HashMap::new();
+        let mut floats = HashMap::new();
+        let mut bytes = HashMap::new();
         for (name, view) in self.names.iter().map(String::as_str).zip(views) {
             match name {
                 "workspace" | "mask" => _ = bytes.insert(name, view.typed::<u8>()?),
@@ -46,8 +48,9 @@ impl Job {
             }
         }
         let mut operands = Operands { args, formats: &self.formats };
-        let (mut mask, amax, workspace) =
-            (bytes.remove("mask"), floats.remove("amax"), bytes.remove("workspace"));
+        let mut mask = bytes.remove("mask");
+        let amax = floats.remove("amax");
+        let workspace = bytes.remove("workspace");
         let job = match op {
             "dequantize" => dequantize(operands.matrix("a")?).to(operands.take("d")?),
             "quantize" => {

@@ -122,8 +122,8 @@ unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
         .into_iter()
         .chain(catalog::all().iter().cloned())
         .find(|known| known.name() == op);
-    let (op, mut args) =
-        (known.ok_or("no such op")?, operands.iter().map(argument).collect::<Result<Vec<Arg>, _>>()?);
+    let op = known.ok_or("no such op")?;
+    let mut args = operands.iter().map(argument).collect::<Result<Vec<Arg>, _>>()?;
     Ok(Call(Box::new(move || Ok(op.run(&mut args)?))))
 }
 

@@ -13,7 +13,8 @@ use crate::DEVICES;
 const RUNS: usize = 8;
 
 fn time<T: Field>(routine: &str, transposed: View, is_shared: bool) -> Result<f64, Box<dyn Error>> {
-    let (solver, mut times) = (Solver::new(&DEVICES[0])?, vec![]);
+    let solver = Solver::new(&DEVICES[0])?;
+    let mut times = vec![];
     for _ in 0..RUNS {
         let a = Array::from(catalog::copy(transposed.typed::<T>()?)?).transposed();
         // A request cannot work in memory that the caller still shares.

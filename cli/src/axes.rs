@@ -8,7 +8,8 @@ use kernsmith::__private::MAX_RANK;
 /// Axes of size 1 go, and neighbours merge where the same arrays repeat along both.
 pub fn merge(shapes: &[&[usize]]) -> Result<(Vec<usize>, Vec<Vec<usize>>)> {
     let rank = shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
-    let (mut common, mut axes) = (vec![], Vec::<Vec<usize>>::new());
+    let mut common = vec![];
+    let mut axes = Vec::<Vec<usize>>::new();
     for from_end in (1..=rank).rev() {
         let size = |shape: &&[usize]| shape.len().checked_sub(from_end).map_or(1, |axis| shape[axis]);
         let sizes: Vec<usize> = shapes.iter().map(size).collect();

@@ -103,7 +103,8 @@ fn parse_text(file: &[u8]) -> Result<Matrix> {
         values: vec![],
         mirrored: HashSet::new(),
     };
-    let (mut places, mut last_line) = (banner.places(shape), size_line);
+    let mut places = banner.places(shape);
+    let mut last_line = size_line;
     for found in 0..promised {
         let (words, number) = lines.next().with_context(|| {
             format!("line {last_line}: the file ends after {found} of the {promised} entries that line {size_line} promises")
@@ -235,14 +236,16 @@ impl Matrix {
             Field::Real => 1,
             Field::Complex => 2,
         };
-        let (expected, found) = (parts + if place.is_none() { 2 } else { 0 }, words.clone().count());
+        let expected = parts + if place.is_none() { 2 } else { 0 };
+        let found = words.clone().count();
         ensure!(
             found == expected,
             "the count of numbers in an entry is {expected}, and this line has {found}"
         );
         let mut words = words;
         let mut index = |axis: usize| {
-            let (index, size) = (whole(words.next().unwrap_or_default())?, self.shape[axis]);
+            let index = whole(words.next().unwrap_or_default())?;
+            let size = self.shape[axis];
             ensure!(
                 (1..=size).contains(&index),
                 "{} {index} is not from 1 to {size}",

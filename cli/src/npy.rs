@@ -83,7 +83,8 @@ impl Contents {
         let (text, start) = unframe(&data)?;
         let header = Header::parse(&text)?;
         let Header { dtype, shape, .. } = &header;
-        let (found, needed) = (data.len() - start, shape.iter().product::<usize>() * dtype.size());
+        let found = data.len() - start;
+        let needed = shape.iter().product::<usize>() * dtype.size();
         ensure!(
             found >= needed,
             "it is truncated: {dtype} {shape:?} needs {needed} bytes, and it has {found}"
@@ -212,7 +213,8 @@ pub fn header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
     let sizes = names(shape).join(", ") + if shape.len() == 1 { "," } else { "" };
     let code = type_code(dtype)?;
     let text = format!("{{'descr': '{NATIVE_ORDER}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
-    let (version, frame) = ([1, 0], MAGIC.len() + 4);
+    let version = [1, 0];
+    let frame = MAGIC.len() + 4;
     let length = (frame + text.len() + 1).next_multiple_of(ALIGNMENT) - frame;
     let text = format!("{text:0$}\n", length - 1);
     Ok([MAGIC, &version, &(length as u16).to_le_bytes(), text.as_bytes()].concat())
@@ -223,7 +225,8 @@ fn to_row_major(data: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
     let source = |mut rest: usize| {
         let mut position = 0;
         for &length in shape.iter().rev() {
-            (position, rest) = (position * length + rest % length, rest / length);
+            position = position * length + rest % length;
+            rest = rest / length;
         }
         position
     };

@@ -9,7 +9,8 @@ pub fn op_named(text: &str) -> Result<Op> {
 
 /// `dtype` for each argument, except those whose type the op fixes, such as the condition of `select`.
 pub fn argument_dtypes(op: &Op, dtype: DType) -> Result<Vec<DType>> {
-    let (mut dtypes, layout) = (vec![dtype; op.parameters().count()], Layout::contiguous([1])?);
+    let mut dtypes = vec![dtype; op.parameters().count()];
+    let layout = Layout::contiguous([1])?;
     for (position, name) in op.parameters().enumerate() {
         if let Err(Error::Op(OpError::MismatchedDType { operand, expected, .. })) =
             op.plan(described(&dtypes, &[layout]))

@@ -20,7 +20,8 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(layer: &Layer, tokens: usize, random: &mut Rng) -> Batch {
-        let ([width, _], experts) = (layer.widths(), layer.experts().unwrap_or(1) as u32);
+        let [width, _] = layer.widths();
+        let experts = layer.experts().unwrap_or(1) as u32;
         let each = experts.min(2) as usize;
         Batch {
             x: (0..tokens * width).map(|_| bf16::from_f32(2.0 * random.f32() - 1.0)).collect(),
@@ -35,7 +36,8 @@ impl Batch {
 
     /// Its first tokens, their choices, and room for their outputs.
     pub fn upload(&self, device: &Device, tokens: usize) -> Result<(Tensor<bf16>, Choices, Tensor<bf16>)> {
-        let (shape, chosen) = ([tokens, self.width], [tokens, self.each]);
+        let shape = [tokens, self.width];
+        let chosen = [tokens, self.each];
         let choices = Choices {
             experts: device.upload(&self.experts[..tokens * self.each], chosen)?,
             weights: device.upload(&self.weights[..tokens * self.each], chosen)?,

@@ -30,7 +30,8 @@ const TOKENS: usize = 16;
 fn load(name: &str, paths: &[PathBuf], device: &Device) -> Result<Layer, Box<dyn Error>> {
     let in_file = |path: &PathBuf, cause: &dyn Error| format!("{}: {cause}", path.display());
     let files = paths.iter().map(|path| fs::read(path).map_err(|cause| in_file(path, &cause)));
-    let (files, mut checkpoint) = (files.collect::<Result<Vec<_>, _>>()?, Checkpoint::new());
+    let files = files.collect::<Result<Vec<_>, _>>()?;
+    let mut checkpoint = Checkpoint::new();
     for (path, file) in paths.iter().zip(&files) {
         checkpoint.add_safetensors(file).map_err(|cause| in_file(path, &cause))?;
     }
@@ -49,8 +50,8 @@ fn forward(layer: &Layer, device: &Device) -> kernsmith::Result<(Batch, Vec<bf16
 fn check_samples(device: &Device) -> Result<(), Box<dyn Error>> {
     let folder = tempfile::tempdir()?;
     for (maker, experts) in FORMS {
-        let (sample, path) =
-            (Sample::new(maker, experts, [160, 256]), folder.path().join("model.safetensors"));
+        let sample = Sample::new(maker, experts, [160, 256]);
+        let path = folder.path().join("model.safetensors");
         fs::write(&path, &sample.file)?;
         let layer = load(NAME, &[path], device)?;
         let (batch, y) = forward(&layer, device)?;
@@ -67,7 +68,8 @@ fn run() -> Result<(), Box<dyn Error>> {
     let Some(name) = env::args_os().nth(1) else { return check_samples(&device) };
     let paths: Vec<PathBuf> = env::args_os().skip(2).map(PathBuf::from).collect();
     let layer = load(&name.to_string_lossy(), &paths, &device)?;
-    let (weight, (_, y)) = (&layer.gate_up.weight, forward(&layer, &device)?);
+    let weight = &layer.gate_up.weight;
+    let (_, y) = forward(&layer, &device)?;
     println!("{} {:?} on {device}: {:?} ...", weight.format, weight.shape(), &y[..y.len().min(4)]);
     Ok(())
 }

@@ -51,8 +51,9 @@ struct Routes {
 impl<'a> Pass<'a> {
     /// A dense layer has 1 for `each`.
     pub fn new(layer: &'a Layer, tokens: usize, each: usize) -> Result<Pass<'a>> {
-        let (device, [width, hidden], rows) =
-            (layer.down.weight.values.device(), layer.widths(), tokens * each);
+        let device = layer.down.weight.values.device();
+        let [width, hidden] = layer.widths();
+        let rows = tokens * each;
         let quantized =
             |linear, shape| input_format(linear).map(|format| Quantized::zeros(device, format, shape));
         let routes = |experts: usize| -> Result<Routes> {
@@ -84,7 +85,8 @@ impl<'a> Pass<'a> {
     /// A dense layer ignores `choices`.
     pub fn run(&mut self, x: &Tensor<bf16>, choices: &Choices, y: &mut Tensor<bf16>) -> Result<()> {
         let Pass { layer, shape: [tokens, each], x: quantized, hidden, routes, workspace } = self;
-        let ([width, _], count) = (layer.widths(), *tokens * *each);
+        let [width, _] = layer.widths();
+        let count = *tokens * *each;
         assert_eq!([x.shape(), y.shape()], [[*tokens, width]; 2]);
         if let Some(quantized) = quantized {
             layer.quantize(x.into(), quantized.into()).workspace(&mut *workspace).run()?;
@@ -96,7 +98,8 @@ impl<'a> Pass<'a> {
         };
 
         assert_eq!([choices.experts.shape(), choices.weights.shape()], [[*tokens, *each]; 2]);
-        let (launch, each) = (Launch::new(offsets.shape()[0] - 1, THREADS as usize), *each as u32);
+        let launch = Launch::new(offsets.shape()[0] - 1, THREADS as usize);
+        let each = *each as u32;
         // SAFETY: there is a block for each expert, and the lists have `count` entries, which a product keeps under 2^27.
         unsafe {
             sort_choices::<THREADS>(
@@ -152,9 +155,12 @@ pub fn kernels(layer: &Layer, target: Target, most: usize, each: usize) -> Resul
 
 /// A pass's jobs, on activations that do not exist.
 fn described_jobs(layer: &Layer, tokens: usize, each: usize) -> Result<Vec<Job<'_>>> {
-    let ([width, hidden], rows, plain) = (layer.widths(), tokens * each, "bf16".parse::<Format>()?);
+    let [width, hidden] = layer.widths();
+    let rows = tokens * each;
+    let plain = "bf16".parse::<Format>()?;
     let input = |linear: &Linear, shape| Matrix::described(input_format(linear).unwrap_or(plain), shape);
-    let (x, hidden) = (|| input(&layer.gate_up, [tokens, width]), || input(&layer.down, [rows, hidden]));
+    let x = || input(&layer.gate_up, [tokens, width]);
+    let hidden = || input(&layer.down, [rows, hidden]);
     let tensor =
         |dtype, shape: &[usize]| Layout::contiguous(shape).map(|layout| Arg::described(dtype, layout));
     let offsets = || layer.experts().map(|experts| tensor(DType::U32, &[experts + 1])).transpose();

@@ -46,7 +46,8 @@ type Projection = Vec<(Vec<f64>, f64)>;
 impl Sample {
     pub fn new(maker: Maker, experts: Option<usize>, [width, hidden]: [usize; 2]) -> Sample {
         let mut writer = Writer { random: Rng::with_seed(maker as u64), tensors: vec![] };
-        let (count, names) = (experts.unwrap_or(1), ["gate_proj", "up_proj", "down_proj"]);
+        let count = experts.unwrap_or(1);
+        let names = ["gate_proj", "up_proj", "down_proj"];
         let experts = if maker == Maker::GptOss {
             let gate_up = writer.mxfp4(&format!("{NAME}.experts.gate_up_proj"), [count, 2 * hidden, width]);
             let down = writer.mxfp4(&format!("{NAME}.experts.down_proj"), [count, width, hidden]);
@@ -160,8 +161,8 @@ impl Writer {
 
     fn fp8(&mut self, name: &str, [n, k]: [usize; 2], maker: Maker) -> Projection {
         let codes = self.e4m3(format!("{name}.weight"), [n, k], -448.0);
-        let (dtype, blocks) =
-            (if maker == Maker::Qwen { Dtype::BF16 } else { Dtype::F32 }, [n.div_ceil(128), k.div_ceil(128)]);
+        let dtype = if maker == Maker::Qwen { Dtype::BF16 } else { Dtype::F32 };
+        let blocks = [n.div_ceil(128), k.div_ceil(128)];
         let scales =
             self.floats(format!("{name}.weight_scale_inv"), dtype, &blocks, 0.004 / (k as f64).sqrt());
         rows([n, k], |i, j| codes[i * k + j] * scales[i / 128 * blocks[1] + j / 128], |_| 0.0)
@@ -170,7 +171,8 @@ impl Writer {
     fn nvfp4(&mut self, name: &str, [n, k]: [usize; 2], range: f64, maker: Maker) -> Projection {
         let named = |suffix| format!("{name}.{suffix}");
         let scales = self.e4m3(named("weight_scale"), [n, k / 16], 100.0);
-        let (own, input) = (0.001 / (k as f64).sqrt(), range / 2688.0);
+        let own = 0.001 / (k as f64).sqrt();
+        let input = range / 2688.0;
         let (codes, tensor_scale) = if maker == Maker::ModelOpt {
             self.floats(named("input_scale"), Dtype::F32, &[], input);
             (

@@ -154,7 +154,8 @@ fn parts<T>(
     shape: &[usize],
     make: impl Fn(DType, &[usize]) -> Result<T>,
 ) -> Result<(T, Option<T>, Option<T>)> {
-    let (code, scaling) = (format.code(), format.scaling());
+    let code = format.code();
+    let scaling = format.scaling();
     let refusal =
         |rule: &str| OpError::misuse(&format.to_string(), format!("{rule}, and the shape is {shape:?}"));
     let [items, rows, columns] = match *shape {

@@ -111,7 +111,8 @@ impl Routine {
             }
             Routine::Extract(part) => {
                 let [factors, out] = call.batches([Matrix, Matrix])?;
-                let (Batch { rows, columns, .. }, most) = (factors, factors.rows.min(factors.columns));
+                let Batch { rows, columns, .. } = factors;
+                let most = factors.rows.min(factors.columns);
                 match part {
                     Part::V => call.require(1, out.rows == rows && out.columns <= most, || {
                         format!("have {rows} rows and at most {most} columns")
@@ -145,7 +146,8 @@ impl Routine {
             Routine::Small(small) => small.describe(call, launches),
             #[cfg(feature = "solver")]
             Routine::Intake { triangle, scale, in_place } => {
-                let (matrix, size) = ((call.dtype()?, Matrix), (crate::DType::F64, Scalar));
+                let matrix = (call.dtype()?, Matrix);
+                let size = (crate::DType::F64, Scalar);
                 let batches = match in_place {
                     true => call.typed_batches([matrix, size]).map(|[a, sizes]| [a, a, sizes])?,
                     false => {

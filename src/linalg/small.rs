@@ -42,8 +42,10 @@ impl Small {
     /// Checks the operands, and gives `launches` the work.
     pub fn describe(self, call: &Operands, launches: &mut Launches) -> Result<()> {
         let dtype = call.dtype()?;
-        let (matrix, values) = ((dtype, Matrix), (dtype.real_part(), Vector));
-        let (pivots, status) = ((DType::I32, Vector), (DType::I32, Scalar));
+        let matrix = (dtype, Matrix);
+        let values = (dtype.real_part(), Vector);
+        let pivots = (DType::I32, Vector);
+        let status = (DType::I32, Scalar);
         match self {
             Small::Getrf => {
                 let [a, pivots, status] = call.typed_batches([matrix, pivots, status])?;
@@ -84,7 +86,9 @@ impl Small {
             }
             Small::Svd => {
                 let [a, s, status, u, vh] = call.typed_batches([matrix, values, status, matrix, matrix])?;
-                let (m, n, k) = (a.rows, a.columns, a.rows.min(a.columns));
+                let m = a.rows;
+                let n = a.columns;
+                let k = a.rows.min(a.columns);
                 call.require(3, u.rows == m && [k, m].contains(&u.columns), || {
                     format!("be {m} x {k} or {m} x {m}")
                 })?;

@@ -83,7 +83,8 @@ mod with_ndarray {
         type Error = Error;
 
         fn try_from(array: &Array<T>) -> Result<Self> {
-            let (shape, elements) = (array.shape(), array.to_vec()?);
+            let shape = array.shape();
+            let elements = array.to_vec()?;
             let mismatch = LayoutError::wrong_length(shape, elements.len());
             let array = ArrayD::from_shape_vec(shape, elements).map_err(|_| mismatch)?;
             let reason = || format!("the shape {shape:?} has another number of axes than was asked for");

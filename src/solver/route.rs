@@ -107,7 +107,8 @@ impl Problem {
         if a[1] != a[2] && !matches!(kind, Kind::Qr | Kind::Lstsq | Kind::Lu | Kind::Svd { .. }) {
             return Err(refuse("a", a_shape, "be square"));
         }
-        let (mut b, mut has_sides) = ([a[0], a[1], 0], false);
+        let mut b = [a[0], a[1], 0];
+        let mut has_sides = false;
         if let Some(shape) = b_shape {
             has_sides = form_of_b(a_shape.len() == 3, shape) == Form::Matrix;
             b = match (shape, has_sides) {

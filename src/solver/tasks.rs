@@ -32,11 +32,14 @@ fn wanted(vectors: Vectors, order: usize, count: usize) -> usize {
 
 /// Gives q and r.
 pub(super) fn qr(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<2> {
-    let ([items, m, n], dtype) = (a.shape(), a.dtype());
-    let (count, inner) = (m.min(n), wanted(vectors, m, m.min(n)));
-    let (mut q, mut r) =
-        (bench.zeros(dtype, [items, m, inner])?, bench.zeros(dtype, [items, inner.max(count), n])?);
-    let ((mut factors, sizes), mut tau) = (bench.take(a, None)?, bench.zeros(dtype, [items, count, 1])?);
+    let [items, m, n] = a.shape();
+    let dtype = a.dtype();
+    let count = m.min(n);
+    let inner = wanted(vectors, m, m.min(n));
+    let mut q = bench.zeros(dtype, [items, m, inner])?;
+    let mut r = bench.zeros(dtype, [items, inner.max(count), n])?;
+    let (mut factors, sizes) = bench.take(a, None)?;
+    let mut tau = bench.zeros(dtype, [items, count, 1])?;
     let mut statuses = finite(&sizes.to_vec()?);
     if bench.route == Route::Generated {
         bench.run(linalg::geqrf(factors.view_mut()?, tau.vectors_mut()?))?;
@@ -87,7 +90,8 @@ pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
 
 pub(super) fn cholesky(bench: &mut Workbench, a: Input, triangle: Triangle) -> Outcome<1> {
     let items = a.shape()[0];
-    let ((mut factor, sizes), mut statuses) = (bench.take(a, Some(triangle))?, vec![Status::Ok; items]);
+    let (mut factor, sizes) = bench.take(a, Some(triangle))?;
+    let mut statuses = vec![Status::Ok; items];
     if bench.route == Route::Library {
         // SAFETY: the matrices are the worker's own, and square.
         bench.for_each_good(&mut statuses, |library, room, i| unsafe {
@@ -176,7 +180,8 @@ fn balanced(
 
 /// Gives u, s and vh.
 pub(super) fn svd(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<3> {
-    let ([items, m, n], dtype) = (a.shape(), a.dtype());
+    let [items, m, n] = a.shape();
+    let dtype = a.dtype();
     if bench.route == Route::Library && m < n {
         // The libraries want no more columns than rows. The transpose has the same factors, transposed and swapped.
         let ([u, s, vh], statuses) = svd(bench, a.transposed()?, vectors)?;
@@ -208,7 +213,8 @@ pub(super) fn svd(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<
 
 /// Gives the values, and the vectors if they are wanted.
 pub(super) fn eigh(bench: &mut Workbench, a: Input, triangle: Triangle, has_vectors: bool) -> Outcome<2> {
-    let ([items, n, _], dtype) = (a.shape(), a.dtype());
+    let [items, n, _] = a.shape();
+    let dtype = a.dtype();
     let mut values = bench.zeros(dtype.real_part(), [items, n, 1])?;
     if bench.route == Route::Generated {
         let mut vectors = bench.zeros(dtype, [items, n, if has_vectors { n } else { 0 }])?;

@@ -106,7 +106,8 @@ impl Workbench {
 
     /// Does [`Workbench::copy`], but in the input's own memory if that suits and nobody shares it.
     pub fn take(&mut self, input: Input, triangle: Option<Triangle>) -> Result<(Matrices, Tensor<f64>)> {
-        let (shape, Input { tensor, layout }) = (input.shape(), input);
+        let shape = input.shape();
+        let Input { tensor, layout } = input;
         let suits = layout.permute([0, 2, 1])?.is_contiguous() && tensor.is_movable();
         match if suits { Arc::try_unwrap(tensor) } else { Err(tensor) } {
             Ok(own) => {

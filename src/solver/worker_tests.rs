@@ -19,7 +19,8 @@ fn start<A: Send + 'static>(mut request: Request<A>) -> Request<A> {
 
 /// Keeps the worker inside a request until the sender is dropped.
 fn occupy(worker: &Worker) -> (Request<()>, mpsc::Sender<()>) {
-    let ((release, released), (begin, begun)) = (mpsc::channel(), mpsc::channel());
+    let (release, released) = mpsc::channel();
+    let (begin, begun) = mpsc::channel();
     let busy = start(request(worker, move || {
         begin.send(()).unwrap();
         _ = released.recv();
@@ -68,7 +69,8 @@ fn a_request_that_is_left_unpolled_holds_up_no_other() {
 #[test]
 fn a_dropped_request_is_skipped_unless_it_has_begun() {
     let worker = Worker::start(&Device::host(), 2).unwrap();
-    let ((busy, release), (ran, runs)) = (occupy(&worker), mpsc::channel());
+    let (busy, release) = occupy(&worker);
+    let (ran, runs) = mpsc::channel();
     drop((busy, start(request(&worker, move || Ok(ran.send(()))))));
     // The work that has begun still owns its end of the channel.
     release.send(()).unwrap();
@@ -87,7 +89,8 @@ fn an_option_that_comes_too_late_is_an_error() {
 #[test]
 fn an_exit_waits_for_the_request_in_hand() {
     if let Some(path) = std::env::var_os("FINISHED_FILE") {
-        let (worker, (begin, begun)) = (Worker::start(&Device::host(), 1).unwrap(), mpsc::channel());
+        let worker = Worker::start(&Device::host(), 1).unwrap();
+        let (begin, begun) = mpsc::channel();
         let slow = start(request(&worker, move || {
             begin.send(()).unwrap();
             std::thread::sleep(Duration::from_millis(300));
@@ -98,7 +101,8 @@ fn an_exit_waits_for_the_request_in_hand() {
         std::process::exit(0);
     }
     let folder = tempfile::tempdir().unwrap();
-    let (path, test) = (folder.path().join("finished"), std::thread::current());
+    let path = folder.path().join("finished");
+    let test = std::thread::current();
     let mut child = std::process::Command::new(std::env::current_exe().unwrap());
     let output = child.args([test.name().unwrap(), "--exact"]).env("FINISHED_FILE", &path).output().unwrap();
     assert!(output.status.success() && path.exists(), "{output:?}");

@@ -63,7 +63,8 @@ fn supplies(bundle: &Bundle, sku: &Sku) -> bool {
 
 #[test]
 fn a_recorded_application_runs_from_its_bundle_with_no_compiler() -> Result<()> {
-    let (recorded, folder) = (Device::open(&config())?, tempdir().unwrap());
+    let recorded = Device::open(&config())?;
+    let folder = tempdir().unwrap();
     assert_eq!(application(&recorded)?, [205.0]);
     Record::from_iter(recorded.loaded()).save(folder.path().join("record"))?;
     let record = Record::load(folder.path().join("record"))?;
@@ -133,7 +134,8 @@ fn a_bundle_with_any_byte_changed_or_missing_is_refused() {
 
 #[test]
 fn files_of_version_1_still_open() -> Result<()> {
-    let (record, bundle) = (record_from(RECORD_V1)?, opened(BUNDLE_V1)?);
+    let record = record_from(RECORD_V1)?;
+    let bundle = opened(BUNDLE_V1)?;
     let [sku] = record.skus() else { panic!("{record:?}") };
     assert_eq!(sku.to_string(), "kernel:answer:sm_90");
     assert_eq!(sku.headers().collect::<Vec<_>>(), [("answer.cuh", "constexpr int ANSWER = 42;\n")]);

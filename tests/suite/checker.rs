@@ -48,7 +48,8 @@ fn assert_caught(outcome: Result<()>, kind: FaultKind, kernel: &str, comment: &s
 
 #[test]
 fn a_read_outside_a_buffer_is_caught() -> Result<()> {
-    let (wide, mut y) = (checked().zeros::<f32>([64])?, eight_zeros());
+    let wide = checked().zeros::<f32>([64])?;
+    let mut y = eight_zeros();
     let x = wide.view().slice(0, 16..24)?;
     for (at, byte) in [(8, "byte 32 of buffer 0"), (-1, "byte -4 of buffer 0")] {
         let fault = assert_caught(
@@ -105,7 +106,8 @@ fn an_access_outside_shared_memory_is_caught() -> Result<()> {
 
 #[test]
 fn a_misaligned_vector_is_caught() -> Result<()> {
-    let (x, mut y) = (eight_zeros(), eight_zeros());
+    let x = eight_zeros();
+    let mut y = eight_zeros();
     assert_caught(launch!(vector_load(&x, &mut y, 2)), FaultKind::Misaligned, "vector_load", "vector load");
     assert_caught(launch!(vector_store(&mut y, 1)), FaultKind::Misaligned, "vector_store", "vector store");
     launch!(vector_load(&x, &mut y, 4))?;
@@ -134,7 +136,8 @@ fn a_shared_memory_race_is_caught_with_both_lines() -> Result<()> {
 
 #[test]
 fn a_skipped_barrier_or_shuffle_is_caught() -> Result<()> {
-    let (mut y, kind) = (eight_zeros(), FaultKind::SkippedBarrier);
+    let mut y = eight_zeros();
+    let kind = FaultKind::SkippedBarrier;
     assert_caught(launch!(early_return(&mut y, true)), kind, "early_return", "skipped barrier");
     assert_caught(launch!(missed_shuffle(&mut y, true)), kind, "missed_shuffle", "missed shuffle");
     launch!(early_return(&mut y, false))?;

@@ -25,7 +25,8 @@ fn nothing_runs_until_a_launch_and_each_launch_runs_all() {
             made = Some(total);
             Ok(())
         });
-        let (graph, total) = (graph.unwrap(), made.unwrap());
+        let graph = graph.unwrap();
+        let total = made.unwrap();
         assert_eq!([x.to_vec().unwrap(), total.to_vec().unwrap()], [[1.0, 2.0], [0.0, 0.0]]);
         for expected in [[4.0, 9.0], [9.0, 16.0]] {
             graph.launch().unwrap();
@@ -152,7 +153,8 @@ fn products_and_factorisations_are_recorded_with_their_own_workspaces() {
         fit = Some(lstsq(&a, y.view().slice(0, ..2)?.slice(1, ..1)?).run()?);
         Ok(())
     });
-    let (graph, fit) = (graph.unwrap(), fit.unwrap());
+    let graph = graph.unwrap();
+    let fit = fit.unwrap();
     drop((w, a));
     for value in [2.0, 1.0] {
         fill::into(value, &mut input).unwrap();
@@ -195,7 +197,8 @@ fn a_sparse_solve_is_recorded_and_keeps_its_factors() {
         Ok(())
     });
     drop((qr, analysis, values));
-    let (graph, solution) = (graph.unwrap(), solution.unwrap());
+    let graph = graph.unwrap();
+    let solution = solution.unwrap();
     for scale in [2.0, 4.0] {
         graph.launch().unwrap();
         let x = solution.x.elements::<f64>().unwrap();

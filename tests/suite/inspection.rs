@@ -36,7 +36,8 @@ fn stats_tell_what_a_kernel_uses() -> Result<()> {
 
 #[test]
 fn line_info_ties_the_ptx_to_the_users_lines() -> Result<()> {
-    let (sku, text) = (staged::sku(HOPPER)?, include_str!("kernels/measured.cuh"));
+    let sku = staged::sku(HOPPER)?;
+    let text = include_str!("kernels/measured.cuh");
     assert!(!compiler().inspect(&sku)?.ptx().contains(".loc"));
 
     let with_lines = Compiler::new(&config().line_info(true));

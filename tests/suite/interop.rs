@@ -35,7 +35,8 @@ fn host_slices_are_used_in_place() {
     add::assign(host.view_slice_mut(&mut halves[1..]).unwrap(), f16::ONE).unwrap();
     assert_eq!(halves.map(f32::from), [1.0, 3.0, 4.0]);
 
-    let (bytes, mut squares) = ([1.5, 3.0].map(e4m3::from_f32), [e4m3::ZERO; 2]);
+    let bytes = [1.5, 3.0].map(e4m3::from_f32);
+    let mut squares = [e4m3::ZERO; 2];
     let bytes = host.view_slice(&bytes).unwrap();
     mul::into(bytes, bytes, host.view_slice_mut(&mut squares).unwrap()).unwrap();
     assert_eq!(squares.map(|x| x.to_f32()), [2.25, 9.0]);
@@ -52,10 +53,12 @@ fn host_slices_are_used_in_place() {
 fn share_plans(open: impl Fn() -> Device + Sync) {
     const LENGTH: usize = 1 << 18;
     let ones: Tensor<i64> = device().upload(&vec![1; LENGTH], [LENGTH]).unwrap();
-    let (scale, total) = (mul::plan(&ones, 0).unwrap(), reduce::sum(&ones).plan().unwrap());
+    let scale = mul::plan(&ones, 0).unwrap();
+    let total = reduce::sum(&ones).plan().unwrap();
     let work = |factor: i64| {
         let own = open();
-        let (mut scaled, mut sum) = (own.zeros::<i64>([LENGTH]).unwrap(), own.zeros::<i64>([]).unwrap());
+        let mut scaled = own.zeros::<i64>([LENGTH]).unwrap();
+        let mut sum = own.zeros::<i64>([]).unwrap();
         let mut workspace = own.zeros::<u8>([total.workspace_size()]).unwrap();
         for round in 1..=5 {
             scale.run([(&ones).into(), (factor * round).into(), (&mut scaled).into()]).unwrap();
@@ -87,7 +90,8 @@ fn one_plan_serves_eight_streams_and_per_thread_streams() {
 fn tensors_are_ordered_across_streams() {
     let other = device().with_stream(new_stream()).unwrap();
     for round in 1..4 {
-        let (mut x, mut y) = (device().zeros::<f32>([256]).unwrap(), other.zeros::<f32>([256]).unwrap());
+        let mut x = device().zeros::<f32>([256]).unwrap();
+        let mut y = other.zeros::<f32>([256]).unwrap();
         slowly::into(round as f32, &mut x).unwrap();
         slowly::into(&x, &mut y).unwrap();
         fill::into(-1.0, &mut x).unwrap();
@@ -98,11 +102,14 @@ fn tensors_are_ordered_across_streams() {
 #[test]
 #[ignore = "needs a GPU"]
 fn cudarc_slices_are_ordered_against_cudarcs_own_work() {
-    let (theirs, first, second) = (new_stream(), new_stream(), new_stream());
-    let (first, second) = (device().with_stream(first).unwrap(), device().with_stream(second).unwrap());
+    let theirs = new_stream();
+    let first = new_stream();
+    let second = new_stream();
+    let first = device().with_stream(first).unwrap();
+    let second = device().with_stream(second).unwrap();
     for round in 1..4 {
-        let (mut x, mut y) =
-            (theirs.clone_htod(&[round as f32; 256]).unwrap(), theirs.alloc_zeros::<f32>(256).unwrap());
+        let mut x = theirs.clone_htod(&[round as f32; 256]).unwrap();
+        let mut y = theirs.alloc_zeros::<f32>(256).unwrap();
         slowly::into(first.view(&x).unwrap(), first.view_mut(&mut y).unwrap()).unwrap();
         theirs.memset_zeros(&mut x).unwrap();
         add::assign(second.view_mut(&mut y.slice_mut(128..)).unwrap(), second.view(&x.slice(..1)).unwrap())
@@ -177,7 +184,8 @@ fn a_tensor_that_is_dropped_during_a_global_capture_is_freed() {
     }
     let pooled_bytes = || {
         device().synchronize().unwrap();
-        let (mut pool, mut bytes) = (std::ptr::null_mut(), 0usize);
+        let mut pool = std::ptr::null_mut();
+        let mut bytes = 0usize;
         // SAFETY: the pointers are to locals, and the attribute is a 64-bit count.
         unsafe {
             sys::cuDeviceGetMemPool(&mut pool, device().stream().unwrap().context().cu_device())
@@ -235,16 +243,17 @@ fn one_product_plan_is_captured_and_replayed_on_eight_streams() {
     use kernsmith::gemm::{Format, Quantized, matmul, quantize};
     let [m, n, k] = [300, 256, 512];
     let w = quantize(&device().upload(&vec![0.5f32; n * k], [n, k]).unwrap()).run(Format::MXFP4).unwrap();
-    let (x, mut y) =
-        (Quantized::zeros(device(), Format::MXFP8, [m, k]).unwrap(), device().zeros::<f32>([m, n]).unwrap());
+    let x = Quantized::zeros(device(), Format::MXFP8, [m, k]).unwrap();
+    let mut y = device().zeros::<f32>([m, n]).unwrap();
     let plan = matmul(&x, &w).to(&mut y).plan().unwrap();
     device().synchronize().unwrap();
     let replay = |value: f32| {
         let stream = new_stream();
         let own = device().with_stream(stream.clone()).unwrap();
-        let (mut input, mut x) =
-            (own.zeros::<f32>([m, k]).unwrap(), Quantized::zeros(&own, Format::MXFP8, [m, k]).unwrap());
-        let (mut y, mut amax) = (own.zeros::<f32>([m, n]).unwrap(), own.zeros::<f32>([]).unwrap());
+        let mut input = own.zeros::<f32>([m, k]).unwrap();
+        let mut x = Quantized::zeros(&own, Format::MXFP8, [m, k]).unwrap();
+        let mut y = own.zeros::<f32>([m, n]).unwrap();
+        let mut amax = own.zeros::<f32>([]).unwrap();
         let mut workspace = own.zeros::<u8>([plan.workspace_size()]).unwrap();
         let graph = capture(&stream, || {
             quantize(&input).to(&mut x).run().unwrap();
@@ -269,10 +278,11 @@ fn every_family_is_captured_and_replayed() {
     let stream = new_stream();
     // A new device, so that its kernels are loaded during the capture.
     let own = Device::on_stream(stream.clone(), &config().tune(true)).unwrap();
-    let (mut x, mut sum) = (stream.alloc_zeros::<f32>(LENGTH).unwrap(), own.zeros::<f32>([]).unwrap());
+    let mut x = stream.alloc_zeros::<f32>(LENGTH).unwrap();
+    let mut sum = own.zeros::<f32>([]).unwrap();
     let needed = reduce::sum(own.view(&x).unwrap()).plan().unwrap().workspace_size();
-    let (mut workspace, dropped_meanwhile) =
-        (own.zeros::<u8>([needed]).unwrap(), own.zeros::<u8>([64]).unwrap());
+    let mut workspace = own.zeros::<u8>([needed]).unwrap();
+    let dropped_meanwhile = own.zeros::<u8>([64]).unwrap();
 
     let graph = capture(&stream, || {
         thread::spawn(|| Device::open(&config()).map(drop))
@@ -320,7 +330,8 @@ fn a_product_that_starts_early_waits_for_what_writes_its_weights() {
     use kernsmith::gemm::matmul;
 
     const SIDE: usize = 1024;
-    let (stream, shape) = (new_stream(), [SIDE, SIDE]);
+    let stream = new_stream();
+    let shape = [SIDE, SIDE];
     let device = Device::on_stream(stream.clone(), &config()).unwrap();
     let swap: Vec<bf16> =
         (0..SIDE * SIDE).map(|at| f32::from(at / SIDE == (at % SIDE) ^ 1)).map(bf16::from_f32).collect();

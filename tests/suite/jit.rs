@@ -74,7 +74,8 @@ fn counters_follow_a_kernel_from_compiler_to_disk_to_memory() -> Result<()> {
 
 #[test]
 fn sixteen_new_threads_compile_a_kernel_once() -> Result<()> {
-    let (device, start) = (Device::open(&config().no_disk_cache())?, Barrier::new(16));
+    let device = Device::open(&config().no_disk_cache())?;
+    let start = Barrier::new(16);
     std::thread::scope(|scope| {
         for _ in 0..16 {
             scope.spawn(|| {
@@ -102,7 +103,8 @@ fn lengths_1_to_1000_cost_two_compiles() -> Result<()> {
 #[test]
 fn a_changed_include_option_or_target_is_a_miss() -> Result<()> {
     let (config, _folder) = cold();
-    let (host, gpu) = (power::sku::<i32, 2>(Target::HOST)?, power::sku::<i32, 2>(Target::sm(90))?);
+    let host = power::sku::<i32, 2>(Target::HOST)?;
+    let gpu = power::sku::<i32, 2>(Target::sm(90))?;
     let cases = [
         (config.clone(), gpu.clone()),
         (config.clone(), edited(&gpu, "OFFSET = 100", "OFFSET = 101")),
@@ -190,7 +192,8 @@ fn a_dropped_warming_leaves_no_compile_running() -> Result<()> {
 #[test]
 fn nvrtc_is_not_run_on_the_callers_thread() {
     // Its stack is too small for NVRTC.
-    let (compiler, sku) = (compiler(), sku_of("a * b").for_target(Target::sm(90)));
+    let compiler = compiler();
+    let sku = sku_of("a * b").for_target(Target::sm(90));
     let caller = std::thread::Builder::new().stack_size(64 << 10).spawn(move || compiler.inspect(&sku));
     assert!(caller.unwrap().join().unwrap().unwrap().ptx().contains("mul"));
 }
@@ -201,7 +204,8 @@ fn warming_runs_none_of_a_users_code() -> Result<()> {
         #[allow(dead_code)]
         unsafe fn initialiser(x: &mut [i32]) = "kernels/initialiser.cuh";
     }
-    let (host, sku) = (Device::open(&config().device("host"))?, initialiser::sku(Target::HOST)?);
+    let host = Device::open(&config().device("host"))?;
+    let sku = initialiser::sku(Target::HOST)?;
     host.warm(std::slice::from_ref(&sku))?;
     assert_eq!(host.loaded(), [sku]);
     Ok(())
@@ -228,7 +232,8 @@ fn an_op_reaches_just_the_kernels_that_brute_force_finds() -> Result<()> {
         &|size| [described(DType::F16, &[size, 24]), described(DType::F16, &[size, 1])],
         &|size| [described(DType::F16, &[40, size]), Arg::described(DType::F16, transposed(40, size))],
     ];
-    let (op, largest) = (add::op(), 1 << 31);
+    let op = add::op();
+    let largest = 1 << 31;
     for operands in families {
         let plans = sizes_up_to(largest)
             .into_iter()

@@ -42,12 +42,14 @@ fn complaints(sku: &Sku) -> [String; 2] {
 #[test]
 fn dtype_and_const_parameters_specialise_a_kernel() -> Result<()> {
     for device in devices() {
-        let (x, mut y) = (device.upload(&[1i64, -2, 1 << 40], [3])?, device.zeros([3])?);
+        let x = device.upload(&[1i64, -2, 1 << 40], [3])?;
+        let mut y = device.zeros([3])?;
         // SAFETY: both buffers have the count that the kernel is given.
         unsafe { scale::<_, 3, false>(Launch::new(2, 2), &x, &mut y, 3) }?;
         assert_eq!(y.to_vec()?, [3, -6, 3 << 40]);
 
-        let (x, mut y) = (device.upload(&[1.0, 2.0, 0.5].map(bf16::from_f32), [3])?, device.zeros([3])?);
+        let x = device.upload(&[1.0, 2.0, 0.5].map(bf16::from_f32), [3])?;
+        let mut y = device.zeros([3])?;
         // SAFETY: the same, for the views.
         unsafe {
             scale::<_, 5, true>(Launch::new(1, 32), x.view().slice(0, 1..)?, y.view_mut().slice(0, ..2)?, 2)
@@ -98,8 +100,10 @@ fn dynamic_shared_memory_goes_past_48_kib() -> Result<()> {
 #[test]
 fn shuffles_and_votes_mean_what_cuda_says() -> Result<()> {
     let expected = (0..64).flat_map(|own| {
-        let (lane, warp) = (own % 32, own / 32);
-        let (up, down) = (if lane >= 2 { own - 2 } else { own }, if lane < 30 { own + 2 } else { own });
+        let lane = own % 32;
+        let warp = own / 32;
+        let up = if lane >= 2 { own - 2 } else { own };
+        let down = if lane < 30 { own + 2 } else { own };
         [own / 8 * 8 + 3, up, down, own ^ 5, 0x0002_0002, 496 + 1024 * warp, warp, 50]
     });
     for device in devices() {
@@ -114,8 +118,9 @@ fn shuffles_and_votes_mean_what_cuda_says() -> Result<()> {
 #[test]
 fn atomics_lose_no_update() -> Result<()> {
     for device in devices() {
-        let (mut counts, mut total, mut greatest) =
-            (device.zeros([4])?, device.zeros([])?, device.zeros([])?);
+        let mut counts = device.zeros([4])?;
+        let mut total = device.zeros([])?;
+        let mut greatest = device.zeros([])?;
         // SAFETY: there are four counts, and a block has four threads to add them.
         unsafe { tally(Launch::new(100, 64), &mut counts, &mut total, &mut greatest) }?;
         assert_eq!(
@@ -128,9 +133,13 @@ fn atomics_lose_no_update() -> Result<()> {
 
 #[test]
 fn scalar_arguments_arrive_exactly() -> Result<()> {
-    let (half, long, single, complex) = (0x7d01, i64::MIN + 1, 0x8000_0001, Complex64::new(0.1, -0.0));
+    let half = 0x7d01;
+    let long = i64::MIN + 1;
+    let single = 0x8000_0001;
+    let complex = Complex64::new(0.1, -0.0);
     for device in devices() {
-        let (mut bits, launch) = (device.zeros([7])?, Launch::new(1, 1));
+        let mut bits = device.zeros([7])?;
+        let launch = Launch::new(1, 1);
         // SAFETY: the kernel writes seven elements.
         unsafe {
             echo(launch, 0xfe, f16::from_bits(half), long, f32::from_bits(single), true, complex, &mut bits)
@@ -188,7 +197,8 @@ fn both_compilers_point_at_the_users_file_and_line() -> Result<()> {
         (includer::sku(Target::HOST)?, "kernels/broken.cuh", include_str!("kernels/broken.cuh")),
         (from_windows::sku::<i8>(Target::HOST)?, "kernels/windows.cu", include_str!("kernels/windows.cu")),
     ] {
-        let (line, [host, nvrtc]) = (marked_line(text, "the bad line"), complaints(&sku));
+        let line = marked_line(text, "the bad line");
+        let [host, nvrtc] = complaints(&sku);
         assert!(host.contains(&format!("{file}:{line}:")), "{host}");
         assert!(nvrtc.contains(&format!("{file}({line})")), "{nvrtc}");
     }

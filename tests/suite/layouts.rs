@@ -14,15 +14,19 @@ const UNTOUCHED: u8 = 127;
 /// Adds two views into a third, and holds the whole output buffer to plain arithmetic. Returns the SKU's name.
 fn check_add<T: Small + Number>(device: &Device, [a, b, out]: [Layout; 3]) -> String {
     let mut rng = Rng::with_seed(7);
-    let (xs, ys) = (numbers(&mut rng, &a), numbers(&mut rng, &b));
+    let xs = numbers(&mut rng, &a);
+    let ys = numbers(&mut rng, &b);
     let mut expected = vec![UNTOUCHED; out.span().end + 20];
     let upload = |numbers: &[u8]| device.upload(&convert::<T>(numbers), [numbers.len()]).unwrap();
-    let (x, y, mut z) = (upload(&xs), upload(&ys), upload(&expected));
+    let x = upload(&xs);
+    let y = upload(&ys);
+    let mut z = upload(&expected);
     for index in indices(out.shape()) {
         expected[position(&out, &index)] = xs[position(&a, &index)] + ys[position(&b, &index)];
     }
 
-    let (x, y) = (x.view().with_layout(a).unwrap(), y.view().with_layout(b).unwrap());
+    let x = x.view().with_layout(a).unwrap();
+    let y = y.view().with_layout(b).unwrap();
     let mut target = z.view_mut().with_layout(out).unwrap();
     let sku = add::op().plan([x.into(), y.into(), (&mut target).into()]).unwrap().sku().to_string();
     add::into(x, y, target).unwrap_or_else(|error| panic!("{error}\n{a:?}\n{b:?}\n{out:?}"));
@@ -33,7 +37,8 @@ fn check_add<T: Small + Number>(device: &Device, [a, b, out]: [Layout; 3]) -> St
 fn check_random(device: &Device, seed: u64, most_elements: usize) {
     let rng = &mut Rng::with_seed(seed);
     let shape = strided::shape(rng, most_elements);
-    let (a, b) = (strided::readable(rng, &shape), strided::readable(rng, &shape));
+    let a = strided::readable(rng, &shape);
+    let b = strided::readable(rng, &shape);
     let out = if rng.bool() { Layout::contiguous(&shape).unwrap() } else { strided::writable(rng, &shape) };
     let checks = [
         check_add::<u8>,
@@ -159,10 +164,8 @@ fn empty_and_rank_0_tensors_broadcast() {
 fn assign_works_in_place_on_any_view() {
     let (rows, columns) = (70, 130);
     let values: Vec<i32> = (0..rows * columns).map(|n| n as i32).collect();
-    let (mut x, y) = (
-        device().upload(&values, [rows, columns]).unwrap(),
-        device().upload(&values, [columns, rows]).unwrap(),
-    );
+    let mut x = device().upload(&values, [rows, columns]).unwrap();
+    let y = device().upload(&values, [columns, rows]).unwrap();
     sub::assign(x.view_mut().permute([1, 0]).unwrap(), &y).unwrap();
     let expected = (0..rows * columns).map(|n| values[n] - values[n % columns * rows + n / columns]);
     assert!(x.to_vec().unwrap().into_iter().eq(expected));
@@ -180,14 +183,14 @@ fn operands_of_different_widths_and_the_index_follow_every_layout() {
         let shape = strided::shape(rng, 20_000);
         let [a, b] = [(); 2].map(|()| strided::readable(rng, &shape));
         let [sums, places] = [(); 2].map(|()| strided::writable(rng, &shape));
-        let (xs, ys) = (numbers(rng, &a), numbers(rng, &b));
-        let (x, y) = (
-            device().upload(&xs, [xs.len()]).unwrap(),
-            device().upload(&convert::<f64>(&ys), [ys.len()]).unwrap(),
-        );
-        let (mut sum, mut place) =
-            (device().zeros([sums.span().end]).unwrap(), device().zeros([places.span().end]).unwrap());
-        let (x, y) = (x.view().with_layout(a).unwrap(), y.view().with_layout(b).unwrap());
+        let xs = numbers(rng, &a);
+        let ys = numbers(rng, &b);
+        let x = device().upload(&xs, [xs.len()]).unwrap();
+        let y = device().upload(&convert::<f64>(&ys), [ys.len()]).unwrap();
+        let mut sum = device().zeros([sums.span().end]).unwrap();
+        let mut place = device().zeros([places.span().end]).unwrap();
+        let x = x.view().with_layout(a).unwrap();
+        let y = y.view().with_layout(b).unwrap();
         spread::into(
             x,
             y,
@@ -196,7 +199,8 @@ fn operands_of_different_widths_and_the_index_follow_every_layout() {
         )
         .unwrap();
 
-        let (sum, place) = (sum.to_vec().unwrap(), place.to_vec().unwrap());
+        let sum = sum.to_vec().unwrap();
+        let place = place.to_vec().unwrap();
         for (flat, index) in indices(&shape).enumerate() {
             let expected = (f16::of(xs[position(&a, &index)] + ys[position(&b, &index)]), flat as u64);
             assert_eq!(

@@ -23,7 +23,8 @@ fn between<'a>(text: &'a str, start: &'a str, end: char) -> impl Iterator<Item =
 
 #[test]
 fn every_page_is_listed_and_its_code_is_compiled() {
-    let (readme, doctests) = (include_str!("../../README.md"), include_str!("../../src/manual.rs"));
+    let readme = include_str!("../../README.md");
+    let doctests = include_str!("../../src/manual.rs");
     for (path, text) in pages() {
         let name = path.strip_prefix(root()).unwrap().to_str().unwrap();
         assert!(name == "README.md" || readme.contains(&format!("]({name})")), "{name}");

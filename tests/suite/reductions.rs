@@ -84,7 +84,8 @@ fn few_outputs_take_two_launches() {
 
 #[test]
 fn nan_and_ties_behave_as_in_numpy() {
-    let (nan, inf) = (f32::NAN, f32::INFINITY);
+    let nan = f32::NAN;
+    let inf = f32::INFINITY;
     let x = device()
         .upload(&[1.0, nan, 5.0, nan, 2.0, 7.0, 7.0, 2.0, -inf, -inf, -inf, -inf, inf, inf, inf, inf], [4, 4])
         .unwrap();
@@ -101,7 +102,8 @@ fn nan_and_ties_behave_as_in_numpy() {
 
 #[test]
 fn empty_axes_give_the_identity() {
-    let (numbers, flags) = (device().zeros::<f32>([2, 0]).unwrap(), device().zeros::<bool>([0]).unwrap());
+    let numbers = device().zeros::<f32>([2, 0]).unwrap();
+    let flags = device().zeros::<bool>([0]).unwrap();
     assert_eq!(reduce::sum(&numbers).over([1]).run().unwrap().to_vec().unwrap(), [0.0; 2]);
     assert_eq!(reduce::prod(&numbers).over([1]).run().unwrap().to_vec().unwrap(), [1.0; 2]);
     assert_eq!(reduce::max(&numbers).over([0]).run().unwrap().shape(), [0]);
@@ -224,7 +226,8 @@ fn results_repeat_bit_for_bit_at_any_address_and_on_either_device() {
             device.upload(&[&vec![0.0; padding], &values[..]].concat(), [padding + values.len()]).unwrap();
         reduce::sum(x.view().slice(0, padding..).unwrap()).run().unwrap().to_vec().unwrap()[0]
     };
-    let (first, exact) = (total(device(), 0), values.iter().map(|&x| f64::from(x)).sum::<f64>());
+    let first = total(device(), 0);
+    let exact = values.iter().map(|&x| f64::from(x)).sum::<f64>();
     assert!((f64::from(first) - exact).abs() < 1.0, "{first} against {exact}");
     for (device, padding) in [(device(), 0), (device(), 1), (device(), 4), (&Device::host(), 0)] {
         assert_eq!(total(device, padding).to_bits(), first.to_bits());

@@ -20,7 +20,9 @@ fn counting(length: usize) -> Tensor<f32> {
 
 #[test]
 fn shapes_that_do_not_fit_are_named() {
-    let (three, four, mut out) = (counting(3), counting(4), counting(4));
+    let three = counting(3);
+    let four = counting(4);
+    let mut out = counting(4);
     let error = add::into(&three, &four, &mut out).unwrap_err();
     assert_eq!(error.to_string(), "the shapes [3] and [4] do not broadcast");
     assert_refused!(
@@ -103,8 +105,10 @@ fn add_within(input: Layout, out: Layout) -> (Result<()>, Vec<f32>) {
 
 #[test]
 fn an_output_may_be_exactly_an_input_or_apart_from_it() {
-    let (flat, square) = (Layout::contiguous([16]).unwrap(), Layout::contiguous([4, 4]).unwrap());
-    let (even, odd) = (flat.step(0, 2).unwrap(), flat.slice(0, 1..).unwrap().step(0, 2).unwrap());
+    let flat = Layout::contiguous([16]).unwrap();
+    let square = Layout::contiguous([4, 4]).unwrap();
+    let even = flat.step(0, 2).unwrap();
+    let odd = flat.slice(0, 1..).unwrap().step(0, 2).unwrap();
     let allowed = [
         (flat, flat, [100.0, 101.0, 102.0, 103.0]),
         (even, odd, [0.0, 100.0, 2.0, 102.0]),
@@ -130,7 +134,9 @@ fn an_output_may_be_exactly_an_input_or_apart_from_it() {
 
 #[test]
 fn arguments_typed_at_run_time_are_checked() {
-    let (x, mut out, op) = (counting(4), counting(4), add::op());
+    let x = counting(4);
+    let mut out = counting(4);
+    let op = add::op();
     let mut whole = device().zeros::<i32>([4]).unwrap();
     assert_refused!(op.run([(&x).into(), (&x).into()]), Error::Op(OpError::Arity { .. }));
     assert_refused!(op.run([(&x).into(), (&x).into(), (&out).into()]), Error::Op(OpError::Misuse { .. }));
@@ -143,7 +149,8 @@ fn arguments_typed_at_run_time_are_checked() {
     assert_refused!(op.run([(&x).into(), imaginary, (&mut out).into()]), Error::Op(OpError::Misuse { .. }));
     assert_refused!(x.view().into_dyn().typed::<i32>(), Error::Op(OpError::MismatchedDType { .. }));
 
-    let (plan, other) = (add::plan(&x, &x).unwrap(), counting(1));
+    let plan = add::plan(&x, &x).unwrap();
+    let other = counting(1);
     assert_refused!(
         plan.run([(&other).into(), (&other).into(), out.view_mut().slice(0, ..1).unwrap().into()]),
         Error::Layout(_)
@@ -157,7 +164,8 @@ fn arguments_typed_at_run_time_are_checked() {
 
 #[test]
 fn running_out_of_memory_can_be_retried() {
-    let (x, vast) = (counting(4), Layout::new([1 << 46], [0], 0).unwrap());
+    let x = counting(4);
+    let vast = Layout::new([1 << 46], [0], 0).unwrap();
     assert_refused!(copy(x.view().with_layout(vast).unwrap()), Error::OutOfMemory { .. });
     assert_refused!(device().zeros::<u8>([1 << 50]), Error::OutOfMemory { .. });
     assert_eq!(add(&x, 1.0).unwrap().to_vec().unwrap(), [1.0, 2.0, 3.0, 4.0]);
@@ -180,7 +188,8 @@ fn a_little_more_than_a_gpu_has_is_out_of_memory_for_nobody_else() {
 #[test]
 #[ignore = "needs a GPU"]
 fn operands_on_different_devices_are_refused() {
-    let (on_gpu, on_host) = (counting(4), Device::host().zeros::<f32>([4]).unwrap());
+    let on_gpu = counting(4);
+    let on_host = Device::host().zeros::<f32>([4]).unwrap();
     assert_refused!(add(&on_gpu, &on_host), Error::DifferentDevices { .. });
     assert_refused!(device().view_slice(&[1.0f32]), Error::DifferentDevices { .. });
     let slice = device().stream().unwrap().alloc_zeros::<f32>(4).unwrap();
@@ -189,7 +198,8 @@ fn operands_on_different_devices_are_refused() {
 
 #[test]
 fn reductions_check_their_axes_outputs_and_workspaces() {
-    let (x, mut out) = (counting(1 << 20), counting(1).reshape([]).unwrap());
+    let x = counting(1 << 20);
+    let mut out = counting(1).reshape([]).unwrap();
     let empty = device().zeros::<f32>([3, 0]).unwrap();
     assert_refused!(reduce::sum(&x).over([1]).run(), Error::Layout(LayoutError::NoSuchAxis { .. }));
     assert_refused!(reduce::sum(&x).over([0; 20]).run(), Error::Layout(LayoutError::RepeatedAxis { .. }));

@@ -111,7 +111,8 @@ fn contiguous_data_moves_in_16_bytes() {
 
 #[test]
 fn strided_and_broadcast_data_moves_in_16_bytes_where_it_can() {
-    let (square, odd) = (dense(&[8192, 8192]), dense(&[8191, 8193]));
+    let square = dense(&[8192, 8192]);
+    let odd = dense(&[8191, 8193]);
     let half = dense(&[8192, 16384]).slice(1, 8192..).unwrap();
     let channels_last = dense(&[64, 64, 64, 256]).permute([0, 3, 1, 2]).unwrap();
     let wholly_wide = [
@@ -185,7 +186,8 @@ fn tiles_of_many_inputs_do_not_spill() {
         let op = Op::parse(text).unwrap();
         for dtype in [DType::U8, DType::E4M3, DType::F16, DType::F32] {
             for rows in [4096, 4095] {
-                let (across, along) = (dense(&[4096, rows]).permute([1, 0]).unwrap(), dense(&[rows, 4096]));
+                let across = dense(&[4096, rows]).permute([1, 0]).unwrap();
+                let along = dense(&[rows, 4096]);
                 let inputs = (0..op.parameters().count())
                     .map(|position| Arg::described(dtype, if position < turned { across } else { along }));
                 skus.insert(op.plan(inputs.collect::<Vec<_>>()).unwrap().sku().clone());
@@ -211,7 +213,8 @@ fn tuning_leaves_data_alone_and_is_remembered() {
     let step = |device: &Device| {
         let [mut p, mut v, g] =
             [10.0f32, 2.0, 1.0].map(|value| device.upload(&[value; 3001], [3001]).unwrap());
-        let (p_part, v_part) = (p.view_mut().slice(0, 1..).unwrap(), v.view_mut().slice(0, 1..).unwrap());
+        let p_part = p.view_mut().slice(0, 1..).unwrap();
+        let v_part = v.view_mut().slice(0, 1..).unwrap();
         momentum(p_part, v_part, g.view().slice(0, 1..).unwrap(), 2.0, 0.5).unwrap();
         assert_eq!(p.to_vec().unwrap(), [&[10.0][..], &[6.0; 3000]].concat());
         assert_eq!(v.to_vec().unwrap(), [2.0; 3001]);

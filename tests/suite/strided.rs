@@ -36,7 +36,8 @@ pub fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
     (0..shape.iter().product()).map(move |mut flat: usize| {
         let mut index = vec![0; shape.len()];
         for (coordinate, size) in index.iter_mut().zip(shape).rev() {
-            (*coordinate, flat) = (flat % size, flat / size);
+            *coordinate = flat % size;
+            flat = flat / size;
         }
         index
     })
@@ -53,7 +54,8 @@ pub fn position(layout: &Layout, index: &[usize]) -> usize {
 /// A shape of rank 0 to 8, with sizes around the vector widths and tile sides.
 pub fn shape(rng: &mut Rng, most_elements: usize) -> Vec<usize> {
     const SIZES: &[usize] = &[1, 2, 2, 3, 3, 4, 5, 8, 16, 17, 32, 63, 64, 72, 129, 256, 300, 1031];
-    let (rank, mut shape) = (*rng.choice(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8]).unwrap(), vec![]);
+    let rank = *rng.choice(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8]).unwrap();
+    let mut shape = vec![];
     for left in (0..rank).rev() {
         let room = ((most_elements / shape.iter().product::<usize>()) >> left).max(2);
         shape.push(SIZES[rng.usize(..SIZES.partition_point(|&size| size <= room))]);
@@ -72,7 +74,8 @@ pub fn writable(rng: &mut Rng, shape: &[usize]) -> Layout {
     if sometimes(3) {
         rng.shuffle(&mut order);
     }
-    let (mut strides, mut run) = (vec![0; shape.len()], if sometimes(8) { 2 } else { 1 });
+    let mut strides = vec![0; shape.len()];
+    let mut run = if sometimes(8) { 2 } else { 1 };
     let mut offset = if sometimes(3) { rng.usize(1..20) } else { 0 };
     for axis in order {
         strides[axis] = run as isize;

@@ -66,8 +66,8 @@ pub fn is_alone_with(variables: &[(&str, &std::ffi::OsStr)]) -> bool {
     if std::env::var_os("IN_CHILD").is_some() {
         return true;
     }
-    let (name, mut child) =
-        (std::thread::current().name().unwrap().to_owned(), Command::new(std::env::current_exe().unwrap()));
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut child = Command::new(std::env::current_exe().unwrap());
     let output = child
         .args([&name, "--exact", "--include-ignored", "--nocapture"])
         .env("IN_CHILD", "1")

@@ -76,8 +76,10 @@ impl Build {
         let bundle = Bundle::build(&compiler, kernels.skus(), &self.targets, |_| progress.inc(1))?;
         bundle.save(&self.output)?;
 
-        let (path, count) = (self.output.to_string_lossy(), bundle.skus().len());
-        let (targets, compiles) = (names(&self.targets), compiler.counters().compiles);
+        let path = self.output.to_string_lossy();
+        let count = bundle.skus().len();
+        let targets = names(&self.targets);
+        let compiles = compiler.counters().compiles;
         let mut text =
             format!("{path}: {count} kernels for {}, {compiles} of them compiled now", targets.join(", "));
         if !left_out.is_empty() {
@@ -113,7 +115,8 @@ impl Build {
 }
 
 fn contiguous_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
-    let (dtypes, takes_a_number) = (argument_dtypes(op, dtype)?, op.name() == catalog::fill::op().name());
+    let dtypes = argument_dtypes(op, dtype)?;
+    let takes_a_number = op.name() == catalog::fill::op().name();
     op.reachable([1..=LONGEST], |shape| {
         let mut args = described(&dtypes, &[Layout::contiguous(shape)?]);
         if takes_a_number {

@@ -47,7 +47,8 @@ impl Demo {
         let spread = |step: usize, steps: usize| f16::from_f32(8.0 * step as f32 / steps as f32 - 4.0);
         let gates: Vec<f16> = (0..shape[0] * COLUMNS).map(|at| spread(at % PERIOD, PERIOD)).collect();
         let ups: Vec<f16> = (0..COLUMNS).map(|at| spread(at, COLUMNS)).collect();
-        let (gate, up) = (device.upload(&gates, shape)?, device.upload(&ups, [COLUMNS])?);
+        let gate = device.upload(&gates, shape)?;
+        let up = device.upload(&ups, [COLUMNS])?;
 
         let mut y = swiglu(&gate, &up)?;
         let error = largest_error(&gates, &ups, &y.to_vec()?);
@@ -55,7 +56,8 @@ impl Demo {
         let time = device.time(|| swiglu::into(&gate, &up, &mut y))?;
         let speed = gigabytes_per_second((2 * gates.len() + ups.len()) * size_of::<f16>(), time);
 
-        let (sku, counters) = (swiglu::plan(&gate, &up)?.sku().clone(), device.counters());
+        let sku = swiglu::plan(&gate, &up)?.sku().clone();
+        let counters = device.counters();
         let target = Target::sm(sku.target().capability().unwrap_or(90));
         let (stats, on_gpu) = match compiler.inspect(&sku.for_target(target)).map(|kernel| kernel.stats()) {
             Ok(stats) => {

@@ -34,7 +34,8 @@ impl Dequantize {
         let x = dequantize(&stored.upload(&device, shape.columns())?).run(self.dtype.computed())?;
         let staged = self.dtype.stage(&self.output, x, shape)?;
 
-        let (path, dtype) = (self.output.to_string_lossy(), self.dtype.stored());
+        let path = self.output.to_string_lossy();
+        let dtype = self.dtype.stored();
         let json =
             json!({ "path": path, "format": format.to_string(), "dtype": dtype, "shape": shape.sizes() });
         let json = self.kernels.finish(&device, [staged], json)?;

@@ -23,7 +23,9 @@ pub fn execute() -> Report {
         ("device", device),
     ];
 
-    let (mut lines, mut details, mut json) = (vec![], String::new(), Map::new());
+    let mut lines = vec![];
+    let mut details = String::new();
+    let mut json = Map::new();
     for (name, finding) in findings {
         let (line, value) = finding.unwrap_or_else(|error| {
             details += &format!("\n{name}: {error:#}\n");

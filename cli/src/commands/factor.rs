@@ -130,8 +130,8 @@ impl Factor {
         let entries = factors.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
         let staged = npz::stage(output, &entries)?;
 
-        let (path, route) =
-            (output.to_string_lossy(), if route == Route::Generated { "generated" } else { "library" });
+        let path = output.to_string_lossy();
+        let route = if route == Route::Generated { "generated" } else { "library" };
         let shapes: Value = entries.iter().map(|entry| (entry.name, json!(entry.shape))).collect();
         let json =
             json!({ "path": path, "dtype": dtype, "shapes": shapes, "status": statuses, "route": route });
@@ -197,9 +197,10 @@ fn answer<A: Send + 'static>(request: Request<A>) -> Result<(A, Route)> {
 fn unpack<T: Field>(lu: &Lu<T>, as_indices: bool) -> Result<Factors> {
     let packed = lu.factors().view().context("the factors have left the device")?;
     let [items, rows, columns] = packed.shape().try_into()?;
-    let (device, count) = (packed.device(), rows.min(columns));
-    let (mut l, mut u) =
-        (device.zeros::<T>([items, rows, count])?, device.zeros::<T>([items, count, columns])?);
+    let device = packed.device();
+    let count = rows.min(columns);
+    let mut l = device.zeros::<T>([items, rows, count])?;
+    let mut u = device.zeros::<T>([items, count, columns])?;
     extract_v(packed, &mut l).run()?;
     extract_r(packed, &mut u).run()?;
 

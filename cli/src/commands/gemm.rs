@@ -50,7 +50,8 @@ impl Gemm {
     pub fn execute(self) -> Result<Report> {
         let inputs = [&[self.x.as_path(), &self.w], self.bias.as_deref().as_slice()].concat();
         let device = self.kernels.device(&inputs, &self.output)?;
-        let (x, w) = (Input::read(&self.x)?, Input::read(&self.w)?);
+        let x = Input::read(&self.x)?;
+        let w = Input::read(&self.w)?;
         let failure = || format!("cannot multiply {} by {}", self.x.display(), self.w.display());
         let shape = product_shape(x.shape(), w.shape()).with_context(failure)?;
         let columns = w.shape().rows().unwrap_or(1);
@@ -58,7 +59,8 @@ impl Gemm {
 
         // An odd row of FP4 ends in a zero, which the other operand must match.
         let depth = x.shape().columns().next_multiple_of(x.codes_a_byte().max(w.codes_a_byte()));
-        let (a, b) = (x.upload(&device, depth)?, w.upload(&device, depth)?);
+        let a = x.upload(&device, depth)?;
+        let b = w.upload(&device, depth)?;
         let mut call = matmul(a.matrix(), b.matrix());
         if let Some(bias) = &bias {
             call = call.bias(bias);
@@ -72,7 +74,8 @@ impl Gemm {
         let y = call.run(self.dtype.computed()).map_err(|cause| anyhow!("{}: {cause}{advice}", failure()))?;
         let staged = self.dtype.stage(&self.output, y, &shape)?;
 
-        let (path, dtype) = (self.output.to_string_lossy(), self.dtype.stored());
+        let path = self.output.to_string_lossy();
+        let dtype = self.dtype.stored();
         let json =
             json!({ "path": path, "dtype": dtype, "shape": shape.sizes(), "x": x.json(), "w": w.json() });
         let json = self.kernels.finish(&device, [staged], json)?;

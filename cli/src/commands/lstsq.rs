@@ -178,7 +178,8 @@ fn fit<T: Field>(solver: &Solver, [a, b]: [Tensor; 2], fitting: Fitting) -> Resu
 fn common_batch(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
     let padded = |axes: &[usize]| [&vec![1; a.len().max(b.len()) - axes.len()], axes].concat();
     let is_single = |axes: &[usize]| axes.iter().all(|&size| size == 1);
-    let (a, b) = (padded(a), padded(b));
+    let a = padded(a);
+    let b = padded(b);
     if is_single(&a) { Some(b) } else { (is_single(&b) || a == b).then_some(a) }
 }
 

@@ -38,7 +38,8 @@ impl Quantize {
     pub fn execute(self) -> Result<Report> {
         let device = self.kernels.device(&[&self.input], &self.output)?;
         let dense = Dense::read(&self.input)?;
-        let (format, shape) = (self.format, &dense.0.shape);
+        let format = self.format;
+        let shape = &dense.0.shape;
         let x =
             dense.upload_as_floats(&device, shape.columns().next_multiple_of(format.code().per_element()))?;
         let mut call = quantize(&x);

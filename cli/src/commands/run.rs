@@ -46,7 +46,8 @@ impl Run {
         self.check_outputs(plan.result_dtypes().len())?;
         plan.result_dtypes().iter().try_for_each(|&dtype| npy::type_code(dtype).map(drop))?;
 
-        let (results, shape) = (op.call(&mut args)?, true_shape.as_deref().unwrap_or(plan.shape()));
+        let results = op.call(&mut args)?;
+        let shape = true_shape.as_deref().unwrap_or(plan.shape());
         let written = || self.outputs.iter().zip(&results);
         let stage = |(path, result): (&PathBuf, &Tensor)| {
             npy::stage(path, result.dtype(), shape, &result.to_bytes()?)
@@ -115,7 +116,8 @@ fn is_number(value: &str) -> bool {
 /// Replaces each variable whose value is a number by that literal, so that it promotes as a Python number does.
 fn with_numbers(text: &str, values: &BTreeMap<&str, &str>) -> String {
     let ends_word = |c: char| !(c.is_alphanumeric() || c == '_' || c == '.');
-    let (mut replaced, mut rest) = (String::new(), text);
+    let mut replaced = String::new();
+    let mut rest = text;
     for piece in text.split_inclusive(ends_word) {
         let word = piece.trim_end_matches(ends_word);
         let is_call = rest[word.len()..].trim_start().starts_with('(');

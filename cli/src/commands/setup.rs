@@ -45,7 +45,8 @@ impl Setup {
         {
             sweep(&root);
         }
-        let (mut text, mut tools) = (String::new(), Map::new());
+        let mut text = String::new();
+        let mut tools = Map::new();
         for (name, tool, wheel) in wanted {
             let folder = root.join(wheel.folder);
             let fetched =

@@ -30,7 +30,8 @@ pub struct Dense {
 impl Contents {
     pub fn read(path: &Path) -> Result<Contents> {
         let read = || {
-            let (file, name) = (fs::read(path)?, path.to_string_lossy().to_lowercase());
+            let file = fs::read(path)?;
+            let name = path.to_string_lossy().to_lowercase();
             let is_named = name.ends_with(".mtx") || name.ends_with(".mtx.gz");
             if file.starts_with(npy::MAGIC) || !(is_named || mtx::is_meant(&file)) {
                 let (dtype, shape, data) = npy::parse_row_major(file)?;

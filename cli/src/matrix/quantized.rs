@@ -136,7 +136,8 @@ impl Stored {
     pub fn parse(file: &[u8]) -> Result<Stored> {
         let (header, data) = unframe(file).map_err(anyhow::Error::msg)?;
         let (format, shape) = describe(header.metadata().as_ref().unwrap_or(&HashMap::new()))?;
-        let (mut contents, parts) = (<[Vec<u8>; 3]>::default(), parts(format, &shape));
+        let mut contents = <[Vec<u8>; 3]>::default();
+        let parts = parts(format, &shape);
         for (Part { name, dtype, shape: sizes }, bytes) in parts.iter().zip(&mut contents) {
             let info = header.info(name).with_context(|| format!("it has no tensor `{name}`"))?;
             ensure!(

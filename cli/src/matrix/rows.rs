@@ -83,7 +83,8 @@ impl Rows {
 
     /// Copies a tensor from its device, without the columns that `shape` lacks.
     pub fn download(tensor: &Tensor, shape: Shape) -> Result<Rows> {
-        let (dtype, mut data) = (tensor.dtype(), tensor.to_bytes()?);
+        let dtype = tensor.dtype();
+        let mut data = tensor.to_bytes()?;
         let [kept, held] = [shape.columns(), *tensor.shape().last().unwrap_or(&1)].map(|n| n * dtype.size());
         if kept < held {
             data = data.chunks_exact(held).map(|row| &row[..kept]).collect::<Vec<_>>().concat();

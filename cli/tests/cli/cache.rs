@@ -82,7 +82,8 @@ fn a_damaged_entry_is_noticed_and_rebuilt() {
 #[test]
 fn a_read_only_cache_is_used_as_it_is_with_one_warning_for_new_kernels() {
     let sandbox = warmed();
-    let (program, entries) = (sandbox.install(), sandbox.names_in(CACHE));
+    let program = sandbox.install();
+    let entries = sandbox.names_in(CACHE);
     set_mode(&sandbox.cached(".kernel")[0], 0o444);
     for (path, mode) in [(CACHE, 0o555), ("cache", 0o755), ("a.npy", 0o644), ("moved", 0o755), ("", 0o777)] {
         set_mode(&sandbox.path(path), mode);

@@ -10,7 +10,8 @@ use crate::support::{Expect, Sandbox, assert_mentions, floats, framed, npy};
 fn unzip(sandbox: &Sandbox, name: &str) {
     let mut archive = zip::ZipArchive::new(Cursor::new(sandbox.read(name))).unwrap();
     for number in 0..archive.len() {
-        let (mut entry, mut bytes) = (archive.by_index(number).unwrap(), vec![]);
+        let mut entry = archive.by_index(number).unwrap();
+        let mut bytes = vec![];
         entry.read_to_end(&mut bytes).unwrap();
         sandbox.write(entry.name(), &bytes);
     }

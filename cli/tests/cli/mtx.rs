@@ -24,7 +24,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn solves(sandbox: &Sandbox, a: &[u8], b: &str, expected: &[f64]) -> Value {
     sandbox.write("a.mtx", a);
     sandbox.write("b.mtx", b.as_bytes());
-    let (report, file) = (sandbox.kernsmith("lstsq a.mtx b.mtx -o x.npy").json(), sandbox.read("x.npy"));
+    let report = sandbox.kernsmith("lstsq a.mtx b.mtx -o x.npy").json();
+    let file = sandbox.read("x.npy");
     let data = &file[file.iter().position(|&byte| byte == b'\n').unwrap() + 1..];
     let x: Vec<f64> = data.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect();
     let is_near = x.len() == expected.len() && x.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12);
@@ -36,7 +37,8 @@ fn solves(sandbox: &Sandbox, a: &[u8], b: &str, expected: &[f64]) -> Value {
 fn every_field_symmetry_and_spelling_is_read() {
     let sandbox = Sandbox::new();
     let clean = format!("{COORDINATE} real general\n3 2 4\n1 1 2\n2 2 0.5\n2 2 0.25\n1 2 -1\n");
-    let (b, x) = (column(&[0.0, 1.5, 7.0]), [1.0, 2.0]);
+    let b = column(&[0.0, 1.5, 7.0]);
+    let x = [1.0, 2.0];
     let report = solves(&sandbox, clean.as_bytes(), &b, &x);
     let found = ["rank", "residual", "shape", "sparse"].map(|key| &report[key]);
     assert_eq!(found, [&json!(2), &json!(7.0), &json!([2]), &json!(true)]);
@@ -93,7 +95,8 @@ fn independent_columns_that_are_nearly_dependent_do_not_spoil_the_fit() {
     // The first 30 columns of this band have a condition of 1e22, and all 32 together one of 3.
     let band = (1..=31)
         .flat_map(|i: usize| (0..3).map(move |k| format!("{i} {} {}\n", i.min(30) + k, [1.0, -2.5, 0.3][k])));
-    let (sandbox, band) = (Sandbox::new(), band.collect::<String>());
+    let sandbox = Sandbox::new();
+    let band = band.collect::<String>();
     for rows in [31, 32] {
         sandbox.write("a.mtx", format!("{COORDINATE} real general\n{rows} 32 93\n{band}").as_bytes());
         sandbox.write("b.mtx", column(&[vec![1.0; 30], vec![3.0, 0.0]].concat()[..rows]).as_bytes());

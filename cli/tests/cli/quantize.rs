@@ -16,7 +16,8 @@ const FIXTURE_SHAPE: &str = "(2, 3, 131)";
 /// What the fixtures hold. Every format has these values, under scales that differ along each axis.
 fn fixture_values() -> Vec<f32> {
     let value = |at: usize| {
-        let (row, column) = (at / 131, at % 131);
+        let row = at / 131;
+        let column = at % 131;
         [6.0, -3.0, 1.5, 0.0][column % 4] * (1 << (row + column / 128 * 2)) as f32
     };
     (0..2 * 3 * 131).map(value).collect()
@@ -130,7 +131,8 @@ fn a_refused_quantize_leaves_no_file() {
 
 #[test]
 fn a_bad_file_is_refused_with_its_cause() {
-    let (sandbox, good) = (Sandbox::new(), fixture("nvfp4"));
+    let sandbox = Sandbox::new();
+    let good = fixture("nvfp4");
     let refused = |file: &[u8], phrase: &str| {
         sandbox.write("bad", file);
         sandbox.kernsmith("dequantize bad -o y.npy").fails_saying(&["cannot read bad", phrase]);

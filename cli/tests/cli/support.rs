@@ -39,7 +39,8 @@ impl Sandbox {
     /// The values of an `.npy` file, which must be float32 of this shape.
     #[track_caller]
     pub fn read_floats(&self, name: &str, shape: &str) -> Vec<f32> {
-        let (file, header) = (self.read(name), floats(shape, &[]));
+        let file = self.read(name);
+        let header = floats(shape, &[]);
         assert!(file.starts_with(&header), "{name} is not float32 {shape}");
         file[header.len()..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
     }

@@ -79,7 +79,8 @@ impl Bundle {
         if lengths.len() != skus.len() || total != Some(payload.len()) {
             return Err(unusable("its index does not match its contents".to_owned()));
         }
-        let (mut binaries, mut start) = (HashMap::new(), bytes.len() - payload.len());
+        let mut binaries = HashMap::new();
+        let mut start = bytes.len() - payload.len();
         for ((sku, kernel), length) in skus.iter().zip(&record.kernels).zip(lengths) {
             if kernel.options == recipe(sku.target()) {
                 binaries.insert(sku.clone(), start..start + length);

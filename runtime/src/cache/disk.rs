@@ -137,7 +137,8 @@ impl Cache {
 
     /// An entry's payload, if it is there and whole.
     pub(crate) fn read(&self, key: &Hash) -> Option<Vec<u8>> {
-        let (mut file, mut bytes) = (File::open(self.path(key, Kind::Entry)?).ok()?, vec![]);
+        let mut file = File::open(self.path(key, Kind::Entry)?).ok()?;
+        let mut bytes = vec![];
         file.read_to_end(&mut bytes).ok()?;
         let unpacked = FORMAT.unpack(key.as_bytes(), &bytes);
         let (_, payload) =
@@ -149,7 +150,8 @@ impl Cache {
 
     /// Waits until no other process is compiling this entry.
     pub(crate) fn claim(&self, key: &Hash) -> Option<Claim> {
-        let (path, began) = (self.path(key, Kind::Lock)?, Instant::now());
+        let path = self.path(key, Kind::Lock)?;
+        let began = Instant::now();
         let lock = File::options().create(true).append(true).open(&path).ok()?;
         loop {
             match lock.try_lock() {
@@ -187,7 +189,8 @@ impl Cache {
 
     /// Deletes the least recently used entries that are over the limit, and what dead processes left.
     fn trim(&self) {
-        let (slack, mut kept) = (self.limit / SLACK, 0);
+        let slack = self.limit / SLACK;
+        let mut kept = 0;
         let mut files = self.files(|_| true).unwrap_or_default();
         files.retain(|file| match file.kind {
             Kind::Entry => {

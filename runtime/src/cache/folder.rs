@@ -36,8 +36,8 @@ pub(super) struct OwnFile {
 /// The plain files that are named by a key and one of our endings. Nothing else is ever deleted.
 pub(super) fn own_files(folder: &Path) -> io::Result<Vec<OwnFile>> {
     let describe = |entry: fs::DirEntry| {
-        let (name, metadata) =
-            (entry.file_name().into_string().ok()?, entry.metadata().ok().filter(fs::Metadata::is_file)?);
+        let name = entry.file_name().into_string().ok()?;
+        let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
         let (key, rest) = name.split_at_checked(2 * blake3::OUT_LEN)?;
         let kind = [Kind::Entry, Kind::Lock].into_iter().find(|kind| rest == kind.ending());
         let kind = kind.or(rest.ends_with(Kind::Part.ending()).then_some(Kind::Part))?;

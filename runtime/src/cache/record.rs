@@ -52,9 +52,10 @@ impl Listing {
             })
         };
         let kernels = skus.iter().map(|sku| {
-            let (Source { entry, text, headers }, target) = (sku.full_source(), sku.target());
-            let (name, headers) =
-                (sku.name_without_target().to_owned(), headers.iter().map(&mut position).collect());
+            let Source { entry, text, headers } = sku.full_source();
+            let target = sku.target();
+            let name = sku.name_without_target().to_owned();
+            let headers = headers.iter().map(&mut position).collect();
             Kernel {
                 name,
                 target,

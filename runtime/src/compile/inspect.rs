@@ -71,7 +71,8 @@ impl Inspection {
             })
             .collect();
 
-        let (mut text, mut previous) = (String::new(), None);
+        let mut text = String::new();
+        let mut previous = None;
         for line in self.ptx().lines() {
             let Some(location) =
                 line.trim().strip_prefix(".loc").filter(|rest| rest.starts_with(char::is_whitespace))

@@ -184,7 +184,8 @@ pub(crate) fn in_parallel<T: Sync, R: Send + Sync>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let (next, results) = (AtomicUsize::new(0), items.iter().map(|_| OnceLock::new()).collect::<Vec<_>>());
+    let next = AtomicUsize::new(0);
+    let results = items.iter().map(|_| OnceLock::new()).collect::<Vec<_>>();
     let worker = || {
         let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&position| position < items.len());
         while let Some(position) = take() {

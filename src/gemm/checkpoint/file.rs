@@ -27,7 +27,8 @@ pub fn unframe(file: &[u8]) -> Result<(Metadata, &[u8]), String> {
     let (text, data) = rest.split_at_checked(u64::from_le_bytes(*length) as usize).ok_or_else(truncated)?;
     let header: Metadata =
         serde_json::from_slice(text).map_err(|cause| format!("its header is damaged: {cause}"))?;
-    let (found, needed) = (data.len(), header.data_len());
+    let found = data.len();
+    let needed = header.data_len();
     if found != needed {
         let state = if found < needed { "truncated" } else { "damaged" };
         return Err(format!("it is {state}: its tensors need {needed} bytes, and it has {found}"));

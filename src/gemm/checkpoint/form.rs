@@ -108,7 +108,8 @@ pub(super) struct Projection<'a> {
 impl<'a> Projection<'a> {
     pub fn read(checkpoint: &Checkpoint<'a>, name: &str) -> Result<Projection<'a>> {
         let form = Form::of(checkpoint, name)?;
-        let (code, scaling) = (form.format.code(), form.format.scaling());
+        let code = form.format.code();
+        let scaling = form.format.scaling();
         let has = |suffix: &str| checkpoint.tensors.contains_key(&format!("{name}{suffix}"));
         let read = |suffix: &str, dtypes| Typed::read(checkpoint, format!("{name}{suffix}"), dtypes);
 
@@ -122,13 +123,15 @@ impl<'a> Projection<'a> {
             (false, _) => return Err(codes.misshapen("2 axes, or 3 with experts")),
             (true, _) => return Err(codes.misshapen("[experts, rows, blocks, 16]")),
         };
-        let (experts, columns) = (batch.first().copied(), stored.saturating_mul(code.per_element()));
+        let experts = batch.first().copied();
+        let columns = stored.saturating_mul(code.per_element());
         Matrix::check_size([experts.unwrap_or(1), rows, columns]).map_err(|rule| codes.refusal(rule))?;
         if codes.bytes.is_empty() {
             return Err(codes.misshapen("no axis of size 0"));
         }
 
-        let (scales, blocks) = (read(form.scales, form.scale_dtypes())?, scaling.plain_shape(rows, columns));
+        let scales = read(form.scales, form.scale_dtypes())?;
+        let blocks = scaling.plain_shape(rows, columns);
         let is_per_tensor_or_row =
             matches!(scales.shape[..], [] | [1]) || scales.shape.ends_with(&[rows, 1]) && blocks != [rows, 1];
         if scaling == Scaling::Block128 && is_per_tensor_or_row {

@@ -57,8 +57,8 @@ impl<'a> Checkpoint<'a> {
         let is_comfy =
             header.metadata().as_ref().is_some_and(|keys| keys.contains_key(foreign::COMFY_METADATA));
         self.tensors.extend(tensors.into_iter().map(|(name, info)| {
-            let (dtype, (start, end)) =
-                (file::dtype_of(info.dtype).ok_or_else(|| info.dtype.to_string()), info.data_offsets);
+            let dtype = file::dtype_of(info.dtype).ok_or_else(|| info.dtype.to_string());
+            let (start, end) = info.data_offsets;
             (name, Shipped { dtype, shape: info.shape.clone(), bytes: &data[start..end], is_comfy })
         }));
         Ok(())

@@ -30,10 +30,12 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
     let model = experts.first().filter(|projections| !projections.is_empty());
     let model = model.ok_or_else(|| OpError::misuse("a checkpoint", "no projection was named"))?;
     experts.iter().try_for_each(|projections| check_alike(projections, model, stacked))?;
-    let (first, all) = (&model[0], || experts.iter().flatten());
+    let first = &model[0];
+    let all = || experts.iter().flatten();
 
     let batch = if stacked { Some(experts.len()) } else { first.experts };
-    let (items, rows) = (batch.unwrap_or(1), model.iter().map(|projection| projection.rows).sum());
+    let items = batch.unwrap_or(1);
+    let rows = model.iter().map(|projection| projection.rows).sum();
     Matrix::check_size([items, rows, first.columns]).map_err(|rule| first.refusal(first.form.codes, rule))?;
     let shape = |each: &[usize]| [batch.as_slice(), each].concat();
     // The parts of one item, and which item of theirs it is.
@@ -48,7 +50,8 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
         }
     };
     let format = merged_format(model);
-    let (code, scaling) = (format.code(), format.scaling());
+    let code = format.code();
+    let scaling = format.scaling();
     let scales: Vec<u8> =
         (0..items).map(parts).flat_map(|(parts, item)| packed_scales(parts, item, scaling)).collect();
     let is_by_row =
@@ -102,7 +105,8 @@ fn check_alike(projections: &[Projection], model: &[Projection], stacked: bool) 
         let experts = first.experts.filter(|_| !stacked);
         let needed = [experts.as_slice(), &[counterpart.rows, first.columns]].concat();
         if (own.form.format, own.shape()) != (first.form.format, needed.clone()) {
-            let (found, format) = (own.form.format, first.form.format);
+            let found = own.form.format;
+            let format = first.form.format;
             let reason = format!(
                 "holds {found} {:?}, where {format} {needed:?} is needed to join `{}`",
                 own.shape(),
@@ -132,8 +136,9 @@ fn merged_format(parts: &[Projection]) -> Format {
 
 /// The scales of one item of each part, in cuBLASLt's layout. This is done on the host so that loading needs no kernel.
 fn packed_scales(parts: &[Projection], item: usize, scaling: Scaling) -> Vec<u8> {
-    let (rows, columns, size) =
-        (parts.iter().map(|part| part.rows).sum(), parts[0].columns, scaling.dtype().size());
+    let rows = parts.iter().map(|part| part.rows).sum();
+    let columns = parts[0].columns;
+    let size = scaling.dtype().size();
     let mut packed = vec![0; scaling.count(rows, columns) * size];
     let line_bytes = scaling.plain_shape(rows, columns)[1] * size;
     let lines = parts.iter().flat_map(|part| {

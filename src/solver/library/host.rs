@@ -141,7 +141,8 @@ fn stack(room: &mut Workspace, needed: StackReq) -> Result<&mut MemStack> {
 }
 
 fn getrs<T: Number>(transpose: Transpose, factors: MatRef<T>, pivots: &[i64], mut b: MatMut<T>) {
-    let (par, swaps) = (parallelism(factors), pivots.iter().map(|&pivot| pivot as usize - 1).enumerate());
+    let par = parallelism(factors);
+    let swaps = pivots.iter().map(|&pivot| pivot as usize - 1).enumerate();
     if transpose == Transpose::No {
         swap_rows(b.rb_mut(), swaps);
         triangular::solve_unit_lower_triangular_in_place_with_conj(factors, Conj::No, b.rb_mut(), par);
@@ -161,8 +162,8 @@ fn getrs<T: Number>(transpose: Transpose, factors: MatRef<T>, pivots: &[i64], mu
 
 fn potrf<T: Number>(room: &mut Workspace, triangle: Triangle, a: MatMut<T>) -> Result<Status> {
     // An upper triangle, transposed, is the lower one of the conjugate matrix.
-    let (par, mut lower) =
-        (parallelism(a.rb()), if triangle == Triangle::Lower { a } else { a.transpose_mut() });
+    let par = parallelism(a.rb());
+    let mut lower = if triangle == Triangle::Lower { a } else { a.transpose_mut() };
     let stack = stack(room, cholesky_in_place_scratch::<T>(lower.nrows(), par, Default::default()))?;
     let outcome = cholesky_in_place(lower.rb_mut(), Default::default(), par, stack, Default::default());
     // faer works in the other triangle too.
@@ -193,7 +194,8 @@ fn gesvd<T: Number>(
     s: &mut [<T as ComplexField>::Real],
     mut vh: MatMut<T>,
 ) -> Result<Status> {
-    let (par, mut found): (Par, _) = (parallelism(a), Col::<T>::zeros(s.len()));
+    let par: Par = parallelism(a);
+    let mut found = Col::<T>::zeros(s.len());
     let wanted = match u.ncols() {
         0 => ComputeSvdVectors::No,
         columns if columns == a.nrows() => ComputeSvdVectors::Full,
@@ -222,7 +224,8 @@ fn heevd<T: Number>(
     mut a: MatMut<T>,
     values: &mut [<T as ComplexField>::Real],
 ) -> Result<Status> {
-    let (par, mut found) = (parallelism(a.rb()), Col::<T>::zeros(values.len()));
+    let par = parallelism(a.rb());
+    let mut found = Col::<T>::zeros(values.len());
     // Not all of faer's tolerances are relative, so it is exact only if the norm is near 1.
     let stored = if triangle == Triangle::Lower { a.rb() } else { a.rb().transpose() };
     let size = T::from_real_impl(&stored.norm_l2()).widen().re.max(1.0).log2().round().exp2();

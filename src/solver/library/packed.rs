@@ -90,8 +90,8 @@ pub(super) fn getrf<T: Number>(a: MatMut<T>, pivots: &mut [i64]) -> Option<usize
     };
 
     swap_rows(right.rb_mut(), swaps(first));
-    let ((top_left, mut bottom_left), (mut top, mut rest)) =
-        (left.split_at_row_mut(half), right.split_at_row_mut(half));
+    let (top_left, mut bottom_left) = left.split_at_row_mut(half);
+    let (mut top, mut rest) = right.split_at_row_mut(half);
     let par = parallelism(top.rb());
     triangular::solve_unit_lower_triangular_in_place_with_conj(top_left.rb(), Conj::No, top.rb_mut(), par);
     if second.is_empty() {
@@ -118,7 +118,8 @@ fn eliminate<T: Number>(mut column: ColMut<T>, pivot: &mut i64) -> Option<usize>
 
 pub(super) fn geqrf<T: Number>(a: MatMut<T>, tau: &mut [T]) {
     let width = tau.len().div_ceil(2).min(BLOCK);
-    let (mut a, mut done) = (a, 0);
+    let mut a = a;
+    let mut done = 0;
     for tau in tau.chunks_mut(width) {
         let (mut panel, rest) = a.rb_mut().get_mut(done.., done..).split_at_col_mut(tau.len());
         match tau {
@@ -131,8 +132,8 @@ pub(super) fn geqrf<T: Number>(a: MatMut<T>, tau: &mut [T]) {
 }
 
 fn larfg<T: Number>(mut x: ColMut<T>) -> T {
-    let (alpha, tail_size) =
-        (x[0].widen(), x.rb().iter().skip(1).fold(0.0, |most: f64, &x| most.max(size(x) / 2.0)));
+    let alpha = x[0].widen();
+    let tail_size = x.rb().iter().skip(1).fold(0.0, |most: f64, &x| most.max(size(x) / 2.0));
     if alpha.im == 0.0 && x.rb().iter().skip(1).all(|&x| size(x) == 0.0) {
         return T::narrow(0.0.into());
     }

@@ -77,8 +77,10 @@ fn merging_and_stacking_lose_nothing() {
         assert_eq!((stacked.weight.format, stacked.weight.shape()), (format, vec![2, 320, 256]));
         assert!(weights(&stacked) == [0, 1, 1, 0].map(|part| alone(names[part])).concat(), "{names:?}");
     }
-    let (fused, each) = (["gpt_oss.gate_up_proj"; 2], 128 * 96);
-    let (merged, single) = (checkpoint.linear(device(), fused).unwrap(), alone(fused[0]));
+    let fused = ["gpt_oss.gate_up_proj"; 2];
+    let each = 128 * 96;
+    let merged = checkpoint.linear(device(), fused).unwrap();
+    let single = alone(fused[0]);
     assert!(weights(&merged) == [0, 0, 1, 1].map(|expert| &single[expert * each..][..each]).concat());
     assert_eq!(merged.bias.unwrap().shape(), [2, 256]);
 }
@@ -248,7 +250,8 @@ fn an_idle_expert_has_no_input_scale_and_merges_with_others() {
 
 #[test]
 fn other_names_and_dtypes_of_a_form_give_the_same_weights() {
-    let (codes, singles) = ([0x38; 2 * 130], [0.5f32, 4.0].map(f32::to_le_bytes).concat());
+    let codes = [0x38; 2 * 130];
+    let singles = [0.5f32, 4.0].map(f32::to_le_bytes).concat();
     let halves = [0.5, 4.0].map(|x| kernsmith::f16::from_f32(x).to_le_bytes()).concat();
     for (names, dtype, scales) in [
         (["p.weight", "p.weight_scale"], DType::F32, &singles[..]),
@@ -307,7 +310,8 @@ fn deployed(
     let load = |device| Layer::load(&opened(&sample.file), NAME, device).unwrap();
     let trial = load(device());
     let mut batch = Batch::new(&trial, tokens, &mut Rng::with_seed(1));
-    let (distinct, length) = (batch.x[..DISTINCT_TOKENS * 160].to_vec(), batch.x.len());
+    let distinct = batch.x[..DISTINCT_TOKENS * 160].to_vec();
+    let length = batch.x.len();
     batch.x = distinct.iter().copied().cycle().take(length).collect();
     let repeated = |outputs: Vec<f64>| outputs.into_iter().cycle().take(length).collect();
     let outputs = sample.outputs(&trial, &distinct).unwrap().into_iter().map(repeated).collect();
@@ -325,7 +329,8 @@ fn deployed(
 fn a_layer_runs_from_a_bundle_at_every_m() {
     FORMS.par_iter().for_each(|&form| {
         let (device, layer, batch, outputs) = deployed(form, 4096);
-        let (expected, mut right) = (batch.expected(&outputs), vec![]);
+        let expected = batch.expected(&outputs);
+        let mut right = vec![];
         for m in 1..=4096 {
             let (x, choices, mut y) = batch.upload(&device, m).unwrap();
             Pass::new(&layer, m, batch.each).unwrap().run(&x, &choices, &mut y).unwrap();
@@ -354,7 +359,8 @@ fn one_graph_replays_under_changed_routing() {
         bundled.warm(&kernels(&layer, bundled.target(), tokens, batch.each).unwrap()).unwrap();
         let graph = capture(bundled.stream().unwrap(), || pass.run(&x, &choices, &mut y).unwrap());
 
-        let (mut random, stream) = (Rng::with_seed(2), bundled.stream().unwrap().cu_stream());
+        let mut random = Rng::with_seed(2);
+        let stream = bundled.stream().unwrap().cu_stream();
         for experts in [0..5, 3..5, 2..3, 0..5] {
             batch.experts.fill_with(|| random.u32(experts.clone()));
             // SAFETY: the tensor has as many elements, and the download below waits for the copy.

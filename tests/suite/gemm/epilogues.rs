@@ -46,7 +46,8 @@ impl<'a> Case<'a> {
 fn on(device: &Device, shapes: &[[usize; 2]], test: impl Fn(&Case)) {
     for &[m, n] in shapes {
         let [a, b] = operands(["e4m3", "e4m3"], [m, n, 48], Data::SmallIntegers);
-        let (product, operands) = (a.times(&b), [a.upload(device), b.upload(device)]);
+        let product = a.times(&b);
+        let operands = [a.upload(device), b.upload(device)];
         kernels(device)
             .into_iter()
             .for_each(|kernel| test(&Case { device, m, n, product: &product, operands: &operands, kernel }));
@@ -75,11 +76,14 @@ fn gelu(x: f64) -> f64 {
 }
 
 fn forward(case: &Case) {
-    let (c, bias) = (case.matrix(DType::E4M3, small), case.vector(DType::BF16, |j| 300.0 * small(0, j)));
-    let (mut aux, mut aux_amax, mut d_amax) =
-        (case.matrix(DType::F16, small), case.scalar(1e9), case.scalar(1e9));
+    let c = case.matrix(DType::E4M3, small);
+    let bias = case.vector(DType::BF16, |j| 300.0 * small(0, j));
+    let mut aux = case.matrix(DType::F16, small);
+    let mut aux_amax = case.scalar(1e9);
+    let mut d_amax = case.scalar(1e9);
     let mut mask = case.device.upload(&vec![0xaau8; case.m * 272], [case.m, 272]).unwrap();
-    let (alpha, c_scale) = (case.scalar(0.5), case.scalar(4.0));
+    let alpha = case.scalar(0.5);
+    let c_scale = case.scalar(4.0);
     let call = case.start().alpha(&alpha).add(-3.0, &c).c_scale(&c_scale).bias(&bias).relu().mask(&mut mask);
     let call = call.aux(&mut aux).aux_scale(0.25).aux_amax(&mut aux_amax).amax(&mut d_amax).d_scale(0.5);
     let d = call.run(DType::E4M3).unwrap();
@@ -100,10 +104,11 @@ fn forward(case: &Case) {
 }
 
 fn backward(case: &Case) {
-    let (bytes, mut random) = (case.n.div_ceil(8), fastrand::Rng::with_seed(3));
+    let bytes = case.n.div_ceil(8);
+    let mut random = fastrand::Rng::with_seed(3);
     let mask: Vec<u8> = (0..case.m * bytes).map(|_| random.u8(..)).collect();
-    let (uploaded, mut gradient) =
-        (case.device.upload(&mask, [case.m, bytes]).unwrap(), case.vector(DType::BF16, |_| 7.0));
+    let uploaded = case.device.upload(&mask, [case.m, bytes]).unwrap();
+    let mut gradient = case.vector(DType::BF16, |_| 7.0);
     let d = case.start().drelu(&uploaded).bias_gradient(&mut gradient).run(DType::BF16).unwrap();
     let y = case.each(|i, j, x| x * f64::from(mask[i * bytes + j / 8] >> (j % 8) & 1));
     assert_equal(&numbers(&d), &rounded(DType::BF16, &y), "drelu");
@@ -132,14 +137,15 @@ fn epilogues_are_clean_under_the_checker() {
 #[test]
 fn gelu_and_its_derivative_take_the_tanh_form() {
     everywhere(46, |case| {
-        let (bias, mut aux) =
-            (case.vector(DType::F32, |j| small(0, j) / 4.0), case.matrix(DType::BF16, small));
+        let bias = case.vector(DType::F32, |j| small(0, j) / 4.0);
+        let mut aux = case.matrix(DType::BF16, small);
         let d = case.start().alpha(0.125).bias(&bias).gelu().aux(&mut aux).run(DType::F32).unwrap();
         let x = case.each(|_, j, product| product / 8.0 + small(0, j) / 4.0);
         assert!(error(&numbers(&d), &x.iter().map(|&x| gelu(x)).collect::<Vec<_>>()) < 1e-6);
         assert_equal(&numbers(&aux), &rounded(DType::BF16, &x), "aux");
 
-        let (saved, mut gradient) = (numbers(&aux), case.vector(DType::F32, |_| 7.0));
+        let saved = numbers(&aux);
+        let mut gradient = case.vector(DType::F32, |_| 7.0);
         let d = case.start().dgelu(&aux).bias_gradient(&mut gradient).run(DType::F32).unwrap();
         let slope = |x: f64| (gelu(x + 1e-5) - gelu(x - 1e-5)) / 2e-5;
         let y = case.each(|i, j, product| product * slope(saved[i * case.n + j]));
@@ -167,8 +173,8 @@ fn the_output_can_be_c_and_a_beta_of_zero_does_not_read_it() {
 #[test]
 fn amax_keeps_a_nan() {
     on(device(), &[[37, 46]], |case| {
-        let (bias, mut largest) =
-            (case.vector(DType::F32, |j| if j == 45 { f64::NAN } else { 0.0 }), case.scalar(0.0));
+        let bias = case.vector(DType::F32, |j| if j == 45 { f64::NAN } else { 0.0 });
+        let mut largest = case.scalar(0.0);
         case.start().bias(&bias).relu().amax(&mut largest).run(DType::F32).unwrap();
         assert!(numbers(&largest)[0].is_nan());
     });
@@ -184,10 +190,8 @@ fn quantized_outputs_follow_the_rules_of_quantize() {
         ("e5m2-scalar", Some(0.5)),
     ] {
         everywhere(150, |case| {
-            let (bias, mut out) = (
-                case.vector(DType::F32, |j| 3.0 * small(0, j)),
-                poisoned(case.device, format(name), &[case.m, case.n]),
-            );
+            let bias = case.vector(DType::F32, |j| 3.0 * small(0, j));
+            let mut out = poisoned(case.device, format(name), &[case.m, case.n]);
             d_scale
                 .into_iter()
                 .fold(case.start().bias(&bias).relu(), Matmul::d_scale)
@@ -226,8 +230,8 @@ fn kept(x: f32, keep: bool, otherwise: bf16) -> f32 {
 fn any_op_can_be_the_activation() {
     everywhere(46, |case| {
         let rows: Vec<f64> = (0..case.m).map(|i| small(i, 0)).collect();
-        let (by_row, by_column) =
-            (floats(case.device, DType::F32, &rows, [case.m, 1]), case.vector(DType::BF16, |j| small(0, j)));
+        let by_row = floats(case.device, DType::F32, &rows, [case.m, 1]);
+        let by_column = case.vector(DType::BF16, |j| small(0, j));
         let by_element = case.matrix(DType::F16, small);
         let operands = [(&by_row).into(), (&by_column).into(), (&by_element).into(), 0.5f32.into()];
         let d = case.start().apply(gated::op(), operands).run(DType::F32).unwrap();
@@ -254,8 +258,9 @@ fn a_batch_has_factors_biases_and_gradients_for_each_item() {
     let mut random = fastrand::Rng::with_seed(4);
     let [a, b] = [[2, 20, 32], [1, 6, 32]]
         .map(|shape| Stored::sample(format("bf16"), shape, Data::SmallIntegers, &mut random));
-    let (x, w, alpha) =
-        (a.upload(device()), b.upload(device()), device().upload(&[2.0f32, -1.0], [2]).unwrap());
+    let x = a.upload(device());
+    let w = b.upload(device());
+    let alpha = device().upload(&[2.0f32, -1.0], [2]).unwrap();
     let bias = floats(device(), DType::F32, &(0..12).map(f64::from).collect::<Vec<_>>(), [2, 6]);
     let want = a
         .times(&b)

@@ -36,7 +36,9 @@ fn check(
 ) {
     let [a, b] = operands(names, shape, Data::SmallIntegers);
     let biases: Vec<f64> = (0..n).map(|j| (j % 7) as f64).collect();
-    let (x, w, bias) = (a.upload(device), b.upload(device), floats(device, DType::BF16, &biases, [n]));
+    let x = a.upload(device);
+    let w = b.upload(device);
+    let bias = floats(device, DType::BF16, &biases, [n]);
     let sums: Vec<f64> = a.times(&b).iter().zip(biases.iter().cycle()).map(|(x, bias)| x + bias).collect();
     let want = joined(&sums, n, gating, |gate, up| gate + 0.25 * up);
     for kernel in kernels(device) {
@@ -113,9 +115,12 @@ fn every_kind_of_tile_is_exact() {
 
 #[test]
 fn swiglu_agrees_with_f64_and_keeps_both_sides_as_aux() {
-    let (shape @ [m, n, _], gating) = ([20, 48, 64], Gating::Halves);
+    let shape @ [m, n, _] = [20, 48, 64];
+    let gating = Gating::Halves;
     let [a, b] = operands(["bf16", "bf16"], shape, Data::Random);
-    let (x, w, mut aux) = (a.upload(device()), b.upload(device()), device().zeros::<f32>([m, n]).unwrap());
+    let x = a.upload(device());
+    let w = b.upload(device());
+    let mut aux = device().zeros::<f32>([m, n]).unwrap();
     for alpha in [0.1, 100.0] {
         let y = matmul(&x, &w).alpha(alpha as f32).aux(&mut aux).swiglu(gating).run(DType::F32).unwrap();
         let sums: Vec<f64> = a.times(&b).iter().map(|x| alpha * x).collect();
@@ -129,12 +134,14 @@ fn swiglu_agrees_with_f64_and_keeps_both_sides_as_aux() {
 
 #[test]
 fn an_op_from_text_has_operands_of_the_outputs_shape_in_a_batch() {
-    let (mut random, gating) = (fastrand::Rng::with_seed(1), Gating::Interleaved);
+    let mut random = fastrand::Rng::with_seed(1);
+    let gating = Gating::Interleaved;
     let [a, b] = [[2, 5, 32], [2, 12, 32]]
         .map(|shape| Stored::sample(Format::FP8, shape, Data::SmallIntegers, &mut random));
     let shifts: Vec<f64> = (0..30).map(f64::from).collect();
-    let (x, w, shift) =
-        (a.upload(device()), b.upload(device()), floats(device(), DType::F16, &shifts, [5, 6]));
+    let x = a.upload(device());
+    let w = b.upload(device());
+    let shift = floats(device(), DType::F16, &shifts, [5, 6]);
     let op = Op::parse("relu(gate) * up + shift").unwrap();
     let y = matmul(&x, &w).gated(gating, op, [(&shift).into()]).run(DType::BF16).unwrap();
     let gated = joined(&a.times(&b), 12, gating, |gate, up| gate.max(0.0) * up);

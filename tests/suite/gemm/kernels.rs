@@ -58,32 +58,36 @@ fn hopper_kernels_neither_spill_nor_draw_notes() {
     let mut all = vec![];
     for [a, b] in [modes[1], modes[2], modes[3]] {
         let shape @ [m, n, _] = [4096, 7168, 2048];
-        let (vector, full) = (|| tensor(DType::BF16, &[n]), || tensor(DType::BF16, &[m, n]));
+        let vector = || tensor(DType::BF16, &[n]);
+        let full = || tensor(DType::BF16, &[m, n]);
         jobs.extend(
             ["fp8-vec128", "mxfp8"].map(|d| job([a, b, d], shape, |call| call.bias(vector()).gelu())),
         );
         jobs.push(job([a, b, "nvfp4"], shape, |call| call.bias(vector()).gelu().d_scale(2.0)));
         jobs.push(job([a, b, "f32"], shape, |call| call.add(1.0, full()).bias(vector()).gelu().aux(full())));
-        let (mut mask, mut amax) =
-            (device().zeros::<u8>([m, n / 8]).unwrap(), device().zeros::<f32>([]).unwrap());
+        let mut mask = device().zeros::<u8>([m, n / 8]).unwrap();
+        let mut amax = device().zeros::<f32>([]).unwrap();
         let forward = job([a, b, "e4m3"], shape, |call| call.relu().mask(&mut mask).amax(&mut amax));
         all.extend(skus([forward], HOPPER));
         all.extend(skus([job([a, b, "bf16"], shape, |call| call.drelu(&mask))], HOPPER));
         jobs.push(job([a, b, "bf16"], shape, |call| call.dgelu(full()).bias_gradient(vector())));
         jobs.push(job([a, b, "bf16"], shape, |call| call.apply(Op::parse("silu(x) * y").unwrap(), [full()])));
     }
-    let ([a, b], [n, k]) = (modes[1], [24576, 4096]);
+    let [a, b] = modes[1];
+    let [n, k] = [24576, 4096];
     for (m, gating) in [(16, Gating::Halves), (4096, Gating::Halves), (4096, Gating::Interleaved)] {
         jobs.push(matmul(matrix(a, [m, k]), matrix(b, [n, k])).swiglu(gating).to(matrix(a, [m, n / 2])));
     }
-    let (experts, offsets) = (Matrix::described(format(b), [8, n, k]).unwrap(), tensor(DType::I32, &[9]));
+    let experts = Matrix::described(format(b), [8, n, k]).unwrap();
+    let offsets = tensor(DType::I32, &[9]);
     jobs.push(matmul(matrix(a, [32768, k]), experts).grouped(offsets).to(matrix("bf16", [32768, n])));
     all.extend(skus(jobs, HOPPER));
     let faults: Vec<String> = all
         .par_iter()
         .filter_map(|sku| {
             let inspection = compiler().inspect(sku).unwrap();
-            let (stats, is_product) = (inspection.stats(), sku.to_string().starts_with("gemm:"));
+            let stats = inspection.stats();
+            let is_product = sku.to_string().starts_with("gemm:");
             let is_sound = stats.spill_bytes + stats.stack_bytes == 0 && !inspection.log().contains("(C75");
             (!is_sound || is_product != (stats.tensor_core_instructions > 0))
                 .then(|| format!("{sku}\n{}", inspection.log()))
@@ -100,7 +104,8 @@ fn large_products_on_hopper_use_wgmma_and_few_rows_keep_weights_narrow() {
             .unwrap()
     };
     let main = |plan: &kernsmith::gemm::Plan| plan.skus().last().unwrap().to_string();
-    let (fp8, fp4) = (["fp8", "fp8", "bf16"], ["nvfp4", "nvfp4", "bf16"]);
+    let fp8 = ["fp8", "fp8", "bf16"];
+    let fp4 = ["nvfp4", "nvfp4", "bf16"];
     for (formats, m, portable, kernel, math, has_workspace) in [
         (fp8, 4096, false, "wgmma", DType::E4M3, false),
         (fp8, 4096, true, "mma", DType::F16, false),

@@ -106,7 +106,8 @@ pub struct Uploaded {
 impl Stored {
     /// The padding among its scales is NaN.
     pub fn sample(format: Format, shape: [usize; 3], data: Data, random: &mut fastrand::Rng) -> Stored {
-        let ([items, rows, columns], scaling) = (shape, format.scaling());
+        let [items, rows, columns] = shape;
+        let scaling = format.scaling();
         let code = |random: &mut fastrand::Rng| match data {
             Data::SmallIntegers => f64::from(random.i8(-2..=2)),
             Data::Random => 4.0 * (random.f64() + random.f64() - 1.0),
@@ -149,7 +150,8 @@ impl Stored {
     }
 
     pub fn upload(&self, device: &Device) -> Uploaded {
-        let ([items, rows, columns], code) = (self.shape, self.format.code());
+        let [items, rows, columns] = self.shape;
+        let code = self.format.code();
         let stored = self
             .codes
             .chunks(code.per_element())
@@ -172,8 +174,11 @@ impl Stored {
     }
 
     pub fn scale(&self, position: usize) -> f64 {
-        let ([_, rows, columns], scaling) = (self.shape, self.format.scaling());
-        let (item, o, k) = (position / columns / rows, position / columns % rows, position % columns);
+        let [_, rows, columns] = self.shape;
+        let scaling = self.format.scaling();
+        let item = position / columns / rows;
+        let o = position / columns % rows;
+        let k = position % columns;
         let at = item * scaling.count(rows, columns) + scale_index(scaling, [rows, columns], o, k);
         let inner = if scaling == Scaling::None { 1.0 } else { scale_value(scaling, self.scales[at]) };
         inner * self.tensor_scale.as_ref().map_or(1.0, |scales| scales[item])
@@ -189,11 +194,16 @@ impl Stored {
 
     /// Itself times `other` transposed. A matrix with one item serves the other's whole batch.
     pub fn times(&self, other: &Stored) -> Vec<f64> {
-        let ([a_items, m, k], [b_items, n, _], a, b) =
-            (self.shape, other.shape, self.values(), other.values());
+        let [a_items, m, k] = self.shape;
+        let [b_items, n, _] = other.shape;
+        let a = self.values();
+        let b = other.values();
         let element = |position: usize| {
-            let (item, i, j) = (position / n / m, position / n % m, position % n);
-            let (a, b) = (&a[(item % a_items * m + i) * k..][..k], &b[(item % b_items * n + j) * k..][..k]);
+            let item = position / n / m;
+            let i = position / n % m;
+            let j = position % n;
+            let a = &a[(item % a_items * m + i) * k..][..k];
+            let b = &b[(item % b_items * n + j) * k..][..k];
             a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
         };
         (0..a_items.max(b_items) * m * n).map(element).collect()

@@ -38,7 +38,9 @@ pub fn operands(names: [&str; 2], [m, n, k]: [usize; 3], data: Data) -> [Stored;
 }
 
 fn check(device: &Device, [a, b]: &[Stored; 2], data: Data) {
-    let (want, x, w) = (a.times(b), a.upload(device), b.upload(device));
+    let want = a.times(b);
+    let x = a.upload(device);
+    let w = b.upload(device);
     for (number, kernel) in kernels(device).into_iter().enumerate() {
         let got = numbers(&kernel(matmul(&x, &w)).run(DType::F32).unwrap());
         let context =
@@ -147,7 +149,8 @@ fn moved(values: &Tensor, layout: Layout) -> Tensor {
 fn any_layout_of_operands_and_output_gives_the_same_result() {
     let [m, n, k] = [131, 138, 203];
     let layouts = |rows: usize, columns: usize| {
-        let (down, across) = (rows as isize, columns as isize);
+        let down = rows as isize;
+        let across = columns as isize;
         let strides = [
             ([across / 16 * 16 + 32, 1], 16),
             ([across + 3, 1], 1),
@@ -158,15 +161,20 @@ fn any_layout_of_operands_and_output_gives_the_same_result() {
     };
     for names in [PAIRINGS[1], PAIRINGS[12]] {
         let [a, b] = operands(names, [m, n, k], Data::SmallIntegers);
-        let (want, x, w) = (a.times(&b), a.upload(device()), b.upload(device()));
+        let want = a.times(&b);
+        let x = a.upload(device());
+        let w = b.upload(device());
         for (turn, kernel) in
             (0..4).flat_map(|turn| kernels(device()).into_iter().map(move |kernel| (turn, kernel)))
         {
-            let (of_a, of_b, of_d) = (layouts(m, k)[turn], layouts(n, k)[turn], layouts(m, n)[turn]);
-            let (a, b) = (moved(&x.values, of_a), moved(&w.values, of_b));
+            let of_a = layouts(m, k)[turn];
+            let of_b = layouts(n, k)[turn];
+            let of_d = layouts(m, n)[turn];
+            let a = moved(&x.values, of_a);
+            let b = moved(&w.values, of_b);
             let mut d = moved(&device().zeros_of(DType::F32, [m, n]).unwrap(), of_d);
-            let (a, b) =
-                (x.with(a.view().with_layout(of_a).unwrap()), w.with(b.view().with_layout(of_b).unwrap()));
+            let a = x.with(a.view().with_layout(of_a).unwrap());
+            let b = w.with(b.view().with_layout(of_b).unwrap());
             kernel(matmul(a, b)).to(d.view_mut().with_layout(of_d).unwrap()).run().unwrap();
             let expected = moved(&floats(device(), DType::F32, &want, [m, n]), of_d);
             assert_equal(&numbers(&d), &numbers(&expected), (names, turn));
@@ -182,9 +190,10 @@ fn empty_sides_write_what_they_can() {
     assert_eq!(numbers(&no_terms), [1.0, 2.0, 1.0, 2.0]);
     assert_eq!(matmul(&zeros([3, 8]), &zeros([0, 8])).run(DType::F32).unwrap().shape(), [3, 0]);
 
-    let (mut amax, mut gradient) =
-        (device().upload(&[7.0f32], []).unwrap(), device().upload(&[7.0f32; 2], [2]).unwrap());
-    let (a, b) = (zeros([0, 8]), zeros([2, 8]));
+    let mut amax = device().upload(&[7.0f32], []).unwrap();
+    let mut gradient = device().upload(&[7.0f32; 2], [2]).unwrap();
+    let a = zeros([0, 8]);
+    let b = zeros([2, 8]);
     let no_rows =
         matmul(&a, &b).amax(&mut amax).bias_gradient(&mut gradient).run_quantized(Format::NVFP4).unwrap();
     assert_eq!((no_rows.shape(), numbers(&amax), numbers(&gradient)), (vec![0, 2], vec![0.0], vec![0.0; 2]));
@@ -262,7 +271,8 @@ fn clusters_are_exact() {
 fn check_both_kernels(cases: Vec<([&str; 2], [usize; 3])>) {
     cases.into_par_iter().for_each(|(names, [m, n, k])| {
         let [a, b] = operands(names, [m, n, k], Data::SmallIntegers);
-        let (x, w) = (a.upload(device()), b.upload(device()));
+        let x = a.upload(device());
+        let w = b.upload(device());
         for dtype in [DType::F32, DType::BF16] {
             let [own, portable] =
                 [matmul(&x, &w), matmul(&x, &w).portable()].map(|call| call.run(dtype).unwrap());
@@ -274,8 +284,8 @@ fn check_both_kernels(cases: Vec<([&str; 2], [usize; 3])>) {
         }
         // D v = A (Bᵀ v) checks every element at a cost that is only quadratic.
         let dot = |x: &[f64], y: &[f64]| x.iter().zip(y).fold(0.0, |sum, (x, y)| sum + x * y);
-        let (v, mut folded): (Vec<f64>, _) =
-            ((0..n).map(|j| (j * j % 31 + 1) as f64).collect(), vec![0.0; k]);
+        let v: Vec<f64> = (0..n).map(|j| (j * j % 31 + 1) as f64).collect();
+        let mut folded = vec![0.0; k];
         b.values().iter().enumerate().for_each(|(at, value)| folded[at % k] += value * v[at / k]);
         let d = matmul(&x, &w).run(DType::F32).unwrap().typed::<f32>().unwrap().to_vec().unwrap();
         let got: Vec<f64> =

@@ -18,8 +18,11 @@ const FORMATS: [&str; 9] =
 
 /// The stated rules. Where they round to f32, so does this.
 pub fn reference(format: Format, shape: [usize; 3], x: &[f64], given: Option<f64>) -> Stored {
-    let ([items, rows, columns], code, scaling) = (shape, format.code(), format.scaling());
-    let (count, single) = (scaling.count(rows, columns), |x: f64| f64::from(x as f32));
+    let [items, rows, columns] = shape;
+    let code = format.code();
+    let scaling = format.scaling();
+    let count = scaling.count(rows, columns);
+    let single = |x: f64| f64::from(x as f32);
     let index = |at: usize| {
         at / columns / rows * count + scale_index(scaling, [rows, columns], at / columns % rows, at % columns)
     };
@@ -140,7 +143,8 @@ fn a_given_scale_saturates() {
     assert_eq!(numbers(&got.scales), [1.0]);
     assert_eq!(numbers(&quantize(&x).tensor_scale(1e-30).run(Format::FP8).unwrap().values)[2], -448.0);
 
-    let (values, scale) = (varied(DType::F32, 150), device().upload(&[1e-3f32], [1]).unwrap());
+    let values = varied(DType::F32, 150);
+    let scale = device().upload(&[1e-3f32], [1]).unwrap();
     let got = quantize(&row(&values, 150)).tensor_scale(&scale).run(Format::NVFP4).unwrap();
     assert_stored(
         &Stored::download(&got),
@@ -216,12 +220,14 @@ fn scales_move_between_the_plain_layout_and_cublaslts() {
         )),
         [16, 4, 512, 511, 1024]
     );
-    let (shape @ [rows, columns], mut random) = ([261, 300], fastrand::Rng::with_seed(2));
+    let shape @ [rows, columns] = [261, 300];
+    let mut random = fastrand::Rng::with_seed(2);
     for scaling in [Scaling::Row, Scaling::Vec128, Scaling::Block128, Scaling::Mx, Scaling::Nv] {
         let format = Format::new(Code::E2M1, scaling).unwrap();
         let sample = Stored::sample(format, [2, rows, columns], Data::Random, &mut random);
-        let ([lines, blocks], [height, width], count) =
-            (scaling.plain_shape(rows, columns), block(scaling), scaling.count(rows, columns));
+        let [lines, blocks] = scaling.plain_shape(rows, columns);
+        let [height, width] = block(scaling);
+        let count = scaling.count(rows, columns);
         let index = |at: usize| {
             at / blocks / lines * count
                 + scale_index(scaling, shape, at / blocks % lines * height, at % blocks * width)
@@ -234,8 +240,8 @@ fn scales_move_between_the_plain_layout_and_cublaslts() {
             "{format}"
         );
 
-        let (mut packed, mut want) =
-            (poisoned(device(), format, &[2, rows, columns]).scales, vec![0; 2 * count]);
+        let mut packed = poisoned(device(), format, &[2, rows, columns]).scales;
+        let mut want = vec![0; 2 * count];
         pack_scales(scaling, shape, &plain, &mut packed).run().unwrap();
         (0..2 * lines * blocks).for_each(|at| want[index(at)] = sample.scales[index(at)]);
         assert_eq!(bits(&packed), want, "{format}");

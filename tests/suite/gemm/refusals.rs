@@ -25,7 +25,8 @@ pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, phrase: &str) {
 
 #[test]
 fn operands_that_break_a_rule_are_refused() {
-    let (half, mx) = (zeros(DType::BF16, &[64, 64]), quantized(Format::MXFP8, [64, 64]));
+    let half = zeros(DType::BF16, &[64, 64]);
+    let mx = quantized(Format::MXFP8, [64, 64]);
     let mut out = device().upload(&[7.0f32; 64 * 64], [64, 64]).unwrap();
     let mut refuse = |a: Matrix, phrase| assert_refused(matmul(a, &half).to(&mut out).run(), phrase);
     refuse((&zeros(DType::F32, &[64, 64])).into(), "cuBLAS");
@@ -68,7 +69,8 @@ fn operands_that_break_a_rule_are_refused() {
 fn epilogues_that_break_a_rule_are_refused() {
     let half = zeros(DType::BF16, &[64, 64]);
     let start = || matmul(&half, &half);
-    let (mut bytes, mut two) = (device().zeros::<u8>([64, 7]).unwrap(), device().zeros::<f32>([2]).unwrap());
+    let mut bytes = device().zeros::<u8>([64, 7]).unwrap();
+    let mut two = device().zeros::<f32>([2]).unwrap();
     assert_refused(start().bias(&zeros(DType::F32, &[63])).run(DType::F32), "64 columns");
     assert_refused(start().bias(&zeros(DType::I32, &[64])).run(DType::F32), "is i32");
     assert_refused(start().add(1.0, &zeros(DType::F32, &[2, 64])).run(DType::F32), "broadcast to [64, 64]");
@@ -84,7 +86,8 @@ fn epilogues_that_break_a_rule_are_refused() {
     assert_refused(start().run_quantized("e2m1-scalar".parse().unwrap()), "FP4 has no NaN");
     assert_refused(start().d_scale(2.0).run_quantized(Format::MXFP8), "no d_scale");
     assert_refused(start().accumulate(1.0).run_quantized(Format::MXFP8), "can accumulate");
-    let (mut out, mut scale) = (zeros(DType::E4M3, &[64, 64]), zeros(DType::F32, &[1]));
+    let mut out = zeros(DType::E4M3, &[64, 64]);
+    let mut scale = zeros(DType::F32, &[1]);
     let scaled = Matrix::from(&mut out).tensor_scale(&mut scale);
     assert_refused(start().accumulate(1.0).to(scaled).run(), "can accumulate");
     assert_refused(start().apply(catalog::add::op(), []).run(DType::F32), "2 arguments");
@@ -113,19 +116,22 @@ fn conversions_that_break_a_rule_are_refused() {
 
 #[test]
 fn scales_and_what_a_forward_pass_saved_do_not_broadcast() {
-    let (column, mut packed) = (zeros(DType::F32, &[4, 1]), zeros(DType::F32, &[8]));
+    let column = zeros(DType::F32, &[4, 1]);
+    let mut packed = zeros(DType::F32, &[8]);
     assert_refused(
         pack_scales(Scaling::Vec128, [4, 256], &column, &mut packed).run(),
         "`plain` must have the shape [4, 2], and it is [4, 1]",
     );
-    let (half, mask) = (zeros(DType::BF16, &[4, 32]), device().zeros::<u8>([16]).unwrap());
+    let half = zeros(DType::BF16, &[4, 32]);
+    let mask = device().zeros::<u8>([16]).unwrap();
     assert_refused(matmul(&half, &half).drelu(&mask).run(DType::F32), "`mask` must have the shape [4, 16]");
     assert_refused(matmul(&half, &half).dgelu(&column).run(DType::F32), "`aux` must have the shape [4, 4]");
 }
 
 #[test]
 fn a_conversion_names_operands_as_its_signature_does() {
-    let (short, mut plain) = (zeros(DType::F32, &[7]), zeros(DType::F32, &[4, 2]));
+    let short = zeros(DType::F32, &[7]);
+    let mut plain = zeros(DType::F32, &[4, 2]);
     assert_refused(
         quantize(&zeros(DType::F64, &[4, 2])).run(Format::FP8),
         "`x` is f64, and a matrix holds f32",
@@ -149,7 +155,8 @@ fn sizes_past_the_limit_are_refused() {
 
 #[test]
 fn a_short_workspace_a_foreign_plan_and_an_overlap_are_refused() {
-    let (odd, mut out) = (zeros(DType::BF16, &[8, 7]), device().upload(&[7.0f32; 64], [8, 8]).unwrap());
+    let odd = zeros(DType::BF16, &[8, 7]);
+    let mut out = device().upload(&[7.0f32; 64], [8, 8]).unwrap();
     let plan = matmul(&odd, &odd).to(&mut out).plan().unwrap();
     let mut short = device().zeros::<u8>([plan.workspace_size() - 1]).unwrap();
     assert!(matches!(
@@ -168,8 +175,9 @@ fn a_short_workspace_a_foreign_plan_and_an_overlap_are_refused() {
 
 #[test]
 fn gates_and_routes_that_break_a_rule_are_refused() {
-    let (x, w, experts) =
-        (zeros(DType::BF16, &[6, 32]), zeros(DType::BF16, &[8, 32]), zeros(DType::BF16, &[3, 8, 32]));
+    let x = zeros(DType::BF16, &[6, 32]);
+    let w = zeros(DType::BF16, &[8, 32]);
+    let experts = zeros(DType::BF16, &[3, 8, 32]);
     let gated = |w| matmul(&x, w).swiglu(Gating::Halves);
     let odd = zeros(DType::BF16, &[7, 32]);
     assert_refused(gated(&odd).run(DType::F32), "has 7 rows");

@@ -63,19 +63,22 @@ impl Case {
     fn check(&self, device: &Device) {
         // On a shared stream, another test could be told of its bad indices.
         let device = &device.on_new_stream().unwrap();
-        let ([rows, n, k], experts, mut random) =
-            (self.shape, self.offsets.len() - 1, fastrand::Rng::with_seed(7));
+        let [rows, n, k] = self.shape;
+        let experts = self.offsets.len() - 1;
+        let mut random = fastrand::Rng::with_seed(7);
         let [a, b] = [(0, [1, rows, k]), (1, [experts, n, k])].map(|(side, shape)| {
             Stored::sample(format(self.names[side]), shape, Data::SmallIntegers, &mut random)
         });
         let alphas: Vec<f32> = (0..experts).map(|expert| [1.0, -2.0, 0.5][expert % 3]).collect();
         let biases: Vec<f64> = (0..experts * n).map(|at| (at % 11) as f64).collect();
 
-        let (owners, inputs, weights) = (self.owners(), a.values(), b.values());
+        let owners = self.owners();
+        let inputs = a.values();
+        let weights = b.values();
         let mut known = HashMap::new();
         let row = |(i, owner): (usize, &Option<usize>)| {
-            let (expert, pick) =
-                (owner.unwrap_or(0), self.picks.as_ref().map_or(i, |picks| picks[i] as usize));
+            let expert = owner.unwrap_or(0);
+            let pick = self.picks.as_ref().map_or(i, |picks| picks[i] as usize);
             let input = if pick < rows { &inputs[pick * k..][..k] } else { &[] };
             let dot = |j: usize| input.iter().zip(&weights[j * k..]).fold(0.0, |sum, (x, w)| sum + x * w);
             let sums = || {
@@ -92,10 +95,12 @@ impl Case {
         let want: Vec<f64> = owners.iter().enumerate().flat_map(row).collect();
 
         let indices = |indices: &Vec<i32>| device.upload(indices, [indices.len()]).unwrap();
-        let (x, w, offsets, picks) =
-            (a.upload(device), b.upload(device), indices(&self.offsets), self.picks.as_ref().map(indices));
-        let (alpha, bias) =
-            (device.upload(&alphas, [experts]).unwrap(), floats(device, DType::F32, &biases, [experts, n]));
+        let x = a.upload(device);
+        let w = b.upload(device);
+        let offsets = indices(&self.offsets);
+        let picks = self.picks.as_ref().map(indices);
+        let alpha = device.upload(&alphas, [experts]).unwrap();
+        let bias = floats(device, DType::F32, &biases, [experts, n]);
         for kernel in kernels(device) {
             let shape = [self.m(), if self.gating.is_some() { n / 2 } else { n }];
             let mut out = floats(device, DType::BF16, &vec![UNTOUCHED; want.len()], shape);
@@ -197,17 +202,19 @@ fn placed<T: Float>(x: T, by_expert: T, #[index] at: u64) -> T {
 
 #[test]
 fn a_new_output_is_zero_outside_the_groups_and_has_one_tensor_scale() {
-    let (mut random, [m, n]) = (fastrand::Rng::with_seed(2), [20, 32]);
+    let mut random = fastrand::Rng::with_seed(2);
+    let [m, n] = [20, 32];
     let [a, b] = [[1, m, 32], [3, n, 32]]
         .map(|shape| Stored::sample(format("bf16"), shape, Data::SmallIntegers, &mut random));
-    let (x, w, offsets) =
-        (a.upload(device()), b.upload(device()), device().upload(&[2u32, 2, 9, 18], [4]).unwrap());
+    let x = a.upload(device());
+    let w = b.upload(device());
+    let offsets = device().upload(&[2u32, 2, 9, 18], [4]).unwrap();
     let by_expert = device().upload(&[0f32, 10.0, 20.0], [3, 1, 1]).unwrap();
     let call = matmul(&x, &w).grouped(&offsets).apply(placed::op(), [(&by_expert).into()]);
     let got = Stored::download(&call.d_scale(4.0).run_quantized(Format::NVFP4).unwrap());
 
-    let (all, expert) =
-        (a.times(&b), |row: usize| (2..18).contains(&row).then_some(1 + usize::from(row >= 9)));
+    let all = a.times(&b);
+    let expert = |row: usize| (2..18).contains(&row).then_some(1 + usize::from(row >= 9));
     let element = |at: usize| {
         expert(at / n).map_or(0.0, |expert| all[expert * m * n + at] + (10 * expert + at % 7) as f64)
     };

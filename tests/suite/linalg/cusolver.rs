@@ -43,15 +43,17 @@ macro_rules! call {
 #[ignore = "needs a GPU and cuSOLVER"]
 fn each_library_applies_the_others_factors() {
     let stream = CudaContext::new(0).unwrap().default_stream();
-    let (device, solver) =
-        (Device::on_stream(stream.clone(), &config()).unwrap(), DnHandle::new(stream).unwrap());
-    let (mut rng, handle) = (Rng::with_seed(0), solver.cu());
+    let device = Device::on_stream(stream.clone(), &config()).unwrap();
+    let solver = DnHandle::new(stream).unwrap();
+    let mut rng = Rng::with_seed(0);
+    let handle = solver.cu();
     let leading = |stored: &Stored| stored.view(3).layout().strides()[2] as c_int;
     let shapes = [[16, 16, 16], [33, 33, 8], [65, 65, 65], [100, 600, 20], [513, 33, 8]];
     for (dtype, [m, n, other]) in DTYPES.into_iter().flat_map(|dtype| shapes.map(|shape| (dtype, shape))) {
         let store =
             |matrix: &Dense| Stored::new(&device, dtype, Order::Columns, std::slice::from_ref(matrix));
-        let (a, k) = (random(&mut rng, dtype, m, n), m.min(n));
+        let a = random(&mut rng, dtype, m, n);
+        let k = m.min(n);
         let [mut ours, theirs] = [(); 2].map(|()| (store(&a), store(&Dense::zeros(k, 1))));
         geqrf(ours.0.view_mut(3), ours.1.view_mut(2)).run().unwrap();
         call!(
@@ -84,7 +86,8 @@ fn each_library_applies_the_others_factors() {
             };
             let c = random(&mut rng, dtype, rows, columns);
             for (factors, tau) in [&theirs, &ours] {
-                let (mut found, expected) = (store(&c), store(&c));
+                let mut found = store(&c);
+                let expected = store(&c);
                 ormqr(side, transpose, factors.view(3), tau.view(2), found.view_mut(3)).run().unwrap();
                 call!(
                     device,

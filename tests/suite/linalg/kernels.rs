@@ -11,7 +11,8 @@ use crate::support::compiler;
 
 fn jobs(dtype: DType, [items, m, n]: [usize; 3]) -> [Job<'static>; 2] {
     let column_major = Layout::contiguous([items, n, m]).unwrap().permute([0, 2, 1]).unwrap();
-    let (matrix, tau) = (|| Arg::described(dtype, column_major), || described(dtype, &[items, m.min(n)]));
+    let matrix = || Arg::described(dtype, column_major);
+    let tau = || described(dtype, &[items, m.min(n)]);
     [geqrf(matrix(), tau()), ormqr(Side::Left, Transpose::Conjugate, matrix(), tau(), matrix())]
 }
 
@@ -24,7 +25,8 @@ fn tiles_stay_in_registers_and_blocks_use_tensor_cores() {
     let shapes = [[10000, 16, 16], [1000, 64, 64], [1000, 512, 32]];
     let jobs = [DType::F32, DType::F64].into_iter().flat_map(|dtype| shapes.map(|shape| jobs(dtype, shape)));
     skus(jobs.flatten(), Target::sm(90)).par_iter().for_each(|sku| {
-        let (stats, name) = (compiler().inspect(sku).unwrap().stats(), sku.to_string());
+        let stats = compiler().inspect(sku).unwrap().stats();
+        let name = sku.to_string();
         // A few addresses may spill, but no array is this small.
         assert!(stats.stack_bytes <= 32, "{name}: {stats:?}");
         assert_eq!(stats.tensor_core_instructions > 0, name.contains(":larf"), "{name}");

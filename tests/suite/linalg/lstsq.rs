@@ -25,8 +25,11 @@ fn solve(
     b: &[Dense],
     tolerance: Option<f64>,
 ) -> Vec<Answer> {
-    let (items, unknowns, sides) = (b.len(), a[0].ncols(), b[0].ncols());
-    let (stored_a, stored_b) = (Stored::new(device, dtype, order, a), Stored::new(device, dtype, order, b));
+    let items = b.len();
+    let unknowns = a[0].ncols();
+    let sides = b[0].ncols();
+    let stored_a = Stored::new(device, dtype, order, a);
+    let stored_b = Stored::new(device, dtype, order, b);
     let mut x = Stored::blank(device, dtype, order, [items, unknowns, sides]);
     let mut residual = Stored::blank(device, real_part(dtype), order, [items, sides, 1]);
     let [mut rank, mut status] = [(); 2].map(|()| device.upload(&vec![-7; items], [items]).unwrap());
@@ -38,7 +41,8 @@ fn solve(
         found.iter().zip(given).all(|(a, b)| a == b || !norm(b).is_finite())
     };
     assert!(same(stored_a.download(), a) && same(stored_b.download(), b), "an input was changed");
-    let (rank, status) = (rank.to_vec().unwrap(), status.to_vec().unwrap());
+    let rank = rank.to_vec().unwrap();
+    let status = status.to_vec().unwrap();
     let answer = |(item, (x, residuals)): (usize, (Dense, Dense))| Answer {
         x,
         residuals: residuals.col_as_slice(0).iter().map(|residual| residual.re).collect(),
@@ -54,7 +58,8 @@ fn solve_one(dtype: DType, a: &Dense, b: &Dense, tolerance: Option<f64>) -> Answ
 
 /// A matrix of condition 10 within its rank, and its pseudo-inverse.
 fn with_rank(rng: &mut Rng, dtype: DType, [m, n]: [usize; 2], rank: usize) -> [Dense; 2] {
-    let (left, right) = (orthonormal(rng, dtype, m, rank), orthonormal(rng, dtype, n, rank));
+    let left = orthonormal(rng, dtype, m, rank);
+    let right = orthonormal(rng, dtype, n, rank);
     let value = spectrum(rank, 10.0);
     let a = map(&left, |_, j, x| x * value(j)) * right.adjoint();
     [rounded(dtype, &a), map(&right, |_, j, x| x / value(j)) * left.adjoint()]
@@ -62,7 +67,8 @@ fn with_rank(rng: &mut Rng, dtype: DType, [m, n]: [usize; 2], rank: usize) -> [D
 
 /// Full, deficient and zero rank, each at a plain, a tiny and a huge scale.
 fn check_shape(device: &Device, dtype: DType, order: Order, [m, n, sides]: [usize; 3], is_shared: bool) {
-    let (mut rng, full) = (Rng::with_seed((m * n) as u64), m.min(n));
+    let mut rng = Rng::with_seed((m * n) as u64);
+    let full = m.min(n);
     let kinds =
         [(full * 3 / 4, 1.0), (full, 1.0), (0, 1.0), (full, tiny(dtype)), (full / 2, 1.0 / tiny(dtype))];
     let kinds = if is_shared { vec![kinds[0]; 3] } else { kinds.into() };
@@ -75,8 +81,11 @@ fn check_shape(device: &Device, dtype: DType, order: Order, [m, n, sides]: [usiz
     let given_b: Vec<Dense> = b.iter().zip(&kinds).map(at_scale).collect();
 
     for (item, answer) in solve(device, dtype, order, &given_a, &given_b, None).iter().enumerate() {
-        let ([a, inverse], b, (rank, scale)) = (&problems[item % problems.len()], &b[item], kinds[item]);
-        let (what, size) = (format!("item {item} of {m} x {n} x {sides}"), m.max(n).max(sides));
+        let [a, inverse] = &problems[item % problems.len()];
+        let b = &b[item];
+        let (rank, scale) = kinds[item];
+        let what = format!("item {item} of {m} x {n} x {sides}");
+        let size = m.max(n).max(sides);
         assert_eq!((answer.rank, answer.status), (rank, Some(Status::Ok)), "{what} in {dtype}");
         let residual = b - a * &answer.x;
         check_ratio(&what, dtype, &(residual.adjoint() * a), size, norm(a) * norm(b).max(norm(&answer.x)));
@@ -182,7 +191,8 @@ fn seventy_thousand_items_of_every_rank() {
 #[test]
 fn a_multiple_of_one_column_has_rank_one() {
     for dtype in DTYPES {
-        let (a, b) = (from_rows(&[[1.0, 2.0], [2.0, 4.0], [3.0, 6.0]]), from_rows(&[[5.0], [10.0], [15.0]]));
+        let a = from_rows(&[[1.0, 2.0], [2.0, 4.0], [3.0, 6.0]]);
+        let b = from_rows(&[[5.0], [10.0], [15.0]]);
         let answer = solve_one(dtype, &a, &b, None);
         assert!(answer.rank == 1 && answer.residuals[0] < 100.0 * roundoff(dtype), "{answer:?}");
         check_ratio("x", dtype, &(answer.x - from_rows(&[[1.0], [2.0]])), 1, 1.0);
@@ -227,8 +237,10 @@ fn with_no_tolerance_a_column_whose_square_underflows_still_counts() {
 #[test]
 fn an_item_that_is_not_finite_is_flagged_and_spoils_no_other() {
     for [m, n] in [[64, 7], [31, 13], [5, 10]] {
-        let (mut rng, dtype) = (Rng::with_seed(6), DType::F64);
-        let (a, b) = (random(&mut rng, dtype, m, n), random(&mut rng, dtype, m, 1));
+        let mut rng = Rng::with_seed(6);
+        let dtype = DType::F64;
+        let a = random(&mut rng, dtype, m, n);
+        let b = random(&mut rng, dtype, m, 1);
         let planted =
             |matrix: &Dense, at, bad: f64| map(matrix, |i, j, x| if (i, j) == at { bad.into() } else { x });
         let mut items = vec![(a.clone(), b.clone()), (scaled(&a, 1e-200), scaled(&b, 1e200))];

@@ -80,14 +80,18 @@ pub fn random(rng: &mut Rng, dtype: DType, rows: usize, columns: usize) -> Dense
 
 /// `line -= left * (right . line)`. It is spelt out, as it is most of the tests' work and they are not optimised.
 fn subtract_projection(line: &mut [Complex64], left: &[Complex64], right: &[Complex64]) {
-    let (mut re, mut im, mut i) = (0.0, 0.0, 0);
+    let mut re = 0.0;
+    let mut im = 0.0;
+    let mut i = 0;
     while i < line.len() {
-        let (x, y) = (line[i], right[i]);
+        let x = line[i];
+        let y = right[i];
         (re, im, i) = (re + x.re * y.re - x.im * y.im, im + x.re * y.im + x.im * y.re, i + 1);
     }
     while i > 0 {
         i -= 1;
-        let (x, y) = (&mut line[i], left[i]);
+        let x = &mut line[i];
+        let y = left[i];
         (x.re, x.im) = (x.re - (re * y.re - im * y.im), x.im - (re * y.im + im * y.re));
     }
 }
@@ -114,9 +118,11 @@ pub fn spectrum(count: usize, condition: f64) -> impl Fn(usize) -> f64 {
 /// LAPACK's eight types: diagonal, upper, lower and full; two bad conditions; two extreme scales.
 pub fn lapack_types(rng: &mut Rng, dtype: DType, rows: usize, columns: usize) -> Vec<Dense> {
     let count = rows.min(columns);
-    let (left, right) = (orthonormal(rng, dtype, rows, count), orthonormal(rng, dtype, columns, count));
+    let left = orthonormal(rng, dtype, rows, count);
+    let right = orthonormal(rng, dtype, columns, count);
     let conditioned = |condition| map(&left, |_, j, x| x * spectrum(count, condition)(j)) * right.adjoint();
-    let (full, worst) = (conditioned(2.0), 0.05 / roundoff(dtype));
+    let full = conditioned(2.0);
+    let worst = 0.05 / roundoff(dtype);
     // What is off the diagonal has a norm under 0.1, so the condition stays near 2.
     let banded = |keeps: fn(usize, usize) -> bool| {
         let off = 0.1 / (count.max(1) as f64).sqrt();
@@ -146,7 +152,8 @@ pub fn multiply(side: Side, transpose: Transpose, factors: &Dense, tau: &Dense, 
         order.reverse();
     }
     for j in order {
-        let (mut v, tau) = (factors.col_as_slice(j)[j..].to_vec(), tau[(j, 0)]);
+        let mut v = factors.col_as_slice(j)[j..].to_vec();
+        let tau = tau[(j, 0)];
         v[0] = 1.0.into();
         // This form of the reflector is I - column row.
         let tau = if transpose == Transpose::Conjugate { tau.conj() } else { tau };

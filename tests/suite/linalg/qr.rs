@@ -38,8 +38,10 @@ impl Case<'_> {
 
     /// Checks A = Q R, and that Q is unitary. Returns the factors and tau.
     fn factor(&self, items: &[Dense]) -> [Stored; 2] {
-        let ([m, n], count) = (self.shape, self.shape[0].min(self.shape[1]));
-        let (mut factors, mut tau) = (self.store(items), self.blank([items.len(), count, 1]));
+        let [m, n] = self.shape;
+        let count = self.shape[0].min(self.shape[1]);
+        let mut factors = self.store(items);
+        let mut tau = self.blank([items.len(), count, 1]);
         self.run(geqrf(factors.view_mut(3), tau.view_mut(2)));
         let columns = if m <= 70 { m } else { count };
         let mut q = self.blank([items.len(), m, columns]);
@@ -49,7 +51,8 @@ impl Case<'_> {
             assert!((0..count).all(|j| packed[(j, j)].im == 0.0), "{what}: R's diagonal is not real");
             // Scaled towards 1, as the host is slow with subnormal numbers.
             let scale = 0.5f64.powi(norm(a).max(f64::MIN_POSITIVE).log2() as i32);
-            let (a, r) = (scaled(a, scale), scaled(&upper(&packed), scale));
+            let a = scaled(a, scale);
+            let r = scaled(&upper(&packed), scale);
             let residual = check_ratio(&what, self.dtype, &(&a - q.subcols(0, count) * r), m, norm(&a));
             let loss = check_ratio(
                 &what,
@@ -65,7 +68,9 @@ impl Case<'_> {
 
     /// Checks each side and form of Q on a C whose other size is `other`.
     fn multiply(&self, [factors, tau]: &[Stored; 2], other: usize, rng: &mut Rng) {
-        let (m, packed, taus) = (self.shape[0], factors.download(), tau.download());
+        let m = self.shape[0];
+        let packed = factors.download();
+        let taus = tau.download();
         let c: Vec<Dense> = packed.iter().map(|_| random(rng, self.dtype, m, other)).collect();
         for (side, transpose) in sides_and_transposes() {
             let turned = |c: &Dense| if side == Side::Left { c.clone() } else { c.transpose().to_owned() };
@@ -126,7 +131,8 @@ fn sizes_around_what_stays_on_chip() {
             geqrf(described(dtype, &[128, n]), described(dtype, &[n.min(128)])).plan().unwrap().skus().len()
         };
         let widest = (1..=128).rev().find(|&n| launches(n) == 1).unwrap();
-        let (strip, panel) = (if is_complex(dtype) { 256 } else { 512 }, tallest(dtype));
+        let strip = if is_complex(dtype) { 256 } else { 512 };
+        let panel = tallest(dtype);
         vec![
             [128, widest, 2],
             [128, widest + 1, 9],
@@ -169,7 +175,8 @@ fn kernels_stay_in_bounds_and_do_not_race() {
         (DType::C64, [513, 3, 1], Some(2)),
     ];
     cases.par_iter().for_each(|&(dtype, [m, n, other], block_size)| {
-        let (mut rng, order) = (Rng::with_seed(1), Order::Columns);
+        let mut rng = Rng::with_seed(1);
+        let order = Order::Columns;
         let case = Case { device: checked(), dtype, order, shape: [m, n], block_size };
         let [factors, tau] = case.factor(&[random(&mut rng, dtype, m, n)]);
         let mut c = case.store(&[random(&mut rng, dtype, m, other)]);
@@ -179,14 +186,17 @@ fn kernels_stay_in_bounds_and_do_not_race() {
 
 #[test]
 fn one_q_serves_a_batch_with_fewer_reflectors_than_it_has() {
-    let (mut rng, dtype) = (Rng::with_seed(2), DType::C64);
+    let mut rng = Rng::with_seed(2);
+    let dtype = DType::C64;
     for (m, other) in [(16, 16), (65, 33)] {
         let case = Case { device: device(), dtype, order: Order::Rows, shape: [m, m - 2], block_size: None };
         let [factors, tau] = case.factor(&[random(&mut rng, dtype, m, m - 2)]);
         let c: Vec<Dense> = (0..3).map(|_| random(&mut rng, dtype, m, other)).collect();
-        let (mut product, fewer) = (case.store(&c), tau.view(2).slice(1, ..m - 5).unwrap());
+        let mut product = case.store(&c);
+        let fewer = tau.view(2).slice(1, ..m - 5).unwrap();
         case.run(ormqr(Side::Left, Transpose::No, factors.view(3), fewer, product.view_mut(3)));
-        let (packed, taus) = (&factors.download()[0], tau.download()[0].subrows(0, m - 5).to_owned());
+        let packed = &factors.download()[0];
+        let taus = tau.download()[0].subrows(0, m - 5).to_owned();
         for (c, found) in c.iter().zip(product.download()) {
             let expected = multiply(Side::Left, Transpose::No, packed, &taus, c);
             check_ratio("a shared Q", dtype, &(found - expected), m, norm(c));
@@ -198,8 +208,8 @@ fn one_q_serves_a_batch_with_fewer_reflectors_than_it_has() {
 fn a_batch_of_70000_and_one_of_none() {
     let items = 70_000;
     let columns: Vec<f64> = (1..=items).flat_map(|item| [3.0, 4.0].map(|x| x * item as f64)).collect();
-    let (mut a, mut tau) =
-        (device().upload(&columns, [items, 2, 1]).unwrap(), device().zeros::<f64>([items, 1]).unwrap());
+    let mut a = device().upload(&columns, [items, 2, 1]).unwrap();
+    let mut tau = device().zeros::<f64>([items, 1]).unwrap();
     let mut c = device().upload(&columns, [items, 2, 1]).unwrap();
     geqrf(&mut a, &mut tau).run().unwrap();
     ormqr(Side::Left, Transpose::Yes, &a, &tau, &mut c).run().unwrap();
@@ -215,7 +225,8 @@ fn a_batch_of_70000_and_one_of_none() {
 
 #[test]
 fn an_item_does_not_depend_on_its_neighbours() {
-    let (mut rng, dtype) = (Rng::with_seed(3), DType::F32);
+    let mut rng = Rng::with_seed(3);
+    let dtype = DType::F32;
     let good = random(&mut rng, dtype, 16, 15);
     let factors = |neighbour: Dense| {
         let mut a = Stored::new(device(), dtype, Order::Columns, &[neighbour, good.clone()]);

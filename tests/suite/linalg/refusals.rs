@@ -76,7 +76,8 @@ fn wrong_operands_are_named() {
 
 #[test]
 fn outputs_must_be_writable_and_apart() {
-    let (mut a, mut tau) = (device().zeros::<f32>([4, 4]).unwrap(), device().zeros::<f32>([4]).unwrap());
+    let mut a = device().zeros::<f32>([4, 4]).unwrap();
+    let mut tau = device().zeros::<f32>([4]).unwrap();
     assert!(matches!(geqrf(&a, &mut tau).run(), Err(Error::Op(OpError::Misuse { .. }))));
     assert!(matches!(geqrf(&mut a, of(&[4])).run(), Err(Error::Op(OpError::Misuse { .. }))));
     // SAFETY: the call is refused, so the memory is never written.
@@ -91,7 +92,8 @@ fn a_plan_tells_the_workspace_and_a_short_one_is_refused_with_nothing_written() 
     let fresh = || (device().upload(&elements, [31, 23]).unwrap(), device().zeros::<f32>([23]).unwrap());
     let plan = geqrf(of(&[31, 23]), of(&[23])).block_size(3).plan_for(device().target()).unwrap();
     let mut workspace = device().zeros::<u8>([plan.workspace_size()]).unwrap();
-    let ((mut a, mut tau), (mut expected, mut expected_tau)) = (fresh(), fresh());
+    let (mut a, mut tau) = fresh();
+    let (mut expected, mut expected_tau) = fresh();
 
     let short = workspace.view_mut().slice(0, 16..).unwrap();
     assert!(matches!(

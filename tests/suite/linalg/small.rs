@@ -11,7 +11,8 @@ use crate::support::{checked, device};
 
 fn check_all(device: &Device, dtype: DType, order: Order, n: usize) {
     let mut rng = Rng::with_seed(n as u64);
-    let (a, b) = (random(&mut rng, dtype, n, n), random(&mut rng, dtype, n, 2));
+    let a = random(&mut rng, dtype, n, n);
+    let b = random(&mut rng, dtype, n, 2);
     let a = rounded(dtype, &(&a + a.adjoint() + scaled(&Dense::identity(n, n), 3.0 * n as f64)));
     let store = |matrix: &Dense| Stored::new(device, dtype, order, std::slice::from_ref(matrix));
     let check = |what, error: Dense| check_ratio(what, dtype, &error, n, norm(&a));
@@ -19,14 +20,17 @@ fn check_all(device: &Device, dtype: DType, order: Order, n: usize) {
     let is_ok =
         |status: &Tensor<i32>| assert_eq!(Status::from_code(status.to_vec().unwrap()[0]), Some(Status::Ok));
 
-    let (mut factors, mut pivots, mut x) = (store(&a), device.zeros::<i32>([n]).unwrap(), store(&b));
+    let mut factors = store(&a);
+    let mut pivots = device.zeros::<i32>([n]).unwrap();
+    let mut x = store(&b);
     getrf(factors.view_mut(3), &mut pivots, &mut status).run().unwrap();
     getrs(Transpose::Conjugate, factors.view(3), &pivots, x.view_mut(3)).run().unwrap();
     is_ok(&status);
     check("getrs", &a * &x.download()[0] - &b);
 
     let upper_only = map(&a, |i, j, x| if i <= j { x } else { f64::NAN.into() });
-    let (mut factor, mut x) = (store(&upper_only), store(&b));
+    let mut factor = store(&upper_only);
+    let mut x = store(&b);
     potrf(Triangle::Upper, factor.view_mut(3), &mut status).run().unwrap();
     potrs(Triangle::Upper, factor.view(3), x.view_mut(3)).run().unwrap();
     is_ok(&status);
@@ -34,7 +38,8 @@ fn check_all(device: &Device, dtype: DType, order: Order, n: usize) {
     check("potrs", &a * &x.download()[0] - &b);
 
     let blank = |dtype, columns| Stored::blank(device, dtype, order, [1, n, columns]);
-    let (mut values, [mut u, mut vh]) = (blank(real_part(dtype), 1), [blank(dtype, n), blank(dtype, n)]);
+    let mut values = blank(real_part(dtype), 1);
+    let [mut u, mut vh] = [blank(dtype, n), blank(dtype, n)];
     eigh(Triangle::Upper, store(&upper_only).view(3), values.view_mut(2), u.view_mut(3), &mut status)
         .run()
         .unwrap();
@@ -59,8 +64,8 @@ fn kernels_stay_in_bounds_and_do_not_race() {
 
 #[test]
 fn wrong_operands_are_named() {
-    let (of, counts) =
-        (|shape: &[usize]| described(DType::F32, shape), |shape: &[usize]| described(DType::I32, shape));
+    let of = |shape: &[usize]| described(DType::F32, shape);
+    let counts = |shape: &[usize]| described(DType::I32, shape);
     let lower = Triangle::Lower;
     for (job, expected) in [
         (getrf(of(&[65, 3]), counts(&[3]), counts(&[])), "at most 64 x 64; a `Solver` takes"),

@@ -20,7 +20,8 @@ fn reflector(dtype: DType, x: &[Complex64], length: usize) -> (Vec<Complex64>, C
 
 #[test]
 fn larfg_gives_lapacks_values_at_every_scale() {
-    let (real, complex) = (Complex64::from, Complex64::new);
+    let real = Complex64::from;
+    let complex = Complex64::new;
     let three_four =
         |dtype, s: f64| (dtype, vec![real(3.0 * s), real(4.0 * s)], vec![-5.0 * s, 0.5], real(1.6));
     let mut cases = vec![
@@ -93,15 +94,19 @@ fn larf_applies_what_larfg_makes() {
 #[test]
 fn t_and_v_make_each_block_and_t_can_be_reused() {
     DTYPES.par_iter().enumerate().for_each(|(number, &dtype)| {
-        let (mut rng, order, [m, n]) = (Rng::with_seed(4), ORDERS[number % 3], [63, 40]);
+        let mut rng = Rng::with_seed(4);
+        let order = ORDERS[number % 3];
+        let [m, n] = [63, 40];
         let blank = |shape| Stored::blank(device(), dtype, order, shape);
         // The second is triangular from the start, so its taus are zero.
         let a = random(&mut rng, dtype, m, n);
         let triangular = map(&a, |i, j, x| (x.re * f64::from(i <= j)).into());
-        let (mut factors, mut tau) =
-            (Stored::new(device(), dtype, order, &[a, triangular]), blank([2, n, 1]));
+        let mut factors = Stored::new(device(), dtype, order, &[a, triangular]);
+        let mut tau = blank([2, n, 1]);
         geqrf(factors.view_mut(3), tau.view_mut(2)).run().unwrap();
-        let (mut v, mut r, mut t) = (blank([2, m, n]), blank([2, n, n]), blank([2, 32, n]));
+        let mut v = blank([2, m, n]);
+        let mut r = blank([2, n, n]);
+        let mut t = blank([2, 32, n]);
         extract_v(factors.view(3), v.view_mut(3)).run().unwrap();
         extract_r(factors.view(3), r.view_mut(3)).run().unwrap();
         let job = larft(factors.view(3), tau.view(2), t.view_mut(3));
@@ -113,7 +118,8 @@ fn t_and_v_make_each_block_and_t_can_be_reused() {
         assert!(vs[0] == unpacked(&packed[0], n) && rs[0] == upper(&packed[0]));
         let mut q = Dense::identity(m, m);
         for (first, size) in [(0, 32), (32, 8)] {
-            let (v, t) = (vs[0].subcols(first, size), ts[0].subcols(first, size).to_owned());
+            let v = vs[0].subcols(first, size);
+            let t = ts[0].subcols(first, size).to_owned();
             assert!(
                 (0..size).all(|j| t[(j, j)] == taus[0][(first + j, 0)]) && t.subrows(0, size) == upper(&t)
             );
@@ -123,7 +129,8 @@ fn t_and_v_make_each_block_and_t_can_be_reused() {
             let c = random(&mut rng, dtype, m, m);
             let mut product = Stored::new(device(), dtype, order, &[c.clone(), c.clone()]);
             larfb(side, transpose, factors.view(3), t.view(3), product.view_mut(3)).run().unwrap();
-            let (found, expected) = (product.download(), multiply(side, transpose, &packed[0], &taus[0], &c));
+            let found = product.download();
+            let expected = multiply(side, transpose, &packed[0], &taus[0], &c);
             check_ratio("larfb", dtype, &(&found[0] - &expected), m, norm(&c));
             assert!(found[1] == c);
             if (side, transpose) == sides_and_transposes().next().unwrap() {

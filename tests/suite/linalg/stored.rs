@@ -106,8 +106,9 @@ impl Stored {
     }
 
     pub fn download(&self) -> Vec<Dense> {
-        let (mut bytes, dtype, shape) =
-            (self.buffer.to_bytes().unwrap(), self.buffer.dtype(), self.layout.shape());
+        let mut bytes = self.buffer.to_bytes().unwrap();
+        let dtype = self.buffer.dtype();
+        let shape = self.layout.shape();
         let mut take = |index| {
             let element = &mut bytes[bytes_at(&self.layout, dtype, index)];
             let value = decode(dtype, element);

@@ -95,7 +95,8 @@ fn nothing_is_fused_or_flushed_unasked() {
     fn fused<T: Float>(a: T, c: T) -> T {
         a.mul_add(a, c)
     }
-    let (a, c) = (1.0 + 1.0 / 4096f32, -(1.0 + 1.0 / 2048f32));
+    let a = 1.0 + 1.0 / 4096f32;
+    let c = -(1.0 + 1.0 / 2048f32);
     check! {
         separate(a, c) => 0.0;
         fused(a, c) => 1.0 / 16_777_216.0;
@@ -159,7 +160,10 @@ fn activations_have_their_limits_at_infinity() {
 
 #[test]
 fn complex_special_values_are_numpys() {
-    let (z, inf, nan, huge) = (Complex64::new, f64::INFINITY, f64::NAN, f64::from_bits(2000 << 52));
+    let z = Complex64::new;
+    let inf = f64::INFINITY;
+    let nan = f64::NAN;
+    let huge = f64::from_bits(2000 << 52);
     check! {
         sqrt(z(-4.0, 0.0)) => z(0.0, 2.0);
         sqrt(z(-4.0, -0.0)) => z(0.0, -2.0);

@@ -63,7 +63,8 @@ fn every_cell_takes_a_stepped_column_and_a_reversed_row() {
         let tensor = upload(device(), dtype, &special);
         let spaced: Vec<Number> = special.iter().flat_map(|&number| [number, special[2]]).collect();
         let spaced = upload(device(), dtype, &spaced).reshape([spaced.len(), 1]).unwrap();
-        let (column, row) = (spaced.view().step(0, 2).unwrap(), tensor.view().step(0, -1).unwrap());
+        let column = spaced.view().step(0, 2).unwrap();
+        let row = tensor.view().step(0, -1).unwrap();
         let result = op.call([column.into(), row.into()]).unwrap().remove(0);
         let rows: Vec<_> =
             special.iter().flat_map(|&a| special.iter().rev().map(move |&b| vec![a, b])).collect();

@@ -29,7 +29,8 @@ fn check_kernel(device: &Device, from: DType, numbers: &[Number], targets: &[DTy
 
 fn check_plain<From: Plain, To: Plain>(numbers: &[Number]) {
     for &number in numbers {
-        let (plain, want) = (From::of(number), number.cast(To::DTYPE));
+        let plain = From::of(number);
+        let want = number.cast(To::DTYPE);
         let context = format_args!("plain {} {number:?} to {}", From::DTYPE, To::DTYPE);
         assert_same(cast::scalar::<From, To>(plain).number(), want, context);
         let dynamic = Scalar::from(plain).cast(To::DTYPE);
@@ -68,7 +69,8 @@ fn plain_numbers_cast_between_all_dtypes() {
 
 #[test]
 fn the_cast_op_is_clean_on_the_checked_device_and_compiles_to_a_cubin() {
-    let (op, numbers) = (cast::op().with_types([F64, E5M2]).unwrap(), awkward(F64));
+    let op = cast::op().with_types([F64, E5M2]).unwrap();
+    let numbers = awkward(F64);
     let operand = [upload(checked(), F64, &numbers)];
     for (number, got) in numbers.iter().zip(download(&call(&op, &operand)[0])) {
         assert_same(got, number.cast(E5M2), format_args!("{number:?}"));
@@ -106,7 +108,8 @@ where
     assert!(download_codes(&call(&catalog::copy::op(), &operands[..1])[0]) == codes, "copy of {}", T::DTYPE);
     let results: Vec<_> = call(&through_bits::op(), &operands).iter().map(download_codes).collect();
     for (row, &code) in codes.iter().enumerate() {
-        let (x, want) = (T::from_code(code), [code, code, code | sign, code / sign]);
+        let x = T::from_code(code);
+        let want = [code, code, code | sign, code / sign];
         assert_eq!([0, 1, 2, 3].map(|result| results[result][row]), want, "{}", T::DTYPE);
         let (bits, rebuilt, negative, is_negative) = through_bits::scalar(x, Plain::from_code(code));
         assert_eq!(

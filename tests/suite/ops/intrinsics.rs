@@ -177,7 +177,8 @@ macro_rules! complex_groups {
 impl Group {
     fn agree(&self, got: Number, want: Number, context: std::fmt::Arguments) {
         let is_near = self.slack.is_some_and(|slack| {
-            let (format, want) = (Format::of(self.dtypes[0]), want.parts());
+            let format = Format::of(self.dtypes[0]);
+            let want = want.parts();
             let scale = format.epsilon() * want.norm() + format.decode(1);
             want.is_finite() && (got.parts() - want).norm() <= slack * scale
         });
@@ -191,7 +192,8 @@ impl Group {
         let results: Vec<_> = call(&self.op, &operands).iter().map(download).collect();
         for (position, row) in rows.iter().enumerate() {
             let dtype = self.dtypes[0];
-            let (scalar, standard) = ((self.scalar)(row), (self.standard)(row));
+            let scalar = (self.scalar)(row);
+            let standard = (self.standard)(row);
             for (entry, text) in self.expressions.iter().enumerate() {
                 self.agree(
                     results[entry][position],

@@ -279,7 +279,8 @@ fn random_token_soup_is_an_op_or_a_typed_error() {
     let atoms: Vec<&str> =
         "a b 0 1 300 1.5 2j True nan 18446744073709551615 (a) exp(b) f16(a) u8(1) -1 ~b".split(' ').collect();
     let joints: Vec<&str> = "+ - * / // % ** << >> & | ^ < == and or if else , ( ) not".split(' ').collect();
-    let (mut rng, mut accepted) = (Rng::with_seed(3), 0);
+    let mut rng = Rng::with_seed(3);
+    let mut accepted = 0;
     for _ in 0..1500 {
         let token = |position| rng.choice(if position % 2 == 0 { &atoms } else { &joints }).copied().unwrap();
         let text = (0..5).map(token).collect::<Vec<_>>().join(" ");

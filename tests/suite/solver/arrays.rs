@@ -102,7 +102,8 @@ fn what_comes_from_the_device_stays_there() {
 
 #[test]
 fn faer_and_ndarray_go_in_and_come_back() {
-    let (solver, a) = (solver(), mat![[4.0, 2.0], [2.0, 10.0]]);
+    let solver = solver();
+    let a = mat![[4.0, 2.0], [2.0, 10.0]];
     let factor = solver.cholesky(&a, Triangle::Upper).wait().unwrap();
     assert_eq!(faer::Mat::try_from(factor.factor()).unwrap(), mat![[2.0, 1.0], [0.0, 3.0]]);
     let x = solver.cholesky_solve(&factor, array![6.0, 12.0]).wait().unwrap().x;

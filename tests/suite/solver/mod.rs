@@ -71,8 +71,10 @@ fn batch<T: Wide>(items: &[Dense]) -> Array<T> {
 
 /// The matrices of a batch, or its vectors as columns.
 fn items<T: Wide>(array: &Array<T>) -> Vec<Dense> {
-    let (shape, elements) = (array.shape(), array.to_vec().unwrap());
-    let (rows, columns) = (shape[1], shape.get(2).copied().unwrap_or(1));
+    let shape = array.shape();
+    let elements = array.to_vec().unwrap();
+    let rows = shape[1];
+    let columns = shape.get(2).copied().unwrap_or(1);
     let item =
         |item| Dense::from_fn(rows, columns, |i, j| T::wide(elements[(item * rows + i) * columns + j]));
     (0..shape[0]).map(item).collect()

@@ -73,8 +73,8 @@ impl Case {
     }
 
     fn qr<T: Tested>(&self) {
-        let ([m, n], all) =
-            (self.shape, lapack_types(&mut self.rng(), self.dtype, self.shape[0], self.shape[1]));
+        let [m, n] = self.shape;
+        let all = lapack_types(&mut self.rng(), self.dtype, self.shape[0], self.shape[1]);
         let factor = |vectors| self.solver.qr(batch::<T>(&all), vectors).route(self.route).wait().unwrap();
         let alone = factor(Vectors::None);
         assert!(alone.q.is_none());
@@ -100,19 +100,22 @@ impl Case {
     }
 
     fn lstsq<T: Tested>(&self) {
-        let (mut rng, [m, n]) = (self.rng(), self.shape);
-        let (count, scales) = (m.min(n), [1.0, 1.0, tiny(self.dtype), 1.0 / tiny(self.dtype)]);
-        let (left, right) =
-            (orthonormal(&mut rng, self.dtype, m, count), orthonormal(&mut rng, self.dtype, n, count));
-        let (ranks, b) = ([count / 2, count, count, count], random(&mut rng, self.dtype, m, 2));
+        let mut rng = self.rng();
+        let [m, n] = self.shape;
+        let count = m.min(n);
+        let scales = [1.0, 1.0, tiny(self.dtype), 1.0 / tiny(self.dtype)];
+        let left = orthonormal(&mut rng, self.dtype, m, count);
+        let right = orthonormal(&mut rng, self.dtype, n, count);
+        let ranks = [count / 2, count, count, count];
+        let b = random(&mut rng, self.dtype, m, 2);
         let a = ranks
             .map(|rank| rounded(self.dtype, &(left.subcols(0, rank) * right.subcols(0, rank).adjoint())));
         let given_a: Vec<Dense> = a.iter().zip(scales).map(|(a, scale)| scaled(a, scale)).collect();
         let fit = |a: &[Dense], b: &[Dense]| {
             self.solver.lstsq(batch::<T>(a), batch(b)).route(self.route).wait().unwrap()
         };
-        let (each, shared) =
-            (fit(&given_a, &scales.map(|scale| scaled(&b, scale))), fit(&a[..1], &[b.clone(), b.clone()]));
+        let each = fit(&given_a, &scales.map(|scale| scaled(&b, scale)));
+        let shared = fit(&a[..1], &[b.clone(), b.clone()]);
         assert_eq!(
             (&each.rank[..], &shared.rank[..]),
             (&ranks[..], &[ranks[0]; 2][..]),
@@ -132,7 +135,8 @@ impl Case {
     }
 
     fn lu<T: Tested>(&self) {
-        let ([m, n], count) = (self.shape, self.shape[0].min(self.shape[1]));
+        let [m, n] = self.shape;
+        let count = self.shape[0].min(self.shape[1]);
         let mut all = lapack_types(&mut self.rng(), self.dtype, m, n);
         let zeroed = [0..1, count.saturating_sub(1)..count, count / 2..n].into_iter().filter(|_| count > 0);
         let mut expected = vec![Status::Ok; 8];
@@ -146,7 +150,8 @@ impl Case {
         for (kind, packed) in items(lu.factors()).iter().enumerate() {
             let mut rows: Vec<usize> = (0..m).collect();
             (0..count).for_each(|j| rows.swap(j, pivots[kind * count + j] as usize - 1));
-            let (a, lower) = (scaled(&all[kind], balance(&all[kind])), unpacked(packed, count));
+            let a = scaled(&all[kind], balance(&all[kind]));
+            let lower = unpacked(packed, count);
             assert!(
                 (0..count).all(|j| lower.col_as_slice(j).iter().all(|x| x.norm() < 1.415)),
                 "{}",
@@ -170,7 +175,8 @@ impl Case {
     }
 
     fn cholesky<T: Tested>(&self) {
-        let (n, worst) = (self.shape[0], 0.05 / roundoff(self.dtype));
+        let n = self.shape[0];
+        let worst = 0.05 / roundoff(self.dtype);
         let q = orthonormal(&mut self.rng(), self.dtype, n, n);
         let full = self.hermitian(&q, spectrum(n, 2.0));
         let mut all = vec![
@@ -193,8 +199,8 @@ impl Case {
             for (kind, factor) in items(found.factor()).iter().enumerate().take(6) {
                 let factor =
                     if triangle == Triangle::Upper { factor.clone() } else { factor.adjoint().to_owned() };
-                let (a, u) =
-                    (scaled(&all[kind], balance(&all[kind])), scaled(&factor, balance(&all[kind]).sqrt()));
+                let a = scaled(&all[kind], balance(&all[kind]));
+                let u = scaled(&factor, balance(&all[kind]).sqrt());
                 assert!(u == upper(&u), "{}", self.name("the other triangle", kind));
                 self.check("cholesky", kind, u.adjoint() * &u - &a, n, norm(&a));
             }
@@ -205,10 +211,12 @@ impl Case {
     }
 
     fn svd<T: Tested>(&self) {
-        let (mut rng, [m, n], ulp) = (self.rng(), self.shape, 2.0 * roundoff(self.dtype));
+        let mut rng = self.rng();
+        let [m, n] = self.shape;
+        let ulp = 2.0 * roundoff(self.dtype);
         let count = m.min(n);
-        let (left, right) =
-            (orthonormal(&mut rng, self.dtype, m, count), orthonormal(&mut rng, self.dtype, n, count));
+        let left = orthonormal(&mut rng, self.dtype, m, count);
+        let right = orthonormal(&mut rng, self.dtype, n, count);
         let with = |value: &dyn Fn(usize) -> f64| map(&left, |_, j, x| x * value(j)) * right.adjoint();
         let even = with(&|j| 1.0 - (1.0 - ulp) * j as f64 / (count.max(2) - 1) as f64);
         let all = [
@@ -256,10 +264,13 @@ impl Case {
     }
 
     fn eigh<T: Tested>(&self) {
-        let (mut rng, n, ulp) = (self.rng(), self.shape[0], 2.0 * roundoff(self.dtype));
-        let (q, identity) = (orthonormal(&mut rng, self.dtype, n, n), Dense::identity(n, n));
-        let (even, geometric) =
-            (|j| 1.0 - (1.0 - ulp) * j as f64 / (n.max(2) - 1) as f64, spectrum(n, 1.0 / ulp));
+        let mut rng = self.rng();
+        let n = self.shape[0];
+        let ulp = 2.0 * roundoff(self.dtype);
+        let q = orthonormal(&mut rng, self.dtype, n, n);
+        let identity = Dense::identity(n, n);
+        let even = |j| 1.0 - (1.0 - ulp) * j as f64 / (n.max(2) - 1) as f64;
+        let geometric = spectrum(n, 1.0 / ulp);
         let spectra: [&dyn Fn(usize) -> f64; 3] = [&even, &geometric, &|j| if j == 0 { 1.0 } else { ulp }];
         let signed = |q, value: &dyn Fn(usize) -> f64| {
             self.hermitian(q, |j| value(j) * if j % 3 == 1 { -1.0 } else { 1.0 })
@@ -362,7 +373,8 @@ fn singular_values_of_order_140() {
 /// From this order on faer divides and conquers, and is exact only at scales near 1.
 #[test]
 fn eigenvalues_of_order_130_at_everyday_scales() {
-    let (n, dtype) = (130, DType::F32);
+    let n = 130;
+    let dtype = DType::F32;
     let case = Case { solver: solver(), route: Route::Library, dtype, shape: [n, n] };
     let noise = random(&mut case.rng(), dtype, n, n);
     let symmetric = &noise + noise.adjoint();
@@ -384,11 +396,15 @@ fn eigenvalues_of_order_130_at_everyday_scales() {
 #[test]
 #[ignore = "needs a GPU"]
 fn one_large_matrix_by_cusolver() {
-    let (n, dtype, solver) = (2048, DType::F64, solver());
+    let n = 2048;
+    let dtype = DType::F64;
+    let solver = solver();
     let mut rng = Rng::with_seed(0);
-    let (noise, x) = (random(&mut rng, dtype, n, n), random(&mut rng, dtype, n, 1));
+    let noise = random(&mut rng, dtype, n, n);
+    let x = random(&mut rng, dtype, n, 1);
     let a = [map(&noise, |i, j, x| x + noise[(j, i)] + f64::from(i == j) * 100.0)];
-    let (given, b) = (batch::<f64>(&a), &a[0] * &x);
+    let given = batch::<f64>(&a);
+    let b = &a[0] * &x;
     // A product with one vector stands for the whole matrix.
     let check = |what, found: Dense, expected: &Dense| {
         check_ratio(what, dtype, &(found - expected), n, norm(expected))
@@ -399,7 +415,8 @@ fn one_large_matrix_by_cusolver() {
         assert!(u == upper(&u));
         check("cholesky", u.transpose() * (&u * &x), &b);
     }
-    let (lu, sides) = (solver.lu(&given).wait().unwrap(), batch(std::slice::from_ref(&b)));
+    let lu = solver.lu(&given).wait().unwrap();
+    let sides = batch(std::slice::from_ref(&b));
     check("lu", items(&solver.lu_solve(&lu, Transpose::No, &sides).wait().unwrap().x).remove(0), &x);
     check("lstsq", items(&solver.lstsq(&given, &sides).wait().unwrap().x).remove(0), &x);
     let eigh = solver.eigh(&given, Triangle::Lower, Vectors::Full).wait().unwrap();

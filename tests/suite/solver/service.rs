@@ -36,9 +36,11 @@ fn identities(items: usize, order: usize, scale: f64) -> Vec<f64> {
 
 /// One or two requests about `[[d, 1], [1, d]]`, whose eigenvalues are `d - 1` and `d + 1`. Returns how many.
 async fn ask(solver: &Solver, rng: &mut Rng) -> usize {
-    let (d, route) = (f64::from(rng.u32(2..1000)), ROUTES[rng.usize(..2)]);
+    let d = f64::from(rng.u32(2..1000));
+    let route = ROUTES[rng.usize(..2)];
     let square = |corner: f64| Array::new(vec![d, 1.0, 1.0, corner], [2, 2]).unwrap();
-    let (a, b) = (square(d), Array::from(vec![d + 2.0, 1.0 + 2.0 * d]));
+    let a = square(d);
+    let b = Array::from(vec![d + 2.0, 1.0 + 2.0 * d]);
     match rng.usize(..10) {
         0 => {
             let lu = solver.lu(a).route(route).await.unwrap();
@@ -96,8 +98,8 @@ fn memory() -> [usize; 2] {
     let mut used = 0usize;
     if let Some(stream) = device().stream() {
         stream.context().synchronize().unwrap();
-        let (mut pool, attribute) =
-            (std::ptr::null_mut(), sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+        let mut pool = std::ptr::null_mut();
+        let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
         // SAFETY: the pointers are to locals, and that attribute has 64 bits.
         unsafe {
             sys::cuDeviceGetMemPool(&mut pool, stream.context().cu_device()).result().unwrap();
@@ -117,7 +119,9 @@ fn ten_thousand_mixed_requests_end_well_and_memory_stays_flat() {
         tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_time().build().unwrap();
     let [warm, last] = [1_000, 10_000usize].map(|requests| {
         let start = |task| {
-            let (solver, mut rng, mut made) = (solver.clone(), Rng::with_seed(requests as u64 + task), 0);
+            let solver = solver.clone();
+            let mut rng = Rng::with_seed(requests as u64 + task);
+            let mut made = 0;
             runtime.spawn(async move {
                 while made < requests.div_ceil(TASKS as usize) {
                     made += ask(&solver, &mut rng).await;
@@ -139,7 +143,8 @@ fn ten_thousand_mixed_requests_end_well_and_memory_stays_flat() {
 
 #[test]
 fn a_request_that_is_dropped_as_it_runs_leaves_later_ones_right() {
-    let (solver, order) = (solver(), 33);
+    let solver = solver();
+    let order = 33;
     let request = |items, scale| {
         let tensor = device().upload(&identities(items, order, scale), [items, order, order]).unwrap();
         solver.cholesky(Array::from(tensor).transposed(), Triangle::Lower)
@@ -179,12 +184,13 @@ fn running_out_of_memory_fails_only_that_request() {
 
 #[test]
 fn shutting_down_answers_what_was_queued_and_refuses_the_rest() {
-    let (solver, a) = (solver(), Array::new(vec![4.0], [1, 1]).unwrap());
+    let solver = solver();
+    let a = Array::new(vec![4.0], [1, 1]).unwrap();
     let mut queued: Vec<_> = (0..20).map(|_| Box::pin(solver.cholesky(&a, Triangle::Lower))).collect();
     let mut context = Context::from_waker(Waker::noop());
     queued.retain_mut(|request| request.as_mut().poll(&mut context).is_pending());
-    let (unstarted, runtime) =
-        (solver.lu(&a), tokio::runtime::Builder::new_current_thread().build().unwrap());
+    let unstarted = solver.lu(&a);
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(solver.clone().shutdown());
     queued.into_iter().for_each(|request| assert_near(runtime.block_on(request).unwrap().factor(), &[2.0]));
     assert!(
@@ -219,7 +225,8 @@ fn losing_the_device_fails_every_request() {
         return;
     }
     let doomed = Device::open(&config().device("cuda")).unwrap();
-    let (solver, a) = (Solver::new(&doomed).unwrap(), Array::new(vec![1.0f32; 64 * 64], [64, 64]).unwrap());
+    let solver = Solver::new(&doomed).unwrap();
+    let a = Array::new(vec![1.0f32; 64 * 64], [64, 64]).unwrap();
     let ask = |number: usize| solver.lu(&a).route(ROUTES[number % 2]);
     (0..2).for_each(|number| drop(ask(number).wait().unwrap()));
     let mut x = doomed.zeros::<f32>([1]).unwrap();

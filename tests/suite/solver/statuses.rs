@@ -43,7 +43,8 @@ fn an_item_that_is_not_finite_is_flagged_and_spoils_no_other() {
     for (route, bad) in ROUTES.into_iter().flat_map(|route| [(route, f64::INFINITY), (route, f64::NAN)]) {
         let mut planted = good.clone();
         planted[(2, 0)] = bad.into();
-        let (solver, b) = (solver(), Array::from(vec![1.0, 2.0, 3.0]));
+        let solver = solver();
+        let b = Array::from(vec![1.0, 2.0, 3.0]);
         let answers = |neighbour: &Dense| {
             let a = batch::<f64>(&[neighbour.clone(), good.clone()]);
             let qr = solver.qr(&a, Vectors::Thin).route(route).wait().unwrap();
@@ -109,8 +110,8 @@ fn a_diagonal_keeps_its_smallest_values() {
 
 #[test]
 fn plans_say_who_does_the_work() {
-    let (solver, zeros) =
-        (solver(), |shape: [usize; 3]| Array::new(vec![0f32; shape.iter().product()], shape).unwrap());
+    let solver = solver();
+    let zeros = |shape: [usize; 3]| Array::new(vec![0f32; shape.iter().product()], shape).unwrap();
     for (plan, route) in [
         (solver.lu(zeros([2, 64, 64])).plan(), Route::Generated),
         (solver.lu(zeros([2, 65, 64])).plan(), Route::Library),

@@ -29,7 +29,8 @@ fn read(name: &str) -> Sparse {
     let (banner, lines) = lines(name);
     let mut entries = vec![];
     for line in &lines[1..] {
-        let (i, j) = (line[0] as usize - 1, line[1] as usize - 1);
+        let i = line[0] as usize - 1;
+        let j = line[1] as usize - 1;
         let value = Complex64::new(*line.get(2).unwrap_or(&1.0), *line.get(3).unwrap_or(&0.0));
         entries.push((i, j, value));
         entries.extend((banner.contains("symmetric") && i != j).then_some((j, i, value)));
@@ -42,7 +43,8 @@ fn check_collection(wanted: impl Fn(&str) -> bool, single: bool) -> usize {
     let listed =
         index.lines().skip(1).map(|line| line.split('\t').collect::<Vec<_>>()).filter(|row| wanted(row[0]));
     let check = |row: Vec<&str>| {
-        let (name, is_complex) = (row[0], row[6].starts_with("complex"));
+        let name = row[0];
+        let is_complex = row[6].starts_with("complex");
         let dtype = [[DType::F64, DType::C64], [DType::F32, DType::C32]][usize::from(single)]
             [usize::from(is_complex)];
         let a = read(name).map(|_, _, x| rounded(dtype, &Dense::from_fn(1, 1, |_, _| x))[(0, 0)]);
@@ -55,7 +57,8 @@ fn check_collection(wanted: impl Fn(&str) -> bool, single: bool) -> usize {
             assert_eq!(found.rank.to_string(), row[8], "{name}");
         }
         if let Some(expected) = row[13].parse::<f64>().ok().filter(|_| !single) {
-            let (b, qr) = (lines(&format!("{name}_b")).1, a.factor(device(), dtype, &Options::new(), None).1);
+            let b = lines(&format!("{name}_b")).1;
+            let qr = a.factor(device(), dtype, &Options::new(), None).1;
             let b = Dense::from_fn(a.shape[0], 1, |i, _| b[i + 1][0].into());
             let residual = residuals(&solve(device(), dtype, &qr, &[b]))[0];
             println!("{name}: residual {residual:.12e}, listed as {expected:e}");

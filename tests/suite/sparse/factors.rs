@@ -29,18 +29,20 @@ fn by_dense_qr(factored: &Dense, order: &[usize], a: &Dense, b: &Dense) -> (Vec<
     let mut r = padded(&map(factored, |i, j, _| factored[(i, order[j])]), SIDE);
     geqrf(r.view_mut(3), &mut device().zeros_of(DType::C64, [1, SIDE]).unwrap()).run().unwrap();
     let solution = lstsq(padded(a, SIDE).view(3), padded(b, b.ncols()).view(3)).run().unwrap();
-    let (r, x) = (r.download().remove(0), items(&solution.x).remove(0));
+    let r = r.download().remove(0);
+    let x = items(&solution.x).remove(0);
     ((0..order.len()).map(|j| r[(j, j)].norm()).collect(), x.subrows(0, a.ncols()).to_owned())
 }
 
 #[test]
 fn random_patterns_agree_with_dense_qr() {
     for seed in 0..36 {
-        let (rng, dtype) = (&mut Rng::with_seed(seed), DTYPES[seed as usize % 4]);
+        let rng = &mut Rng::with_seed(seed);
+        let dtype = DTYPES[seed as usize % 4];
         let shape @ [m, n] = [rng.usize(1..=60), rng.usize(1..=60)];
         let count = rng.usize(..3 * m.max(n));
-        let (a, b) =
-            (Sparse::full_rank(rng, dtype, shape, count), random(rng, dtype, m, 1 + seed as usize % 3));
+        let a = Sparse::full_rank(rng, dtype, shape, count);
+        let b = random(rng, dtype, m, 1 + seed as usize % 3);
         let ordering = orderings(rng, m.min(n))[seed as usize % 3].clone();
         let what = format!("seed {seed}");
         let (found, x) =
@@ -85,10 +87,12 @@ fn dependent(rng: &mut Rng, shape @ [m, n]: [usize; 2], count: usize) -> (Sparse
 
 fn check_ranks(device: &Device, seeds: std::ops::Range<u64>, most: usize) {
     for seed in seeds {
-        let (rng, what) = (&mut Rng::with_seed(seed), format!("seed {seed}"));
+        let rng = &mut Rng::with_seed(seed);
+        let what = format!("seed {seed}");
         let shape @ [m, n] = [rng.usize(1..most), rng.usize(1..most)];
         let count = rng.usize(..3 * n);
-        let ((a, rank), b) = (dependent(rng, shape, count), random(rng, DType::F64, m, 2));
+        let (a, rank) = dependent(rng, shape, count);
+        let b = random(rng, DType::F64, m, 2);
         let options = Options::new().ordering(orderings(rng, m.min(n))[seed as usize % 3].clone());
         let (found, x) = check_all(&what, device, DType::F64, &a, &options, &b);
         assert_eq!(found.rank, rank, "{what}");
@@ -99,17 +103,19 @@ fn check_ranks(device: &Device, seeds: std::ops::Range<u64>, most: usize) {
 #[test]
 fn the_shortest_solution_is_that_of_dense_qr_at_any_rank() {
     for seed in 0..12 {
-        let (rng, dtype) = (&mut Rng::with_seed(seed), [DType::F64, DType::C64][seed as usize % 2]);
+        let rng = &mut Rng::with_seed(seed);
+        let dtype = [DType::F64, DType::C64][seed as usize % 2];
         let shape @ [m, n] = [rng.usize(8..=50), rng.usize(8..=50)];
-        let ((a, rank), b) = (dependent(rng, shape, 2 * n), random(rng, dtype, m, 2));
+        let (a, rank) = dependent(rng, shape, 2 * n);
+        let b = random(rng, dtype, m, 2);
         let turns = random(rng, dtype, n, 1);
         let a = a.map(|_, j, x| x * turns[(j, 0)] / turns[(j, 0)].norm());
         let (_, qr) = a.factor(device(), dtype, &Options::new(), None);
         let solution = qr
             .solve_shortest(Stored::new(device(), dtype, Order::Rows, std::slice::from_ref(&b)).view(3))
             .unwrap();
-        let (x, (_, expected)) =
-            (items(&solution.x).remove(0), by_dense_qr(&Dense::zeros(0, 0), &[], &a.dense(), &b));
+        let x = items(&solution.x).remove(0);
+        let (_, expected) = by_dense_qr(&Dense::zeros(0, 0), &[], &a.dense(), &b);
         assert_eq!(solution.rank.to_vec().unwrap(), [rank as i32], "seed {seed}");
         check_solution("shortest", dtype, &a, &b, &x, &residuals(&solution));
         assert!(norm(&(x - &expected)) < 1e-11 * norm(&expected), "seed {seed}");
@@ -131,7 +137,8 @@ fn dependent_columns_of_larger_matrices() {
 fn no_access_strays_or_races() {
     check_ranks(checked(), 3..6, 50);
     let rng = &mut Rng::with_seed(2);
-    let (a, b) = (Sparse::full_rank(rng, DType::F64, [100, 18], 400), random(rng, DType::F64, 100, 1));
+    let a = Sparse::full_rank(rng, DType::F64, [100, 18], 400);
+    let b = random(rng, DType::F64, 100, 1);
     check_all("four warps", checked(), DType::F64, &a, &Options::new(), &b);
 }
 
@@ -143,7 +150,8 @@ fn check_heights(dtype: DType) {
         a.entries
             .extend(a.entries.clone().into_iter().filter(|entry| entry.1 == 3).map(|(i, _, x)| (i, 35, x)));
         a.shape[1] += 1;
-        let (what, b) = (format!("{rows} rows"), random(&mut rng, dtype, rows, 17));
+        let what = format!("{rows} rows");
+        let b = random(&mut rng, dtype, rows, 17);
         assert_eq!(check_all(&what, device(), dtype, &a, &Options::new(), &b).0.rank, 35);
         let reachable = a.adjoint().times(&random(&mut rng, dtype, rows, 1));
         check_all(&what, device(), dtype, &a.adjoint(), &Options::new(), &reachable);
@@ -166,7 +174,8 @@ fn lapacks_types_and_scales() {
     for dtype in DTYPES {
         let rng = &mut Rng::with_seed(4);
         for (kind, a) in lapack_types(rng, dtype, 24, 19).iter().enumerate() {
-            let (a, what) = (Sparse::from_dense(a), format!("type {kind}"));
+            let a = Sparse::from_dense(a);
+            let what = format!("type {kind}");
             let (_, qr) = a.factor(device(), dtype, &Options::new(), Some(0.0));
             assert_eq!(check_factors(&what, device(), dtype, &a, &qr).rank, 19, "{what}");
         }
@@ -175,8 +184,10 @@ fn lapacks_types_and_scales() {
 
 #[test]
 fn only_an_explicit_tolerance_is_relative_to_the_longest_column() {
-    let (rng, dtype) = (&mut Rng::with_seed(5), DType::F64);
-    let (a, b) = (Sparse::full_rank(rng, dtype, [30, 20], 60), random(rng, dtype, 30, 1));
+    let rng = &mut Rng::with_seed(5);
+    let dtype = DType::F64;
+    let a = Sparse::full_rank(rng, dtype, [30, 20], 60);
+    let b = random(rng, dtype, 30, 1);
     let (_, expected) = check_all("plain", device(), dtype, &a, &Options::new(), &b);
     for scale in [tiny(dtype), 1.0 / tiny(dtype)] {
         let (found, x) = check_all(
@@ -212,7 +223,8 @@ fn only_an_explicit_tolerance_is_relative_to_the_longest_column() {
 
 #[test]
 fn each_item_has_its_own_rank_and_status() {
-    let (rng, dtype) = (&mut Rng::with_seed(6), DType::F64);
+    let rng = &mut Rng::with_seed(6);
+    let dtype = DType::F64;
     let a = Sparse::full_rank(rng, dtype, [70, 50], 120);
     let spoilt = |bad: f64| a.map(|_, j, x| if j == 9 { bad.into() } else { x });
     let batch = [
@@ -226,7 +238,8 @@ fn each_item_has_its_own_rank_and_status() {
     let values = Stored::new(device(), dtype, Order::Rows, &batch.each_ref().map(|a| a.values(dtype)));
     let analysis = Analysis::new(device(), &a.pattern(), &Options::new()).unwrap();
     let qr = analysis.factor(values.view(2)).run().unwrap();
-    let (ok, bad) = (Status::Ok, Status::NotFinite);
+    let ok = Status::Ok;
+    let bad = Status::NotFinite;
     assert_eq!(qr.ranks().unwrap(), [50, 0, 49, 0, 0, 50]);
     assert_eq!(qr.statuses().unwrap(), [ok, bad, ok, bad, ok, ok]);
     assert_eq!(triangle(&qr, dtype, 0).r.entries, triangle(&qr, dtype, 5).r.entries);
@@ -236,7 +249,8 @@ fn each_item_has_its_own_rank_and_status() {
     b[5][(3, 1)] = f64::NAN.into();
     let solution = solve(device(), dtype, &qr, &b);
     assert_eq!(solution.statuses().unwrap(), [ok, bad, ok, bad, ok, bad]);
-    let (x, left) = (items(&solution.x), residuals(&solution));
+    let x = items(&solution.x);
+    let left = residuals(&solution);
     [0, 2, 4]
         .into_iter()
         .for_each(|k| check_solution("item", dtype, &batch[k], &b[k], &x[k], &left[2 * k..]));
@@ -283,10 +297,12 @@ fn the_three_forms_sum_repeats_and_give_answers_their_shapes() {
 
 #[test]
 fn empty_shapes_rows_and_columns() {
-    let (rng, dtype) = (&mut Rng::with_seed(7), DType::F64);
+    let rng = &mut Rng::with_seed(7);
+    let dtype = DType::F64;
     for shape @ [m, n] in [[0, 0], [0, 3], [3, 0], [4, 3], [3, 4]] {
         for sides in [0, 2] {
-            let (a, b) = (Sparse::random(rng, dtype, shape, 0), random(rng, dtype, m, sides));
+            let a = Sparse::random(rng, dtype, shape, 0);
+            let b = random(rng, dtype, m, sides);
             let (found, x) = check_all("empty", device(), dtype, &a, &Options::new(), &b);
             assert_eq!((found.rank, x), (0, Dense::zeros(n, sides)));
         }
@@ -303,7 +319,8 @@ fn a_triangle_is_left_as_it_is_and_q_has_a_plain_transpose() {
     let (_, qr) = Sparse::from_dense(&given).factor(device(), DType::F64, &natural, None);
     assert_eq!(triangle(&qr, DType::F64, 0).r.dense(), given);
 
-    let (rng, dtype) = (&mut Rng::with_seed(8), DType::C64);
+    let rng = &mut Rng::with_seed(8);
+    let dtype = DType::C64;
     let (_, qr) = Sparse::full_rank(rng, dtype, [30, 20], 50).factor(device(), dtype, &natural, None);
     let [q, transposed] = [Transpose::No, Transpose::Yes]
         .map(|form| apply(device(), dtype, &qr, form, &Dense::identity(30, 30)));
@@ -329,7 +346,8 @@ fn kernels_compile_for_gpus_old_and_new() {
     let analysis = Analysis::new(device(), &a.pattern(), &Options::new()).unwrap();
     [(90, DType::F64), (75, DType::C32)].par_iter().for_each(|&(capability, dtype)| {
         for sku in analysis.skus(dtype, Target::sm(capability)).unwrap() {
-            let (stats, name) = (compiler().inspect(&sku).unwrap().stats(), sku.to_string());
+            let stats = compiler().inspect(&sku).unwrap().stats();
+            let name = sku.to_string();
             let multiplies = capability == 90 && (name.contains("-factor") || name.contains("-reflect"));
             assert_eq!(stats.tensor_core_instructions > 0, multiplies, "{name}");
         }
@@ -339,7 +357,8 @@ fn kernels_compile_for_gpus_old_and_new() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_grid_of_a_million_unknowns_solves() {
-    let (a, dtype) = (Sparse::grid(1000, 2), DType::F64);
+    let a = Sparse::grid(1000, 2);
+    let dtype = DType::F64;
     let expected = random(&mut Rng::with_seed(10), dtype, 1_000_000, 1);
     let (analysis, qr) = a.factor(device(), dtype, &Options::new(), None);
     println!("{analysis:?} needs {} bytes", analysis.memory(dtype, 1));

@@ -23,7 +23,8 @@ impl Sparse {
 
     /// The same with a diagonal that makes its rank full.
     pub fn full_rank(rng: &mut Rng, dtype: DType, shape @ [m, n]: [usize; 2], count: usize) -> Sparse {
-        let (mut a, mut rows) = (Sparse::random(rng, dtype, shape, count), Vec::from_iter(0..m));
+        let mut a = Sparse::random(rng, dtype, shape, count);
+        let mut rows = Vec::from_iter(0..m);
         rng.shuffle(&mut rows);
         let size = 4.0 + (count / m.min(n).max(1)) as f64;
         a.entries.extend((0..m.min(n)).map(|j| (rows[j], j, size.into())));
@@ -32,7 +33,8 @@ impl Sparse {
 
     /// The Laplacian of a grid, with zeros around it.
     pub fn grid(side: usize, dimensions: u32) -> Sparse {
-        let (n, mut entries) = (side.pow(dimensions), vec![]);
+        let n = side.pow(dimensions);
+        let mut entries = vec![];
         for i in 0..n {
             entries.push((i, i, f64::from(2 * dimensions).into()));
             for step in (0..dimensions).map(|axis| side.pow(axis)).filter(|step| i / step % side > 0) {
@@ -62,9 +64,11 @@ impl Sparse {
     pub fn times(&self, x: &Dense) -> Dense {
         let mut product = Dense::zeros(self.shape[0], x.ncols());
         for side in 0..x.ncols() {
-            let (from, to) = (x.col_as_slice(side), product.col_as_slice_mut(side));
+            let from = x.col_as_slice(side);
+            let to = product.col_as_slice_mut(side);
             for &(i, j, value) in &self.entries {
-                let (x, y) = (from[j], &mut to[i]);
+                let x = from[j];
+                let y = &mut to[i];
                 (y.re, y.im) =
                     (y.re + value.re * x.re - value.im * x.im, y.im + value.re * x.im + value.im * x.re);
             }

@@ -37,9 +37,11 @@ fn typed_triangle<T: Element + Default>(qr: &Qr, item: usize, widen: fn(T) -> Co
         sorted.sort();
         assert!(sorted.into_iter().eq(0..order.len()));
     }
-    let (mut entries, mut diagonal) = (vec![], vec![]);
+    let mut entries = vec![];
+    let mut diagonal = vec![];
     for (j, ends) in upper.pointers.windows(2).enumerate() {
-        let (rows, values) = (&upper.rows[ends[0]..ends[1]], &upper.values[ends[0]..ends[1]]);
+        let rows = &upper.rows[ends[0]..ends[1]];
+        let values = &upper.values[ends[0]..ends[1]];
         assert!(rows.is_sorted_by(|a, b| a < b) && rows.last().is_none_or(|&i| i <= j && i < upper.rank));
         if j < upper.rank {
             let pivot = widen(values[values.len() - 1]);
@@ -88,15 +90,17 @@ pub fn residuals(solution: &Solution) -> Vec<f64> {
 
 /// Holds Q^H A to R, and Q to being unitary. `a` is the factored matrix.
 pub fn check_factors(what: &str, device: &Device, dtype: DType, a: &Sparse, qr: &Qr) -> Triangle {
-    let ([m, n], rng, found) = (a.shape, &mut Rng::with_seed(1), triangle(qr, dtype, 0));
+    let [m, n] = a.shape;
+    let rng = &mut Rng::with_seed(1);
+    let found = triangle(qr, dtype, 0);
     assert_eq!((qr.ranks().unwrap(), qr.statuses().unwrap()), (vec![found.rank], vec![Status::Ok]), "{what}");
     let mut probes = |rows: usize| {
         if rows <= MOST_WHOLE {
             return Dense::identity(rows, rows);
         }
         // Half are single columns, and the others have every column in them.
-        let (single, mixed) =
-            (Vec::from_iter((0..PROBES).map(|_| rng.usize(..rows))), random(rng, dtype, rows, PROBES));
+        let single = Vec::from_iter((0..PROBES).map(|_| rng.usize(..rows)));
+        let mixed = random(rng, dtype, rows, PROBES);
         map(&mixed, |i, j, x| if j % 2 == 0 { f64::from(i == single[j]).into() } else { x / rows as f64 })
     };
 
@@ -112,7 +116,8 @@ pub fn check_factors(what: &str, device: &Device, dtype: DType, a: &Sparse, qr: 
 
 /// Holds x to the normal equations, and the residual to its length.
 pub fn check_solution(what: &str, dtype: DType, a: &Sparse, b: &Dense, x: &Dense, residuals: &[f64]) {
-    let (size, scale) = (a.shape[0].max(a.shape[1]).max(b.ncols()), a.norm().max(a.adjoint().norm()));
+    let size = a.shape[0].max(a.shape[1]).max(b.ncols());
+    let scale = a.norm().max(a.adjoint().norm());
     let bound = norm(b) + scale * norm(x);
     let left = scaled(&(b - a.times(x)), 1.0 / bound.max(f64::MIN_POSITIVE));
     check_ratio(&format!("{what}: A^H r"), dtype, &a.adjoint().times(&left), size, scale);

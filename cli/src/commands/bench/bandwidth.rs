@@ -61,7 +61,8 @@ fn bytes(view: &View) -> usize {
 }
 
 fn time_elementwise(a: View, b: View) -> kernsmith::Result<Vec<Timing>> {
-    let (device, add) = (a.device(), catalog::add::op());
+    let device = a.device();
+    let add = catalog::add::op();
     let cases = [
         ("copy", catalog::copy::op(), vec![a]),
         ("add", add.clone(), vec![a, b]),
@@ -93,7 +94,8 @@ fn time_reductions(a: View) -> kernsmith::Result<Vec<Timing>> {
         ("max of each row", |a| reduce::max(a).over([1])),
     ];
     let time = |(case, reduction): (_, Reduction)| {
-        let (device, plan) = (a.device(), reduction(a).plan()?);
+        let device = a.device();
+        let plan = reduction(a).plan()?;
         let mut out = device.zeros_of(plan.result_dtype(), plan.shape())?;
         let mut workspace = device.zeros::<u8>([plan.workspace_size()])?;
         let time = device.time(|| reduction(a).to(&mut out).workspace(&mut workspace).run())?;

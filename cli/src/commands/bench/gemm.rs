@@ -24,12 +24,13 @@ pub fn formats(text: &str) -> Result<Formats> {
 }
 
 pub fn measure(device: &Device, side: usize, formats: &[Formats]) -> Result<Section> {
-    let (mut rows, mut results) =
-        (vec![["x", "w", "M x N x K", "time", "TFLOP/s"].map(str::to_owned)], vec![]);
+    let mut rows = vec![["x", "w", "M x N x K", "time", "TFLOP/s"].map(str::to_owned)];
+    let mut results = vec![];
     for &[of_x, of_w] in formats {
         let w = operand(device, of_w, [side, side])?;
         for m in [side].into_iter().chain((side > FEW_ROWS).then_some(FEW_ROWS)) {
-            let (x, mut y) = (operand(device, of_x, [m, side])?, device.zeros_of(DType::BF16, [m, side])?);
+            let x = operand(device, of_x, [m, side])?;
+            let mut y = device.zeros_of(DType::BF16, [m, side])?;
             let plan = matmul(x.matrix(), w.matrix()).to(&mut y).plan()?;
             let mut workspace = device.zeros::<u8>([plan.workspace_size()])?;
             let time = device

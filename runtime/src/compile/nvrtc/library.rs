@@ -84,9 +84,11 @@ impl Library {
     /// The error is the compiler's log.
     pub fn compile(&self, sku: &Sku, options: &[&str]) -> Result<Output, String> {
         let (names, texts): (Vec<&str>, Vec<&str>) = sku.headers().unzip();
-        let (names, texts, options) =
-            (CStrings::new(&names)?, CStrings::new(&texts)?, CStrings::new(options)?);
-        let (source, mut program) = (CStrings::new(&[sku.source(), "generated.cu"])?, ptr::null_mut());
+        let names = CStrings::new(&names)?;
+        let texts = CStrings::new(&texts)?;
+        let options = CStrings::new(options)?;
+        let source = CStrings::new(&[sku.source(), "generated.cu"])?;
+        let mut program = ptr::null_mut();
         // SAFETY: the strings outlive the program, the counts are the arrays' own, and the program is
         // destroyed once, after its last use.
         unsafe {

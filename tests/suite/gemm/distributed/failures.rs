@@ -14,7 +14,8 @@ pub fn multiply(
     format: Format,
     [m, out_rows]: [usize; 2],
 ) -> Result<()> {
-    let (a, b) = (Quantized::zeros(device(), format, [m, 32])?, Quantized::zeros(device(), format, [4, 32])?);
+    let a = Quantized::zeros(device(), format, [m, 32])?;
+    let b = Quantized::zeros(device(), format, [4, 32])?;
     ranks.run(form, matmul(&a, &b).to(&mut device().zeros::<f32>([out_rows, 4])?))
 }
 
@@ -75,8 +76,8 @@ fn bad_options_and_jobs_are_refused() {
     assert!(message(2, Options::new().partial_sums(DType::F16)).contains("f32 or bf16"));
 
     let mut alone = Communicator::threads(device(), 1, &Options::new()).unwrap().remove(0);
-    let (mut batch, floats) =
-        (Quantized::zeros(device(), Format::FP8, [2, 4, 4]).unwrap(), device().zeros::<f32>([2, 4, 4]));
+    let mut batch = Quantized::zeros(device(), Format::FP8, [2, 4, 4]).unwrap();
+    let floats = device().zeros::<f32>([2, 4, 4]);
     let mut floats = floats.unwrap();
     let error = alone.run(Form::AllGather, quantize(&floats).to(&mut batch)).unwrap_err();
     assert!(error.to_string().contains("must be a `matmul`"), "{error}");

@@ -58,14 +58,16 @@ fn check_forms(size: usize, [a, b]: [&str; 2], [m, n, k]: [usize; 3], options: &
 /// With a bias and a C, which must enter once, and an activation, which must see the whole sum.
 fn check_product(size: usize, matrices @ [a, b]: [&Quantized; 2], dtype: DType, options: &Options) {
     let [m, n] = matrices.map(|matrix| matrix.shape()[0]);
-    let (bias, line) = (ramp(&[n]), ramp(&[m + 2 * n]));
+    let bias = ramp(&[n]);
+    let line = ramp(&[m + 2 * n]);
     let c = line.view().with_layout(Layout::new([m, n], [1, 2], 0).unwrap()).unwrap();
     let whole = matmul(a, b).alpha(2.0).add(3.0, c).bias(&bias).relu().run(dtype).unwrap();
     let parts = FORMS.map(|form| matrices.map(|matrix| split(matrix, axis(form), size).unwrap()));
     let what = format!("{} by {}, {m} x {n} on {size}", a.format, b.format);
     on_ranks(size, options, |mut ranks| {
         for (form, [a, b]) in FORMS.into_iter().zip(&parts) {
-            let (rank, own) = (ranks.rank(), share(form, [m, n], ranks.rank(), size));
+            let rank = ranks.rank();
+            let own = share(form, [m, n], ranks.rank(), size);
             let [mut out, mut expected] =
                 [0; 2].map(|_| device().zeros_of(dtype, [own[0].len(), own[1].len()]).unwrap());
             let call = matmul(&a[rank], &b[rank]).alpha(2.0).add(3.0, part(c, &own));
@@ -86,8 +88,8 @@ fn check_product(size: usize, matrices @ [a, b]: [&Quantized; 2], dtype: DType, 
 fn chunks_of_tall_tiles_and_of_clusters() {
     // Small integers, of which each block has the one that makes its scale a power of two.
     let integers = |format: Format, shape @ [rows, columns]: [usize; 2]| {
-        let (largest, mut rng) =
-            (if format == Format::MXFP4 { 6.0 } else { 7.0 }, fastrand::Rng::with_seed(rows as u64));
+        let largest = if format == Format::MXFP4 { 6.0 } else { 7.0 };
+        let mut rng = fastrand::Rng::with_seed(rows as u64);
         let period = Vec::from_iter(
             (0..16 * 4099).map(|i| if i % 16 == 0 { largest } else { f32::from(rng.i8(-2..=2)) }),
         );
@@ -149,14 +151,17 @@ fn chunks_with_scales_that_change_along_k() {
 
 #[test]
 fn measuring_and_quantising_see_the_whole_sum() {
-    let ([m, n, k], size) = ([1024, 64, 64], 2);
-    let (a, b) = (sample("mxfp8", [m, k], 3), sample("mxfp8", [n, k], 4));
-    let (plain, whole) =
-        (matmul(&a, &b).run(DType::F32).unwrap(), matmul(&a, &b).run_quantized(Format::MXFP4).unwrap());
+    let [m, n, k] = [1024, 64, 64];
+    let size = 2;
+    let a = sample("mxfp8", [m, k], 3);
+    let b = sample("mxfp8", [n, k], 4);
+    let plain = matmul(&a, &b).run(DType::F32).unwrap();
+    let whole = matmul(&a, &b).run_quantized(Format::MXFP4).unwrap();
     for (form, joined_along) in FORMS.into_iter().zip([Some(Axis::Columns), Some(Axis::Rows), None]) {
         let [a, b] = [&a, &b].map(|matrix| split(matrix, axis(form), size).unwrap());
         let outputs = on_ranks(size, &Options::new(), |mut ranks| {
-            let (rank, own) = (ranks.rank(), share(form, [m, n], ranks.rank(), size));
+            let rank = ranks.rank();
+            let own = share(form, [m, n], ranks.rank(), size);
             let mut out = Quantized::zeros(device(), Format::MXFP4, [own[0].len(), own[1].len()]).unwrap();
             let [mut amax, mut sums] =
                 [1, own[1].len()].map(|length| device().zeros::<f32>([length]).unwrap());
@@ -210,10 +215,8 @@ fn each_rank_may_have_its_own_scale_for_the_whole_matrix() {
         )
     });
     for format in [Format::FP8, Format::NVFP4] {
-        let (a, b) = (
-            shards.each_ref().map(|x| quantize(x).run(format).unwrap()),
-            sample(&format.to_string(), [4, k], 5),
-        );
+        let a = shards.each_ref().map(|x| quantize(x).run(format).unwrap());
+        let b = sample(&format.to_string(), [4, k], 5);
         let expected = a.each_ref().map(|a| numbers(&matmul(a, &b).run(DType::F32).unwrap())).concat();
         on_ranks(2, &Options::new(), |mut ranks| {
             let mut out = device().zeros::<f32>([2 * rows, 4]).unwrap();
@@ -234,11 +237,13 @@ fn plain_operands_bf16_sums_and_empty_shapes() {
                 [rows, k],
             )
         };
-        let (a, b) = (small(m), small(n));
+        let a = small(m);
+        let b = small(n);
         let whole = matmul(&a, &b).run(DType::F32).unwrap();
         on_ranks(2, &Options::new().partial_sums(DType::BF16), |mut ranks| {
             for form in FORMS {
-                let (rank, axis) = (ranks.rank(), axis(form) as usize);
+                let rank = ranks.rank();
+                let axis = axis(form) as usize;
                 let [a, b] = [&a, &b].map(|x| {
                     x.view()
                         .slice(axis, rank * x.shape()[axis] / 2..(rank + 1) * x.shape()[axis] / 2)
@@ -255,8 +260,10 @@ fn plain_operands_bf16_sums_and_empty_shapes() {
 
 #[test]
 fn a_gated_product_in_halves_is_cut_by_its_projections() {
-    let (size, [m, n, k]) = (2, [4, 16, 64]);
-    let (x, mut sides) = (sample("nvfp4", [m, k], 1), [2, 3].map(|seed| sample("nvfp4", [n, k], seed)));
+    let size = 2;
+    let [m, n, k] = [4, 16, 64];
+    let x = sample("nvfp4", [m, k], 1);
+    let mut sides = [2, 3].map(|seed| sample("nvfp4", [n, k], seed));
     sides[1].tensor_scale = Some(device().upload(&[8f32], [1]).unwrap().into_dyn());
     let merged = join(&sides, Axis::Rows).unwrap();
     let whole = lopsidedly(matmul(&x, &merged), Gating::Halves).run(DType::F32).unwrap();
@@ -264,7 +271,8 @@ fn a_gated_product_in_halves_is_cut_by_its_projections() {
         on_ranks(size, &Options::new(), |mut ranks| {
             let rank = ranks.rank();
             let own = |matrix: &Quantized| split(matrix, axis(form), size).unwrap().swap_remove(rank);
-            let (x, w) = (own(&x), join(&sides.each_ref().map(own), Axis::Rows).unwrap());
+            let x = own(&x);
+            let w = join(&sides.each_ref().map(own), Axis::Rows).unwrap();
             let expected = part(whole.view(), &share(form, [m, n], rank, size));
             let mut out = device().zeros::<f32>(expected.shape()).unwrap();
             ranks.run(form, lopsidedly(matmul(&x, &w), Gating::Halves).to(&mut out)).unwrap();

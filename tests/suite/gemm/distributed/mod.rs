@@ -27,7 +27,8 @@ fn sample_batch(name: &str, shape: [usize; 3], seed: u64) -> Quantized {
 
 /// Runs `work` on a thread for each rank.
 fn on_ranks<R: Send>(size: usize, options: &Options, work: impl Fn(Communicator) -> R + Sync) -> Vec<R> {
-    let (ranks, work) = (Communicator::threads(device(), size, options).unwrap(), &work);
+    let ranks = Communicator::threads(device(), size, options).unwrap();
+    let work = &work;
     std::thread::scope(|scope| {
         let threads = Vec::from_iter(ranks.into_iter().map(|rank| scope.spawn(move || work(rank))));
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()

@@ -18,7 +18,8 @@ struct RawId([u8; 128]);
 
 /// A blocking communicator, as another library would have made.
 fn raw(id_file: &Path, world: &World) -> *mut c_void {
-    let (id, mut handle) = (RawId(std::fs::read(id_file).unwrap().try_into().unwrap()), std::ptr::null_mut());
+    let id = RawId(std::fs::read(id_file).unwrap().try_into().unwrap());
+    let mut handle = std::ptr::null_mut();
     // SAFETY: the library is loaded already, and the signature is that of nccl.h.
     let status = unsafe {
         let library = libloading::Library::new("libnccl.so.2").unwrap();
@@ -31,7 +32,8 @@ fn raw(id_file: &Path, world: &World) -> *mut c_void {
 }
 
 fn be_a_rank(id_file: &Path) {
-    let (world, timeout) = (World::from_env().unwrap(), Duration::from_secs(12));
+    let world = World::from_env().unwrap();
+    let timeout = Duration::from_secs(12);
     let options = Options::new().timeout(timeout);
     if world.rank == 0 {
         std::fs::write(id_file, UniqueId::new().unwrap().to_bytes()).unwrap();
@@ -48,7 +50,8 @@ fn be_a_rank(id_file: &Path) {
 
     // A peer that lives but says nothing.
     if world.rank == 0 {
-        let (start, outcome) = (Instant::now(), usual(&mut ranks));
+        let start = Instant::now();
+        let outcome = usual(&mut ranks);
         assert!(
             matches!(outcome, Err(Error::Unreachable { .. })) && start.elapsed() >= timeout,
             "{outcome:?}"
@@ -67,7 +70,8 @@ fn two_processes_disagree_recover_borrow_and_time_out() {
     if let Some(id_file) = std::env::var_os("ID_FILE") {
         return be_a_rank(id_file.as_ref());
     }
-    let (folder, name) = (tempfile::tempdir().unwrap(), std::thread::current().name().unwrap().to_owned());
+    let folder = tempfile::tempdir().unwrap();
+    let name = std::thread::current().name().unwrap().to_owned();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let ranks = ["0", "1"].map(|rank| {
         let mut process = Command::new(std::env::current_exe().unwrap());

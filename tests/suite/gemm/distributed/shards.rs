@@ -14,7 +14,8 @@ fn parts_have_their_own_layouts_and_join_again() {
             [(Axis::Rows, [1, long, 34]), (Axis::Columns, [2, 5, long])]
         {
             let whole = sample_batch(name, shape, 1);
-            let (values, parts) = (Stored::download(&whole).values(), split(&whole, axis, 3).unwrap());
+            let values = Stored::download(&whole).values();
+            let parts = split(&whole, axis, 3).unwrap();
             for (number, part) in parts.iter().enumerate() {
                 let third = |at: usize| if axis == Axis::Rows { at / columns % rows } else { at % columns } / (long / 3);
                 let expected =
@@ -82,7 +83,8 @@ fn rows_keep_their_tensor_scales_through_a_join_and_a_cut() {
     for items in [1, 2] {
         let mut parts = [1, 2].map(|seed| sample_batch("nvfp4", [items, 3, 32], seed));
         parts[1].tensor_scale = Some(device().upload(&[8f32, 16.0][..items], [items]).unwrap().into_dyn());
-        let ([first, second], joined) = (parts.each_ref().map(values), join(&parts, Axis::Rows).unwrap());
+        let [first, second] = parts.each_ref().map(values);
+        let joined = join(&parts, Axis::Rows).unwrap();
         let expected: Vec<f64> =
             first.chunks(96).zip(second.chunks(96)).flat_map(|(a, b)| [a, b].concat()).collect();
         assert_eq!(values(&joined), expected);

@@ -83,7 +83,8 @@ impl Format {
 
     pub fn round_integer(self, n: i128) -> f64 {
         let step = 1i128 << n.abs().checked_ilog2().unwrap_or(0).saturating_sub(self.mantissa_bits);
-        let (below, rest) = (n.div_euclid(step), n.rem_euclid(step));
+        let below = n.div_euclid(step);
+        let rest = n.rem_euclid(step);
         let goes_up = 2 * rest > step || (2 * rest == step && below % 2 != 0);
         self.round(((below + i128::from(goes_up)) * step) as f64)
     }

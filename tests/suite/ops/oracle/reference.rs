@@ -60,7 +60,8 @@ fn integer(name: &str, dtype: DType, a: i128, b: i128) -> i128 {
         "remainder" => a - floor() * b,
         "pow" if b < 0 && a.abs() != 1 => 0,
         "pow" => {
-            let (high, low) = ((b.abs() >> 32) as u32, b.unsigned_abs() as u32);
+            let high = (b.abs() >> 32) as u32;
+            let low = b.unsigned_abs() as u32;
             a.wrapping_pow(high).wrapping_pow(1 << 16).wrapping_pow(1 << 16).wrapping_mul(a.wrapping_pow(low))
         }
         "neg" => -a,

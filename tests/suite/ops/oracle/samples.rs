@@ -17,7 +17,8 @@ pub fn special(dtype: DType) -> Vec<Number> {
         parts.into_iter().flat_map(|re| parts.map(|im| complex(re, im))).collect()
     } else {
         let format = Format::of(dtype);
-        let (normal, half) = (1 << format.mantissa_bits, format.encode(0.5));
+        let normal = 1 << format.mantissa_bits;
+        let half = format.encode(0.5);
         let edges = [1, normal - 1, normal, half - 1, format.encode(1.0) + 1, format.last_code()];
         let plain = [0.0, 0.1, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 7.0, f64::INFINITY, f64::NAN];
         edges

@@ -84,7 +84,9 @@ fn absolute_bound(name: &str, computed: DType, operands: &[Number]) -> Option<f6
 }
 
 fn is_near_in_norm(name: &str, dtype: DType, operands: &[Number], got: Number, exact: Number) -> bool {
-    let (got, exact, a) = (got.parts(), exact.parts(), operands[0].parts());
+    let got = got.parts();
+    let exact = exact.parts();
+    let a = operands[0].parts();
     let scale = match name {
         // The special values have a table of their own.
         "pow" | "log" if a.norm() == 0.0 => return true,

@@ -56,7 +56,8 @@ fn random_bodies_mean_what_they_do_in_plain_rust() {
     for (number, case) in cases.iter().enumerate() {
         let results: Vec<_> = call(&case.op, &operands).iter().map(download).collect();
         for (position, row) in rows.iter().enumerate() {
-            let (plain, scalar) = (apply(case.plain, row), apply(case.scalar, row));
+            let plain = apply(case.plain, row);
+            let scalar = apply(case.scalar, row);
             for result in 0..DTYPES.len() {
                 let context = format_args!("result {result} of body {number} for {row:?}");
                 assert_same(results[result][position], plain[result], context);
