@@ -64,9 +64,13 @@ pub(crate) fn variable(name: &str) -> Option<PathBuf> {
 }
 
 /// kernsmith's folder among the user's caches or data, by the XDG convention.
+///
+/// The etcetera crate ignores `xdg_variable` if the user has no home, as in some containers, or if it is relative.
 pub(crate) fn user_folder(xdg_variable: &str, under_home: &str) -> Option<PathBuf> {
-    let home = || variable("HOME").map(|home| home.join(under_home));
-    Some(variable(xdg_variable).or_else(home).or_else(|| variable("LOCALAPPDATA"))?.join("kernsmith"))
+    let in_home = || variable("HOME").map(|home| home.join(under_home));
+    let on_windows = || variable("LOCALAPPDATA");
+    let parent = variable(xdg_variable).or_else(in_home).or_else(on_windows)?;
+    Some(parent.join("kernsmith"))
 }
 
 impl Config {

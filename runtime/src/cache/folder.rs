@@ -66,20 +66,19 @@ pub(super) fn open_privately(folder: &Path) -> io::Result<()> {
 
 #[cfg(unix)]
 fn others_can_write(folder: &Path) -> io::Result<bool> {
-    use std::os::fd::AsRawFd;
     use std::os::unix::fs::MetadataExt;
 
+    use rustix::fs::{StatVfsMountFlags, fstatvfs};
+    use rustix::process::{Uid, geteuid};
+
+    const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
+
     let handle = fs::File::open(folder)?;
-    // SAFETY: `statvfs` is plain data, the descriptor is open, and `geteuid` has no conditions.
-    let (read_only, user) = unsafe {
-        let mut mount: libc::statvfs = std::mem::zeroed();
-        (
-            libc::fstatvfs(handle.as_raw_fd(), &mut mount) == 0 && mount.f_flag & libc::ST_RDONLY != 0,
-            libc::geteuid(),
-        )
-    };
     let metadata = handle.metadata()?;
-    Ok(!read_only && (metadata.mode() & 0o022 != 0 || ![user, 0].contains(&metadata.uid())))
+    let is_read_only = fstatvfs(&handle).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY));
+    let has_trusted_owner = [geteuid(), Uid::ROOT].map(Uid::as_raw).contains(&metadata.uid());
+    let is_shared = metadata.mode() & WRITABLE_BY_GROUP_OR_OTHERS != 0;
+    Ok(!is_read_only && (is_shared || !has_trusted_owner))
 }
 
 #[cfg(not(unix))]

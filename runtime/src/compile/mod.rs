@@ -3,17 +3,18 @@
 mod cxx;
 mod inspect;
 mod nvrtc;
+mod parallel;
 mod tool;
 
+use std::fmt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
-use std::{fmt, panic, thread};
 
 use cxx::Cxx;
 pub use inspect::{Inspection, Stats};
 use kernsmith_codegen::kernel::{Sku, Target};
+pub(crate) use parallel::in_parallel;
 pub use tool::Tool;
 
 use crate::config::Selection;
@@ -177,31 +178,4 @@ fn found_once<T>(cell: &OnceLock<T>, find: impl FnOnce() -> Result<T>) -> Result
         Some(found) => Ok(found),
         None => find().map(|found| cell.get_or_init(|| found)),
     }
-}
-
-/// Maps on threads of its own. Compiles block for long, so on rayon's pool they would stall host kernels.
-pub(crate) fn in_parallel<T: Sync, R: Send + Sync>(
-    items: &[T],
-    work: impl Fn(&T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let next = AtomicUsize::new(0);
-    let results = items.iter().map(|_| OnceLock::new()).collect::<Vec<_>>();
-    let worker = || {
-        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&position| position < items.len());
-        while let Some(position) = take() {
-            results[position].get_or_init(|| work(&items[position]));
-        }
-    };
-    thread::scope(|scope| {
-        let count = thread::available_parallelism().map_or(1, usize::from).min(items.len());
-        // If a thread cannot start, the others do its share.
-        let helpers: Vec<_> =
-            (1..count).flat_map(|_| thread::Builder::new().spawn_scoped(scope, worker)).collect();
-        worker();
-        // The scope alone would not wait for what CUDA does as a thread ends, which must not meet the process's exit.
-        for helper in helpers {
-            helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
-        }
-    });
-    results.into_iter().filter_map(OnceLock::into_inner).collect()
 }
