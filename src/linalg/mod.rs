@@ -24,9 +24,12 @@
 mod factor;
 mod job;
 mod launches;
+mod least_squares;
 mod lstsq;
+mod options;
 mod qr;
 mod routine;
+mod signature;
 mod small;
 mod status;
 mod steps;
@@ -35,10 +38,11 @@ pub use crate::family::reachable;
 pub use factor::{eigh, eigvalsh, getrf, getrs, potrf, potrs, svd, svdvals};
 pub use job::{Job, Plan};
 pub use kernsmith_codegen::linalg::Triangle;
+pub use least_squares::{LeastSquares, Solution, lstsq};
 #[cfg(any(feature = "solver", feature = "sparse"))]
 pub(crate) use lstsq::form_of_b;
-pub use lstsq::{LeastSquares, Solution, lstsq};
-pub use qr::{Side, Transpose, extract_r, geqrf, orgqr, orgqr as ungqr, ormqr, ormqr as unmqr};
+pub use options::{Side, Transpose};
+pub use qr::{extract_r, geqrf, orgqr, orgqr as ungqr, ormqr, ormqr as unmqr};
 pub use status::Status;
 #[cfg(feature = "solver")]
 pub(crate) use steps::intake;

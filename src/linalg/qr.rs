@@ -1,40 +1,10 @@
 //! The factorisation, and the uses of its Q.
 
-use kernsmith_codegen::linalg::{Application, Part};
+use kernsmith_codegen::linalg::Part;
 
-use super::Job;
 use super::routine::Routine;
+use super::{Job, Side, Transpose};
 use crate::Arg;
-
-/// Where Q stands in a product with C.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// Q C, so Q's order is the number of C's rows.
-    Left,
-    /// C Q, so its order is the number of C's columns.
-    Right,
-}
-
-/// Which form of a matrix is meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transpose {
-    /// The matrix itself.
-    No,
-    /// Its transpose.
-    Yes,
-    /// Its conjugate transpose, which for Q is its inverse.
-    Conjugate,
-}
-
-impl Transpose {
-    pub(crate) fn application(self) -> Application {
-        match self {
-            Transpose::No => Application::PLAIN,
-            Transpose::Yes => Application::PLAIN.transposed(),
-            Transpose::Conjugate => Application::ADJOINT,
-        }
-    }
-}
 
 /// Factors each `[m, n]` matrix of `a` as Q R, in place.
 ///

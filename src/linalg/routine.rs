@@ -3,20 +3,15 @@
 use kernsmith_codegen::layout::Operand;
 use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Part, extract};
-use kernsmith_codegen::op::signature::Role::{self, Read, Write};
+use kernsmith_codegen::op::signature::Role::{Read, Write};
 use smallvec::SmallVec;
 
 use super::launches::Launches;
 use super::lstsq::Lstsq;
-use super::small::{Small, check_length};
-use super::{Side, Transpose};
+use super::options::{Side, Transpose};
+use super::signature::{NamedRoles, Signature, check_length};
+use super::small::Small;
 use crate::{Arg, OpError, Result};
-
-/// A routine's name, and its operands as its function has them.
-pub(super) type Signature = (&'static str, &'static [(&'static str, Role)]);
-
-/// The operands of one call.
-pub(super) type Named = SmallVec<[(&'static str, Role); 8]>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Routine {
@@ -64,7 +59,7 @@ impl Routine {
         self.signature().0
     }
 
-    pub fn operands(self) -> Named {
+    pub fn operands(self) -> NamedRoles {
         match self {
             Routine::Lstsq(lstsq) => lstsq.operands(),
             _ => self.signature().1.into(),

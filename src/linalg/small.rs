@@ -1,12 +1,12 @@
 //! The operands of the routines for small matrices, and what their shapes must be.
 
 use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
-use kernsmith_codegen::linalg::{self, Batch, Jacobi, MAX_ORDER, Operands, Part};
+use kernsmith_codegen::linalg::{self, Batch, Jacobi, MAX_ORDER, Operands, Part, Triangle};
 use kernsmith_codegen::op::signature::Role::{Read, Write};
 
 use super::launches::Launches;
-use super::routine::Signature;
-use super::{Transpose, Triangle};
+use super::options::Transpose;
+use super::signature::{Signature, check_length};
 use crate::{DType, OpError, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,12 +119,6 @@ fn check_square(call: &Operands, a: Batch) -> Result<(), OpError> {
 fn check_system(call: &Operands, a: Batch, position: usize, b: Batch) -> Result<(), OpError> {
     check_square(call, a)?;
     call.require(position, b.rows == a.rows, || format!("have {} rows", a.rows))
-}
-
-/// Of a vector with a number for each element of a diagonal.
-pub(super) fn check_length(call: &Operands, position: usize, vector: Batch, a: Batch) -> Result<(), OpError> {
-    let count = a.rows.min(a.columns);
-    call.require(position, vector.rows == count, || format!("have {count} numbers for each matrix"))
 }
 
 fn jacobi(call: &Operands, a: Batch, gathers: bool, launches: &Launches) -> Result<Jacobi> {

@@ -25,16 +25,25 @@ pub enum Status {
     },
 }
 
+// A code is a kind in its low bits, and a position above them. templates/linalg/status.cuh writes them.
+const KIND_BITS: u32 = 8;
+const OK: i32 = 0;
+const NOT_FINITE: i32 = 1;
+const NOT_CONVERGED: i32 = 2;
+const SINGULAR: i32 = 3;
+const NOT_POSITIVE_DEFINITE: i32 = 4;
+
 impl Status {
     /// The status that a routine wrote as `code`, if any does.
     pub fn from_code(code: i32) -> Option<Status> {
-        // templates/linalg/status.cuh writes them.
-        match (code & 0xff, usize::try_from(code >> 8).ok()?) {
-            (0, 0) => Some(Status::Ok),
-            (1, 0) => Some(Status::NotFinite),
-            (2, 0) => Some(Status::NotConverged),
-            (3, at @ 1..) => Some(Status::Singular { at }),
-            (4, at @ 1..) => Some(Status::NotPositiveDefinite { at }),
+        let kind = code & ((1 << KIND_BITS) - 1);
+        let position = usize::try_from(code >> KIND_BITS).ok()?;
+        match (kind, position) {
+            (OK, 0) => Some(Status::Ok),
+            (NOT_FINITE, 0) => Some(Status::NotFinite),
+            (NOT_CONVERGED, 0) => Some(Status::NotConverged),
+            (SINGULAR, at @ 1..) => Some(Status::Singular { at }),
+            (NOT_POSITIVE_DEFINITE, at @ 1..) => Some(Status::NotPositiveDefinite { at }),
             _ => None,
         }
     }
@@ -43,11 +52,11 @@ impl Status {
     #[cfg(feature = "sparse")]
     pub(crate) fn code(self) -> i32 {
         match self {
-            Status::Ok => 0,
-            Status::NotFinite => 1,
-            Status::NotConverged => 2,
-            Status::Singular { at } => (at as i32) << 8 | 3,
-            Status::NotPositiveDefinite { at } => (at as i32) << 8 | 4,
+            Status::Ok => OK,
+            Status::NotFinite => NOT_FINITE,
+            Status::NotConverged => NOT_CONVERGED,
+            Status::Singular { at } => (at as i32) << KIND_BITS | SINGULAR,
+            Status::NotPositiveDefinite { at } => (at as i32) << KIND_BITS | NOT_POSITIVE_DEFINITE,
         }
     }
 

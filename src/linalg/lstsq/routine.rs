@@ -8,10 +8,9 @@ use kernsmith_codegen::linalg::lstsq::Balanced;
 use kernsmith_codegen::linalg::lstsq::Outputs;
 use kernsmith_codegen::op::signature::Role::{Read, Write};
 
-use super::form_of_b;
 use super::launches::Problem;
 use crate::linalg::launches::Launches;
-use crate::linalg::routine::Named;
+use crate::linalg::signature::NamedRoles;
 use crate::{DType, Result};
 
 const OUTPUTS: [&str; 4] = ["x", "residual", "rank", "status"];
@@ -41,7 +40,7 @@ pub(in crate::linalg) enum Portion {
 }
 
 /// The shapes of the answers.
-pub(super) struct Shapes {
+pub(in crate::linalg) struct Shapes {
     pub x: Shape,
     pub residual: Shape,
     /// Also of the conditions and the statuses.
@@ -49,8 +48,8 @@ pub(super) struct Shapes {
 }
 
 impl Lstsq {
-    pub fn operands(self) -> Named {
-        let mut named = Named::from_slice(&[("a", Read), ("b", Read)]);
+    pub fn operands(self) -> NamedRoles {
+        let mut named = NamedRoles::from_slice(&[("a", Read), ("b", Read)]);
         named.extend(self.has_weights.then_some(("weights", Read)));
         match self.portion {
             Portion::Whole => {}
@@ -67,17 +66,17 @@ impl Lstsq {
     }
 
     /// Needs only the inputs.
-    pub(super) fn shapes(self, call: &Operands) -> Result<Shapes> {
+    pub fn shapes(self, call: &Operands) -> Result<Shapes> {
         let Problem { a, b, .. } = self.problem(call)?;
-        let is_batch = call.shape(0).len() == 3
-            || call.shape(1).len() == 3
-            || (self.has_weights && call.shape(2).len() == 2);
-        let items = is_batch.then_some(a.items);
-        let sides = (form(call) == Matrix).then_some(b.columns);
+        let a_is_batch = call.shape(0).len() == 3;
+        let b_is_batch = call.shape(1).len() == 3;
+        let weights_are_batch = self.has_weights && call.shape(2).len() == 2;
+        let items = (a_is_batch || b_is_batch || weights_are_batch).then_some(a.items);
+        let nrhs = (form(call) == Matrix).then_some(b.columns);
         let shape = |sizes: &[Option<usize>]| sizes.iter().flatten().copied().collect();
         Ok(Shapes {
-            x: shape(&[items, Some(a.columns), sides]),
-            residual: shape(&[items, sides]),
+            x: shape(&[items, Some(a.columns), nrhs]),
+            residual: shape(&[items, nrhs]),
             rank: shape(&[items]),
         })
     }
@@ -116,7 +115,7 @@ impl Lstsq {
 
     fn outputs(self, call: &Operands) -> Result<Outputs> {
         let Shapes { x, residual, rank } = self.shapes(call)?;
-        let outputs = from(call, OUTPUTS[0]);
+        let outputs = operands_from(call, OUTPUTS[0]);
         let shapes = [&x, &residual, &rank, &rank].into_iter().chain(self.has_condition.then_some(&rank));
         for (position, shape) in shapes.enumerate() {
             outputs.require(position, outputs.shape(position) == &shape[..], || format!("be {shape:?}"))?;
@@ -129,11 +128,16 @@ impl Lstsq {
             (DType::I32, Scalar),
         ])?;
         let condition = match self.has_condition {
-            true => Some(from(call, "condition").typed_batches([(dtype.real_part(), Scalar)])?[0]),
+            true => Some(operands_from(call, "condition").typed_batches([(dtype.real_part(), Scalar)])?[0]),
             false => None,
         };
         Ok(Outputs { x, residual, rank, status, condition })
     }
+}
+
+/// Whether a batch entry of `b` is a vector or a matrix.
+pub(crate) fn form_of_b(a_is_batch: bool, b: &[usize]) -> Form {
+    if b.len() <= 1 || (b.len() == 2 && a_is_batch) { Form::Vector } else { Form::Matrix }
 }
 
 fn form(call: &Operands) -> Form {
@@ -141,7 +145,7 @@ fn form(call: &Operands) -> Form {
 }
 
 /// The operands from the one of this name on.
-fn from<'a>(call: &Operands<'a>, name: &str) -> Operands<'a> {
+fn operands_from<'a>(call: &Operands<'a>, name: &str) -> Operands<'a> {
     let before = call.operands.iter().take_while(|operand| operand.name != name).count();
     Operands { call: call.call, operands: &call.operands[before..] }
 }
@@ -149,7 +153,7 @@ fn from<'a>(call: &Operands<'a>, name: &str) -> Operands<'a> {
 #[cfg(feature = "solver")]
 fn balanced(call: &Operands, problem: Problem) -> Result<Balanced> {
     let pair = |name, given: kernsmith_codegen::linalg::Batch, least_items| {
-        let pair = from(call, name);
+        let pair = operands_from(call, name);
         let [matrices, exponents] = pair.typed_batches([(given.dtype, Matrix), (DType::I32, Vector)])?;
         let fits = [least_items, given.items].contains(&matrices.items)
             && matrices.items > 0
