@@ -29,5 +29,6 @@ pub fn merge(shapes: &[&[usize]]) -> Result<(Vec<usize>, Vec<Vec<usize>>)> {
         "the shapes {shapes:?} broadcast in {} different runs of axes; the limit is {MAX_RANK}",
         axes.len()
     );
-    Ok((common, (0..shapes.len()).map(|array| axes.iter().map(|sizes| sizes[array]).collect()).collect()))
+    let merged_shape = |array: usize| axes.iter().map(|sizes| sizes[array]).collect();
+    Ok((common, (0..shapes.len()).map(merged_shape).collect()))
 }

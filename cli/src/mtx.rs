@@ -15,6 +15,9 @@ const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 /// A gzip file may unpack to this many times its size, or to `ALWAYS_UNPACKED` bytes if that is more.
 const MAX_GROWTH: usize = 100;
 const ALWAYS_UNPACKED: usize = 1 << 26;
+/// Below this, an `f64` holds every integer.
+const MAX_FLOAT_INDEX: f64 = 9e15;
+const MAX_QUOTED_CHARS: usize = 40;
 const BANNER: &str = "%%MatrixMarket matrix coordinate real general";
 
 /// A file's entries, with those that its symmetry implies.
@@ -141,7 +144,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> + Clone {
 
 /// A word of the file, short enough for a message.
 fn quoted(word: &str) -> String {
-    format!("{:?}", word.chars().take(40).collect::<String>())
+    format!("{:?}", word.chars().take(MAX_QUOTED_CHARS).collect::<String>())
 }
 
 impl Banner {
@@ -228,7 +231,7 @@ impl Matrix {
     fn add<'a>(
         &mut self,
         banner: &Banner,
-        words: impl Iterator<Item = &'a str> + Clone,
+        mut words: impl Iterator<Item = &'a str> + Clone,
         place: Option<[usize; 2]>,
     ) -> Result<()> {
         let parts = match banner.field {
@@ -242,7 +245,6 @@ impl Matrix {
             found == expected,
             "the count of numbers in an entry is {expected}, and this line has {found}"
         );
-        let mut words = words;
         let mut index = |axis: usize| {
             let index = whole(words.next().unwrap_or_default())?;
             let size = self.shape[axis];
@@ -254,7 +256,9 @@ impl Matrix {
             Ok(index - 1)
         };
         let [row, column] = if let Some(place) = place { place } else { [index(0)?, index(1)?] };
-        let value = Complex64::new(words.next().map_or(Ok(1.0), real)?, words.next().map_or(Ok(0.0), real)?);
+        let re = words.next().map_or(Ok(1.0), real)?;
+        let im = words.next().map_or(Ok(0.0), real)?;
+        let value = Complex64::new(re, im);
 
         let mirrored = match banner.symmetry {
             Symmetry::General => None,
@@ -285,8 +289,9 @@ impl Matrix {
 
 /// Some programs write indices as floats.
 fn whole(word: &str) -> Result<usize> {
-    let float =
-        || real(word).ok().filter(|x| x.fract() == 0.0 && (0.0..9e15).contains(x)).map(|x| x as usize);
+    let float = || {
+        real(word).ok().filter(|x| x.fract() == 0.0 && (0.0..MAX_FLOAT_INDEX).contains(x)).map(|x| x as usize)
+    };
     word.parse().ok().or_else(float).ok_or_else(|| anyhow!("{} is not a size or an index", quoted(word)))
 }
 

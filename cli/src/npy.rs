@@ -214,7 +214,7 @@ pub fn header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
     let code = type_code(dtype)?;
     let text = format!("{{'descr': '{NATIVE_ORDER}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let version = [1, 0];
-    let frame = MAGIC.len() + 4;
+    let frame = MAGIC.len() + version.len() + size_of::<u16>();
     let length = (frame + text.len() + 1).next_multiple_of(ALIGNMENT) - frame;
     let text = format!("{text:0$}\n", length - 1);
     Ok([MAGIC, &version, &(length as u16).to_le_bytes(), text.as_bytes()].concat())
@@ -226,7 +226,7 @@ fn to_row_major(data: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
         let mut position = 0;
         for &length in shape.iter().rev() {
             position = position * length + rest % length;
-            rest = rest / length;
+            rest /= length;
         }
         position
     };

@@ -44,7 +44,7 @@ impl<'a> Matrix<'a> {
 
     /// Stands for a contiguous matrix of `shape` codes that does not exist, to plan with no device.
     pub fn described(format: Format, shape: impl AsRef<[usize]>) -> Result<Matrix<'static>> {
-        let (values, scales, tensor_scale) = parts(format, shape.as_ref(), |dtype, shape| {
+        let Parts { values, scales, tensor_scale } = parts(format, shape.as_ref(), |dtype, shape| {
             Ok(Arg::described(dtype, Layout::contiguous(shape)?))
         })?;
         Ok(Matrix { format: Some(format), scales, tensor_scale, ..Matrix::from(values) })
@@ -114,7 +114,9 @@ impl Quantized {
         make: impl Fn(DType, &[usize]) -> Result<Tensor>,
     ) -> Result<Quantized> {
         match parts(format, shape, make)? {
-            (values, Some(scales), tensor_scale) => Ok(Quantized { format, values, scales, tensor_scale }),
+            Parts { values, scales: Some(scales), tensor_scale } => {
+                Ok(Quantized { format, values, scales, tensor_scale })
+            }
             _ => {
                 Err(OpError::misuse(&format.to_string(), "it has no scales, so a plain tensor holds it")
                     .into())
@@ -148,12 +150,18 @@ pub(super) fn shape_in_codes(format: Option<Format>, of_values: &[usize]) -> Vec
     shape
 }
 
-/// Has `make` make the values, the scales and the tensor scale of a matrix, from their dtypes and shapes.
+struct Parts<T> {
+    values: T,
+    scales: Option<T>,
+    tensor_scale: Option<T>,
+}
+
+/// Has `make` make the parts of a matrix, from their dtypes and shapes.
 fn parts<T>(
     format: Format,
     shape: &[usize],
     make: impl Fn(DType, &[usize]) -> Result<T>,
-) -> Result<(T, Option<T>, Option<T>)> {
+) -> Result<Parts<T>> {
     let code = format.code();
     let scaling = format.scaling();
     let refusal =
@@ -168,12 +176,11 @@ fn parts<T>(
     if !columns.is_multiple_of(code.per_element()) {
         return Err(refusal("a byte holds two codes, so rows must have an even length").into());
     }
-    let values = make(code.dtype(), &[items, rows, columns / code.per_element()][3 - shape.len()..])?;
-    let scales =
-        (scaling != Scaling::None).then(|| make(scaling.dtype(), &[items * scaling.count(rows, columns)]));
-    Ok((
-        values,
-        scales.transpose()?,
-        (scaling == Scaling::Nv).then(|| make(DType::F32, &[items])).transpose()?,
-    ))
+    let stored_shape = [items, rows, columns / code.per_element()];
+    let missing_axes = stored_shape.len() - shape.len();
+    let values = make(code.dtype(), &stored_shape[missing_axes..])?;
+    let make_scales = || make(scaling.dtype(), &[items * scaling.count(rows, columns)]);
+    let scales = (scaling != Scaling::None).then(make_scales).transpose()?;
+    let tensor_scale = (scaling == Scaling::Nv).then(|| make(DType::F32, &[items])).transpose()?;
+    Ok(Parts { values, scales, tensor_scale })
 }

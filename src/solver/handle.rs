@@ -5,13 +5,13 @@ use super::lstsq::{self, Fitted};
 use super::matrices::Matrices;
 use super::route::{Kind, Problem};
 use super::tasks::{self, System};
-use super::workbench::{Input, Workbench};
+use super::workbench::{DeviceBatch, Workbench};
 use super::worker::Worker;
 use super::{Array, Field, Request, Shutdown};
 use crate::linalg::{Status, Transpose, Triangle};
 use crate::{Device, Element, OpError, Result};
 
-const USUAL_QUEUE: usize = 64;
+const DEFAULT_QUEUE: usize = 64;
 const MAX_QUEUE: usize = 1 << 20;
 
 /// A handle on a worker thread, which owns a stream, the library's handles and a workspace.
@@ -55,7 +55,7 @@ impl Answers {
 impl Solver {
     /// Starts a worker on a new stream of `device`, with room for 64 requests to wait.
     pub fn new(device: &Device) -> Result<Solver> {
-        Solver::with_queue(device, USUAL_QUEUE)
+        Solver::with_queue(device, DEFAULT_QUEUE)
     }
 
     /// The same with room for 1 to 2^20 requests. Further ones stay pending until there is room.
@@ -89,8 +89,8 @@ impl Solver {
         self.solve(Kind::Lstsq, [a.into(), b.into()], move |bench, problem, [a, b], to| {
             let Fitted { x, residual, rank, condition, statuses } = lstsq::fit(bench, problem, [a, b])?;
             Ok(Fit {
-                x: to.array(x, [true, problem.has_sides])?,
-                residual: to.array(residual, [problem.has_sides, false])?,
+                x: to.array(x, [true, problem.b_is_matrix])?,
+                residual: to.array(residual, [problem.b_is_matrix, false])?,
                 rank: rank.to_vec()?.into_iter().map(|rank| rank as usize).collect(),
                 condition: condition.typed::<T::Real>()?.to_vec()?,
                 statuses,
@@ -115,7 +115,8 @@ impl Solver {
     ) -> Request<Solved<T>> {
         let Lu { factors, pivots, statuses } = lu.clone();
         self.solve(Kind::LuSolve, [factors, b.into()], move |bench, problem, inputs, to| {
-            let pivots = bench.input(pivots, [problem.a[0], problem.a[1], 1], true)?;
+            let [items, rows, _] = problem.a;
+            let pivots = bench.input(pivots, [items, rows, 1], true)?;
             solved(bench, problem, System::Lu(transpose, &pivots), inputs, &statuses, to)
         })
     }
@@ -172,7 +173,7 @@ impl Solver {
         &self,
         kind: Kind,
         a: Array<T>,
-        task: impl FnOnce(&mut Workbench, Input, Answers) -> Result<A> + Send + 'static,
+        task: impl FnOnce(&mut Workbench, DeviceBatch, Answers) -> Result<A> + Send + 'static,
     ) -> Request<A> {
         self.0.request(Problem::new(kind, T::DTYPE, a.shape(), None), move |bench, problem| {
             let to = Answers { batch: problem.batch, on_device: a.is_on_device() };
@@ -185,12 +186,13 @@ impl Solver {
         &self,
         kind: Kind,
         [a, b]: [Array<T>; 2],
-        task: impl FnOnce(&mut Workbench, &Problem, [Input; 2], Answers) -> Result<A> + Send + 'static,
+        task: impl FnOnce(&mut Workbench, &Problem, [DeviceBatch; 2], Answers) -> Result<A> + Send + 'static,
     ) -> Request<A> {
         self.0.request(Problem::new(kind, T::DTYPE, a.shape(), Some(b.shape())), move |bench, problem| {
             let to = Answers { batch: problem.batch, on_device: b.is_on_device() };
-            let inputs = [bench.input(a, problem.a, false)?, bench.input(b, problem.b, !problem.has_sides)?];
-            task(bench, problem, inputs, to)
+            let a = bench.input(a, problem.a, false)?;
+            let b = bench.input(b, problem.b, !problem.b_is_matrix)?;
+            task(bench, problem, [a, b], to)
         })
     }
 }
@@ -199,11 +201,11 @@ fn solved<T: Field>(
     bench: &mut Workbench,
     problem: &Problem,
     system: System,
-    [factors, b]: [Input; 2],
+    [factors, b]: [DeviceBatch; 2],
     factored: &[Status],
     to: Answers,
 ) -> Result<Solved<T>> {
     let ([x], statuses) =
         tasks::solve(bench, system, [factors.view()?, b.view()?], factored, problem.items())?;
-    Ok(Solved { x: to.array(x, [true, problem.has_sides])?, statuses })
+    Ok(Solved { x: to.array(x, [true, problem.b_is_matrix])?, statuses })
 }

@@ -2,7 +2,7 @@
 
 use kernsmith_runtime::memory::uninitialized;
 
-use super::library::Item;
+use super::library::RawMatrix;
 use crate::{DType, Device, Result, Tensor, View, ViewMut};
 
 /// Column-major matrices, one after another, on the worker's stream. A vector is one column.
@@ -48,23 +48,25 @@ impl Matrices {
     }
 
     /// One matrix, for a library to read. The only item stands for all.
-    pub fn item(&self, item: usize) -> Item<'_> {
+    pub fn item(&self, item: usize) -> RawMatrix<'_> {
         let [items, rows, columns] = self.shape();
         let skipped = item % items * rows * columns * self.0.dtype().size();
         // SAFETY: that is within the tensor, which is borrowed and on the worker's stream.
-        unsafe { Item::new(self.0.dtype(), self.0.view().buffer_address() + skipped as u64, [rows, columns]) }
+        unsafe {
+            RawMatrix::new(self.0.dtype(), self.0.view().buffer_address() + skipped as u64, [rows, columns])
+        }
     }
 
     /// One matrix, for a library to write.
-    pub fn item_mut(&mut self, item: usize) -> Item<'_> {
+    pub fn item_mut(&mut self, item: usize) -> RawMatrix<'_> {
         self.item(item)
     }
 
     /// All items as the columns of one matrix, for a library to write.
-    pub fn side_by_side(&mut self) -> Item<'_> {
+    pub fn side_by_side(&mut self) -> RawMatrix<'_> {
         let [items, rows, columns] = self.shape();
         // SAFETY: that is the whole tensor, which is borrowed exclusively.
-        unsafe { Item::new(self.0.dtype(), self.0.view().buffer_address(), [rows, items * columns]) }
+        unsafe { RawMatrix::new(self.0.dtype(), self.0.view().buffer_address(), [rows, items * columns]) }
     }
 
     pub fn into_tensor(self) -> Tensor {

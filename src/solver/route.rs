@@ -12,7 +12,7 @@ use crate::{DType, OpError, Result, Target};
 /// One block of threads factors each panel of a generated QR. With more elements than this, and so few items that
 /// the GPU would idle, cuSOLVER is faster.
 const LARGE_QR_ON_GPU: usize = 1 << 20;
-const FEW_ITEMS: usize = 8;
+const SMALL_BATCH: usize = 8;
 /// Least squares cuts a tall matrix's rows into leaves, which keep the GPU busy. That beats cuSOLVER for up to this many
 /// columns, with at least this many rows for each.
 const TSQR_COLUMNS: usize = 320;
@@ -82,7 +82,7 @@ pub(super) struct Problem {
     pub a: [usize; 3],
     pub b: [usize; 3],
     /// Whether an item of `b` is a matrix rather than a vector.
-    pub has_sides: bool,
+    pub b_is_matrix: bool,
     /// For the rank, if not the default.
     pub tolerance: Option<f64>,
     pub damping: Option<f64>,
@@ -104,28 +104,30 @@ impl Problem {
             [items, rows, columns] => (Some(items), [items, rows, columns]),
             _ => return Err(refuse("a", a_shape, "be a matrix or a batch of them")),
         };
-        if a[1] != a[2] && !matches!(kind, Kind::Qr | Kind::Lstsq | Kind::Lu | Kind::Svd { .. }) {
+        let [a_items, a_rows, a_columns] = a;
+        if a_rows != a_columns && !matches!(kind, Kind::Qr | Kind::Lstsq | Kind::Lu | Kind::Svd { .. }) {
             return Err(refuse("a", a_shape, "be square"));
         }
-        let mut b = [a[0], a[1], 0];
-        let mut has_sides = false;
+        let mut b = [a_items, a_rows, 0];
+        let mut b_is_matrix = false;
         if let Some(shape) = b_shape {
-            has_sides = form_of_b(a_shape.len() == 3, shape) == Form::Matrix;
-            b = match (shape, has_sides) {
+            b_is_matrix = form_of_b(a_shape.len() == 3, shape) == Form::Matrix;
+            b = match (shape, b_is_matrix) {
                 (&[rows], _) => [1, rows, 1],
                 (&[items, rows], false) => [items, rows, 1],
-                (&[rows, sides], true) => [1, rows, sides],
-                (&[items, rows, sides], _) => [items, rows, sides],
+                (&[rows, nrhs], true) => [1, rows, nrhs],
+                (&[items, rows, nrhs], _) => [items, rows, nrhs],
                 _ => return Err(refuse("b", shape, "be a vector, a matrix or a batch of them")),
             };
-            if b[1] != a[1] {
-                return Err(refuse("b", shape, &format!("have {} rows, as `a` has", a[1])));
+            let [b_items, b_rows, _] = b;
+            if b_rows != a_rows {
+                return Err(refuse("b", shape, &format!("have {a_rows} rows, as `a` has")));
             }
-            if a[0] != b[0] && a[0] != 1 && b[0] != 1 {
-                return Err(refuse("b", shape, &format!("have a batch of {} or 1", a[0])));
+            if a_items != b_items && a_items != 1 && b_items != 1 {
+                return Err(refuse("b", shape, &format!("have a batch of {a_items} or 1")));
             }
             if batch.is_some() || shape.len() == 3 {
-                batch = Some(if a[0] == 1 { b[0] } else { a[0] });
+                batch = Some(if a_items == 1 { b_items } else { a_items });
             }
         }
         let is_backed = |sizes: [usize; 3]| Some(sizes[0]) == batch && !sizes.contains(&0);
@@ -135,7 +137,7 @@ impl Problem {
                 format!("a batch has at most {MAX_EMPTY_ITEMS} empty items"),
             ));
         }
-        Ok(Problem { kind, dtype, batch, a, b, has_sides, tolerance: None, damping: None, weights: None })
+        Ok(Problem { kind, dtype, batch, a, b, b_is_matrix, tolerance: None, damping: None, weights: None })
     }
 
     /// Checks the shape of some weights. A batch of them makes a batch of the answers.
@@ -147,7 +149,7 @@ impl Problem {
                 format!("must {rule}, and its shape is {shape:?}"),
             ))
         };
-        let rows = self.a[1];
+        let [_, rows, _] = self.a;
         match *shape {
             [found] | [_, found] if found != rows => {
                 return refuse(format!("have one for each of the {rows} rows"));
@@ -183,18 +185,18 @@ impl Problem {
             Kind::Eigh => Jacobi::new(self.dtype, rows, false, target).is_some(),
             _ => rows.max(columns) <= MAX_ORDER,
         };
+        let elements = rows.saturating_mul(columns);
+        let suits_tsqr =
+            self.kind == Kind::Lstsq && columns <= TSQR_COLUMNS && rows >= TSQR_ROWS_PER_COLUMN * columns;
         let is_large = match target {
-            Target::HOST => rows.saturating_mul(columns) > LARGE_QR_ON_HOST,
-            _ if self.kind == Kind::Lstsq
-                && columns <= TSQR_COLUMNS
-                && rows >= TSQR_ROWS_PER_COLUMN * columns =>
-            {
-                false
-            }
-            _ => rows.saturating_mul(columns) > LARGE_QR_ON_GPU && items <= FEW_ITEMS,
+            Target::HOST => elements > LARGE_QR_ON_HOST,
+            _ => !suits_tsqr && elements > LARGE_QR_ON_GPU && items <= SMALL_BATCH,
         };
-        let usual = || !fits || (is_large && library::probe(target).is_ok());
-        match wanted.unwrap_or_else(|| if usual() { Route::Library } else { Route::Generated }) {
+        let default_route = || {
+            let needs_library = !fits || (is_large && library::probe(target).is_ok());
+            if needs_library { Route::Library } else { Route::Generated }
+        };
+        match wanted.unwrap_or_else(default_route) {
             Route::Library => library::probe(target).map(|()| Plan(Route::Library)),
             Route::Generated if fits => Ok(Plan(Route::Generated)),
             Route::Generated => {

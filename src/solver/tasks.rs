@@ -1,7 +1,7 @@
 //! What the worker does for each request, by either route. Inputs are `[items, rows, columns]`.
 
 use super::matrices::Matrices;
-use super::workbench::{Input, Workbench};
+use super::workbench::{DeviceBatch, Workbench};
 use super::{Route, Vectors};
 use crate::linalg::{self, Status, Transpose, Triangle};
 use crate::{DType, Result, View, catalog};
@@ -9,8 +9,8 @@ use crate::{DType, Result, View, catalog};
 /// Some matrices, and how each item fared.
 pub(super) type Outcome<const N: usize> = Result<([Matrices; N], Vec<Status>)>;
 
-fn finite(sizes: &[f64]) -> Vec<Status> {
-    sizes.iter().map(|size| if size.is_finite() { Status::Ok } else { Status::NotFinite }).collect()
+fn finite(max_abs: &[f64]) -> Vec<Status> {
+    max_abs.iter().map(|max| if max.is_finite() { Status::Ok } else { Status::NotFinite }).collect()
 }
 
 fn first_bad(earlier: Vec<Status>, later: Vec<Status>) -> Vec<Status> {
@@ -31,29 +31,29 @@ fn wanted(vectors: Vectors, order: usize, count: usize) -> usize {
 }
 
 /// Gives q and r.
-pub(super) fn qr(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<2> {
+pub(super) fn qr(bench: &mut Workbench, a: DeviceBatch, vectors: Vectors) -> Outcome<2> {
     let [items, m, n] = a.shape();
     let dtype = a.dtype();
     let count = m.min(n);
-    let inner = wanted(vectors, m, m.min(n));
+    let inner = wanted(vectors, m, count);
     let mut q = bench.zeros(dtype, [items, m, inner])?;
     let mut r = bench.zeros(dtype, [items, inner.max(count), n])?;
-    let (mut factors, sizes) = bench.take(a, None)?;
+    let (mut factors, max_abs) = bench.take(a, None)?;
     let mut tau = bench.zeros(dtype, [items, count, 1])?;
-    let mut statuses = finite(&sizes.to_vec()?);
+    let mut statuses = finite(&max_abs.to_vec()?);
     if bench.route == Route::Generated {
         bench.run(linalg::geqrf(factors.view_mut()?, tau.vectors_mut()?))?;
         bench.run(linalg::orgqr(factors.view()?, tau.vectors_mut()?, q.view_mut()?))?;
     } else {
         // SAFETY: the operands were made here, with the sizes that the routine needs.
-        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
-            library.geqrf(room, factors.item_mut(i), tau.item_mut(i))
+        bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
+            library.geqrf(workspace, factors.item_mut(i), tau.item_mut(i))
         })?;
         if inner > 0 {
             bench.run(linalg::extract_v(factors.view()?, q.view_mut()?.slice(2, ..count)?))?;
             // SAFETY: the operands were made here, with the sizes that the routine needs.
-            bench.for_each_good(&mut statuses, |library, room, i| unsafe {
-                library.orgqr(room, q.item_mut(i), tau.item(i))
+            bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
+                library.orgqr(workspace, q.item_mut(i), tau.item(i))
             })?;
         }
     }
@@ -63,17 +63,17 @@ pub(super) fn qr(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<2
 }
 
 /// Gives the packed factors and the pivots.
-pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
+pub(super) fn lu(bench: &mut Workbench, a: DeviceBatch) -> Outcome<2> {
     let [items, m, n] = a.shape();
-    let (mut factors, sizes) = bench.take(a, None)?;
-    let mut statuses = finite(&sizes.to_vec()?);
+    let (mut factors, max_abs) = bench.take(a, None)?;
+    let mut statuses = finite(&max_abs.to_vec()?);
     if bench.route == Route::Library {
         let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
         // An item that is skipped must still have pivots that name rows.
         catalog::fill::into(1i64, pivots.view_mut()?.typed::<i64>()?)?;
         // SAFETY: the operands were made here, with the sizes that the routine needs.
-        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
-            library.getrf(room, factors.item_mut(i), pivots.item_mut(i))
+        bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
+            library.getrf(workspace, factors.item_mut(i), pivots.item_mut(i))
         })?;
         bench.check_finite(&mut factors, &mut statuses)?;
         return Ok(([factors, bench.cast(pivots.view()?, DType::I32)?], statuses));
@@ -88,17 +88,17 @@ pub(super) fn lu(bench: &mut Workbench, a: Input) -> Outcome<2> {
     Ok(([factors, pivots], statuses))
 }
 
-pub(super) fn cholesky(bench: &mut Workbench, a: Input, triangle: Triangle) -> Outcome<1> {
+pub(super) fn cholesky(bench: &mut Workbench, a: DeviceBatch, triangle: Triangle) -> Outcome<1> {
     let items = a.shape()[0];
-    let (mut factor, sizes) = bench.take(a, Some(triangle))?;
+    let (mut factor, max_abs) = bench.take(a, Some(triangle))?;
     let mut statuses = vec![Status::Ok; items];
     if bench.route == Route::Library {
         // SAFETY: the matrices are the worker's own, and square.
-        bench.for_each_good(&mut statuses, |library, room, i| unsafe {
-            library.potrf(room, triangle, factor.item_mut(i))
+        bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
+            library.potrf(workspace, triangle, factor.item_mut(i))
         })?;
-        // NaN does it no harm, and it is so quick that waiting for the sizes first would show.
-        statuses = first_bad(finite(&sizes.to_vec()?), statuses);
+        // NaN does it no harm, and it is so quick that waiting for `max_abs` first would show.
+        statuses = first_bad(finite(&max_abs.to_vec()?), statuses);
     } else if items > 0 {
         statuses = bench.run_with_status(items, |bench, codes| {
             bench.run(linalg::potrf(triangle, factor.view_mut()?, codes))
@@ -111,7 +111,7 @@ pub(super) fn cholesky(bench: &mut Workbench, a: Input, triangle: Triangle) -> O
 #[derive(Clone, Copy)]
 pub(super) enum System<'a> {
     /// With its pivots.
-    Lu(Transpose, &'a Input),
+    Lu(Transpose, &'a DeviceBatch),
     Cholesky(Triangle),
 }
 
@@ -160,35 +160,41 @@ pub(super) fn solve(
 }
 
 /// Matrices for an iterative library routine, each scaled to near 1: those routines square elements.
-/// Also gives each one's status, and the factor that undoes the scaling.
-fn balanced(
-    bench: &mut Workbench,
-    a: Input,
-    triangle: Option<Triangle>,
-) -> Result<(Matrices, Vec<Status>, Vec<f64>)> {
-    let limit = if a.dtype().real_part() == DType::F32 { 126.0 } else { 1022.0 };
-    let (mut copy, sizes) = bench.take(a, triangle)?;
-    let sizes = sizes.to_vec()?;
-    let exponent = |size: &f64| Some(size.log2()).filter(|log| log.is_finite());
-    let undo: Vec<f64> = sizes
-        .iter()
-        .map(|size| exponent(size).map_or(1.0, |log| 2f64.powi(log.clamp(-limit, limit) as i32)))
-        .collect();
-    bench.scale(&mut copy, &undo.iter().map(|factor| factor.recip()).collect::<Vec<_>>())?;
-    Ok((copy, finite(&sizes), undo))
+struct Balanced {
+    matrices: Matrices,
+    statuses: Vec<Status>,
+    /// For each matrix, the power of two that undoes its scaling.
+    undo: Vec<f64>,
+}
+
+fn balance(bench: &mut Workbench, a: DeviceBatch, triangle: Option<Triangle>) -> Result<Balanced> {
+    // Within this, a power of two and its reciprocal are both normal numbers.
+    let min_exp = if a.dtype().real_part() == DType::F32 { f32::MIN_EXP } else { f64::MIN_EXP };
+    let max_exponent = f64::from(1 - min_exp);
+    let power_of_two_near = |magnitude: &f64| match magnitude.log2() {
+        exponent if exponent.is_finite() => 2f64.powi(exponent.clamp(-max_exponent, max_exponent) as i32),
+        _ => 1.0,
+    };
+    let (mut matrices, max_abs) = bench.take(a, triangle)?;
+    let max_abs = max_abs.to_vec()?;
+    let undo: Vec<f64> = max_abs.iter().map(power_of_two_near).collect();
+    let factors: Vec<f64> = undo.iter().map(|factor| factor.recip()).collect();
+    bench.scale(&mut matrices, &factors)?;
+    Ok(Balanced { matrices, statuses: finite(&max_abs), undo })
 }
 
 /// Gives u, s and vh.
-pub(super) fn svd(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<3> {
+pub(super) fn svd(bench: &mut Workbench, a: DeviceBatch, vectors: Vectors) -> Outcome<3> {
     let [items, m, n] = a.shape();
     let dtype = a.dtype();
     if bench.route == Route::Library && m < n {
         // The libraries want no more columns than rows. The transpose has the same factors, transposed and swapped.
         let ([u, s, vh], statuses) = svd(bench, a.transposed()?, vectors)?;
-        let mut turn = |factor: Matrices| {
-            Ok::<_, crate::Error>(bench.copy(factor.view()?.permute([0, 2, 1])?, items, None)?.0)
+        let mut transpose = |factor: Matrices| -> Result<Matrices> {
+            let (copy, _) = bench.copy(factor.view()?.permute([0, 2, 1])?, items, None)?;
+            Ok(copy)
         };
-        return Ok(([turn(vh)?, s, turn(u)?], statuses));
+        return Ok(([transpose(vh)?, s, transpose(u)?], statuses));
     }
     let count = m.min(n);
     let mut u = bench.zeros(dtype, [items, m, wanted(vectors, m, count)])?;
@@ -201,10 +207,10 @@ pub(super) fn svd(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<
         })?;
         return Ok(([u, s, vh], statuses));
     }
-    let (mut a, mut statuses, undo) = balanced(bench, a, None)?;
+    let Balanced { matrices: mut a, mut statuses, undo } = balance(bench, a, None)?;
     // SAFETY: the operands were made here, with the sizes that the routine needs.
-    bench.for_each_good(&mut statuses, |library, room, i| unsafe {
-        library.gesvd(room, a.item_mut(i), [u.item_mut(i), s.item_mut(i), vh.item_mut(i)])
+    bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
+        library.gesvd(workspace, a.item_mut(i), [u.item_mut(i), s.item_mut(i), vh.item_mut(i)])
     })?;
     bench.scale(&mut s, &undo)?;
     bench.check_finite(&mut s, &mut statuses)?;
@@ -212,7 +218,12 @@ pub(super) fn svd(bench: &mut Workbench, a: Input, vectors: Vectors) -> Outcome<
 }
 
 /// Gives the values, and the vectors if they are wanted.
-pub(super) fn eigh(bench: &mut Workbench, a: Input, triangle: Triangle, has_vectors: bool) -> Outcome<2> {
+pub(super) fn eigh(
+    bench: &mut Workbench,
+    a: DeviceBatch,
+    triangle: Triangle,
+    has_vectors: bool,
+) -> Outcome<2> {
     let [items, n, _] = a.shape();
     let dtype = a.dtype();
     let mut values = bench.zeros(dtype.real_part(), [items, n, 1])?;
@@ -231,10 +242,10 @@ pub(super) fn eigh(bench: &mut Workbench, a: Input, triangle: Triangle, has_vect
         })?;
         return Ok(([values, vectors], statuses));
     }
-    let (mut a, mut statuses, undo) = balanced(bench, a, Some(triangle))?;
+    let Balanced { matrices: mut a, mut statuses, undo } = balance(bench, a, Some(triangle))?;
     // SAFETY: the operands were made here, with the sizes that the routine needs.
-    bench.for_each_good(&mut statuses, |library, room, i| unsafe {
-        library.heevd(room, triangle, has_vectors, a.item_mut(i), values.item_mut(i))
+    bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
+        library.heevd(workspace, triangle, has_vectors, a.item_mut(i), values.item_mut(i))
     })?;
     bench.scale(&mut values, &undo)?;
     bench.check_finite(&mut values, &mut statuses)?;

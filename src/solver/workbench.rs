@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Route;
 use super::array::{Array, Storage};
-use super::library::{self, Library, Workspace};
+use super::library::{self, Lapack, Workspace};
 use super::matrices::Matrices;
 use crate::linalg::{Job, Status, Triangle, intake};
 use crate::{Arg, DType, Device, Element, Error, Layout, Result, Tensor, View, catalog};
@@ -15,16 +15,16 @@ pub(super) struct Workbench {
     /// Of the request in hand.
     pub route: Route,
     workspace: Workspace,
-    library: Option<Box<dyn Library>>,
+    library: Option<Box<dyn Lapack>>,
 }
 
 /// A request's array on the device, as `[items, rows, columns]`.
-pub(super) struct Input {
+pub(super) struct DeviceBatch {
     tensor: Arc<Tensor>,
     layout: Layout,
 }
 
-impl Input {
+impl DeviceBatch {
     pub fn view(&self) -> Result<View<'_>> {
         self.tensor.view().with_layout(self.layout)
     }
@@ -44,8 +44,8 @@ impl Input {
         self.tensor.dtype()
     }
 
-    pub fn transposed(self) -> Result<Input> {
-        Ok(Input { layout: self.layout.permute([0, 2, 1])?, ..self })
+    pub fn transposed(self) -> Result<DeviceBatch> {
+        Ok(DeviceBatch { layout: self.layout.permute([0, 2, 1])?, ..self })
     }
 }
 
@@ -56,15 +56,21 @@ impl Workbench {
     }
 
     /// Brings an array to the device, with the axes of size 1 that it lacks.
-    pub fn input<T: Element>(&self, array: Array<T>, shape: [usize; 3], is_vector: bool) -> Result<Input> {
+    pub fn input<T: Element>(
+        &self,
+        array: Array<T>,
+        shape: [usize; 3],
+        is_vector: bool,
+    ) -> Result<DeviceBatch> {
         let mut strides = array.layout()?.strides().to_vec();
         strides.extend(is_vector.then_some(0));
-        let layout = Layout::new(shape, [&[0; 3][strides.len()..], &strides].concat(), 0)?;
+        let missing_axes = vec![0; shape.len() - strides.len()];
+        let layout = Layout::new(shape, [missing_axes, strides].concat(), 0)?;
         let tensor = match array.storage {
             Storage::Host(elements) => self.device.upload(&elements, [elements.len()])?.into_dyn().into(),
             Storage::Device(tensor) => tensor,
         };
-        Ok(Input { tensor, layout })
+        Ok(DeviceBatch { tensor, layout })
     }
 
     pub fn zeros(&self, dtype: DType, shape: [usize; 3]) -> Result<Matrices> {
@@ -92,7 +98,7 @@ impl Workbench {
     pub fn for_each_good(
         &mut self,
         statuses: &mut [Status],
-        mut call: impl FnMut(&mut dyn Library, &mut Workspace, usize) -> Result<Status>,
+        mut call: impl FnMut(&mut dyn Lapack, &mut Workspace, usize) -> Result<Status>,
     ) -> Result<()> {
         let library = match &mut self.library {
             Some(library) => library,
@@ -105,15 +111,20 @@ impl Workbench {
     }
 
     /// Does [`Workbench::copy`], but in the input's own memory if that suits and nobody shares it.
-    pub fn take(&mut self, input: Input, triangle: Option<Triangle>) -> Result<(Matrices, Tensor<f64>)> {
+    pub fn take(
+        &mut self,
+        input: DeviceBatch,
+        triangle: Option<Triangle>,
+    ) -> Result<(Matrices, Tensor<f64>)> {
         let shape = input.shape();
-        let Input { tensor, layout } = input;
+        let DeviceBatch { tensor, layout } = input;
         let suits = layout.permute([0, 2, 1])?.is_contiguous() && tensor.is_movable();
-        match if suits { Arc::try_unwrap(tensor) } else { Err(tensor) } {
+        let unshared = if suits { Arc::try_unwrap(tensor) } else { Err(tensor) };
+        match unshared {
             Ok(own) => {
                 let mut own = Matrices::adopt(&self.device, own, shape)?;
-                let sizes = self.intake(own.view_mut()?.into(), None, shape[0], triangle, 1.0)?;
-                Ok((own, sizes))
+                let max_abs = self.intake(own.view_mut()?.into(), None, shape[0], triangle, 1.0)?;
+                Ok((own, max_abs))
             }
             Err(shared) => self.copy(shared.view().with_layout(layout)?, shape[0], triangle),
         }
@@ -129,15 +140,15 @@ impl Workbench {
         let shape = [items, from.shape()[1], from.shape()[2]];
         // SAFETY: the job writes every element, or fails and they are dropped.
         let mut to = unsafe { Matrices::uninitialized(&self.device, from.dtype(), shape)? };
-        let sizes = self.intake(from.into(), Some(to.view_mut()?.into()), items, triangle, 1.0)?;
-        Ok((to, sizes))
+        let max_abs = self.intake(from.into(), Some(to.view_mut()?.into()), items, triangle, 1.0)?;
+        Ok((to, max_abs))
     }
 
     /// Flags the items that are not finite, unless they have a worse status.
     pub fn check_finite(&mut self, matrices: &mut Matrices, statuses: &mut [Status]) -> Result<()> {
-        let sizes = self.intake(matrices.view_mut()?.into(), None, statuses.len(), None, 1.0)?;
-        for (status, size) in statuses.iter_mut().zip(sizes.to_vec()?) {
-            if !size.is_finite()
+        let max_abs = self.intake(matrices.view_mut()?.into(), None, statuses.len(), None, 1.0)?;
+        for (status, max) in statuses.iter_mut().zip(max_abs.to_vec()?) {
+            if !max.is_finite()
                 && !matches!(status, Status::NotConverged | Status::NotPositiveDefinite { .. })
             {
                 *status = Status::NotFinite;
@@ -162,9 +173,9 @@ impl Workbench {
         triangle: Option<Triangle>,
         scale: f64,
     ) -> Result<Tensor<f64>> {
-        let mut sizes = self.device.zeros::<f64>([items])?;
-        intake([a, (&mut sizes).into()], copy, triangle, scale).run()?;
-        Ok(sizes)
+        let mut max_abs = self.device.zeros::<f64>([items])?;
+        intake([a, (&mut max_abs).into()], copy, triangle, scale).run()?;
+        Ok(max_abs)
     }
 
     pub fn cast(&self, from: View, dtype: DType) -> Result<Matrices> {

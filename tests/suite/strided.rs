@@ -37,7 +37,7 @@ pub fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
         let mut index = vec![0; shape.len()];
         for (coordinate, size) in index.iter_mut().zip(shape).rev() {
             *coordinate = flat % size;
-            flat = flat / size;
+            flat /= size;
         }
         index
     })

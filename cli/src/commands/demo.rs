@@ -30,6 +30,8 @@ shown! {
     }
 }
 
+const GPU_ROWS: usize = 8192;
+const HOST_ROWS: usize = 256;
 const COLUMNS: usize = 4096;
 /// The gate repeats with this period, which shares no factor with a row's length.
 const PERIOD: usize = 1021;
@@ -43,9 +45,10 @@ impl Demo {
             Setup::default().execute()?;
         }
         let device = Device::best()?;
-        let shape = [if device.target() == Target::HOST { 256 } else { 8192 }, COLUMNS];
+        let rows = if device.target() == Target::HOST { HOST_ROWS } else { GPU_ROWS };
+        let shape = [rows, COLUMNS];
         let spread = |step: usize, steps: usize| f16::from_f32(8.0 * step as f32 / steps as f32 - 4.0);
-        let gates: Vec<f16> = (0..shape[0] * COLUMNS).map(|at| spread(at % PERIOD, PERIOD)).collect();
+        let gates: Vec<f16> = (0..rows * COLUMNS).map(|at| spread(at % PERIOD, PERIOD)).collect();
         let ups: Vec<f16> = (0..COLUMNS).map(|at| spread(at, COLUMNS)).collect();
         let gate = device.upload(&gates, shape)?;
         let up = device.upload(&ups, [COLUMNS])?;

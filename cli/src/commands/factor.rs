@@ -8,7 +8,7 @@ use kernsmith::{Tensor, catalog};
 use serde_json::{Value, json};
 
 use crate::kernels::Kernels;
-use crate::linalg::{Contents, Width, account, row_major, with_field, with_solver};
+use crate::linalg::{MatrixFile, PrecisionOption, report_statuses, row_major, with_field, with_solver};
 use crate::npz::{self, Entry};
 use crate::report::Report;
 
@@ -78,7 +78,7 @@ pub struct Files {
     output: PathBuf,
 
     #[command(flatten)]
-    width: Width,
+    precision: PrecisionOption,
 
     #[command(flatten)]
     kernels: Kernels,
@@ -87,6 +87,12 @@ pub struct Files {
 /// Each has one batch axis.
 type Factors = Vec<(&'static str, Tensor)>;
 
+struct Factored {
+    factors: Factors,
+    statuses: Vec<Status>,
+    route: Route,
+}
+
 impl Factor {
     pub fn execute(self) -> Result<Report> {
         let (Factor::Qr { files, .. }
@@ -94,11 +100,11 @@ impl Factor {
         | Factor::Cholesky { files, .. }
         | Factor::Svd { files, .. }
         | Factor::Eigh { files, .. }) = &self;
-        let Files { input, output, width, kernels } = files;
+        let Files { input, output, precision, kernels } = files;
         let device = kernels.device(&[input], output)?;
-        let a = Contents::read(input)?;
+        let a = MatrixFile::read(input)?;
         let (batch, [rows, columns]) = a.as_matrices(input)?;
-        let dtype = width.common_dtype(&[&a]);
+        let dtype = precision.common_dtype(&[&a]);
         let may_be_oblong = !matches!(self, Factor::Cholesky { .. } | Factor::Eigh { .. });
         ensure!(
             rows == columns || may_be_oblong,
@@ -119,9 +125,9 @@ impl Factor {
         }
         let matrices =
             a.into_dense(input)?.upload(&device, dtype, [batch.iter().product(), rows, columns])?;
-        let (factors, statuses, route) =
+        let Factored { factors, statuses, route } =
             with_solver(&device, |solver| with_field!(dtype, factor(&self, solver, matrices)))?;
-        let statuses = account(batch, &statuses)?;
+        let statuses = report_statuses(batch, &statuses)?;
 
         let entry = |(name, factor): (_, Tensor)| {
             let shape = [batch, &factor.shape()[1..]].concat();
@@ -142,7 +148,7 @@ impl Factor {
     }
 }
 
-fn factor<T: Field>(command: &Factor, solver: &Solver, a: Tensor) -> Result<(Factors, Vec<Status>, Route)> {
+fn factor<T: Field>(command: &Factor, solver: &Solver, a: Tensor) -> Result<Factored> {
     let a = a.typed::<T>()?;
     let triangle = |upper| if upper { Triangle::Upper } else { Triangle::Lower };
     let vectors = |full, values_only| match (full, values_only) {
@@ -159,31 +165,30 @@ fn factor<T: Field>(command: &Factor, solver: &Solver, a: Tensor) -> Result<(Fac
     match *command {
         Factor::Qr { full, .. } => {
             let (qr, route) = answer(solver.qr(a, vectors(full, false)))?;
-            Ok((named(&[("q", qr.q.as_ref()), ("r", Some(&qr.r))])?, qr.statuses, route))
+            let factors = named(&[("q", qr.q.as_ref()), ("r", Some(&qr.r))])?;
+            Ok(Factored { factors, statuses: qr.statuses, route })
         }
         Factor::Lu { pivots, .. } => {
             let (lu, route) = answer(solver.lu(a))?;
-            Ok((unpack(&lu, pivots)?, lu.statuses().to_vec(), route))
+            Ok(Factored { factors: unpack(&lu, pivots)?, statuses: lu.statuses().to_vec(), route })
         }
         Factor::Cholesky { upper, .. } => {
             let (cholesky, route) = answer(solver.cholesky(a, triangle(upper)))?;
-            Ok((
-                named(&[(if upper { "u" } else { "l" }, Some(cholesky.factor()))])?,
-                cholesky.statuses().to_vec(),
-                route,
-            ))
+            let name = if upper { "u" } else { "l" };
+            let factors = named(&[(name, Some(cholesky.factor()))])?;
+            Ok(Factored { factors, statuses: cholesky.statuses().to_vec(), route })
         }
         Factor::Svd { full, values_only, .. } => {
             let (svd, route) = answer(solver.svd(a, vectors(full, values_only)))?;
             let mut factors = named(&[("u", svd.u.as_ref()), ("vh", svd.vh.as_ref())])?;
             factors.insert(factors.len() / 2, ("s", row_major(&svd.s)?));
-            Ok((factors, svd.statuses, route))
+            Ok(Factored { factors, statuses: svd.statuses, route })
         }
         Factor::Eigh { upper, values_only, .. } => {
             let (eigh, route) = answer(solver.eigh(a, triangle(upper), vectors(false, values_only)))?;
             let mut factors = named(&[("v", eigh.vectors.as_ref())])?;
             factors.insert(0, ("w", row_major(&eigh.values)?));
-            Ok((factors, eigh.statuses, route))
+            Ok(Factored { factors, statuses: eigh.statuses, route })
         }
     }
 }
@@ -209,8 +214,12 @@ fn unpack<T: Field>(lu: &Lu<T>, as_indices: bool) -> Result<Factors> {
     let mut positions = vec![0; items * rows];
     for item in 0..items {
         let mut order: Vec<usize> = (0..rows).collect();
-        (0..count).for_each(|j| order.swap(j, (pivots[item * count + j] as usize).saturating_sub(1)));
-        order.into_iter().zip(0i32..).for_each(|(row, position)| positions[item * rows + row] = position);
+        for (row, &pivot) in pivots[item * count..][..count].iter().enumerate() {
+            order.swap(row, (pivot as usize).saturating_sub(1));
+        }
+        for (position, row) in (0i32..).zip(order) {
+            positions[item * rows + row] = position;
+        }
     }
     let p = if as_indices {
         device.upload(&positions, [items, rows])?.into_dyn()

@@ -50,17 +50,17 @@ impl Gemm {
     pub fn execute(self) -> Result<Report> {
         let inputs = [&[self.x.as_path(), &self.w], self.bias.as_deref().as_slice()].concat();
         let device = self.kernels.device(&inputs, &self.output)?;
-        let x = Input::read(&self.x)?;
-        let w = Input::read(&self.w)?;
+        let x = OperandFile::read(&self.x)?;
+        let w = OperandFile::read(&self.w)?;
         let failure = || format!("cannot multiply {} by {}", self.x.display(), self.w.display());
         let shape = product_shape(x.shape(), w.shape()).with_context(failure)?;
         let columns = w.shape().rows().unwrap_or(1);
         let bias = self.bias.as_ref().map(|path| read_bias(path, columns, &device)).transpose()?;
 
         // An odd row of FP4 ends in a zero, which the other operand must match.
-        let depth = x.shape().columns().next_multiple_of(x.codes_a_byte().max(w.codes_a_byte()));
-        let a = x.upload(&device, depth)?;
-        let b = w.upload(&device, depth)?;
+        let k = x.shape().columns().next_multiple_of(x.values_per_byte().max(w.values_per_byte()));
+        let a = x.upload(&device, k)?;
+        let b = w.upload(&device, k)?;
         let mut call = matmul(a.matrix(), b.matrix());
         if let Some(bias) = &bias {
             call = call.bias(bias);
@@ -110,22 +110,22 @@ fn read_bias(path: &Path, columns: usize, device: &Device) -> Result<Tensor> {
     Ok(bias.upload_as_floats(device, columns)?.reshape([columns])?)
 }
 
-enum Input {
+enum OperandFile {
     Dense(Dense),
     Quantized(Stored),
 }
 
-impl Input {
+impl OperandFile {
     /// The contents tell which it is, whatever the name.
-    fn read(path: &Path) -> Result<Input> {
+    fn read(path: &Path) -> Result<OperandFile> {
         let read = || {
             let file = std::fs::read(path)?;
             if !file.starts_with(npy::MAGIC) {
-                return Ok(Input::Quantized(Stored::parse(&file)?));
+                return Ok(OperandFile::Quantized(Stored::parse(&file)?));
             }
             let dense = Dense::parse(file)?;
             match dense.0.dtype {
-                DType::F16 | DType::F32 | DType::F64 => Ok(Input::Dense(dense)),
+                DType::F16 | DType::F32 | DType::F64 => Ok(OperandFile::Dense(dense)),
                 dtype => bail!("it is {dtype}; run `kernsmith quantize` on it first, or save it as float16"),
             }
         };
@@ -134,33 +134,33 @@ impl Input {
 
     fn shape(&self) -> &Shape {
         match self {
-            Input::Dense(dense) => &dense.0.shape,
-            Input::Quantized(stored) => &stored.shape,
+            OperandFile::Dense(dense) => &dense.0.shape,
+            OperandFile::Quantized(stored) => &stored.shape,
         }
     }
 
-    fn codes_a_byte(&self) -> usize {
-        if let Input::Quantized(stored) = self { stored.format.code().per_element() } else { 1 }
+    fn values_per_byte(&self) -> usize {
+        if let OperandFile::Quantized(stored) = self { stored.format.code().per_element() } else { 1 }
     }
 
     fn upload(&self, device: &Device, columns: usize) -> Result<Operand> {
         Ok(match self {
-            Input::Dense(dense) => Operand::Dense(dense.0.upload(device, columns)?),
-            Input::Quantized(stored) => Operand::Quantized(stored.upload(device, columns)?.into()),
+            OperandFile::Dense(dense) => Operand::Dense(dense.0.upload(device, columns)?),
+            OperandFile::Quantized(stored) => Operand::Quantized(stored.upload(device, columns)?.into()),
         })
     }
 
     /// What to do about a dtype that the library refuses.
     fn advice(&self, path: &Path) -> Option<String> {
-        matches!(self, Input::Dense(dense) if dense.0.dtype != DType::F16).then(|| {
+        matches!(self, OperandFile::Dense(dense) if dense.0.dtype != DType::F16).then(|| {
             format!("\nRun `kernsmith quantize` on {} first, or save it as float16.", path.display())
         })
     }
 
     fn json(&self) -> Value {
         let format = match self {
-            Input::Dense(dense) => dense.0.dtype.to_string(),
-            Input::Quantized(stored) => stored.format.to_string(),
+            OperandFile::Dense(dense) => dense.0.dtype.to_string(),
+            OperandFile::Quantized(stored) => stored.format.to_string(),
         };
         json!({ "format": format, "shape": self.shape().sizes() })
     }

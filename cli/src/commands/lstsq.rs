@@ -3,13 +3,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use kernsmith::linalg::Status;
-use kernsmith::solver::{Field, Request, Solver};
+use kernsmith::solver::{Field, Solver};
 use kernsmith::{DType, Device, Tensor};
 use serde_json::json;
 
 use crate::kernels::Kernels;
 use crate::linalg::{
-    Contents, Fitting, Width, account, nested, parts, row_major, sparse, with_field, with_solver,
+    Fitting, MatrixFile, PrecisionOption, nested, parts, report_statuses, row_major, sparse, with_field,
+    with_solver,
 };
 use crate::npy;
 use crate::report::Report;
@@ -43,7 +44,7 @@ pub struct Lstsq {
     shortest: bool,
 
     #[command(flatten)]
-    width: Width,
+    precision: PrecisionOption,
 
     #[command(flatten)]
     kernels: Kernels,
@@ -63,13 +64,13 @@ impl Lstsq {
         let inputs: Vec<&Path> =
             [&self.a, &self.b].into_iter().chain(&self.weights).map(PathBuf::as_path).collect();
         let device = self.kernels.device(&inputs, &self.output)?;
-        let a = Contents::read(&self.a)?;
-        let b = Contents::read(&self.b)?;
+        let a = MatrixFile::read(&self.a)?;
+        let b = MatrixFile::read(&self.b)?;
         let (a_batch, [rows, columns]) =
             a.as_matrices(&self.a).map(|(batch, sizes)| (batch.to_vec(), sizes))?;
         let b_shape = b.shape_of_vectors().to_vec();
         let has_vectors = b_shape.len() <= 1 || b_shape == a.shape()[..a.shape().len() - 1];
-        let (leading, sides) = b_shape.split_at(b_shape.len() - usize::from(!has_vectors));
+        let (leading, rhs_axis) = b_shape.split_at(b_shape.len() - usize::from(!has_vectors));
         let b_batch = &leading[..leading.len().saturating_sub(1)];
         let shapes = format!("A is {:?} and b is {b_shape:?}", a.shape());
         ensure!(
@@ -79,14 +80,14 @@ impl Lstsq {
         let mut batch = common_batch(&a_batch, b_batch)
             .with_context(|| format!("{shapes}; their batches must be alike, or one a single item"))?;
 
-        let dtype = self.width.common_dtype(&[&a, &b]);
+        let dtype = self.precision.common_dtype(&[&a, &b]);
         let weights = self.weights.as_ref().map(|path| read_weights(path, &device, dtype, rows, &mut batch));
         let fitting =
             Fitting { tolerance: self.tolerance, weights: weights.transpose()?, damping: self.damping };
-        let b = b.into_dense(&self.b)?.upload(&device, dtype, [count(b_batch), rows, count(sides)])?;
-        let is_sparse = matches!(&a, Contents::Mtx(a) if a.is_sparse);
+        let b = b.into_dense(&self.b)?.upload(&device, dtype, [count(b_batch), rows, count(rhs_axis)])?;
+        let is_sparse = matches!(&a, MatrixFile::Mtx(a) if a.is_sparse);
         let Fitted { x, residuals, ranks, conditions, statuses } = match a {
-            Contents::Mtx(a) if is_sparse => {
+            MatrixFile::Mtx(a) if is_sparse => {
                 let solution = sparse::solve(&a, &b, dtype, fitting, self.shortest)?;
                 Fitted {
                     ranks: solution.rank.to_vec()?.into_iter().map(|rank| rank as usize).collect(),
@@ -101,8 +102,8 @@ impl Lstsq {
                 with_solver(&device, |solver| with_field!(dtype, fit(solver, [a, b], fitting)))?
             }
         };
-        let statuses = account(&batch, &statuses)?;
-        let shape = [&batch[..], &[columns], sides].concat();
+        let statuses = report_statuses(&batch, &statuses)?;
+        let shape = [&batch[..], &[columns], rhs_axis].concat();
         let staged = npy::stage(&self.output, dtype, &shape, &x.to_bytes()?)?;
 
         let path = self.output.to_string_lossy();
@@ -113,7 +114,7 @@ impl Lstsq {
             "dtype": dtype,
             "shape": shape,
             "rank": nested(&batch, &ranks),
-            "residual": nested(&[&batch[..], sides].concat(), &residuals),
+            "residual": nested(&[&batch[..], rhs_axis].concat(), &residuals),
             "condition": nested(&batch, &conditions),
             "status": statuses,
             "sparse": is_sparse,
@@ -140,7 +141,7 @@ fn read_weights(
     rows: usize,
     batch: &mut Vec<usize>,
 ) -> Result<Tensor> {
-    let weights = Contents::read(path)?;
+    let weights = MatrixFile::read(path)?;
     ensure!(!weights.is_complex(), "the weights must be real, and {} is complex", path.display());
     let shape = weights.shape_of_vectors().to_vec();
     let own_batch = shape.strip_suffix(&[rows]).with_context(|| {
@@ -159,8 +160,12 @@ fn read_weights(
 fn fit<T: Field>(solver: &Solver, [a, b]: [Tensor; 2], fitting: Fitting) -> Result<Fitted> {
     let device = a.device().clone();
     let mut request = solver.lstsq(a.typed::<T>()?, b.typed::<T>()?);
-    request = fitting.tolerance.into_iter().fold(request, Request::tolerance);
-    request = fitting.damping.into_iter().fold(request, Request::damping);
+    if let Some(tolerance) = fitting.tolerance {
+        request = request.tolerance(tolerance);
+    }
+    if let Some(damping) = fitting.damping {
+        request = request.damping(damping);
+    }
     if let Some(weights) = fitting.weights {
         request = request.weights(weights.typed::<T::Real>()?);
     }

@@ -57,7 +57,10 @@ impl Run {
         let line = |(path, result): (&PathBuf, &Tensor)| {
             format!("{}: {} {shape:?}, computed on {device}\n", path.display(), result.dtype())
         };
-        let entry = |(path, result): (&PathBuf, &Tensor)| json!({ "path": path.to_string_lossy(), "dtype": result.dtype(), "shape": shape });
+        let entry = |(path, result): (&PathBuf, &Tensor)| {
+            let path = path.to_string_lossy();
+            json!({ "path": path, "dtype": result.dtype(), "shape": shape })
+        };
         let json =
             json!({ "sku": plan.sku().to_string(), "outputs": written().map(entry).collect::<Value>() });
         let json = self.kernels.finish(&device, staged, json)?;

@@ -1,14 +1,14 @@
 //! What `factor` and `lstsq` share.
 
-mod account;
-mod contents;
+mod matrix_file;
 pub mod sparse;
+mod statuses;
 
-pub use account::{account, nested};
 use anyhow::{Context, Result};
-pub use contents::{Contents, Width, parts};
 use kernsmith::solver::{Array, Solver};
 use kernsmith::{Device, Element, Tensor, catalog};
+pub use matrix_file::{MatrixFile, PrecisionOption, parts};
+pub use statuses::{nested, report_statuses};
 
 /// The options of a least-squares problem.
 pub struct Fitting {
@@ -26,7 +26,7 @@ pub fn with_solver<R>(device: &Device, work: impl FnOnce(&Solver) -> Result<R>) 
     outcome
 }
 
-/// Calls a generic function with the type of a dtype from [`Width::common_dtype`].
+/// Calls a generic function with the type of a dtype from [`PrecisionOption::common_dtype`].
 macro_rules! with_field {
     ($dtype:expr, $function:ident $arguments:tt) => {
         match $dtype {

@@ -17,6 +17,7 @@ const VERSION: &str = "1";
 const VERSION_KEY: &str = "kernsmith.version";
 const FORMAT_KEY: &str = "kernsmith.format";
 const SHAPE_KEY: &str = "kernsmith.shape";
+const LOW_NIBBLE: u8 = 0xf;
 
 // Safetensors are little-endian, and their bytes go to the device as they are.
 const _: () = assert!(cfg!(target_endian = "little"));
@@ -87,7 +88,8 @@ impl Stored {
     fn with_zero_padding(mut self) -> Stored {
         if !self.shape.columns().is_multiple_of(self.format.code().per_element()) {
             let row = self.values.shape.columns();
-            self.values.data.iter_mut().skip(row - 1).step_by(row).for_each(|last| *last &= 0xf);
+            let last_bytes = self.values.data.iter_mut().skip(row - 1).step_by(row);
+            last_bytes.for_each(|byte| *byte &= LOW_NIBBLE);
         }
         self
     }
@@ -111,17 +113,19 @@ impl Stored {
         parts.reverse();
         let mut end = 0;
         let info = |(part, data): &(Part, &[u8])| {
+            let start = end;
             end += data.len();
-            let data_offsets = (end - data.len(), end);
+            let data_offsets = (start, end);
             (part.name.to_owned(), TensorInfo { dtype: part.dtype, shape: part.shape.clone(), data_offsets })
         };
-        let notes = [
+        let metadata = [
             (VERSION_KEY.to_owned(), VERSION.to_owned()),
             (FORMAT_KEY.to_owned(), self.format.to_string()),
             (SHAPE_KEY.to_owned(), self.shape.to_string()),
         ];
         // By way of a `Value` the keys are sorted, so that the same input gives the same file.
-        let header = json!(Metadata::new(Some(notes.into()), parts.iter().map(info).collect())?).to_string();
+        let header =
+            json!(Metadata::new(Some(metadata.into()), parts.iter().map(info).collect())?).to_string();
         let header = format!("{header:0$}", header.len().next_multiple_of(8));
         let length = (header.len() as u64).to_le_bytes();
         let pieces = [&length, header.as_bytes()].into_iter().chain(parts.iter().map(|(_, data)| *data));
@@ -148,33 +152,33 @@ impl Stored {
             );
             *bytes = data[info.data_offsets.0..info.data_offsets.1].to_vec();
         }
-        let [codes, scales, tensor_scale] = contents;
+        let [values, scales, tensor_scale] = contents;
         ensure!(
             format.scaling() == Scaling::Nv || header.info("tensor_scale").is_none(),
             "it has a tensor `tensor_scale`, and {format} has none"
         );
-        let values = Rows { dtype: format.code().dtype(), shape: packed(format, &shape), data: codes };
+        let values = Rows { dtype: format.code().dtype(), shape: packed(format, &shape), data: values };
         Ok(Stored { format, shape, values, scales, tensor_scale }.with_zero_padding())
     }
 }
 
 /// The format and the true shape, from a file's metadata.
-fn describe(notes: &HashMap<String, String>) -> Result<(Format, Shape)> {
-    let note = |key: &str| {
-        notes.get(key).with_context(|| {
+fn describe(metadata: &HashMap<String, String>) -> Result<(Format, Shape)> {
+    let field = |key: &str| {
+        metadata.get(key).with_context(|| {
             format!(
                 "its metadata has no `{key}`: either `kernsmith quantize` did not write it, \
                  or it was saved again without its metadata"
             )
         })
     };
-    let version = note(VERSION_KEY)?;
+    let version = field(VERSION_KEY)?;
     ensure!(
         version == VERSION,
         "its `{VERSION_KEY}` is {version:?}, and this release reads version {VERSION}"
     );
-    let format = scaled_format(note(FORMAT_KEY)?).with_context(|| format!("its `{FORMAT_KEY}` is wrong"))?;
-    let shape = note(SHAPE_KEY)?;
+    let format = scaled_format(field(FORMAT_KEY)?).with_context(|| format!("its `{FORMAT_KEY}` is wrong"))?;
+    let shape = field(SHAPE_KEY)?;
     let sizes = serde_json::from_str(shape)
         .map_err(|_| anyhow!("its `{SHAPE_KEY}` is `{shape:.80}`, not a list of sizes such as [4, 32]"))?;
     Ok((format, Shape::new(sizes)?))

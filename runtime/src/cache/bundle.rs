@@ -112,12 +112,13 @@ impl Bundle {
 
     /// A cubin also runs on later GPUs of its own major version.
     pub(crate) fn find(&self, sku: &Sku) -> Option<&[u8]> {
-        let earlier =
-            sku.target().capability().into_iter().flat_map(|own| (own / 10 * 10..own).rev().map(Target::sm));
-        let range = [sku.target()]
-            .into_iter()
-            .chain(earlier)
-            .find_map(|target| self.binaries.get(&sku.for_target(target)))?;
+        let earlier_minors = |capability: u32| {
+            let first_of_major = capability / 10 * 10;
+            (first_of_major..capability).rev().map(Target::sm)
+        };
+        let earlier = sku.target().capability().into_iter().flat_map(earlier_minors);
+        let mut targets = std::iter::once(sku.target()).chain(earlier);
+        let range = targets.find_map(|target| self.binaries.get(&sku.for_target(target)))?;
         Some(&self.bytes[range.clone()])
     }
 }

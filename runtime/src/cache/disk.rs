@@ -18,11 +18,12 @@ use crate::{Config, Error, Result};
 
 const FORMAT: Format = Format { magic: b"KSKERNEL", version: 1 };
 /// After this long, a process that is stopped or stuck is no longer waited for.
-const PATIENCE: Duration = Duration::from_secs(30);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// After this long, a lock or a half-written entry is taken for a dead process's.
-const ABANDONED: Duration = Duration::from_secs(3600);
+const STALE_AFTER: Duration = Duration::from_secs(3600);
 /// Trimming leaves this fraction of the limit free, and is due again when that much has been written.
-const SLACK: u64 = 16;
+const SLACK_DIVISOR: u64 = 16;
 
 /// The folder of compiled kernels, which processes share.
 #[derive(Debug)]
@@ -102,8 +103,9 @@ impl Cache {
     /// The kernels that it holds, the most recently used first.
     pub fn skus(&self) -> Result<Vec<Sku>> {
         let sku = |file: &OwnFile| {
-            serde_json::from_slice(FORMAT.unpack(file.key.as_bytes(), &fs::read(&file.path).ok()?).ok()?.0)
-                .ok()
+            let bytes = fs::read(&file.path).ok()?;
+            let (description, _) = FORMAT.unpack(file.key.as_bytes(), &bytes).ok()?;
+            serde_json::from_slice(description).ok()
         };
         Ok(self.files(|file| file.kind == Kind::Entry)?.iter().filter_map(sku).collect())
     }
@@ -156,8 +158,8 @@ impl Cache {
         loop {
             match lock.try_lock() {
                 Ok(()) => return Some(Claim { path, lock }),
-                Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE => {
-                    std::thread::sleep(Duration::from_millis(2))
+                Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
+                    std::thread::sleep(LOCK_POLL_INTERVAL)
                 }
                 Err(_) => return None,
             }
@@ -179,9 +181,10 @@ impl Cache {
             part.persist(&path)?;
             Ok(bytes.len() as u64)
         };
+        let fits_allowance =
+            |bytes| self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok();
         match store() {
-            Ok(bytes)
-                if self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok() => {}
+            Ok(bytes) if fits_allowance(bytes) => {}
             Ok(_) => self.trim(),
             Err(cause) => self.warn(&Error::io(folder)(cause)),
         }
@@ -189,7 +192,7 @@ impl Cache {
 
     /// Deletes the least recently used entries that are over the limit, and what dead processes left.
     fn trim(&self) {
-        let slack = self.limit / SLACK;
+        let slack = self.limit / SLACK_DIVISOR;
         let mut kept = 0;
         let mut files = self.files(|_| true).unwrap_or_default();
         files.retain(|file| match file.kind {
@@ -197,7 +200,7 @@ impl Cache {
                 kept += file.bytes;
                 kept > self.limit - slack
             }
-            Kind::Lock | Kind::Part => file.used.elapsed().is_ok_and(|age| age > ABANDONED),
+            Kind::Lock | Kind::Part => file.used.elapsed().is_ok_and(|age| age > STALE_AFTER),
         });
         if let Err(error) = delete(&files) {
             tracing::debug!(%error, "could not trim the cache");

@@ -29,11 +29,11 @@ pub(super) struct Listing {
     format: String,
     version: u32,
     headers: Vec<Header>,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<ListedKernel>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Kernel {
+pub(super) struct ListedKernel {
     name: String,
     target: Target,
     pub options: String,
@@ -56,7 +56,7 @@ impl Listing {
             let target = sku.target();
             let name = sku.name_without_target().to_owned();
             let headers = headers.iter().map(&mut position).collect();
-            Kernel {
+            ListedKernel {
                 name,
                 target,
                 options: recipe(target),
@@ -70,7 +70,7 @@ impl Listing {
     }
 
     pub fn skus(&self) -> Result<Vec<Sku>, String> {
-        let sku = |kernel: &Kernel| {
+        let sku = |kernel: &ListedKernel| {
             let headers = kernel
                 .headers
                 .iter()

@@ -44,9 +44,11 @@ pub(super) fn options(checked: bool, cooperative: bool) -> Vec<&'static str> {
 impl Cxx {
     pub fn find(chosen: Option<&Path>) -> Result<Cxx> {
         let mut tried = vec![];
-        for program in
-            chosen.map_or(["c++", "g++", "clang++"].map(Path::new).to_vec(), |program| vec![program])
-        {
+        let programs = match chosen {
+            Some(program) => vec![program],
+            None => ["c++", "g++", "clang++"].map(Path::new).to_vec(),
+        };
+        for program in programs {
             // It will run in another folder.
             let program = if program.components().count() > 1 {
                 std::path::absolute(program).map_err(Error::io(program))?

@@ -57,17 +57,17 @@ impl Inspection {
             let (name, text) = renamed.unwrap_or((name, text));
             sources.insert(name, text.lines().collect());
         }
+        // From `.file NUMBER "PATH"`, the number and the source that it stands for.
         let files: HashMap<&str, &str> = self
             .ptx()
             .lines()
             .filter_map(|line| {
-                let (number, path) =
-                    line.trim().strip_prefix(".file")?.trim().split_once(char::is_whitespace)?;
-                let path = path.split('"').nth(1)?;
-                Some((
-                    number,
-                    *sources.keys().filter(|name| path.ends_with(**name)).max_by_key(|name| name.len())?,
-                ))
+                let directive = line.trim().strip_prefix(".file")?.trim();
+                let (number, quoted_path) = directive.split_once(char::is_whitespace)?;
+                let path = quoted_path.split('"').nth(1)?;
+                let names = sources.keys().filter(|name| path.ends_with(**name));
+                let longest = names.max_by_key(|name| name.len())?;
+                Some((number, *longest))
             })
             .collect();
 
@@ -160,5 +160,7 @@ fn width(modifiers: &[&str]) -> usize {
     let number = |prefixes: &[char]| {
         modifiers.iter().rev().find_map(|modifier| modifier.strip_prefix(prefixes)?.parse::<usize>().ok())
     };
-    number(&['v']).unwrap_or(1) * number(&['u', 's', 'b', 'f']).unwrap_or(0) / 8
+    let elements = number(&['v']).unwrap_or(1);
+    let element_bits = number(&['u', 's', 'b', 'f']).unwrap_or(0);
+    elements * element_bits / 8
 }

@@ -46,8 +46,8 @@ impl Compiler {
     pub fn binary(&self, sku: &Sku) -> Result<Vec<u8>> {
         // A bundle's kernels have neither checks nor line numbers.
         let plain = if sku.target() == Target::HOST { !self.config.checked } else { !self.config.line_info };
-        if let Some(binary) = self.config.bundles.iter().filter(|_| plain).find_map(|bundle| bundle.find(sku))
-        {
+        let bundles = if plain { &self.config.bundles[..] } else { &[] };
+        if let Some(binary) = bundles.iter().find_map(|bundle| bundle.find(sku)) {
             tracing::debug!(%sku, "found in a bundle");
             self.count(|counters| counters.bundle_hits += 1);
             return Ok(binary.to_vec());

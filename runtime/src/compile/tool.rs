@@ -43,10 +43,8 @@ pub(super) fn nvdisasm() -> Result<(PathBuf, String)> {
         for program in matching(&format!("{folder}/nvdisasm{}", env::consts::EXE_SUFFIX)) {
             match version_text(&program) {
                 Ok(text) => {
-                    return Ok((
-                        program,
-                        text.lines().find(|line| line.contains("release")).unwrap_or("nvdisasm").to_owned(),
-                    ));
+                    let version = text.lines().find(|line| line.contains("release")).unwrap_or("nvdisasm");
+                    return Ok((program, version.to_owned()));
                 }
                 Err(reason) => tried.push(reason),
             }

@@ -10,7 +10,7 @@ use tempfile::{Builder, NamedTempFile};
 const PREFIX: &str = ".kernsmith-";
 const SUFFIX: &str = ".part";
 /// A named draft that has not been written to for this long is taken for a dead process's.
-const ABANDONED: Duration = Duration::from_secs(3600);
+const STALE_AFTER: Duration = Duration::from_secs(3600);
 
 pub(crate) enum Draft {
     Unnamed(File),
@@ -66,7 +66,7 @@ fn create_named(folder: &Path) -> io::Result<NamedTempFile> {
     let is_draft = |name: &str| name.starts_with(PREFIX) && name.ends_with(SUFFIX);
     let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(is_draft) && age(&entry) > Some(ABANDONED) {
+        if entry.file_name().to_str().is_some_and(is_draft) && age(&entry) > Some(STALE_AFTER) {
             // It may be another user's.
             let _ = fs::remove_file(entry.path());
         }
@@ -132,7 +132,7 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let path = |name| folder.path().join(name);
         for old in [".kernsmith-killed.part", ".kernsmith-config", "out", "video.part"] {
-            File::create(path(old))?.set_modified(SystemTime::now() - 2 * ABANDONED)?;
+            File::create(path(old))?.set_modified(SystemTime::now() - 2 * STALE_AFTER)?;
         }
         File::create(path(".kernsmith-living.part"))?;
 

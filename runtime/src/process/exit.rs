@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 use super::PerProcess;
 
 /// Work may never end, as on a GPU that hangs.
-const PATIENCE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_micros(200);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 /// C cannot remove a handler, and each takes 32 bytes. The libraries have long added theirs by this many.
 const MAX_RENEWALS: usize = 1 << 16;
 
@@ -32,8 +32,8 @@ struct State {
 thread_local! {
     /// Whether this thread may go on during the exit: it holds a delay, or it is the one that exits.
     static MAY_RUN: Cell<bool> = const { Cell::new(false) };
-    static LAST_WORD: LastWord = const { LastWord };
-    static HAD_LAST_WORD: Cell<bool> = const { Cell::new(false) };
+    static THREAD_EXIT_HOOK: ThreadExitHook = const { ThreadExitHook };
+    static HOOK_HAS_RUN: Cell<bool> = const { Cell::new(false) };
 }
 
 // SAFETY: this is C's signature, and it may be given any such function.
@@ -52,7 +52,7 @@ impl ExitDelay {
             return ExitDelay(None);
         }
         let state = STATE.get();
-        _ = LAST_WORD.try_with(|_| ());
+        _ = THREAD_EXIT_HOOK.try_with(|_| ());
         state.delays.fetch_add(1, SeqCst);
         if state.is_exiting.load(SeqCst) {
             state.leave();
@@ -82,7 +82,7 @@ impl State {
         if self.is_exiting.load(SeqCst) {
             // An error could make the thread end the process with another status. If the process outlives this
             // sleep, some exit handler is waiting for the thread.
-            thread::sleep(2 * PATIENCE);
+            thread::sleep(2 * EXIT_TIMEOUT);
         }
     }
 }
@@ -95,7 +95,7 @@ pub(crate) fn watch_new_library() {
         state.warming.fetch_add(1, SeqCst);
         _ = start.send(());
         while renew_handler() && state.is_busy() {
-            thread::sleep(POLL);
+            thread::sleep(POLL_INTERVAL);
         }
         state.warming.fetch_sub(1, SeqCst);
     };
@@ -113,11 +113,11 @@ fn renew_handler() -> bool {
 }
 
 /// `exit` drops its thread's locals before it runs any handler.
-struct LastWord;
+struct ThreadExitHook;
 
-impl Drop for LastWord {
+impl Drop for ThreadExitHook {
     fn drop(&mut self) {
-        HAD_LAST_WORD.set(true);
+        HOOK_HAS_RUN.set(true);
         if STATE.get().is_busy() {
             atexit(await_delays);
         }
@@ -130,26 +130,26 @@ impl Drop for LastWord {
 // SAFETY: the loader calls what is in this section with arguments that may be ignored, and this cannot fail.
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn give_last_word() {
-        LAST_WORD.with(|_| ());
+    extern "C" fn install_hook() {
+        THREAD_EXIT_HOOK.with(|_| ());
     }
-    give_last_word
+    install_hook
 };
 
 extern "C" fn await_delays() {
     let state = STATE.get();
     // Then a library's newest handlers may have run already, and its work would crash on what they freed.
-    let may_be_late = state.warming.load(SeqCst) > 0 && !HAD_LAST_WORD.get();
+    let may_be_late = state.warming.load(SeqCst) > 0 && !HOOK_HAS_RUN.get();
     if state.is_exiting.swap(true, SeqCst) {
         return;
     }
     let own_delays = usize::from(MAY_RUN.replace(true));
     let start = Instant::now();
     while state.delays.load(SeqCst) > own_delays {
-        if may_be_late || start.elapsed() > PATIENCE {
+        if may_be_late || start.elapsed() > EXIT_TIMEOUT {
             return skip_other_handlers();
         }
-        thread::sleep(POLL);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 

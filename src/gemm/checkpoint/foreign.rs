@@ -1,9 +1,9 @@
-//! Refuses a projection that would load, but whose tensors mean something else than its form says.
+//! Refuses a projection that would load, but whose tensors mean something else than its convention says.
 
 use std::ops::Bound;
 
 use super::Checkpoint;
-use super::form::Form;
+use super::convention::Convention;
 use crate::{Error, Result};
 
 /// The key of a safetensors header under which ComfyUI lists its quantised layers.
@@ -14,23 +14,23 @@ const COMFY_LAYOUT: &str = "ComfyUI's layout, with tiled scales and the high nib
 const UNUSED: [&str; 8] =
     ["input_scale", "activation_scale", "q_scale", "k_scale", "v_scale", "k_bias", "v_bias", "weight_shape"];
 
-/// Every tensor under the projection's name must be one of its form's, or be known not to matter.
-pub(super) fn check(checkpoint: &Checkpoint, name: &str, form: &Form) -> Result<()> {
-    let codes = format!("{name}{}", form.codes);
-    if checkpoint.tensors.get(&codes).is_some_and(|tensor| tensor.is_comfy) {
+/// Every tensor under the projection's name must be one of its convention's, or be known not to matter.
+pub(super) fn check(checkpoint: &Checkpoint, name: &str, convention: &Convention) -> Result<()> {
+    let values = format!("{name}{}", convention.values);
+    if checkpoint.tensors.get(&values).is_some_and(|tensor| tensor.is_comfy) {
         return Err(Error::checkpoint(
-            &codes,
+            &values,
             format!("is in a file with `{COMFY_METADATA}`; {COMFY_LAYOUT}"),
         ));
     }
     // Beside a module P, `P_gate` would be another module. Tensors of all the experts have no module of their own.
-    let separators = if form.codes.starts_with('.') { &['.'][..] } else { &['.', '_'] };
+    let separators = if convention.values.starts_with('.') { &['.'][..] } else { &['.', '_'] };
     for separator in separators {
         let prefix = format!("{name}{separator}");
         let later = checkpoint.tensors.range::<str, _>((Bound::Included(&prefix[..]), Bound::Unbounded));
         for tensor in later.map(|(tensor, _)| tensor).take_while(|tensor| tensor.starts_with(&prefix)) {
             let own_name = &tensor[prefix.len()..];
-            if !form.has_tensor(&tensor[name.len()..]) && !UNUSED.contains(&own_name) {
+            if !convention.has_tensor(&tensor[name.len()..]) && !UNUSED.contains(&own_name) {
                 return Err(Error::checkpoint(tensor, reason(own_name)));
             }
         }

@@ -1,13 +1,14 @@
 //! Quantised weights, from tensors as models ship them.
 
+mod convention;
 pub(crate) mod file;
 mod foreign;
-mod form;
+mod projection;
 mod repack;
 
 use std::collections::BTreeMap;
 
-use self::form::Projection;
+use self::projection::Projection;
 pub use self::repack::Linear;
 use crate::{DType, Device, Error, Layout, LayoutError, Result, Tensor};
 

@@ -4,9 +4,12 @@ use std::borrow::Cow;
 
 use kernsmith_codegen::gemm::Matrix;
 
-use super::form::Projection;
+use super::projection::Projection;
 use crate::gemm::{Format, Quantized, Scaling};
 use crate::{Device, OpError, Result, Tensor};
+
+/// The rows that share a scale under [`Scaling::Block128`].
+const BLOCK_ROWS: usize = 128;
 
 /// The weights of a linear layer, or of one for each expert, as a [`Checkpoint`](super::Checkpoint) gives them.
 #[derive(Debug)]
@@ -36,17 +39,18 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
     let batch = if stacked { Some(experts.len()) } else { first.experts };
     let items = batch.unwrap_or(1);
     let rows = model.iter().map(|projection| projection.rows).sum();
-    Matrix::check_size([items, rows, first.columns]).map_err(|rule| first.refusal(first.form.codes, rule))?;
+    Matrix::check_size([items, rows, first.columns])
+        .map_err(|rule| first.refusal(first.convention.values, rule))?;
     let shape = |each: &[usize]| [batch.as_slice(), each].concat();
     // The parts of one item, and which item of theirs it is.
     let parts = |item: usize| if stacked { (&experts[item], 0) } else { (model, item) };
     let every_part =
         || (0..items).map(parts).flat_map(|(parts, item)| parts.iter().map(move |part| (part, item)));
 
-    let codes: Cow<[u8]> = match all().count() {
-        1 => first.codes.into(),
+    let values: Cow<[u8]> = match all().count() {
+        1 => first.values.into(),
         _ => {
-            every_part().map(|(part, item)| part.share(part.codes, item)).collect::<Vec<_>>().concat().into()
+            every_part().map(|(part, item)| part.share(part.values, item)).collect::<Vec<_>>().concat().into()
         }
     };
     let format = merged_format(model);
@@ -71,15 +75,15 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
             every_part().map(|(part, item)| part.share(part.bias.as_deref().unwrap_or_default(), item));
         device.upload(&shares.collect::<Vec<_>>().concat(), shape(&[rows]))
     });
+    let values_shape = shape(&[rows, first.columns / code.per_element()]);
+    let values = device.upload_bytes(&values, code.dtype(), values_shape)?;
+    let scales = device.upload_bytes(&scales, scaling.dtype(), [scales.len() / scaling.dtype().size()])?;
+    let tensor_scale = tensor_scale.transpose()?.map(Tensor::into_dyn);
+    let greatest_input_scale = all().filter_map(|part| part.input_scale).reduce(f32::max);
     Ok(Linear {
-        weight: Quantized::from_parts(
-            format,
-            device.upload_bytes(&codes, code.dtype(), shape(&[rows, first.columns / code.per_element()]))?,
-            device.upload_bytes(&scales, scaling.dtype(), [scales.len() / scaling.dtype().size()])?,
-            tensor_scale.transpose()?.map(Tensor::into_dyn),
-        ),
+        weight: Quantized::from_parts(format, values, scales, tensor_scale),
         bias: bias.transpose()?,
-        input_scale: all().filter_map(|part| part.input_scale).reduce(f32::max).filter(|&scale| scale > 0.0),
+        input_scale: greatest_input_scale.filter(|&scale| scale > 0.0),
     })
 }
 
@@ -104,19 +108,19 @@ fn check_alike(projections: &[Projection], model: &[Projection], stacked: bool) 
     for (own, counterpart) in projections.iter().zip(model) {
         let experts = first.experts.filter(|_| !stacked);
         let needed = [experts.as_slice(), &[counterpart.rows, first.columns]].concat();
-        if (own.form.format, own.shape()) != (first.form.format, needed.clone()) {
-            let found = own.form.format;
-            let format = first.form.format;
+        if (own.convention.format, own.shape()) != (first.convention.format, needed.clone()) {
+            let found = own.convention.format;
+            let format = first.convention.format;
             let reason = format!(
                 "holds {found} {:?}, where {format} {needed:?} is needed to join `{}`",
                 own.shape(),
                 first.name
             );
-            return Err(own.refusal(own.form.codes, reason));
+            return Err(own.refusal(own.convention.values, reason));
         }
         for (has, lacks) in [(own, first), (first, own)] {
-            let missing = match lacks.form.tensor_scales {
-                _ if has.bias.is_some() && lacks.bias.is_none() => lacks.form.bias,
+            let missing = match lacks.convention.tensor_scales {
+                _ if has.bias.is_some() && lacks.bias.is_none() => lacks.convention.bias,
                 Some([_, input]) if has.input_scale.is_some() && lacks.input_scale.is_none() => input,
                 _ => continue,
             };
@@ -127,8 +131,8 @@ fn check_alike(projections: &[Projection], model: &[Projection], stacked: bool) 
 }
 
 fn merged_format(parts: &[Projection]) -> Format {
-    let splits_blocks = parts.iter().rev().skip(1).any(|part| !part.rows.is_multiple_of(128));
-    match parts[0].form.format {
+    let splits_blocks = parts.iter().rev().skip(1).any(|part| !part.rows.is_multiple_of(BLOCK_ROWS));
+    match parts[0].convention.format {
         Format::FP8_BLOCK128 if splits_blocks => Format::FP8_VEC128,
         format => format,
     }
@@ -142,13 +146,14 @@ fn packed_scales(parts: &[Projection], item: usize, scaling: Scaling) -> Vec<u8>
     let mut packed = vec![0; scaling.count(rows, columns) * size];
     let line_bytes = scaling.plain_shape(rows, columns)[1] * size;
     let lines = parts.iter().flat_map(|part| {
-        let repeats = if part.form.format.scaling() == scaling { 1 } else { 128 };
+        let repeats = if part.convention.format.scaling() == scaling { 1 } else { BLOCK_ROWS };
         let lines = part.share(&part.scales, item).chunks(line_bytes);
         lines.flat_map(move |line| std::iter::repeat_n(line, repeats)).take(part.rows)
     });
     for (line, scales) in lines.enumerate() {
         for (block, scale) in scales.chunks(size).enumerate() {
-            packed[scaling.position([rows, columns], line, block) * size..][..size].copy_from_slice(scale);
+            let start = scaling.position([rows, columns], line, block) * size;
+            packed[start..start + size].copy_from_slice(scale);
         }
     }
     packed

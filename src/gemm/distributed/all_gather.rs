@@ -15,8 +15,8 @@ pub(super) struct AllGather<'a> {
     /// All the scales go first, in their plain form, as few layouts can be joined end to end.
     scales: Transfer,
     pack: Option<Loaded<'a>>,
-    /// The codes that each chunk waits for.
-    codes: Vec<Transfer>,
+    /// The quantised values that each chunk waits for.
+    a_values: Vec<Transfer>,
     product: Loaded<'a>,
 }
 
@@ -41,7 +41,7 @@ impl<'a> AllGather<'a> {
         let [own_lines, blocks] = scaling.plain_shape(own_rows, k);
         let dtype = values.dtype();
         let if_any = |part: &Option<Arg>, bytes: usize| if part.is_some() { bytes } else { 0 };
-        let [codes, plain, packed, row_scales] = context.stage([
+        let [a_values, plain, packed, row_scales] = context.stage([
             rows * stored_k * dtype.size(),
             if_any(&scales, ring.size * own_lines * blocks * scaling.dtype().size()),
             if_any(&scales, scaling.count(rows, k) * scaling.dtype().size()),
@@ -52,8 +52,8 @@ impl<'a> AllGather<'a> {
         let own = |span: Span, dtype, shape: &[usize]| view(span.part(ring.rank, ring.size), dtype, shape);
         let packed = || view(packed, scaling.dtype(), &[scaling.count(rows, k)]);
 
-        catalog::copy::op().run(&mut [values, own(codes, dtype, &[own_rows, stored_k])?.into()])?;
-        let mut a = Matrix { format: given_format, ..view(codes, dtype, &[rows, stored_k])?.into() };
+        catalog::copy::op().run(&mut [values, own(a_values, dtype, &[own_rows, stored_k])?.into()])?;
+        let mut a = Matrix { format: given_format, ..view(a_values, dtype, &[rows, stored_k])?.into() };
         let mut pack = None;
         if let Some(scales) = scales {
             unpack_scales(scaling, [own_rows, k], scales, own(plain, scaling.dtype(), &[own_lines, blocks])?)
@@ -75,26 +75,22 @@ impl<'a> AllGather<'a> {
 
         let count = chunk_count(rows, options.chunks.min(ring.size));
         let last_to_come = |unit| ring.chunk_of(ring.distances(unit, own_rows).max().unwrap_or(0), count);
-        let gather = |chunk| ring.gather(&[codes], ring.steps_of(chunk, count).filter(|&step| step > 0));
+        let gather = |chunk| ring.gather(&[a_values], ring.steps_of(chunk, count).filter(|&step| step > 0));
+        let chunks = cut(rows, count, count - 1, options.spared, last_to_come);
         Ok(AllGather {
             device,
             scales: ring.gather(&[plain, row_scales], 1..ring.size),
             pack,
-            codes: (0..count).map(gather).collect(),
-            product: job.with_matrix(Side::A, a).load(cut(
-                rows,
-                count,
-                [count - 1, options.spared],
-                last_to_come,
-            ))?,
+            a_values: (0..count).map(gather).collect(),
+            product: job.with_matrix(Side::A, a).load(chunks)?,
         })
     }
 
     /// # Safety
     /// The staging memory must stay until the transfers have finished or been abandoned.
     pub unsafe fn launch(self, link: &mut dyn Collectives) -> Result<()> {
-        let count = self.codes.len();
-        for transfer in [self.scales].into_iter().chain(self.codes) {
+        let count = self.a_values.len();
+        for transfer in [self.scales].into_iter().chain(self.a_values) {
             // SAFETY: the caller vouches for the memory, and no launch writes it from here on.
             unsafe { link.start(self.device, transfer)? };
         }

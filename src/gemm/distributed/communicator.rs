@@ -63,12 +63,8 @@ impl Communicator {
         options.check(device, ring)?;
         let _delay = ExitDelay::begin();
         let numbers = [rank, size, options.spared].map(|number| number as c_int);
-        Communicator::over(
-            Box::new(Nccl::create(device, id, numbers, options.timeout)?),
-            device,
-            ring,
-            options,
-        )
+        let nccl = Nccl::create(device, id, numbers, options.timeout)?;
+        Communicator::over(Box::new(nccl), device, ring, options)
     }
 
     /// Joins the processes that a launcher started. Rank 0 hands them the id over TCP.
@@ -155,26 +151,28 @@ impl Communicator {
                 _ => (description, Prepared::Reduce(Reduce::prepare(job, form, context)?)),
             })
         });
-        let own = prepared
-            .as_ref()
-            .map_or_else(|error| format!("nothing, as {error}"), |(description, _)| description.clone());
+        let own = match &prepared {
+            Ok((description, _)) => description.clone(),
+            Err(error) => format!("nothing, as {error}"),
+        };
 
-        let outcome =
-            handshake::exchange(open, handshake_stream, *ring, handshake_staging, &own).and_then(|all| {
-                let differing =
-                    all.iter().enumerate().find(|(_, description)| **description != all[ring.rank]);
-                match (prepared, differing) {
-                    (Err(error), _) => Ok(Err(error)),
-                    (_, Some((rank, description))) => Ok(Err(Error::disagreement(format!(
-                        "rank {} runs {own}; rank {rank} runs {description}",
-                        ring.rank
-                    )))),
-                    // SAFETY: the staging memory stays until the transfers have finished or been abandoned.
-                    (Ok((_, Prepared::AllGather(form))), None) => unsafe { form.launch(open) }.map(Ok),
-                    // SAFETY: the same.
-                    (Ok((_, Prepared::Reduce(form))), None) => unsafe { form.launch(open) }.map(Ok),
-                }
-            });
+        let descriptions = handshake::exchange(open, handshake_stream, *ring, handshake_staging, &own);
+        let outcome = descriptions.and_then(|all| {
+            let prepared = match prepared {
+                Ok((_, prepared)) => prepared,
+                Err(error) => return Ok(Err(error)),
+            };
+            if let Some(other) = all.iter().position(|description| *description != all[ring.rank]) {
+                let reason = format!("rank {} runs {own}; rank {other} runs {}", ring.rank, all[other]);
+                return Ok(Err(Error::disagreement(reason)));
+            }
+            match prepared {
+                // SAFETY: the staging memory stays until the transfers have finished or been abandoned.
+                Prepared::AllGather(form) => unsafe { form.launch(open) }.map(Ok),
+                // SAFETY: the same.
+                Prepared::Reduce(form) => unsafe { form.launch(open) }.map(Ok),
+            }
+        });
         // An error within leaves the ranks in step. Any other may have left transfers half done.
         outcome.unwrap_or_else(|error| {
             if link.take().is_some_and(|link| !link.abandon()) {

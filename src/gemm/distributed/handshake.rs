@@ -49,10 +49,8 @@ pub(super) fn exchange(
     own: &str,
 ) -> Result<Vec<String>> {
     let mut bytes = vec![b' '; ring.size * MESSAGE_BYTES];
-    bytes[ring.rank * MESSAGE_BYTES..][..MESSAGE_BYTES]
-        .iter_mut()
-        .zip(own.bytes())
-        .for_each(|(to, byte)| *to = byte);
+    let length = own.len().min(MESSAGE_BYTES);
+    bytes[ring.rank * MESSAGE_BYTES..][..length].copy_from_slice(&own.as_bytes()[..length]);
     let messages = staging.reserve(device, bytes.len())?;
     messages.write_bytes(0, &bytes)?;
     let all = Span { address: messages.view().buffer_address(), bytes: bytes.len() };

@@ -21,7 +21,7 @@ static SEARCH: Search = Search {
 /// The file is hundreds of megabytes, but its strings come before its kernels.
 const STRINGS_BYTES: u64 = 16 << 20;
 /// 2.17 brought the limit on its blocks.
-const OLDEST: c_int = 21700;
+const MIN_VERSION: c_int = 21700;
 
 pub(super) type Handle = *mut c_void;
 pub(super) type Status = c_int;
@@ -41,41 +41,41 @@ pub(super) struct RawId(pub [u8; 128]);
 
 /// `ncclConfig_t` as the oldest version has it. Later ones go by its size, and give the rest their defaults.
 #[repr(C)]
-pub(super) struct Settings {
+pub(super) struct NcclConfig {
     size: usize,
     magic: c_uint,
     version: c_uint,
     blocking: c_int,
     cluster_size: c_int,
-    least_blocks: c_int,
-    most_blocks: c_int,
+    min_blocks: c_int,
+    max_blocks: c_int,
     network: *const c_char,
 }
 
-impl Settings {
+impl NcclConfig {
     /// No call blocks, so that each can be given up on.
-    pub fn nonblocking(most_blocks: c_int) -> Settings {
-        Settings {
-            size: size_of::<Settings>(),
+    pub fn nonblocking(max_blocks: c_int) -> NcclConfig {
+        NcclConfig {
+            size: size_of::<NcclConfig>(),
             magic: 0xcafe_beef,
-            version: OLDEST as c_uint,
+            version: MIN_VERSION as c_uint,
             blocking: 0,
             // The spared multiprocessors may be too scattered to hold a cluster.
             cluster_size: 0,
-            least_blocks: 1,
-            most_blocks,
+            min_blocks: 1,
+            max_blocks,
             network: std::ptr::null(),
         }
     }
 }
 
 bindings! {
-    pub(super) struct Library {
+    pub(super) struct NcclLibrary {
         version = "ncclGetVersion" => fn(*mut c_int) -> Status;
         describe = "ncclGetErrorString" => fn(Status) -> *const c_char;
         last_error = "ncclGetLastError" => fn(Handle) -> *const c_char;
         unique_id = "ncclGetUniqueId" => fn(*mut RawId) -> Status;
-        create = "ncclCommInitRankConfig" => fn(*mut Handle, c_int, RawId, c_int, *mut Settings) -> Status;
+        create = "ncclCommInitRankConfig" => fn(*mut Handle, c_int, RawId, c_int, *mut NcclConfig) -> Status;
         state = "ncclCommGetAsyncError" => fn(Handle, *mut Status) -> Status;
         count = "ncclCommCount" => fn(Handle, *mut c_int) -> Status;
         rank = "ncclCommUserRank" => fn(Handle, *mut c_int) -> Status;
@@ -98,20 +98,20 @@ fn cuda_major(file: &Path) -> Option<u32> {
     text.split("+cuda").skip(1).find_map(|after| after.split_once('.')?.0.parse().ok())
 }
 
-impl Library {
-    pub fn get() -> Result<&'static Library> {
-        static LOADED: OnceLock<Result<Library, Vec<String>>> = OnceLock::new();
-        let loaded = LOADED.get_or_init(|| SEARCH.load("KERNSMITH_NCCL", &[SONAME], Library::accept));
+impl NcclLibrary {
+    pub fn get() -> Result<&'static NcclLibrary> {
+        static LOADED: OnceLock<Result<NcclLibrary, Vec<String>>> = OnceLock::new();
+        let loaded = LOADED.get_or_init(|| SEARCH.load("KERNSMITH_NCCL", &[SONAME], NcclLibrary::accept));
         loaded.as_ref().map_err(|tried| SEARCH.missing(tried.clone()))
     }
 
-    fn accept(opened: &SharedLibrary) -> Result<Library, String> {
+    fn accept(opened: &SharedLibrary) -> Result<NcclLibrary, String> {
         let mut version = 0;
         // SAFETY: a library that has these names is NCCL, and the pointer is to a local.
         unsafe {
-            let library = Library::bind(opened)?;
+            let library = NcclLibrary::bind(opened)?;
             (library.version)(&mut version);
-            if version >= OLDEST { Ok(library) } else { Err(format!("its version is {version}")) }
+            if version >= MIN_VERSION { Ok(library) } else { Err(format!("its version is {version}")) }
         }
     }
 

@@ -10,7 +10,9 @@ use cudarc::driver::{CudaEvent, CudaStream};
 use kernsmith_runtime::failed_to;
 
 use super::collectives::{Collectives, Span, Transfer};
-use super::library::{BFLOAT16, FLOAT32, Handle, Library, RawId, SUCCESS, SUM, Settings, Status, UINT8};
+use super::library::{
+    BFLOAT16, FLOAT32, Handle, NcclConfig, NcclLibrary, RawId, SUCCESS, SUM, Status, UINT8,
+};
 use crate::{DType, Device, Error, Result};
 
 /// The name of a communicator that is being made. One rank makes it, and gets its bytes to the others.
@@ -20,7 +22,7 @@ pub struct UniqueId([u8; 128]);
 impl UniqueId {
     /// A new one, which serves one communicator while this process lives.
     pub fn new() -> Result<UniqueId> {
-        let library = Library::get()?;
+        let library = NcclLibrary::get()?;
         let mut id = RawId([0; _]);
         // SAFETY: the pointer is to a local.
         library.check(unsafe { (library.unique_id)(&mut id) })?;
@@ -45,7 +47,7 @@ impl fmt::Debug for UniqueId {
 }
 
 pub(super) struct Nccl {
-    library: &'static Library,
+    library: &'static NcclLibrary,
     /// Null once it has been aborted.
     handle: Handle,
     is_owned: bool,
@@ -63,7 +65,7 @@ impl Nccl {
         let context = device.stream().ok_or_else(|| Error::unsupported("NCCL needs a GPU"))?.context();
         // The highest priority, so that its blocks go before those of a product that are still waiting.
         let stream = context.new_stream_with_priority(c_int::MIN).map_err(failed_to("create a stream"))?;
-        Ok(Nccl { library: Library::get()?, handle, is_owned, stream, pending: VecDeque::new(), timeout })
+        Ok(Nccl { library: NcclLibrary::get()?, handle, is_owned, stream, pending: VecDeque::new(), timeout })
     }
 
     pub fn create(
@@ -73,7 +75,7 @@ impl Nccl {
         timeout: Duration,
     ) -> Result<Nccl> {
         let mut nccl = Nccl::new(device, std::ptr::null_mut(), true, timeout)?;
-        let mut settings = Settings::nonblocking(blocks);
+        let mut settings = NcclConfig::nonblocking(blocks);
         // SAFETY: making the stream made its context current, and the pointers are to locals that outlive the wait.
         let status =
             unsafe { (nccl.library.create)(&mut nccl.handle, size, RawId(id.0), rank, &mut settings) };
@@ -98,7 +100,7 @@ impl Nccl {
     /// Polls until `is_done`, which is told whether NCCL has dealt with every call.
     fn wait(&self, what: &str, mut is_done: impl FnMut(bool) -> Result<bool>) -> Result<()> {
         /// A longer wait is not worth a core.
-        const BUSY: Duration = Duration::from_millis(50);
+        const MAX_SPIN: Duration = Duration::from_millis(50);
         let start = Instant::now();
         loop {
             let mut state = SUCCESS;
@@ -110,7 +112,7 @@ impl Nccl {
                 waited if waited > self.timeout => {
                     return Err(Error::unreachable(format!("it waited {:?} for {what}", self.timeout)));
                 }
-                waited if waited > BUSY => std::thread::sleep(Duration::from_millis(1)),
+                waited if waited > MAX_SPIN => std::thread::sleep(Duration::from_millis(1)),
                 _ => std::thread::yield_now(),
             }
         }

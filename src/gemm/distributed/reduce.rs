@@ -23,14 +23,11 @@ pub(super) struct Reduce<'a> {
 
 impl<'a> Reduce<'a> {
     pub fn prepare(mut job: Job<'a>, form: Form, mut context: Context<'a>) -> Result<Reduce<'a>> {
-        let Context { device, ring, options, .. } = &context;
+        let Context { device, ring, options, .. } = context;
         let scatters = form == Form::ReduceScatter;
-        let device = *device;
-        let ring = *ring;
-        let options = *options;
-        let shape = job.with_operands(output_shape)?;
+        let m = job.with_operands(output_shape)?[0];
         // A gated product's sums have both sides.
-        let [m, n] = [shape[0], job.shape_of(Side::B)[0]];
+        let n = job.shape_of(Side::B)[0];
         let dtype = options.partial_sums;
         let others = ring.size - 1;
         if scatters && !m.is_multiple_of(ring.size) {
@@ -60,9 +57,8 @@ impl<'a> Reduce<'a> {
             // Step s makes the shard that is s + 1 ahead, so a rank's own comes last.
             let count = chunk_count(m, options.chunks.min(ring.size));
             let steps = |unit| ring.distances(unit, own_rows).map(|distance| (distance + others) % ring.size);
-            chunks = cut(m, count, [0, options.spared], |unit| {
-                ring.chunk_of(steps(unit).min().unwrap_or(0), count)
-            });
+            chunks =
+                cut(m, count, 0, options.spared, |unit| ring.chunk_of(steps(unit).min().unwrap_or(0), count));
             let send = |step| (ring.ahead(step + 1), sums.part(ring.ahead(step + 1), ring.size));
             let receive = |step| (ring.behind(step + 1), received.part(step, others));
             let exchange = |chunk| {
@@ -77,9 +73,8 @@ impl<'a> Reduce<'a> {
             job = job.with(Part::Partial, view(received, dtype, &[others, own_rows, n])?);
         } else {
             let count = chunk_count(m, options.chunks);
-            chunks = cut(m, count, [0, options.spared], |unit| {
-                unit.start / ROW_UNIT * count / m.div_ceil(ROW_UNIT)
-            });
+            chunks =
+                cut(m, count, 0, options.spared, |unit| unit.start / ROW_UNIT * count / m.div_ceil(ROW_UNIT));
             let made = chunks.iter().map(|chunk| chunk.rows.first().cloned().unwrap_or_default());
             transfers = made.map(|rows| Transfer::Sum(sums.parts(rows.start, rows.end, m), dtype)).collect();
             job = job.with(Part::Partial, view(sums, dtype, &[1, m, n])?);

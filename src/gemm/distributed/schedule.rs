@@ -50,7 +50,8 @@ pub(super) fn chunk_count(rows: usize, wanted: usize) -> usize {
 pub(super) fn cut(
     rows: usize,
     count: usize,
-    [alone, spared]: [usize; 2],
+    alone: usize,
+    spared: usize,
     chunk_of: impl Fn(Range<usize>) -> usize,
 ) -> Vec<Chunk> {
     let empty = |number| Chunk { rows: vec![], spared: if number == alone { 0 } else { spared } };

@@ -22,7 +22,7 @@ pub enum Axis {
 /// A weight in [halves](crate::gemm::Gating::Halves) must not be cut along its rows, as that parts the gates from their
 /// ups. Cut the two projections, and [`join`] each rank's pair.
 pub fn split(matrix: &Quantized, axis: Axis, parts: usize) -> Result<Vec<Quantized>> {
-    let whole = Shape::of("split", matrix)?;
+    let whole = MatrixShape::of("split", matrix)?;
     let scales = plain_scales(matrix)?;
     let length = whole.along(axis);
     if parts == 0 || !length.is_multiple_of(parts) || parts > length.max(1) {
@@ -37,9 +37,10 @@ pub fn split(matrix: &Quantized, axis: Axis, parts: usize) -> Result<Vec<Quantiz
         check_cut("split", matrix.format, axis, each)?;
     }
     let part = |number: usize| {
-        let [codes, lines] = whole.stored(matrix.format, axis, number * each..(number + 1) * each);
-        let values = copied(matrix.values.view().slice(whole.position(axis), codes)?)?;
-        let scales = scales.view().slice(whole.position(axis), lines)?;
+        let [value_range, scale_range] =
+            whole.stored(matrix.format, axis, number * each..(number + 1) * each);
+        let values = copied(matrix.values.view().slice(whole.position(axis), value_range)?)?;
+        let scales = scales.view().slice(whole.position(axis), scale_range)?;
         let tensor_scale =
             matrix.tensor_scale.as_ref().map(|scale| match axis == Axis::Rows && is_by_row(scale, &whole) {
                 true => {
@@ -61,7 +62,7 @@ pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
     let Some(first) = parts.first() else { return refusal("there are no parts".to_owned()) };
     let format = first.format;
     let device = first.values.device();
-    let shapes = parts.iter().map(|part| Shape::of("join", part)).collect::<Result<Vec<_>>>()?;
+    let shapes = parts.iter().map(|part| MatrixShape::of("join", part)).collect::<Result<Vec<_>>>()?;
     let whole = shapes[0].with(axis, shapes.iter().map(|shape| shape.along(axis)).sum());
     let shares_scales =
         matches!((format.scaling(), axis), (Scaling::Scalar, _) | (Scaling::Row, Axis::Columns));
@@ -98,23 +99,26 @@ pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
             return refusal(format!("part {number} differs from the first in a scale that they would share"));
         }
         check_cut("join", format, axis, start)?;
-        let [codes, lines] = whole.stored(format, axis, start..start + shape.along(axis));
+        let [value_range, scale_range] = whole.stored(format, axis, start..start + shape.along(axis));
         if let (true, Some(own), Some(all)) = (keeps_rows_scales, &part.tensor_scale, &mut tensor_scale) {
-            copy(for_each_row(own, shape)?, all.view_mut().slice(whole.position(axis), codes.clone())?)?;
+            copy(
+                for_each_row(own, shape)?,
+                all.view_mut().slice(whole.position(axis), value_range.clone())?,
+            )?;
         }
-        copy(part.values.view(), values.view_mut().slice(whole.position(axis), codes)?)?;
-        copy(plain_scales(part)?.view(), scales.view_mut().slice(whole.position(axis), lines)?)?;
+        copy(part.values.view(), values.view_mut().slice(whole.position(axis), value_range)?)?;
+        copy(plain_scales(part)?.view(), scales.view_mut().slice(whole.position(axis), scale_range)?)?;
         start += shape.along(axis);
     }
     assemble(format, values, scales.view(), tensor_scale, whole)
 }
 
-fn is_by_row(tensor_scale: &Tensor, shape: &Shape) -> bool {
+fn is_by_row(tensor_scale: &Tensor, shape: &MatrixShape) -> bool {
     shape.along(Axis::Rows) != 1 && tensor_scale.shape().ends_with(&[shape.along(Axis::Rows), 1])
 }
 
 /// A tensor scale, in a shape that broadcasts to one for each row of a matrix.
-fn for_each_row<'a>(tensor_scale: &'a Tensor, shape: &Shape) -> Result<View<'a>> {
+fn for_each_row<'a>(tensor_scale: &'a Tensor, shape: &MatrixShape) -> Result<View<'a>> {
     let view = tensor_scale.view();
     match shape.0.len() {
         _ if is_by_row(tensor_scale, shape) => Ok(view),
@@ -148,12 +152,12 @@ impl Axis {
 
 /// A matrix's shape in codes, with its batch axis if it has one.
 #[derive(Clone, PartialEq)]
-struct Shape(Vec<usize>);
+struct MatrixShape(Vec<usize>);
 
-impl Shape {
-    fn of(call: &str, matrix: &Quantized) -> Result<Shape> {
+impl MatrixShape {
+    fn of(call: &str, matrix: &Quantized) -> Result<MatrixShape> {
         match matrix.shape() {
-            shape if matches!(shape.len(), 2 | 3) => Ok(Shape(shape)),
+            shape if matches!(shape.len(), 2 | 3) => Ok(MatrixShape(shape)),
             shape => {
                 Err(OpError::misuse(call, format!("a matrix has 2 axes, or 3 with a batch, not {shape:?}"))
                     .into())
@@ -169,18 +173,18 @@ impl Shape {
         self.0[self.position(axis)]
     }
 
-    fn with(&self, axis: Axis, length: usize) -> Shape {
+    fn with(&self, axis: Axis, length: usize) -> MatrixShape {
         let mut changed = self.clone();
         changed.0[self.position(axis)] = length;
         changed
     }
 
-    fn sides(&self) -> [usize; 2] {
+    fn rows_and_columns(&self) -> [usize; 2] {
         [Axis::Rows, Axis::Columns].map(|axis| self.along(axis))
     }
 
     fn of_scales(&self, scaling: Scaling) -> Vec<usize> {
-        let [rows, columns] = self.sides();
+        let [rows, columns] = self.rows_and_columns();
         [&self.0[..self.0.len() - 2], &scaling.plain_shape(rows, columns)].concat()
     }
 
@@ -198,9 +202,9 @@ impl Shape {
 
 fn plain_scales(matrix: &Quantized) -> Result<Tensor> {
     let scaling = matrix.format.scaling();
-    let shape = Shape(matrix.shape());
+    let shape = MatrixShape(matrix.shape());
     let mut plain = matrix.values.device().zeros_of(scaling.dtype(), shape.of_scales(scaling))?;
-    unpack_scales(scaling, shape.sides(), &matrix.scales, &mut plain).run()?;
+    unpack_scales(scaling, shape.rows_and_columns(), &matrix.scales, &mut plain).run()?;
     Ok(plain)
 }
 
@@ -209,10 +213,10 @@ fn assemble(
     values: Tensor,
     plain: View,
     tensor_scale: Option<Tensor>,
-    shape: Shape,
+    shape: MatrixShape,
 ) -> Result<Quantized> {
     let scaling = format.scaling();
-    let [rows, columns] = shape.sides();
+    let [rows, columns] = shape.rows_and_columns();
     let items: usize = shape.0.iter().rev().skip(2).product();
     let mut scales = values.device().zeros_of(scaling.dtype(), [items * scaling.count(rows, columns)])?;
     pack_scales(scaling, [rows, columns], plain, &mut scales).run()?;

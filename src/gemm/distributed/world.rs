@@ -1,24 +1,46 @@
 //! What a launcher tells each process through the environment.
 
+use std::ops::Range;
+
 use crate::{Error, Result};
 
-/// The variables for the rank, the number of ranks, the rank on this machine, and the number there. A launcher
-/// that runs within another comes first: torchrun, Open MPI, MPICH and its kin, and Slurm.
-const LAUNCHERS: [[&str; 4]; 4] = [
-    ["RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"],
-    [
-        "OMPI_COMM_WORLD_RANK",
-        "OMPI_COMM_WORLD_SIZE",
-        "OMPI_COMM_WORLD_LOCAL_RANK",
-        "OMPI_COMM_WORLD_LOCAL_SIZE",
-    ],
-    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
-    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"],
+/// The names of a launcher's variables.
+struct Launcher {
+    rank: &'static str,
+    size: &'static str,
+    /// The same two, among the ranks of this machine.
+    local_rank: &'static str,
+    local_size: &'static str,
+}
+
+/// A launcher that runs within another comes first: torchrun, Open MPI, MPICH and its kin, and Slurm.
+const LAUNCHERS: [Launcher; 4] = [
+    Launcher { rank: "RANK", size: "WORLD_SIZE", local_rank: "LOCAL_RANK", local_size: "LOCAL_WORLD_SIZE" },
+    Launcher {
+        rank: "OMPI_COMM_WORLD_RANK",
+        size: "OMPI_COMM_WORLD_SIZE",
+        local_rank: "OMPI_COMM_WORLD_LOCAL_RANK",
+        local_size: "OMPI_COMM_WORLD_LOCAL_SIZE",
+    },
+    Launcher {
+        rank: "PMI_RANK",
+        size: "PMI_SIZE",
+        local_rank: "MPI_LOCALRANKID",
+        local_size: "MPI_LOCALNRANKS",
+    },
+    Launcher {
+        rank: "SLURM_PROCID",
+        size: "SLURM_STEP_NUM_TASKS",
+        local_rank: "SLURM_LOCALID",
+        local_size: "SLURM_STEP_TASKS_PER_NODE",
+    },
 ];
 /// Those that tell one job from another.
 const JOB_NAMES: [&str; 3] = ["TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "SLURM_JOB_ID"];
 /// One past torchrun's usual port.
-const USUAL_PORT: u16 = 29501;
+const DEFAULT_PORT: u16 = 29501;
+/// A Slurm job gets one of these by its number.
+const SLURM_PORTS: Range<usize> = 20_000..29_000;
 
 /// This process's place among those that torchrun, mpirun or srun started.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,9 +80,9 @@ impl World {
             let parse = |value: String| value.parse().ok().filter(|&number| number < end).ok_or(value);
             get(name).map(parse).transpose().map_err(|value| Error::setting(name, value, expected))
         };
-        let is_set = |names: &&[&str; 4]| get(names[0]).is_some() && get(names[1]).is_some();
-        let &[rank, size, local_rank, local_size] = LAUNCHERS.iter().find(is_set).ok_or_else(|| {
-            let tried = LAUNCHERS.map(|[rank, size, ..]| format!("{rank} and {size}")).to_vec();
+        let is_set = |launcher: &&Launcher| get(launcher.rank).is_some() && get(launcher.size).is_some();
+        let launcher = LAUNCHERS.iter().find(is_set).ok_or_else(|| {
+            let tried = LAUNCHERS.map(|Launcher { rank, size, .. }| format!("{rank} and {size}")).to_vec();
             Error::missing(
                 "a launcher's environment",
                 tried,
@@ -68,14 +90,15 @@ impl World {
             )
         })?;
 
-        let size = number(size, usize::MAX, "a number")?.unwrap_or(1);
-        let rank = number(rank, size, "a number under that of the ranks")?.unwrap_or(0);
+        let size = number(launcher.size, usize::MAX, "a number")?.unwrap_or(1);
+        let rank = number(launcher.rank, size, "a number under that of the ranks")?.unwrap_or(0);
         let local = |name| number(name, size, "a number under that of the ranks");
-        let local_rank = local(local_rank)?.or(local("SLURM_LOCALID").ok().flatten()).unwrap_or(rank);
+        let local_rank =
+            local(launcher.local_rank)?.or(local("SLURM_LOCALID").ok().flatten()).unwrap_or(rank);
         // mpirun starts its daemons in a step that rank 0 need not be in.
         let is_by_srun =
             get("SLURM_STEP_NUM_TASKS") == Some(size.to_string()) && get("OMPI_COMM_WORLD_RANK").is_none();
-        let is_all_here = size == 1 || get(local_size) == Some(size.to_string());
+        let is_all_here = size == 1 || get(launcher.local_size) == Some(size.to_string());
         let host = get("MASTER_ADDR")
             .or(is_all_here.then(|| "127.0.0.1".to_owned()))
             .or_else(|| get("SLURM_STEP_NODELIST").filter(|_| is_by_srun).map(|list| first_host(&list)))
@@ -85,8 +108,9 @@ impl World {
             Some(port) => Some(port),
             None => number("MASTER_PORT", u16::MAX.into(), "a port under 65535")?.map(|port| port + 1),
         };
-        let by_job = || Some(20_000 + get("SLURM_JOB_ID")?.parse::<usize>().ok()? % 9000);
-        let port = port.or_else(by_job).map_or(USUAL_PORT, |port| port as u16);
+        let slurm_job = get("SLURM_JOB_ID").and_then(|id| id.parse::<usize>().ok());
+        let port_of_job = slurm_job.map(|job| SLURM_PORTS.start + job % SLURM_PORTS.len());
+        let port = port.or(port_of_job).map_or(DEFAULT_PORT, |port| port as u16);
         Ok(World {
             rank,
             size,

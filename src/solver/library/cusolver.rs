@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use super::cusolver_calls::{self as api, Calls, Code, Handle, check};
-use super::{Item, Library, Workspace};
+use super::{Lapack, RawMatrix, Workspace};
 use crate::linalg::{Status, Transpose, Triangle};
 use crate::{DType, Device, Error, Result, Tensor};
 
@@ -22,7 +22,7 @@ pub(super) struct CuSolver {
 // SAFETY: cuSOLVER's handles may move between threads.
 unsafe impl Send for CuSolver {}
 
-impl Item<'_> {
+impl RawMatrix<'_> {
     fn data_type(&self) -> c_int {
         match self.dtype {
             DType::F32 => api::REAL_32,
@@ -38,7 +38,7 @@ impl Item<'_> {
     }
 
     /// Its rows and columns, for the calls that count elements in 32 bits.
-    fn narrow_sizes(&self) -> Result<[c_int; 2]> {
+    fn sizes_32(&self) -> Result<[c_int; 2]> {
         match c_int::try_from(self.rows * self.columns.max(1)) {
             Ok(_) => Ok([self.rows as c_int, self.columns as c_int]),
             Err(_) => {
@@ -66,12 +66,12 @@ fn operation(transpose: Transpose, dtype: DType) -> c_int {
 /// Asks a 64-bit routine for its two workspaces, and calls it with them and `info`. Arguments after a semicolon
 /// are only for the call, and come before the last.
 macro_rules! call {
-    ($self:ident, $room:ident, $query:ident, $routine:ident, ($($shared:expr),* $(; $only:expr)?), $compute:expr) => {{
+    ($self:ident, $workspace:ident, $query:ident, $routine:ident, ($($shared:expr),* $(; $only:expr)?), $compute:expr) => {{
         let CuSolver { calls: Calls { generic, .. }, handle, parameters, .. } = *$self;
         let mut device_bytes = 0;
         let mut host_bytes = 0;
         check((generic.$query)(handle, parameters, $($shared,)* $compute, &mut device_bytes, &mut host_bytes))?;
-        let device = $room.reserve(device_bytes)?.buffer_address();
+        let device = $workspace.reserve(device_bytes)?.buffer_address();
         $self.on_host.resize($self.on_host.len().max(host_bytes.div_ceil(size_of::<u128>())), 0);
         let host = $self.on_host.as_mut_ptr().cast();
         $self.finish((generic.$routine)(
@@ -83,11 +83,11 @@ macro_rules! call {
 
 /// The same for routines that count their workspace in elements.
 macro_rules! call_typed {
-    ($self:ident, $room:ident, $dtype:expr, $query:ident, $routine:ident, ($($argument:expr),*)) => {{
+    ($self:ident, $workspace:ident, $dtype:expr, $query:ident, $routine:ident, ($($argument:expr),*)) => {{
         let typed = $self.calls.typed($dtype);
         let mut count = 0;
         check((typed.$query)($self.handle, $($argument,)* &mut count))?;
-        let work = $room.reserve(count as usize * $dtype.size())?.buffer_address();
+        let work = $workspace.reserve(count as usize * $dtype.size())?.buffer_address();
         $self.finish((typed.$routine)($self.handle, $($argument,)* work, count, $self.info_address()))
     }};
 }
@@ -131,39 +131,54 @@ impl Drop for CuSolver {
     }
 }
 
-fn verdict(info: usize, failure: Status) -> Status {
+fn status_from_info(info: usize, failure: Status) -> Status {
     if info == 0 { Status::Ok } else { failure }
 }
 
-impl Library for CuSolver {
-    unsafe fn geqrf(&mut self, room: &mut Workspace, a: Item, tau: Item) -> Result<Status> {
+impl Lapack for CuSolver {
+    unsafe fn geqrf(&mut self, workspace: &mut Workspace, a: RawMatrix, tau: RawMatrix) -> Result<Status> {
         let [m, n, lda] = a.sizes();
-        let kind = a.data_type();
+        let data_type = a.data_type();
         // SAFETY: the caller vouches for the operands.
         unsafe {
-            call!(self, room, geqrf_size, geqrf, (m, n, kind, a.address, lda, kind, tau.address), kind)
+            call!(
+                self,
+                workspace,
+                geqrf_size,
+                geqrf,
+                (m, n, data_type, a.address, lda, data_type, tau.address),
+                data_type
+            )
         }?;
         Ok(Status::Ok)
     }
 
-    unsafe fn orgqr(&mut self, room: &mut Workspace, q: Item, tau: Item) -> Result<Status> {
-        let [m, n] = q.narrow_sizes()?;
-        let [k, _] = tau.narrow_sizes()?;
+    unsafe fn orgqr(&mut self, workspace: &mut Workspace, q: RawMatrix, tau: RawMatrix) -> Result<Status> {
+        let [m, n] = q.sizes_32()?;
+        let [k, _] = tau.sizes_32()?;
         // SAFETY: the same.
-        unsafe { call_typed!(self, room, q.dtype, orgqr_size, orgqr, (m, n, k, q.address, m, tau.address)) }?;
+        unsafe {
+            call_typed!(self, workspace, q.dtype, orgqr_size, orgqr, (m, n, k, q.address, m, tau.address))
+        }?;
         Ok(Status::Ok)
     }
 
-    unsafe fn ormqr(&mut self, room: &mut Workspace, factors: Item, tau: Item, c: Item) -> Result<Status> {
-        let [m, n] = c.narrow_sizes()?;
-        let [k, _] = tau.narrow_sizes()?;
-        factors.narrow_sizes()?;
+    unsafe fn ormqr(
+        &mut self,
+        workspace: &mut Workspace,
+        factors: RawMatrix,
+        tau: RawMatrix,
+        c: RawMatrix,
+    ) -> Result<Status> {
+        let [m, n] = c.sizes_32()?;
+        let [k, _] = tau.sizes_32()?;
+        factors.sizes_32()?;
         let adjoint = operation(Transpose::Conjugate, c.dtype);
         if n > 0 {
             // SAFETY: the same.
             unsafe {
                 call_typed! {
-                    self, room, c.dtype, ormqr_size, ormqr,
+                    self, workspace, c.dtype, ormqr_size, ormqr,
                     (api::SIDE_LEFT, adjoint, m, n, k, factors.address, m, tau.address, c.address, m)
                 }
             }?;
@@ -171,57 +186,77 @@ impl Library for CuSolver {
         Ok(Status::Ok)
     }
 
-    unsafe fn getrf(&mut self, room: &mut Workspace, a: Item, pivots: Item) -> Result<Status> {
+    unsafe fn getrf(&mut self, workspace: &mut Workspace, a: RawMatrix, pivots: RawMatrix) -> Result<Status> {
         let [m, n, lda] = a.sizes();
-        let kind = a.data_type();
+        let data_type = a.data_type();
         // SAFETY: the same.
         let at = unsafe {
-            call!(self, room, getrf_size, getrf, (m, n, kind, a.address, lda; pivots.address), kind)
+            call!(self, workspace, getrf_size, getrf, (m, n, data_type, a.address, lda; pivots.address), data_type)
         }?;
-        Ok(verdict(at, Status::Singular { at }))
+        Ok(status_from_info(at, Status::Singular { at }))
     }
 
-    unsafe fn getrs(&mut self, transpose: Transpose, factors: Item, pivots: Item, b: Item) -> Result<Status> {
+    unsafe fn getrs(
+        &mut self,
+        transpose: Transpose,
+        factors: RawMatrix,
+        pivots: RawMatrix,
+        b: RawMatrix,
+    ) -> Result<Status> {
         let CuSolver { calls, handle, parameters, .. } = *self;
-        let [n, sides, _] = b.sizes();
-        let kind = b.data_type();
-        let form = operation(transpose, b.dtype);
-        let [a, pivots, b] = [factors, pivots, b].map(|item| item.address);
+        let [n, nrhs, _] = b.sizes();
+        let data_type = b.data_type();
+        let trans = operation(transpose, b.dtype);
+        let [a, pivots, b] = [factors, pivots, b].map(|matrix| matrix.address);
         let info = self.info_address();
         // SAFETY: the same.
         self.finish(unsafe {
-            (calls.generic.getrs)(handle, parameters, form, n, sides, kind, a, n, pivots, kind, b, n, info)
+            (calls.generic.getrs)(
+                handle, parameters, trans, n, nrhs, data_type, a, n, pivots, data_type, b, n, info,
+            )
         })?;
         Ok(Status::Ok)
     }
 
-    unsafe fn potrf(&mut self, room: &mut Workspace, triangle: Triangle, a: Item) -> Result<Status> {
+    unsafe fn potrf(
+        &mut self,
+        workspace: &mut Workspace,
+        triangle: Triangle,
+        a: RawMatrix,
+    ) -> Result<Status> {
         let [n, _, lda] = a.sizes();
-        let kind = a.data_type();
-        let mode = fill_mode(triangle);
+        let data_type = a.data_type();
+        let uplo = fill_mode(triangle);
         // SAFETY: the same.
-        let at = unsafe { call!(self, room, potrf_size, potrf, (mode, n, kind, a.address, lda), kind) }?;
-        Ok(verdict(at, Status::NotPositiveDefinite { at }))
+        let at = unsafe {
+            call!(self, workspace, potrf_size, potrf, (uplo, n, data_type, a.address, lda), data_type)
+        }?;
+        Ok(status_from_info(at, Status::NotPositiveDefinite { at }))
     }
 
-    unsafe fn potrs(&mut self, triangle: Triangle, factor: Item, b: Item) -> Result<Status> {
+    unsafe fn potrs(&mut self, triangle: Triangle, factor: RawMatrix, b: RawMatrix) -> Result<Status> {
         let CuSolver { calls, handle, parameters, .. } = *self;
-        let [n, sides, _] = b.sizes();
-        let kind = b.data_type();
-        let mode = fill_mode(triangle);
-        let [a, b] = [factor, b].map(|item| item.address);
+        let [n, nrhs, _] = b.sizes();
+        let data_type = b.data_type();
+        let uplo = fill_mode(triangle);
+        let [a, b] = [factor, b].map(|matrix| matrix.address);
         let info = self.info_address();
         // SAFETY: the same.
         self.finish(unsafe {
-            (calls.generic.potrs)(handle, parameters, mode, n, sides, kind, a, n, kind, b, n, info)
+            (calls.generic.potrs)(handle, parameters, uplo, n, nrhs, data_type, a, n, data_type, b, n, info)
         })?;
         Ok(Status::Ok)
     }
 
-    unsafe fn gesvd(&mut self, room: &mut Workspace, a: Item, [u, s, vh]: [Item; 3]) -> Result<Status> {
+    unsafe fn gesvd(
+        &mut self,
+        workspace: &mut Workspace,
+        a: RawMatrix,
+        [u, s, vh]: [RawMatrix; 3],
+    ) -> Result<Status> {
         let [m, n, _] = a.sizes();
-        let kind = a.data_type();
-        let real = s.data_type();
+        let data_type = a.data_type();
+        let real_type = s.data_type();
         // The job decides how many columns are written, so it follows from what there is room for.
         let job = match u.columns {
             0 => b'N',
@@ -229,40 +264,40 @@ impl Library for CuSolver {
             _ => b'S',
         } as i8;
         // SAFETY: the same.
-        let unsettled = unsafe {
+        let info = unsafe {
             call! {
-                self, room, gesvd_size, gesvd,
-                (job, job, m, n, kind, a.address, m, real, s.address, kind, u.address, m, kind, vh.address, n),
-                kind
+                self, workspace, gesvd_size, gesvd,
+                (job, job, m, n, data_type, a.address, m, real_type, s.address, data_type, u.address, m, data_type, vh.address, n),
+                data_type
             }
         }?;
-        Ok(verdict(unsettled, Status::NotConverged))
+        Ok(status_from_info(info, Status::NotConverged))
     }
 
     unsafe fn heevd(
         &mut self,
-        room: &mut Workspace,
+        workspace: &mut Workspace,
         triangle: Triangle,
         has_vectors: bool,
-        a: Item,
-        values: Item,
+        a: RawMatrix,
+        values: RawMatrix,
     ) -> Result<Status> {
         let [n, _, _] = a.sizes();
-        let kind = a.data_type();
-        let real = values.data_type();
-        let mode = fill_mode(triangle);
+        let data_type = a.data_type();
+        let real_type = values.data_type();
+        let uplo = fill_mode(triangle);
         let job = c_int::from(has_vectors);
         // SAFETY: the same.
-        let unsettled = unsafe {
+        let info = unsafe {
             call!(
                 self,
-                room,
+                workspace,
                 syevd_size,
                 syevd,
-                (job, mode, n, kind, a.address, n, real, values.address),
-                kind
+                (job, uplo, n, data_type, a.address, n, real_type, values.address),
+                data_type
             )
         }?;
-        Ok(verdict(unsettled, Status::NotConverged))
+        Ok(status_from_info(info, Status::NotConverged))
     }
 }

@@ -13,18 +13,18 @@ use faer::traits::ComplexField;
 use faer::traits::math_utils::eps;
 use faer::{Auto, Col, Conj, Mat, MatMut, MatRef, Par};
 
-use super::packed::{Number, apply_adjoint, geqrf, getrf, orgqr, parallelism, swap_rows};
-use super::{Item, Library, Workspace};
+use super::packed::{HostScalar, apply_adjoint, geqrf, getrf, orgqr, parallelism, swap_rows};
+use super::{Lapack, RawMatrix, Workspace};
 use crate::linalg::{Status, Transpose, Triangle};
 use crate::{Complex32, Complex64, DType, Result};
 
 pub(super) struct Faer;
 
-impl<'a> Item<'a> {
+impl<'a> RawMatrix<'a> {
     /// # Safety
     /// The elements must be `T`s.
     unsafe fn slice<T>(self) -> &'a [T] {
-        // SAFETY: an item's elements are there, and the host's addresses are exposed pointers.
+        // SAFETY: a matrix's elements are there, and the host's addresses are exposed pointers.
         unsafe {
             std::slice::from_raw_parts(
                 with_exposed_provenance_mut(self.address as usize),
@@ -46,24 +46,24 @@ impl<'a> Item<'a> {
     }
 
     /// # Safety
-    /// As for [`Item::slice`].
+    /// As for [`RawMatrix::slice`].
     unsafe fn matrix<T>(self) -> MatRef<'a, T> {
         // SAFETY: the caller vouches for the type.
         MatRef::from_column_major_slice(unsafe { self.slice() }, self.rows, self.columns)
     }
 
     /// # Safety
-    /// As for [`Item::slice_mut`].
+    /// As for [`RawMatrix::slice_mut`].
     unsafe fn matrix_mut<T>(self) -> MatMut<'a, T> {
         // SAFETY: the caller vouches for the type and the borrow.
         MatMut::from_column_major_slice_mut(unsafe { self.slice_mut() }, self.rows, self.columns)
     }
 }
 
-/// Calls a generic function with the item's element type.
+/// Calls a generic function with the matrix's element type.
 macro_rules! typed {
-    ($item:ident, $function:ident $arguments:tt) => {
-        match $item.dtype {
+    ($matrix:ident, $function:ident $arguments:tt) => {
+        match $matrix.dtype {
             DType::F32 => $function::<f32> $arguments,
             DType::C32 => $function::<Complex32> $arguments,
             DType::C64 => $function::<Complex64> $arguments,
@@ -72,75 +72,97 @@ macro_rules! typed {
     };
 }
 
-impl Library for Faer {
-    unsafe fn geqrf(&mut self, _: &mut Workspace, a: Item, tau: Item) -> Result<Status> {
+impl Lapack for Faer {
+    unsafe fn geqrf(&mut self, _: &mut Workspace, a: RawMatrix, tau: RawMatrix) -> Result<Status> {
         // SAFETY: the caller vouches for the dtypes and the borrows.
         unsafe { typed!(a, geqrf(a.matrix_mut(), tau.slice_mut())) };
         Ok(Status::Ok)
     }
 
-    unsafe fn orgqr(&mut self, _: &mut Workspace, q: Item, tau: Item) -> Result<Status> {
+    unsafe fn orgqr(&mut self, _: &mut Workspace, q: RawMatrix, tau: RawMatrix) -> Result<Status> {
         // SAFETY: the same.
         unsafe { typed!(q, orgqr(q.matrix_mut(), tau.slice())) };
         Ok(Status::Ok)
     }
 
-    unsafe fn ormqr(&mut self, _: &mut Workspace, factors: Item, tau: Item, c: Item) -> Result<Status> {
+    unsafe fn ormqr(
+        &mut self,
+        _: &mut Workspace,
+        factors: RawMatrix,
+        tau: RawMatrix,
+        c: RawMatrix,
+    ) -> Result<Status> {
         // SAFETY: the same.
         unsafe { typed!(c, apply_adjoint(factors.matrix(), tau.slice(), c.matrix_mut())) };
         Ok(Status::Ok)
     }
 
-    unsafe fn getrf(&mut self, _: &mut Workspace, a: Item, pivots: Item) -> Result<Status> {
+    unsafe fn getrf(&mut self, _: &mut Workspace, a: RawMatrix, pivots: RawMatrix) -> Result<Status> {
         // SAFETY: the same.
         let zero = unsafe { typed!(a, getrf(a.matrix_mut(), pivots.slice_mut())) };
         Ok(zero.map_or(Status::Ok, |step| Status::Singular { at: step + 1 }))
     }
 
-    unsafe fn getrs(&mut self, transpose: Transpose, factors: Item, pivots: Item, b: Item) -> Result<Status> {
+    unsafe fn getrs(
+        &mut self,
+        transpose: Transpose,
+        factors: RawMatrix,
+        pivots: RawMatrix,
+        b: RawMatrix,
+    ) -> Result<Status> {
         // SAFETY: the same.
         unsafe { typed!(b, getrs(transpose, factors.matrix(), pivots.slice(), b.matrix_mut())) };
         Ok(Status::Ok)
     }
 
-    unsafe fn potrf(&mut self, room: &mut Workspace, triangle: Triangle, a: Item) -> Result<Status> {
+    unsafe fn potrf(
+        &mut self,
+        workspace: &mut Workspace,
+        triangle: Triangle,
+        a: RawMatrix,
+    ) -> Result<Status> {
         // SAFETY: the same.
-        unsafe { typed!(a, potrf(room, triangle, a.matrix_mut())) }
+        unsafe { typed!(a, potrf(workspace, triangle, a.matrix_mut())) }
     }
 
-    unsafe fn potrs(&mut self, triangle: Triangle, factor: Item, b: Item) -> Result<Status> {
+    unsafe fn potrs(&mut self, triangle: Triangle, factor: RawMatrix, b: RawMatrix) -> Result<Status> {
         // SAFETY: the same.
         unsafe { typed!(b, potrs(triangle, factor.matrix(), b.matrix_mut())) };
         Ok(Status::Ok)
     }
 
-    unsafe fn gesvd(&mut self, room: &mut Workspace, a: Item, [u, s, vh]: [Item; 3]) -> Result<Status> {
+    unsafe fn gesvd(
+        &mut self,
+        workspace: &mut Workspace,
+        a: RawMatrix,
+        [u, s, vh]: [RawMatrix; 3],
+    ) -> Result<Status> {
         // SAFETY: the same.
-        unsafe { typed!(a, gesvd(room, a.matrix(), u.matrix_mut(), s.slice_mut(), vh.matrix_mut())) }
+        unsafe { typed!(a, gesvd(workspace, a.matrix(), u.matrix_mut(), s.slice_mut(), vh.matrix_mut())) }
     }
 
     unsafe fn heevd(
         &mut self,
-        room: &mut Workspace,
+        workspace: &mut Workspace,
         triangle: Triangle,
         has_vectors: bool,
-        a: Item,
-        values: Item,
+        a: RawMatrix,
+        values: RawMatrix,
     ) -> Result<Status> {
         // SAFETY: the same.
-        unsafe { typed!(a, heevd(room, triangle, has_vectors, a.matrix_mut(), values.slice_mut())) }
+        unsafe { typed!(a, heevd(workspace, triangle, has_vectors, a.matrix_mut(), values.slice_mut())) }
     }
 }
 
-fn stack(room: &mut Workspace, needed: StackReq) -> Result<&mut MemStack> {
+fn stack(workspace: &mut Workspace, needed: StackReq) -> Result<&mut MemStack> {
     let bytes = needed.unaligned_bytes_required();
     let start =
-        with_exposed_provenance_mut::<MaybeUninit<u8>>(room.reserve(bytes)?.buffer_address() as usize);
+        with_exposed_provenance_mut::<MaybeUninit<u8>>(workspace.reserve(bytes)?.buffer_address() as usize);
     // SAFETY: the workspace has that many bytes of the host's memory, and stays borrowed.
     Ok(MemStack::new(unsafe { std::slice::from_raw_parts_mut(start, bytes) }))
 }
 
-fn getrs<T: Number>(transpose: Transpose, factors: MatRef<T>, pivots: &[i64], mut b: MatMut<T>) {
+fn getrs<T: HostScalar>(transpose: Transpose, factors: MatRef<T>, pivots: &[i64], mut b: MatMut<T>) {
     let par = parallelism(factors);
     let swaps = pivots.iter().map(|&pivot| pivot as usize - 1).enumerate();
     if transpose == Transpose::No {
@@ -160,11 +182,11 @@ fn getrs<T: Number>(transpose: Transpose, factors: MatRef<T>, pivots: &[i64], mu
     }
 }
 
-fn potrf<T: Number>(room: &mut Workspace, triangle: Triangle, a: MatMut<T>) -> Result<Status> {
+fn potrf<T: HostScalar>(workspace: &mut Workspace, triangle: Triangle, a: MatMut<T>) -> Result<Status> {
     // An upper triangle, transposed, is the lower one of the conjugate matrix.
     let par = parallelism(a.rb());
     let mut lower = if triangle == Triangle::Lower { a } else { a.transpose_mut() };
-    let stack = stack(room, cholesky_in_place_scratch::<T>(lower.nrows(), par, Default::default()))?;
+    let stack = stack(workspace, cholesky_in_place_scratch::<T>(lower.nrows(), par, Default::default()))?;
     let outcome = cholesky_in_place(lower.rb_mut(), Default::default(), par, stack, Default::default());
     // faer works in the other triangle too.
     lower.col_iter_mut().enumerate().for_each(|(j, column)| column.get_mut(..j).fill(T::zero_impl()));
@@ -174,7 +196,7 @@ fn potrf<T: Number>(room: &mut Workspace, triangle: Triangle, a: MatMut<T>) -> R
     })
 }
 
-fn potrs<T: Number>(triangle: Triangle, factor: MatRef<T>, mut b: MatMut<T>) {
+fn potrs<T: HostScalar>(triangle: Triangle, factor: MatRef<T>, mut b: MatMut<T>) {
     let (lower, conj) =
         if triangle == Triangle::Lower { (factor, Conj::No) } else { (factor.transpose(), Conj::Yes) };
     let par = parallelism(factor);
@@ -183,12 +205,12 @@ fn potrs<T: Number>(triangle: Triangle, factor: MatRef<T>, mut b: MatMut<T>) {
 }
 
 /// faer gives real values in the matrix's type.
-fn store_real<T: Number>(found: Col<T>, values: &mut [<T as ComplexField>::Real]) {
+fn store_real<T: HostScalar>(found: Col<T>, values: &mut [<T as ComplexField>::Real]) {
     values.iter_mut().zip(found.iter()).for_each(|(value, found)| *value = T::real_part_impl(found));
 }
 
-fn gesvd<T: Number>(
-    room: &mut Workspace,
+fn gesvd<T: HostScalar>(
+    workspace: &mut Workspace,
     a: MatRef<T>,
     u: MatMut<T>,
     s: &mut [<T as ComplexField>::Real],
@@ -208,8 +230,10 @@ fn gesvd<T: Number>(
         recursion_threshold: usize::MAX,
         ..<SvdParams as Auto<T>>::auto()
     };
-    let stack =
-        stack(room, svd::svd_scratch::<T>(a.nrows(), a.ncols(), wanted, wanted, par, parameters.into()))?;
+    let stack = stack(
+        workspace,
+        svd::svd_scratch::<T>(a.nrows(), a.ncols(), wanted, wanted, par, parameters.into()),
+    )?;
     let (u, v) = (wanted != ComputeSvdVectors::No).then(|| (u, vh.rb_mut().transpose_mut())).unzip();
     let outcome = svd::svd(a, found.as_diagonal_mut(), u, v, par, stack, parameters.into());
     conjugate(vh);
@@ -217,8 +241,8 @@ fn gesvd<T: Number>(
     Ok(outcome.map_or(Status::NotConverged, |()| Status::Ok))
 }
 
-fn heevd<T: Number>(
-    room: &mut Workspace,
+fn heevd<T: HostScalar>(
+    workspace: &mut Workspace,
     triangle: Triangle,
     has_vectors: bool,
     mut a: MatMut<T>,
@@ -228,12 +252,13 @@ fn heevd<T: Number>(
     let mut found = Col::<T>::zeros(values.len());
     // Not all of faer's tolerances are relative, so it is exact only if the norm is near 1.
     let stored = if triangle == Triangle::Lower { a.rb() } else { a.rb().transpose() };
-    let size = T::from_real_impl(&stored.norm_l2()).widen().re.max(1.0).log2().round().exp2();
-    let shift = unstalling_shift(stored, size);
-    let element = |i, j| T::narrow(stored[(i, j)].widen() / size + if i == j { shift } else { 0.0 });
+    let norm = T::from_real_impl(&stored.norm_l2()).widen().re.max(1.0).log2().round().exp2();
+    let shift = unstalling_shift(stored, norm);
+    let element = |i, j| T::narrow(stored[(i, j)].widen() / norm + if i == j { shift } else { 0.0 });
     let lower = Mat::from_fn(a.nrows(), a.ncols(), element);
     let wanted = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
-    let stack = stack(room, evd::self_adjoint_evd_scratch::<T>(a.nrows(), wanted, par, Default::default()))?;
+    let stack =
+        stack(workspace, evd::self_adjoint_evd_scratch::<T>(a.nrows(), wanted, par, Default::default()))?;
     let vectors = has_vectors.then(|| a.rb_mut());
     let outcome = evd::self_adjoint_evd(
         lower.as_ref(),
@@ -246,20 +271,20 @@ fn heevd<T: Number>(
     if triangle == Triangle::Upper {
         conjugate(a);
     }
-    found.iter_mut().for_each(|value| *value = T::narrow((value.widen() - shift) * size));
+    found.iter_mut().for_each(|value| *value = T::narrow((value.widen() - shift) * norm));
     store_real(found, values);
     Ok(outcome.map_or(Status::NotConverged, |()| Status::Ok))
 }
 
 /// faer's iteration drops an element only if it is small beside the diagonal, and stalls where products of tiny ones
-/// underflow. Adding this to the diagonal of `lower / size` lets it drop them, and costs the square of a rounding.
-fn unstalling_shift<T: Number>(lower: MatRef<T>, size: f64) -> f64 {
+/// underflow. Adding this to the diagonal of `lower / norm` lets it drop them, and costs the square of a rounding.
+fn unstalling_shift<T: HostScalar>(lower: MatRef<T>, norm: f64) -> f64 {
     let epsilon = T::from_real_impl(&eps::<T::Real>()).widen().re;
-    let is_tiny = |x: &T| (f64::MIN_POSITIVE..epsilon * size).contains(&x.widen().l1_norm());
+    let is_tiny = |x: &T| (f64::MIN_POSITIVE..epsilon * norm).contains(&x.widen().l1_norm());
     let has_tiny = lower.col_iter().enumerate().any(|(j, column)| column.iter().skip(j + 1).any(is_tiny));
     if has_tiny { epsilon } else { 0.0 }
 }
 
-fn conjugate<T: Number>(matrix: MatMut<T>) {
+fn conjugate<T: HostScalar>(matrix: MatMut<T>) {
     matrix.col_iter_mut().flat_map(|column| column.iter_mut()).for_each(|x| *x = T::conj_impl(x));
 }

@@ -14,7 +14,7 @@ use crate::{DType, Device, Result, Target, Tensor, ViewMut};
 
 /// One packed column-major matrix on the worker's stream. A vector is one column.
 #[derive(Clone, Copy)]
-pub(super) struct Item<'a> {
+pub(super) struct RawMatrix<'a> {
     dtype: DType,
     address: u64,
     rows: usize,
@@ -22,11 +22,11 @@ pub(super) struct Item<'a> {
     memory: PhantomData<&'a ()>,
 }
 
-impl Item<'_> {
+impl RawMatrix<'_> {
     /// # Safety
     /// The elements must be there for the lifetime, and borrowed exclusively if a routine is to write them.
     pub unsafe fn new(dtype: DType, address: u64, [rows, columns]: [usize; 2]) -> Self {
-        Item { dtype, address, rows, columns, memory: PhantomData }
+        RawMatrix { dtype, address, rows, columns, memory: PhantomData }
     }
 }
 
@@ -56,35 +56,53 @@ impl Workspace {
 /// # Safety
 /// The operands of each must have the dtypes and shapes that LAPACK's routine of that name needs, and those that it
 /// writes must be borrowed exclusively. Pivots are `i64`s that `getrf` made.
-pub(super) trait Library: Send {
-    unsafe fn geqrf(&mut self, room: &mut Workspace, a: Item, tau: Item) -> Result<Status>;
+pub(super) trait Lapack: Send {
+    unsafe fn geqrf(&mut self, workspace: &mut Workspace, a: RawMatrix, tau: RawMatrix) -> Result<Status>;
 
     /// `q` starts with the reflectors in its first columns.
-    unsafe fn orgqr(&mut self, room: &mut Workspace, q: Item, tau: Item) -> Result<Status>;
+    unsafe fn orgqr(&mut self, workspace: &mut Workspace, q: RawMatrix, tau: RawMatrix) -> Result<Status>;
 
     /// Multiplies `c`, which may have no columns, by Q's adjoint from the left.
-    unsafe fn ormqr(&mut self, room: &mut Workspace, factors: Item, tau: Item, c: Item) -> Result<Status>;
+    unsafe fn ormqr(
+        &mut self,
+        workspace: &mut Workspace,
+        factors: RawMatrix,
+        tau: RawMatrix,
+        c: RawMatrix,
+    ) -> Result<Status>;
 
-    unsafe fn getrf(&mut self, room: &mut Workspace, a: Item, pivots: Item) -> Result<Status>;
+    unsafe fn getrf(&mut self, workspace: &mut Workspace, a: RawMatrix, pivots: RawMatrix) -> Result<Status>;
 
-    unsafe fn getrs(&mut self, transpose: Transpose, factors: Item, pivots: Item, b: Item) -> Result<Status>;
+    unsafe fn getrs(
+        &mut self,
+        transpose: Transpose,
+        factors: RawMatrix,
+        pivots: RawMatrix,
+        b: RawMatrix,
+    ) -> Result<Status>;
 
     /// The other triangle is zeros, and stays so.
-    unsafe fn potrf(&mut self, room: &mut Workspace, triangle: Triangle, a: Item) -> Result<Status>;
+    unsafe fn potrf(&mut self, workspace: &mut Workspace, triangle: Triangle, a: RawMatrix)
+    -> Result<Status>;
 
-    unsafe fn potrs(&mut self, triangle: Triangle, factor: Item, b: Item) -> Result<Status>;
+    unsafe fn potrs(&mut self, triangle: Triangle, factor: RawMatrix, b: RawMatrix) -> Result<Status>;
 
     /// `a` is not wide, and is destroyed. `u` is thin or full, or else it and `vh` are empty.
-    unsafe fn gesvd(&mut self, room: &mut Workspace, a: Item, u_s_and_vh: [Item; 3]) -> Result<Status>;
+    unsafe fn gesvd(
+        &mut self,
+        workspace: &mut Workspace,
+        a: RawMatrix,
+        u_s_and_vh: [RawMatrix; 3],
+    ) -> Result<Status>;
 
     /// The vectors overwrite `a`, whose other triangle is zeros.
     unsafe fn heevd(
         &mut self,
-        room: &mut Workspace,
+        workspace: &mut Workspace,
         triangle: Triangle,
         has_vectors: bool,
-        a: Item,
-        values: Item,
+        a: RawMatrix,
+        values: RawMatrix,
     ) -> Result<Status>;
 }
 
@@ -93,7 +111,7 @@ pub(super) fn probe(target: Target) -> Result<()> {
     if target == Target::HOST { Ok(()) } else { cusolver_calls::Calls::get().map(drop) }
 }
 
-pub(super) fn open(device: &Device) -> Result<Box<dyn Library>> {
+pub(super) fn open(device: &Device) -> Result<Box<dyn Lapack>> {
     Ok(match device.stream() {
         Some(stream) => Box::new(cusolver::CuSolver::open(device, stream)?),
         None => Box::new(host::Faer),

@@ -22,14 +22,14 @@ const PARALLEL_ELEMENTS: usize = 1 << 16;
 const RUN_ROWS: usize = 1024;
 
 /// Steps on single numbers are done in `Complex64`, whatever the type.
-pub(super) trait Number: ComplexField + Copy {
+pub(super) trait HostScalar: ComplexField + Copy {
     fn widen(self) -> Complex64;
     fn narrow(wide: Complex64) -> Self;
 }
 
 macro_rules! numbers {
     ($($type:ty: $widen:expr, $narrow:expr;)*) => {$(
-        impl Number for $type {
+        impl HostScalar for $type {
             fn widen(self) -> Complex64 {
                 $widen(self)
             }
@@ -52,31 +52,35 @@ pub(super) fn parallelism<T>(matrix: MatRef<T>) -> Par {
     if matrix.nrows() * matrix.ncols() < PARALLEL_ELEMENTS { Par::Seq } else { Par::rayon(0) }
 }
 
-fn size<T: Number>(x: T) -> f64 {
+/// |re| + |im|, by which LAPACK chooses pivots.
+fn abs1<T: HostScalar>(x: T) -> f64 {
     x.widen().l1_norm()
 }
 
 /// Divides without squaring the divisor, which may be at any scale.
-fn divide<T: Number>(column: ColMut<T>, divisor: Complex64) {
+fn divide<T: HostScalar>(column: ColMut<T>, divisor: Complex64) {
     let length = divisor.norm();
-    let turn = (divisor / length).conj();
-    column.iter_mut().for_each(|x| *x = T::narrow(x.widen() / length * turn));
+    let phase = (divisor / length).conj();
+    column.iter_mut().for_each(|x| *x = T::narrow(x.widen() / length * phase));
 }
 
 /// `c -= left right`
-fn subtract_product<T: Number>(c: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
+fn subtract_product<T: HostScalar>(c: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
     let par = parallelism(c.rb());
     matmul(c, Accum::Add, left, right, T::narrow((-1.0).into()), par);
 }
 
-pub(super) fn swap_rows<T: Number>(matrix: MatMut<T>, swaps: impl Iterator<Item = (usize, usize)> + Clone) {
+pub(super) fn swap_rows<T: HostScalar>(
+    matrix: MatMut<T>,
+    swaps: impl Iterator<Item = (usize, usize)> + Clone,
+) {
     for mut column in matrix.col_iter_mut() {
         swaps.clone().for_each(|(i, j)| (column[i], column[j]) = (column[j], column[i]));
     }
 }
 
 /// Returns the first step whose pivot is zero.
-pub(super) fn getrf<T: Number>(a: MatMut<T>, pivots: &mut [i64]) -> Option<usize> {
+pub(super) fn getrf<T: HostScalar>(a: MatMut<T>, pivots: &mut [i64]) -> Option<usize> {
     let swaps = |pivots: &[i64]| {
         pivots.iter().map(|&pivot| pivot as usize - 1).enumerate().collect::<Vec<_>>().into_iter()
     };
@@ -104,11 +108,12 @@ pub(super) fn getrf<T: Number>(a: MatMut<T>, pivots: &mut [i64]) -> Option<usize
     zero.or(later_zero.map(|step| half + step))
 }
 
-fn eliminate<T: Number>(mut column: ColMut<T>, pivot: &mut i64) -> Option<usize> {
-    let best =
-        (1..column.nrows()).fold(0, |best, i| if size(column[i]) > size(column[best]) { i } else { best });
-    (column[0], column[best], *pivot) = (column[best], column[0], best as i64 + 1);
-    if size(column[0]) == 0.0 {
+fn eliminate<T: HostScalar>(mut column: ColMut<T>, pivot: &mut i64) -> Option<usize> {
+    let larger = |best: usize, row: usize| if abs1(column[row]) > abs1(column[best]) { row } else { best };
+    let best = (1..column.nrows()).fold(0, larger);
+    (column[0], column[best]) = (column[best], column[0]);
+    *pivot = best as i64 + 1;
+    if abs1(column[0]) == 0.0 {
         return Some(0);
     }
     let divisor = column[0].widen();
@@ -116,9 +121,8 @@ fn eliminate<T: Number>(mut column: ColMut<T>, pivot: &mut i64) -> Option<usize>
     None
 }
 
-pub(super) fn geqrf<T: Number>(a: MatMut<T>, tau: &mut [T]) {
+pub(super) fn geqrf<T: HostScalar>(mut a: MatMut<T>, tau: &mut [T]) {
     let width = tau.len().div_ceil(2).min(BLOCK);
-    let mut a = a;
     let mut done = 0;
     for tau in tau.chunks_mut(width) {
         let (mut panel, rest) = a.rb_mut().get_mut(done.., done..).split_at_col_mut(tau.len());
@@ -131,14 +135,14 @@ pub(super) fn geqrf<T: Number>(a: MatMut<T>, tau: &mut [T]) {
     }
 }
 
-fn larfg<T: Number>(mut x: ColMut<T>) -> T {
+fn larfg<T: HostScalar>(mut x: ColMut<T>) -> T {
     let alpha = x[0].widen();
-    let tail_size = x.rb().iter().skip(1).fold(0.0, |most: f64, &x| most.max(size(x) / 2.0));
-    if alpha.im == 0.0 && x.rb().iter().skip(1).all(|&x| size(x) == 0.0) {
+    let tail_max = x.rb().iter().skip(1).fold(0.0, |most: f64, &x| most.max(abs1(x) / 2.0));
+    if alpha.im == 0.0 && x.rb().iter().skip(1).all(|&x| abs1(x) == 0.0) {
         return T::narrow(0.0.into());
     }
     // Any scale near the largest part keeps the squares in range.
-    let scale = tail_size.max(alpha.re.abs()).max(alpha.im.abs()).clamp(f64::MIN_POSITIVE, f64::MAX);
+    let scale = tail_max.max(alpha.re.abs()).max(alpha.im.abs()).clamp(f64::MIN_POSITIVE, f64::MAX);
     let squares =
         |rows: Range<usize>| x.rb().get(rows).iter().map(|x| (x.widen() / scale).norm_sqr()).sum::<f64>();
     let length = runs(x.nrows()).map(squares).sum::<f64>().sqrt();
@@ -151,8 +155,8 @@ fn larfg<T: Number>(mut x: ColMut<T>) -> T {
 }
 
 /// V, with a column of zeros for each reflector that is the identity.
-fn unpacked<T: Number>(packed: MatRef<T>, tau: &[T]) -> Mat<T> {
-    Mat::from_fn(packed.nrows(), tau.len(), |i, j| match size(tau[j]) {
+fn unpacked<T: HostScalar>(packed: MatRef<T>, tau: &[T]) -> Mat<T> {
+    Mat::from_fn(packed.nrows(), tau.len(), |i, j| match abs1(tau[j]) {
         0.0 => T::narrow(0.0.into()),
         _ if i > j => packed[(i, j)],
         _ => T::narrow(f64::from(i == j).into()),
@@ -164,7 +168,7 @@ fn runs(rows: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// `v^H c`
-fn inner_products<T: Number>(v: MatRef<T>, c: MatRef<T>, par: Par) -> Mat<T> {
+fn inner_products<T: HostScalar>(v: MatRef<T>, c: MatRef<T>, par: Par) -> Mat<T> {
     let mut sums = Mat::zeros(v.ncols(), c.ncols());
     for rows in runs(v.nrows()) {
         matmul(
@@ -180,7 +184,7 @@ fn inner_products<T: Number>(v: MatRef<T>, c: MatRef<T>, par: Par) -> Mat<T> {
 }
 
 /// T's inverse is V^H V above its diagonal, and 1 / tau on it.
-fn apply_block<T: Number>(v: Mat<T>, tau: &[T], is_adjoint: bool, c: MatMut<T>) {
+fn apply_block<T: HostScalar>(v: Mat<T>, tau: &[T], is_adjoint: bool, c: MatMut<T>) {
     if c.ncols() == 0 {
         return;
     }
@@ -188,7 +192,7 @@ fn apply_block<T: Number>(v: Mat<T>, tau: &[T], is_adjoint: bool, c: MatMut<T>) 
     let par = parallelism(c.rb());
     let mut inverse = inner_products(v.as_ref(), v.as_ref(), par);
     for (j, &tau) in tau.iter().enumerate() {
-        inverse[(j, j)] = if size(tau) == 0.0 { one } else { T::narrow(tau.widen().inv()) };
+        inverse[(j, j)] = if abs1(tau) == 0.0 { one } else { T::narrow(tau.widen().inv()) };
     }
     let mut weights = inner_products(v.as_ref(), c.rb(), par);
     if is_adjoint {
@@ -209,7 +213,7 @@ fn apply_block<T: Number>(v: Mat<T>, tau: &[T], is_adjoint: bool, c: MatMut<T>) 
     subtract_product(c, v.as_ref(), weights.as_ref());
 }
 
-pub(super) fn apply_adjoint<T: Number>(factors: MatRef<T>, tau: &[T], mut c: MatMut<T>) {
+pub(super) fn apply_adjoint<T: HostScalar>(factors: MatRef<T>, tau: &[T], mut c: MatMut<T>) {
     for (block, tau) in tau.chunks(BLOCK).enumerate() {
         let first = block * BLOCK;
         apply_block(unpacked(factors.get(first.., first..), tau), tau, true, c.rb_mut().get_mut(first.., ..));
@@ -217,7 +221,7 @@ pub(super) fn apply_adjoint<T: Number>(factors: MatRef<T>, tau: &[T], mut c: Mat
 }
 
 /// From the last block to the first, each of which turns its own columns into the identity's and then acts.
-pub(super) fn orgqr<T: Number>(mut q: MatMut<T>, tau: &[T]) {
+pub(super) fn orgqr<T: HostScalar>(mut q: MatMut<T>, tau: &[T]) {
     let reset = |q: MatMut<T>, columns: Range<usize>| {
         let mut q = q.get_mut(.., columns.clone());
         q.fill(T::narrow(0.0.into()));

@@ -21,15 +21,15 @@ struct Timing {
 
 pub fn measure(
     device: &Device,
-    side: usize,
+    size: usize,
     dtypes: &[DType],
     is_chosen: impl Fn(Family) -> bool,
 ) -> Result<Section> {
     let mut timings = vec![];
     for &dtype in dtypes {
-        let a = sample(device, dtype, [side, side])?;
+        let a = sample(device, dtype, [size, size])?;
         if is_chosen(Family::Elementwise) {
-            timings.extend(time_elementwise(a.view(), sample(device, dtype, [side, side])?.view())?);
+            timings.extend(time_elementwise(a.view(), sample(device, dtype, [size, size])?.view())?);
         }
         if is_chosen(Family::Reduce) {
             timings.extend(time_reductions(a.view())?);
@@ -42,14 +42,21 @@ pub fn measure(
         [
             case.to_string(),
             dtype.to_string(),
-            format!("{side} x {side}"),
+            format!("{size} x {size}"),
             format!("{time:.1?}"),
             format!("{:.1}", speed(timing)),
         ]
     };
     let entry = |timing: &Timing| {
         let Timing { case, dtype, bytes, time } = timing;
-        json!({ "case": case, "dtype": dtype, "shape": [side, side], "bytes": bytes, "seconds": time.as_secs_f64(), "gb_per_second": speed(timing) })
+        json!({
+            "case": case,
+            "dtype": dtype,
+            "shape": [size, size],
+            "bytes": bytes,
+            "seconds": time.as_secs_f64(),
+            "gb_per_second": speed(timing),
+        })
     };
     let heading = ["case", "dtype", "shape", "time", "GB/s"].map(str::to_owned);
     let rows = table([heading].into_iter().chain(timings.iter().map(row)));

@@ -10,7 +10,7 @@ use crate::matrix::Operand;
 use crate::report::table;
 
 /// As when a model decodes, where reading the weights takes the time.
-const FEW_ROWS: usize = 16;
+const DECODE_ROWS: usize = 16;
 
 /// Of the input and of the weights.
 pub type Formats = [Format; 2];
@@ -23,36 +23,37 @@ pub fn formats(text: &str) -> Result<Formats> {
     Ok(formats)
 }
 
-pub fn measure(device: &Device, side: usize, formats: &[Formats]) -> Result<Section> {
+pub fn measure(device: &Device, size: usize, formats: &[Formats]) -> Result<Section> {
     let mut rows = vec![["x", "w", "M x N x K", "time", "TFLOP/s"].map(str::to_owned)];
     let mut results = vec![];
-    for &[of_x, of_w] in formats {
-        let w = operand(device, of_w, [side, side])?;
-        for m in [side].into_iter().chain((side > FEW_ROWS).then_some(FEW_ROWS)) {
-            let x = operand(device, of_x, [m, side])?;
-            let mut y = device.zeros_of(DType::BF16, [m, side])?;
+    for &[x_format, w_format] in formats {
+        let w = operand(device, w_format, [size, size])?;
+        for m in [size].into_iter().chain((size > DECODE_ROWS).then_some(DECODE_ROWS)) {
+            let x = operand(device, x_format, [m, size])?;
+            let mut y = device.zeros_of(DType::BF16, [m, size])?;
             let plan = matmul(x.matrix(), w.matrix()).to(&mut y).plan()?;
             let mut workspace = device.zeros::<u8>([plan.workspace_size()])?;
             let time = device
                 .time(|| plan.run(matmul(x.matrix(), w.matrix()).to(&mut y).workspace(&mut workspace)))?;
 
-            let speed = 2.0 * m as f64 * (side as f64).powi(2) / time.as_secs_f64() / 1e12;
+            let flops = 2.0 * m as f64 * (size as f64).powi(2);
+            let tflops = flops / time.as_secs_f64() / 1e12;
             // The host's are thousandths at best.
-            let digits = if speed < 1.0 { 5 } else { 1 };
-            let [x, w] = [of_x, of_w].map(|format| format.to_string());
+            let digits = if tflops < 1.0 { 5 } else { 1 };
+            let [x, w] = [x_format, w_format].map(|format| format.to_string());
             results.push(json!({
                 "case": "gemm",
                 "formats": [x, w],
-                "shape": [m, side, side],
+                "shape": [m, size, size],
                 "seconds": time.as_secs_f64(),
-                "tflop_per_second": speed,
+                "tflop_per_second": tflops,
             }));
             rows.push([
                 x,
                 w,
-                format!("{m} x {side} x {side}"),
+                format!("{m} x {size} x {size}"),
                 format!("{time:.1?}"),
-                format!("{speed:.digits$}"),
+                format!("{tflops:.digits$}"),
             ]);
         }
     }

@@ -9,6 +9,12 @@ use crate::report::Report;
 mod bandwidth;
 mod gemm;
 
+const GPU_SIZE: u32 = 8192;
+const HOST_SIZE: u32 = 1024;
+const HOST_GEMM_SIZE: u32 = 256;
+/// The oldest compute capability that can run a GEMM.
+const MIN_GEMM_CAPABILITY: u32 = 80;
+
 #[derive(Args)]
 pub struct Bench {
     /// The family to time [default: all]
@@ -42,18 +48,19 @@ type Section = (String, Vec<Value>);
 impl Bench {
     pub fn execute(self) -> Result<Report> {
         let device = Device::best()?;
-        let side = |on_host| {
-            self.size.unwrap_or(if device.target() == Target::HOST { on_host } else { 8192 }) as usize
+        let size = |on_host| {
+            self.size.unwrap_or(if device.target() == Target::HOST { on_host } else { GPU_SIZE }) as usize
         };
         let is_chosen = |family| self.family.is_none_or(|chosen| chosen == family);
         let mut sections = vec![];
         if self.family != Some(Family::Gemm) {
-            sections.push(bandwidth::measure(&device, side(1024), &self.dtypes, is_chosen)?);
+            sections.push(bandwidth::measure(&device, size(HOST_SIZE), &self.dtypes, is_chosen)?);
         }
-        // Products need sm_80, and an older GPU can still time the rest.
-        let multiplies = device.target().capability().is_none_or(|capability| capability >= 80);
+        // An older GPU can still time the rest.
+        let multiplies =
+            device.target().capability().is_none_or(|capability| capability >= MIN_GEMM_CAPABILITY);
         if self.family.map_or(multiplies, |family| family == Family::Gemm) {
-            sections.push(gemm::measure(&device, side(256), &self.formats)?);
+            sections.push(gemm::measure(&device, size(HOST_GEMM_SIZE), &self.formats)?);
         }
 
         let (tables, results): (Vec<_>, Vec<_>) = sections.into_iter().unzip();

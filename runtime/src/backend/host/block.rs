@@ -152,31 +152,36 @@ pub(super) unsafe fn run(
     outcome
 }
 
-fn schedule(threads: &mut [Coroutine<(), Pause, (), DefaultStack>], shared: &Shared) -> Result<(), Stop> {
+type KernelThread = Coroutine<(), Pause, (), DefaultStack>;
+
+fn schedule(threads: &mut [KernelThread], shared: &Shared) -> Result<(), Stop> {
     let mut states = vec![State::Ready; threads.len()];
     loop {
-        for (warp, (threads, states)) in
-            threads.chunks_mut(WARP_SIZE).zip(states.chunks_mut(WARP_SIZE)).enumerate()
-        {
-            loop {
-                for (thread, state) in
-                    threads.iter_mut().zip(&mut *states).filter(|(_, state)| matches!(state, State::Ready))
-                {
-                    *state = match thread.resume(()) {
-                        CoroutineResult::Yield(Pause::AtBarrier(barrier)) => State::Waiting(barrier),
-                        CoroutineResult::Yield(Pause::Stopped(stop)) => return Err(stop),
-                        CoroutineResult::Return(()) => State::Finished,
-                    };
-                }
-                if !release_lanes(warp, states, shared)? {
-                    break;
-                }
+        let warps = threads.chunks_mut(WARP_SIZE).zip(states.chunks_mut(WARP_SIZE));
+        for (warp, (lanes, states)) in warps.enumerate() {
+            resume_ready(lanes, states)?;
+            while release_lanes(warp, states, shared)? {
+                resume_ready(lanes, states)?;
             }
         }
         if !release_block(&mut states, shared)? {
             return Ok(());
         }
     }
+}
+
+/// Runs each thread that is ready, until it waits or ends.
+fn resume_ready(threads: &mut [KernelThread], states: &mut [State]) -> Result<(), Stop> {
+    for (thread, state) in threads.iter_mut().zip(states) {
+        if let State::Ready = state {
+            *state = match thread.resume(()) {
+                CoroutineResult::Yield(Pause::AtBarrier(barrier)) => State::Waiting(barrier),
+                CoroutineResult::Yield(Pause::Stopped(stop)) => return Err(stop),
+                CoroutineResult::Return(()) => State::Finished,
+            };
+        }
+    }
+    Ok(())
 }
 
 /// Ends one barrier or shuffle within a warp, and says whether there was one. Lanes that have finished are not awaited.

@@ -6,7 +6,7 @@ use std::process::Command;
 use kernsmith_codegen::kernel::{Dims, Geometry};
 
 use super::image::Image;
-use super::{Library, temporary_copy};
+use super::{HostKernel, temporary_copy};
 use crate::process::ExitDelay;
 
 /// What a kernel did wrong.
@@ -66,15 +66,15 @@ impl Stop {
         Stop { kind, thread, site, other_site: None, message }
     }
 
-    pub fn into_fault(self, library: &Library, geometry: &Geometry, block: usize) -> Fault {
+    pub fn into_fault(self, kernel: &HostKernel, geometry: &Geometry, block: usize) -> Fault {
         let unflatten = |flat: usize, [x, y, _]: Dims| [flat % x, flat / x % y, flat / x / y];
-        let other = self.other_site.and_then(|site| source_line(library, site));
+        let other = self.other_site.and_then(|site| source_line(kernel, site));
         Fault {
             kind: self.kind,
-            sku: library.sku.clone(),
+            sku: kernel.sku.clone(),
             block: unflatten(block, geometry.grid),
             thread: unflatten(self.thread, geometry.block),
-            line: source_line(library, self.site),
+            line: source_line(kernel, self.site),
             message: self.message
                 + &other.map_or(String::new(), |line| format!("; the other access is at {line}")),
         }
@@ -82,11 +82,11 @@ impl Stop {
 }
 
 /// The innermost line outside the prelude, among the calls that were inlined at `site`.
-fn source_line(library: &Library, site: usize) -> Option<String> {
+fn source_line(kernel: &HostKernel, site: usize) -> Option<String> {
     // A return address is just past the call.
     let offset = site - 1 - Image::containing(site)?.base;
     let _delay = ExitDelay::begin();
-    let file = temporary_copy(&library.checked.as_ref()?.binary).ok()?;
+    let file = temporary_copy(&kernel.checked.as_ref()?.binary).ok()?;
     let output = Command::new("addr2line")
         .arg("-i")
         .arg("-e")

@@ -15,19 +15,22 @@ pub(super) struct Image {
 #[cfg(target_os = "linux")]
 impl Image {
     pub fn containing(address: usize) -> Option<Image> {
-        type Search = (usize, Option<Image>);
+        struct Query {
+            address: usize,
+            found: Option<Image>,
+        }
 
         unsafe extern "C" fn visit(
             info: *mut libc::dl_phdr_info,
             _: usize,
-            search: *mut libc::c_void,
+            query: *mut libc::c_void,
         ) -> libc::c_int {
             // SAFETY: the loader passes a valid description.
             let info = unsafe { &*info };
             // SAFETY: it has that many headers.
             let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
             // SAFETY: the pointer is the one that `containing` gave.
-            let (address, found) = unsafe { &mut *search.cast::<Search>() };
+            let Query { address, found } = unsafe { &mut *query.cast::<Query>() };
             let base = info.dlpi_addr as usize;
             let of_type = |kind| headers.iter().filter(move |header| header.p_type == kind);
             let start = of_type(libc::PT_LOAD).map(|header| base + header.p_vaddr as usize).min();
@@ -47,10 +50,10 @@ impl Image {
             found.is_some().into()
         }
 
-        let mut search: Search = (address, None);
+        let mut query = Query { address, found: None };
         // SAFETY: the callback gets back the type that is passed here.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.1
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut query).cast()) };
+        query.found
     }
 }
 

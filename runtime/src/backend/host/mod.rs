@@ -29,13 +29,15 @@ use crate::{Error, Result};
 
 /// Fewer threads than this finish sooner than another worker wakes.
 const THREADS_PER_TASK: usize = 16 << 10;
+/// A thread that is a coroutine costs about this many plain ones.
+const COROUTINE_COST: usize = 16;
 /// Enough that workers which finish early find more.
 const TASKS_PER_WORKER: usize = 8;
 /// Each needs a stack for every thread of a block, and a process may have only so many mappings.
 const MAX_COOPERATIVE_WORKERS: usize = 16;
 
 /// A loaded kernel.
-pub(crate) struct Library {
+pub(crate) struct HostKernel {
     entry: Entry,
     /// Whether it has barriers or shuffles, so that a block's threads must be coroutines.
     cooperative: bool,
@@ -53,7 +55,7 @@ struct Checked {
 
 /// One launch, as every worker sees it.
 struct Launch<'a> {
-    library: &'a Library,
+    kernel: &'a HostKernel,
     geometry: &'a Geometry,
     parameters: &'a [usize],
 }
@@ -66,8 +68,8 @@ fn temporary_copy(binary: &[u8]) -> Result<TempPath> {
     written.map_err(Error::io(&std::env::temp_dir()))
 }
 
-impl Library {
-    pub fn load(binary: &[u8], sku: &Sku, checked: bool) -> Result<Library> {
+impl HostKernel {
+    pub fn load(binary: &[u8], sku: &Sku, checked: bool) -> Result<HostKernel> {
         let file = temporary_copy(binary)?;
         let unloadable = |error| {
             let advice = "TMPDIR must be a folder that programs may run from";
@@ -75,13 +77,13 @@ impl Library {
         };
         // SAFETY: the library is the C++ compiler's own output or has passed its checksum, and the
         // signatures are those of `prelude/host/entry.cuh`.
-        let (entry, cooperative, library) = unsafe {
-            let library = libloading::Library::new(file.as_os_str()).map_err(unloadable)?;
-            let entry = *library.get::<Entry>("kernsmith_run").map_err(unloadable)?;
-            (entry, library.get::<extern "C" fn()>("kernsmith_cooperative").is_ok(), library)
-        };
+        let library = unsafe { libloading::Library::new(file.as_os_str()) }.map_err(unloadable)?;
+        // SAFETY: the same.
+        let entry = *unsafe { library.get::<Entry>("kernsmith_run") }.map_err(unloadable)?;
+        // SAFETY: it is never called.
+        let cooperative = unsafe { library.get::<extern "C" fn()>("kernsmith_cooperative") }.is_ok();
         let checked = checked.then(|| Checked { binary: binary.to_vec(), one_at_a_time: PerProcess::new() });
-        Ok(Library { entry, cooperative, checked, sku: sku.to_string(), _library: library })
+        Ok(HostKernel { entry, cooperative, checked, sku: sku.to_string(), _library: library })
     }
 
     /// Runs the whole grid before it returns.
@@ -100,7 +102,7 @@ impl Library {
         }
         let parameters: ArrayVec<usize, MAX_PARAMETERS> =
             parameters.pointers().map(|pointer| pointer.expose_provenance()).collect();
-        let launch = Launch { library: self, geometry, parameters: &parameters };
+        let launch = Launch { kernel: self, geometry, parameters: &parameters };
         let blocks: usize = geometry.grid.iter().product();
         if let Some(checked) = &self.checked {
             let _alone = checked.one_at_a_time.get().lock().unwrap_or_else(PoisonError::into_inner);
@@ -108,8 +110,8 @@ impl Library {
             return unsafe { launch.run(0..blocks, Some(Checker::new(self.entry, extents.collect())?)) };
         }
 
-        let work =
-            blocks.saturating_mul(launch.threads()).saturating_mul(if self.cooperative { 16 } else { 1 });
+        let thread_cost = if self.cooperative { COROUTINE_COST } else { 1 };
+        let work = blocks.saturating_mul(launch.threads()).saturating_mul(thread_cost);
         let tasks = (work / THREADS_PER_TASK).min(blocks);
         if tasks <= 1 {
             // SAFETY: the same.
@@ -117,12 +119,12 @@ impl Library {
         }
         pool::run(|| {
             let workers = rayon::current_num_threads();
-            let most_tasks = if self.cooperative {
+            let max_tasks = if self.cooperative {
                 workers.min(MAX_COOPERATIVE_WORKERS)
             } else {
                 TASKS_PER_WORKER * workers
             };
-            let share = blocks.div_ceil(tasks.min(most_tasks));
+            let share = blocks.div_ceil(tasks.min(max_tasks));
             // SAFETY: the same; CUDA promises no order among blocks either.
             let run_share = |first: usize| unsafe { launch.run(first..blocks.min(first + share), None) };
             (0..blocks).into_par_iter().step_by(share).try_for_each(run_share)
@@ -139,9 +141,9 @@ impl Launch<'_> {
     unsafe fn run(&self, blocks: Range<usize>, mut checker: Option<Checker>) -> Result<()> {
         let mut shared = vec![0u128; self.geometry.shared_bytes.div_ceil(size_of::<u128>())];
         let frame = Frame::new(self.geometry, self.parameters, shared.as_mut_ptr().cast());
-        if !self.library.cooperative && checker.is_none() {
+        if !self.kernel.cooperative && checker.is_none() {
             // SAFETY: the caller vouches for the kernel, and this one never calls back.
-            unsafe { (self.library.entry)(&frame, Span::from(blocks), Span::from(0..self.threads())) };
+            unsafe { (self.kernel.entry)(&frame, Span::from(blocks), Span::from(0..self.threads())) };
             return Ok(());
         }
         let mut stacks = Stacks::take(self.threads())?;
@@ -151,10 +153,9 @@ impl Launch<'_> {
             }
             // SAFETY: the caller vouches for the kernel.
             let outcome =
-                unsafe { block::run(self.library.entry, &frame, block, stacks.as_mut(), checker.as_mut()) };
-            outcome.map_err(|stop| {
-                Error::Fault(Box::new(stop.into_fault(self.library, self.geometry, block)))
-            })?;
+                unsafe { block::run(self.kernel.entry, &frame, block, stacks.as_mut(), checker.as_mut()) };
+            outcome
+                .map_err(|stop| Error::Fault(Box::new(stop.into_fault(self.kernel, self.geometry, block))))?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::{alloc, fmt, ptr};
 
 use kernsmith_codegen::kernel::{Geometry, Limits, Parameters, Sku, Target};
 
-use super::{Extent, Library};
+use super::{Extent, HostKernel};
 use crate::backend::{Allocator, Backend, Mapped, MemorySpace, Opaque, Step, reveal};
 use crate::memory::{Arg, check_host_room};
 use crate::{Config, Device, Error, Result};
@@ -39,7 +39,7 @@ impl Backend for Host {
     }
 
     fn load(&self, binary: &[u8], sku: &Sku, config: &Config) -> Result<Arc<Opaque>> {
-        Ok(Arc::new(Library::load(binary, sku, config.checked)?))
+        Ok(Arc::new(HostKernel::load(binary, sku, config.checked)?))
     }
 
     fn loading_runs_code(&self) -> bool {
@@ -58,7 +58,7 @@ impl Backend for Host {
         args: &[Arg],
     ) -> Result<()> {
         // SAFETY: the caller vouches for the kernel, its parameters and its memory.
-        unsafe { reveal::<Library>(kernel)?.launch(geometry, parameters, Extent::of_each(args)) }
+        unsafe { reveal::<HostKernel>(kernel)?.launch(geometry, parameters, Extent::of_each(args)) }
     }
 
     fn has_room(&self, bytes: usize) -> Result<bool> {
@@ -139,7 +139,9 @@ impl Backend for Host {
             Step::Launch { kernel, geometry, parameters, extents } => {
                 restored.restore(parameters);
                 // SAFETY: whoever launched the kernel vouched for it, and the caller vouches for its memory.
-                unsafe { reveal::<Library>(&**kernel)?.launch(geometry, &restored, extents.iter().cloned()) }
+                unsafe {
+                    reveal::<HostKernel>(&**kernel)?.launch(geometry, &restored, extents.iter().cloned())
+                }
             }
             // SAFETY: the caller vouches for the memory.
             Step::Clear(memory) => unsafe { memory.clear() },

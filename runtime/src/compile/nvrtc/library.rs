@@ -13,6 +13,8 @@ type Program = *mut c_void;
 type Status = c_int;
 type Strings = *const *const c_char;
 
+const SUCCESS: Status = 0;
+
 bindings! {
     struct Calls {
         version = "nvrtcVersion" => fn(*mut c_int, *mut c_int) -> Status;
@@ -26,21 +28,21 @@ bindings! {
 }
 
 bindings! {
-    /// The two calls that fetch one of a program's products.
-    struct Product(name: &str) {
+    /// The two calls that fetch one of a program's outputs.
+    struct OutputCalls(name: &str) {
         size = format!("nvrtcGet{name}Size") => fn(Program, *mut usize) -> Status;
         contents = format!("nvrtcGet{name}") => fn(Program, *mut u8) -> Status;
     }
 }
 
 /// A loaded NVRTC.
-pub(super) struct Library {
+pub(super) struct NvrtcLibrary {
     pub version: (c_int, c_int),
     pub targets: Vec<Target>,
     calls: Calls,
-    log: Product,
-    ptx: Product,
-    cubin: Product,
+    log: OutputCalls,
+    ptx: OutputCalls,
+    cubin: OutputCalls,
 }
 
 /// What a compile produces.
@@ -51,8 +53,8 @@ pub(in crate::compile) struct Output {
     pub cubin: Vec<u8>,
 }
 
-impl Library {
-    pub fn open(path: &Path) -> Result<Library, String> {
+impl NvrtcLibrary {
+    pub fn open(path: &Path) -> Result<NvrtcLibrary, String> {
         // NVRTC opens its builtins by bare name, which finds them only if they are loaded already.
         let pattern = if cfg!(windows) { "nvrtc-builtins64_*.dll" } else { "libnvrtc-builtins.so.*" };
         let builtins = matching(&format!("{}/{pattern}", literal(path.parent().unwrap_or(path))));
@@ -70,13 +72,13 @@ impl Library {
             (calls.count_targets)(&mut count);
             let mut capabilities = vec![0; count as usize];
             (calls.list_targets)(capabilities.as_mut_ptr());
-            Ok(Library {
+            Ok(NvrtcLibrary {
                 version,
                 targets: capabilities.into_iter().map(|capability| Target::sm(capability as u32)).collect(),
                 calls,
-                log: Product::bind(&library, "ProgramLog")?,
-                ptx: Product::bind(&library, "PTX")?,
-                cubin: Product::bind(&library, "CUBIN")?,
+                log: OutputCalls::bind(&library, "ProgramLog")?,
+                ptx: OutputCalls::bind(&library, "PTX")?,
+                cubin: OutputCalls::bind(&library, "CUBIN")?,
             })
         }
     }
@@ -101,15 +103,15 @@ impl Library {
                 texts.pointers.as_ptr(),
                 names.pointers.as_ptr(),
             );
-            if status != 0 {
+            if status != SUCCESS {
                 return Err(format!("NVRTC could not create a program: error {status}"));
             }
             let status = (self.calls.compile)(program, options.count(), options.pointers.as_ptr());
-            let text = |product: &Product| {
-                String::from_utf8_lossy(&product.fetch(program)).trim_end_matches(['\0', '\n']).to_owned()
+            let text = |calls: &OutputCalls| {
+                String::from_utf8_lossy(&calls.fetch(program)).trim_end_matches(['\0', '\n']).to_owned()
             };
             let outcome = match (status, text(&self.log)) {
-                (0, log) => Ok(Output { log, ptx: text(&self.ptx), cubin: self.cubin.fetch(program) }),
+                (SUCCESS, log) => Ok(Output { log, ptx: text(&self.ptx), cubin: self.cubin.fetch(program) }),
                 (_, log) if log.is_empty() => Err(format!("NVRTC error {status}")),
                 (_, log) => Err(log),
             };
@@ -119,7 +121,7 @@ impl Library {
     }
 }
 
-impl Product {
+impl OutputCalls {
     /// # Safety
     /// The program must be alive.
     unsafe fn fetch(&self, program: Program) -> Vec<u8> {
@@ -154,7 +156,7 @@ impl CStrings {
     }
 }
 
-impl fmt::Display for Library {
+impl fmt::Display for NvrtcLibrary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "NVRTC {}.{}", self.version.0, self.version.1)
     }

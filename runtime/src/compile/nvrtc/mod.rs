@@ -13,7 +13,7 @@ use std::{panic, thread};
 
 pub(super) use installed::Installed;
 use kernsmith_codegen::kernel::{Sku, Target};
-use library::Library;
+use library::NvrtcLibrary;
 pub(super) use library::Output;
 
 use super::found_once;
@@ -36,7 +36,7 @@ pub(super) struct Nvrtc {
     path: PathBuf,
     /// What tells its output from another version's. It does not depend on where it is installed.
     pub identity: String,
-    library: OnceLock<Library>,
+    library: OnceLock<NvrtcLibrary>,
 }
 
 pub(super) fn options(line_info: bool) -> Vec<&'static str> {
@@ -61,17 +61,17 @@ impl Nvrtc {
         read().map_err(|cause| format!("{}: {cause}", path.display()))
     }
 
-    fn library(&self) -> Result<&Library> {
+    fn library(&self) -> Result<&NvrtcLibrary> {
         found_once(&self.library, || {
             let _delay = ExitDelay::begin();
             watch_new_library();
-            let opened = on_own_thread(|| Library::open(&self.path))?;
+            let opened = on_own_thread(|| NvrtcLibrary::open(&self.path))?;
             opened.map_err(|cause| SEARCH.missing(vec![format!("{}: {cause}", self.path.display())]))
         })
     }
 
     /// The library, unless it cannot compile for `target`.
-    fn library_for(&self, target: Target) -> Result<&Library> {
+    fn library_for(&self, target: Target) -> Result<&NvrtcLibrary> {
         let library = self.library()?;
         if library.targets.contains(&target) {
             return Ok(library);
@@ -97,8 +97,9 @@ impl Nvrtc {
         let architecture = format!("--gpu-architecture={target}{specific}");
         // Without the second, NVRTC takes a generic lambda for host code.
         let mut options = [options, &[&architecture, "--device-as-default-execution-space"]].concat();
-        // The first skips declarations that no kernel here needs; the second, the driver's own cache.
+        // This skips declarations that no kernel here needs.
         options.extend((library.version >= (12, 4)).then_some("--minimal"));
+        // This skips the driver's own cache.
         options.extend((library.version >= (12, 9)).then_some("--no-cache"));
         on_own_thread(|| library.compile(sku, &options))?
             .map_err(|log| Error::Compile { sku: sku.to_string(), log })

@@ -15,44 +15,44 @@ const MAX_EMPTY_EXTENT: usize = 1 << 16;
 const MAX_ZEROS: usize = 1 << 24;
 
 /// What an `.npy` or `.mtx` file holds.
-pub enum Contents {
-    Npy(Dense),
+pub enum MatrixFile {
+    Npy(DenseArray),
     Mtx(mtx::Matrix),
 }
 
 /// An array, in row-major order.
-pub struct Dense {
+pub struct DenseArray {
     dtype: DType,
     shape: Vec<usize>,
     data: Vec<u8>,
 }
 
-impl Contents {
-    pub fn read(path: &Path) -> Result<Contents> {
+impl MatrixFile {
+    pub fn read(path: &Path) -> Result<MatrixFile> {
         let read = || {
             let file = fs::read(path)?;
             let name = path.to_string_lossy().to_lowercase();
             let is_named = name.ends_with(".mtx") || name.ends_with(".mtx.gz");
             if file.starts_with(npy::MAGIC) || !(is_named || mtx::is_meant(&file)) {
                 let (dtype, shape, data) = npy::parse_row_major(file)?;
-                return Ok(Contents::Npy(Dense { dtype, shape, data }));
+                return Ok(MatrixFile::Npy(DenseArray { dtype, shape, data }));
             }
-            mtx::parse(&file).map(Contents::Mtx)
+            mtx::parse(&file).map(MatrixFile::Mtx)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn shape(&self) -> &[usize] {
         match self {
-            Contents::Npy(dense) => &dense.shape,
-            Contents::Mtx(matrix) => &matrix.shape,
+            MatrixFile::Npy(dense) => &dense.shape,
+            MatrixFile::Mtx(matrix) => &matrix.shape,
         }
     }
 
     pub fn dtype(&self) -> DType {
         match self {
-            Contents::Npy(dense) => dense.dtype,
-            Contents::Mtx(matrix) => matrix.dtype,
+            MatrixFile::Npy(dense) => dense.dtype,
+            MatrixFile::Mtx(matrix) => matrix.dtype,
         }
     }
 
@@ -63,7 +63,7 @@ impl Contents {
     /// Its shape where it may be a vector, which an `.mtx` file can hold only as one column.
     pub fn shape_of_vectors(&self) -> &[usize] {
         match self {
-            Contents::Mtx(matrix) if matrix.shape[1] == 1 => &matrix.shape[..1],
+            MatrixFile::Mtx(matrix) if matrix.shape[1] == 1 => &matrix.shape[..1],
             _ => self.shape(),
         }
     }
@@ -80,10 +80,10 @@ impl Contents {
         })
     }
 
-    pub fn into_dense(self, path: &Path) -> Result<Dense> {
+    pub fn into_dense(self, path: &Path) -> Result<DenseArray> {
         let matrix = match self {
-            Contents::Npy(dense) => return Ok(dense),
-            Contents::Mtx(matrix) => matrix,
+            MatrixFile::Npy(dense) => return Ok(dense),
+            MatrixFile::Mtx(matrix) => matrix,
         };
         let [rows, columns] = matrix.shape;
         ensure!(
@@ -95,15 +95,15 @@ impl Contents {
         for ((row, column), value) in matrix.rows.iter().zip(&matrix.columns).zip(&matrix.values) {
             values[row * columns + column] += value;
         }
-        Ok(Dense::holding(matrix.dtype, &matrix.shape, &values))
+        Ok(DenseArray::holding(matrix.dtype, &matrix.shape, &values))
     }
 }
 
-impl Dense {
+impl DenseArray {
     /// Complex values as an array of `dtype`, which is f64 or c64.
-    pub fn holding(dtype: DType, shape: &[usize], values: &[Complex64]) -> Dense {
+    pub fn holding(dtype: DType, shape: &[usize], values: &[Complex64]) -> DenseArray {
         let parts = values.iter().flat_map(|value| [value.re, value.im].into_iter().take(dtype.size() / 8));
-        Dense { dtype, shape: shape.to_vec(), data: parts.flat_map(f64::to_ne_bytes).collect() }
+        DenseArray { dtype, shape: shape.to_vec(), data: parts.flat_map(f64::to_ne_bytes).collect() }
     }
 
     pub fn upload(&self, device: &Device, dtype: DType, shape: [usize; 3]) -> Result<Tensor> {
@@ -119,7 +119,7 @@ impl Dense {
 }
 
 #[derive(Args)]
-pub struct Width {
+pub struct PrecisionOption {
     /// Solve in this precision, with complex numbers if an input has them [default: that of the inputs]
     #[arg(long)]
     dtype: Option<Precision>,
@@ -131,11 +131,11 @@ enum Precision {
     F64,
 }
 
-impl Width {
+impl PrecisionOption {
     /// The dtype that arrays are solved in. As in NumPy, integers and bools count as f64.
-    pub fn common_dtype(&self, arrays: &[&Contents]) -> DType {
+    pub fn common_dtype(&self, arrays: &[&MatrixFile]) -> DType {
         let is_complex = arrays.iter().any(|array| array.is_complex());
-        let is_narrow = |array: &&Contents| matches!(array.dtype(), DType::F16 | DType::F32 | DType::C32);
+        let is_narrow = |array: &&MatrixFile| matches!(array.dtype(), DType::F16 | DType::F32 | DType::C32);
         let usual = if arrays.iter().all(is_narrow) { Precision::F32 } else { Precision::F64 };
         match (self.dtype.unwrap_or(usual), is_complex) {
             (Precision::F32, false) => DType::F32,

@@ -16,7 +16,7 @@ pub fn nested<T: Clone + Into<Value>>(shape: &[usize], values: &[T]) -> Value {
 }
 
 /// Each item's status for the JSON. Bad items draw a warning, or an error if none has an answer.
-pub fn account(batch: &[usize], statuses: &[Status]) -> Result<Value> {
+pub fn report_statuses(batch: &[usize], statuses: &[Status]) -> Result<Value> {
     let mut bad = statuses.iter().enumerate().filter(|(_, status)| **status != Status::Ok);
     if let Some((first, status)) = bad.next() {
         let cause = match status {
