@@ -1,4 +1,4 @@
-//! Times each tensor-parallel form beside the plain product of a rank's own share. Start a process for each GPU:
+//! Times each tensor-parallel form beside the plain GEMM of a rank's own share. Start a process for each GPU:
 //!
 //! ```sh
 //! cargo build --release --features nccl --example scaling
@@ -11,7 +11,7 @@ use kernsmith::gemm::distributed::{Communicator, Form, Options, World};
 use kernsmith::gemm::{Format, Quantized, matmul, quantize};
 use kernsmith::{Config, Device, Result, bf16};
 
-/// M, N and K of the whole product.
+/// M, N and K of the whole GEMM.
 const SHAPES: [[usize; 3]; 3] = [[8192, 8192, 8192], [4096, 7168, 16384], [16, 8192, 8192]];
 const ROUNDS: usize = 9;
 const CALLS: usize = 20;

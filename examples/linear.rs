@@ -1,4 +1,4 @@
-//! Two linear layers with 8-bit activations and 4-bit weights. The first product adds its bias, applies GELU and
+//! Two linear layers with 8-bit activations and 4-bit weights. The first GEMM adds its bias, applies GELU and
 //! quantises in one kernel, so the hidden layer is never stored as floats.
 
 use kernsmith::gemm::{Format, Quantized, dequantize, matmul, quantize};

@@ -1,4 +1,4 @@
-//! Products and conversions, as `gemm.py` describes them.
+//! GEMMs and conversions, as `gemm.py` describes them.
 
 use std::collections::HashMap;
 use std::error::Error;

@@ -6,7 +6,7 @@ use kernsmith::{Device, Result, Tensor, bf16};
 use super::layer::Layer;
 use super::pass::Choices;
 
-/// Rounding to `bf16` costs 0.2%, and an activation that lies between two codes may go to either.
+/// Rounding to `bf16` costs 0.2%, and an activation that lies between two quantised values may go to either.
 pub const TOLERANCE: f64 = 0.01;
 
 pub struct Batch {

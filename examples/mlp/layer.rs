@@ -55,7 +55,7 @@ impl Layer {
         *self.down.weight.shape().last_chunk().expect("a weight is a matrix")
     }
 
-    /// Quantises the tokens, unless the first product takes them as they are.
+    /// Quantises the tokens, unless the first GEMM takes them as they are.
     pub fn quantize<'a>(&self, x: Arg<'a>, out: Matrix<'a>) -> Job<'a> {
         self.gate_up.input_scale.into_iter().fold(quantize(x), |call, scale| call.tensor_scale(scale)).to(out)
     }

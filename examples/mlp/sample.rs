@@ -78,7 +78,7 @@ impl Sample {
         Sample { file: safetensors::serialize(views, None).expect("the header is small"), maker, experts }
     }
 
-    /// The output of every expert for every token. Each product's input is rounded as `layer` rounds it.
+    /// The output of every expert for every token. Each GEMM's input is rounded as `layer` rounds it.
     pub fn outputs(&self, layer: &Layer, x: &[bf16]) -> Result<Vec<Vec<f64>>> {
         let [width, hidden] = layer.widths();
         let x = rounded(&layer.gate_up, x.iter().map(|x| x.to_f64()).collect(), width)?;
@@ -119,7 +119,7 @@ fn rounded(linear: &Linear, x: Vec<f64>, width: usize) -> Result<Vec<f64>> {
         .collect())
 }
 
-/// Makes random codes and scales, of a size that keeps a product's outputs near 1.
+/// Makes random quantised values and scales, of a size that keeps a GEMM's outputs near 1.
 struct Writer {
     random: Rng,
     tensors: Vec<(String, Dtype, Vec<usize>, Vec<u8>)>,

@@ -20,18 +20,18 @@ pub struct Matrix<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    /// Codes and their scales, such as the buffers that cuBLASLt takes.
+    /// Quantised values and their scales, such as the buffers that cuBLASLt takes.
     ///
     /// `values` has [`Code::dtype`](super::Code::dtype), so FP4 has half as many columns. `scales` are
-    /// contiguous, [`Scaling::count`] of [`Scaling::dtype`] for each item or for all. `u8` can stand for any
+    /// contiguous, [`Scaling::count`] of [`Scaling::dtype`] for each batch entry or for all. `u8` can stand for any
     /// one-byte dtype, and a plain `f32` for a scalar scale.
     pub fn new(format: Format, values: impl Into<Arg<'a>>, scales: impl Into<Arg<'a>>) -> Matrix<'a> {
         Matrix { format: Some(format), scales: Some(scales.into()), ..Matrix::from(values) }
     }
 
     /// Adds an `f32` that multiplies the whole matrix, as NVFP4 has: a number, or a tensor with one element or
-    /// with one for each item. An operand that was merged from several may have one for each row, as `[rows, 1]` or
-    /// `[items, rows, 1]`.
+    /// with one for each batch entry. An operand that was merged from several may have one for each row, as `[rows, 1]`
+    /// or `[batch, rows, 1]`.
     ///
     /// A matrix has only one, so a call refuses one that had its own already. Use [`alpha`](super::Matmul::alpha) for more.
     #[must_use]
@@ -42,7 +42,7 @@ impl<'a> Matrix<'a> {
         Matrix { tensor_scale: Some(scale.into()), repeats_tensor_scale, ..self }
     }
 
-    /// Stands for a contiguous matrix of `shape` codes that does not exist, to plan with no device.
+    /// Stands for a contiguous matrix of `shape` elements that does not exist, to plan with no device.
     pub fn described(format: Format, shape: impl AsRef<[usize]>) -> Result<Matrix<'static>> {
         let Parts { values, scales, tensor_scale } = parts(format, shape.as_ref(), |dtype, shape| {
             Ok(Arg::described(dtype, Layout::contiguous(shape)?))
@@ -69,11 +69,11 @@ impl<'a, A: Into<Arg<'a>>> From<A> for Matrix<'a> {
 pub struct Quantized {
     /// How it is stored.
     pub format: Format,
-    /// The codes, in row-major order.
+    /// The quantised values, in row-major order.
     pub values: Tensor,
     /// The scales, with one axis, in cuBLASLt's layout.
     pub scales: Tensor,
-    /// NVFP4's `f32` for each item, or [for each row](Matrix::tensor_scale).
+    /// NVFP4's `f32` for each batch entry, or [for each row](Matrix::tensor_scale).
     pub tensor_scale: Option<Tensor>,
 }
 
@@ -88,7 +88,7 @@ impl Quantized {
         Quantized { format, values, scales, tensor_scale }
     }
 
-    /// Room for `shape` codes and their scales, all zero.
+    /// Room for `shape` elements and their scales, all zero.
     pub fn zeros(device: &Device, format: Format, shape: impl AsRef<[usize]>) -> Result<Quantized> {
         Quantized::made(format, shape.as_ref(), |dtype, shape| device.zeros_of(dtype, shape))
     }
@@ -124,7 +124,7 @@ impl Quantized {
         }
     }
 
-    /// The shape in codes, which for FP4 has twice the columns of `values`.
+    /// The shape in elements, which for FP4 has twice the columns of `values`.
     pub fn shape(&self) -> Vec<usize> {
         shape_in_codes(Some(self.format), self.values.shape())
     }

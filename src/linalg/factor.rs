@@ -12,7 +12,7 @@ fn job<'a>(small: Small, args: impl Into<Vec<Arg<'a>>>) -> Job<'a> {
 /// Factors each matrix of up to 64 x 64 as P L U in place, with partial pivoting.
 ///
 /// L's unit diagonal is not stored. `pivots` is `min(m, n)` of `i32`: row `j` was swapped with row `pivots[j] - 1`, in
-/// that order. `status` gets each item's [code](super::Status).
+/// that order. `status` gets each matrix's [code](super::Status).
 pub fn getrf<'a>(a: impl Into<Arg<'a>>, pivots: impl Into<Arg<'a>>, status: impl Into<Arg<'a>>) -> Job<'a> {
     job(Small::Getrf, [a.into(), pivots.into(), status.into()])
 }
@@ -29,7 +29,7 @@ pub fn getrs<'a>(
 
 /// Overwrites one triangle of each Hermitian matrix of up to 64 x 64 by its Cholesky factor. The other is not touched.
 ///
-/// `status` gets each item's [code](super::Status).
+/// `status` gets each matrix's [code](super::Status).
 pub fn potrf<'a>(triangle: Triangle, a: impl Into<Arg<'a>>, status: impl Into<Arg<'a>>) -> Job<'a> {
     job(Small::Potrf(triangle), [a.into(), status.into()])
 }
@@ -41,7 +41,7 @@ pub fn potrs<'a>(triangle: Triangle, factor: impl Into<Arg<'a>>, b: impl Into<Ar
 
 /// Finds the real eigenvalues, ascending, and the eigenvectors, as columns, of Hermitian matrices of up to 64 x 64.
 ///
-/// It reads one triangle of `a`. `status` gets each item's [code](super::Status).
+/// It reads one triangle of `a`. `status` gets each matrix's [code](super::Status).
 pub fn eigh<'a>(
     triangle: Triangle,
     a: impl Into<Arg<'a>>,
@@ -64,7 +64,7 @@ pub fn eigvalsh<'a>(
 
 /// Factors each `[m, n]` matrix as `u diag(s) vh`, where `k = min(m, n)` is at most 64. The real `s` descends.
 ///
-/// `u` is `[m, k]` or `[m, m]`, and `vh` is `[k, n]` or `[n, n]`. `status` gets each item's [code](super::Status).
+/// `u` is `[m, k]` or `[m, m]`, and `vh` is `[k, n]` or `[n, n]`. `status` gets each matrix's [code](super::Status).
 pub fn svd<'a>(
     a: impl Into<Arg<'a>>,
     u: impl Into<Arg<'a>>,

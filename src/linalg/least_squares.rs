@@ -17,9 +17,9 @@ use crate::{Arg, DType, OpError, Result, Tensor};
 /// | `b` | is | `x` |
 /// |---|---|---|
 /// | `[m]` | one right-hand side | `[n]`, after the batch axis of `a` if it has one |
-/// | `[m, sides]`, with a plain `a` | several | `[n, sides]` |
-/// | `[items, m]`, with a batch of `a` | one for each item | `[items, n]` |
-/// | `[items, m, sides]` | several for each item | `[items, n, sides]` |
+/// | `[m, nrhs]`, with a plain `a` | `nrhs` of them | `[n, nrhs]` |
+/// | `[batch, m]`, with a batch of `a` | one for each batch entry | `[batch, n]` |
+/// | `[batch, m, nrhs]` | several for each batch entry | `[batch, n, nrhs]` |
 ///
 /// ```
 /// use kernsmith::Device;
@@ -63,18 +63,18 @@ pub struct Solution {
     pub x: Tensor,
     /// The 2-norm of `b - a x` for each right-hand side, as a real number. It has the weights, and not the damping.
     pub residual: Tensor,
-    /// Of each item; 0 if its `a` is not finite.
+    /// Of each batch entry; 0 if its `a` is not finite.
     pub rank: Tensor<i32>,
-    /// An estimate of each item's condition number over its rank, `sigma_1 / sigma_rank`, as a real number. It is that
-    /// of the weighted and damped matrix in the caller's units, and within about a factor of 10. It is 1 at rank 0,
-    /// and NaN if the matrix is not finite.
+    /// An estimate of each batch entry's condition number over its rank, `sigma_1 / sigma_rank`, as a real number. It
+    /// is that of the weighted and damped matrix in the caller's units, and within about a factor of 10. It is 1 at
+    /// rank 0, and NaN if the matrix is not finite.
     pub condition: Tensor,
-    /// The code of each item's [`Status`].
+    /// The code of each batch entry's [`Status`].
     pub status: Tensor<i32>,
 }
 
 impl Solution {
-    /// Waits for the work, and copies out each item's status.
+    /// Waits for the work, and copies out each batch entry's status.
     pub fn statuses(&self) -> Result<Vec<Status>> {
         Status::download(&self.status)
     }
@@ -92,9 +92,9 @@ impl<'a> LeastSquares<'a> {
     }
 
     /// Minimises the sum of `weights[i] |r[i]|^2` over the rows of the residual r. They are real, and `[m]` or
-    /// `[items, m]`.
+    /// `[batch, m]`.
     ///
-    /// A weight of zero drops its row, whatever that holds. One that is negative or not finite makes its item
+    /// A weight of zero drops its row, whatever that holds. One that is negative or not finite makes its batch entry
     /// [`Status::NotFinite`].
     pub fn weights(mut self, weights: impl Into<Arg<'a>>) -> Self {
         let is_repeated = std::mem::replace(&mut self.options.has_weights, true);

@@ -1,7 +1,7 @@
 //! QR and least squares for batches of matrices; and for small ones LU, Cholesky, singular values and eigenvalues.
 //!
 //! The routines have LAPACK's names and packed form, for `f32`, `f64`, `Complex32` and `Complex64`. A matrix is
-//! `[rows, columns]` and a batch `[items, rows, columns]`, with any strides. An input with one item serves the
+//! `[rows, columns]` and a batch `[batch, rows, columns]`, with any strides. An input with one batch entry serves the
 //! whole batch.
 //!
 //! ```

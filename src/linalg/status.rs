@@ -2,7 +2,7 @@ use std::fmt;
 
 use crate::{OpError, Result, Tensor};
 
-/// How one item of a batch fared. On a device it is an `i32`, which is zero for success and otherwise for
+/// How one entry of a batch fared. On a device it is an `i32`, which is zero for success and otherwise for
 /// [`Status::from_code`] to read. Positions count from 1, as LAPACK's do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

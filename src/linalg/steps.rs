@@ -49,7 +49,7 @@ pub fn extract_v<'a>(factors: impl Into<Arg<'a>>, v: impl Into<Arg<'a>>) -> Job<
 }
 
 /// Multiplies `a` by `scale` and zeroes all but one triangle of it, in place or into `copy`.
-/// It also raises each `f64` of `sizes` to the greatest magnitude that its item had there.
+/// It also raises each `f64` of `sizes` to the greatest magnitude that its batch entry had there.
 #[cfg(feature = "solver")]
 pub(crate) fn intake<'a>(
     [a, sizes]: [Arg<'a>; 2],

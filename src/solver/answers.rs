@@ -1,4 +1,4 @@
-//! What requests give back. Each has a status for each item, also if there is only one. What an item with a bad
+//! What requests give back. Each has a status for each batch entry, also if there is only one. What an entry with a bad
 //! status holds means nothing, unless it is only singular.
 
 use super::{Array, Field};
@@ -24,7 +24,7 @@ pub struct Qr<T> {
     pub q: Option<Array<T>>,
     /// Upper triangular with a real diagonal: `[m, n]` beside a full `q`, and otherwise `[k, n]`.
     pub r: Array<T>,
-    /// Of each item.
+    /// Of each batch entry.
     pub statuses: Vec<Status>,
 }
 
@@ -36,11 +36,11 @@ pub struct Fit<T: Field> {
     pub x: Array<T>,
     /// The 2-norm of `b - a x` for each right-hand side. It has the weights, and not the damping.
     pub residual: Array<T::Real>,
-    /// Of each item.
+    /// Of each batch entry.
     pub rank: Vec<usize>,
-    /// An estimate of each item's [condition number](crate::linalg::Solution::condition).
+    /// An estimate of each batch entry's [condition number](crate::linalg::Solution::condition).
     pub condition: Vec<T::Real>,
-    /// Of each item.
+    /// Of each batch entry.
     pub statuses: Vec<Status>,
 }
 
@@ -63,7 +63,7 @@ impl<T> Lu<T> {
         &self.pivots
     }
 
-    /// Of each item.
+    /// Of each batch entry.
     pub fn statuses(&self) -> &[Status] {
         &self.statuses
     }
@@ -88,7 +88,7 @@ impl<T> Cholesky<T> {
         self.triangle
     }
 
-    /// Of each item.
+    /// Of each batch entry.
     pub fn statuses(&self) -> &[Status] {
         &self.statuses
     }
@@ -100,7 +100,7 @@ impl<T> Cholesky<T> {
 pub struct Solved<T> {
     /// In the shape of `b`, after the factors' batch axis if only they have one.
     pub x: Array<T>,
-    /// Of each item: its factors', if that is bad.
+    /// Of each batch entry: its factors', if that is bad.
     pub statuses: Vec<Status>,
 }
 
@@ -114,7 +114,7 @@ pub struct Svd<T: Field> {
     pub s: Array<T::Real>,
     /// `[k, n]` or `[n, n]`, likewise.
     pub vh: Option<Array<T>>,
-    /// Of each item.
+    /// Of each batch entry.
     pub statuses: Vec<Status>,
 }
 
@@ -126,6 +126,6 @@ pub struct Eigh<T: Field> {
     pub values: Array<T::Real>,
     /// A column for each value, if they were wanted.
     pub vectors: Option<Array<T>>,
-    /// Of each item.
+    /// Of each batch entry.
     pub statuses: Vec<Status>,
 }

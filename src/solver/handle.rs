@@ -18,8 +18,9 @@ const MAX_QUEUE: usize = 1 << 20;
 ///
 /// Clones share the worker, and it takes their requests in turn. It ends once every handle and request has gone.
 ///
-/// `a` is `[m, n]`, or a batch `[items, m, n]`. `b` is `[m]`, `[m, sides]` or `[items, m, sides]`; beside a batch of
-/// `a`, two axes mean `[items, m]`. A single item of either serves the other's whole batch.
+/// `a` is `[m, n]`, or a batch `[batch, m, n]`. `b` is `[m]`, or for `nrhs` right-hand sides `[m, nrhs]` or
+/// `[batch, m, nrhs]`; beside a batch of `a`, two axes mean `[batch, m]`. A single batch entry of either serves the
+/// other's whole batch.
 #[derive(Clone, Debug)]
 pub struct Solver(Worker);
 
@@ -31,7 +32,7 @@ struct Answers {
 }
 
 impl Answers {
-    /// Keeps the axes of an item that are named: its rows, and its columns.
+    /// Keeps the axes of a batch entry that are named: its rows, and its columns.
     fn array<T: Element>(self, matrices: Matrices, [has_rows, has_columns]: [bool; 2]) -> Result<Array<T>> {
         let [_, rows, columns] = matrices.shape();
         let sizes = [self.batch, has_rows.then_some(rows), has_columns.then_some(columns)];

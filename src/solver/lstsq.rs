@@ -11,7 +11,7 @@ use crate::{Element, Result, Tensor};
 
 /// A request's weights, whichever their type.
 pub(super) trait Weights: Debug + Send + Sync {
-    /// As `[items, rows, 1]`.
+    /// As `[batch, rows, 1]`.
     fn input(&self, bench: &Workbench) -> Result<DeviceBatch>;
 }
 

@@ -41,13 +41,13 @@ impl Matrices {
         self.0.view_mut().permute([0, 2, 1])
     }
 
-    /// As `[items, rows]`.
+    /// As `[batch, rows]`.
     pub fn vectors_mut(&mut self) -> Result<ViewMut<'_>> {
         let [items, rows, _] = self.shape();
         self.0.view_mut().reshape([items, rows])
     }
 
-    /// One matrix, for a library to read. The only item stands for all.
+    /// One matrix, for a library to read. The only batch entry stands for all.
     pub fn item(&self, item: usize) -> RawMatrix<'_> {
         let [items, rows, columns] = self.shape();
         let skipped = item % items * rows * columns * self.0.dtype().size();
@@ -62,7 +62,7 @@ impl Matrices {
         self.item(item)
     }
 
-    /// All items as the columns of one matrix, for a library to write.
+    /// All batch entries as the columns of one matrix, for a library to write.
     pub fn side_by_side(&mut self) -> RawMatrix<'_> {
         let [items, rows, columns] = self.shape();
         // SAFETY: that is the whole tensor, which is borrowed exclusively.

@@ -100,7 +100,7 @@ impl<T: Field> Request<Fit<T>> {
         self.with_option("tolerance", |problem| Ok(problem.tolerance.replace(tolerance).is_some()))
     }
 
-    /// Gives the rows these [weights](crate::linalg::LeastSquares::weights), which are `[m]` or `[items, m]`. A request
+    /// Gives the rows these [weights](crate::linalg::LeastSquares::weights), which are `[m]` or `[batch, m]`. A request
     /// that has started fails instead.
     pub fn weights(self, weights: impl Into<Array<T::Real>>) -> Self {
         let weights = weights.into();

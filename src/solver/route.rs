@@ -9,8 +9,8 @@ use super::lstsq::Weights;
 use crate::linalg::form_of_b;
 use crate::{DType, OpError, Result, Target};
 
-/// One block of threads factors each panel of a generated QR. With more elements than this, and so few items that
-/// the GPU would idle, cuSOLVER is faster.
+/// One block of threads factors each panel of a generated QR. With more elements than this, and so few batch entries
+/// that the GPU would idle, cuSOLVER is faster.
 const LARGE_QR_ON_GPU: usize = 1 << 20;
 const SMALL_BATCH: usize = 8;
 /// Least squares cuts a tall matrix's rows into leaves, which keep the GPU busy. That beats cuSOLVER for up to this many
@@ -20,7 +20,7 @@ const TSQR_ROWS_PER_COLUMN: usize = 256;
 /// The host runs a block's threads in turn, so there it is soon faster not to.
 const LARGE_QR_ON_HOST: usize = 1 << 13;
 
-/// Each item costs the host a status, and nothing else bounds the number of those that have no elements.
+/// Each batch entry costs the host a status, and nothing else bounds the number of those that have no elements.
 const MAX_EMPTY_ITEMS: usize = 1 << 20;
 
 /// Who does a request's work.
@@ -29,7 +29,7 @@ const MAX_EMPTY_ITEMS: usize = 1 << 20;
 pub enum Route {
     /// The kernels of [`linalg`](crate::linalg), on the whole batch at once.
     Generated,
-    /// cuSOLVER on a GPU, or faer on the host, an item at a time.
+    /// cuSOLVER on a GPU, or faer on the host, a matrix at a time.
     Library,
 }
 
@@ -78,10 +78,10 @@ pub(super) struct Problem {
     dtype: DType,
     /// The answers' batch axis, if they have one.
     pub batch: Option<usize>,
-    /// Items, rows and columns.
+    /// Batch entries, rows and columns.
     pub a: [usize; 3],
     pub b: [usize; 3],
-    /// Whether an item of `b` is a matrix rather than a vector.
+    /// Whether a batch entry of `b` is a matrix rather than a vector.
     pub b_is_matrix: bool,
     /// For the rank, if not the default.
     pub tolerance: Option<f64>,

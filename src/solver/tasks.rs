@@ -1,4 +1,4 @@
-//! What the worker does for each request, by either route. Inputs are `[items, rows, columns]`.
+//! What the worker does for each request, by either route. Inputs are `[batch, rows, columns]`.
 
 use super::matrices::Matrices;
 use super::workbench::{DeviceBatch, Workbench};
@@ -6,7 +6,7 @@ use super::{Route, Vectors};
 use crate::linalg::{self, Status, Transpose, Triangle};
 use crate::{DType, Result, View, catalog};
 
-/// Some matrices, and how each item fared.
+/// Some matrices, and how each batch entry fared.
 pub(super) type Outcome<const N: usize> = Result<([Matrices; N], Vec<Status>)>;
 
 fn finite(max_abs: &[f64]) -> Vec<Status> {

@@ -18,7 +18,7 @@ pub(super) struct Workbench {
     library: Option<Box<dyn Lapack>>,
 }
 
-/// A request's array on the device, as `[items, rows, columns]`.
+/// A request's array on the device, as `[batch, rows, columns]`.
 pub(super) struct DeviceBatch {
     tensor: Arc<Tensor>,
     layout: Layout,
@@ -29,7 +29,7 @@ impl DeviceBatch {
         self.tensor.view().with_layout(self.layout)
     }
 
-    /// Matrices of one column, as `[items, rows]`.
+    /// Matrices of one column, as `[batch, rows]`.
     pub fn vectors(&self) -> Result<View<'_>> {
         let layout =
             Layout::new(&self.layout.shape()[..2], &self.layout.strides()[..2], self.layout.offset())?;
@@ -83,7 +83,7 @@ impl Workbench {
         job.workspace(self.workspace.reserve(needed)?).run()
     }
 
-    /// Runs a job that writes a status for each item, and waits for those.
+    /// Runs a job that writes a status for each batch entry, and waits for those.
     pub fn run_with_status(
         &mut self,
         items: usize,
@@ -94,7 +94,7 @@ impl Workbench {
         Status::download(&codes)
     }
 
-    /// Calls the library for each item whose status is good so far, and takes its verdict.
+    /// Calls the library for each batch entry whose status is good so far, and takes its verdict.
     pub fn for_each_good(
         &mut self,
         statuses: &mut [Status],
@@ -144,7 +144,7 @@ impl Workbench {
         Ok((to, max_abs))
     }
 
-    /// Flags the items that are not finite, unless they have a worse status.
+    /// Flags the batch entries that are not finite, unless they have a worse status.
     pub fn check_finite(&mut self, matrices: &mut Matrices, statuses: &mut [Status]) -> Result<()> {
         let max_abs = self.intake(matrices.view_mut()?.into(), None, statuses.len(), None, 1.0)?;
         for (status, max) in statuses.iter_mut().zip(max_abs.to_vec()?) {
@@ -157,7 +157,7 @@ impl Workbench {
         Ok(())
     }
 
-    /// Multiplies each item by its own factor.
+    /// Multiplies each batch entry by its own factor.
     pub fn scale(&mut self, matrices: &mut Matrices, factors: &[f64]) -> Result<()> {
         for (item, &factor) in factors.iter().enumerate().filter(|(_, factor)| **factor != 1.0) {
             self.intake(matrices.view_mut()?.slice(0, item..=item)?.into(), None, 1, None, factor)?;

@@ -20,7 +20,7 @@ pub struct Lstsq {
     /// An .npy file of [m, n] or a batch of them, or an .mtx file, which is sparse if it has coordinates
     a: PathBuf,
 
-    /// An .npy file of [m] or [m, sides] or a batch of them, or an .mtx file
+    /// The right-hand sides: an .npy file of [m] or [m, nrhs] or a batch of them, or an .mtx file
     b: PathBuf,
 
     /// The .npy file to write
@@ -133,7 +133,7 @@ fn count(axes: &[usize]) -> usize {
     axes.iter().product()
 }
 
-/// Gives them as `[items, rows]`, for problems in `dtype`. A batch of them joins the problems' `batch`.
+/// Gives them as `[batch, rows]`, for problems in `dtype`. A batch of them joins the problems' `batch`.
 fn read_weights(
     path: &Path,
     device: &Device,
@@ -179,7 +179,7 @@ fn fit<T: Field>(solver: &Solver, [a, b]: [Tensor; 2], fitting: Fitting) -> Resu
     })
 }
 
-/// The axes that two batches broadcast to, if they are alike or one has a single item.
+/// The axes that two batches broadcast to, if they are alike or one has a single entry.
 fn common_batch(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
     let padded = |axes: &[usize]| [&vec![1; a.len().max(b.len()) - axes.len()], axes].concat();
     let is_single = |axes: &[usize]| axes.iter().all(|&size| size == 1);

@@ -14,7 +14,7 @@ pub struct Quantize {
     /// The .npy file to quantise, with blocks along its last axis
     input: PathBuf,
 
-    /// fp8, fp8-row, fp8-vec128, fp8-block128, mxfp8, mxfp4, nvfp4, or a code and a scaling such as e5m2-row
+    /// fp8, fp8-row, fp8-vec128, fp8-block128, mxfp8, mxfp4, nvfp4, or an element type and a scaling such as e5m2-row
     #[arg(long, value_parser = scaled_format)]
     format: Format,
 

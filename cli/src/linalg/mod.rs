@@ -13,7 +13,7 @@ pub use statuses::{nested, report_statuses};
 /// The options of a least-squares problem.
 pub struct Fitting {
     pub tolerance: Option<f64>,
-    /// Real, and `[items, rows]`.
+    /// Real, and `[batch, rows]`.
     pub weights: Option<Tensor>,
     pub damping: Option<f64>,
 }

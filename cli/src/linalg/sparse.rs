@@ -9,7 +9,7 @@ use super::Fitting;
 use super::matrix_file::DenseArray;
 use crate::mtx::Matrix;
 
-/// `b` is `[items, m, nrhs]`, in `dtype`.
+/// `b` is `[batch, m, nrhs]`, in `dtype`.
 pub fn solve(a: &Matrix, b: &Tensor, dtype: DType, fitting: Fitting, is_shortest: bool) -> Result<Solution> {
     let device = b.device();
     let count = a.values.len();

@@ -1,4 +1,4 @@
-//! What is told of each item of a batch.
+//! Reports the status of each batch entry.
 
 use anyhow::{Result, ensure};
 use kernsmith::linalg::Status;
@@ -15,7 +15,7 @@ pub fn nested<T: Clone + Into<Value>>(shape: &[usize], values: &[T]) -> Value {
     }
 }
 
-/// Each item's status for the JSON. Bad items draw a warning, or an error if none has an answer.
+/// Each batch entry's status for the JSON. Bad ones draw a warning, or an error if none has an answer.
 pub fn report_statuses(batch: &[usize], statuses: &[Status]) -> Result<Value> {
     let mut bad = statuses.iter().enumerate().filter(|(_, status)| **status != Status::Ok);
     if let Some((first, status)) = bad.next() {

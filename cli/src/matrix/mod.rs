@@ -11,7 +11,7 @@ pub use dense::{Dense, OutputDType};
 pub use quantized::{Stored, scaled_format};
 pub use rows::{Rows, Shape};
 
-/// One side of a product, on a device.
+/// One operand of a GEMM, on a device.
 pub enum Operand {
     Dense(Tensor),
     Quantized(Box<Quantized>),

@@ -67,7 +67,7 @@ fn parts(format: Format, shape: &Shape) -> Vec<Part> {
     parts
 }
 
-/// The shape of the bytes that hold the codes.
+/// The shape of the bytes that hold the quantised values.
 fn packed(format: Format, shape: &Shape) -> Shape {
     shape.with_columns(shape.columns().div_ceil(format.code().per_element()))
 }
@@ -84,7 +84,7 @@ impl Stored {
         .with_zero_padding())
     }
 
-    /// A product reads the code after an odd row of FP4, whatever a writer left there.
+    /// A GEMM reads the value after an odd row of FP4, whatever a writer left there.
     fn with_zero_padding(mut self) -> Stored {
         if !self.shape.columns().is_multiple_of(self.format.code().per_element()) {
             let row = self.values.shape.columns();
@@ -94,7 +94,7 @@ impl Stored {
         self
     }
 
-    /// Copies it to a device with `columns` codes a row, which may be one more than an odd row has. Blocks
+    /// Copies it to a device with `columns` values a row, which may be one more than an odd row has. Blocks
     /// have even lengths, so that takes no more scales.
     pub fn upload(&self, device: &Device, columns: usize) -> Result<Quantized> {
         let flat =

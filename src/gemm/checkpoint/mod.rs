@@ -16,7 +16,7 @@ use crate::{DType, Device, Error, Layout, LayoutError, Result, Tensor};
 ///
 /// A projection `P` is found by the names and dtypes of its tensors:
 ///
-/// | from | codes | block scales | also |
+/// | from | quantised values | block scales | also |
 /// |---|---|---|---|
 /// | DeepSeek, Qwen: 128x128 FP8 | `P.weight` | `P.weight_scale_inv` | |
 /// | the same, for all experts at once | `P` | `P_scale_inv` | |

@@ -15,7 +15,7 @@ const BLOCK_ROWS: usize = 128;
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Linear {
-    /// `[N, K]` or `[E, N, K]`, with exactly the codes and the scales that were shipped.
+    /// `[N, K]` or `[E, N, K]`, with exactly the quantised values and the scales that were shipped.
     ///
     /// Merged projections whose tensor scales differ get one for each row, and those that meet within a block of
     /// 128x128 get 1x128 scales.
@@ -138,7 +138,8 @@ fn merged_format(parts: &[Projection]) -> Format {
     }
 }
 
-/// The scales of one item of each part, in cuBLASLt's layout. This is done on the host so that loading needs no kernel.
+/// The scales of one batch entry of each part, in cuBLASLt's layout. This is done on the host so that loading needs no
+/// kernel.
 fn packed_scales(parts: &[Projection], item: usize, scaling: Scaling) -> Vec<u8> {
     let rows = parts.iter().map(|part| part.rows).sum();
     let columns = parts[0].columns;

@@ -1,4 +1,4 @@
-//! All that a product asks of the other ranks.
+//! All that a GEMM asks of the other ranks.
 
 use super::schedule::Ring;
 use crate::{DType, Device, Result, ViewMut};

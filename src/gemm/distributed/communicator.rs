@@ -30,7 +30,7 @@ pub enum Form {
     AllReduce,
 }
 
-/// One rank of a group that makes products together.
+/// One rank of a group that makes GEMMs together.
 pub struct Communicator {
     /// Until it has failed. It is dropped before the memory that its transfers use.
     link: ProcessBound<Option<Box<dyn Collectives>>>,
@@ -129,7 +129,7 @@ impl Communicator {
         self.ring.size
     }
 
-    /// Runs this rank's part of a product: a [`matmul`](crate::gemm::matmul) with no batch, whose output is on this
+    /// Runs this rank's part of a GEMM: a [`matmul`](crate::gemm::matmul) with no batch, whose output is on this
     /// communicator's device and stream. Every rank must call it, with the same form, formats and shapes.
     ///
     /// The epilogue is that of the rank's own output, and sees the whole sum. The call returns when the transfers

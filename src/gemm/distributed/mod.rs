@@ -1,4 +1,4 @@
-//! Matrix products across GPUs, on NCCL: the three [`Form`]s of a tensor-parallel layer.
+//! Matrix products (GEMM) across GPUs, on NCCL: the three [`Form`]s of a tensor-parallel layer.
 //!
 //! Each rank makes a [`Communicator`], and gives it the job for its own parts of the matrices.
 //!

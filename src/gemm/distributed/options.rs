@@ -43,13 +43,13 @@ impl Options {
         Options { timeout, ..self }
     }
 
-    /// The most chunks that a product is cut into: 8 by default. With 1, nothing overlaps. Only `AllReduce` has more
+    /// The most chunks that a GEMM is cut into: 8 by default. With 1, nothing overlaps. Only `AllReduce` has more
     /// than one for each rank.
     pub fn chunks(self, chunks: usize) -> Options {
         Options { chunks, ..self }
     }
 
-    /// The multiprocessors that a product leaves to NCCL, which is kept to as many blocks: a power of two up to 64,
+    /// The multiprocessors that a GEMM leaves to NCCL, which is kept to as many blocks: a power of two up to 64,
     /// and 16 by default.
     pub fn spared_multiprocessors(self, spared: usize) -> Options {
         Options { spared, ..self }

@@ -1,6 +1,6 @@
 //! GEMM + ReduceScatter and GEMM + AllReduce: a chunk's partial sums travel while the next is multiplied.
 //!
-//! The epilogue comes last, as a product with no K that adds up what has arrived.
+//! The epilogue comes last, as a GEMM with no K that adds up what has arrived.
 
 use kernsmith_codegen::gemm::{Part, ROW_UNIT, Side, output_shape};
 

@@ -1,4 +1,4 @@
-//! Which rows of a product are made in which chunk.
+//! Which rows of a GEMM are made in which chunk.
 //!
 //! Ranks go round a ring in steps, so that every link is busy at each. Kernels make whole units of rows, which
 //! need not end where a rank's shard does.

@@ -9,13 +9,14 @@ use crate::{DType, OpError, Result, Tensor, View, ViewMut, catalog};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Axis {
-    /// M of a product's first operand, or N of its second.
+    /// M of a GEMM's first operand, or N of its second.
     Rows,
     /// K of either operand, or N of the output.
     Columns,
 }
 
-/// Cuts a matrix, or each of a batch, into equal parts. Each has a copy of its codes, and scales in its own layout.
+/// Cuts a matrix, or each of a batch, into equal parts. Each has a copy of its quantised values, and scales in its own
+/// layout.
 ///
 /// A cut through a block that shares a scale is refused. A scale of the whole matrix or of a whole row is repeated.
 ///
@@ -127,7 +128,7 @@ fn for_each_row<'a>(tensor_scale: &'a Tensor, shape: &MatrixShape) -> Result<Vie
     }
 }
 
-/// Refuses a cut after this many rows or columns, if that is within a block of scales or a byte of codes.
+/// Refuses a cut after this many rows or columns, if that is within a block of scales or a byte of FP4.
 pub(super) fn check_cut(call: &str, format: Format, axis: Axis, at: usize) -> Result<(), OpError> {
     let unit = match axis {
         Axis::Rows if format.scaling() == Scaling::Block128 => 128,
@@ -150,7 +151,7 @@ impl Axis {
     }
 }
 
-/// A matrix's shape in codes, with its batch axis if it has one.
+/// A matrix's shape in elements, with its batch axis if it has one.
 #[derive(Clone, PartialEq)]
 struct MatrixShape(Vec<usize>);
 
@@ -188,7 +189,7 @@ impl MatrixShape {
         [&self.0[..self.0.len() - 2], &scaling.plain_shape(rows, columns)].concat()
     }
 
-    /// Where some rows or columns are among the stored codes, and among the plain scales.
+    /// Where some rows or columns are among the stored values, and among the plain scales.
     fn stored(&self, format: Format, axis: Axis, range: Range<usize>) -> [Range<usize>; 2] {
         let per_element = if axis == Axis::Rows { 1 } else { format.code().per_element() };
         let scales = |end: usize| self.with(axis, end).of_scales(format.scaling())[self.position(axis)];

@@ -1,6 +1,6 @@
 //! Transfers between the threads of one process, through the host's memory. It is for tests.
 //!
-//! Bytes leave as early as they could and arrive as late, so a product that does not wait for them goes wrong.
+//! Bytes leave as early as they could and arrive as late, so a GEMM that does not wait for them goes wrong.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};

@@ -1,4 +1,4 @@
-//! Products, in TFLOP/s.
+//! GEMMs, in TFLOP/s.
 
 use anyhow::{Result, ensure};
 use kernsmith::gemm::{Code, Format, Scaling, matmul, quantize};
