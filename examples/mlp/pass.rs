@@ -100,7 +100,7 @@ impl<'a> Pass<'a> {
         assert_eq!([choices.experts.shape(), choices.weights.shape()], [[*tokens, *each]; 2]);
         let launch = Launch::new(offsets.shape()[0] - 1, THREADS as usize);
         let each = *each as u32;
-        // SAFETY: there is a block for each expert, and the lists have `count` entries, which a product keeps under 2^27.
+        // SAFETY: there is a block for each expert, and the lists have `count` entries, which a GEMM keeps under 2^27.
         unsafe {
             sort_choices::<THREADS>(
                 launch,

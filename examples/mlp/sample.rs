@@ -10,6 +10,15 @@ use super::layer::{Layer, input_format};
 
 pub const NAME: &str = "model.layers.0.mlp";
 
+const E4M3_MAX: f64 = 448.0;
+const E2M1_MAGNITUDES: [f64; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+/// The greatest block scale times the greatest value.
+const NVFP4_MAX: f64 = E4M3_MAX * 6.0;
+const UE8M0_BIAS: u8 = 127;
+/// gpt-oss's SwiGLU clamps at this limit, and has this slope within its sigmoid.
+const GPT_OSS_LIMIT: f64 = 7.0;
+const GPT_OSS_ALPHA: f64 = 1.702;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Maker {
     DeepSeek,
@@ -84,7 +93,9 @@ impl Sample {
         let x = rounded(&layer.gate_up, x.iter().map(|x| x.to_f64()).collect(), width)?;
         let activate = |(gate, up): (f64, f64)| match self.maker {
             Maker::GptOss => {
-                gate.min(7.0) / (1.0 + (-1.702 * gate.min(7.0)).exp()) * (up.clamp(-7.0, 7.0) + 1.0)
+                let gate = gate.min(GPT_OSS_LIMIT);
+                let up = up.clamp(-GPT_OSS_LIMIT, GPT_OSS_LIMIT);
+                gate / (1.0 + (-GPT_OSS_ALPHA * gate).exp()) * (up + 1.0)
             }
             _ => gate / (1.0 + (-gate).exp()) * up,
         };
@@ -110,13 +121,8 @@ fn rounded(linear: &Linear, x: Vec<f64>, width: usize) -> Result<Vec<f64>> {
     let singles: Vec<f32> = x.iter().map(|&x| x as f32).collect();
     let x = linear.weight.values.device().upload(&singles, [x.len() / width, width])?;
     let call = linear.input_scale.into_iter().fold(quantize(&x), |call, scale| call.tensor_scale(scale));
-    Ok(dequantize(&call.run(format)?)
-        .run(DType::F32)?
-        .typed::<f32>()?
-        .to_vec()?
-        .into_iter()
-        .map(f64::from)
-        .collect())
+    let rounded = dequantize(&call.run(format)?).run(DType::F32)?.typed::<f32>()?;
+    Ok(rounded.to_vec()?.into_iter().map(f64::from).collect())
 }
 
 /// Makes random quantised values and scales, of a size that keeps a GEMM's outputs near 1.
@@ -143,37 +149,37 @@ impl Writer {
     }
 
     fn e4m3(&mut self, name: String, shape: [usize; 2], least: f64) -> Vec<f64> {
-        let sample = |_| e4m3::from_f64(least + (448.0 - least) * self.random.f64());
-        let codes: Vec<e4m3> = (0..shape[0] * shape[1]).map(sample).collect();
-        self.put(name, Dtype::F8_E4M3, &shape, codes.iter().map(|code| code.to_bits()));
-        codes.iter().map(|code| code.to_f64()).collect()
+        let sample = |_| e4m3::from_f64(least + (E4M3_MAX - least) * self.random.f64());
+        let values: Vec<e4m3> = (0..shape[0] * shape[1]).map(sample).collect();
+        self.put(name, Dtype::F8_E4M3, &shape, values.iter().map(|code| code.to_bits()));
+        values.iter().map(|code| code.to_f64()).collect()
     }
 
     fn e2m1(&mut self, name: String, shape: &[usize]) -> Vec<f64> {
         let bytes: Vec<u8> = (0..shape.iter().product()).map(|_| self.random.u8(..)).collect();
         self.put(name, Dtype::U8, shape, bytes.clone());
         let value = |code: u8| {
-            [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][usize::from(code % 8)]
-                * if code < 8 { 1.0 } else { -1.0 }
+            let sign = if code < 8 { 1.0 } else { -1.0 };
+            sign * E2M1_MAGNITUDES[usize::from(code % 8)]
         };
         bytes.iter().flat_map(|byte| [value(byte % 16), value(byte / 16)]).collect()
     }
 
     fn fp8(&mut self, name: &str, [n, k]: [usize; 2], maker: Maker) -> Projection {
-        let codes = self.e4m3(format!("{name}.weight"), [n, k], -448.0);
+        let values = self.e4m3(format!("{name}.weight"), [n, k], -E4M3_MAX);
         let dtype = if maker == Maker::Qwen { Dtype::BF16 } else { Dtype::F32 };
         let blocks = [n.div_ceil(128), k.div_ceil(128)];
         let scales =
             self.floats(format!("{name}.weight_scale_inv"), dtype, &blocks, 0.004 / (k as f64).sqrt());
-        rows([n, k], |i, j| codes[i * k + j] * scales[i / 128 * blocks[1] + j / 128], |_| 0.0)
+        rows([n, k], |i, j| values[i * k + j] * scales[i / 128 * blocks[1] + j / 128], |_| 0.0)
     }
 
     fn nvfp4(&mut self, name: &str, [n, k]: [usize; 2], range: f64, maker: Maker) -> Projection {
         let named = |suffix| format!("{name}.{suffix}");
         let scales = self.e4m3(named("weight_scale"), [n, k / 16], 100.0);
         let own = 0.001 / (k as f64).sqrt();
-        let input = range / 2688.0;
-        let (codes, tensor_scale) = if maker == Maker::ModelOpt {
+        let input = range / NVFP4_MAX;
+        let (values, tensor_scale) = if maker == Maker::ModelOpt {
             self.floats(named("input_scale"), Dtype::F32, &[], input);
             (
                 self.e2m1(named("weight"), &[n, k / 2]),
@@ -184,19 +190,19 @@ impl Writer {
             let divisor = self.floats(named("weight_global_scale"), Dtype::F32, &[1], 0.5 / own)[0];
             (self.e2m1(named("weight_packed"), &[n, k / 2]), 1.0 / divisor)
         };
-        rows([n, k], |i, j| codes[i * k + j] * scales[(i * k + j) / 16] * tensor_scale, |_| 0.0)
+        rows([n, k], |i, j| values[i * k + j] * scales[(i * k + j) / 16] * tensor_scale, |_| 0.0)
     }
 
     /// Its outputs are larger, so that some reach the activation's limits.
     fn mxfp4(&mut self, name: &str, [experts, n, k]: [usize; 3]) -> Projection {
-        let codes = self.e2m1(format!("{name}_blocks"), &[experts, n, k / 32, 16]);
-        let middle = 127 - k.isqrt().ilog2() as u8;
+        let values = self.e2m1(format!("{name}_blocks"), &[experts, n, k / 32, 16]);
+        let middle = UE8M0_BIAS - k.isqrt().ilog2() as u8;
         let exponents: Vec<u8> =
-            (0..codes.len() / 32).map(|_| self.random.u8(middle - 1..=middle + 1)).collect();
+            (0..values.len() / 32).map(|_| self.random.u8(middle - 1..=middle + 1)).collect();
         self.put(format!("{name}_scales"), Dtype::U8, &[experts, n, k / 32], exponents.clone());
         let bias = self.floats(format!("{name}_bias"), Dtype::BF16, &[experts, n], 1.0);
-        let scale = |at: usize| 2f64.powi(i32::from(exponents[at / 32]) - 127);
-        rows([experts * n, k], |i, j| codes[i * k + j] * scale(i * k + j), |i| bias[i])
+        let scale = |at: usize| 2f64.powi(i32::from(exponents[at / 32]) - i32::from(UE8M0_BIAS));
+        rows([experts * n, k], |i, j| values[i * k + j] * scale(i * k + j), |i| bias[i])
     }
 }
 

@@ -8,6 +8,12 @@ use super::number::raised;
 use super::{Value, methods};
 use crate::{Complex32, Complex64, DType, Inexact, Number};
 
+/// A moderate number's larger part is within 2 to plus or minus this.
+const MODERATE_EXPONENT_C32: i32 = 100;
+const MODERATE_EXPONENT_C64: i32 = 960;
+/// A whole power under this is taken by multiplying.
+const MAX_MULTIPLIED_POWER: f64 = 100.0;
+
 /// The types that `Complex32::new` and `Complex64::new` make.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no `new`",
@@ -60,7 +66,8 @@ fn larger_part(z: Complex64) -> f64 {
 
 /// Whether a few operations on `z` neither overflow nor round its larger part as a subnormal.
 fn is_moderate<T: Number>(z: Value<T>) -> bool {
-    let limit = 2f64.powi(if T::DTYPE == DType::C32 { 100 } else { 960 });
+    let exponent = if T::DTYPE == DType::C32 { MODERATE_EXPONENT_C32 } else { MODERATE_EXPONENT_C64 };
+    let limit = 2f64.powi(exponent);
     let size = larger_part(z.parts());
     size < limit && size > limit.recip()
 }
@@ -115,7 +122,9 @@ pub(super) fn powi<T: Number>(base: Value<T>, exponent: i32) -> Complex64 {
 
 pub(super) fn power<T: Number>(base: Value<T>, exponent: Value<T>) -> Complex64 {
     match exponent.parts() {
-        Complex64 { re, im: 0.0 } if re.abs() < 100.0 && re.fract() == 0.0 => powi(base, re as i32),
+        Complex64 { re, im: 0.0 } if re.abs() < MAX_MULTIPLIED_POWER && re.fract() == 0.0 => {
+            powi(base, re as i32)
+        }
         exponent if base.parts() == Complex64::ZERO && exponent.re > 0.0 => Complex64::ZERO,
         exponent => exp(exponent * ln(base.parts())),
     }

@@ -50,7 +50,10 @@ methods! { Float:
     fn mul_add(self, factor: Self, addend: Self) -> Self {
         let [a, b, c] = [self, factor, addend].map(Self::real);
         // Through f64 an f32 would round twice.
-        Self::from_real(if T::DTYPE == DType::F64 { a.mul_add(b, c) } else { (a as f32).mul_add(b as f32, c as f32).into() })
+        Self::from_real(match T::DTYPE {
+            DType::F64 => a.mul_add(b, c),
+            _ => (a as f32).mul_add(b as f32, c as f32).into(),
+        })
     }
 
     fn to_bits(self) -> Value<T::Bits> {
@@ -64,12 +67,17 @@ methods! { Float:
     }
 
     fn nextafter(self, toward: Self) -> Self {
-        let (from, to) = (Self::new(self.get()).real(), toward.real());
+        let from = Self::new(self.get()).real();
+        let to = toward.real();
         match from.partial_cmp(&to) {
             None => Self::from_real(from + to),
             Some(order) if order.is_eq() => toward,
             Some(_) if from == 0.0 => Self::from_bits(Value::from_int(1)).copysign(toward),
-            Some(order) => Self::from_bits(self.to_bits().add(Value::from_int(if order.is_lt() == (from > 0.0) { 1 } else { -1 }))),
+            Some(order) => {
+                let is_away_from_zero = order.is_lt() == (from > 0.0);
+                let step = Value::from_int(if is_away_from_zero { 1 } else { -1 });
+                Self::from_bits(self.to_bits().add(step))
+            }
         }
     }
 }

@@ -59,7 +59,8 @@ methods! { Integer:
     }
 
     fn range(start: Self, end: Self, inclusive: bool, reversed: bool) -> impl Iterator<Item = Self> {
-        let (start, end) = (start.int(), end.int() + i128::from(inclusive));
+        let start = start.int();
+        let end = end.int() + i128::from(inclusive);
         (start..end).map(move |n| Self::from_int(if reversed { start + end - 1 - n } else { n }))
     }
 }

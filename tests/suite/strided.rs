@@ -80,7 +80,8 @@ pub fn writable(rng: &mut Rng, shape: &[usize]) -> Layout {
     for axis in order {
         strides[axis] = run as isize;
         if sometimes(8) {
-            (strides[axis], offset) = (-strides[axis], offset + run * (shape[axis] - 1));
+            strides[axis] = -strides[axis];
+            offset += run * (shape[axis] - 1);
         }
         run = run * shape[axis] + if sometimes(4) { *rng.choice(&[1, 3, 16]).unwrap() } else { 0 };
     }

@@ -91,26 +91,35 @@ macro_rules! complexes {
 complexes!(f32, f64);
 
 const F32_EXPONENT: u32 = 0x7f80_0000;
+const F32_MANTISSA_BITS: u32 = 23;
 
 // The crates round; this adds what they leave out, which is a NaN's payload and e5m2's infinity.
 macro_rules! narrow_floats {
-    ($($type:ty: $code:ty, $mantissa:literal, has_infinity = $has_infinity:literal;)*) => {$(
+    ($($type:ty: $word:ty, $mantissa:literal, has_infinity = $has_infinity:literal;)*) => {$(
         impl Convert for $type {
             type Compute = f32;
 
             fn into_compute_type(self) -> f32 {
-                let (wide, code) = (self.to_f32(), u32::from(self.to_bits()));
-                let (sign, payload) = (code >> (<$code>::BITS - 1), code & ((1 << $mantissa) - 1));
-                if wide.is_nan() { f32::from_bits(sign << 31 | F32_EXPONENT | payload << (23 - $mantissa)) } else { wide }
+                let wide = self.to_f32();
+                if !wide.is_nan() {
+                    return wide;
+                }
+                let bits = u32::from(self.to_bits());
+                let sign = bits >> (<$word>::BITS - 1);
+                let payload = bits & ((1 << $mantissa) - 1);
+                f32::from_bits(sign << (u32::BITS - 1) | F32_EXPONENT | payload << (F32_MANTISSA_BITS - $mantissa))
             }
 
             fn from_compute_type(x: f32) -> Self {
-                const PAYLOAD: $code = (1 << $mantissa) - 1;
-                const SPECIAL: $code = (<$code>::MAX >> 1) - if $has_infinity { PAYLOAD } else { 0 };
-                let sign = <$code>::from(x.is_sign_negative()) << (<$code>::BITS - 1);
-                match (x.to_bits() >> (23 - $mantissa)) as $code & PAYLOAD {
-                    0 if x.is_nan() => Self::from_bits(sign | SPECIAL | 1 << ($mantissa - 1)),
-                    payload if x.is_nan() || (x.is_infinite() && $has_infinity) => Self::from_bits(sign | SPECIAL | payload),
+                const PAYLOAD: $word = (1 << $mantissa) - 1;
+                const QUIET: $word = 1 << ($mantissa - 1);
+                const SPECIAL: $word = (<$word>::MAX >> 1) - if $has_infinity { PAYLOAD } else { 0 };
+                let sign = <$word>::from(x.is_sign_negative()) << (<$word>::BITS - 1);
+                let payload = (x.to_bits() >> (F32_MANTISSA_BITS - $mantissa)) as $word & PAYLOAD;
+                let stays_special = x.is_nan() || (x.is_infinite() && $has_infinity);
+                match payload {
+                    0 if x.is_nan() => Self::from_bits(sign | SPECIAL | QUIET),
+                    _ if stays_special => Self::from_bits(sign | SPECIAL | payload),
                     _ => Self::from_f32(x),
                 }
             }

@@ -13,7 +13,8 @@
 //!
 //! let x = quantize(&device.zeros::<f32>([512, 4096])?).run(Format::FP8_VEC128)?;
 //! let w = quantize(&device.zeros::<f32>([1024, 4096])?).run(Format::FP8_BLOCK128)?;
-//! let (x, w) = (split(&x, Axis::Columns, world.size)?, split(&w, Axis::Columns, world.size)?);
+//! let x = split(&x, Axis::Columns, world.size)?;
+//! let w = split(&w, Axis::Columns, world.size)?;
 //! let mut y = device.zeros::<f32>([512, 1024])?;
 //! ranks.run(Form::AllReduce, matmul(&x[world.rank], &w[world.rank]).gelu().to(&mut y))?;
 //! # Ok::<(), kernsmith::Error>(())

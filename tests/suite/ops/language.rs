@@ -319,7 +319,8 @@ fn an_op_mixes_dtypes_updates_in_place_and_takes_plain_numbers() {
         *total += (step as f64 * scale) as T;
         (total.is_sign_negative(), Complex32::new(*total as f32, step as f32).conj())
     }
-    let (mut totals, steps) = (tensor(&[f16::ONE; 2]), tensor(&[2, -4]));
+    let mut totals = tensor(&[f16::ONE; 2]);
+    let steps = tensor(&[2, -4]);
     let (negative, points) = accumulate(&mut totals, &steps, 0.5).unwrap();
     assert_eq!(totals.to_vec().unwrap(), [2.0, -1.0].map(f16::from_f32));
     assert_eq!(negative.to_vec().unwrap(), [false, true]);
@@ -419,7 +420,8 @@ fn an_unsafe_op_has_a_body_in_cpp() {
         let (fraction, whole) = unsafe { split::<T, 2>(x, calls) };
         fraction + whole as T
     }
-    let (x, mut calls) = (tensor(&[bf16::from_f32(3.25)]), tensor(&[7]));
+    let x = tensor(&[bf16::from_f32(3.25)]);
+    let mut calls = tensor(&[7]);
     // SAFETY: 3.25 is within that range.
     let (result, plan) = unsafe { (joined(&x, &mut calls).unwrap(), joined::plan(&x, &mut calls).unwrap()) };
     assert_eq!((result.to_vec().unwrap(), calls.to_vec().unwrap()), (vec![bf16::from_f32(12.25)], vec![8]));
