@@ -1,13 +1,14 @@
 //! Quantised weights, from tensors as models ship them.
 
+mod convention;
 pub(crate) mod file;
 mod foreign;
-mod form;
+mod projection;
 mod repack;
 
 use std::collections::BTreeMap;
 
-use self::form::Projection;
+use self::projection::Projection;
 pub use self::repack::Linear;
 use crate::{DType, Device, Error, Layout, LayoutError, Result, Tensor};
 
@@ -15,7 +16,7 @@ use crate::{DType, Device, Error, Layout, LayoutError, Result, Tensor};
 ///
 /// A projection `P` is found by the names and dtypes of its tensors:
 ///
-/// | from | codes | block scales | also |
+/// | from | quantised values | block scales | also |
 /// |---|---|---|---|
 /// | DeepSeek, Qwen: 128x128 FP8 | `P.weight` | `P.weight_scale_inv` | |
 /// | the same, for all experts at once | `P` | `P_scale_inv` | |
@@ -57,8 +58,8 @@ impl<'a> Checkpoint<'a> {
         let is_comfy =
             header.metadata().as_ref().is_some_and(|keys| keys.contains_key(foreign::COMFY_METADATA));
         self.tensors.extend(tensors.into_iter().map(|(name, info)| {
-            let (dtype, (start, end)) =
-                (file::dtype_of(info.dtype).ok_or_else(|| info.dtype.to_string()), info.data_offsets);
+            let dtype = file::dtype_of(info.dtype).ok_or_else(|| info.dtype.to_string());
+            let (start, end) = info.data_offsets;
             (name, Shipped { dtype, shape: info.shape.clone(), bytes: &data[start..end], is_comfy })
         }));
         Ok(())
