@@ -78,11 +78,16 @@ fn launches() -> Outcome {
     let stream = context.new_stream()?;
     let device = Device::on_stream(stream.clone(), &Config::new())?;
     let ones = [1.0f32; LENGTH];
-    let (a, b) = (device.upload(&ones, [LENGTH])?, device.upload(&ones, [LENGTH])?);
-    let (mut out, mut bare_out) = (device.zeros::<f32>([LENGTH])?, device.zeros::<f32>([LENGTH])?);
-    let (slice_a, slice_b) = (stream.clone_htod(&ones)?, stream.clone_htod(&ones)?);
-    let (mut slice_out, mut builder_out) =
-        (stream.alloc_zeros::<f32>(LENGTH)?, stream.alloc_zeros::<f32>(LENGTH)?);
+    let a = device.upload(&ones, [LENGTH])?;
+    let b = device.upload(&ones, [LENGTH])?;
+    let mut out = device.zeros::<f32>([LENGTH])?;
+    let mut planned_out = device.zeros::<f32>([LENGTH])?;
+    let mut bare_out = device.zeros::<f32>([LENGTH])?;
+    let slice_a = stream.clone_htod(&ones)?;
+    let slice_b = stream.clone_htod(&ones)?;
+    let mut slice_out = stream.alloc_zeros::<f32>(LENGTH)?;
+    let mut builder_out = stream.alloc_zeros::<f32>(LENGTH)?;
+    let plan = add::plan(&a, &b)?;
 
     let function = context.load_module(Ptx::from_src(BARE_ADD))?.load_function("bare_add")?;
     let mut words = [
@@ -94,7 +99,7 @@ fn launches() -> Outcome {
     let mut pointers = words.each_mut().map(|word| ptr::from_mut(word).cast::<c_void>());
     let (grid_dim, block_dim) = ((1, 1, 1), (LENGTH as u32, 1, 1));
 
-    let [bare, owned, borrowed, builder] = race(
+    let [bare, planned, owned, borrowed, builder] = race(
         CALLS,
         [
             &mut || {
@@ -110,6 +115,7 @@ fn launches() -> Outcome {
                     )
                 }?)
             },
+            &mut || Ok(plan.run([(&a).into(), (&b).into(), (&mut planned_out).into()])?),
             &mut || Ok(add::into(&a, &b, &mut out)?),
             &mut || {
                 Ok(add::into(
@@ -128,12 +134,17 @@ fn launches() -> Outcome {
         ],
         || Ok(device.synchronize()?),
     )?;
-    for sums in
-        [bare_out.to_vec()?, out.to_vec()?, stream.clone_dtoh(&slice_out)?, stream.clone_dtoh(&builder_out)?]
-    {
+    for sums in [
+        bare_out.to_vec()?,
+        planned_out.to_vec()?,
+        out.to_vec()?,
+        stream.clone_dtoh(&slice_out)?,
+        stream.clone_dtoh(&builder_out)?,
+    ] {
         assert_eq!(sums, [2.0; LENGTH]);
     }
     report("warm call: bare cuLaunchKernel", bare, "us");
+    report("warm call: kernsmith, planned", planned, "us");
     report("warm call: kernsmith `add::into`", owned, "us");
     report("warm call: kernsmith on cudarc slices, with event tracking", borrowed, "us");
     report("warm call: cudarc's builder, with event tracking", builder, "us");

@@ -49,7 +49,7 @@ pub(crate) enum Step {
     Launch {
         kernel: Arc<Opaque>,
         geometry: Geometry,
-        parameters: SavedParameters,
+        parameters: Box<SavedParameters>,
         extents: Vec<host::Extent>,
     },
     Clear(Arc<Allocation>),

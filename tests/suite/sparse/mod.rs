@@ -5,6 +5,7 @@ mod dense_rows;
 mod factors;
 #[cfg(feature = "solver")]
 pub mod fitting;
+mod jobs;
 mod matrix;
 mod orderings;
 #[cfg(feature = "solver")]

@@ -117,7 +117,7 @@ pub(in crate::device) fn record_launch(
         recording.steps.push(Step::Launch {
             kernel: kernel.clone(),
             geometry: *geometry,
-            parameters: parameters.save(),
+            parameters: Box::new(parameters.save()),
             extents: Extent::of_each(args).collect(),
         });
     })
