@@ -41,10 +41,10 @@ pub struct Product<'a> {
     measured: Option<Matrix>,
     /// The rows that its kernel makes. Unless that is all, they start and end at [`ROW_UNIT`]s or with the output.
     pub rows: Range<usize>,
-    /// The multiprocessors that the rules choose its kernel for. At first, those of an H100 SXM.
-    pub multiprocessors: usize,
     /// The multiprocessors that its kernel leaves free.
     pub spared: usize,
+    /// The multiprocessors that the rules choose its kernel for. At first, those of an H100 SXM.
+    pub multiprocessors: usize,
     /// The sizes that a wgmma kernel is chosen to have as constants.
     pub constants: Constants,
     pub(super) gating: Option<Gating>,

@@ -118,6 +118,8 @@ impl LaunchConfig {
 }
 
 impl Launchable for Kernel {
+    const AWAITS_PREVIOUS: bool = true;
+
     fn geometry(&self) -> Geometry {
         let LaunchConfig { blocks, threads, shared_bytes, .. } = self.config;
         Geometry { shared_bytes, ..Geometry::new([blocks, 1, 1], [threads, 1, 1]) }
