@@ -41,7 +41,8 @@ struct Tiles {
 
     KS_FN auto locate(Cell cell) const {
       auto point = origin;
-      point.coordinates[0] += cell.column, point.coordinates[1] += cell.row;
+      point.coordinates[0] += cell.column;
+      point.coordinates[1] += cell.row;
       return point;
     }
   };
@@ -61,7 +62,8 @@ struct Tiles {
   // constants to one address.
   template <int SIDE, int LENGTH>
   static KS_FN Cell place(int i) {
-    const u32 own = threadIdx.x * LENGTH, step = i * THREADS * LENGTH;
+    const u32 own = threadIdx.x * LENGTH;
+    const u32 step = i * THREADS * LENGTH;
     return {int(own % SIDE) + int(step % SIDE), int(own / SIDE) + int(step / SIDE)};
   }
 

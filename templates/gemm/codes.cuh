@@ -71,7 +71,8 @@ KS_FN u32 e2m1_magnitude(f32 x) {
 // Packs the codes nearest to `pair(0)` and on. Signs and magnitudes gather apart, at an instruction each.
 template <int PAIRS, class Pairs>
 KS_FN u32 encode_e2m1(Pairs pair) {
-  u32 magnitudes = 0, tops = 0;
+  u32 magnitudes = 0;
+  u32 tops = 0;
   KS_UNROLL
   for (int i = PAIRS - 1; i >= 0; --i) {
     const Pair x = pair(i);

@@ -42,10 +42,8 @@ struct Rows {
   template <int LENGTH>
   struct Pieces {
     static constexpr int RUN_BYTES = sizeof(Run<Code, LENGTH>);
-    static constexpr int BYTES = !WIDE            ? UNIT_BYTES
-                                 : RUN_BYTES < 16 ? RUN_BYTES
-                                                  : 16,
-                         COUNT = RUN_BYTES / BYTES;
+    static constexpr int BYTES = !WIDE ? UNIT_BYTES : RUN_BYTES < 16 ? RUN_BYTES : 16;
+    static constexpr int COUNT = RUN_BYTES / BYTES;
     using Piece = Vector < typename UnsignedOf<BYTES<4 ? BYTES : 4>::Type, (BYTES + 3) / 4>;
     Piece pieces[COUNT];
   };
@@ -53,7 +51,8 @@ struct Rows {
   // Where piece i of a run is, or null past the edges.
   template <int LENGTH>
   KS_FN auto* piece(u32 item, u32 row, u32 column, int i) const {
-    const u32 own = column + i * (LENGTH / Pieces<LENGTH>::COUNT), unit = BITS<Code> == 4 ? own / 2 : own;
+    const u32 own = column + i * (LENGTH / Pieces<LENGTH>::COUNT);
+    const u32 unit = BITS<Code> == 4 ? own / 2 : own;
     u8* const address =
         data + item * item_stride + row * row_stride + unit * (WIDE ? i64(UNIT_BYTES) : column_stride);
     const bool inside = row < rows && (WIDE ? column : own) < columns;
@@ -73,7 +72,8 @@ struct Tile {
   // Tiles are numbered in row-major order through the batch.
   template <class Matrix>
   KS_FN Tile(const Matrix& x, u32 number) {
-    const u32 across = count_along(x.columns), down = count_along(x.rows);
+    const u32 across = count_along(x.columns);
+    const u32 down = count_along(x.rows);
     item = number / across / down;
     first_row = number / across % down * SIDE + threadIdx.x / ACROSS;
     column = number % across * SIDE + threadIdx.x % ACROSS * LENGTH;
@@ -268,12 +268,15 @@ struct QuantizeRows {
   Scales<Scaling::ROW> scales;
 
   KS_FN void run() const {
-    const u32 item = blockIdx.x / x.rows, row = blockIdx.x % x.rows, step = blockDim.x * QUANTIZED_RUN;
+    const u32 item = blockIdx.x / x.rows;
+    const u32 row = blockIdx.x % x.rows;
+    const u32 step = blockDim.x * QUANTIZED_RUN;
     const auto for_each_run = [&](auto visit) {
       for (u32 column = threadIdx.x * QUANTIZED_RUN; column < x.columns; column += 2 * step) {
         const auto first = x.template load<QUANTIZED_RUN>(item, row, column);
         const auto second = x.template load<QUANTIZED_RUN>(item, row, column + step);
-        visit(column, first), visit(column + step, second);
+        visit(column, first);
+        visit(column + step, second);
       }
     };
     f32 largest = 0;
@@ -291,8 +294,14 @@ struct QuantizeRows {
 // times it could leave f32's range, and the second would bring that back.
 KS_FN void balance(f32& inner, f32& outer) {
   constexpr f32 FAR = 0x1p100f, SHIFT = 0x1p32f;
-  if (fabsf(inner) > FAR && fabsf(outer) < 1) inner /= SHIFT, outer *= SHIFT;
-  if (fabsf(inner) < 1 / FAR && fabsf(outer) > 1) inner *= SHIFT, outer /= SHIFT;
+  if (fabsf(inner) > FAR && fabsf(outer) < 1) {
+    inner /= SHIFT;
+    outer *= SHIFT;
+  }
+  if (fabsf(inner) < 1 / FAR && fabsf(outer) > 1) {
+    inner *= SHIFT;
+    outer /= SHIFT;
+  }
 }
 
 // BY_ROW says that each row has its own tensor scale, and BALANCES that its two scales may be far from 1.
@@ -333,8 +342,8 @@ struct MoveScales {
 
   KS_FN void run() const {
     const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
-    const u32 block = number % scales.padded_blocks(),
-              line = number / scales.padded_blocks() % scales.padded_lines();
+    const u32 block = number % scales.padded_blocks();
+    const u32 line = number / scales.padded_blocks() % scales.padded_lines();
     const u64 item = number / scales.padded_blocks() / scales.padded_lines();
     if (item >= items) return;
     auto* const packed = scales.entry(item, line, block);

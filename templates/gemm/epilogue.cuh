@@ -49,7 +49,8 @@ struct Swiglu {
 struct TimesGeluSlope {
   KS_FN f32 operator()(f32 x, f32 input) const {
     // The slope is 0 or 1 long before this, and the cube stays finite.
-    const f32 at = fabsf(input) > 100 ? copysignf(100, input) : input, gate = gelu_gate(at);
+    const f32 at = fabsf(input) > 100 ? copysignf(100, input) : input;
+    const f32 gate = gelu_gate(at);
     return x * fmaf(gate * (1 - gate), 2 * 0.7978845608f * at * fmaf(at * at, 0.134145f, 1), gate);
   }
 };
@@ -77,12 +78,14 @@ template <class Step>
 struct OnSides : Step {
   template <class Strip>
   KS_FN void prefetch(const Strip& strip) const {
-    Step::prefetch(strip.side(0)), Step::prefetch(strip.side(1));
+    Step::prefetch(strip.side(0));
+    Step::prefetch(strip.side(1));
   }
 
   template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
-    Step::operator()(strip.side(0)), Step::operator()(strip.side(1));
+    Step::operator()(strip.side(0));
+    Step::operator()(strip.side(1));
   }
 };
 
@@ -100,20 +103,25 @@ struct IfShort : Step {
 struct Unzip : Unfetched {
   template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
-    const u32 lane = strip.lane(), quarter = lane % 4, source = lane - quarter + quarter % 2 * 2;
+    const u32 lane = strip.lane();
+    const u32 quarter = lane % 4;
+    const u32 source = lane - quarter + quarter % 2 * 2;
     // Lanes 0 and 1 take from the first group and lanes 2 and 3 from the second, and no two from one lane at
     // once.
-    const bool is_odd = quarter % 2, takes_second = quarter / 2;
+    const bool is_odd = quarter % 2;
+    const bool takes_second = quarter / 2;
     const auto take = [](Pair pair, u32 from) {
       return Pair{__shfl_sync(WHOLE_WARP, pair[0], from), __shfl_sync(WHOLE_WARP, pair[1], from)};
     };
     Pair sorted[2 * Strip::GROUPS][2];
     strip.for_each([&](int group, int half) {
       const auto held = [&](int i) { return strip.side(i / Strip::GROUPS).get(i % Strip::GROUPS, half); };
-      const Pair first = held(2 * group), second = held(2 * group + 1);
+      const Pair first = held(2 * group);
+      const Pair second = held(2 * group + 1);
       const Pair early = take(is_odd ? second : first, source + takes_second);
       const Pair late = take(is_odd ? first : second, source + !takes_second);
-      const Pair left = takes_second ? late : early, right = takes_second ? early : late;
+      const Pair left = takes_second ? late : early;
+      const Pair right = takes_second ? early : late;
       sorted[2 * group + half][0] = {left[0], right[0]}, sorted[2 * group + half][1] = {left[1], right[1]};
     });
     strip.for_each([&](int group, int half) {
@@ -183,10 +191,12 @@ struct SaveMask : Unfetched {
   KS_FN void operator()(const Strip& strip) const {
     KS_UNROLL
     for (int group = 0; group < strip.GROUPS; ++group) {
-      const Pair upper = strip.inside(group, 0), lower = strip.inside(group, 1);
+      const Pair upper = strip.inside(group, 0);
+      const Pair lower = strip.inside(group, 1);
       u32 bits = (upper[0] > 0) | (upper[1] > 0) << 1 | (lower[0] > 0) << 8 | (lower[1] > 0) << 9;
       bits <<= strip.lane() % 4 * 2;
-      bits |= shuffle_xor(bits, 1), bits |= shuffle_xor(bits, 2);
+      bits |= shuffle_xor(bits, 1);
+      bits |= shuffle_xor(bits, 2);
       const int half = strip.lane() % 4;
       const Cell cell = {strip.cell(group, half).row, strip.corner.column + 8 * group};
       if (half < 2 && strip.holds(cell)) *mask.at(strip, cell.row, cell.column / 8) = bits >> 8 * half;
@@ -256,7 +266,8 @@ struct Quantize : Unfetched {
     f32 overall = 0;
     KS_UNROLL
     for (int i = 0; i < BLOCKS; ++i) {
-      const int first = i / 2 * GROUPS, half = i % 2;
+      const int first = i / 2 * GROUPS;
+      const int half = i % 2;
       f32 largest = 0;
       KS_UNROLL
       for (int group = first; group < first + GROUPS; ++group) {
@@ -274,7 +285,8 @@ struct Quantize : Unfetched {
     }
     KS_UNROLL
     for (int i = 0; i < BLOCKS; ++i) {
-      const int first = i / 2 * GROUPS, half = i % 2;
+      const int first = i / 2 * GROUPS;
+      const int half = i % 2;
       const BlockScale<Code, S> scale(amaxes[i]);
       const Cell cell = strip.cell(first, half);
       if (strip.lane() % 4 == 0 && strip.holds(cell))

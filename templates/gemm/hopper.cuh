@@ -26,8 +26,9 @@ struct Hopper : Config {
 
   static constexpr int STAGE_BYTES = 128;
   // A warpgroup multiplies 64 rows in a pass. In a lower tile it reads on past them, and ignores those.
-  static constexpr int GROUPS = TILE_M > 64 ? 2 : 1, PASSES = TILE_M > 128 ? 2 : 1,
-                       THREADS = 128 * (GROUPS + 1);
+  static constexpr int GROUPS = TILE_M > 64 ? 2 : 1;
+  static constexpr int PASSES = TILE_M > 128 ? 2 : 1;
+  static constexpr int THREADS = 128 * (GROUPS + 1);
   static constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
   // N and TILE_N count the output's columns. Each side of a gated product has as many, and passes of its own.
   static constexpr Gating GATING = Config::GATING;
@@ -57,7 +58,10 @@ struct Hopper : Config {
     // The shuffle tells the compiler that a warp agrees, which keeps descriptors in uniform registers.
     const u32 warp = __shfl_sync(WHOLE_WARP, threadIdx.x / WARP_SIZE, 0);
 
-    if (threadIdx.x == 128 * GROUPS) problem.a.prefetch(), problem.b.prefetch();
+    if (threadIdx.x == 128 * GROUPS) {
+      problem.a.prefetch();
+      problem.b.prefetch();
+    }
     if (threadIdx.x < STAGES) {
       shared.full[threadIdx.x].initialize(1);
       shared.empty[threadIdx.x].initialize(4 * GROUPS * CLUSTER);
@@ -99,10 +103,14 @@ struct Hopper : Config {
 
   // Every role goes round the stages in the same order, on from one tile to the next.
   struct Ring {
-    u32 stage = 0, phase = 0;
+    u32 stage = 0;
+    u32 phase = 0;
 
     KS_FN void advance() {
-      if (++stage == STAGES) stage = 0, phase ^= 1;
+      if (++stage == STAGES) {
+        stage = 0;
+        phase ^= 1;
+      }
     }
   };
 
@@ -128,8 +136,8 @@ struct Hopper : Config {
   // A cluster's second tile may lie outside the output. It is made all the same, for its peer's sake.
   static KS_FN Place place_of(const Problem& problem, u32 number) {
     Place place = problem.rows.template place<HEIGHT, WIDTH>(number, tiles_across(problem));
-    place.corner.row += blockIdx.x % CLUSTER_M * TILE_M,
-        place.corner.column += blockIdx.x % CLUSTER_N * TILE_N;
+    place.corner.row += blockIdx.x % CLUSTER_M * TILE_M;
+    place.corner.column += blockIdx.x % CLUSTER_N * TILE_N;
     return place;
   }
 
@@ -164,16 +172,20 @@ struct Hopper : Config {
     Ring ring;
     for_each_tile(problem, [&](const Place& place) {
       const bool reads_b_once = place.rows <= TILE_M * CLUSTER_M && problem.b_items == problem.rows.items;
-      const u32 item = place.item, row = place.corner.row;
+      const u32 item = place.item;
+      const u32 row = place.corner.row;
       KS_ROLLED
       for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
-        const u32 stage = ring.stage, byte = round * STAGE_BYTES, block = round / CODE_BYTES;
+        const u32 stage = ring.stage;
+        const u32 byte = round * STAGE_BYTES;
+        const u32 block = round / CODE_BYTES;
         hopper::Barrier& full = shared.full[stage];
         shared.empty[stage].wait(ring.phase ^ 1);
         KS_UNROLL
         for (int side = 0; side < SIDES; ++side) {
           u8* const to = shared.b[stage][side] + b_part() * STAGE_BYTES;
-          const u32 first = b_row(problem, place, side) + b_part(), b_item = least(item, problem.b_items - 1);
+          const u32 first = b_row(problem, place, side) + b_part();
+          const u32 b_item = least(item, problem.b_items - 1);
           reads_b_once ? problem.b.template load_once<CLUSTER_M>(to, byte, first, b_item, full)
                        : problem.b.template load<CLUSTER_M>(to, byte, first, b_item, full);
         }
@@ -192,7 +204,8 @@ struct Hopper : Config {
 
   template <class... Steps>
   static KS_FN void make_tiles(const Problem& problem, Shared& shared, u32 warp, const Steps&... steps) {
-    const u32 group_row = warp / 4 * PASSES * 64, warp_row = group_row + warp % 4 * 16;
+    const u32 group_row = warp / 4 * PASSES * 64;
+    const u32 warp_row = group_row + warp % 4 * 16;
     Ring ring;
     u32 slot = 0;
     for_each_tile(problem, [&](const Place& place) {
@@ -200,7 +213,8 @@ struct Hopper : Config {
       const auto for_each_strip = [&](auto visit) {
         KS_UNROLL
         for (int i = 0; i < PASSES * STRIPS; ++i) {
-          const u32 pass = i / STRIPS, column = i % STRIPS * STRIP_COLUMNS;
+          const u32 pass = i / STRIPS;
+          const u32 column = i % STRIPS * STRIP_COLUMNS;
           const auto values = [&](int side) {
             const u32 start = side_start<GATING>(side, column, STRIP_COLUMNS, TILE_N);
             return totals[start / TILE_N * PASSES + pass] + start % TILE_N / 2;
@@ -231,8 +245,8 @@ struct Hopper : Config {
   // Starts the product of one stage, for the 64 rows from `row` on.
   static KS_FN void start_pass(Accumulators& d, Shared& shared, u32 stage, u32 row, int side,
                                bool accumulate) {
-    const u64 a = hopper::describe(shared.a[stage] + row * STAGE_BYTES),
-              b = hopper::describe(shared.b[stage][side]);
+    const u64 a = hopper::describe(shared.a[stage] + row * STAGE_BYTES);
+    const u64 b = hopper::describe(shared.b[stage][side]);
     KS_UNROLL
     for (int i = 0; i < 4; ++i) Config::multiply(d, a + 2 * i, b + 2 * i, accumulate || i > 0);
   }
@@ -287,7 +301,8 @@ struct Hopper : Config {
 
   static KS_FN void multiply_promoting(Totals& totals, const Problem& problem, Shared& shared, Ring& ring,
                                        const Place& place, u32 group_row, u32 warp_row) {
-    const u32 lane = threadIdx.x % WARP_SIZE, item = place.item;
+    const u32 lane = threadIdx.x % WARP_SIZE;
+    const u32 item = place.item;
     const typename ABlocks::Lines a_lines(problem.a_scales, item, place.corner.row + group_row);
     const typename BBlocks::Lines b_lines[] = {{problem.b_scales, item, b_row(problem, place, 0)},
                                                {problem.b_scales, item, b_row(problem, place, SIDES - 1)}};
@@ -297,8 +312,8 @@ struct Hopper : Config {
       const ABlocks a_block(a_lines, block);
       const BBlocks b_blocks[] = {{b_lines[0], block}, {b_lines[SIDES - 1], block}};
       // Only a group's tiles can start within a chunk of scales.
-      const u32 a_lead = AScales::lead(problem.a_scales, item, GROUPED ? place.corner.row : 0, block),
-                b_lead = N_UNIT % 4 == 0 ? 0 : BScales::lead(problem.b_scales, item, 0, block);
+      const u32 a_lead = AScales::lead(problem.a_scales, item, GROUPED ? place.corner.row : 0, block);
+      const u32 b_lead = N_UNIT % 4 == 0 ? 0 : BScales::lead(problem.b_scales, item, 0, block);
       const f32* const a_rows = shared.a_scales[ring.stage].values + a_lead + warp_row % TILE_M + lane / 4;
       shared.full[ring.stage].wait(ring.phase);
 

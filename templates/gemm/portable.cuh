@@ -39,11 +39,13 @@ struct Portable : Config {
     static_assert(sizeof(Stage) * STAGES <= Config::SHARED_BYTES && sizeof(Exchange) <= Config::SHARED_BYTES);
     admit_next_kernel();
     await_previous_kernel();
-    const u32 across = (problem.n + TILE_N - 1) / TILE_N, tile = blockIdx.x / CLUSTER;
+    const u32 across = (problem.n + TILE_N - 1) / TILE_N;
+    const u32 tile = blockIdx.x / CLUSTER;
     // The grid has room for the most that any offsets can need.
     if (problem.rows.GROUPED && tile >= problem.rows.template slabs<TILE_M>() * across) return;
     const Place place = problem.rows.template place<TILE_M, TILE_N>(tile, TileCount{across});
-    const u32 warp = threadIdx.x / WARP_SIZE, slice = warp / (WARPS_M * WARPS_N);
+    const u32 warp = threadIdx.x / WARP_SIZE;
+    const u32 slice = warp / (WARPS_M * WARPS_N);
     const Cell own = {warp % WARPS_M * ROWS, warp / WARPS_M % WARPS_N * COLUMNS};
 
     Totals totals = {};
@@ -91,14 +93,19 @@ struct Portable : Config {
     const typename StagedB::Fetcher b[] = {b_fetcher(0), b_fetcher(SIDES - 1)};
     const typename StagedA::Fetcher a(problem.a, place.item, place.corner.row, place.end);
     Stage* const stages = dynamic_shared<Stage>();
-    const u32 rounds = (problem.k + TILE_K - 1) / TILE_K, rank = blockIdx.x % CLUSTER;
-    const u32 first = rounds * rank / CLUSTER, end = rounds * (rank + 1) / CLUSTER;
+    const u32 rounds = (problem.k + TILE_K - 1) / TILE_K;
+    const u32 rank = blockIdx.x % CLUSTER;
+    const u32 first = rounds * rank / CLUSTER;
+    const u32 end = rounds * (rank + 1) / CLUSTER;
 
     // Each turn fetches a round, and multiplies the one that was fetched STAGES - 1 turns before.
     KS_ROLLED
     for (u32 round = first, stage = 0; round < end + STAGES - 1; ++round) {
       const bool is_primed = round >= first + STAGES - 1;
-      if (is_primed) await_copy_groups<STAGES - 2>(), __syncthreads();
+      if (is_primed) {
+        await_copy_groups<STAGES - 2>();
+        __syncthreads();
+      }
       if (round < least(end, problem.k / TILE_K)) {
         fetch<true>(a, b, stages[stage], round, problem.k);
       } else if (round < end) {
@@ -133,7 +140,8 @@ struct Portable : Config {
     }
     KS_UNROLL
     for (int number = 0; number < COLUMNS / 16; ++number) {
-      const u32 column = own.column + 16 * number, side = SIDES > 1 ? column / TILE_N : 0;
+      const u32 column = own.column + 16 * number;
+      const u32 side = SIDES > 1 ? column / TILE_N : 0;
       KS_UNROLL
       for (int half = 0; half < 2; ++half) {
         const u32 first = column - side * TILE_N + 8 * half;
@@ -153,11 +161,14 @@ struct Portable : Config {
   // Leaves the block's sums in the first slice's place. Here and below the order is fixed.
   static KS_FN void add_slices(const Totals& totals, Cell own, u32 slice) {
     Exchange& exchange = *dynamic_shared<Exchange>();
-    const u32 lane = threadIdx.x % WARP_SIZE, row = own.row + lane % 4 * 2, column = own.column + lane / 4;
+    const u32 lane = threadIdx.x % WARP_SIZE;
+    const u32 row = own.row + lane % 4 * 2;
+    const u32 column = own.column + lane / 4;
     __syncthreads();
     KS_UNROLL
     for (int n = 0; n < COLUMNS / 16 * ROWS / 2; ++n) {
-      const int number = n / (ROWS / 2), i = n % (ROWS / 2);
+      const int number = n / (ROWS / 2);
+      const int i = n % (ROWS / 2);
       exchange[slice][row + i / 4 * 8 + i % 2][column + 16 * number + i / 2 % 2 * 8] = totals[number][i];
     }
     if constexpr (WARPS_K > 1) {
@@ -178,7 +189,8 @@ struct Portable : Config {
   template <class Strip>
   static KS_FN void add_blocks(const Strip& strip, Cell start) {
     auto& sums = (*dynamic_shared<Exchange>())[0];
-    const u32 row = start.row + strip.lane() / 4, column = start.column + strip.lane() % 4 * 2;
+    const u32 row = start.row + strip.lane() / 4;
+    const u32 column = start.column + strip.lane() % 4 * 2;
     strip.for_each([&](int group, int half) {
       Pair *const own = vector_at<2>(&sums[row + 8 * half][column + 8 * group]), sum = {};
       KS_UNROLL

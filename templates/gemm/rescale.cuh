@@ -40,7 +40,10 @@ struct Rescale {
 
   template <class Strip>
   KS_FN void prefetch(const Strip& strip) const {
-    row0.prefetch(strip), row1.prefetch(strip), column0.prefetch(strip), column1.prefetch(strip);
+    row0.prefetch(strip);
+    row1.prefetch(strip);
+    column0.prefetch(strip);
+    column1.prefetch(strip);
   }
 
   template <class Strip>
@@ -96,7 +99,8 @@ struct Rescale {
   KS_FN Columns<Product> of_columns(const Strip& strip, int group) const {
     Columns<Product> columns;
     const auto include = [&](Pair pair) {
-      columns.sides[0].multiply(pair[0]), columns.sides[1].multiply(pair[1]);
+      columns.sides[0].multiply(pair[0]);
+      columns.sides[1].multiply(pair[1]);
     };
     if constexpr (!SAME<Column0, One>) include(column0.load(strip, group, 0));
     if constexpr (!SAME<Column1, One>) include(column1.load(strip, group, 0));

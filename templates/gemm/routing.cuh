@@ -27,7 +27,8 @@ struct ListSlabs {
   Alarm alarm;
 
   KS_FN void run() const {
-    u32 row = least(offsets[0], groups.m), listed = 0;
+    u32 row = least(offsets[0], groups.m);
+    u32 listed = 0;
     if (threadIdx.x == 0 && offsets[0] > groups.m) alarm.raise(offsets.as_given(0));
     for (u32 item = threadIdx.x; item - threadIdx.x < groups.items; item += blockDim.x) {
       if (item < groups.items && is_bad(item + 1)) alarm.raise(offsets.as_given(item + 1));
@@ -43,7 +44,8 @@ struct ListSlabs {
  private:
   // One that only follows a bad offset is not blamed.
   KS_FN bool is_bad(u32 position) const {
-    const u32 offset = offsets[position], previous = offsets[position - 1];
+    const u32 offset = offsets[position];
+    const u32 previous = offsets[position - 1];
     return offset > groups.m || (offset < previous && previous <= groups.m);
   }
 

@@ -143,7 +143,8 @@ struct BlockScale {
  private:
   static KS_FN u32 choose(f32 largest, f32 tensor_scale) {
     if constexpr (S == Scaling::MX) {
-      const u32 top = bit_cast<u32>(LARGEST<Code>), carry = FLOOR ? 0 : ~top & 0x7fffff;
+      const u32 top = bit_cast<u32>(LARGEST<Code>);
+      const u32 carry = FLOOR ? 0 : ~top & 0x7fffff;
       const int exponent = int((bit_cast<u32>(largest) + carry) >> 23) - int(top >> 23) + 127;
       return is_finite(largest) ? greatest(exponent, 0) : 0xff;
     } else if constexpr (S == Scaling::NV) {

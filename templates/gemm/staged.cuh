@@ -29,8 +29,9 @@ struct alignas(16) Staged {
   using Code = typename Operand::Code;
   static constexpr Scaling S = Operand::SCALING;
   static constexpr bool SCALED = TILED<S> || STEPPED<S>;
-  static constexpr u32 RUN_BYTES = sizeof(Run<Code, 16>), PIECE = RUN_BYTES < 16 ? RUN_BYTES : 16,
-                       PIECES = RUN_BYTES / PIECE;
+  static constexpr u32 RUN_BYTES = sizeof(Run<Code, 16>);
+  static constexpr u32 PIECE = RUN_BYTES < 16 ? RUN_BYTES : 16;
+  static constexpr u32 PIECES = RUN_BYTES / PIECE;
   // f16 has three bits more than bf16, so where the math must be bf16 it is split in two.
   static constexpr int PARTS = SAME<Code, f16> && SAME<Math, bf16> ? 2 : 1;
   using Piece = Vector<u32, PIECE / 4>;
@@ -100,7 +101,8 @@ struct alignas(16) Staged {
   // This lane's run of the 8 rows from `first` on, for the step that starts at `k`, with tiled scales
   // multiplied in.
   KS_FN void decode_run(Fragment (&parts)[PARTS], u32 slice, u32 first, u32 k, u32 end) const {
-    const u32 row = threadIdx.x % WARP_SIZE / 4, quarter = threadIdx.x % 4;
+    const u32 row = threadIdx.x % WARP_SIZE / 4;
+    const u32 quarter = threadIdx.x % 4;
     Piece held[PIECES];
     KS_UNROLL
     for (u32 i = 0; i < PIECES; ++i)
@@ -115,7 +117,8 @@ struct alignas(16) Staged {
       const u32 halves = parts[0].words[i] = to_halves<Math>(run, i);
       if constexpr (TILED<S>) parts[0].words[i] = multiply_halves<Math>(halves, factors);
       if constexpr (PARTS == 2) {
-        const Pair whole = decode(run, i), rounded = widen_halves<Math>(halves);
+        const Pair whole = decode(run, i);
+        const Pair rounded = widen_halves<Math>(halves);
         const auto rest = [&](int side) { return is_finite(whole[side]) ? whole[side] - rounded[side] : 0; };
         parts[1].words[i] = encode<Math>({rest(0), rest(1)});
       }

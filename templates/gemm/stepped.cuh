@@ -18,7 +18,8 @@ struct alignas(16) RowScales {
   // Returns the bytes that `barrier` must expect.
   KS_FN u32 fetch(const Scales<S>& from, u32 item, u32 row, u32 block, hopper::Barrier& barrier) {
     if (!STAGED || row >= from.lines) return 0;
-    const u32 skipped = lead(from, item, row, block), left = from.lines - row;
+    const u32 skipped = lead(from, item, row, block);
+    const u32 left = from.lines - row;
     const f32* const first = reinterpret_cast<const f32*>(from.entry(item, row, block)) - skipped;
     const u32 count = skipped + least<u32>(left, ROWS);
     // The last chunk must not pass the end of the buffer.
@@ -40,8 +41,8 @@ struct alignas(16) RowScales {
 template <Scaling S, int ROWS, int SHIFT = 0>
 struct BlockScales {
   // So many rows always share a block.
-  static constexpr int SPAN = least((ROWS | SHIFT) & -(ROWS | SHIFT), 128),
-                       COUNT = (ROWS - SPAN + 127) / 128 + 1;
+  static constexpr int SPAN = least((ROWS | SHIFT) & -(ROWS | SHIFT), 128);
+  static constexpr int COUNT = (ROWS - SPAN + 127) / 128 + 1;
   f32 values[COUNT];
   u32 offset;
 
@@ -69,8 +70,10 @@ struct BlockScales {
 
   // Of a constant row, twice.
   KS_FN Pair of(int row) const {
-    const int first = row / SPAN * SPAN, line = first / 128;
-    const f32 own = values[line], next = values[least(line + 1, COUNT - 1)];
+    const int first = row / SPAN * SPAN;
+    const int line = first / 128;
+    const f32 own = values[line];
+    const f32 next = values[least(line + 1, COUNT - 1)];
     const f32 value = first % 128 > 0 && offset >= 128 - first % 128 ? next : own;
     return {value, value};
   }

@@ -40,7 +40,8 @@ struct Strip {
     return {values[4 * group + 2 * half], values[4 * group + 2 * half + 1]};
   }
   KS_FN void set(int group, int half, Pair pair) const {
-    values[4 * group + 2 * half] = pair[0], values[4 * group + 2 * half + 1] = pair[1];
+    values[4 * group + 2 * half] = pair[0];
+    values[4 * group + 2 * half + 1] = pair[1];
   }
 
   // The pair, with zeros for what is outside the output.

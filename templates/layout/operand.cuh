@@ -65,7 +65,10 @@ struct Lanes {
       const u32 skip = misalignment(operand, first);
       const auto* const aligned =
           reinterpret_cast<decltype(low)*>(reinterpret_cast<char*>(operand.data + offset) - skip);
-      if (clear_of_row_ends(space, first)) low = aligned[0], high = aligned[1];
+      if (clear_of_row_ends(space, first)) {
+        low = aligned[0];
+        high = aligned[1];
+      }
     } else if constexpr (ACCESS == Access::GATHER) {
       gather(operand, space, first);
     } else if constexpr (ACCESS == Access::STRIDED && RAGGED && WIDTH > 1) {

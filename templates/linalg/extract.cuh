@@ -17,13 +17,15 @@ struct Extract {
   i32 by_rows;
 
   KS_FN void run() const {
-    const i64 inner = by_rows ? out.first.columns : out.first.rows,
-              area = i64(out.first.rows) * out.first.columns;
+    const i64 inner = by_rows ? out.first.columns : out.first.rows;
+    const i64 area = i64(out.first.rows) * out.first.columns;
     for (i64 at = i64(blockIdx.x) * THREADS + threadIdx.x; at < area * out.items;
          at += i64(gridDim.x) * THREADS) {
       const i64 item = at / area;
-      const i32 near = at % area % inner, far = at % area / inner;
-      const i32 i = by_rows ? far : near, j = by_rows ? near : far;
+      const i32 near = at % area % inner;
+      const i32 far = at % area / inner;
+      const i32 i = by_rows ? far : near;
+      const i32 j = by_rows ? near : far;
       out[item](i, j) = element(packed[item].column(j), i, j);
     }
   }

@@ -23,10 +23,14 @@ struct Intake {
   i64 side;
 
   KS_FN void run() const {
-    const u32 down = ceil_div(in.first.rows, SIDE), squares = down * ceil_div(in.first.columns, SIDE);
-    const u32 item = Team::in_grid() / squares, square = Team::in_grid() % squares;
-    const i32 i = square % down * SIDE + Team::member(), left = square / down * SIDE;
-    const Line<T> from = in[item].row(i), to = out[item].row(i);
+    const u32 down = ceil_div(in.first.rows, SIDE);
+    const u32 squares = down * ceil_div(in.first.columns, SIDE);
+    const u32 item = Team::in_grid() / squares;
+    const u32 square = Team::in_grid() % squares;
+    const i32 i = square % down * SIDE + Team::member();
+    const i32 left = square / down * SIDE;
+    const Line<T> from = in[item].row(i);
+    const Line<T> to = out[item].row(i);
     const bool stays = from.data == to.data && scale == 1;
     Real<T> size = 0;
     for (i32 first = left; first < least(left + SIDE, from.length); first += AHEAD) {

@@ -54,7 +54,8 @@ struct alignas(16) Jacobi {
         turned[0][k] = mul_add(-conj(sine), right[k], times(left[k], cosine));
         turned[1][k] = mul_add(sine, left[k], times(right[k], cosine));
       }
-      new_left = turned[0], new_right = turned[1];
+      new_left = turned[0];
+      new_right = turned[1];
     }
   };
 
@@ -78,7 +79,8 @@ struct alignas(16) Jacobi {
   KS_FN Loaded load(Element element) {
     R size = 0;
     for_own_elements([&](T& x, i32 i, i32 j) {
-      x = element(i, j), size = greatest(size, x);
+      x = element(i, j);
+      size = greatest(size, x);
       if constexpr (SETS == 2) column(j, 1)[i] = T(i == j);
     });
     size = Flat::max(size);
@@ -89,7 +91,8 @@ struct alignas(16) Jacobi {
 
   // Sweeps over all pairs of the first `count` columns, as a tournament does, until none turns.
   KS_FN bool orthogonalize(i32 count) {
-    const i32 last = (count - 1) | 1, seat = Team::column();
+    const i32 last = (count - 1) | 1;
+    const i32 seat = Team::column();
     const R tolerance = EPSILON * (1 + real::sqrt(R(count)) / 2);
     bool has_turned = true;
     Team::sync();
@@ -97,7 +100,8 @@ struct alignas(16) Jacobi {
       has_turned = false;
       KS_ROLLED
       for (i32 round = 0; round < last; ++round) {
-        const i32 ahead = round + seat, behind = round - seat;
+        const i32 ahead = round + seat;
+        const i32 behind = round - seat;
         const i32 left = ahead < last ? ahead : ahead - last;
         const i32 right = seat == 0 ? last : behind < 0 ? behind + last : behind;
         has_turned |= turn(left, right, 2 * seat < last, tolerance);
@@ -112,10 +116,14 @@ struct alignas(16) Jacobi {
     Gram gram = {};
     KS_GPU_UNROLL
     for (int run = 0; run < RUNS; ++run) {
-      if (is_seated) left[run] = runs[0][p][run][Team::row()], right[run] = runs[0][q][run][Team::row()];
+      if (is_seated) {
+        left[run] = runs[0][p][run][Team::row()];
+        right[run] = runs[0][q][run][Team::row()];
+      }
       KS_GPU_UNROLL
       for (int k = 0; k < RUN; ++k) {
-        const T x = left[run][k], y = right[run][k];
+        const T x = left[run][k];
+        const T y = right[run][k];
         gram = {add_square(gram.left, x), add_square(gram.right, y), mul_add(conj(x), y, gram.cross)};
       }
     }

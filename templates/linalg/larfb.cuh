@@ -41,19 +41,21 @@ struct BlockReflectors {
   // Applies the first `blocks` to the first 16 * ACROSS columns of `c`. It synchronises before it reads.
   KS_FN void apply(Matrix<T> v, Matrix<T> t, i32 blocks, Matrix<T> c) const {
     Shared& shared = *dynamic_shared<Shared>();
-    const i32 rows = c.rows, size = t.rows;
-    const Matrix<T> own = c.from(0, warp() / DOWN * 16);
+    const i32 rows = c.rows;
+    const i32 size = t.rows;
+    const Matrix<T> own = c.trailing(0, warp() / DOWN * 16);
     const bool streams = rows > ROWS;
 
     Strip strip;
     for (i32 step = 0; step < blocks; ++step) {
-      const i32 first = (adjoint ? step : blocks - 1 - step) * size, start = streams ? first : 0;
-      const Matrix<T> block = v.from(0, first).until(rows, size);
+      const i32 first = (adjoint ? step : blocks - 1 - step) * size;
+      const i32 start = streams ? first : 0;
+      const Matrix<T> block = v.trailing(0, first).leading(rows, size);
       const auto bring = [&](i32 top, bool with_t) {
         __syncthreads();
-        if (with_t) fetch_t(t.from(0, first).until(size, size), shared);
+        if (with_t) fetch_t(t.trailing(0, first).leading(size, size), shared);
         fetch_v(block, {top, first, rows}, shared);
-        if (streams || step == 0) load(strip, own.from(top, 0));
+        if (streams || step == 0) load(strip, own.trailing(top, 0));
         settle(block, {top, first, rows}, with_t, shared);
         __syncthreads();
       };
@@ -68,7 +70,7 @@ struct BlockReflectors {
       for (i32 top = start; top < rows; top += ROWS) {
         if (streams) bring(top, false);
         update(strip, {top, first, rows}, shared, weights);
-        if (streams || step == blocks - 1) store(strip, own.from(top, 0));
+        if (streams || step == blocks - 1) store(strip, own.trailing(top, 0));
       }
     }
   }
@@ -78,7 +80,7 @@ struct BlockReflectors {
   static KS_FN void for_elements(Strip& strip, Matrix<T> own, Visit visit) {
     KS_GPU_UNROLL
     for (int half = 0; half < 2; ++half) {
-      Cursor<T> line = own.column(8 * half + lane_group()).from(8 * square_of(0) + lane() % 4);
+      Cursor<T> line = own.column(8 * half + lane_group()).trailing(8 * square_of(0) + lane() % 4);
       KS_GPU_UNROLL
       for (int i = 0; i < 2 * HEIGHT; ++i)
         visit(strip[i / 2].half[half].at[i % 2], line, i % 2 ? 8 * DOWN - 4 : 4);
@@ -109,8 +111,9 @@ struct BlockReflectors {
   static KS_FN void for_v(Matrix<T> block, Window window, Shared& shared, Visit visit) {
     KS_ROLLED
     for (i32 square = window.first_square() + warp(); square < window.end_square(); square += WARPS) {
-      const i32 row = window.top + 8 * square + lane() % 8, column = lane() / 8;
-      visit(Share{shared.v[square], block.row(row).from(column), row - window.first - column});
+      const i32 row = window.top + 8 * square + lane() % 8;
+      const i32 column = lane() / 8;
+      visit(Share{shared.v[square], block.row(row).trailing(column), row - window.first - column});
     }
   }
 
@@ -119,8 +122,10 @@ struct BlockReflectors {
   KS_FN void for_t(Shared& shared, Visit visit) const {
     KS_GPU_UNROLL
     for (u32 done = 0; done < BLOCK * BLOCK; done += WARPS * WARP_SIZE) {
-      const u32 i = threadIdx.x % BLOCK, j = (done + threadIdx.x) / BLOCK;
-      const u32 row = adjoint ? i : j, column = adjoint ? j : i;
+      const u32 i = threadIdx.x % BLOCK;
+      const u32 j = (done + threadIdx.x) / BLOCK;
+      const u32 row = adjoint ? i : j;
+      const u32 column = adjoint ? j : i;
       if (WARPS * WARP_SIZE > BLOCK * BLOCK && j >= BLOCK) return;
       visit(i, j, shared.t[row / 8][column / 8](row % 8, column % 8));
     }
@@ -242,11 +247,12 @@ struct ApplyBlocks {
 
   KS_FN void run() const {
     // Backwards, as the last items' V is still in L2 from building T.
-    const u32 tile = gridDim.x - 1 - blockIdx.x, tiles = ceil_div(c.first.columns, 16 * ACROSS),
-              item = tile / tiles;
+    const u32 tile = gridDim.x - 1 - blockIdx.x;
+    const u32 tiles = ceil_div(c.first.columns, 16 * ACROSS);
+    const u32 item = tile / tiles;
     const i32 left = tile % tiles * 16 * ACROSS;
     const i32 count = is_identity ? least(v.first.columns, left + 16 * ACROSS) : v.first.columns;
-    reflectors.apply(v.at(item), t.at(item), ceil_div(count, t.first.rows), c.at(item).from(0, left));
+    reflectors.apply(v.at(item), t.at(item), ceil_div(count, t.first.rows), c.at(item).trailing(0, left));
   }
 };
 

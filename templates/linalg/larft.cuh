@@ -19,10 +19,11 @@ struct BuildT {
 
   KS_FN void run() const {
     const i32 size = t.first.rows;
-    const u32 blocks = ceil_div(v.first.columns, size), item = blockIdx.x / blocks;
+    const u32 blocks = ceil_div(v.first.columns, size);
+    const u32 item = blockIdx.x / blocks;
     const i32 first = blockIdx.x % blocks * size;
-    build(v[item].from(first, first).until(v.first.rows, size), tau.line(item).from(first),
-          t[item].from(0, first).until(size, size));
+    build(v[item].trailing(first, first).leading(v.first.rows, size), tau.line(item).trailing(first),
+          t[item].trailing(0, first).leading(size, size));
   }
 
   static KS_FN void build(Matrix<T> block, Line<T> block_tau, Matrix<T> out) {
@@ -51,8 +52,9 @@ struct BuildT {
       Pair<W> pairs[AHEAD][SQUARES];
       KS_GPU_UNROLL
       for (int j = 0; j < SQUARES; ++j) {
-        const i32 column = 8 * j + lane_group(), row = top + lane() % 4;
-        Cursor<T> packed = block.column(column).from(row);
+        const i32 column = 8 * j + lane_group();
+        const i32 row = top + lane() % 4;
+        Cursor<T> packed = block.column(column).trailing(row);
         KS_GPU_UNROLL
         for (int i = 0; i < 2 * AHEAD; ++i)
           pairs[i / 2][j].at[i % 2] = convert<W>(packed.read_packed(4, column - row));

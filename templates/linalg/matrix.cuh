@@ -18,8 +18,8 @@ struct Line {
     if (i < length) (*this)[i] = value;
   }
 
-  KS_FN Line from(i32 first) const { return {data + first * stride, stride, length - first}; }
-  KS_FN Line until(i32 end) const { return {data, stride, end}; }
+  KS_FN Line trailing(i32 first) const { return {data + first * stride, stride, length - first}; }
+  KS_FN Line leading(i32 end) const { return {data, stride, end}; }
 };
 
 // Walks a line of global memory in an unrolled loop, at one addition a step. Given indices, the compiler
@@ -43,7 +43,8 @@ struct Cursor {
   }
 
   KS_FN void advance(i32 count) {
-    rest.data += count * rest.stride, position += count;
+    rest.data += count * rest.stride;
+    position += count;
 #ifdef __CUDA_ARCH__
     asm volatile("" : "+l"(rest.data));
 #endif
@@ -56,7 +57,8 @@ struct Cursor {
   // Up to `diagonal` there are zeros too.
   KS_FN T read_after(i32 step, i32 diagonal, T otherwise = {}) {
     if (position > diagonal && position < rest.length) otherwise = element();
-    return advance(step), otherwise;
+    advance(step);
+    return otherwise;
   }
 
   // Of a packed reflector, whose 1 at `diagonal` and zeros before that are not stored.
@@ -82,12 +84,14 @@ struct Matrix {
 
   KS_FN Line<T> row(i32 i) const { return {data + i * row_stride, column_stride, i < rows ? columns : 0}; }
 
-  KS_FN Matrix from(i32 row, i32 column) const {
+  // The submatrix from this row and column on.
+  KS_FN Matrix trailing(i32 row, i32 column) const {
     return {data + row * row_stride + column * column_stride, row_stride, column_stride, rows - row,
             columns - column};
   }
 
-  KS_FN Matrix until(i32 row, i32 column) const {
+  // The submatrix before this row and column, as far as it has them.
+  KS_FN Matrix leading(i32 row, i32 column) const {
     return {data, row_stride, column_stride, least(row, rows), least(column, columns)};
   }
 };

@@ -55,7 +55,8 @@ KS_FN void multiply(Fragment<c64>& d, const Fragment<c64>& a, Pair<c64> b) {
   const auto part = [](const Fragment<c64>& x, f64 c64::* of) {
     return Fragment<f64>{x.half[0].at[0].*of, x.half[0].at[1].*of, x.half[1].at[0].*of, x.half[1].at[1].*of};
   };
-  Fragment<f64> d_re = part(d, &c64::re), d_im = part(d, &c64::im);
+  Fragment<f64> d_re = part(d, &c64::re);
+  Fragment<f64> d_im = part(d, &c64::im);
   multiply(d_re, part(a, &c64::re), {b.at[0].re, b.at[1].re});
   multiply(d_im, part(a, &c64::re), {b.at[0].im, b.at[1].im});
   multiply(d_re, part(a, &c64::im), {-b.at[0].im, -b.at[1].im});

@@ -25,7 +25,8 @@ template <class Team, class T>
 KS_FN Real<T> length(Line<T> x) {
   const Real<T> squares = scaled_squares<Team>(x, 1);
   if (!Team::anyone(!is_safe_sum(squares))) return real::sqrt(squares);
-  const Real<T> size = largest<Team>(x), scale = is_safe_sum(squares) ? 1 : balancing_scale(size);
+  const Real<T> size = largest<Team>(x);
+  const Real<T> scale = is_safe_sum(squares) ? 1 : balancing_scale(size);
   return real::sqrt(scaled_squares<Team>(x, scale)) / scale;
 }
 

@@ -34,7 +34,8 @@ KS_FN Reflector<T> make_reflector(T alpha, ForTail for_tail, bool matters = true
     return Team::sum(sum);
   };
 
-  R squares = sum_squares(), unscale = 1;
+  R squares = sum_squares();
+  R unscale = 1;
   const bool is_safe = !matters || (is_safe_sum(squares) && is_safe_sum(add_square(squares, alpha)));
   bool is_identity = false;
   if (Team::anyone(!is_safe)) {
@@ -44,7 +45,9 @@ KS_FN Reflector<T> make_reflector(T alpha, ForTail for_tail, bool matters = true
     is_identity = size == 0 && im(alpha) == 0;
     const R scale = is_safe || is_identity ? 1 : balancing_scale(greatest(size, alpha));
     for_tail([&](T& x) { x = times(x, scale); });
-    alpha = times(alpha, scale), unscale = 1 / scale, squares = sum_squares();
+    alpha = times(alpha, scale);
+    unscale = 1 / scale;
+    squares = sum_squares();
   }
   if (is_identity) return {T{}, re(alpha), T{}};
 

@@ -78,7 +78,9 @@ struct FactorLu {
 
   KS_FN void run() const {
     const u32 item = Team::in_grid();
-    i32 position = Team::member(), own_pivot = 0, code = OK;
+    i32 position = Team::member();
+    i32 own_pivot = 0;
+    i32 code = OK;
     Row row;
     row.load(a[item].row(position));
     KS_GPU_UNROLL
@@ -123,7 +125,7 @@ struct FactorCholesky {
   KS_FN void run() const {
     const u32 item = Team::in_grid();
     const i32 own = Team::member();
-    const Line<T> line = a[item].until(N, own + 1).row(own);
+    const Line<T> line = a[item].leading(N, own + 1).row(own);
     Row row;
     row.load(line);
     i32 code = row.is_finite() ? OK : NOT_FINITE;
@@ -133,7 +135,9 @@ struct FactorCholesky {
       // Column j is also the conjugate of the row that an LU would post.
       if (own < N) Row::posted(j, own) = conj(row.at[j]);
       Team::sync();
-      const Real<T> square = re(Row::posted(j, j)), root = real::sqrt(square), inverse = 1 / root;
+      const Real<T> square = re(Row::posted(j, j));
+      const Real<T> root = real::sqrt(square);
+      const Real<T> inverse = 1 / root;
       if (!(square > 0) && code == OK) code = failure_at(NOT_POSITIVE_DEFINITE, j);
       row.at[j] = own == j ? T(root) : times(row.at[j], inverse);
       row.subtract(j, times(row.at[j], inverse));

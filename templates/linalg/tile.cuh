@@ -55,7 +55,7 @@ struct Tile {
   KS_FN void for_elements(Place line, Visit visit) {
     KS_GPU_UNROLL
     for (int j = 0; j < WIDTH; ++j) {
-      Cursor<T> own = line(column(j)).from(Team::row());
+      Cursor<T> own = line(column(j)).trailing(Team::row());
       KS_GPU_UNROLL
       for (int i = 0; i < HEIGHT; ++i) visit(columns[j][i], own);
     }
@@ -101,7 +101,8 @@ struct Tile {
     if (Team::SIZE > WARP_SIZE && first_owner / WARP_SIZE != threadIdx.x / WARP_SIZE) return;
     const bool owns = column(left) == j;
     // Only the slots from `top` to `bottom` can hold the diagonal.
-    const int top = left * ACROSS / DOWN, bottom = ((left + 1) * ACROSS - 1) / DOWN;
+    const int top = left * ACROSS / DOWN;
+    const int bottom = ((left + 1) * ACROSS - 1) / DOWN;
 
     Column v = {};
     T diagonal{};
@@ -121,10 +122,16 @@ struct Tile {
     KS_GPU_UNROLL
     for (int i = top; i < HEIGHT; ++i) {
       if (i > bottom || row(i) > j) columns[left][i] = v[i];
-      if (i <= bottom && row(i) == j) columns[left][i] = T(made.beta), v[i] = T(1);
+      if (i <= bottom && row(i) == j) {
+        columns[left][i] = T(made.beta);
+        v[i] = T(1);
+      }
     }
     posted.write(v, top);
-    if (Team::row() == 0) posted.tau = conj(made.tau), taus.set_if_present(j, made.tau);
+    if (Team::row() == 0) {
+      posted.tau = conj(made.tau);
+      taus.set_if_present(j, made.tau);
+    }
   }
 
   // Makes `count` reflectors, and applies each to all the columns after it. A team needs two `Posted` of
@@ -172,8 +179,9 @@ struct ReflectTile {
   i32 adjoint, conjugate;
 
   KS_FN void run() const {
-    const u32 tiles = ceil_div(c.first.columns, ACROSS * WIDTH), item = Team::in_grid() / tiles;
-    const Matrix<T> own = c[item].from(0, Team::in_grid() % tiles * ACROSS * WIDTH);
+    const u32 tiles = ceil_div(c.first.columns, ACROSS * WIDTH);
+    const u32 item = Team::in_grid() / tiles;
+    const Matrix<T> own = c[item].trailing(0, Team::in_grid() % tiles * ACROSS * WIDTH);
     const auto line = [&](i32 j) { return own.column(j); };
     const i32 count = v.first.columns;
     auto* const posted = dynamic_shared<typename Tile::Posted>() + STAGED * Team::in_block();
@@ -194,7 +202,7 @@ struct ReflectTile {
   }
 
   KS_FN void stage(u32 item, i32 j, typename Tile::Posted& posted) const {
-    Cursor<T> packed = v[item].column(j).from(Team::row());
+    Cursor<T> packed = v[item].column(j).trailing(Team::row());
     typename Tile::Column column;
     KS_GPU_UNROLL
     for (int i = 0; i < HEIGHT; ++i)

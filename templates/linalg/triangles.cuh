@@ -85,12 +85,13 @@ struct SolveTriangles {
   // Takes AHEAD unknowns, which are in `slot`, out of the rows that are still to be solved.
   template <bool FORWARD>
   static KS_FN void sweep(Matrix<T> matrix, bool conjugate, i32 first, int slot, T inverse, T (&x)[HEIGHT]) {
-    const int top = FORWARD ? slot : 0, bottom = FORWARD ? HEIGHT : slot + 1;
+    const int top = FORWARD ? slot : 0;
+    const int bottom = FORWARD ? HEIGHT : slot + 1;
     T block[HEIGHT][AHEAD];
     KS_GPU_UNROLL
     for (int i = top; i < bottom; ++i) {
-      const Line<T> line = matrix.until(matrix.rows, FORWARD ? row(i) : matrix.columns).row(row(i));
-      Cursor<T> cursor = line.from(first);
+      const Line<T> line = matrix.leading(matrix.rows, FORWARD ? row(i) : matrix.columns).row(row(i));
+      Cursor<T> cursor = line.trailing(first);
       KS_GPU_UNROLL
       for (T& element : block[i])
         element = conj_if(conjugate, cursor.read_after(1, FORWARD ? -1 : row(i) - first));

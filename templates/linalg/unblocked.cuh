@@ -39,10 +39,10 @@ KS_FN void larf(Line<T> v, T tau, Matrix<T> c) {
 // One step of a QR factorisation: zeroes column j below the diagonal.
 template <class Team, class T>
 KS_FN void eliminate(Matrix<T> a, Line<T> taus, i32 j) {
-  const Line<T> v = a.column(j).from(j);
+  const Line<T> v = a.column(j).trailing(j);
   const T tau = larfg<Team>(v);
   if (Team::member() == 0) taus[j] = tau;
-  larf<Team>(v, conj(tau), a.from(j, j + 1));
+  larf<Team>(v, conj(tau), a.trailing(j, j + 1));
 }
 
 // The kernel for panels that are too tall for registers.

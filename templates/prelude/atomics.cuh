@@ -28,7 +28,8 @@ KS_FN Word compare_and_swap(Word* address, Word expected, Word desired) {
     return found;
   } else {
     // No instruction swaps one byte, so its neighbour is written back as it was.
-    const u32 is_odd = u64(address) % 2, shift = 8 * is_odd;
+    const u32 is_odd = u64(address) % 2;
+    const u32 shift = 8 * is_odd;
     u16* const pair = reinterpret_cast<u16*>(address - is_odd);
     u16 found = u16(expected << shift), guess;
     do {

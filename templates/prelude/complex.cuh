@@ -82,16 +82,19 @@ template <class T>
 KS_FN Complex<T> smith_quotient(Complex<T> a, Complex<T> b) {
   if (b.re == 0 && b.im == 0) return {a.re / real::abs(b.re), a.im / real::abs(b.re)};
   if (real::abs(b.re) >= real::abs(b.im)) {
-    const T ratio = b.im / b.re, scale = b.re + b.im * ratio;
+    const T ratio = b.im / b.re;
+    const T scale = b.re + b.im * ratio;
     return {(a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale};
   }
-  const T ratio = b.re / b.im, scale = b.im + b.re * ratio;
+  const T ratio = b.re / b.im;
+  const T scale = b.im + b.re * ratio;
   return {(a.re * ratio + a.im) / scale, (a.im * ratio - a.re) / scale};
 }
 
 template <class T>
 KS_CALLED Complex<T> scaled_quotient(Complex<T> a, Complex<T> b) {
-  const auto above = Scaled<T>::of(a), below = Scaled<T>::of(b);
+  const auto above = Scaled<T>::of(a);
+  const auto below = Scaled<T>::of(b);
   return Scaled<T>{smith_quotient(above.fraction, below.fraction), above.exponent - below.exponent}.rounded();
 }
 
@@ -148,7 +151,8 @@ template <class T>
 KS_FN Complex<T> ln(Complex<T> z) {
   if (!is_moderate(z)) return {scaled_log_norm(z), arg(z)};
   // Near the unit circle, rounding the norm would lose most of its distance from 1.
-  const T larger = larger_part(z), smaller = real::abs(z.re) < real::abs(z.im) ? z.re : z.im;
+  const T larger = larger_part(z);
+  const T smaller = real::abs(z.re) < real::abs(z.im) ? z.re : z.im;
   const T square_less_1 = (larger - 1) * (larger + 1) + smaller * smaller;
   return {real::abs(square_less_1) < T(0.5) ? real::ln_1p(square_less_1) / 2 : real::ln(norm(z)), arg(z)};
 }

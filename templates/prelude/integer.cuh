@@ -119,7 +119,8 @@ KS_FN T saturating_sub(T a, T b) {
 template <class T>
 KS_FN T saturating_mul(T a, T b) {
   const T limit = is_negative(a) == is_negative(b) ? INTEGER_MAX<T> : INTEGER_MIN<T>;
-  const u64 left = Bits<T>(abs(a)), right = Bits<T>(abs(b));
+  const u64 left = Bits<T>(abs(a));
+  const u64 right = Bits<T>(abs(b));
   return __umul64hi(left, right) != 0 || left * right > Bits<T>(limit) ? limit : mul(a, b);
 }
 

@@ -45,7 +45,8 @@ struct Storage<Narrow<EXPONENT, MANTISSA>> {
   static constexpr u32 F32_SIGN = 0x80000000, F32_INFINITY = 0x7f800000;
 
   static KS_FN f32 decode(u32 code) {
-    const u32 sign = (code << SIGN_SHIFT) & F32_SIGN, magnitude = code & MAGNITUDE;
+    const u32 sign = (code << SIGN_SHIFT) & F32_SIGN;
+    const u32 magnitude = code & MAGNITUDE;
     if (magnitude > LARGEST) return bit_cast<f32>(sign | F32_INFINITY | (magnitude & PAYLOAD) << DROPPED);
     // One multiplication moves the exponent's bias and normalises subnormals.
     return bit_cast<f32>(sign | magnitude << DROPPED) * bit_cast<f32>((127 + REBIAS) << 23);

@@ -46,7 +46,8 @@ KS_FROM_C(round_ties_even, rint)                         KS_FROM_C(scalbn, scalb
 // CUDA's own can round the largest finite number up to infinity.
 template <class T>
 KS_FN T hypot(T a, T b) {
-  const T length = c_hypot(a, b), bound = abs(a) + abs(b);
+  const T length = c_hypot(a, b);
+  const T bound = abs(a) + abs(b);
   return length > bound ? bound : length;
 }
 

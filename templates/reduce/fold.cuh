@@ -37,8 +37,8 @@ struct Fold {
                         const Operands&... operands) {
     using Index = typename Inner::Index;
     admit_next_kernel();
-    const Index team = FOLDS_INNER ? blockDim.x : blockDim.y,
-                member = FOLDS_INNER ? threadIdx.x : threadIdx.y;
+    const Index team = FOLDS_INNER ? blockDim.x : blockDim.y;
+    const Index member = FOLDS_INNER ? threadIdx.x : threadIdx.y;
     const Index kept_count = FOLDS_INNER ? outer.count : inner.count;
     const Index folded_count = FOLDS_INNER ? inner.count : outer.count;
     const Index kept = FOLDS_INNER ? Index(blockIdx.x) * blockDim.y + threadIdx.y
@@ -49,7 +49,8 @@ struct Fold {
     KS_UNROLL
     for (int lane = 0; lane < WIDTH; ++lane) lanes[lane] = identity;
 
-    const Index unit = FOLDS_INNER ? WIDTH : 1, step = team * unit;
+    const Index unit = FOLDS_INNER ? WIDTH : 1;
+    const Index step = team * unit;
     await_previous_kernel();
     if (kept < kept_count) {
       Index folded = Index(blockIdx.y) * UNROLL * step + member * unit;
@@ -115,7 +116,8 @@ struct Fold {
       KS_UNROLL
       for (int lane = 0; lane < half; ++lane) lanes[lane] = Reducer::combine(lanes[lane], lanes[lane + half]);
     }
-    const u32 warps = blockDim.x / WARP_SIZE, thread = threadIdx.y * blockDim.x + threadIdx.x;
+    const u32 warps = blockDim.x / WARP_SIZE;
+    const u32 thread = threadIdx.y * blockDim.x + threadIdx.x;
     const State state = fold_lanes_of_warp(lanes[0], warps > 0 ? WARP_SIZE : blockDim.x);
     if (warps <= 1) return state;
 
@@ -129,7 +131,8 @@ struct Fold {
   template <class Index, class Write>
   static KS_FN void finish_across(const Vector<State, WIDTH>& lanes, Index first, Index end, Write write) {
     __shared__ __align__(16) State cells[THREADS * WIDTH];
-    const u32 columns = blockDim.x * WIDTH, thread = threadIdx.y * blockDim.x + threadIdx.x;
+    const u32 columns = blockDim.x * WIDTH;
+    const u32 thread = threadIdx.y * blockDim.x + threadIdx.x;
     KS_UNROLL
     for (int lane = 0; lane < WIDTH; ++lane) cells[thread * WIDTH + lane] = lanes[lane];
     __syncthreads();

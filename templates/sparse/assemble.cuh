@@ -34,7 +34,8 @@ struct Assembly {
 
   static KS_FN Tally tally(bool own) {
     __shared__ i32 of_warp[WARPS];
-    const u32 votes = __ballot_sync(WHOLE_WARP, own), warp = threadIdx.x / WARP_SIZE;
+    const u32 votes = __ballot_sync(WHOLE_WARP, own);
+    const u32 warp = threadIdx.x / WARP_SIZE;
     if (lane() == 0) of_warp[warp] = __popcll(votes);
     __syncthreads();
     Tally sums{__popcll(votes & WHOLE_WARP >> (WARP_SIZE - 1 - lane())), 0};
@@ -108,7 +109,8 @@ struct Assembly {
       KS_GPU_UNROLL
       for (int k = 0; k < AHEAD; ++k) {
         const i32 i = least(first + k * LANES, count - 1);
-        values[k] = from[i], targets[k] = place[i];
+        values[k] = from[i];
+        targets[k] = place[i];
       }
       KS_GPU_UNROLL
       for (int k = 0; k < AHEAD; ++k) {

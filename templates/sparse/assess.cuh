@@ -122,7 +122,9 @@ struct Assess {
       return a;
     });
 
-    f64 total = 0, parallel = 0, most_parallel = 0;
+    f64 total = 0;
+    f64 parallel = 0;
+    f64 most_parallel = 0;
     for (const W& product : gram.products) parallel = add_square(parallel, product);
     for (const f64 squares : gram.squares) {
       most_parallel += squares * total;

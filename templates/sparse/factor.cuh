@@ -58,7 +58,9 @@ struct FactorFronts {
         tree, front, factors.outcomes[item], factors.rows[item], counts[item], places[item], work[item]};
     Outcome& outcome = factors.outcomes[item][strip.front];
     i32* const stage = &progress[item][strip.front];
-    const i32 index = strip.left / STRIP, width = width_of(front, strip), pivots = front.pivots - strip.left;
+    const i32 index = strip.left / STRIP;
+    const i32 width = width_of(front, strip);
+    const i32 pivots = front.pivots - strip.left;
     const i32* const columns = tree.columns + front.columns.first + strip.left;
 
     if (i32(threadIdx.x) < width) {
@@ -74,10 +76,11 @@ struct FactorFronts {
     await(stage, PLACED);
 
     // A column that is no pivot takes a row even if it is zero, which may be one under the stair.
-    const i32 rows = outcome.rows, stair = assembly.stair(strip);
+    const i32 rows = outcome.rows;
+    const i32 stair = assembly.stair(strip);
     const auto end_from = [&](i32 top) { return least(rows, stair > top + STRIP ? stair : top + STRIP); };
     const Matrix<T> a =
-        column_major(work[item] + strip.work, strip.height, width).until(end_from(strip.left), width);
+        column_major(work[item] + strip.work, strip.height, width).leading(end_from(strip.left), width);
     assembly.fill(strip, a, [&](Entry entry) {
       return times(values.entries.line(item)[entry.value], scales[entry.column - strip.left]);
     });
@@ -103,7 +106,7 @@ struct FactorFronts {
       live += is_live;
       return is_live;
     };
-    const Matrix<T> lower = a.until(end_from(top), width).from(top, 0);
+    const Matrix<T> lower = a.leading(end_from(top), width).trailing(top, 0);
     Panel panel{{top, top + lower.rows}, width};
     panel.count =
         PanelFactor<T, WARPS>::run(lower, factors.v(item, strip.reflectors, panel), taus, takes_row);
@@ -134,9 +137,11 @@ struct FactorFronts {
 
   static KS_FN void keep_r(Matrix<T> a, i32 left, const i32* places, Matrix<T> r) {
     Block::for_rows(r.rows, [&](i32 pivot) {
-      const i32 place = places[pivot], diagonal = pivot - left;
+      const i32 place = places[pivot];
+      const i32 diagonal = pivot - left;
       T row[STRIP];
-      Cursor<T> from = a.row(place < 0 ? a.rows : place), to = r.row(pivot);
+      Cursor<T> from = a.row(place < 0 ? a.rows : place);
+      Cursor<T> to = r.row(pivot);
       KS_GPU_UNROLL
       for (T& element : row) element = from.read_after(1, diagonal - 1);
       KS_GPU_UNROLL

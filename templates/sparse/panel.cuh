@@ -55,7 +55,7 @@ struct PanelFactor {
       if (reflects && threadIdx.x == 0) taus[count] = made.tau;
       __syncthreads();
 
-      const Matrix<T> rest = a.from(0, j);
+      const Matrix<T> rest = a.trailing(0, j);
       sweep<1>(rest, count + reflects, shared, [&](i32 i, T* x) {
         if (!reflects || i < count) return;
         const T unpacked = i == count ? T(1) : x[0] * made.factor;

@@ -6,7 +6,7 @@
 
 namespace ks::linalg {
 
-// codegen/src/linalg/sparse.rs sizes its shared memory.
+// codegen/src/linalg/sparse/fronts.rs sizes its shared memory.
 template <class T, int WARPS>
 using StripReflectors = BlockReflectors<T, STRIP, IS_COMPLEX<T> ? 4 : 8, WARPS, 1>;
 
@@ -16,7 +16,7 @@ KS_FN void apply_panel(StripReflectors<T, WARPS> form, const Factors<T>& factors
                        Panel panel, Matrix<T> c) {
   if (panel.count == 0) return;
   form.apply(factors.v(item, offset, panel), factors.t(item, offset, panel), 1,
-             c.until(panel.rows.end, STRIP).from(panel.rows.first, 0));
+             c.leading(panel.rows.end, STRIP).trailing(panel.rows.first, 0));
 }
 
 // A block takes one front and one strip of `c`. The fronts of a level share no row.
@@ -32,14 +32,17 @@ struct ReflectFronts {
   StripReflectors<T, WARPS> form;
 
   KS_FN void run() const {
-    const u32 tiles = ceil_div(c.first.columns, STRIP), task = blockIdx.x / tiles, item = task % c.items;
-    const i32 number = fronts.first + task / c.items, left = blockIdx.x % tiles * STRIP;
+    const u32 tiles = ceil_div(c.first.columns, STRIP);
+    const u32 task = blockIdx.x / tiles;
+    const u32 item = task % c.items;
+    const i32 number = fronts.first + task / c.items;
+    const i32 left = blockIdx.x % tiles * STRIP;
     const Front front = tree.fronts[number];
     const i32* const rows = factors.rows[item] + front.sources.first;
-    const Matrix<T> whole = c.at(item).from(0, left);
+    const Matrix<T> whole = c.at(item).trailing(0, left);
     const Matrix<T> own = gathered.at(item)
-                              .from(front.sources.first - tree.fronts[fronts.first].sources.first, left)
-                              .until(factors.outcomes[item][number].rows, STRIP);
+                              .trailing(front.sources.first - tree.fronts[fronts.first].sources.first, left)
+                              .leading(factors.outcomes[item][number].rows, STRIP);
 
     for (i32 j = 0; j < own.columns; ++j)
       Block::for_rows(own.rows, [&](i32 i) { own(i, j) = whole(rows[i], j); });

@@ -22,7 +22,7 @@ struct Residual {
     const u32 side = blockIdx.x % x.first.columns;
     const Line<T> given = b.at(item).column(side);
     const Line<T> solution = x.at(item).column(side);
-    const Line<T> left = difference.at(item).column(side).until(given.length);
+    const Line<T> left = difference.at(item).column(side).leading(given.length);
     Block::for_rows(left.length, [&](i32 i) {
       left[i] = less_row(values.weighted(item, i, given[i]), values.entries.line(item), i, solution);
     });

@@ -80,7 +80,7 @@ struct UnscaleSolutions {
     const Real<T> side_scale = side_scales.line(item)[side];
     const Line<T> found = scaled.at(item).column(side);
     const bool is_swamped = pattern.is_adjoint && values.is_damping_dominant(item);
-    const T unknown = is_swamped ? from_damping(item, row, found.from(x.first.rows)) : found[row];
+    const T unknown = is_swamped ? from_damping(item, row, found.trailing(x.first.rows)) : found[row];
     // If both move it the same way their ratio may be out of range, and otherwise the first step may be.
     const bool are_opposed = (scale < 1) == (side_scale < 1);
     x.at(item)(row, side) =

@@ -76,8 +76,8 @@ struct BackSubstitute {
     const u32 task = blockIdx.x / groups;
     const u32 item = task % x.items;
     const Front front = tree.fronts[fronts.first + task / x.items];
-    const Matrix<T> given = b.at(item).from(0, first_side);
-    const Matrix<T> unknowns = x.at(item).from(0, first_side).until(x.first.rows, COUNT);
+    const Matrix<T> given = b.at(item).trailing(0, first_side);
+    const Matrix<T> unknowns = x.at(item).trailing(0, first_side).leading(x.first.rows, COUNT);
 
     Block::for_rows(front.pivots, [&](i32 i) {
       const i32 column = tree.columns[front.columns.first + i];
@@ -97,7 +97,7 @@ struct BackSubstitute {
     __shared__ Row known[STRIP];
     const i32* const columns = tree.columns + front.columns.first;
     const Matrix<T> r = factors.r_of(item, front, strip);
-    const Matrix<T> triangle = r.from(strip.left, 0);
+    const Matrix<T> triangle = r.trailing(strip.left, 0);
     const i32 j = threadIdx.x;
     const i32 column = j < r.columns ? columns[strip.left + j] : unknowns.rows;
     __syncthreads();
@@ -159,11 +159,12 @@ struct ForwardSubstitute {
   KS_FN void solve(u32 item, const Front& front, Line<T> given, Line<T> unknowns, Line<T> all) const {
     using Adders = Team<Block::SIZE / STRIP, STRIP>;
     __shared__ T owed[STRIP];
-    const Line<T> own = all.from(front.columns.first);
+    const Line<T> own = all.trailing(front.columns.first);
     for (i32 number = front.strips.first; number < front.strips.end; ++number) {
       const Strip strip = tree.strips[number];
-      const Matrix<T> r = factors.r_of(item, front, strip), triangle = r.from(strip.left, 0);
-      const Line<T> above = r.until(strip.left, STRIP).column(Adders::column());
+      const Matrix<T> r = factors.r_of(item, front, strip);
+      const Matrix<T> triangle = r.trailing(strip.left, 0);
+      const Line<T> above = r.leading(strip.left, STRIP).column(Adders::column());
       T sum{};
       Adders::for_rows(strip.links.length(), [&](i32 i) {
         const Link link = tree.links[strip.links.first + i];

@@ -94,7 +94,7 @@ struct GatherValues {
     const i32 column = block * (blockDim.x / LANES) + Team::in_block();
     const i32 first = pattern.column_starts[least(column, columns)];
     const i32 end = pattern.column_starts[least(column + 1, columns)];
-    const Line<T> entries = values.entries.line(item).until(end).from(first);
+    const Line<T> entries = values.entries.line(item).leading(end).trailing(first);
     Team::for_rows(entries.length, [&](i32 i) { entries[i] = entry(item, column, first + i); });
 
     const Real<T> size = length_in_range(entries);

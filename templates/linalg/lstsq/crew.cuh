@@ -31,7 +31,8 @@ struct Crew {
   Board<Step>* board;
   i32 size;
   // The next that this block will work on, and how many have been posted.
-  i32 ticket = 0, posted = 0;
+  i32 ticket = 0;
+  i32 posted = 0;
 
   KS_FN bool is_alone() const { return !IS_SHARED || size == 1; }
 

@@ -55,8 +55,8 @@ struct Pivoted {
 
   KS_FN Matrix<T> matrix(u32 item, Factorization which, i32 rank) const {
     if (which == FIRST) return first[item];
-    if (which == SECOND) return second[item].until(rank, second.first.columns);
-    return adjoint[item].until(adjoint.first.rows, rank);
+    if (which == SECOND) return second[item].leading(rank, second.first.columns);
+    return adjoint[item].leading(adjoint.first.rows, rank);
   }
 
   // Reflector k acts on row k, and on the rows from this one.
@@ -105,8 +105,8 @@ KS_FN void for_pairs(Line<T> v, Line<T> x, Visit visit) {
 // It returns this thread's share of the squares of the new tail, and does not synchronise.
 template <class Team, class T>
 KS_FN Real<T> reflect_split(Line<T> packed, T tau, i32 k, i32 tail, Line<T> column) {
-  const Line<T> v = packed.from(tail);
-  const Line<T> x = column.from(tail);
+  const Line<T> v = packed.trailing(tail);
+  const Line<T> x = column.trailing(tail);
   const T head = Team::row() == 0 ? column.or_zero(k) : T{};
   // Two sums each, so that neighbouring steps do not wait for each other.
   T dots[2] = {head, T{}};

@@ -169,7 +169,7 @@ struct PivotColumns {
   // Makes the step's reflector, and returns the size of its pivot.
   KS_FN R make_step(u32 item, PivotStep step) const {
     const Line<T> column = pivoted.matrix(item, step.which, step.rank).column(step.k);
-    const Line<T> tail = column.from(pivoted.tail(step.which, step.k, step.rank));
+    const Line<T> tail = column.trailing(pivoted.tail(step.which, step.k, step.rank));
     const auto for_tail = [&](auto visit) { Flat::for_rows(tail.length, [&](i32 i) { visit(tail[i]); }); };
     const Reflector<T> made = make_reflector<Flat>(column[step.k], for_tail);
     Team::sync();
@@ -197,7 +197,7 @@ struct PivotColumns {
       const R own_squares = reflect_split<Team>(a.column(step.k), tau, step.k, tail, a.column(j));
       if (step.which == ADJOINT) continue;
 
-      const Line<T> rest = a.column(j).from(tail);
+      const Line<T> rest = a.column(j).trailing(tail);
       const bool reports = Team::row() == 0 && j < a.columns;
       const R squares = Team::sum(own_squares);
       R remainder = real::sqrt(squares);
@@ -226,7 +226,7 @@ struct PivotColumns {
     claims.line(item)[j] = Magnitude::of(least(fraction, most));
   }
 
-  KS_FN Line<T> probes(u32 item, i32 column) const { return vectors[item].row(column).from(2); }
+  KS_FN Line<T> probes(u32 item, i32 column) const { return vectors[item].row(column).trailing(2); }
 
   KS_FN void start_probes(u32 item) const {
     const Line<R> lengths = reduced.lengths.line(item);
@@ -278,15 +278,15 @@ struct PivotColumns {
     const auto exponent = [&](i32 j) {
       return reduced.exponents.line(item)[pivoted.order.line(item)[is_full ? j : pivoted.position(j, rank)]];
     };
-    measure_columns<Team>(last.upper, final_lengths.line(item).until(rank));
+    measure_columns<Team>(last.upper, final_lengths.line(item).leading(rank));
     const f64 condition = last.ratios(final_lengths.line(item), exponent).condition;
     // The matrix is finite, so NaN is from an overflow.
     return condition == condition ? condition : shifted(1.0, NOT_FINITE_COLUMN);
   }
 
   KS_FN Estimator<Team, T> estimator(u32 item, Matrix<T> upper, i32 order) const {
-    return {upper.until(order, order), vectors[item].column(0).until(order),
-            vectors[item].column(1).until(order)};
+    return {upper.leading(order, order), vectors[item].column(0).leading(order),
+            vectors[item].column(1).leading(order)};
   }
 
   // The first position with the highest `magnitude`.

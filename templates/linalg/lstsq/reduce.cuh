@@ -38,7 +38,7 @@ struct ReduceTile {
       if (Team::row() == 0 && j >= unknowns) b_exponents.line(item).set_if_present(j - unknowns, exponent);
     }
     tile.factor(kept, {});
-    tile.store(side_by_side(r[item], c[item].until(kept, c.first.columns)));
+    tile.store(side_by_side(r[item], c[item].leading(kept, c.first.columns)));
     KS_GPU_UNROLL
     for (int slot = 0; slot < WIDTH; ++slot) {
       const i32 side = Tile::column(slot) - unknowns;
@@ -96,9 +96,9 @@ struct StackLeaves {
     const i32 j = Team::in_grid() % from.first.columns;
     if (leaf >= from.items) return;
     const Line<T> column = from[leaf].column(j);
-    const Line<T> top = column.until(is_triangle ? least(kept, j + 1) : kept);
-    const Real<T> rest = is_triangle ? 0 : length<Team>(column.from(kept));
-    const Line<T> out = to[leaf / leaves].column(j).from(leaf % leaves * (kept + 1));
+    const Line<T> top = column.leading(is_triangle ? least(kept, j + 1) : kept);
+    const Real<T> rest = is_triangle ? 0 : length<Team>(column.trailing(kept));
+    const Line<T> out = to[leaf / leaves].column(j).trailing(leaf % leaves * (kept + 1));
     const bool is_last = leaf % leaves == leaves - 1;
     Team::for_rows(is_last ? out.length : kept + 1,
                    [&](i32 i) { out[i] = i == kept ? T(rest) : top.or_zero(i); });

@@ -105,9 +105,9 @@ struct SolveLeastSquares {
 
     // The pivots' columns alone always fit, but are the shortest solution only at full rank.
     const R residual = project(matrix, rank, right, solution);
-    substitute<Team, false>(pivoted.first[matrix], work.until(rank), [&](i32 i) { return solution[i]; });
+    substitute<Team, false>(pivoted.first[matrix], work.leading(rank), [&](i32 i) { return solution[i]; });
     const Line<i32> order = pivoted.first_order.line(matrix);
-    Team::for_rows(order.length, [&](i32 at) { solution[order[at]] = work.until(rank).or_zero(at); });
+    Team::for_rows(order.length, [&](i32 at) { solution[order[at]] = work.leading(rank).or_zero(at); });
     Team::sync();
     return {residual, status};
   }
@@ -118,8 +118,8 @@ struct SolveLeastSquares {
     Team::sync();
     Team::for_rows(rows, [&](i32 i) { out[i] = right[i]; });
     Team::sync();
-    reflect(matrix, FIRST, rank, out.until(rows));
-    return real::c_hypot(re(right[rows]), length<Team>(out.until(rows).from(rank)));
+    reflect(matrix, FIRST, rank, out.leading(rows));
+    return real::c_hypot(re(right[rows]), length<Team>(out.leading(rows).trailing(rank)));
   }
 
   // `solution` starts as the right-hand side of the rows that count.
@@ -127,12 +127,12 @@ struct SolveLeastSquares {
     const i32 rank = found.rank;
     const Line<i32> order = pivoted.order.line(matrix);
     const auto exponent = [&](i32 at) { return reduced.exponents.line(matrix)[order[at]]; };
-    if (found.is_repivoted) reflect(matrix, SECOND, rank, solution.until(rank));
+    if (found.is_repivoted) reflect(matrix, SECOND, rank, solution.leading(rank));
 
     // A unit between the pivots' keeps both the large and the small unknowns in range.
     const i32 middle = rank > 0 ? (exponent(0) + exponent(rank - 1)) / 2 : 0;
     Team::for_rows(work.length - rank, [&](i32 i) { work[rank + i] = T{}; });
-    substitute<Team, true>(pivoted.adjoint[matrix], work.until(rank), [&](i32 i) {
+    substitute<Team, true>(pivoted.adjoint[matrix], work.leading(rank), [&](i32 i) {
       const i32 at = pivoted.position(i, rank);
       return shifted(solution[at], middle - exponent(at));
     });
@@ -166,7 +166,7 @@ struct SolveLeastSquares {
         sum = mul_add(j < i ? T{} : r(i, j), -solution[j], sum);
       work[i] = sum;
     });
-    return real::c_hypot(re(right[r.rows]), length<Team>(work.until(r.rows)));
+    return real::c_hypot(re(right[r.rows]), length<Team>(work.leading(r.rows)));
   }
 
   // Whether the shortest solution fits about as well as the pivots' columns alone would, once it is rounded.

@@ -79,7 +79,7 @@ template <class Team, class T>
 KS_FN void measure_columns(Matrix<T> upper, Line<Real<T>> lengths) {
   for_columns<Team>(0, upper.columns, [&](i32 j) {
     const Line<T> column = upper.column(j);
-    const Real<T> found = length<Team>(column.until(least(column.length, j + 1)));
+    const Real<T> found = length<Team>(column.leading(least(column.length, j + 1)));
     if (Team::row() == 0) lengths.set_if_present(j, found);
   });
   Team::sync();

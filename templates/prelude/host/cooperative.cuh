@@ -11,7 +11,8 @@ KS_UNWATCHED __attribute__((noinline)) inline const unsigned long long* meet(uns
   const Frame* const own_frame = frame;
   const dim3 own_index = threadIdx;
   const unsigned long long* values = frame->meet(frame->thread, mask, value, __builtin_return_address(0));
-  frame = own_frame, threadIdx = own_index;
+  frame = own_frame;
+  threadIdx = own_index;
   return values;
 }
 
@@ -61,7 +62,8 @@ __forceinline__ T __shfl_down_sync(unsigned mask, T value, unsigned delta, int w
 
 template <class T>
 __forceinline__ T __shfl_xor_sync(unsigned mask, T value, int bits, int width = 32) {
-  const unsigned lane = ks::host::lane(), source = lane ^ bits;
+  const unsigned lane = ks::host::lane();
+  const unsigned source = lane ^ bits;
   return ks::host::shuffle(mask, value, source / width <= lane / width ? source : lane);
 }
 

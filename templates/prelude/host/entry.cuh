@@ -18,7 +18,8 @@ inline void advance(dim3& index, dim3 size) {
   if (++index.x < size.x) return;
   index.x = 0;
   if (++index.y < size.y) return;
-  index.y = 0, ++index.z;
+  index.y = 0;
+  ++index.z;
 }
 
 struct Span {
@@ -27,7 +28,9 @@ struct Span {
 
 template <class... Parameters>
 KS_UNWATCHED inline void run(Span blocks, Span threads, Parameters... parameters) {
-  const dim3 grid = gridDim, block = blockDim, first_thread = unflatten(threads.first, block);
+  const dim3 grid = gridDim;
+  const dim3 block = blockDim;
+  const dim3 first_thread = unflatten(threads.first, block);
   for (dim3 block_index = unflatten(blocks.first, grid); blocks.count-- > 0; advance(block_index, grid)) {
     blockIdx = block_index;
     dim3 thread_index = first_thread;
@@ -56,7 +59,9 @@ KS_UNWATCHED inline void unpack_and_run(void (*)(Parameters...), Span blocks, Sp
 
 KS_EXPORT KS_UNWATCHED void kernsmith_run(const ks::host::Frame* frame, ks::host::Span blocks,
                                           ks::host::Span threads) {
-  ks::host::frame = frame, gridDim = frame->grid, blockDim = frame->block;
+  ks::host::frame = frame;
+  gridDim = frame->grid;
+  blockDim = frame->block;
   ks::host::unpack_and_run(KS_KERNEL, blocks, threads);
 }
 
