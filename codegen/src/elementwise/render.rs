@@ -45,7 +45,8 @@ impl<'a> Kernel<'a> {
 
     fn constant_statements(&self, walk: &Walk) -> Vec<String> {
         let Variant { index, width, blocking, .. } = *self.variant;
-        let (mut space, mut statements) = (walk.clone(), vec![]);
+        let mut space = walk.clone();
+        let mut statements = vec![];
         for ((axis, side), extent) in
             space.axes.iter_mut().zip(blocking.tile(width).into_iter().flatten()).zip(["columns", "rows"])
         {
@@ -65,7 +66,9 @@ impl Spec for Kernel<'_> {
 
     fn render(&self) -> Result<Source, OpError> {
         let Variant { flat, rank, index, width, ragged, blocking, ref accesses } = *self.variant;
-        let (program, threads, unroll) = (self.program, blocking.threads, blocking.unroll);
+        let program = self.program;
+        let threads = blocking.threads;
+        let unroll = blocking.unroll;
         let (header, walk, extents) = match blocking.tile(width) {
             None if flat => ("prelude/vector.cuh", String::new(), &[][..]),
             None => (

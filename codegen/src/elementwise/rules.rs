@@ -25,7 +25,8 @@ impl Elementwise<'_> {
     fn flat(&mut self) -> bool {
         let in_memory = || self.operands.iter().filter(|operand| operand.layout().is_some());
         let largest = in_memory().map(|operand| operand.dtype.size()).max().unwrap_or(1);
-        let (width, mut bytes_read) = (WIDEST_ACCESS >> largest.trailing_zeros(), 0);
+        let width = WIDEST_ACCESS >> largest.trailing_zeros();
+        let mut bytes_read = 0;
         for operand in self.operands {
             let bytes = width * operand.dtype.size();
             self.variant.accesses.push(match operand.place {
@@ -39,7 +40,8 @@ impl Elementwise<'_> {
                 _ => return false,
             });
         }
-        (self.variant.width, self.variant.ragged) = (width as u8, self.count & (width - 1) != 0);
+        self.variant.width = width as u8;
+        self.variant.ragged = self.count & (width - 1) != 0;
         self.variant.blocking = Blocking { threads: THREADS, unroll: 1, rows: 0 };
         self.variant.flat = bytes_read >= WIDEST_ACCESS;
         self.variant.flat
@@ -48,7 +50,8 @@ impl Elementwise<'_> {
     fn strided(&mut self, shape: &[usize]) {
         let leader = self.operands.iter().position(|operand| operand.role.writes()).unwrap_or(0);
         self.walk.cover(shape, u8::MAX, self.operands, leader);
-        (self.variant.rank, self.variant.ragged) = (self.walk.axes.len() as u8, false);
+        self.variant.rank = self.walk.axes.len() as u8;
+        self.variant.ragged = false;
         let full_width = Vectors::full_width(&self.walk, self.operands);
         if let Some(axis) = self.crossing_axis() {
             self.walk.axes[1..=axis].rotate_right(1);
@@ -64,7 +67,8 @@ impl Elementwise<'_> {
     /// Tries a sweep at this width. Stores must be wide, or else single elements, to fill their sectors.
     #[inline]
     fn sweep(&mut self, width: usize, leader: usize) -> bool {
-        let (walk, operands) = (&self.walk, self.operands);
+        let walk = &self.walk;
+        let operands = self.operands;
         let first = operands[leader].start(Walk::moved(&[walk], leader)) as usize
             >> operands[leader].dtype.size().trailing_zeros();
         let head = if walk.is_dense(leader) { first.wrapping_neg() & (width - 1) } else { 0 };
@@ -80,7 +84,9 @@ impl Elementwise<'_> {
             }
             self.variant.accesses.push(access);
         }
-        (self.head, self.variant.width, self.variant.ragged) = (head.min(walk.count()), width as u8, ragged);
+        self.head = head.min(walk.count());
+        self.variant.width = width as u8;
+        self.variant.ragged = ragged;
         self.variant.blocking = self.sweep_blocking();
         true
     }

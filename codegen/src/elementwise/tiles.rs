@@ -45,7 +45,8 @@ impl Elementwise<'_> {
     /// Tries tiles of axes 0 and 1 at this width, or a lesser one if there are many inputs.
     pub(super) fn tile(&mut self, width: usize) -> bool {
         let width = width.min(self.most_elements());
-        let (walk, operands) = (&self.walk, self.operands);
+        let walk = &self.walk;
+        let operands = self.operands;
         let [columns, rows] = [0, 1].map(|axis| walk.axes[axis].size);
         if columns % width != 0 {
             return false;

@@ -56,7 +56,8 @@ pub struct Variant {
 impl Default for Variant {
     #[inline]
     fn default() -> Variant {
-        let (blocking, accesses) = (Blocking::default(), ArrayVec::new());
+        let blocking = Blocking::default();
+        let accesses = ArrayVec::new();
         Variant { flat: false, rank: 1, index: Index::I32, width: 1, ragged: false, blocking, accesses }
     }
 }
@@ -74,7 +75,8 @@ impl Hash for Variant {
             blocking: Blocking { threads, unroll, rows },
             ref accesses,
         } = *self;
-        let ([t0, t1], [r0, r1]) = (threads.to_le_bytes(), rows.to_le_bytes());
+        let [t0, t1] = threads.to_le_bytes();
+        let [r0, r1] = rows.to_le_bytes();
         state.write(&[
             flat.into(),
             rank,

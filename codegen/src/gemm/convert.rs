@@ -64,7 +64,8 @@ fn tiles_of_item(matrix: &Matrix) -> usize {
 
 /// The two sides of a conversion, which must have one shape. The `plain` one has no scales.
 fn sides(operands: &Operands, plain: Side) -> Result<(Matrix, Matrix), OpError> {
-    let (from, to) = (Matrix::new(operands, Side::A)?, Matrix::new(operands, Side::D)?);
+    let from = Matrix::new(operands, Side::A)?;
+    let to = Matrix::new(operands, Side::D)?;
     let unscaled = if plain == Side::A { &from } else { &to };
     let is_plain = unscaled.format.code.bits() >= 16 && unscaled.tensor_scale.is_none();
     operands.require(is_plain, "the unquantised matrix must be f32, bf16 or f16, with no scale")?;
@@ -216,7 +217,8 @@ impl Conversion {
         };
         operands.require(scaling != Scaling::None, "there are no scales to move")?;
         let items = if let [items, _, _] = *plain.layout()?.shape() { items } else { 1 };
-        let (shape, [lines, blocks]) = ([items, rows, columns], scaling.plain_shape(rows, columns));
+        let shape = [items, rows, columns];
+        let [lines, blocks] = scaling.plain_shape(rows, columns);
         Matrix::check_size(shape).map_err(|rule| plain.refusal(rule))?;
         plain.check_dtype(scaling.dtype())?;
         let values = plain.whole_field([items, lines, blocks])?;

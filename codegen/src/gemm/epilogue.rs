@@ -71,7 +71,8 @@ impl<'a> Epilogue<'a> {
             cleared: ArrayVec::new(),
             bias_gradient: None,
         };
-        let (shape, groups) = ([d.shape[0], d.shape[1], b.shape[1]], is_grouped.then_some(b.shape[0]));
+        let shape = [d.shape[0], d.shape[1], b.shape[1]];
+        let groups = is_grouped.then_some(b.shape[0]);
         let mut builder = Builder { operands, shape, columns: d.shape[2], groups, epilogue };
         builder.add_partials()?;
         builder.rescale(a, b)?;
@@ -218,7 +219,8 @@ impl Builder<'_, '_> {
 
     /// An operand of `[N]` or `[items, N]`.
     fn vector(&self, given: Given) -> Result<Field, OpError> {
-        let (items, n) = (self.items(), self.shape[2]);
+        let items = self.items();
+        let n = self.shape[2];
         if given.layout()?.shape().last() != Some(&n) {
             return Err(
                 given.refusal(format_args!("must have {n} columns, and it is {:?}", given.layout()?.shape()))
@@ -261,7 +263,8 @@ impl Builder<'_, '_> {
         if let Some(gradient) = self.operands.get(Part::BiasGradient) {
             gradient.float_code()?;
             self.operands.require(self.groups.is_none(), "a grouped product has no bias gradient")?;
-            let ([items, m, n], field) = (self.shape, self.vector(gradient)?);
+            let [items, m, n] = self.shape;
+            let field = self.vector(gradient)?;
             let sums = allocate(items * m.div_ceil(16) * n * size_of::<f32>());
             self.epilogue.bias_gradient = Some((sums, field));
             self.push(Instance::new("bgrad", "SumColumns", SumColumns { sums: Address(sums) }));
@@ -272,7 +275,8 @@ impl Builder<'_, '_> {
     fn quantize(&mut self, d: &Matrix) -> Result<(), OpError> {
         // Groups share the output's tensor scale.
         let items = if d.tensor_scale.is_some() { self.shape[0] } else { self.items() };
-        let (scaling, d_scale) = (d.format.scaling, self.operands.factor(Part::DScale, items)?);
+        let scaling = d.format.scaling;
+        let d_scale = self.operands.factor(Part::DScale, items)?;
         self.operands.require(
             !matches!(scaling, Scaling::Row | Scaling::Block128),
             "an output's blocks must lie within 128 columns of a row; for others, quantise it afterwards",

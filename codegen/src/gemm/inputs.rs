@@ -26,7 +26,8 @@ pub fn output_shape(operands: &Operands) -> Result<ArrayVec<usize, 3>, OpError> 
 
 impl Inputs {
     pub fn new(operands: &Operands) -> Result<Inputs, OpError> {
-        let (mut a, b) = (input(operands, Side::A)?, input(operands, Side::B)?);
+        let mut a = input(operands, Side::A)?;
+        let b = input(operands, Side::B)?;
         let items = if a.shape[0] == 1 { b.shape[0] } else { a.shape[0] };
         let b_refusal = |rule| Err(OpError::bad_operand(operands.call, "b", rule));
         if a.shape[2] != b.shape[2] || ![1, items].contains(&b.shape[0]) {
@@ -69,7 +70,7 @@ fn input(operands: &Operands, side: Side) -> Result<Matrix, OpError> {
             format!("is {format}, whose blocks run along K, so it must be contiguous along K"),
         );
     }
-    if scaling == Scaling::Vec128 && !matrix.shape.contains(&0) && !matrix.scales.0.is_multiple_of(16) {
+    if scaling == Scaling::Vec128 && !matrix.shape.contains(&0) && !matrix.scales.address.is_multiple_of(16) {
         return refusal(Part::Scales(side), "must start at a multiple of 16 bytes".to_owned());
     }
     Ok(matrix)

@@ -46,6 +46,15 @@ impl Field {
     }
 }
 
+/// Where each item's scales are.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ScaleArrays {
+    /// Of the first item's, or 0 if there are none.
+    pub address: u64,
+    /// In scales.
+    pub item_stride: usize,
+}
+
 /// A batch of matrices, with their scales.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
@@ -56,8 +65,7 @@ pub struct Matrix {
     /// Whether it was given with a batch axis.
     pub batched: bool,
     pub values: Field,
-    /// The address of the first item's scales, and how many on the next item's are.
-    pub(super) scales: (u64, usize),
+    pub(super) scales: ScaleArrays,
     /// [`Scaling::Scalar`]'s scale is here too.
     pub(super) tensor_scale: Option<Factor>,
 }
@@ -88,8 +96,8 @@ impl Matrix {
         let shape = [stored[0], stored[1], stored[2] * format.code.per_element()];
         Matrix::check_size(shape).map_err(|rule| values.refusal(rule))?;
 
-        let (scales, tensor_scale) =
-            (operands.get(Part::Scales(side)), operands.get(Part::TensorScale(side)));
+        let scales = operands.get(Part::Scales(side));
+        let tensor_scale = operands.get(Part::TensorScale(side));
         let (scales, tensor_scale) = match (format.scaling, scales) {
             (Scaling::None, None) => (None, tensor_scale),
             (Scaling::None, Some(scales)) => {
@@ -107,8 +115,9 @@ impl Matrix {
             shape,
             batched,
             values: Field { dtype: format.code.dtype(), ..values.field(stored)? },
-            scales: scales
-                .map_or(Ok((0, 0)), |scales| Matrix::check_scales(scales, format.scaling, shape))?,
+            scales: scales.map_or(Ok(ScaleArrays::default()), |scales| {
+                Matrix::check_scales(scales, format.scaling, shape)
+            })?,
             tensor_scale: tensor_scale
                 .map(|scale| match format.scaling {
                     Scaling::Scalar => scale.factor(shape[0]),
@@ -133,9 +142,10 @@ impl Matrix {
         scales: Given,
         scaling: Scaling,
         shape: [usize; 3],
-    ) -> Result<(u64, usize), OpError> {
+    ) -> Result<ScaleArrays, OpError> {
         let [items, rows, columns] = shape;
-        let ((address, found), each) = (scales.flat(scaling.dtype())?, scaling.count(rows, columns));
+        let (address, found) = scales.flat(scaling.dtype())?;
+        let each = scaling.count(rows, columns);
         let item_stride = match found {
             _ if found == items * each => each,
             _ if found == each && !scales.operand.role.writes() => 0,
@@ -150,14 +160,17 @@ impl Matrix {
             return Err(scales.refusal("must start at a multiple of 4 bytes"));
         }
         // One item may serve a whole batch.
-        Ok((address, if items == 1 { 0 } else { item_stride }))
+        Ok(ScaleArrays { address, item_stride: if items == 1 { 0 } else { item_stride } })
     }
 
     /// The `f32`s that multiply whole rows: its scales, its tensor scale, both or neither.
-    pub(super) fn row_factors(&self) -> impl Iterator<Item = (u64, usize)> {
+    pub(super) fn row_factors(&self) -> impl Iterator<Item = ScaleArrays> {
         let tensor_scale = self.tensor_scale.filter(|scale| scale.by_row);
         let scales = (self.format.scaling == Scaling::Row).then_some(self.scales);
-        scales.into_iter().chain(tensor_scale.map(|scale| (scale.address, scale.item_stride as usize)))
+        scales.into_iter().chain(
+            tensor_scale
+                .map(|scale| ScaleArrays { address: scale.address, item_stride: scale.item_stride as usize }),
+        )
     }
 
     /// The shape of the tensor that holds the codes.
@@ -191,7 +204,8 @@ impl Matrix {
     /// The same matrix as aligned `code`s, in memory that `allocate` gives for a number of bytes.
     pub fn relocated(&self, code: Code, allocate: impl FnOnce(usize) -> u64) -> Matrix {
         let mut moved = Matrix { format: Format { code, ..self.format }, ..*self };
-        let ([items, rows, _], row_bytes) = (self.shape, moved.row_bytes().next_multiple_of(ALIGNMENT));
+        let [items, rows, _] = self.shape;
+        let row_bytes = moved.row_bytes().next_multiple_of(ALIGNMENT);
         let row = (row_bytes / code.dtype().size()) as i64;
         moved.values = Field {
             dtype: code.dtype(),
@@ -203,12 +217,13 @@ impl Matrix {
 
     /// Some rows from a multiple of 128 on, to be copied or decoded. Only tiled scales follow them.
     pub fn rows(&self, rows: &Range<usize>) -> Matrix {
-        let ([items, _, columns], mut part) = (self.shape, *self);
+        let [items, _, columns] = self.shape;
+        let mut part = *self;
         let skipped = rows.start as i64 * self.values.byte_strides()[1];
-        (part.shape, part.values.address) =
-            ([items, rows.len(), columns], self.values.address.wrapping_add_signed(skipped));
+        part.shape = [items, rows.len(), columns];
+        part.values.address = self.values.address.wrapping_add_signed(skipped);
         if self.format.scaling.is_tiled() {
-            part.scales.0 += self.format.scaling.count(rows.start, columns) as u64;
+            part.scales.address += self.format.scaling.count(rows.start, columns) as u64;
         }
         part
     }
@@ -221,9 +236,10 @@ impl Matrix {
 
     /// Its scales' address and bytes, if they have padding that a product does not write.
     pub(super) fn padded_scales(&self) -> Option<(u64, usize)> {
-        let ([items, rows, columns], scaling) = (self.shape, self.format.scaling);
+        let [items, rows, columns] = self.shape;
+        let scaling = self.format.scaling;
         let count = scaling.count(rows, columns);
         let is_padded = count != scaling.plain_shape(rows, columns).iter().product::<usize>();
-        is_padded.then_some((self.scales.0, items * count * scaling.dtype().size()))
+        is_padded.then_some((self.scales.address, items * count * scaling.dtype().size()))
     }
 }

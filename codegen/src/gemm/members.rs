@@ -44,8 +44,8 @@ impl Scales {
     pub fn of(matrix: &Matrix) -> Scales {
         let [lines, blocks] = matrix.format.scaling.plain_shape(matrix.shape[1], matrix.shape[2]);
         Scales {
-            data: Address(matrix.scales.0),
-            item_stride: matrix.scales.1 as i64,
+            data: Address(matrix.scales.address),
+            item_stride: matrix.scales.item_stride as i64,
             lines: lines as u32,
             blocks: blocks as u32,
         }

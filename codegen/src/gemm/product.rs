@@ -12,7 +12,7 @@ use super::portable::Blocking;
 use super::routing::{Gather, Groups};
 use super::{Code, Constants, Conversion, Field, Format, Gating, Matrix, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
-use crate::kernel::Target;
+use crate::kernel::{Limits, Target};
 use crate::op::{Op, OpError};
 use crate::parameters;
 
@@ -22,8 +22,6 @@ pub const ROW_UNIT: usize = 512;
 const FEW_ROWS: usize = 128;
 /// Groups never expand more weights than this, which take 1 GiB: a model's experts would take many times that.
 const MOST_GROUPED_WEIGHTS: usize = 1 << 29;
-/// The GPU on which the rules' figures were measured.
-const H100_SXM_MULTIPROCESSORS: usize = 132;
 
 parameters! {
     /// Of order.cuh.
@@ -110,7 +108,7 @@ impl<'a> Product<'a> {
             d,
             measured,
             rows: 0..shape[1],
-            multiprocessors: H100_SXM_MULTIPROCESSORS,
+            multiprocessors: Limits::from(Target::HOPPER).multiprocessors,
             spared: 0,
             constants: Constants::fixed_in(operands),
             gating: operands.gating,

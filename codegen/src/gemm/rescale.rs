@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::epilogue::Builder;
 use super::instance::{Argument, Instance};
+use super::matrix::ScaleArrays;
 use super::operands::Factor;
 use super::{Code, Field, Format, Matrix, Part, Scaling};
 use crate::dtype::DType;
@@ -57,7 +58,7 @@ impl Builder<'_, '_> {
         for (matrix, by_row) in [(a, true), (b, false)] {
             let mut factors = matrix.row_factors();
             for _ in 0..FIELDS_OF_OPERAND {
-                if let Some((address, item_stride)) = factors.next() {
+                if let Some(ScaleArrays { address, item_stride }) = factors.next() {
                     let strides = [item_stride as i64, by_row.into(), (!by_row).into()];
                     let field = Field { dtype: DType::F32, address, strides };
                     step.arguments.push(Argument::field(&field, by_row, self.columns));

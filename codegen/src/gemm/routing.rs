@@ -1,6 +1,7 @@
 //! Rows that are grouped or gathered on the device, and the launches of routing.cuh that prepare them.
 
 use super::instance::{Argument, Instance};
+use super::matrix::ScaleArrays;
 use super::members::{Rows, Scales};
 use super::operands::Given;
 use super::{Conversion, Matrix, Operands, Part, Scaling};
@@ -160,9 +161,13 @@ impl Gather {
 
     /// Moves `a` to the workspace, where the picked rows will be.
     pub fn make_room(a: &mut Matrix, mut allocate: impl FnMut(usize) -> u64) {
-        let ([_, rows, columns], scaling) = (a.shape, Gather::moved(a));
+        let [_, rows, columns] = a.shape;
+        let scaling = Gather::moved(a);
         *a = a.relocated(a.format.code, &mut allocate);
-        a.scales = (allocate(scaling.count(rows, columns) * scaling.dtype().size()), 0);
+        a.scales = ScaleArrays {
+            address: allocate(scaling.count(rows, columns) * scaling.dtype().size()),
+            item_stride: 0,
+        };
     }
 
     /// The scales that belong to rows.

@@ -61,7 +61,8 @@ impl Access {
 
     /// The C++ type of a kernel's parameter for this slot.
     pub fn declaration(self, slot: &Slot, space: &str) -> String {
-        let (storage, access) = (slot.dtype.storage_name(), self.name().to_uppercase());
+        let storage = slot.dtype.storage_name();
+        let access = self.name().to_uppercase();
         let (role, data) = match slot.role {
             Role::Index => ("READ", ", Counter".to_owned()),
             Role::Read if self == Access::Uniform => ("READ", format!(", Uniform<{storage}>")),
@@ -140,7 +141,8 @@ impl Vectors<'_> {
     /// The best access that works row by row.
     #[inline]
     pub fn row_access(&self, position: usize) -> Access {
-        let (operand, row) = (&self.operands[position], &self.walks[0].axes[0]);
+        let operand = &self.operands[position];
+        let row = &self.walks[0].axes[0];
         let long =
             row.size >= LONG_ROW_VECTORS * self.width || (self.walks[0].axes.len() == 1 && !self.ragged);
         let splices = operand.layout().is_some() && self.width > 1 && self.width * operand.dtype.size() >= 4;

@@ -42,7 +42,8 @@ fn collide(a: &Operand, b: &Operand, may_coincide: bool) -> bool {
     let at = |start: u64, operand: &Operand, position: usize| {
         start.wrapping_add((position * operand.dtype.size()) as u64)
     };
-    let (a_span, b_span) = (a_layout.span(), b_layout.span());
+    let a_span = a_layout.span();
+    let b_span = b_layout.span();
     let latest_start = at(a_start, a, a_span.start).max(at(b_start, b, b_span.start));
     if latest_start >= at(a_start, a, a_span.end).min(at(b_start, b, b_span.end)) {
         return false;

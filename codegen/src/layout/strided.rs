@@ -28,7 +28,8 @@ impl Layout {
         strides: impl AsRef<[isize]>,
         offset: usize,
     ) -> Result<Layout, LayoutError> {
-        let (shape, strides) = (shape.as_ref(), strides.as_ref());
+        let shape = shape.as_ref();
+        let strides = strides.as_ref();
         check_shape(shape)?;
         if strides.len() != shape.len() {
             return Err(LayoutError::RankMismatch { rank: shape.len(), found: strides.len() });
@@ -117,14 +118,16 @@ impl Layout {
 
     /// Axis `n` of the result is axis `order[n]` of this one.
     pub fn permute(&self, order: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
-        let (order, rank) = (order.as_ref(), self.shape().len());
+        let order = order.as_ref();
+        let rank = self.shape().len();
         if order.len() != rank {
             return Err(LayoutError::RankMismatch { rank, found: order.len() });
         }
         axis_set(order, rank)?;
         let mut permuted = Layout { fixed: 0, ..*self };
         for (to, &from) in order.iter().enumerate() {
-            (permuted.shape[to], permuted.strides[to]) = (self.shape[from], self.strides[from]);
+            permuted.shape[to] = self.shape[from];
+            permuted.strides[to] = self.strides[from];
             permuted.fixed |= u8::from(self.is_fixed(from)) << to;
         }
         Ok(permuted)
@@ -138,7 +141,8 @@ impl Layout {
             Bound::Excluded(&at) => at.saturating_add(1 - included),
             Bound::Unbounded => open,
         };
-        let (start, end) = (position(range.start_bound(), 0, 0), position(range.end_bound(), 1, size));
+        let start = position(range.start_bound(), 0, 0);
+        let end = position(range.end_bound(), 1, size);
         if start > end || end > size {
             return Err(LayoutError::BadSlice { start, end, size });
         }

@@ -38,7 +38,8 @@ impl Index {
     /// (high half of n * multiplier + n) >> shift, by Granlund and Montgomery's method.
     #[inline]
     pub fn axis_fields(self, size: usize) -> [i64; 3] {
-        let (size, shift) = (size.max(1) as u64, size.next_power_of_two().trailing_zeros());
+        let shift = size.next_power_of_two().trailing_zeros();
+        let size = size.max(1) as u64;
         let excess = (1 << shift) - size;
         let multiplier = match self {
             Index::I32 => (excess << 32) / size,
@@ -97,7 +98,8 @@ impl Walk {
 
         self.moves.extend(operands.iter().map(|_| 0));
         for axis in order {
-            let (size, backwards) = (shape[axis], leading_stride(axis) < 0);
+            let size = shape[axis];
+            let backwards = leading_stride(axis) < 0;
             let mut next = Axis { size, fixed: false, strides: ArrayVec::new() };
             for (operand, moved) in operands.iter().zip(&mut self.moves) {
                 let (stride, fixed) = operand.along(shape, axis);
@@ -109,7 +111,8 @@ impl Walk {
                 Some(last)
                     if last.strides.iter().zip(&next.strides).all(|(a, b)| a * last.size as i64 == *b) =>
                 {
-                    (last.size, last.fixed) = (last.size * size, last.fixed && next.fixed);
+                    last.size = last.size * size;
+                    last.fixed = last.fixed && next.fixed;
                 }
                 _ => self.axes.push(next),
             }

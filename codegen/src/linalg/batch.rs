@@ -58,7 +58,8 @@ impl Batch {
     pub fn from(self, row: usize, column: usize) -> Batch {
         let moved =
             (row as i64 * self.strides[1] + column as i64 * self.strides[2]) * self.dtype.size() as i64;
-        let (rows, columns) = (self.rows - row, self.columns - column);
+        let rows = self.rows - row;
+        let columns = self.columns - column;
         Batch { address: self.address.wrapping_add_signed(moved), rows, columns, ..self }
     }
 

@@ -44,8 +44,8 @@ impl Jacobi {
     pub fn new(dtype: DType, order: usize, gathers: bool, target: Target) -> Option<Jacobi> {
         let column_runs = (order.min(MAX_ORDER) * dtype.size()).div_ceil(16).max(1);
         let down = column_runs.div_ceil(MAX_RUNS).next_power_of_two();
-        let (across, runs) =
-            (order.min(MAX_ORDER).div_ceil(2).next_power_of_two(), size_class(column_runs.div_ceil(down)));
+        let across = order.min(MAX_ORDER).div_ceil(2).next_power_of_two();
+        let runs = size_class(column_runs.div_ceil(down));
         let jacobi = Jacobi { dtype, down, across, runs, sets: 1 + usize::from(gathers) };
         // Sums over a block have a little static memory of their own.
         (order <= MAX_ORDER && jacobi.bytes() + 1024 <= shared_limit(target)).then_some(jacobi)

@@ -23,7 +23,7 @@ pub use operands::{Form, Operands};
 pub use rows::{factor_cholesky, factor_lu, solve_cholesky, solve_lu};
 pub use tile::{Tile, panel_width};
 
-use crate::kernel::{Target, passed_as};
+use crate::kernel::{Limits, Target, passed_as};
 use crate::parameters;
 
 /// The largest order that the kernels for LU, Cholesky, singular values and eigenvalues take.
@@ -84,10 +84,5 @@ fn size_class(size: usize) -> usize {
 
 /// The bytes of shared memory that a block may have. The host is as an H100.
 fn shared_limit(target: Target) -> usize {
-    match target.capability() {
-        None | Some(90..120) => 227 << 10,
-        Some(80 | 87) => 163 << 10,
-        Some(..80) => 64 << 10,
-        Some(_) => 99 << 10,
-    }
+    Limits::from(target).shared_bytes
 }

@@ -108,13 +108,15 @@ impl Operands<'_> {
             let rule = "must be a tensor or a view, not a plain number".to_owned();
             return Err(OpError::bad_operand(self.call, operand.name, rule));
         };
-        let (rank, axes) = (layout.shape().len(), form as usize);
+        let rank = layout.shape().len();
+        let axes = form as usize;
         self.require(position, rank == axes || rank == axes + 1, || {
             format!("be a {} or a batch of them", ["number", "vector", "matrix"][axes])
         })?;
         let (mut sizes, mut strides) = ([1; 3], [0; 3]);
         for (axis, slot) in (axes + 1 - rank..=axes).enumerate() {
-            (sizes[slot], strides[slot]) = (layout.shape()[axis], operand.along(layout.shape(), axis).0);
+            sizes[slot] = layout.shape()[axis];
+            strides[slot] = operand.along(layout.shape(), axis).0;
         }
         let [items, rows, columns] = sizes;
         Ok(Batch { dtype, address: operand.start(0), items, rows, columns, strides })

@@ -39,7 +39,8 @@ const PIVOTS: IndexCheck =
 
 fn with_a_thread_for_each_row(a: Batch) -> LaunchConfig {
     let order = size_class(a.rows.max(a.columns)).next_multiple_of(4);
-    let (threads, bytes) = (order.next_power_of_two(), order * a.dtype.size());
+    let threads = order.next_power_of_two();
+    let bytes = order * a.dtype.size();
     LaunchConfig::new(a.dtype, &[order, threads])
         .teams(a.items, threads, 2 * bytes + 16)
         .registers(bytes / 4 + 40)

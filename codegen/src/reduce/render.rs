@@ -22,7 +22,8 @@ pub struct Kernel<'a> {
 impl Kernel<'_> {
     /// The statements that make a state from one element of each input.
     fn map_statements(&self) -> Vec<String> {
-        let (mut statements, mut used) = (vec![], 0);
+        let mut statements = vec![];
+        let mut used = 0;
         if let Some(map) = self.reduction.reducer.map {
             used = map.slots.len() - 1;
             let arguments = (0..used).map(|n| map.widen(&format!("x{n}")));
@@ -35,7 +36,8 @@ impl Kernel<'_> {
     }
 
     fn constant_statements(&self) -> Vec<String> {
-        let (reduction, constants) = (self.reduction, self.constants);
+        let reduction = self.reduction;
+        let constants = self.constants;
         let mut statements = Constants::size_statements(&reduction.inner, "inner", reduction.variant.index);
         statements.extend(Constants::size_statements(&reduction.outer, "outer", reduction.variant.index));
         for n in 0..reduction.inputs() {

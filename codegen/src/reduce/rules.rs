@@ -46,7 +46,8 @@ fn across(vectors: usize, rows: usize, ragged: bool, most_threads: usize) -> Blo
     let fills_device = !ragged && (8 * BUSY_THREADS / MAX_THREADS..BUSY_THREADS / 8).contains(&vectors);
     let (threads, side_by_side) =
         if fills_device || rows <= 512 && vectors < 1024 { (MAX_THREADS, 8) } else { (256, 32) };
-    let (threads, unroll) = (threads.min(most_threads), 4);
+    let threads = threads.min(most_threads);
+    let unroll = 4;
     let team = rows
         .div_ceil(unroll)
         .next_power_of_two()
@@ -65,16 +66,19 @@ pub(super) fn plan<'a>(
         operand.layout().map_or(0, |layout| layout.len().min(layout.span().len()) * operand.dtype.size())
     };
     let leader = (0..inputs.len()).rev().max_by_key(|&position| bytes(&inputs[position])).unwrap_or(0);
-    let (mut kept, mut folded) = (Walk::default(), Walk::default());
+    let mut kept = Walk::default();
+    let mut folded = Walk::default();
     kept.cover(shape, !folded_axes, operands, leader);
     folded.cover(shape, folded_axes, operands, leader);
 
     let pace = |walk: &Walk| (walk.count() == 1, walk.axes[0].strides[leader].unsigned_abs().wrapping_sub(1));
     let folds_inner = pace(&folded) <= pace(&kept);
-    let (kept_count, folded_count) = (kept.count(), folded.count());
+    let kept_count = kept.count();
+    let folded_count = folded.count();
     let (inner, outer) = if folds_inner { (folded, kept) } else { (kept, folded) };
 
-    let (row, full_width) = (inner.axes[0].size, Vectors::full_width(&inner, inputs).min(MAX_WIDTH));
+    let row = inner.axes[0].size;
+    let full_width = Vectors::full_width(&inner, inputs).min(MAX_WIDTH);
     let width = match Vectors::fitted_width(row, full_width) {
         width if row % width == 0 || inner.count() >= 16 * width => width,
         _ => 1,
@@ -136,8 +140,8 @@ impl Reduction<'_> {
             return 1;
         }
         let per_round = self.team * usize::from(unroll) * if folds_inner { width.into() } else { 1 };
-        let (rounds, running) =
-            (self.folded().count().div_ceil(per_round), self.blocks() * usize::from(threads));
+        let rounds = self.folded().count().div_ceil(per_round);
+        let running = self.blocks() * usize::from(threads);
         let (busy, aim) = match ragged && !folds_inner {
             true => (RAGGED_SLICED_THREADS / 2, RAGGED_SLICED_THREADS),
             false => (BUSY_THREADS, SLICED_THREADS),

@@ -1,12 +1,16 @@
-//! Which tile a product gets, by a model of its time on an H100.
+//! Which tile a product gets, of those that suit it, by the model of its time.
 
-use super::{COLUMN_GROUP, Tile, WIDEST_UNIT, is_stepped, promotes, rounds};
+use super::{COLUMN_GROUP, Cluster, Tile, WIDEST_UNIT, is_stepped, promotes, rounds};
 use crate::gemm::{Product, Scaling};
 
 /// From this many rounds on, the power that a cluster saves is worth keeping its blocks in step.
 const LONG_ROUNDS: usize = 64;
 /// Of a thread's 232 registers, those that accumulators and scales may take without spills.
 const BUSY_REGISTERS: usize = 200;
+/// The most that accumulators may take.
+const TOTAL_REGISTERS: usize = 128;
+/// What the unrolled loop needs to load A's 128x128 scales some rounds ahead.
+const LOOKAHEAD_REGISTERS: usize = 8;
 /// How many of the best tiles by the model the tuner times.
 const RIVALS: usize = 8;
 /// Up to this many rows B is most of the traffic, and a tile of all the rows reads it once.
@@ -22,22 +26,24 @@ impl Tile {
         let rows = product.planned_rows();
         let clusters_pay = rows > FEW_ROWS && !is_stepped(product) && rounds(product) >= LONG_ROUNDS;
         let best = Tile::offered(product)
-            .filter(|tile| (clusters_pay || tile.cluster == [1, 1]) && tile.reads_few_rows_once(rows))
-            .min_by_key(|tile| tile.cost(product, n));
-        let best = best.unwrap_or(Tile::shape(product, 64, 128, [1, 1]));
+            .filter(|tile| {
+                (clusters_pay || tile.cluster == Cluster::SINGLE) && tile.reads_few_rows_once(rows)
+            })
+            .min_by_key(|tile| tile.clocks(product, n));
+        let best = best.unwrap_or(Tile::shape(product, 64, 128));
         // A cluster of all the rows reads B once too. That gains more than the model knows where gated tiles must be wide.
         let may_pair = product.groups.is_none() && product.gating.is_some() && rows == 256;
-        let paired = Tile { height: 128, cluster: [2, 1], ..best };
+        let paired = Tile { tile_m: 128, cluster: Cluster::SHARING_B, ..best };
         let pays = may_pair
-            && best.width == 128
+            && best.tile_n == 128
             && Tile::shapes(product).any(|tile| tile == paired)
-            && 4 * paired.cost(product, n) < 5 * best.cost(product, n);
+            && 4 * paired.clocks(product, n) < 5 * best.clocks(product, n);
         if pays { paired } else { best }.with_stages(product)
     }
 
     pub(in crate::gemm) fn candidates(product: &Product) -> impl Iterator<Item = Tile> {
         let mut shapes: Vec<Tile> = Tile::offered(product).collect();
-        shapes.sort_by_key(|tile| tile.cost(product, product.d.shape[2]));
+        shapes.sort_by_key(|tile| tile.clocks(product, product.d.shape[2]));
         let best = Tile::choose(product);
         let deeper = Tile { stages: best.stages + 1, ..best };
         let others = [Tile { stages: (best.stages / 2).max(3), ..best }, deeper];
@@ -45,12 +51,12 @@ impl Tile {
         shapes.into_iter().take(RIVALS).map(|tile| tile.with_stages(product)).chain(others)
     }
 
-    fn shape(product: &Product, height: usize, width: usize, cluster: [usize; 2]) -> Tile {
-        Tile { height, width, cluster, stages: 0, constants: product.constants }
+    fn shape(product: &Product, tile_m: usize, tile_n: usize) -> Tile {
+        Tile { tile_m, tile_n, cluster: Cluster::SINGLE, stages: 0, constants: product.constants }
     }
 
     fn reads_few_rows_once(&self, rows: usize) -> bool {
-        rows > FEW_ROWS || self.height == rows
+        rows > FEW_ROWS || self.tile_m == rows
     }
 
     /// The tiles to choose from. Where N is an argument, each has one kernel, for the N that it suits. A single
@@ -68,14 +74,14 @@ impl Tile {
         let typical = if product.d.shape[2] < LEAST_WIDE_N { NARROW_N } else { WIDE_N };
         let rows = product.planned_rows();
         Tile::shapes(product)
-            .filter(|tile| tile.cluster == [1, 1] && tile.reads_few_rows_once(rows))
-            .min_by_key(|tile| tile.cost(product, typical))
+            .filter(|tile| tile.cluster == Cluster::SINGLE && tile.reads_few_rows_once(rows))
+            .min_by_key(|tile| tile.clocks(product, typical))
     }
 
     /// Whether a tile is one of the few that serve an N that is an argument, so that all N share two dozen kernels.
     /// They are those that the model picks most for the widths of language models. `columns` counts both sides of a gate.
-    fn is_on_menu(rows: usize, height: usize, columns: usize) -> bool {
-        match (rows, height) {
+    fn is_on_menu(rows: usize, tile_m: usize, columns: usize) -> bool {
+        match (rows, tile_m) {
             (..=FEW_ROWS, _) => !matches!(columns, 160 | 208 | 240),
             (256, 64) => matches!(columns, 40 | 64 | 80 | 96 | 112 | 128),
             (256, 128) => matches!(columns, 80 | 96 | 112 | 128 | 144 | 160 | 176 | 192 | 224 | 256),
@@ -93,46 +99,36 @@ impl Tile {
         let rows = product.planned_rows();
         let block = product.least_columns();
         let sides = product.sides();
-        let promotes = promotes(product);
-        let by_column = product.b.format.scaling == Scaling::Vec128;
-        // The unrolled loop loads A's block scales some rounds ahead.
-        let ahead = if product.a.format.scaling == Scaling::Block128 { 8 } else { 0 };
+        let fits_registers = Tile::register_test(product);
         // The widest blocks leave few tiles as it is.
         let takes_any = product.constants.n || block == WIDEST_UNIT;
         let heights =
-            [16, 32, 64, 128, 256].into_iter().filter(move |&height| (rows.min(64)..=rows).contains(&height));
+            [16, 32, 64, 128, 256].into_iter().filter(move |tile_m| (rows.min(64)..=rows).contains(tile_m));
         let widths = (COLUMN_GROUP..=256)
             .step_by(COLUMN_GROUP)
-            .filter(move |width| width.is_multiple_of(block.max(if *width > 64 { 16 } else { 8 })));
-        let tiles = heights.flat_map(move |height| widths.clone().map(move |width| (height, width)));
-        tiles
-            .filter(move |&(height, width)| takes_any || Tile::is_on_menu(rows, height, sides * width))
-            .filter(move |&(height, width)| {
-                let totals = height.div_ceil(128) * sides * width / 2;
-                totals <= 128
-                    && totals + usize::from(promotes) * width / 2 + usize::from(by_column) * width / 4
-                        <= BUSY_REGISTERS - ahead
-            })
-            .flat_map(|(height, width)| {
-                [[1, 1], [1, 2], [2, 1]].map(|cluster| Tile::shape(product, height, width, cluster))
-            })
-            .filter(|tile| (tile.width / tile.cluster[0]).is_multiple_of(COLUMN_GROUP))
+            .filter(move |&tile_n| tile_n.is_multiple_of(block.max(if tile_n > 64 { 16 } else { 8 })));
+        let clusters = [Cluster::SINGLE, Cluster::SHARING_A, Cluster::SHARING_B];
+        heights
+            .flat_map(move |tile_m| widths.clone().map(move |tile_n| Tile::shape(product, tile_m, tile_n)))
+            .filter(move |tile| takes_any || Tile::is_on_menu(rows, tile.tile_m, sides * tile.tile_n))
+            .filter(fits_registers)
+            .flat_map(move |tile| clusters.map(|cluster| Tile { cluster, ..tile }))
+            .filter(|tile| (tile.tile_n / tile.cluster.m).is_multiple_of(COLUMN_GROUP))
     }
 
-    /// About the clocks that the whole product would take, if its output had `n` columns.
-    fn cost(&self, product: &Product, n: usize) -> usize {
-        let Tile { height, cluster: [down, across], .. } = *self;
-        let width = product.sides() * self.width;
-        let clusters = product.planned_items()
-            * product.planned_rows().div_ceil(height * down)
-            * self.clusters_across(n);
-        let waves = clusters.div_ceil(product.resident_clusters(product.multiprocessors, down * across));
-        // A narrow wgmma waits for shared memory.
-        let tensor_cores = product.sides() * height.max(64) * self.width.max(80) / 32;
-        let feeding =
-            (9 * (height + width) + 5 * (height / across + width / down)) / 20 + 20 + 10 * down * across;
-        // Every thread reads a quarter of the columns' scales, however low the tile is.
-        let scales = if product.b.format.scaling == Scaling::Vec128 { 2 * width } else { 0 };
-        waves.saturating_mul(rounds(product) * (tensor_cores + feeding + scales) + tensor_cores)
+    /// Says of a tile whether a thread has the registers for its share.
+    fn register_test(product: &Product) -> impl Fn(&Tile) -> bool + use<> {
+        let sides = product.sides();
+        let promotes = promotes(product);
+        let has_column_scales = product.b.format.scaling == Scaling::Vec128;
+        let lookahead = if product.a.format.scaling == Scaling::Block128 { LOOKAHEAD_REGISTERS } else { 0 };
+        move |tile| {
+            let one_wgmma = tile.tile_n / 2;
+            // Two warpgroups share the rows.
+            let totals = tile.tile_m.div_ceil(128) * sides * one_wgmma;
+            let partial_sums = if promotes { one_wgmma } else { 0 };
+            let column_scales = if has_column_scales { tile.tile_n / 4 } else { 0 };
+            totals <= TOTAL_REGISTERS && totals + partial_sums + column_scales + lookahead <= BUSY_REGISTERS
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The tiles of hopper.cuh, and what each needs of a launch. The figures come from measurements on an H100.
 
 mod choice;
+mod cost;
 
 use std::fmt;
 
@@ -18,6 +19,14 @@ pub(super) const SHARED_LIMIT: usize = 227 << 10;
 /// The bytes of K in a stage, which is also the widest box that can be swizzled.
 const STAGE_BYTES: usize = 128;
 const MAX_STAGES: usize = 8;
+/// The rows of a warp's accumulators, and so of a box of the output.
+const STRIP_ROWS: usize = 16;
+/// What `Shared` has for a warp's boxes if there are none.
+const NO_BOXES_BYTES: usize = 4;
+/// The rows that one wgmma makes.
+const WGMMA_M: usize = 64;
+/// The warpgroup that feeds the others.
+const PRODUCER_THREADS: usize = 128;
 /// The columns that wgmma makes, and takes the scales of, together.
 const COLUMN_GROUP: usize = 8;
 /// No strip and no block of scales is wider.
@@ -46,13 +55,38 @@ parameters! {
 /// What a block makes at once, and how it is fed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tile {
-    height: usize,
+    tile_m: usize,
     /// In columns of the output. Each side of a gated product has as many.
-    width: usize,
-    /// Blocks along M and N.
-    cluster: [usize; 2],
+    tile_n: usize,
+    cluster: Cluster,
     stages: usize,
     constants: Constants,
+}
+
+/// The blocks along M and N whose tiles are neighbours, and share their loads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Cluster {
+    m: usize,
+    n: usize,
+}
+
+impl Cluster {
+    const SINGLE: Cluster = Cluster { m: 1, n: 1 };
+    const SHARING_A: Cluster = Cluster { m: 1, n: 2 };
+    const SHARING_B: Cluster = Cluster { m: 2, n: 1 };
+
+    fn blocks(self) -> usize {
+        self.m * self.n
+    }
+}
+
+/// The shared memory through which the TMA stores the output.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Staging {
+    /// The width of a box.
+    box_bytes: usize,
+    /// The boxes that each warp has.
+    slots: usize,
 }
 
 /// The greatest power of two, up to `limit`, that divides `size`.
@@ -77,21 +111,19 @@ fn rounds(product: &Product) -> usize {
 impl Tile {
     /// A stage more gains more than room for a second box of the output.
     fn with_stages(self, product: &Product) -> Tile {
-        let staging = self.boxes(product).map_or(0, |bytes| self.warps() * 16 * bytes);
-        Tile {
-            stages: ((SHARED_LIMIT - 4 * self.warps() - staging) / self.stage_bytes(product)).min(MAX_STAGES),
-            ..self
-        }
+        let boxes = self.boxes(product).map_or(0, |box_bytes| self.warps() * STRIP_ROWS * box_bytes);
+        let room = SHARED_LIMIT - NO_BOXES_BYTES * self.warps() - boxes;
+        Tile { stages: (room / self.stage_bytes(product)).min(MAX_STAGES), ..self }
     }
 
     /// The N that it suits are multiples of this. Strips and blocks of scales then lie alike in every tile.
     fn column_unit(&self) -> usize {
-        even_part(self.width, WIDEST_UNIT)
+        even_part(self.tile_n, WIDEST_UNIT)
     }
 
     /// The rounds in a turn of the main loop. Low tiles wait for memory, and gain more from short code.
     fn unroll(&self, product: &Product) -> usize {
-        if promotes(product) && self.height > 64 { 4 } else { 1 }
+        if promotes(product) && self.tile_m > WGMMA_M { 4 } else { 1 }
     }
 
     /// Of a size that is an argument, it keeps only what changes the kernel's code.
@@ -115,16 +147,16 @@ impl Tile {
     }
 
     fn clusters_across(&self, columns: usize) -> usize {
-        columns.div_ceil(self.width * self.cluster[1])
+        columns.div_ceil(self.tile_n * self.cluster.n)
     }
 
     /// The rows that a cluster makes at once.
     pub(super) fn slab_height(&self) -> usize {
-        self.height * self.cluster[0]
+        self.tile_m * self.cluster.m
     }
 
     fn warps(&self) -> usize {
-        if self.height > 64 { 8 } else { 4 }
+        if self.tile_m > WGMMA_M { 8 } else { 4 }
     }
 
     /// A stage's part of `Shared`.
@@ -133,55 +165,59 @@ impl Tile {
             let scales = if format.scaling == Scaling::Vec128 { rows + 4 } else { 4 };
             rows * STAGE_BYTES + scales * size_of::<f32>()
         };
-        let ([a, b], barriers) = (product.formats(), 2 * size_of::<u64>());
-        operand(a, self.height) + product.sides() * operand(b, self.width) + barriers
+        let [a, b] = product.formats();
+        let barriers = 2 * size_of::<u64>();
+        operand(a, self.tile_m) + product.sides() * operand(b, self.tile_n) + barriers
     }
 
     /// The shared memory that the stages leave.
     fn room(&self, product: &Product) -> Option<usize> {
-        SHARED_LIMIT.checked_sub(self.stages * self.stage_bytes(product) + 4 * self.warps())
+        SHARED_LIMIT.checked_sub(self.stages * self.stage_bytes(product) + NO_BOXES_BYTES * self.warps())
     }
 
     fn output_bytes(&self, product: &Product) -> usize {
-        self.width * product.d.format.code.bits() / 8
+        self.tile_n * product.d.format.code.bits() / 8
     }
 
     /// The columns that the epilogue takes at once. It has the registers for only so many.
     fn strip_columns(&self, product: &Product) -> usize {
         let block = product.d.format.scaling.block().unwrap_or(1);
         let (least, most) = if product.epilogue.touches_matrices() { (16, block.max(64)) } else { (32, 128) };
-        Some(even_part(self.width, most)).filter(|&columns| columns >= least).unwrap_or(self.width)
+        Some(even_part(self.tile_n, most)).filter(|&columns| columns >= least).unwrap_or(self.tile_n)
     }
 
     /// The width in bytes of the boxes in which the output would leave. Low tiles have too little to gain.
     fn boxes(&self, product: &Product) -> Option<usize> {
         Some(even_part(self.strip_columns(product) * product.d.format.code.bits() / 8, STAGE_BYTES))
-            .filter(|&bytes| self.height >= 128 && bytes >= 32)
+            .filter(|&bytes| self.tile_m >= 128 && bytes >= 32)
     }
 
-    /// If the TMA stores the output, the width of its boxes in bytes and how many each warp has.
-    pub(super) fn staging(&self, product: &Product) -> Option<(usize, usize)> {
-        let bytes = self
-            .boxes(product)
-            .filter(|_| product.d.is_aligned() && product.d.row_bytes().is_multiple_of(16))?;
-        let room = self.room(product)?.min(self.height * self.output_bytes(product));
-        Some((bytes, room / (self.warps() * 16 * bytes))).filter(|&(_, slots)| slots > 0)
+    /// If the TMA stores the output.
+    pub(super) fn staging(&self, product: &Product) -> Option<Staging> {
+        let is_storable = product.d.is_aligned() && product.d.row_bytes().is_multiple_of(16);
+        let box_bytes = self.boxes(product).filter(|_| is_storable)?;
+        let room = self.room(product)?.min(self.tile_m * self.output_bytes(product));
+        let slots = room / (self.warps() * STRIP_ROWS * box_bytes);
+        (slots > 0).then_some(Staging { box_bytes, slots })
     }
 
     fn shared_bytes(&self, product: &Product) -> usize {
-        let staging = self.staging(product).map_or(4, |(bytes, slots)| 16 * bytes * slots);
-        self.stages * self.stage_bytes(product) + self.warps() * staging
+        let boxes = self
+            .staging(product)
+            .map_or(NO_BOXES_BYTES, |staging| staging.slots * STRIP_ROWS * staging.box_bytes);
+        self.stages * self.stage_bytes(product) + self.warps() * boxes
     }
 
     pub(super) fn geometry(&self, product: &Product, multiprocessors: usize) -> Geometry {
-        let [down, across] = self.cluster;
-        let clusters = product.slabs(self.slab_height()) * self.clusters_across(product.d.shape[2]);
-        let blocks = clusters.min(product.resident_clusters(multiprocessors, down * across)) * down * across;
+        let cluster_size = self.cluster.blocks();
+        let wanted = product.slabs(self.slab_height()) * self.clusters_across(product.d.shape[2]);
+        let clusters = wanted.min(product.resident_clusters(multiprocessors, cluster_size));
+        let threads = 32 * self.warps() + PRODUCER_THREADS;
         Geometry {
-            cluster: [down * across, 1, 1],
+            cluster: [cluster_size, 1, 1],
             // Blocks that start early must not crowd onto the multiprocessors that are free first.
             shared_bytes: self.shared_bytes(product).max(SHARED_LIMIT.div_ceil(2)),
-            ..Geometry::new([blocks, 1, 1], [32 * self.warps() + 128, 1, 1])
+            ..Geometry::new([clusters * cluster_size, 1, 1], [threads, 1, 1])
         }
     }
 
@@ -203,9 +239,9 @@ impl Tile {
                 box_sizes: [box_bytes as u32, box_rows as u32],
             }
         };
-        let a = map(&product.a, STAGE_BYTES, self.height / self.cluster[1]);
-        let b = map(&product.b, STAGE_BYTES, self.width / self.cluster[0]);
-        [a, b, self.staging(product).map_or(a, |(bytes, _)| map(&product.d, bytes, 16))]
+        let a = map(&product.a, STAGE_BYTES, self.tile_m / self.cluster.n);
+        let b = map(&product.b, STAGE_BYTES, self.tile_n / self.cluster.m);
+        [a, b, self.staging(product).map_or(a, |staging| map(&product.d, staging.box_bytes, STRIP_ROWS))]
     }
 
     pub(super) fn problem<Rows>(&self, product: &Product, rows: Rows) -> Problem<Rows> {
@@ -229,15 +265,16 @@ impl Tile {
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {
-        let Tile { height, width, cluster: [down, across], stages, .. } = *self;
+        let Tile { tile_m, tile_n, cluster, stages, .. } = *self;
         let Sizes { columns, rounds } = self.sizes(product);
-        let (bits, [a, b]) = (product.a.format.code.bits(), product.wgmma_codes().map(Code::name));
+        let bits = product.a.format.code.bits();
+        let [a, b] = product.wgmma_codes().map(Code::name);
         let [a_scaling, b_scaling] = product.formats().map(|format| Argument::Scaling(format.scaling));
-        let (box_bytes, slots) = self.staging(product).unwrap_or_default();
+        let Staging { box_bytes, slots } = self.staging(product).unwrap_or_default();
         json!({
             "kernel": "Hopper",
-            "instruction": format!("wgmma.mma_async.sync.aligned.m64n{width}k{}.f32.{a}.{b}", 256 / bits),
-            "accumulators": width / 2,
+            "instruction": format!("wgmma.mma_async.sync.aligned.m64n{tile_n}k{}.f32.{a}.{b}", 256 / bits),
+            "accumulators": tile_n / 2,
             // Both signs are positive, and 16-bit operands are not transposed.
             "immediates": if bits == 8 { "1, 1" } else { "1, 1, 0, 0" },
             "config": [
@@ -247,8 +284,8 @@ impl Tile {
                 format!("static constexpr bool CONSTANT_N = {}", columns.is_constant()),
                 format!("static constexpr bool CONSTANT_ROUNDS = {}", rounds.is_constant()),
                 format!("static constexpr int CODE_BYTES = {}, UNROLL = {}", bits / 8, self.unroll(product)),
-                format!("static constexpr int TILE_M = {height}, TILE_N = {width}, STAGES = {stages}"),
-                format!("static constexpr int CLUSTER_M = {down}, CLUSTER_N = {across}"),
+                format!("static constexpr int TILE_M = {tile_m}, TILE_N = {tile_n}, STAGES = {stages}"),
+                format!("static constexpr int CLUSTER_M = {}, CLUSTER_N = {}", cluster.m, cluster.n),
                 format!("static constexpr int BOX_BYTES = {box_bytes}, SLOTS = {slots}"),
                 format!("static constexpr int STRIP_COLUMNS = {}", self.strip_columns(product)),
                 format!("static constexpr int SHARED_BYTES = {}", self.shared_bytes(product)),
@@ -259,7 +296,7 @@ impl Tile {
 
 impl fmt::Display for Tile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tile { height, width, cluster: [down, across], stages, .. } = self;
-        write!(f, "wgmma.{height}x{width}.c{down}x{across}.s{stages}")
+        let Tile { tile_m, tile_n, cluster, stages, .. } = self;
+        write!(f, "wgmma.{tile_m}x{tile_n}.c{}x{}.s{stages}", cluster.m, cluster.n)
     }
 }

@@ -54,8 +54,11 @@ const WARP_SOLVE_COLUMNS: usize = 256;
 const MANY_ITEMS: usize = 1 << 15;
 /// More than a GPU screens at once with a warp for each.
 const SCREENED_BY_THREADS: usize = 1 << 12;
-/// The team that is a large block, as threads down a column and columns at once.
-const BLOCK_TEAM: [usize; 2] = [WARP_SIZE, 16];
+const THREAD_TEAM: Team = Team { down: 1, across: 1 };
+const WARP_TEAM: Team = Team { down: 4, across: 8 };
+const TWO_WARP_TEAM: Team = Team { down: 4, across: 16 };
+/// A large block.
+const BLOCK_TEAM: Team = Team { down: WARP_SIZE, across: 16 };
 /// About how many such blocks a GPU runs at once. The items' crews share them.
 const CREW_BLOCKS: usize = 128;
 /// What keeps a block of a crew busy.
@@ -88,13 +91,28 @@ impl RankRule {
     }
 }
 
-/// How threads share an item.
+/// The kind of team that an item gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Teams {
     /// As suits a GPU.
     Wide,
     /// A team is one thread, which the host runs at its own speed.
     Single,
+}
+
+/// The threads that share an item.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Team {
+    /// The threads that share a column.
+    down: usize,
+    /// The columns that are taken at once.
+    across: usize,
+}
+
+impl Team {
+    fn threads(self) -> usize {
+        self.down * self.across
+    }
 }
 
 /// Where the answers go.
@@ -191,13 +209,13 @@ impl Decomposition {
     /// Estimates each condition, and marks the items whose rank may not be full.
     pub fn screen(&self) -> Kernel {
         let r = self.reduced.a;
-        let [down, across] = match pivoting_team(r, self.teams) {
-            _ if r.columns <= THREAD_COLUMNS && r.items > SCREENED_BY_THREADS => [1, 1],
+        let team = match pivoting_team(r, self.teams) {
+            _ if r.columns <= THREAD_COLUMNS && r.items > SCREENED_BY_THREADS => THREAD_TEAM,
             // Most of this work is one warp's, so a second would only take its room.
-            [4, _] => [4, 8],
+            TWO_WARP_TEAM => WARP_TEAM,
             team => team,
         };
-        let config = LaunchConfig::new(r.dtype, &[down, across]).teams(r.items, down * across, 0);
+        let config = LaunchConfig::new(r.dtype, &[team.down, team.across]).teams(r.items, team.threads(), 0);
         config.registers(80).with(ScreenRank {
             reduced: self.triangles(),
             rule: self.rule,
@@ -208,12 +226,12 @@ impl Decomposition {
     /// Decomposes the marked items.
     pub fn pivot(&self) -> Kernel {
         let r = self.reduced.a;
-        let [down, across] = pivoting_team(r, self.teams);
-        let is_shared = [down, across] == BLOCK_TEAM || self.teams == Teams::Single;
-        let config = LaunchConfig::new(r.dtype, &[down, across, is_shared.into()]);
+        let team = pivoting_team(r, self.teams);
+        let is_shared = team == BLOCK_TEAM || self.teams == Teams::Single;
+        let config = LaunchConfig::new(r.dtype, &[team.down, team.across, is_shared.into()]);
         let config = match is_shared {
-            true => config.blocks(r.items * self.crew_size, down * across, 0),
-            false => config.teams(r.items, down * across, 0),
+            true => config.blocks(r.items * self.crew_size, team.threads(), 0),
+            false => config.teams(r.items, team.threads(), 0),
         };
         config.registers(128).with(PivotColumns {
             reduced: self.triangles(),
@@ -236,7 +254,7 @@ impl Decomposition {
         } else if r.columns <= WARP_SOLVE_COLUMNS {
             WARP_SIZE
         } else {
-            BLOCK_TEAM.iter().product()
+            BLOCK_TEAM.threads()
         };
         let condition = outputs.condition.unwrap_or(Batch { items: 0, ..outputs.rank });
         let config = LaunchConfig::new(c.dtype, &[threads]).teams(c.items * c.columns.max(1), threads, 0);
@@ -267,13 +285,13 @@ impl Decomposition {
 }
 
 /// An item that must be pivoted holds up the whole launch, so teams are as large as the GPU has room for.
-fn pivoting_team(r: Batch, teams: Teams) -> [usize; 2] {
+fn pivoting_team(r: Batch, teams: Teams) -> Team {
     match r.columns {
-        _ if teams == Teams::Single => [1, 1],
-        ..=THREAD_COLUMNS if r.items > MANY_ITEMS => [1, 1],
-        0..=32 => [4, 8],
-        33..=80 => [4, 16],
-        81..=128 if r.items > CREW_BLOCKS => [4, 16],
+        _ if teams == Teams::Single => THREAD_TEAM,
+        ..=THREAD_COLUMNS if r.items > MANY_ITEMS => THREAD_TEAM,
+        0..=32 => WARP_TEAM,
+        33..=80 => TWO_WARP_TEAM,
+        81..=128 if r.items > CREW_BLOCKS => TWO_WARP_TEAM,
         _ => BLOCK_TEAM,
     }
 }
