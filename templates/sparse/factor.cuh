@@ -63,11 +63,7 @@ struct FactorFronts {
     const i32 pivots = front.pivots - strip.left;
     const i32* const columns = tree.columns + front.columns.first + strip.left;
 
-    if (i32(threadIdx.x) < width) {
-      const i32 column = columns[threadIdx.x];
-      scales[threadIdx.x] = values.scales.line(item)[column];
-      if (i32(threadIdx.x) < pivots) limits[threadIdx.x] = limits_of(item, column);
-    }
+    if (i32(threadIdx.x) < width) load_column(item, columns[threadIdx.x], pivots, scales, limits);
     if (index == 0) {
       const i32 count = assembly.place_rows();
       if (threadIdx.x == 0) outcome.rows = count;
@@ -85,15 +81,7 @@ struct FactorFronts {
       return times(values.entries.line(item)[entry.value], scales[entry.column - strip.left]);
     });
 
-    i32 top = 0;
-    // Once rows and pivots have run out, no strip has anything more to tell.
-    for (i32 earlier = 0; earlier < index && (top < rows || earlier * STRIP < front.pivots); ++earlier) {
-      const i64 offset = tree.strips[front.strips.first + earlier].reflectors;
-      await(stage, PLACED + 1 + earlier);
-      const Panel panel = factors.panels[item][front.strips.first + earlier];
-      apply_panel<T, WARPS>({true, false}, factors, item, offset, panel, a);
-      top += panel.count;
-    }
+    const i32 top = apply_earlier_strips(item, front, index, rows, stage, a);
     __syncthreads();
 
     i32* const own_places = places[item] + front.columns.first;
@@ -111,10 +99,7 @@ struct FactorFronts {
     panel.count =
         PanelFactor<T, WARPS>::run(lower, factors.v(item, strip.reflectors, panel), taus, takes_row);
     __syncthreads();
-    if (panel.count > 0) {
-      BuildT<T, STRIP, WARPS>::build(factors.v(item, strip.reflectors, panel), {taus, 1, panel.count},
-                                     factors.t(item, strip.reflectors, panel));
-    }
+    if (panel.count > 0) build_t(item, strip, panel, taus);
     if (threadIdx.x == 0) factors.panels[item][number] = panel;
     announce(stage, PLACED + 1 + index);
 
@@ -125,6 +110,32 @@ struct FactorFronts {
           place < 0 ? place : assembly.rows[front.sources.first + place];
     }
     keep_r(a, strip.left, own_places, factors.r_of(item, front, strip));
+  }
+
+  // Each thread does this for one column of the strip.
+  KS_FN void load_column(u32 item, i32 column, i32 pivots, Real<T>* scales, Limits* limits) const {
+    scales[threadIdx.x] = values.scales.line(item)[column];
+    if (i32(threadIdx.x) < pivots) limits[threadIdx.x] = limits_of(item, column);
+  }
+
+  // Applies the reflectors of the front's strips before `index` to `a`, as they appear. Returns their number.
+  KS_FN i32 apply_earlier_strips(u32 item, const Front& front, i32 index, i32 rows, i32* stage,
+                                 const Matrix<T>& a) const {
+    i32 top = 0;
+    // Once rows and pivots have run out, no strip has anything more to tell.
+    for (i32 earlier = 0; earlier < index && (top < rows || earlier * STRIP < front.pivots); ++earlier) {
+      const i64 offset = tree.strips[front.strips.first + earlier].reflectors;
+      await(stage, PLACED + 1 + earlier);
+      const Panel panel = factors.panels[item][front.strips.first + earlier];
+      apply_panel<T, WARPS>({true, false}, factors, item, offset, panel, a);
+      top += panel.count;
+    }
+    return top;
+  }
+
+  KS_FN void build_t(u32 item, const Strip& strip, const Panel& panel, T* taus) const {
+    BuildT<T, STRIP, WARPS>::build(factors.v(item, strip.reflectors, panel), {taus, 1, panel.count},
+                                   factors.t(item, strip.reflectors, panel));
   }
 
   KS_FN Limits limits_of(u32 item, i32 column) const {
