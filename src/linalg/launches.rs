@@ -33,13 +33,15 @@ impl<'a, 'r> Launches<'a, 'r> {
             let rows = a.rows.next_power_of_two();
             let width =
                 panel_width(a.dtype, rows).min(self.block_size.unwrap_or(MAX_BLOCK_SIZE)).min(tau.rows);
-            let (panel, panel_tau) = (a.until(a.rows, width), tau.until(width, 1));
+            let panel = a.submatrix(.., ..width);
+            let panel_tau = tau.submatrix(..width, ..1);
             self.sequence.launch(&match Tile::holding(a.dtype, rows, width) {
                 Some(tile) => tile.factor(panel, panel_tau),
                 None => linalg::factor_in_memory(panel, panel_tau),
             })?;
-            self.reflect(panel, panel_tau, a.from(0, width), Application::ADJOINT)?;
-            (a, tau) = (a.from(width, width), tau.from(width, 0));
+            self.reflect(panel, panel_tau, a.submatrix(.., width..), Application::ADJOINT)?;
+            a = a.submatrix(width.., width..);
+            tau = tau.submatrix(width.., ..);
         }
         Ok(())
     }
@@ -50,9 +52,15 @@ impl<'a, 'r> Launches<'a, 'r> {
     }
 
     pub fn form_q(&mut self, v: Batch, tau: Batch, q: Batch) -> Result<()> {
-        self.sequence.launch(&linalg::extract(Part::V, v.until(0, 0), q))?;
+        self.sequence.launch(&linalg::extract(Part::V, v.submatrix(..0, ..0), q))?;
         // A later reflector leaves these columns of the identity as they are.
-        self.multiply(v.until(v.rows, q.columns), tau.until(q.columns, 1), q, Application::PLAIN, true)
+        self.multiply(
+            v.submatrix(.., ..q.columns),
+            tau.submatrix(..q.columns, ..1),
+            q,
+            Application::PLAIN,
+            true,
+        )
     }
 
     fn multiply(
@@ -106,14 +114,14 @@ impl<'a, 'r> Launches<'a, 'r> {
     pub fn svd(&mut self, jacobi: Jacobi, a: Batch, [u, values, vh, status]: [Batch; 4]) -> Result<()> {
         let order = a.columns;
         let tall = (a.rows > order).then(|| self.factor_copy(a)).transpose()?;
-        let square = tall.map_or(a, |[factors, _]| factors.until(order, order));
-        let w = self.scratch(u.until(order, order))?;
+        let square = tall.map_or(a, |[factors, _]| factors.submatrix(..order, ..order));
+        let w = self.scratch(u.submatrix(..order, ..order))?;
         self.sequence.launch(&jacobi.svd(square, tall.is_some(), [w, vh, values, status]))?;
 
-        let tau = self.scratch(w.until(w.columns, 1))?;
+        let tau = self.scratch(w.submatrix(..w.columns, ..1))?;
         self.factor(w, tau)?;
         self.sequence.launch(&linalg::extract(Part::Signs, w, u))?;
-        self.multiply(w, tau, u.until(order, order), Application::PLAIN, true)?;
+        self.multiply(w, tau, u.submatrix(..order, ..order), Application::PLAIN, true)?;
         tall.map_or(Ok(()), |[factors, tau]| self.reflect(factors, tau, u, Application::PLAIN))
     }
 

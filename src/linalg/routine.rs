@@ -162,7 +162,7 @@ impl Routine {
 fn reflectors(call: &Operands, position: usize, factors: Batch, count: usize) -> Result<Batch> {
     let most = factors.rows.min(factors.columns);
     call.require(position, count <= most, || format!("be for at most the {most} reflectors of `factors`"))?;
-    Ok(factors.until(factors.rows, count))
+    Ok(factors.submatrix(.., ..count))
 }
 
 fn check_block_size(call: &Operands, position: usize, t: Batch) -> Result<(), OpError> {

@@ -80,7 +80,7 @@ impl Small {
             }
             Small::Eigvalsh(triangle) => {
                 let [a, values, status] = call.typed_batches([matrix, values, status])?;
-                describe_eigh(call, triangle, a, [a.until(0, 0), values, status], launches)
+                describe_eigh(call, triangle, a, [a.submatrix(..0, ..0), values, status], launches)
             }
             Small::Svd => {
                 let [a, s, status, u, vh] = call.typed_batches([matrix, values, status, matrix, matrix])?;
@@ -95,7 +95,7 @@ impl Small {
             }
             Small::Svdvals => {
                 let [a, s, status] = call.typed_batches([matrix, values, status])?;
-                describe_svd(call, a, [a.until(0, 0), s, a.until(0, 0), status], launches)
+                describe_svd(call, a, [a.submatrix(..0, ..0), s, a.submatrix(..0, ..0), status], launches)
             }
         }
     }

@@ -98,7 +98,7 @@ impl<'a> Factor<'a> {
         let pattern = self.analysis.pattern();
         let dtype = call.dtype()?;
         let [values, weights] = match self.weights {
-            None => call.batches([Form::Vector]).map(|[values]| [values, values.until(0, 0)])?,
+            None => call.batches([Form::Vector]).map(|[values]| [values, values.submatrix(..0, ..0)])?,
             Some(_) => call.typed_batches([(dtype, Form::Vector), (dtype.real_part(), Form::Vector)])?,
         };
         let entries = pattern.entries();

@@ -180,7 +180,7 @@ impl Factors {
         let mut arrays = self.arrays.write().unwrap_or_else(PoisonError::into_inner);
 
         let pass = Pass::new(symbolic, &self.values, &arrays, items)?;
-        let none = progress.until(0, 0);
+        let none = progress.submatrix(..0, ..0);
         let factoring = Factoring {
             values: pass.values,
             dead: self.rule.dead,

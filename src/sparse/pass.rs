@@ -53,7 +53,7 @@ impl Vectors {
     }
 
     pub fn probes(&self) -> Batch {
-        self.short.from(0, self.long.columns)
+        self.short.submatrix(.., self.long.columns..)
     }
 }
 
@@ -110,7 +110,7 @@ impl<'a> Pass<'a> {
 
     pub fn factor(&self, sequence: &mut Recorder, with: &Factoring) -> Result<()> {
         self.groups.iter().enumerate().try_for_each(|(launch, group)| {
-            let tickets = with.progress.from(self.fronts + launch, 0).address;
+            let tickets = with.progress.submatrix(self.fronts + launch.., ..).address;
             sequence.launch(&sparse::factor_fronts(
                 self.tables.tree,
                 &self.factors,
@@ -192,7 +192,7 @@ impl<'a> Pass<'a> {
         ))?;
         self.solve(sequence, vectors)?;
         self.assess(sequence, vectors, verdicts, rule.confirming())?;
-        let multiples = vectors.short.until(vectors.short.rows, vectors.long.columns);
+        let multiples = vectors.short.submatrix(.., ..vectors.long.columns);
         let operands = [pivot_rows, vectors.long, multiples, verdicts.status];
         // The sketch that let the model's choice stand may have erred the other way.
         sequence.launch(&sparse::confirm(&self.values, operands, rule.dead, 2.0 * EXCHANGE_GAIN))

@@ -1,3 +1,5 @@
+use std::ops::{Bound, Range, RangeBounds};
+
 use crate::dtype::DType;
 use crate::kernel::{Address, passed_as};
 use crate::layout::{Layout, LayoutError};
@@ -54,18 +56,14 @@ impl Batch {
         [self.items, self.rows, self.columns].contains(&0)
     }
 
-    /// Each matrix from this row and column on.
-    pub fn from(self, row: usize, column: usize) -> Batch {
-        let moved =
-            (row as i64 * self.strides[1] + column as i64 * self.strides[2]) * self.dtype.size() as i64;
-        let rows = self.rows - row;
-        let columns = self.columns - column;
-        Batch { address: self.address.wrapping_add_signed(moved), rows, columns, ..self }
-    }
-
-    /// Each matrix's first rows and columns.
-    pub fn until(self, rows: usize, columns: usize) -> Batch {
-        Batch { rows: rows.min(self.rows), columns: columns.min(self.columns), ..self }
+    /// These rows and columns of each matrix, as far as it has them.
+    pub fn submatrix(self, rows: impl RangeBounds<usize>, columns: impl RangeBounds<usize>) -> Batch {
+        let rows = within(rows, self.rows);
+        let columns = within(columns, self.columns);
+        let [_, row_stride, column_stride] = self.strides;
+        let skipped = rows.start as i64 * row_stride + columns.start as i64 * column_stride;
+        let address = self.address.wrapping_add_signed(skipped * self.dtype.size() as i64);
+        Batch { address, rows: rows.len(), columns: columns.len(), ..self }
     }
 
     /// Each matrix transposed.
@@ -87,4 +85,19 @@ impl Batch {
         let layout = Layout::new(shape, self.strides.map(|stride| stride as isize), offset)?;
         Ok((self.address - (offset * self.dtype.size()) as u64, layout))
     }
+}
+
+/// The part of `range` that is in `0..size`.
+fn within(range: impl RangeBounds<usize>, size: usize) -> Range<usize> {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start,
+        Bound::Excluded(&before) => before.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last.saturating_add(1),
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => size,
+    };
+    start.min(size)..end.min(size)
 }

@@ -81,5 +81,5 @@ pub fn solve_cholesky(triangle: Triangle, factor: Batch, b: Batch) -> Kernel {
     let lower = Factor { matrices, has_unit_diagonal: 0, conjugate: is_upper.into() };
     let upper =
         Factor { matrices: matrices.transposed(), has_unit_diagonal: 0, conjugate: (!is_upper).into() };
-    solve(lower, upper, b, b.until(0, 0))
+    solve(lower, upper, b, b.submatrix(..0, ..0))
 }

@@ -137,7 +137,7 @@ impl Launches<'_, '_> {
             let sides = level.cut(level.b);
             let tau = self.scratch(Batch { rows: kept, columns: 1, ..factors })?;
             self.factor(factors, tau)?;
-            self.reflect(factors.until(factors.rows, kept), tau, sides, Application::ADJOINT)?;
+            self.reflect(factors.submatrix(.., ..kept), tau, sides, Application::ADJOINT)?;
             if level.leaves == 1 {
                 return self.keep_triangles(problem, balanced(&level));
             }

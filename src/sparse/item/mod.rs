@@ -79,7 +79,7 @@ impl Item {
         let values = *arrays;
         write_columns(&mut arrays, values, &[given])?;
 
-        let given = Given { values, weights: values.until(0, 0), damping: 0.0 };
+        let given = Given { values, weights: values.submatrix(..0, ..0), damping: 0.0 };
         // SAFETY: the values lie in that memory.
         let factors = unsafe { Factors::new(symbolic, &given, vec![(&arrays.memory).into()], tolerance)? };
         Item::new(&Arc::new(factors), 0)
