@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use kernsmith_codegen::elementwise::{Kernel, Variant};
+use kernsmith_codegen::elementwise::{ElementwiseKernel, Variant};
 use kernsmith_codegen::kernel::Spec;
 
 use crate::{DType, Op, OpError, Result, Sku};
@@ -46,7 +46,8 @@ pub fn find(name: &str) -> Option<&'static Op> {
 /// [`Record`](crate::Record) or a [`Bundle`](crate::Bundle).
 pub fn sku(name: &str) -> Result<Sku> {
     let unknown = || OpError::misuse(name, "this does not name an elementwise kernel of the catalog");
-    let [Kernel::FAMILY, label, dtypes, variant, target] = name.split(':').collect::<Vec<_>>()[..] else {
+    let [ElementwiseKernel::FAMILY, label, dtypes, variant, target] = name.split(':').collect::<Vec<_>>()[..]
+    else {
         return Err(unknown().into());
     };
     let (arguments, _) = dtypes.split_once('>').filter(|_| !name.contains('#')).ok_or_else(unknown)?;
@@ -56,7 +57,7 @@ pub fn sku(name: &str) -> Result<Sku> {
     let op = find(label).cloned().map_or_else(|| Op::parse(label), Ok)?;
     let variant = Variant::named(variant).ok_or_else(unknown)?;
     let sku = Sku::new(
-        &Kernel::new(op.0.program(arguments, results)?, &variant)?,
+        &ElementwiseKernel::new(op.0.program(arguments, results)?, &variant)?,
         target.parse().map_err(|_| unknown())?,
     )?;
     if sku.to_string() == name { Ok(sku) } else { Err(unknown().into()) }

@@ -1,7 +1,7 @@
 //! Each routine's operands, and what their shapes must be.
 
 use kernsmith_codegen::layout::Operand;
-use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
+use kernsmith_codegen::linalg::ItemKind::{Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Part, extract};
 use kernsmith_codegen::op::signature::Role::{self, Read, Write};
 use smallvec::SmallVec;

@@ -1,6 +1,6 @@
 //! The operands of the routines for small matrices, and what their shapes must be.
 
-use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
+use kernsmith_codegen::linalg::ItemKind::{Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::{self, Batch, Jacobi, MAX_ORDER, Operands, Part};
 use kernsmith_codegen::op::signature::Role::{Read, Write};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernsmith_codegen::linalg::{Form, Jacobi, MAX_ORDER};
+use kernsmith_codegen::linalg::{ItemKind, Jacobi, MAX_ORDER};
 
 use super::library;
 use super::lstsq::Weights;
@@ -109,7 +109,7 @@ impl Problem {
         }
         let (mut b, mut has_sides) = ([a[0], a[1], 0], false);
         if let Some(shape) = b_shape {
-            has_sides = form_of_b(a_shape.len() == 3, shape) == Form::Matrix;
+            has_sides = form_of_b(a_shape.len() == 3, shape) == ItemKind::Matrix;
             b = match (shape, has_sides) {
                 (&[rows], _) => [1, rows, 1],
                 (&[items, rows], false) => [items, rows, 1],

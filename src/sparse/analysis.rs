@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use kernsmith_codegen::linalg::{Form, Operands, sparse};
+use kernsmith_codegen::linalg::{ItemKind, Operands, sparse};
 
 use super::factors::Factors;
 use super::operands::operand;
@@ -63,7 +63,7 @@ impl Analysis {
     /// The kernels that factor any batch, apply its Q and solve with it, on any target.
     pub fn skus(&self, dtype: DType, target: Target) -> Result<Vec<Sku>> {
         let values = Arg::described(dtype, Layout::contiguous([1])?);
-        Operands { call: "skus", operands: &[operand("values", &values)] }.batches([Form::Vector])?;
+        Operands { call: "skus", operands: &[operand("values", &values)] }.batches([ItemKind::Vector])?;
         let mut listed = SkuSet::default();
         sparse::kernels(dtype, target).try_for_each(|kernel| listed.add(&kernel, target))?;
         Ok(listed.skus)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernsmith_codegen::linalg::sparse::Given;
-use kernsmith_codegen::linalg::{Form, Operands};
+use kernsmith_codegen::linalg::{ItemKind, Operands};
 
 use super::factors::Factors;
 use super::operands::{check_reach, operand};
@@ -98,8 +98,10 @@ impl<'a> Factor<'a> {
         let pattern = self.analysis.pattern();
         let dtype = call.dtype()?;
         let [values, weights] = match self.weights {
-            None => call.batches([Form::Vector]).map(|[values]| [values, values.submatrix(..0, ..0)])?,
-            Some(_) => call.typed_batches([(dtype, Form::Vector), (dtype.real_part(), Form::Vector)])?,
+            None => call.batches([ItemKind::Vector]).map(|[values]| [values, values.submatrix(..0, ..0)])?,
+            Some(_) => {
+                call.typed_batches([(dtype, ItemKind::Vector), (dtype.real_part(), ItemKind::Vector)])?
+            }
         };
         let entries = pattern.entries();
         call.require(0, values.rows == entries, || format!("have the pattern's {entries} entries"))?;

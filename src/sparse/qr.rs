@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use kernsmith_codegen::linalg::{Batch, Form, Operands};
+use kernsmith_codegen::linalg::{Batch, ItemKind, Operands};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_runtime::memory::check_room;
 
@@ -141,7 +141,7 @@ impl Qr {
             b: batch,
             unknowns,
             item_axis: has_items.then_some(batch.items),
-            side_axis: (form == Form::Matrix).then_some(batch.columns),
+            side_axis: (form == ItemKind::Matrix).then_some(batch.columns),
         })
     }
 
@@ -153,11 +153,11 @@ impl Qr {
         arg: &Arg,
         rows: usize,
         role: Role,
-    ) -> Result<(Batch, Form)> {
+    ) -> Result<(Batch, ItemKind)> {
         let factors = Arg::described(self.factors.dtype(), Layout::contiguous([self.factors.items(), 1])?);
         let call = Operands { call, operands: &[operand("factors", &factors), arg.operand(name, role)] };
         let form = form_of_b(self.is_batch, call.shape(1));
-        let [_, batch] = call.batches([Form::Vector, form])?;
+        let [_, batch] = call.batches([ItemKind::Vector, form])?;
         call.require(1, batch.rows == rows, || format!("have {rows} rows"))?;
         check_reach(call.call, self.analysis.device(), arg)?;
         Ok((batch, form))

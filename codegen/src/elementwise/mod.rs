@@ -10,7 +10,7 @@ use std::hash::{Hash, Hasher};
 
 use arrayvec::ArrayVec;
 
-pub use render::Kernel;
+pub use render::ElementwiseKernel;
 pub use variant::{Blocking, Variant};
 
 use crate::kernel::{Geometry, Launchable, Parameters, Source, Spec};
@@ -56,8 +56,12 @@ impl<'a> Elementwise<'a> {
 
     /// Lends the kernel's description to `then`.
     #[inline]
-    fn with_kernel<R>(&self, then: impl FnOnce(&Kernel) -> R) -> R {
-        then(&Kernel { program: self.program, variant: &self.variant, constants: Constants(&[&self.walk]) })
+    fn with_kernel<R>(&self, then: impl FnOnce(&ElementwiseKernel) -> R) -> R {
+        then(&ElementwiseKernel {
+            program: self.program,
+            variant: &self.variant,
+            constants: Constants(&[&self.walk]),
+        })
     }
 
     /// The number of elements.
@@ -119,7 +123,7 @@ impl Launchable for Elementwise<'_> {
 }
 
 impl Spec for Elementwise<'_> {
-    const FAMILY: &'static str = Kernel::FAMILY;
+    const FAMILY: &'static str = ElementwiseKernel::FAMILY;
 
     fn render(&self) -> Result<Source, OpError> {
         self.with_kernel(|kernel| kernel.render())

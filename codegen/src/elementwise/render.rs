@@ -12,17 +12,17 @@ use crate::op::signature::Role;
 use crate::op::{OpError, Program, identifier};
 
 /// One elementwise kernel.
-pub struct Kernel<'a> {
+pub struct ElementwiseKernel<'a> {
     pub(super) program: &'a Program,
     pub(super) variant: &'a Variant,
     pub(super) constants: Constants<'a>,
 }
 
-impl<'a> Kernel<'a> {
+impl<'a> ElementwiseKernel<'a> {
     /// The kernel of a variant that was read from a name.
-    pub fn new(program: &'a Program, variant: &'a Variant) -> Result<Kernel<'a>, OpError> {
+    pub fn new(program: &'a Program, variant: &'a Variant) -> Result<ElementwiseKernel<'a>, OpError> {
         OpError::check_arity(&program.name, program.slots.len(), variant.accesses.len())?;
-        Ok(Kernel { program, variant, constants: Constants(&[]) })
+        Ok(ElementwiseKernel { program, variant, constants: Constants(&[]) })
     }
 
     /// The statements that take one element of each operand, `x0` onwards, through the op.
@@ -61,7 +61,7 @@ impl<'a> Kernel<'a> {
     }
 }
 
-impl Spec for Kernel<'_> {
+impl Spec for ElementwiseKernel<'_> {
     const FAMILY: &'static str = "elementwise";
 
     fn render(&self) -> Result<Source, OpError> {
@@ -114,7 +114,7 @@ impl Spec for Kernel<'_> {
     }
 }
 
-impl Hash for Kernel<'_> {
+impl Hash for ElementwiseKernel<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write(&self.program.digest);
@@ -122,7 +122,7 @@ impl Hash for Kernel<'_> {
     }
 }
 
-impl fmt::Display for Kernel<'_> {
+impl fmt::Display for ElementwiseKernel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}{}", self.program.label, self.variant, self.constants.label())
     }

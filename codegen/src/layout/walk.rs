@@ -111,8 +111,8 @@ impl Walk {
                 Some(last)
                     if last.strides.iter().zip(&next.strides).all(|(a, b)| a * last.size as i64 == *b) =>
                 {
-                    last.size = last.size * size;
-                    last.fixed = last.fixed && next.fixed;
+                    last.size *= size;
+                    last.fixed &= next.fixed;
                 }
                 _ => self.axes.push(next),
             }

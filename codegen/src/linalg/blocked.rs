@@ -1,6 +1,6 @@
 //! The kernels of larft.cuh and larfb.cuh, which work on blocks of reflectors with tensor cores.
 
-use super::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
 use super::{Application, Batch, shared_limit};
 use crate::dtype::DType;
 use crate::kernel::Target;
@@ -35,7 +35,7 @@ pub fn wide(dtype: DType) -> DType {
 }
 
 /// Builds T for each block of the columns of `v`. A block has as many reflectors as `t` has rows.
-pub fn build_t(v: Batch, tau: Batch, t: Batch) -> Kernel {
+pub fn build_t(v: Batch, tau: Batch, t: Batch) -> LinalgKernel {
     let warps = if v.rows > 256 { 4 } else { 1 };
     LaunchConfig::new(v.dtype, &[t.rows.next_multiple_of(16), warps])
         .blocks(v.items * v.columns.div_ceil(t.rows), warps * WARP_SIZE, 0)
@@ -80,7 +80,7 @@ pub fn apply_blocks(
     application: Application,
     is_identity: bool,
     target: Target,
-) -> Kernel {
+) -> LinalgKernel {
     let block = t.rows.next_multiple_of(16);
     let mut squares =
         c.rows.div_ceil(8).next_power_of_two().clamp(4, (Shape::max_height(c.dtype) * MAX_WARPS).min(64));

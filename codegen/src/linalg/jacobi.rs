@@ -1,6 +1,6 @@
 //! The kernels of jacobi.cuh: singular values and Hermitian eigenvalues.
 
-use super::kernel::{Kernel, LaunchConfig, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, kernels};
 use super::{Batch, MAX_ORDER, Triangle, shared_limit, size_class};
 use crate::dtype::DType;
 use crate::kernel::Target;
@@ -64,13 +64,13 @@ impl Jacobi {
     }
 
     /// Writes A V, V^H, the singular values and the status. A is all of `a`, or its upper triangle.
-    pub fn svd(&self, a: Batch, is_triangle: bool, [w, vh, values, status]: [Batch; 4]) -> Kernel {
+    pub fn svd(&self, a: Batch, is_triangle: bool, [w, vh, values, status]: [Batch; 4]) -> LinalgKernel {
         let config = self.config(&[self.down, self.across, self.runs, self.sets], a.items);
         config.with(Svd { a, w, vh, values, status, is_triangle: is_triangle.into() })
     }
 
     /// Writes the vectors, the values and the status.
-    pub fn eigh(&self, triangle: Triangle, a: Batch, [vectors, values, status]: [Batch; 3]) -> Kernel {
+    pub fn eigh(&self, triangle: Triangle, a: Batch, [vectors, values, status]: [Batch; 3]) -> LinalgKernel {
         let config = self.config(&[self.down, self.across, self.runs], a.items);
         let conjugate = (triangle == Triangle::Upper).into();
         config.with(Eigh { a: triangle.as_lower(a), vectors, values, status, conjugate })

@@ -70,7 +70,7 @@ pub(super) struct LaunchConfig {
 
 /// A kernel with its operands.
 #[derive(Debug)]
-pub struct Kernel {
+pub struct LinalgKernel {
     template: &'static Template,
     config: LaunchConfig,
     members: Packed<[u64; 128]>,
@@ -104,7 +104,7 @@ impl LaunchConfig {
     }
 
     #[inline]
-    pub fn with<M: Members>(self, members: M) -> Kernel {
+    pub fn with<M: Members>(self, members: M) -> LinalgKernel {
         let mut kernel = self.without_operands::<M>();
         kernel.members.push(&members);
         kernel
@@ -112,12 +112,12 @@ impl LaunchConfig {
 
     /// A kernel that can be listed and compiled, but not launched.
     #[inline]
-    pub fn without_operands<M: Members>(self) -> Kernel {
-        Kernel { template: M::TEMPLATE, config: self, members: Packed::new() }
+    pub fn without_operands<M: Members>(self) -> LinalgKernel {
+        LinalgKernel { template: M::TEMPLATE, config: self, members: Packed::new() }
     }
 }
 
-impl Launchable for Kernel {
+impl Launchable for LinalgKernel {
     const AWAITS_PREVIOUS: bool = true;
 
     fn geometry(&self) -> Geometry {
@@ -130,7 +130,7 @@ impl Launchable for Kernel {
     }
 }
 
-impl Spec for Kernel {
+impl Spec for LinalgKernel {
     const FAMILY: &'static str = "linalg";
 
     fn render(&self) -> Result<Source, OpError> {
@@ -153,7 +153,7 @@ impl Spec for Kernel {
     }
 }
 
-impl Hash for Kernel {
+impl Hash for LinalgKernel {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (
             self.template.entry,
@@ -166,7 +166,7 @@ impl Hash for Kernel {
     }
 }
 
-impl fmt::Display for Kernel {
+impl fmt::Display for LinalgKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:", self.template.entry.replace('_', "-"), self.config.dtype)?;
         self.template

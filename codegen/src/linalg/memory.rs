@@ -1,6 +1,6 @@
 //! The kernels that work on matrices where they lie in memory.
 
-use super::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
 use super::{Batch, Triangle};
 
 kernels! {
@@ -39,7 +39,7 @@ pub enum Part {
 }
 
 /// Writes one part to `out`. Past the columns of `packed`, V and the signs are the identity.
-pub fn extract(part: Part, packed: Batch, out: Batch) -> Kernel {
+pub fn extract(part: Part, packed: Batch, out: Batch) -> LinalgKernel {
     const THREADS: usize = 256;
     const MAX_BLOCKS: usize = 1 << 16;
     let by_rows = out.strides[2].abs() < out.strides[1].abs();
@@ -49,7 +49,7 @@ pub fn extract(part: Part, packed: Batch, out: Batch) -> Kernel {
 }
 
 /// Copies all of `from` or one triangle, times `scale`, and raises `sizes` to each item's greatest magnitude.
-pub fn intake([from, to, sizes]: [Batch; 3], triangle: Option<Triangle>, scale: f64) -> Kernel {
+pub fn intake([from, to, sizes]: [Batch; 3], triangle: Option<Triangle>, scale: f64) -> LinalgKernel {
     let side: i64 = triangle.map_or(0, |triangle| if triangle == Triangle::Lower { 1 } else { -1 });
     LaunchConfig::new(from.dtype, &[WARP_SIZE])
         .teams(from.items * from.rows.div_ceil(WARP_SIZE) * from.columns.div_ceil(WARP_SIZE), WARP_SIZE, 0)
@@ -57,7 +57,7 @@ pub fn intake([from, to, sizes]: [Batch; 3], triangle: Option<Triangle>, scale: 
 }
 
 /// Factors matrices that are too tall for registers, with a block for each.
-pub fn factor_in_memory(a: Batch, tau: Batch) -> Kernel {
+pub fn factor_in_memory(a: Batch, tau: Batch) -> LinalgKernel {
     const THREADS: usize = 512;
     LaunchConfig::new(a.dtype, &[THREADS]).blocks(a.items, THREADS, 0).with(FactorInMemory { a, tau })
 }

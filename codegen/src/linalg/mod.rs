@@ -17,9 +17,9 @@ mod tile;
 pub use batch::Batch;
 pub use blocked::{MAX_BLOCK_SIZE, apply_blocks, build_t, wide};
 pub use jacobi::Jacobi;
-pub use kernel::Kernel;
+pub use kernel::LinalgKernel;
 pub use memory::{Part, extract, factor_in_memory, intake};
-pub use operands::{Form, Operands};
+pub use operands::{ItemKind, Operands};
 pub use rows::{factor_cholesky, factor_lu, solve_cholesky, solve_lu};
 pub use tile::{Tile, panel_width};
 

@@ -14,7 +14,7 @@ const MAX_ELEMENTS: usize = 1 << 40;
 /// What one item of an operand is. Its value is the number of axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Form {
+pub enum ItemKind {
     Scalar,
     Vector,
     Matrix,
@@ -75,13 +75,16 @@ impl Operands<'_> {
     }
 
     /// The first operands, all in the call's dtype.
-    pub fn batches<const N: usize>(&self, forms: [Form; N]) -> Result<[Batch; N], OpError> {
+    pub fn batches<const N: usize>(&self, forms: [ItemKind; N]) -> Result<[Batch; N], OpError> {
         let dtype = self.dtype()?;
         self.typed_batches(forms.map(|form| (dtype, form)))
     }
 
     /// The first operands, with one number of items. An input that has a single item is repeated.
-    pub fn typed_batches<const N: usize>(&self, kinds: [(DType, Form); N]) -> Result<[Batch; N], OpError> {
+    pub fn typed_batches<const N: usize>(
+        &self,
+        kinds: [(DType, ItemKind); N],
+    ) -> Result<[Batch; N], OpError> {
         let mut batches = [self.batch(0, kinds[0])?; N];
         for position in 1..N {
             batches[position] = self.batch(position, kinds[position])?;
@@ -101,7 +104,7 @@ impl Operands<'_> {
         Ok(batches)
     }
 
-    fn batch(&self, position: usize, (dtype, form): (DType, Form)) -> Result<Batch, OpError> {
+    fn batch(&self, position: usize, (dtype, form): (DType, ItemKind)) -> Result<Batch, OpError> {
         let operand = &self.operands[position];
         OpError::check_dtype(self.call, operand.name, dtype, operand.dtype)?;
         let Some(layout) = operand.layout() else {

@@ -1,6 +1,6 @@
 //! The kernels of rows.cuh and triangles.cuh: LU, Cholesky and their solves.
 
-use super::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
 use super::{Application, Batch, Triangle, size_class};
 use crate::kernel::{Alarm, IndexCheck};
 use crate::parameters;
@@ -47,16 +47,16 @@ fn with_a_thread_for_each_row(a: Batch) -> LaunchConfig {
 }
 
 /// Factors `a` in place.
-pub fn factor_lu(a: Batch, pivots: Batch, status: Batch) -> Kernel {
+pub fn factor_lu(a: Batch, pivots: Batch, status: Batch) -> LinalgKernel {
     with_a_thread_for_each_row(a).with(FactorLu { a, pivots, status })
 }
 
 /// Factors one triangle of `a` in place.
-pub fn factor_cholesky(triangle: Triangle, a: Batch, status: Batch) -> Kernel {
+pub fn factor_cholesky(triangle: Triangle, a: Batch, status: Batch) -> LinalgKernel {
     with_a_thread_for_each_row(a).with(FactorCholesky { a: triangle.as_lower(a), status })
 }
 
-fn solve(lower: Factor, upper: Factor, b: Batch, pivots: Batch) -> Kernel {
+fn solve(lower: Factor, upper: Factor, b: Batch, pivots: Batch) -> LinalgKernel {
     let padded = b.rows.next_power_of_two().max(4);
     let threads = padded.min(WARP_SIZE);
     LaunchConfig::new(b.dtype, &[threads, padded / threads])
@@ -65,7 +65,7 @@ fn solve(lower: Factor, upper: Factor, b: Batch, pivots: Batch) -> Kernel {
 }
 
 /// Solves in place with a form of the factored matrices.
-pub fn solve_lu(form: Application, factors: Batch, pivots: Batch, b: Batch) -> Kernel {
+pub fn solve_lu(form: Application, factors: Batch, pivots: Batch, b: Batch) -> LinalgKernel {
     let factor = |has_unit_diagonal: bool| Factor {
         matrices: if form.adjoint { factors.transposed() } else { factors },
         has_unit_diagonal: has_unit_diagonal.into(),
@@ -75,7 +75,7 @@ pub fn solve_lu(form: Application, factors: Batch, pivots: Batch, b: Batch) -> K
 }
 
 /// Solves in place with a Cholesky factor and its adjoint.
-pub fn solve_cholesky(triangle: Triangle, factor: Batch, b: Batch) -> Kernel {
+pub fn solve_cholesky(triangle: Triangle, factor: Batch, b: Batch) -> LinalgKernel {
     let matrices = triangle.as_lower(factor);
     let is_upper = triangle == Triangle::Upper;
     let lower = Factor { matrices, has_unit_diagonal: 0, conjugate: is_upper.into() };

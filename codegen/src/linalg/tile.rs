@@ -1,6 +1,6 @@
 //! The kernels of tile.cuh, which hold a matrix in registers and need no T.
 
-use super::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
 use super::lstsq::Balanced;
 use super::{Application, Batch, MAX_BLOCK_SIZE, shared_limit, size_class};
 use crate::dtype::DType;
@@ -117,18 +117,18 @@ impl Tile {
     }
 
     /// Factors `a` in place.
-    pub fn factor(&self, a: Batch, tau: Batch) -> Kernel {
+    pub fn factor(&self, a: Batch, tau: Batch) -> LinalgKernel {
         self.config(None, tau.items, 2).with(FactorTile { a, factors: a, tau })
     }
 
     /// Balances least-squares problems, whose `a` and `b` it holds side by side, and reduces them by QR.
-    pub fn reduce(&self, a: Batch, b: Batch, to: &Balanced) -> Kernel {
+    pub fn reduce(&self, a: Batch, b: Batch, to: &Balanced) -> LinalgKernel {
         let Balanced { a: r, b: c, a_exponents, b_exponents } = *to;
         self.config(None, a.items, 2).with(ReduceTile { a, b, r, c, a_exponents, b_exponents })
     }
 
     /// Applies the reflectors, of which `v` has a column each.
-    pub fn reflect(&self, v: Batch, tau: Batch, c: Batch, application: Application) -> Kernel {
+    pub fn reflect(&self, v: Batch, tau: Batch, c: Batch, application: Application) -> LinalgKernel {
         let depth = self.depth(v.columns);
         let teams = c.items * c.columns.div_ceil(self.columns());
         self.config(Some(depth), teams, depth * self.across).with(ReflectTile {

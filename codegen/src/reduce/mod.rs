@@ -8,7 +8,7 @@ mod rules;
 
 use arrayvec::ArrayVec;
 
-pub use render::Kernel;
+pub use render::ReductionKernel;
 
 use crate::dtype::DType;
 use crate::kernel::{Geometry, Launchable, Parameters};
@@ -74,8 +74,8 @@ impl<'a> Reduction<'a> {
 
     /// Lends its kernel to `then`. With more than one of `slices`, the outputs must be contiguous, and each slice
     /// writes its own after those of the one before.
-    pub fn with_kernel<R>(&self, slices: usize, then: impl FnOnce(&Kernel) -> R) -> R {
-        then(&Kernel { reduction: self, slices, constants: Constants(&[&self.inner, &self.outer]) })
+    pub fn with_kernel<R>(&self, slices: usize, then: impl FnOnce(&ReductionKernel) -> R) -> R {
+        then(&ReductionKernel { reduction: self, slices, constants: Constants(&[&self.inner, &self.outer]) })
     }
 
     fn kept(&self) -> &Walk {
@@ -122,7 +122,7 @@ impl<'a> Reduction<'a> {
     }
 }
 
-impl Launchable for Kernel<'_> {
+impl Launchable for ReductionKernel<'_> {
     const AWAITS_PREVIOUS: bool = true;
 
     fn geometry(&self) -> Geometry {

@@ -13,13 +13,13 @@ use crate::layout::{Access, Constants, Operand};
 use crate::op::{OpError, Slot, identifier};
 
 /// One reduction kernel.
-pub struct Kernel<'a> {
+pub struct ReductionKernel<'a> {
     pub(super) reduction: &'a Reduction<'a>,
     pub(super) slices: usize,
     pub(super) constants: Constants<'a>,
 }
 
-impl Kernel<'_> {
+impl ReductionKernel<'_> {
     /// The statements that make a state from one element of each input.
     fn map_statements(&self) -> Vec<String> {
         let mut statements = vec![];
@@ -56,7 +56,7 @@ impl Kernel<'_> {
     }
 }
 
-impl Spec for Kernel<'_> {
+impl Spec for ReductionKernel<'_> {
     const FAMILY: &'static str = "reduce";
 
     fn render(&self) -> Result<Source, OpError> {
@@ -120,7 +120,7 @@ impl Spec for Kernel<'_> {
     }
 }
 
-impl Hash for Kernel<'_> {
+impl Hash for ReductionKernel<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
         (reducer.map.map(|map| map.digest), reducer.combine.digest, variant).hash(state);
@@ -130,7 +130,7 @@ impl Hash for Kernel<'_> {
     }
 }
 
-impl fmt::Display for Kernel<'_> {
+impl fmt::Display for ReductionKernel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
         let Variant { folds_inner, index, width, ragged, threads, unroll, accesses } = variant;

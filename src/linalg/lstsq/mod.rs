@@ -3,7 +3,7 @@
 mod launches;
 mod routine;
 
-use kernsmith_codegen::linalg::{Form, Operands};
+use kernsmith_codegen::linalg::{ItemKind, Operands};
 pub(super) use routine::Lstsq;
 #[cfg(feature = "solver")]
 use routine::Portion;
@@ -84,8 +84,8 @@ impl Solution {
 }
 
 /// Whether an item of `b` is a vector or a matrix.
-pub(crate) fn form_of_b(a_is_batch: bool, b: &[usize]) -> Form {
-    if b.len() <= 1 || (b.len() == 2 && a_is_batch) { Form::Vector } else { Form::Matrix }
+pub(crate) fn form_of_b(a_is_batch: bool, b: &[usize]) -> ItemKind {
+    if b.len() <= 1 || (b.len() == 2 && a_is_batch) { ItemKind::Vector } else { ItemKind::Matrix }
 }
 
 impl<'a> LeastSquares<'a> {

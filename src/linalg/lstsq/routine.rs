@@ -1,7 +1,7 @@
 //! The operands of least squares, and what their shapes must be.
 
 use kernsmith_codegen::layout::Shape;
-use kernsmith_codegen::linalg::Form::{self, Matrix, Scalar, Vector};
+use kernsmith_codegen::linalg::ItemKind::{self, Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::Operands;
 #[cfg(feature = "solver")]
 use kernsmith_codegen::linalg::lstsq::Balanced;
@@ -136,7 +136,7 @@ impl Lstsq {
     }
 }
 
-fn form(call: &Operands) -> Form {
+fn form(call: &Operands) -> ItemKind {
     form_of_b(call.shape(0).len() == 3, call.shape(1))
 }
 

@@ -5,7 +5,7 @@ use crate::dtype::DType;
 use crate::kernel::Address;
 use crate::layout::LayoutError;
 use crate::linalg::Batch;
-use crate::linalg::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use crate::linalg::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
 use crate::parameters;
 
 kernels! {
@@ -207,7 +207,7 @@ impl Decomposition {
     }
 
     /// Estimates each condition, and marks the items whose rank may not be full.
-    pub fn screen(&self) -> Kernel {
+    pub fn screen(&self) -> LinalgKernel {
         let r = self.reduced.a;
         let team = match pivoting_team(r, self.teams) {
             _ if r.columns <= THREAD_COLUMNS && r.items > SCREENED_BY_THREADS => THREAD_TEAM,
@@ -224,7 +224,7 @@ impl Decomposition {
     }
 
     /// Decomposes the marked items.
-    pub fn pivot(&self) -> Kernel {
+    pub fn pivot(&self) -> LinalgKernel {
         let r = self.reduced.a;
         let team = pivoting_team(r, self.teams);
         let is_shared = team == BLOCK_TEAM || self.teams == Teams::Single;
@@ -247,7 +247,7 @@ impl Decomposition {
     }
 
     /// Solves for each right-hand side. If an item has several, the statuses must start as zeros.
-    pub fn solve(&self, outputs: Outputs) -> Kernel {
+    pub fn solve(&self, outputs: Outputs) -> LinalgKernel {
         let Balanced { a: r, b: c, b_exponents, .. } = self.reduced;
         let threads = if self.teams == Teams::Single || r.columns <= THREAD_COLUMNS {
             1

@@ -3,7 +3,7 @@
 use crate::dtype::DType;
 use crate::kernel::passed_as;
 use crate::linalg::Batch;
-use crate::linalg::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use crate::linalg::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
 use crate::linalg::tile::panel_heights;
 use crate::parameters;
 
@@ -115,17 +115,17 @@ fn by_columns(of: Batch, rows: usize) -> LaunchConfig {
 }
 
 /// Raises `exponents`, which start as zeros, to those of the columns.
-pub fn measure_columns(source: Source, exponents: Batch) -> Kernel {
+pub fn measure_columns(source: Source, exponents: Batch) -> LinalgKernel {
     by_runs(source, source.rows()).with(MeasureColumns { source, exponents })
 }
 
 /// Writes the balanced columns, and zeros in any further rows of `out`.
-pub fn balance_columns(source: Source, exponents: Batch, out: Batch) -> Kernel {
+pub fn balance_columns(source: Source, exponents: Batch, out: Batch) -> LinalgKernel {
     by_runs(source, out.rows).with(BalanceColumns { source, exponents, out })
 }
 
 /// Writes the balanced `b - a x`, from the balanced solutions `y`. Each operand has all the items.
-pub fn find_misfit(a: Source, b: Source, [a_exponents, b_exponents, y, out]: [Batch; 4]) -> Kernel {
+pub fn find_misfit(a: Source, b: Source, [a_exponents, b_exponents, y, out]: [Batch; 4]) -> LinalgKernel {
     LaunchConfig::new(out.dtype, &[]).teams(out.items * out.rows * out.columns, 1, 0).with(FindMisfit {
         a,
         b,
@@ -137,13 +137,13 @@ pub fn find_misfit(a: Source, b: Source, [a_exponents, b_exponents, y, out]: [Ba
 }
 
 /// Replaces each residual that is not NaN by the length of its misfit.
-pub fn measure_misfit(misfit: Batch, b_exponents: Batch, residual: Batch) -> Kernel {
+pub fn measure_misfit(misfit: Batch, b_exponents: Batch, residual: Batch) -> LinalgKernel {
     by_columns(misfit, misfit.rows).with(MeasureMisfit { misfit, b_exponents, residual })
 }
 
 /// Stacks `kept` rows of each of some leaves in each item of `to`, with a row for the length of the rest. The leaves
 /// hold packed factors if `is_triangle`, and otherwise Q^H b.
-pub fn stack_leaves(leaves: Batch, to: Batch, kept: usize, is_triangle: bool) -> Kernel {
+pub fn stack_leaves(leaves: Batch, to: Batch, kept: usize, is_triangle: bool) -> LinalgKernel {
     by_columns(leaves, if is_triangle { kept } else { leaves.rows }).with(StackLeaves {
         from: leaves,
         to,

@@ -6,7 +6,7 @@ use super::members::Arrays;
 use super::{Factors, PROBES, Threshold, Tree, Values};
 use crate::dtype::DType;
 use crate::kernel::{Address, Target};
-use crate::linalg::kernel::{Kernel, LaunchConfig, WARP_SIZE, kernels};
+use crate::linalg::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
 use crate::linalg::{Application, Batch, shared_limit, wide};
 use crate::parameters;
 
@@ -169,7 +169,7 @@ fn forward(height: Height, dtype: DType, blocks: usize) -> LaunchConfig {
     LaunchConfig::new(dtype, &[warps]).blocks(blocks, warps * WARP_SIZE, 0)
 }
 
-pub(super) fn kernels(dtype: DType, target: Target) -> impl Iterator<Item = Kernel> {
+pub(super) fn kernels(dtype: DType, target: Target) -> impl Iterator<Item = LinalgKernel> {
     [Height::Short, Height::Middling, Height::Tall].into_iter().flat_map(move |height| {
         let block = Block::new(height, dtype, target);
         [
@@ -195,7 +195,7 @@ pub fn factor_fronts(
     with: &Factoring,
     tickets: u64,
     target: Target,
-) -> Kernel {
+) -> LinalgKernel {
     let Batch { dtype, items, .. } = with.values.entries;
     let tasks = with.tasks + (group.tasks.start * size_of::<i32>()) as u64;
     Block::new(group.height, dtype, target).config(dtype, group.tasks.len() * items).with(FactorFronts {
@@ -223,14 +223,14 @@ pub fn reflect_fronts(
     [c, gathered]: [Batch; 2],
     application: Application,
     target: Target,
-) -> Kernel {
+) -> LinalgKernel {
     Block::new(group.height, c.dtype, target)
         .config(c.dtype, group.fronts.len() * c.items * c.columns.div_ceil(STRIP))
         .with(ReflectFronts { tree, factors: *factors, fronts: group.span(), c, gathered, form: application })
 }
 
 /// Solves for the pivots of these fronts with R. The columns of `x` past those of `b` solve for probes.
-pub fn back_substitute(tree: Tree, factors: &Factors, group: &Group, [b, x]: [Batch; 2]) -> Kernel {
+pub fn back_substitute(tree: Tree, factors: &Factors, group: &Group, [b, x]: [Batch; 2]) -> LinalgKernel {
     back(group.height, x.dtype, group.fronts.len() * x.items * x.columns.div_ceil(SIDES_A_BLOCK))
         .with(BackSubstitute { tree, factors: *factors, fronts: group.span(), b, x })
 }
@@ -241,7 +241,7 @@ pub fn forward_substitute(
     factors: &Factors,
     group: &Group,
     [b, x, carried]: [Batch; 3],
-) -> Kernel {
+) -> LinalgKernel {
     forward(group.height, x.dtype, group.fronts.len() * x.items * x.columns).with(ForwardSubstitute {
         tree,
         factors: *factors,

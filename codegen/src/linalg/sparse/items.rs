@@ -4,7 +4,7 @@ use super::members::Arrays;
 use super::{Pattern, Threshold, Values, Verdicts};
 use crate::dtype::DType;
 use crate::linalg::Batch;
-use crate::linalg::kernel::{Kernel, LaunchConfig, kernels};
+use crate::linalg::kernel::{LaunchConfig, LinalgKernel, kernels};
 
 kernels! {
     #[template(entry = "sparse_values", header = "sparse/values", constants = ["t"])]
@@ -126,7 +126,7 @@ fn by_wholes(dtype: DType, blocks: usize) -> LaunchConfig {
     LaunchConfig::new(dtype, &[THREADS]).blocks(blocks, THREADS, 0)
 }
 
-pub(super) fn kernels(dtype: DType) -> impl Iterator<Item = Kernel> {
+pub(super) fn kernels(dtype: DType) -> impl Iterator<Item = LinalgKernel> {
     [
         gathering(dtype, 1).without_operands::<GatherValues>(),
         assessing(dtype, 1).without_operands::<Assess>(),
@@ -140,7 +140,7 @@ pub(super) fn kernels(dtype: DType) -> impl Iterator<Item = Kernel> {
 }
 
 /// Fills `values`, which start as zeros.
-pub fn gather_values(pattern: Pattern, values: &Values, given: &Given) -> Kernel {
+pub fn gather_values(pattern: Pattern, values: &Values, given: &Given) -> LinalgKernel {
     let blocks_an_item = values.lengths.rows.div_ceil(PART_THREADS / LANES).max(1);
     gathering(values.entries.dtype, values.entries.items * blocks_an_item).with(GatherValues {
         pattern,
@@ -157,7 +157,7 @@ pub fn assess(
     [pivot_rows, probes]: [Batch; 2],
     verdicts: &Verdicts,
     criteria: Criteria,
-) -> Kernel {
+) -> LinalgKernel {
     assessing(probes.dtype, probes.items).with(Assess {
         pattern,
         values: *values,
@@ -177,7 +177,7 @@ pub fn sum_dead(
     values: &Values,
     [pivot_rows, sums]: [Batch; 2],
     dead: Threshold,
-) -> Kernel {
+) -> LinalgKernel {
     by_parts(sums.dtype, sums.items * sums.rows.div_ceil(PART_THREADS)).with(SumDead {
         pattern,
         values: *values,
@@ -193,7 +193,7 @@ pub fn confirm(
     [pivot_rows, reflected, multiples, status]: [Batch; 4],
     dead: Threshold,
     most_gain: f64,
-) -> Kernel {
+) -> LinalgKernel {
     by_wholes(reflected.dtype, reflected.items).with(Confirm {
         values: *values,
         pivot_rows: pivot_rows.into(),
@@ -206,7 +206,7 @@ pub fn confirm(
 }
 
 /// Weights and scales each column of `b`.
-pub fn scale_sides(pattern: Pattern, values: &Values, [b, scaled, side_scales]: [Batch; 3]) -> Kernel {
+pub fn scale_sides(pattern: Pattern, values: &Values, [b, scaled, side_scales]: [Batch; 3]) -> LinalgKernel {
     by_wholes(b.dtype, b.items * b.columns).with(ScaleSides {
         pattern,
         values: *values,
@@ -222,7 +222,7 @@ pub fn unscale_solutions(
     values: &Values,
     [scaled, x, side_scales]: [Batch; 3],
     [known, told]: [&Verdicts; 2],
-) -> Kernel {
+) -> LinalgKernel {
     let blocks_an_item = (x.rows * x.columns).div_ceil(PART_THREADS).max(1);
     by_parts(x.dtype, x.items * blocks_an_item).with(UnscaleSolutions {
         pattern,
@@ -242,7 +242,7 @@ pub fn residual(
     [b, x, difference]: [Batch; 3],
     residual: Batch,
     status: Batch,
-) -> Kernel {
+) -> LinalgKernel {
     by_wholes(x.dtype, x.items * x.columns).with(Residual {
         pattern,
         values: *values,

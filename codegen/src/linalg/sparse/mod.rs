@@ -13,11 +13,11 @@ pub use items::{
 };
 pub use members::{DISPLACED, Factors, Pattern, Threshold, Tree, Values, Verdicts};
 
-use super::Kernel;
+use super::LinalgKernel;
 use crate::dtype::DType;
 use crate::kernel::Target;
 
 /// Every kernel that any pattern can need, with no operands.
-pub fn kernels(dtype: DType, target: Target) -> impl Iterator<Item = Kernel> {
+pub fn kernels(dtype: DType, target: Target) -> impl Iterator<Item = LinalgKernel> {
     items::kernels(dtype).chain(fronts::kernels(dtype, target))
 }
