@@ -20,18 +20,18 @@ pub struct Matrix<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    /// Codes and their scales, such as the buffers that cuBLASLt takes.
+    /// Quantised values and their scales, such as the buffers that cuBLASLt takes.
     ///
     /// `values` has [`Code::dtype`](super::Code::dtype), so FP4 has half as many columns. `scales` are
-    /// contiguous, [`Scaling::count`] of [`Scaling::dtype`] for each item or for all. `u8` can stand for any
+    /// contiguous, [`Scaling::count`] of [`Scaling::dtype`] for each batch entry or for all. `u8` can stand for any
     /// one-byte dtype, and a plain `f32` for a scalar scale.
     pub fn new(format: Format, values: impl Into<Arg<'a>>, scales: impl Into<Arg<'a>>) -> Matrix<'a> {
         Matrix { format: Some(format), scales: Some(scales.into()), ..Matrix::from(values) }
     }
 
     /// Adds an `f32` that multiplies the whole matrix, as NVFP4 has: a number, or a tensor with one element or
-    /// with one for each item. An operand that was merged from several may have one for each row, as `[rows, 1]` or
-    /// `[items, rows, 1]`.
+    /// with one for each batch entry. An operand that was merged from several may have one for each row, as `[rows, 1]`
+    /// or `[batch, rows, 1]`.
     ///
     /// A matrix has only one, so a call refuses one that had its own already. Use [`alpha`](super::Matmul::alpha) for more.
     #[must_use]
@@ -42,9 +42,9 @@ impl<'a> Matrix<'a> {
         Matrix { tensor_scale: Some(scale.into()), repeats_tensor_scale, ..self }
     }
 
-    /// Stands for a contiguous matrix of `shape` codes that does not exist, to plan with no device.
+    /// Stands for a contiguous matrix of `shape` elements that does not exist, to plan with no device.
     pub fn described(format: Format, shape: impl AsRef<[usize]>) -> Result<Matrix<'static>> {
-        let (values, scales, tensor_scale) = parts(format, shape.as_ref(), |dtype, shape| {
+        let Parts { values, scales, tensor_scale } = parts(format, shape.as_ref(), |dtype, shape| {
             Ok(Arg::described(dtype, Layout::contiguous(shape)?))
         })?;
         Ok(Matrix { format: Some(format), scales, tensor_scale, ..Matrix::from(values) })
@@ -69,11 +69,11 @@ impl<'a, A: Into<Arg<'a>>> From<A> for Matrix<'a> {
 pub struct Quantized {
     /// How it is stored.
     pub format: Format,
-    /// The codes, in row-major order.
+    /// The quantised values, in row-major order.
     pub values: Tensor,
     /// The scales, with one axis, in cuBLASLt's layout.
     pub scales: Tensor,
-    /// NVFP4's `f32` for each item, or [for each row](Matrix::tensor_scale).
+    /// NVFP4's `f32` for each batch entry, or [for each row](Matrix::tensor_scale).
     pub tensor_scale: Option<Tensor>,
 }
 
@@ -88,7 +88,7 @@ impl Quantized {
         Quantized { format, values, scales, tensor_scale }
     }
 
-    /// Room for `shape` codes and their scales, all zero.
+    /// Room for `shape` elements and their scales, all zero.
     pub fn zeros(device: &Device, format: Format, shape: impl AsRef<[usize]>) -> Result<Quantized> {
         Quantized::made(format, shape.as_ref(), |dtype, shape| device.zeros_of(dtype, shape))
     }
@@ -114,7 +114,9 @@ impl Quantized {
         make: impl Fn(DType, &[usize]) -> Result<Tensor>,
     ) -> Result<Quantized> {
         match parts(format, shape, make)? {
-            (values, Some(scales), tensor_scale) => Ok(Quantized { format, values, scales, tensor_scale }),
+            Parts { values, scales: Some(scales), tensor_scale } => {
+                Ok(Quantized { format, values, scales, tensor_scale })
+            }
             _ => {
                 Err(OpError::misuse(&format.to_string(), "it has no scales, so a plain tensor holds it")
                     .into())
@@ -122,7 +124,7 @@ impl Quantized {
         }
     }
 
-    /// The shape in codes, which for FP4 has twice the columns of `values`.
+    /// The shape in elements, which for FP4 has twice the columns of `values`.
     pub fn shape(&self) -> Vec<usize> {
         shape_in_codes(Some(self.format), self.values.shape())
     }
@@ -148,13 +150,20 @@ pub(super) fn shape_in_codes(format: Option<Format>, of_values: &[usize]) -> Vec
     shape
 }
 
-/// Has `make` make the values, the scales and the tensor scale of a matrix, from their dtypes and shapes.
+struct Parts<T> {
+    values: T,
+    scales: Option<T>,
+    tensor_scale: Option<T>,
+}
+
+/// Has `make` make the parts of a matrix, from their dtypes and shapes.
 fn parts<T>(
     format: Format,
     shape: &[usize],
     make: impl Fn(DType, &[usize]) -> Result<T>,
-) -> Result<(T, Option<T>, Option<T>)> {
-    let (code, scaling) = (format.code(), format.scaling());
+) -> Result<Parts<T>> {
+    let code = format.code();
+    let scaling = format.scaling();
     let refusal =
         |rule: &str| OpError::misuse(&format.to_string(), format!("{rule}, and the shape is {shape:?}"));
     let [items, rows, columns] = match *shape {
@@ -167,12 +176,11 @@ fn parts<T>(
     if !columns.is_multiple_of(code.per_element()) {
         return Err(refusal("a byte holds two codes, so rows must have an even length").into());
     }
-    let values = make(code.dtype(), &[items, rows, columns / code.per_element()][3 - shape.len()..])?;
-    let scales =
-        (scaling != Scaling::None).then(|| make(scaling.dtype(), &[items * scaling.count(rows, columns)]));
-    Ok((
-        values,
-        scales.transpose()?,
-        (scaling == Scaling::Nv).then(|| make(DType::F32, &[items])).transpose()?,
-    ))
+    let stored_shape = [items, rows, columns / code.per_element()];
+    let missing_axes = stored_shape.len() - shape.len();
+    let values = make(code.dtype(), &stored_shape[missing_axes..])?;
+    let make_scales = || make(scaling.dtype(), &[items * scaling.count(rows, columns)]);
+    let scales = (scaling != Scaling::None).then(make_scales).transpose()?;
+    let tensor_scale = (scaling == Scaling::Nv).then(|| make(DType::F32, &[items])).transpose()?;
+    Ok(Parts { values, scales, tensor_scale })
 }

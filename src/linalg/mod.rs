@@ -1,7 +1,7 @@
 //! QR and least squares for batches of matrices; and for small ones LU, Cholesky, singular values and eigenvalues.
 //!
 //! The routines have LAPACK's names and packed form, for `f32`, `f64`, `Complex32` and `Complex64`. A matrix is
-//! `[rows, columns]` and a batch `[items, rows, columns]`, with any strides. An input with one item serves the
+//! `[rows, columns]` and a batch `[batch, rows, columns]`, with any strides. An input with one batch entry serves the
 //! whole batch.
 //!
 //! ```
@@ -24,21 +24,25 @@
 mod factor;
 mod job;
 mod launches;
+mod least_squares;
 mod lstsq;
+mod options;
 mod qr;
 mod routine;
+mod signature;
 mod small;
 mod status;
 mod steps;
 
 pub use crate::family::reachable;
 pub use factor::{eigh, eigvalsh, getrf, getrs, potrf, potrs, svd, svdvals};
-pub use job::{Job, Plan};
+pub use job::{Call, Job, Plan};
 pub use kernsmith_codegen::linalg::Triangle;
+pub use least_squares::{LeastSquares, Solution, lstsq};
 #[cfg(any(feature = "solver", feature = "sparse"))]
 pub(crate) use lstsq::form_of_b;
-pub use lstsq::{LeastSquares, Solution, lstsq};
-pub use qr::{Side, Transpose, extract_r, geqrf, orgqr, orgqr as ungqr, ormqr, ormqr as unmqr};
+pub use options::{Side, Transpose};
+pub use qr::{extract_r, geqrf, orgqr, orgqr as ungqr, ormqr, ormqr as unmqr};
 pub use status::Status;
 #[cfg(feature = "solver")]
 pub(crate) use steps::intake;

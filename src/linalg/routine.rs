@@ -3,20 +3,15 @@
 use kernsmith_codegen::layout::Operand;
 use kernsmith_codegen::linalg::ItemKind::{Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Part, extract};
-use kernsmith_codegen::op::signature::Role::{self, Read, Write};
+use kernsmith_codegen::op::signature::Role::{Read, Write};
 use smallvec::SmallVec;
 
 use super::launches::Launches;
 use super::lstsq::Lstsq;
-use super::small::{Small, check_length};
-use super::{Side, Transpose};
+use super::options::{Side, Transpose};
+use super::signature::{NamedRoles, Signature, check_length};
+use super::small::Small;
 use crate::{Arg, OpError, Result};
-
-/// A routine's name, and its operands as its function has them.
-pub(super) type Signature = (&'static str, &'static [(&'static str, Role)]);
-
-/// The operands of one call.
-pub(super) type Named = SmallVec<[(&'static str, Role); 8]>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Routine {
@@ -64,7 +59,7 @@ impl Routine {
         self.signature().0
     }
 
-    pub fn operands(self) -> Named {
+    pub fn operands(self) -> NamedRoles {
         match self {
             Routine::Lstsq(lstsq) => lstsq.operands(),
             _ => self.signature().1.into(),
@@ -111,7 +106,8 @@ impl Routine {
             }
             Routine::Extract(part) => {
                 let [factors, out] = call.batches([Matrix, Matrix])?;
-                let (Batch { rows, columns, .. }, most) = (factors, factors.rows.min(factors.columns));
+                let Batch { rows, columns, .. } = factors;
+                let most = factors.rows.min(factors.columns);
                 match part {
                     Part::V => call.require(1, out.rows == rows && out.columns <= most, || {
                         format!("have {rows} rows and at most {most} columns")
@@ -145,7 +141,8 @@ impl Routine {
             Routine::Small(small) => small.describe(call, launches),
             #[cfg(feature = "solver")]
             Routine::Intake { triangle, scale, in_place } => {
-                let (matrix, size) = ((call.dtype()?, Matrix), (crate::DType::F64, Scalar));
+                let matrix = (call.dtype()?, Matrix);
+                let size = (crate::DType::F64, Scalar);
                 let batches = match in_place {
                     true => call.typed_batches([matrix, size]).map(|[a, sizes]| [a, a, sizes])?,
                     false => {

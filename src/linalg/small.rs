@@ -1,12 +1,12 @@
 //! The operands of the routines for small matrices, and what their shapes must be.
 
 use kernsmith_codegen::linalg::ItemKind::{Matrix, Scalar, Vector};
-use kernsmith_codegen::linalg::{self, Batch, Jacobi, MAX_ORDER, Operands, Part};
+use kernsmith_codegen::linalg::{self, Batch, Jacobi, MAX_ORDER, Operands, Part, Triangle};
 use kernsmith_codegen::op::signature::Role::{Read, Write};
 
 use super::launches::Launches;
-use super::routine::Signature;
-use super::{Transpose, Triangle};
+use super::options::Transpose;
+use super::signature::{Signature, check_length};
 use crate::{DType, OpError, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,8 +42,10 @@ impl Small {
     /// Checks the operands, and gives `launches` the work.
     pub fn describe(self, call: &Operands, launches: &mut Launches) -> Result<()> {
         let dtype = call.dtype()?;
-        let (matrix, values) = ((dtype, Matrix), (dtype.real_part(), Vector));
-        let (pivots, status) = ((DType::I32, Vector), (DType::I32, Scalar));
+        let matrix = (dtype, Matrix);
+        let values = (dtype.real_part(), Vector);
+        let pivots = (DType::I32, Vector);
+        let status = (DType::I32, Scalar);
         match self {
             Small::Getrf => {
                 let [a, pivots, status] = call.typed_batches([matrix, pivots, status])?;
@@ -84,7 +86,9 @@ impl Small {
             }
             Small::Svd => {
                 let [a, s, status, u, vh] = call.typed_batches([matrix, values, status, matrix, matrix])?;
-                let (m, n, k) = (a.rows, a.columns, a.rows.min(a.columns));
+                let m = a.rows;
+                let n = a.columns;
+                let k = a.rows.min(a.columns);
                 call.require(3, u.rows == m && [k, m].contains(&u.columns), || {
                     format!("be {m} x {k} or {m} x {m}")
                 })?;
@@ -115,12 +119,6 @@ fn check_square(call: &Operands, a: Batch) -> Result<(), OpError> {
 fn check_system(call: &Operands, a: Batch, position: usize, b: Batch) -> Result<(), OpError> {
     check_square(call, a)?;
     call.require(position, b.rows == a.rows, || format!("have {} rows", a.rows))
-}
-
-/// Of a vector with a number for each element of a diagonal.
-pub(super) fn check_length(call: &Operands, position: usize, vector: Batch, a: Batch) -> Result<(), OpError> {
-    let count = a.rows.min(a.columns);
-    call.require(position, vector.rows == count, || format!("have {count} numbers for each matrix"))
 }
 
 fn jacobi(call: &Operands, a: Batch, gathers: bool, launches: &Launches) -> Result<Jacobi> {

@@ -30,6 +30,8 @@ shown! {
     }
 }
 
+const GPU_ROWS: usize = 8192;
+const HOST_ROWS: usize = 256;
 const COLUMNS: usize = 4096;
 /// The gate repeats with this period, which shares no factor with a row's length.
 const PERIOD: usize = 1021;
@@ -43,11 +45,13 @@ impl Demo {
             Setup::default().execute()?;
         }
         let device = Device::best()?;
-        let shape = [if device.target() == Target::HOST { 256 } else { 8192 }, COLUMNS];
+        let rows = if device.target() == Target::HOST { HOST_ROWS } else { GPU_ROWS };
+        let shape = [rows, COLUMNS];
         let spread = |step: usize, steps: usize| f16::from_f32(8.0 * step as f32 / steps as f32 - 4.0);
-        let gates: Vec<f16> = (0..shape[0] * COLUMNS).map(|at| spread(at % PERIOD, PERIOD)).collect();
+        let gates: Vec<f16> = (0..rows * COLUMNS).map(|at| spread(at % PERIOD, PERIOD)).collect();
         let ups: Vec<f16> = (0..COLUMNS).map(|at| spread(at, COLUMNS)).collect();
-        let (gate, up) = (device.upload(&gates, shape)?, device.upload(&ups, [COLUMNS])?);
+        let gate = device.upload(&gates, shape)?;
+        let up = device.upload(&ups, [COLUMNS])?;
 
         let mut y = swiglu(&gate, &up)?;
         let error = largest_error(&gates, &ups, &y.to_vec()?);
@@ -55,7 +59,8 @@ impl Demo {
         let time = device.time(|| swiglu::into(&gate, &up, &mut y))?;
         let speed = gigabytes_per_second((2 * gates.len() + ups.len()) * size_of::<f16>(), time);
 
-        let (sku, counters) = (swiglu::plan(&gate, &up)?.sku().clone(), device.counters());
+        let sku = swiglu::plan(&gate, &up)?.sku().clone();
+        let counters = device.counters();
         let target = Target::sm(sku.target().capability().unwrap_or(90));
         let (stats, on_gpu) = match compiler.inspect(&sku.for_target(target)).map(|kernel| kernel.stats()) {
             Ok(stats) => {

@@ -18,11 +18,12 @@ use crate::{Config, Error, Result};
 
 const FORMAT: Format = Format { magic: b"KSKERNEL", version: 1 };
 /// After this long, a process that is stopped or stuck is no longer waited for.
-const PATIENCE: Duration = Duration::from_secs(30);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// After this long, a lock or a half-written entry is taken for a dead process's.
-const ABANDONED: Duration = Duration::from_secs(3600);
+const STALE_AFTER: Duration = Duration::from_secs(3600);
 /// Trimming leaves this fraction of the limit free, and is due again when that much has been written.
-const SLACK: u64 = 16;
+const SLACK_DIVISOR: u64 = 16;
 
 /// The folder of compiled kernels, which processes share.
 #[derive(Debug)]
@@ -102,8 +103,9 @@ impl Cache {
     /// The kernels that it holds, the most recently used first.
     pub fn skus(&self) -> Result<Vec<Sku>> {
         let sku = |file: &OwnFile| {
-            serde_json::from_slice(FORMAT.unpack(file.key.as_bytes(), &fs::read(&file.path).ok()?).ok()?.0)
-                .ok()
+            let bytes = fs::read(&file.path).ok()?;
+            let (description, _) = FORMAT.unpack(file.key.as_bytes(), &bytes).ok()?;
+            serde_json::from_slice(description).ok()
         };
         Ok(self.files(|file| file.kind == Kind::Entry)?.iter().filter_map(sku).collect())
     }
@@ -137,7 +139,8 @@ impl Cache {
 
     /// An entry's payload, if it is there and whole.
     pub(crate) fn read(&self, key: &Hash) -> Option<Vec<u8>> {
-        let (mut file, mut bytes) = (File::open(self.path(key, Kind::Entry)?).ok()?, vec![]);
+        let mut file = File::open(self.path(key, Kind::Entry)?).ok()?;
+        let mut bytes = vec![];
         file.read_to_end(&mut bytes).ok()?;
         let unpacked = FORMAT.unpack(key.as_bytes(), &bytes);
         let (_, payload) =
@@ -149,13 +152,14 @@ impl Cache {
 
     /// Waits until no other process is compiling this entry.
     pub(crate) fn claim(&self, key: &Hash) -> Option<Claim> {
-        let (path, began) = (self.path(key, Kind::Lock)?, Instant::now());
+        let path = self.path(key, Kind::Lock)?;
+        let began = Instant::now();
         let lock = File::options().create(true).append(true).open(&path).ok()?;
         loop {
             match lock.try_lock() {
                 Ok(()) => return Some(Claim { path, lock }),
-                Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE => {
-                    std::thread::sleep(Duration::from_millis(2))
+                Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
+                    std::thread::sleep(LOCK_POLL_INTERVAL)
                 }
                 Err(_) => return None,
             }
@@ -177,9 +181,10 @@ impl Cache {
             part.persist(&path)?;
             Ok(bytes.len() as u64)
         };
+        let fits_allowance =
+            |bytes| self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok();
         match store() {
-            Ok(bytes)
-                if self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok() => {}
+            Ok(bytes) if fits_allowance(bytes) => {}
             Ok(_) => self.trim(),
             Err(cause) => self.warn(&Error::io(folder)(cause)),
         }
@@ -187,14 +192,15 @@ impl Cache {
 
     /// Deletes the least recently used entries that are over the limit, and what dead processes left.
     fn trim(&self) {
-        let (slack, mut kept) = (self.limit / SLACK, 0);
+        let slack = self.limit / SLACK_DIVISOR;
+        let mut kept = 0;
         let mut files = self.files(|_| true).unwrap_or_default();
         files.retain(|file| match file.kind {
             Kind::Entry => {
                 kept += file.bytes;
                 kept > self.limit - slack
             }
-            Kind::Lock | Kind::Part => file.used.elapsed().is_ok_and(|age| age > ABANDONED),
+            Kind::Lock | Kind::Part => file.used.elapsed().is_ok_and(|age| age > STALE_AFTER),
         });
         if let Err(error) = delete(&files) {
             tracing::debug!(%error, "could not trim the cache");

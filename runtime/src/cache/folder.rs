@@ -36,8 +36,8 @@ pub(super) struct OwnFile {
 /// The plain files that are named by a key and one of our endings. Nothing else is ever deleted.
 pub(super) fn own_files(folder: &Path) -> io::Result<Vec<OwnFile>> {
     let describe = |entry: fs::DirEntry| {
-        let (name, metadata) =
-            (entry.file_name().into_string().ok()?, entry.metadata().ok().filter(fs::Metadata::is_file)?);
+        let name = entry.file_name().into_string().ok()?;
+        let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
         let (key, rest) = name.split_at_checked(2 * blake3::OUT_LEN)?;
         let kind = [Kind::Entry, Kind::Lock].into_iter().find(|kind| rest == kind.ending());
         let kind = kind.or(rest.ends_with(Kind::Part.ending()).then_some(Kind::Part))?;
@@ -66,20 +66,19 @@ pub(super) fn open_privately(folder: &Path) -> io::Result<()> {
 
 #[cfg(unix)]
 fn others_can_write(folder: &Path) -> io::Result<bool> {
-    use std::os::fd::AsRawFd;
     use std::os::unix::fs::MetadataExt;
 
+    use rustix::fs::{StatVfsMountFlags, fstatvfs};
+    use rustix::process::{Uid, geteuid};
+
+    const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
+
     let handle = fs::File::open(folder)?;
-    // SAFETY: `statvfs` is plain data, the descriptor is open, and `geteuid` has no conditions.
-    let (read_only, user) = unsafe {
-        let mut mount: libc::statvfs = std::mem::zeroed();
-        (
-            libc::fstatvfs(handle.as_raw_fd(), &mut mount) == 0 && mount.f_flag & libc::ST_RDONLY != 0,
-            libc::geteuid(),
-        )
-    };
     let metadata = handle.metadata()?;
-    Ok(!read_only && (metadata.mode() & 0o022 != 0 || ![user, 0].contains(&metadata.uid())))
+    let is_read_only = fstatvfs(&handle).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY));
+    let has_trusted_owner = [geteuid(), Uid::ROOT].map(Uid::as_raw).contains(&metadata.uid());
+    let is_shared = metadata.mode() & WRITABLE_BY_GROUP_OR_OTHERS != 0;
+    Ok(!is_read_only && (is_shared || !has_trusted_owner))
 }
 
 #[cfg(not(unix))]

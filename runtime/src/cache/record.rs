@@ -29,11 +29,11 @@ pub(super) struct Listing {
     format: String,
     version: u32,
     headers: Vec<Header>,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<ListedKernel>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Kernel {
+pub(super) struct ListedKernel {
     name: String,
     target: Target,
     pub options: String,
@@ -52,10 +52,11 @@ impl Listing {
             })
         };
         let kernels = skus.iter().map(|sku| {
-            let (Source { entry, text, headers }, target) = (sku.full_source(), sku.target());
-            let (name, headers) =
-                (sku.name_without_target().to_owned(), headers.iter().map(&mut position).collect());
-            Kernel {
+            let Source { entry, text, headers } = sku.full_source();
+            let target = sku.target();
+            let name = sku.name_without_target().to_owned();
+            let headers = headers.iter().map(&mut position).collect();
+            ListedKernel {
                 name,
                 target,
                 options: recipe(target),
@@ -69,7 +70,7 @@ impl Listing {
     }
 
     pub fn skus(&self) -> Result<Vec<Sku>, String> {
-        let sku = |kernel: &Kernel| {
+        let sku = |kernel: &ListedKernel| {
             let headers = kernel
                 .headers
                 .iter()

@@ -1,4 +1,4 @@
-//! Which rows of a product are made in which chunk.
+//! Which rows of a GEMM are made in which chunk.
 //!
 //! Ranks go round a ring in steps, so that every link is busy at each. Kernels make whole units of rows, which
 //! need not end where a rank's shard does.
@@ -50,7 +50,8 @@ pub(super) fn chunk_count(rows: usize, wanted: usize) -> usize {
 pub(super) fn cut(
     rows: usize,
     count: usize,
-    [alone, spared]: [usize; 2],
+    alone: usize,
+    spared: usize,
     chunk_of: impl Fn(Range<usize>) -> usize,
 ) -> Vec<Chunk> {
     let empty = |number| Chunk { rows: vec![], spared: if number == alone { 0 } else { spared } };
