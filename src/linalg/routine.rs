@@ -1,7 +1,7 @@
 //! Each routine's operands, and what their shapes must be.
 
 use kernsmith_codegen::layout::Operand;
-use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
+use kernsmith_codegen::linalg::ItemKind::{Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Part, extract};
 use kernsmith_codegen::op::signature::Role::{Read, Write};
 use smallvec::SmallVec;
@@ -159,7 +159,7 @@ impl Routine {
 fn reflectors(call: &Operands, position: usize, factors: Batch, count: usize) -> Result<Batch> {
     let most = factors.rows.min(factors.columns);
     call.require(position, count <= most, || format!("be for at most the {most} reflectors of `factors`"))?;
-    Ok(factors.until(factors.rows, count))
+    Ok(factors.submatrix(.., ..count))
 }
 
 fn check_block_size(call: &Operands, position: usize, t: Batch) -> Result<(), OpError> {

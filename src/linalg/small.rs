@@ -1,6 +1,6 @@
 //! The operands of the routines for small matrices, and what their shapes must be.
 
-use kernsmith_codegen::linalg::Form::{Matrix, Scalar, Vector};
+use kernsmith_codegen::linalg::ItemKind::{Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::{self, Batch, Jacobi, MAX_ORDER, Operands, Part, Triangle};
 use kernsmith_codegen::op::signature::Role::{Read, Write};
 
@@ -82,7 +82,7 @@ impl Small {
             }
             Small::Eigvalsh(triangle) => {
                 let [a, values, status] = call.typed_batches([matrix, values, status])?;
-                describe_eigh(call, triangle, a, [a.until(0, 0), values, status], launches)
+                describe_eigh(call, triangle, a, [a.submatrix(..0, ..0), values, status], launches)
             }
             Small::Svd => {
                 let [a, s, status, u, vh] = call.typed_batches([matrix, values, status, matrix, matrix])?;
@@ -99,7 +99,7 @@ impl Small {
             }
             Small::Svdvals => {
                 let [a, s, status] = call.typed_batches([matrix, values, status])?;
-                describe_svd(call, a, [a.until(0, 0), s, a.until(0, 0), status], launches)
+                describe_svd(call, a, [a.submatrix(..0, ..0), s, a.submatrix(..0, ..0), status], launches)
             }
         }
     }

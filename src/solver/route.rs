@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernsmith_codegen::linalg::{Form, Jacobi, MAX_ORDER};
+use kernsmith_codegen::linalg::{ItemKind, Jacobi, MAX_ORDER};
 
 use super::library;
 use super::lstsq::Weights;
@@ -111,7 +111,7 @@ impl Problem {
         let mut b = [a_items, a_rows, 0];
         let mut b_is_matrix = false;
         if let Some(shape) = b_shape {
-            b_is_matrix = form_of_b(a_shape.len() == 3, shape) == Form::Matrix;
+            b_is_matrix = form_of_b(a_shape.len() == 3, shape) == ItemKind::Matrix;
             b = match (shape, b_is_matrix) {
                 (&[rows], _) => [1, rows, 1],
                 (&[items, rows], false) => [items, rows, 1],

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kernsmith_codegen::layout::Shape;
 use kernsmith_codegen::linalg::sparse::{self, Given, PROBES, Verdicts};
-use kernsmith_codegen::linalg::{Form, Operands, wide};
+use kernsmith_codegen::linalg::{ItemKind, Operands, wide};
 
 use super::arena::{Arena, Items};
 use super::given::{Columns, Settings};
@@ -77,14 +77,17 @@ impl Call {
         }
 
         let real = b.dtype.real_part();
-        let (x_form, residual_form) =
-            if side_axis.is_some() { (Form::Matrix, Form::Vector) } else { (Form::Vector, Form::Scalar) };
-        let code = (DType::I32, Form::Scalar);
+        let (x_form, residual_form) = if side_axis.is_some() {
+            (ItemKind::Matrix, ItemKind::Vector)
+        } else {
+            (ItemKind::Vector, ItemKind::Scalar)
+        };
+        let code = (DType::I32, ItemKind::Scalar);
         let [x, residual, rank, status] =
             call.typed_batches([(b.dtype, x_form), (real, residual_form), code, code])?;
         let condition = match outputs.get(OUTPUTS.len() - 1) {
             Some(&condition) => {
-                Operands { call: NAME, operands: &[condition] }.typed_batches([(real, Form::Scalar)])?[0]
+                Operands { call: NAME, operands: &[condition] }.typed_batches([(real, ItemKind::Scalar)])?[0]
             }
             None => Arena::in_workspace(recorder, b.items, |arena| arena.vector(real, 1)),
         };

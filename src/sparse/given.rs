@@ -1,7 +1,7 @@
 //! A factoring's options, and checking its operands against a pattern.
 
 use kernsmith_codegen::linalg::sparse::Given;
-use kernsmith_codegen::linalg::{Batch, Form, Operands};
+use kernsmith_codegen::linalg::{Batch, ItemKind, Operands};
 
 use super::operands::operand;
 use crate::family::Operand;
@@ -41,8 +41,8 @@ impl Settings {
         let dtype = call.dtype()?;
         let has_weights = call.operands.len() > 1;
         let [values, weights] = match has_weights {
-            false => call.batches([Form::Vector]).map(|[values]| [values, values.until(0, 0)])?,
-            true => call.typed_batches([(dtype, Form::Vector), (dtype.real_part(), Form::Vector)])?,
+            false => call.batches([ItemKind::Vector]).map(|[values]| [values, values.submatrix(..0, ..0)])?,
+            true => call.typed_batches([(dtype, ItemKind::Vector), (dtype.real_part(), ItemKind::Vector)])?,
         };
         call.require(0, values.rows == entries, || format!("have the pattern's {entries} entries"))?;
         if has_weights {
@@ -68,10 +68,10 @@ impl Batching {
         let factors = Arg::described(self.dtype, Layout::contiguous([self.items, 1])?);
         let call = Operands { call, operands: &[operand("factors", &factors), given] };
         let form = form_of_b(self.is_batch, call.shape(1));
-        let [_, batch] = call.batches([Form::Vector, form])?;
+        let [_, batch] = call.batches([ItemKind::Vector, form])?;
         call.require(1, batch.rows == rows, || format!("have {rows} rows"))?;
         let has_items = self.is_batch || call.shape(1).len() == 3;
-        let side_axis = (form == Form::Matrix).then_some(batch.columns);
+        let side_axis = (form == ItemKind::Matrix).then_some(batch.columns);
         Ok(Columns { batch, item_axis: has_items.then_some(batch.items), side_axis })
     }
 }

@@ -67,7 +67,7 @@ pub(super) fn progress_in(arena: &mut Arena, symbolic: &Symbolic) -> Batch {
 impl Scratch {
     /// Factors every item by Heath's method. The `progress` must start as zeros.
     pub fn factoring(&self, pass: &Pass, rule: &Rule, progress: Batch) -> Factoring {
-        let none = progress.until(0, 0);
+        let none = progress.submatrix(..0, ..0);
         Factoring {
             values: pass.values,
             dead: rule.dead,

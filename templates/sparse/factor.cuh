@@ -58,14 +58,12 @@ struct FactorFronts {
         tree, front, factors.outcomes[item], factors.rows[item], counts[item], places[item], work[item]};
     Outcome& outcome = factors.outcomes[item][strip.front];
     i32* const stage = &progress[item][strip.front];
-    const i32 index = strip.left / STRIP, width = width_of(front, strip), pivots = front.pivots - strip.left;
+    const i32 index = strip.left / STRIP;
+    const i32 width = width_of(front, strip);
+    const i32 pivots = front.pivots - strip.left;
     const i32* const columns = tree.columns + front.columns.first + strip.left;
 
-    if (i32(threadIdx.x) < width) {
-      const i32 column = columns[threadIdx.x];
-      scales[threadIdx.x] = values.scales.line(item)[column];
-      if (i32(threadIdx.x) < pivots) limits[threadIdx.x] = limits_of(item, column);
-    }
+    if (i32(threadIdx.x) < width) load_column(item, columns[threadIdx.x], pivots, scales, limits);
     if (index == 0) {
       const i32 count = assembly.place_rows();
       if (threadIdx.x == 0) outcome.rows = count;
@@ -74,23 +72,16 @@ struct FactorFronts {
     await(stage, PLACED);
 
     // A column that is no pivot takes a row even if it is zero, which may be one under the stair.
-    const i32 rows = outcome.rows, stair = assembly.stair(strip);
+    const i32 rows = outcome.rows;
+    const i32 stair = assembly.stair(strip);
     const auto end_from = [&](i32 top) { return least(rows, stair > top + STRIP ? stair : top + STRIP); };
     const Matrix<T> a =
-        column_major(work[item] + strip.work, strip.height, width).until(end_from(strip.left), width);
+        column_major(work[item] + strip.work, strip.height, width).leading(end_from(strip.left), width);
     assembly.fill(strip, a, [&](Entry entry) {
       return times(values.entries.line(item)[entry.value], scales[entry.column - strip.left]);
     });
 
-    i32 top = 0;
-    // Once rows and pivots have run out, no strip has anything more to tell.
-    for (i32 earlier = 0; earlier < index && (top < rows || earlier * STRIP < front.pivots); ++earlier) {
-      const i64 offset = tree.strips[front.strips.first + earlier].reflectors;
-      await(stage, PLACED + 1 + earlier);
-      const Panel panel = factors.panels[item][front.strips.first + earlier];
-      apply_panel<T, WARPS>({true, false}, factors, item, offset, panel, a);
-      top += panel.count;
-    }
+    const i32 top = apply_earlier_strips(item, front, index, rows, stage, a);
     __syncthreads();
 
     i32* const own_places = places[item] + front.columns.first;
@@ -103,15 +94,12 @@ struct FactorFronts {
       live += is_live;
       return is_live;
     };
-    const Matrix<T> lower = a.until(end_from(top), width).from(top, 0);
+    const Matrix<T> lower = a.leading(end_from(top), width).trailing(top, 0);
     Panel panel{{top, top + lower.rows}, width};
     panel.count =
         PanelFactor<T, WARPS>::run(lower, factors.v(item, strip.reflectors, panel), taus, takes_row);
     __syncthreads();
-    if (panel.count > 0) {
-      BuildT<T, STRIP, WARPS>::build(factors.v(item, strip.reflectors, panel), {taus, 1, panel.count},
-                                     factors.t(item, strip.reflectors, panel));
-    }
+    if (panel.count > 0) build_t(item, strip, panel, taus);
     if (threadIdx.x == 0) factors.panels[item][number] = panel;
     announce(stage, PLACED + 1 + index);
 
@@ -124,6 +112,32 @@ struct FactorFronts {
     keep_r(a, strip.left, own_places, factors.r_of(item, front, strip));
   }
 
+  // Each thread does this for one column of the strip.
+  KS_FN void load_column(u32 item, i32 column, i32 pivots, Real<T>* scales, Limits* limits) const {
+    scales[threadIdx.x] = values.scales.line(item)[column];
+    if (i32(threadIdx.x) < pivots) limits[threadIdx.x] = limits_of(item, column);
+  }
+
+  // Applies the reflectors of the front's strips before `index` to `a`, as they appear. Returns their number.
+  KS_FN i32 apply_earlier_strips(u32 item, const Front& front, i32 index, i32 rows, i32* stage,
+                                 const Matrix<T>& a) const {
+    i32 top = 0;
+    // Once rows and pivots have run out, no strip has anything more to tell.
+    for (i32 earlier = 0; earlier < index && (top < rows || earlier * STRIP < front.pivots); ++earlier) {
+      const i64 offset = tree.strips[front.strips.first + earlier].reflectors;
+      await(stage, PLACED + 1 + earlier);
+      const Panel panel = factors.panels[item][front.strips.first + earlier];
+      apply_panel<T, WARPS>({true, false}, factors, item, offset, panel, a);
+      top += panel.count;
+    }
+    return top;
+  }
+
+  KS_FN void build_t(u32 item, const Strip& strip, const Panel& panel, T* taus) const {
+    BuildT<T, STRIP, WARPS>::build(factors.v(item, strip.reflectors, panel), {taus, 1, panel.count},
+                                   factors.t(item, strip.reflectors, panel));
+  }
+
   KS_FN Limits limits_of(u32 item, i32 column) const {
     constexpr f64 NEVER = 0x1p1000;
     if (!values.is_finite(item)) return {NEVER, NEVER};
@@ -134,9 +148,11 @@ struct FactorFronts {
 
   static KS_FN void keep_r(Matrix<T> a, i32 left, const i32* places, Matrix<T> r) {
     Block::for_rows(r.rows, [&](i32 pivot) {
-      const i32 place = places[pivot], diagonal = pivot - left;
+      const i32 place = places[pivot];
+      const i32 diagonal = pivot - left;
       T row[STRIP];
-      Cursor<T> from = a.row(place < 0 ? a.rows : place), to = r.row(pivot);
+      Cursor<T> from = a.row(place < 0 ? a.rows : place);
+      Cursor<T> to = r.row(pivot);
       KS_GPU_UNROLL
       for (T& element : row) element = from.read_after(1, diagonal - 1);
       KS_GPU_UNROLL

@@ -12,22 +12,23 @@ use crate::op::signature::Role;
 use crate::op::{OpError, Program, identifier};
 
 /// One elementwise kernel.
-pub struct Kernel<'a> {
+pub struct ElementwiseKernel<'a> {
     pub(super) program: &'a Program,
     pub(super) variant: &'a Variant,
     pub(super) constants: Constants<'a>,
 }
 
-impl<'a> Kernel<'a> {
+impl<'a> ElementwiseKernel<'a> {
     /// The kernel of a variant that was read from a name.
-    pub fn new(program: &'a Program, variant: &'a Variant) -> Result<Kernel<'a>, OpError> {
+    pub fn new(program: &'a Program, variant: &'a Variant) -> Result<ElementwiseKernel<'a>, OpError> {
         OpError::check_arity(&program.name, program.slots.len(), variant.accesses.len())?;
-        Ok(Kernel { program, variant, constants: Constants(&[]) })
+        Ok(ElementwiseKernel { program, variant, constants: Constants(&[]) })
     }
 
     fn constant_statements(&self, walk: &Walk) -> Vec<String> {
         let Variant { index, width, blocking, .. } = *self.variant;
-        let (mut space, mut statements) = (walk.clone(), vec![]);
+        let mut space = walk.clone();
+        let mut statements = vec![];
         for ((axis, side), extent) in
             space.axes.iter_mut().zip(blocking.tile(width).into_iter().flatten()).zip(["columns", "rows"])
         {
@@ -42,12 +43,14 @@ impl<'a> Kernel<'a> {
     }
 }
 
-impl Spec for Kernel<'_> {
+impl Spec for ElementwiseKernel<'_> {
     const FAMILY: &'static str = "elementwise";
 
     fn render(&self) -> Result<Source, OpError> {
         let Variant { flat, rank, index, width, ragged, blocking, ref accesses } = *self.variant;
-        let (program, threads, unroll) = (self.program, blocking.threads, blocking.unroll);
+        let program = self.program;
+        let threads = blocking.threads;
+        let unroll = blocking.unroll;
         let (header, walk, extents) = match blocking.tile(width) {
             None if flat => ("prelude/vector.cuh", String::new(), &[][..]),
             None => (
@@ -93,7 +96,7 @@ impl Spec for Kernel<'_> {
     }
 }
 
-impl Hash for Kernel<'_> {
+impl Hash for ElementwiseKernel<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write(&self.program.digest);
@@ -101,7 +104,7 @@ impl Hash for Kernel<'_> {
     }
 }
 
-impl fmt::Display for Kernel<'_> {
+impl fmt::Display for ElementwiseKernel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}{}", self.program.label, self.variant, self.constants.label())
     }

@@ -12,7 +12,7 @@ use super::portable::Blocking;
 use super::routing::{Gather, Groups};
 use super::{Code, Constants, Conversion, Field, Format, Gating, Matrix, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
-use crate::kernel::Target;
+use crate::kernel::{Limits, Target};
 use crate::op::{Op, OpError};
 use crate::parameters;
 
@@ -22,8 +22,6 @@ pub const ROW_UNIT: usize = 512;
 const FEW_ROWS: usize = 128;
 /// Groups never expand more weights than this, which take 1 GiB: a model's experts would take many times that.
 const MOST_GROUPED_WEIGHTS: usize = 1 << 29;
-/// The GPU on which the rules' figures were measured.
-const H100_SXM_MULTIPROCESSORS: usize = 132;
 
 parameters! {
     /// Of order.cuh.
@@ -41,10 +39,10 @@ pub struct Product<'a> {
     measured: Option<Matrix>,
     /// The rows that its kernel makes. Unless that is all, they start and end at [`ROW_UNIT`]s or with the output.
     pub rows: Range<usize>,
-    /// The multiprocessors that the rules choose its kernel for. At first, those of an H100 SXM.
-    pub multiprocessors: usize,
     /// The multiprocessors that its kernel leaves free.
     pub spared: usize,
+    /// The multiprocessors that the rules choose its kernel for. At first, those of an H100 SXM.
+    pub multiprocessors: usize,
     /// The sizes that a wgmma kernel is chosen to have as constants.
     pub constants: Constants,
     pub(super) gating: Option<Gating>,
@@ -110,7 +108,7 @@ impl<'a> Product<'a> {
             d,
             measured,
             rows: 0..shape[1],
-            multiprocessors: H100_SXM_MULTIPROCESSORS,
+            multiprocessors: Limits::from(Target::HOPPER).multiprocessors,
             spared: 0,
             constants: Constants::fixed_in(operands),
             gating: operands.gating,

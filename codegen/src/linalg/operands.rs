@@ -14,7 +14,7 @@ const MAX_ELEMENTS: usize = 1 << 40;
 /// What one item of an operand is. Its value is the number of axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Form {
+pub enum ItemKind {
     Scalar,
     Vector,
     Matrix,
@@ -75,13 +75,16 @@ impl Operands<'_> {
     }
 
     /// The first operands, all in the call's dtype.
-    pub fn batches<const N: usize>(&self, forms: [Form; N]) -> Result<[Batch; N], OpError> {
+    pub fn batches<const N: usize>(&self, forms: [ItemKind; N]) -> Result<[Batch; N], OpError> {
         let dtype = self.dtype()?;
         self.typed_batches(forms.map(|form| (dtype, form)))
     }
 
     /// The first operands, with one number of items. An input that has a single item is repeated.
-    pub fn typed_batches<const N: usize>(&self, kinds: [(DType, Form); N]) -> Result<[Batch; N], OpError> {
+    pub fn typed_batches<const N: usize>(
+        &self,
+        kinds: [(DType, ItemKind); N],
+    ) -> Result<[Batch; N], OpError> {
         let mut batches = [self.batch(0, kinds[0])?; N];
         for position in 1..N {
             batches[position] = self.batch(position, kinds[position])?;
@@ -101,20 +104,22 @@ impl Operands<'_> {
         Ok(batches)
     }
 
-    fn batch(&self, position: usize, (dtype, form): (DType, Form)) -> Result<Batch, OpError> {
+    fn batch(&self, position: usize, (dtype, form): (DType, ItemKind)) -> Result<Batch, OpError> {
         let operand = &self.operands[position];
         OpError::check_dtype(self.call, operand.name, dtype, operand.dtype)?;
         let Some(layout) = operand.layout() else {
             let rule = "must be a tensor or a view, not a plain number".to_owned();
             return Err(OpError::bad_operand(self.call, operand.name, rule));
         };
-        let (rank, axes) = (layout.shape().len(), form as usize);
+        let rank = layout.shape().len();
+        let axes = form as usize;
         self.require(position, rank == axes || rank == axes + 1, || {
             format!("be a {} or a batch of them", ["number", "vector", "matrix"][axes])
         })?;
         let (mut sizes, mut strides) = ([1; 3], [0; 3]);
         for (axis, slot) in (axes + 1 - rank..=axes).enumerate() {
-            (sizes[slot], strides[slot]) = (layout.shape()[axis], operand.along(layout.shape(), axis).0);
+            sizes[slot] = layout.shape()[axis];
+            strides[slot] = operand.along(layout.shape(), axis).0;
         }
         let [items, rows, columns] = sizes;
         Ok(Batch { dtype, address: operand.start(0), items, rows, columns, strides })

@@ -1,7 +1,7 @@
 //! The operands of least squares, and what their shapes must be.
 
 use kernsmith_codegen::layout::Shape;
-use kernsmith_codegen::linalg::Form::{self, Matrix, Scalar, Vector};
+use kernsmith_codegen::linalg::ItemKind::{self, Matrix, Scalar, Vector};
 use kernsmith_codegen::linalg::Operands;
 #[cfg(feature = "solver")]
 use kernsmith_codegen::linalg::lstsq::Balanced;
@@ -136,11 +136,11 @@ impl Lstsq {
 }
 
 /// Whether a batch entry of `b` is a vector or a matrix.
-pub(crate) fn form_of_b(a_is_batch: bool, b: &[usize]) -> Form {
-    if b.len() <= 1 || (b.len() == 2 && a_is_batch) { Form::Vector } else { Form::Matrix }
+pub(crate) fn form_of_b(a_is_batch: bool, b: &[usize]) -> ItemKind {
+    if b.len() <= 1 || (b.len() == 2 && a_is_batch) { ItemKind::Vector } else { ItemKind::Matrix }
 }
 
-fn form(call: &Operands) -> Form {
+fn form(call: &Operands) -> ItemKind {
     form_of_b(call.shape(0).len() == 3, call.shape(1))
 }
 
