@@ -159,7 +159,7 @@ impl Call {
         for choice in [wanted].into_iter().chain(others) {
             let mut product = self.product(args, limits)?;
             product.relocate(choice, |_| 0);
-            if recorder.is_at_hand(&Kernel::new(&product, choice, limits.multiprocessors))? {
+            if recorder.is_at_hand(&Kernel::new(&product, choice))? {
                 return Ok(choice);
             }
         }
@@ -172,7 +172,7 @@ impl Call {
         let candidates = product.candidates(choice);
         let work = product.d.shape.iter().product::<usize>().saturating_mul(product.a.shape[2]);
         product.relocate(choice, |_| 0);
-        let default = Kernel::new(&product, choice, product.multiprocessors);
+        let default = Kernel::new(&product, choice);
         let record = |rival, stand_ins: &[Arg], recorder: &mut Recorder| {
             self.multiply(stand_ins, rival, Chunks::WHOLE, recorder).map(drop)
         };

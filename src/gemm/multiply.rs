@@ -38,54 +38,54 @@ pub(super) fn multiply(
     mut product: Product,
     choice: Choice,
     mut chunks: Chunks,
-    sequence: &mut Recorder,
+    recorder: &mut Recorder,
 ) -> Result<()> {
     for &(address, bytes) in product.cleared() {
         let layout = Layout::contiguous([bytes / size_of::<u32>()])?;
-        steps::clear(sequence, &Memory { dtype: DType::U32, address, layout })?;
+        steps::clear(recorder, &Memory { dtype: DType::U32, address, layout })?;
     }
     let is_empty = product.is_empty();
     let all = product.rows.clone();
-    product.preparations(choice).filter(|_| !is_empty).try_for_each(|launch| sequence.launch(&launch))?;
+    product.preparations(choice).filter(|_| !is_empty).try_for_each(|launch| recorder.launch(&launch))?;
     let [a, b] =
-        if is_empty { [None; 2] } else { product.relocate(choice, |bytes| sequence.allocate(bytes)) };
-    b.map_or(Ok(()), |given| fill(&given, &product.b, sequence))?;
+        if is_empty { [None; 2] } else { product.relocate(choice, |bytes| recorder.allocate(bytes)) };
+    b.map_or(Ok(()), |given| fill(&given, &product.b, recorder))?;
 
-    let mut make = |rows: &Range<usize>, spared: usize, sequence: &mut Recorder| {
+    let mut make = |rows: &Range<usize>, spared: usize, recorder: &mut Recorder| {
         if is_empty {
             return Ok(());
         }
-        a.map_or(Ok(()), |given| fill(&given.rows(rows), &product.a.rows(rows), sequence))?;
+        a.map_or(Ok(()), |given| fill(&given.rows(rows), &product.a.rows(rows), recorder))?;
         product.rows = rows.clone();
         product.spared = spared;
-        sequence.launch(&Kernel::new(&product, choice, product.multiprocessors))
+        recorder.launch(&Kernel::new(&product, choice))
     };
     if chunks.list.is_empty() {
         if let Choice::Hopper(_) = choice {
             // Its set-up may overlap even the end of an earlier call.
-            sequence.allow_overlap(true);
+            recorder.allow_overlap(true);
         }
-        make(&all, 0, sequence)?;
+        make(&all, 0, recorder)?;
     }
     for chunk in chunks.list {
-        chunks.mark(sequence);
+        chunks.mark(recorder);
         for rows in &chunk.rows {
             // It would start at once, on the multiprocessors that the last one spared.
-            sequence.allow_overlap(false);
-            make(rows, chunk.spared, sequence)?;
+            recorder.allow_overlap(false);
+            make(rows, chunk.spared, recorder)?;
         }
     }
-    chunks.mark(sequence);
+    chunks.mark(recorder);
 
     product
-        .quantizing(|bytes| sequence.allocate(bytes))
+        .quantizing(|bytes| recorder.allocate(bytes))
         .iter()
-        .try_for_each(|launch| sequence.launch(launch))?;
+        .try_for_each(|launch| recorder.launch(launch))?;
     if let Some((sums, gradient)) = product.bias_gradient() {
         let [items, m, n] = product.d.shape;
         let layout = Layout::contiguous([items, m.div_ceil(STRIP_ROWS), n])?;
         steps::sum(
-            sequence,
+            recorder,
             &Memory { dtype: DType::F32, address: sums, layout },
             1,
             &memory(&gradient, [items, 1, n])?,
@@ -95,12 +95,12 @@ pub(super) fn multiply(
 }
 
 /// Puts an operand in the room that it was relocated to.
-fn fill(given: &Matrix, room: &Matrix, sequence: &mut Recorder) -> Result<()> {
+fn fill(given: &Matrix, room: &Matrix, recorder: &mut Recorder) -> Result<()> {
     if given.format.code() != room.format.code() {
-        return sequence.launch(&Conversion::decode(given, room));
+        return recorder.launch(&Conversion::decode(given, room));
     }
     let shape = given.stored_shape();
-    steps::copy_elements(sequence, &memory(&given.values, shape)?, &memory(&room.values, shape)?)
+    steps::copy_elements(recorder, &memory(&given.values, shape)?, &memory(&room.values, shape)?)
 }
 
 fn memory(field: &Field, shape: [usize; 3]) -> Result<Memory> {

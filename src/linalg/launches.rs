@@ -7,7 +7,7 @@ use crate::steps::{self, Memory};
 use crate::{DType, Result, Target};
 
 pub(super) struct Launches<'a, 'r> {
-    pub sequence: &'a mut Recorder<'r>,
+    pub recorder: &'a mut Recorder<'r>,
     /// The widest type that a launch so far computes in.
     pub math: DType,
     pub target: Target,
@@ -17,9 +17,9 @@ pub(super) struct Launches<'a, 'r> {
 }
 
 impl<'a, 'r> Launches<'a, 'r> {
-    pub fn new(sequence: &'a mut Recorder<'r>, dtype: DType, block_size: Option<usize>) -> Self {
-        let target = sequence.limits().target;
-        Launches { sequence, math: dtype, target, block_size, t_room: (0, 0) }
+    pub fn new(recorder: &'a mut Recorder<'r>, dtype: DType, block_size: Option<usize>) -> Self {
+        let target = recorder.limits().target;
+        Launches { recorder, math: dtype, target, block_size, t_room: (0, 0) }
     }
 
     /// Takes panels off the left, and updates what is right of them, until the rest fits in registers.
@@ -27,7 +27,7 @@ impl<'a, 'r> Launches<'a, 'r> {
         while !a.is_empty() {
             let may_finish = self.block_size.is_none_or(|size| tau.rows <= size);
             if let Some(tile) = Tile::holding(a.dtype, a.rows, a.columns).filter(|_| may_finish) {
-                return self.sequence.launch(&tile.factor(a, tau));
+                return self.recorder.launch(&tile.factor(a, tau));
             }
             // Rounded up, so that several panels share a kernel.
             let rows = a.rows.next_power_of_two();
@@ -35,7 +35,7 @@ impl<'a, 'r> Launches<'a, 'r> {
                 panel_width(a.dtype, rows).min(self.block_size.unwrap_or(MAX_BLOCK_SIZE)).min(tau.rows);
             let panel = a.submatrix(.., ..width);
             let panel_tau = tau.submatrix(..width, ..1);
-            self.sequence.launch(&match Tile::holding(a.dtype, rows, width) {
+            self.recorder.launch(&match Tile::holding(a.dtype, rows, width) {
                 Some(tile) => tile.factor(panel, panel_tau),
                 None => linalg::factor_in_memory(panel, panel_tau),
             })?;
@@ -52,7 +52,7 @@ impl<'a, 'r> Launches<'a, 'r> {
     }
 
     pub fn form_q(&mut self, v: Batch, tau: Batch, q: Batch) -> Result<()> {
-        self.sequence.launch(&linalg::extract(Part::V, v.submatrix(..0, ..0), q))?;
+        self.recorder.launch(&linalg::extract(Part::V, v.submatrix(..0, ..0), q))?;
         // A later reflector leaves these columns of the identity as they are.
         self.multiply(
             v.submatrix(.., ..q.columns),
@@ -75,13 +75,13 @@ impl<'a, 'r> Launches<'a, 'r> {
             return Ok(());
         }
         if let Some(tile) = Tile::reflecting(v, c, self.target).filter(|_| self.block_size.is_none()) {
-            return self.sequence.launch(&tile.reflect(v, tau, c, application));
+            return self.recorder.launch(&tile.reflect(v, tau, c, application));
         }
         let is_shared = v.strides[0] == 0 && tau.strides[0] == 0;
         let (items, size) = (if is_shared { 1 } else { c.items }, self.block_size.unwrap_or(MAX_BLOCK_SIZE));
         let t = Batch::packed(v.dtype, [items, size.min(v.columns), v.columns], |bytes| {
             if bytes > self.t_room.1 {
-                self.t_room = (self.sequence.allocate(bytes), bytes);
+                self.t_room = (self.recorder.allocate(bytes), bytes);
             }
             self.t_room.0
         })?;
@@ -94,7 +94,7 @@ impl<'a, 'r> Launches<'a, 'r> {
             return Ok(());
         }
         self.math = linalg::wide(self.math);
-        self.sequence.launch(&linalg::build_t(v, tau, t))
+        self.recorder.launch(&linalg::build_t(v, tau, t))
     }
 
     pub fn apply_blocks(
@@ -107,7 +107,7 @@ impl<'a, 'r> Launches<'a, 'r> {
             return Ok(());
         }
         self.math = linalg::wide(self.math);
-        self.sequence.launch(&linalg::apply_blocks([v, t, c], application, is_identity, self.target))
+        self.recorder.launch(&linalg::apply_blocks([v, t, c], application, is_identity, self.target))
     }
 
     /// Jacobi's method on a square matrix, or on the R of a tall one. `u` may have no columns, and `vh` then has none.
@@ -116,11 +116,11 @@ impl<'a, 'r> Launches<'a, 'r> {
         let tall = (a.rows > order).then(|| self.factor_copy(a)).transpose()?;
         let square = tall.map_or(a, |[factors, _]| factors.submatrix(..order, ..order));
         let w = self.scratch(u.submatrix(..order, ..order))?;
-        self.sequence.launch(&jacobi.svd(square, tall.is_some(), [w, vh, values, status]))?;
+        self.recorder.launch(&jacobi.svd(square, tall.is_some(), [w, vh, values, status]))?;
 
         let tau = self.scratch(w.submatrix(..w.columns, ..1))?;
         self.factor(w, tau)?;
-        self.sequence.launch(&linalg::extract(Part::Signs, w, u))?;
+        self.recorder.launch(&linalg::extract(Part::Signs, w, u))?;
         self.multiply(w, tau, u.submatrix(..order, ..order), Application::PLAIN, true)?;
         tall.map_or(Ok(()), |[factors, tau]| self.reflect(factors, tau, u, Application::PLAIN))
     }
@@ -135,17 +135,17 @@ impl<'a, 'r> Launches<'a, 'r> {
 
     fn copy(&mut self, from: Batch) -> Result<Batch> {
         let to = self.scratch(from)?;
-        steps::copy_elements(self.sequence, &memory(from)?, &memory(to)?)?;
+        steps::copy_elements(self.recorder, &memory(from)?, &memory(to)?)?;
         Ok(to)
     }
 
     pub fn clear(&mut self, batch: Batch) -> Result<()> {
-        steps::clear(self.sequence, &memory(batch)?)
+        steps::clear(self.recorder, &memory(batch)?)
     }
 
     pub fn scratch(&mut self, like: Batch) -> Result<Batch> {
         Ok(Batch::packed(like.dtype, [like.items, like.rows, like.columns], |bytes| {
-            self.sequence.allocate(bytes)
+            self.recorder.allocate(bytes)
         })?)
     }
 }

@@ -116,7 +116,7 @@ impl Routine {
                         format!("have at most {rows} rows, and {columns} columns")
                     }),
                 }?;
-                launches.sequence.launch(&extract(part, factors, out))
+                launches.recorder.launch(&extract(part, factors, out))
             }
             Routine::Geqrf => {
                 let [a, tau] = call.batches([Matrix, Vector])?;
@@ -149,7 +149,7 @@ impl Routine {
                         call.typed_batches([matrix, size, matrix]).map(|[a, sizes, copy]| [a, copy, sizes])?
                     }
                 };
-                launches.sequence.launch(&kernsmith_codegen::linalg::intake(batches, triangle, scale))
+                launches.recorder.launch(&kernsmith_codegen::linalg::intake(batches, triangle, scale))
             }
         }
     }

@@ -54,24 +54,24 @@ impl Small {
                 if a.is_empty() {
                     launches.clear(status)
                 } else {
-                    launches.sequence.launch(&linalg::factor_lu(a, pivots, status))
+                    launches.recorder.launch(&linalg::factor_lu(a, pivots, status))
                 }
             }
             Small::Getrs(transpose) => {
                 let [factors, pivots, b] = call.typed_batches([matrix, pivots, matrix])?;
                 check_system(call, factors, 2, b)?;
                 check_length(call, 1, pivots, factors)?;
-                launches.sequence.launch(&linalg::solve_lu(transpose.application(), factors, pivots, b))
+                launches.recorder.launch(&linalg::solve_lu(transpose.application(), factors, pivots, b))
             }
             Small::Potrf(triangle) => {
                 let [a, status] = call.typed_batches([matrix, status])?;
                 check_square(call, a)?;
-                launches.sequence.launch(&linalg::factor_cholesky(triangle, a, status))
+                launches.recorder.launch(&linalg::factor_cholesky(triangle, a, status))
             }
             Small::Potrs(triangle) => {
                 let [factor, b] = call.batches([Matrix, Matrix])?;
                 check_system(call, factor, 1, b)?;
-                launches.sequence.launch(&linalg::solve_cholesky(triangle, factor, b))
+                launches.recorder.launch(&linalg::solve_cholesky(triangle, factor, b))
             }
             Small::Eigh(triangle) => {
                 let [a, values, status, vectors] = call.typed_batches([matrix, values, status, matrix])?;
@@ -140,7 +140,7 @@ fn describe_eigh(
     check_square(call, a)?;
     check_length(call, 1, outputs[1], a)?;
     let kernel = jacobi(call, a, false, launches)?.eigh(triangle, a, outputs);
-    launches.sequence.launch(&kernel)
+    launches.recorder.launch(&kernel)
 }
 
 fn describe_svd(
@@ -153,7 +153,7 @@ fn describe_svd(
     if a.is_empty() {
         [u, vh]
             .into_iter()
-            .try_for_each(|out| launches.sequence.launch(&linalg::extract(Part::Signs, a, out)))?;
+            .try_for_each(|out| launches.recorder.launch(&linalg::extract(Part::Signs, a, out)))?;
         return launches.clear(status);
     }
     // A wide matrix's factors are those of its transpose, transposed and swapped.

@@ -93,9 +93,9 @@ fn assess(factors: &Factors, verdicts: &mut Arrays<Verdicts>) -> Result<()> {
     let args = vec![(&mut arrays.memory).into(), (&mut verdicts.memory).into()];
     // SAFETY: the arrays are as the passes need them.
     unsafe {
-        factors.run(Items::All(factors.items()), args, |pass, sequence| {
-            pass.solve(sequence, &vectors)?;
-            pass.assess(sequence, &vectors, &told, factors.rule.criteria)
+        factors.run(Items::All(factors.items()), args, |pass, recorder| {
+            pass.solve(recorder, &vectors)?;
+            pass.assess(recorder, &vectors, &told, factors.rule.criteria)
         })
     }
 }
@@ -128,7 +128,7 @@ impl Checked {
         })?;
         let Workspace { vectors, verdicts } = *trial;
         let confirm =
-            |pass: &Pass, sequence: &mut Recorder| pass.confirm(sequence, &vectors, &verdicts, &factors.rule);
+            |pass: &Pass, recorder: &mut Recorder| pass.confirm(recorder, &vectors, &verdicts, &factors.rule);
         // SAFETY: the arrays are as the passes need them.
         unsafe { factors.run(Items::All(items), vec![(&mut trial.memory).into()], confirm)? };
 

@@ -66,7 +66,7 @@ impl Factors {
         let mut args = args;
         args.push((&mut values.memory).into());
         // SAFETY: the tables were made from checked indices, and the caller vouches for the operands.
-        unsafe { launch_all(&symbolic, args, |sequence| sequence.launch(&gather))? };
+        unsafe { launch_all(&symbolic, args, |recorder| recorder.launch(&gather))? };
         let rule = Rule::new(&symbolic, dtype, tolerance);
         Factors::of_values(symbolic, Arc::new(values), rule)
     }
@@ -141,7 +141,7 @@ impl Factors {
         let read = [&self.values.memory].into_iter().chain(choice.map(|choice| &choice.memory));
         let args = written.into_iter().chain(read.map(Arg::from)).collect();
         // SAFETY: the tables were made from checked indices, and allow for any pivots to be dead.
-        unsafe { launch_all(symbolic, args, |sequence| pass.factor(sequence, &factoring)) }
+        unsafe { launch_all(symbolic, args, |recorder| pass.factor(recorder, &factoring)) }
     }
 
     fn pass(&self, arrays: &sparse::Factors, items: Items) -> Result<Pass> {
@@ -171,6 +171,6 @@ impl Factors {
         let mut args = args;
         args.extend([&arrays.memory, &self.values.memory].map(Arg::from));
         // SAFETY: the caller vouches for the launches.
-        unsafe { launch_all(&self.symbolic, args, |sequence| describe(&pass, sequence)) }
+        unsafe { launch_all(&self.symbolic, args, |recorder| describe(&pass, recorder)) }
     }
 }

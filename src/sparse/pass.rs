@@ -110,10 +110,10 @@ impl Pass {
         }
     }
 
-    pub fn factor(&self, sequence: &mut Recorder, with: &Factoring) -> Result<()> {
+    pub fn factor(&self, recorder: &mut Recorder, with: &Factoring) -> Result<()> {
         self.groups.iter().enumerate().try_for_each(|(launch, group)| {
             let tickets = with.progress.submatrix(self.fronts + launch.., ..).address;
-            sequence.launch(&sparse::factor_fronts(
+            recorder.launch(&sparse::factor_fronts(
                 self.tables.tree,
                 &self.factors,
                 group,
@@ -127,13 +127,13 @@ impl Pass {
     /// Multiplies `c` by a form of Q, whose reflectors go from the leaves up.
     pub fn reflect(
         &self,
-        sequence: &mut Recorder,
+        recorder: &mut Recorder,
         operands: [Batch; 2],
         application: Application,
     ) -> Result<()> {
         let launch = |group| {
             let tree = self.tables.tree;
-            sequence.launch(&sparse::reflect_fronts(
+            recorder.launch(&sparse::reflect_fronts(
                 tree,
                 &self.factors,
                 group,
@@ -151,65 +151,65 @@ impl Pass {
     /// Does [`Pass::reflect`] to the long vectors.
     pub fn reflect_long(
         &self,
-        sequence: &mut Recorder,
+        recorder: &mut Recorder,
         vectors: &Vectors,
         application: Application,
     ) -> Result<()> {
-        self.reflect(sequence, [vectors.long, vectors.gathered], application)
+        self.reflect(recorder, [vectors.long, vectors.gathered], application)
     }
 
     /// Makes each short vector the least-squares solution for a long one, by the live columns.
-    pub fn solve(&self, sequence: &mut Recorder, vectors: &Vectors) -> Result<()> {
-        self.reflect_long(sequence, vectors, Application::ADJOINT)?;
+    pub fn solve(&self, recorder: &mut Recorder, vectors: &Vectors) -> Result<()> {
+        self.reflect_long(recorder, vectors, Application::ADJOINT)?;
         let operands = [vectors.long, vectors.short];
         self.groups.iter().rev().try_for_each(|group| {
-            sequence.launch(&sparse::back_substitute(self.tables.tree, &self.factors, group, operands))
+            recorder.launch(&sparse::back_substitute(self.tables.tree, &self.factors, group, operands))
         })
     }
 
     /// The adjoint of [`Pass::solve`]: each long vector, which starts as zeros, becomes the shortest whose products
     /// with the live columns are a short one.
-    pub fn solve_adjoint(&self, sequence: &mut Recorder, vectors: &Vectors) -> Result<()> {
+    pub fn solve_adjoint(&self, recorder: &mut Recorder, vectors: &Vectors) -> Result<()> {
         let operands = [vectors.short, vectors.long, vectors.carried];
         self.groups.iter().try_for_each(|group| {
-            sequence.launch(&sparse::forward_substitute(self.tables.tree, &self.factors, group, operands))
+            recorder.launch(&sparse::forward_substitute(self.tables.tree, &self.factors, group, operands))
         })?;
-        self.reflect_long(sequence, vectors, Application::PLAIN)
+        self.reflect_long(recorder, vectors, Application::PLAIN)
     }
 
     /// Fills `verdicts` by a closer test than [`Pass::assess`] makes, for which the vectors are scratch.
     pub fn confirm(
         &self,
-        sequence: &mut Recorder,
+        recorder: &mut Recorder,
         vectors: &Vectors,
         verdicts: &Verdicts,
         rule: &Rule,
     ) -> Result<()> {
         let pivot_rows = self.factors.pivot_rows;
-        sequence.launch(&sparse::sum_dead(
+        recorder.launch(&sparse::sum_dead(
             self.tables.pattern,
             &self.values,
             [pivot_rows, vectors.long],
             rule.dead,
         ))?;
-        self.solve(sequence, vectors)?;
-        self.assess(sequence, vectors, verdicts, rule.confirming())?;
+        self.solve(recorder, vectors)?;
+        self.assess(recorder, vectors, verdicts, rule.confirming())?;
         let multiples = vectors.short.submatrix(.., ..vectors.long.columns);
         let operands = [pivot_rows, vectors.long, multiples, verdicts.status];
         // The sketch that let the model's choice stand may have erred the other way.
-        sequence.launch(&sparse::confirm(&self.values, operands, rule.dead, 2.0 * EXCHANGE_GAIN))
+        recorder.launch(&sparse::confirm(&self.values, operands, rule.dead, 2.0 * EXCHANGE_GAIN))
     }
 
     /// Fills `verdicts` from the probes' solutions.
     pub fn assess(
         &self,
-        sequence: &mut Recorder,
+        recorder: &mut Recorder,
         vectors: &Vectors,
         verdicts: &Verdicts,
         criteria: Criteria,
     ) -> Result<()> {
         let operands = [self.factors.pivot_rows, vectors.probes()];
-        sequence.launch(&sparse::assess(self.tables.pattern, &self.values, operands, verdicts, criteria))
+        recorder.launch(&sparse::assess(self.tables.pattern, &self.values, operands, verdicts, criteria))
     }
 }
 

@@ -86,8 +86,8 @@ impl Qr {
         let args = vec![(&mut gathered.memory).into(), c.reborrow()];
         // SAFETY: `c` has the rows that the factors name, and is borrowed exclusively.
         unsafe {
-            factors.run(Items::All(batch.items), args, |pass, sequence| {
-                pass.reflect(sequence, operands, transpose.application())
+            factors.run(Items::All(batch.items), args, |pass, recorder| {
+                pass.reflect(recorder, operands, transpose.application())
             })
         }
     }

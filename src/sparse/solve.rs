@@ -60,13 +60,13 @@ impl Problem<'_> {
         args.extend([b.reborrow(), verdict_arg]);
         // SAFETY: b has the rows that the factors name, and the other arrays are as the passes need them.
         unsafe {
-            self.factors.run(items, args, |pass, sequence| {
-                solving.solve(pass, sequence)?;
+            self.factors.run(items, args, |pass, recorder| {
+                solving.solve(pass, recorder)?;
                 // The passes have used b up, and the host needs it.
                 if solvers.is_empty() {
-                    solving.measure(pass, sequence)
+                    solving.measure(pass, recorder)
                 } else {
-                    solving.scale(pass, sequence)
+                    solving.scale(pass, recorder)
                 }
             })?;
         }

@@ -18,13 +18,12 @@ use crate::op::OpError;
 pub struct Kernel<'a> {
     product: &'a Product<'a>,
     choice: Choice,
-    multiprocessors: usize,
     store: Option<Instance>,
 }
 
 impl<'a> Kernel<'a> {
     /// Both operands must be where it can fetch them.
-    pub fn new(product: &'a Product<'a>, choice: Choice, multiprocessors: usize) -> Kernel<'a> {
+    pub fn new(product: &'a Product<'a>, choice: Choice) -> Kernel<'a> {
         let store = |label| Epilogue::store(label, &product.d);
         let store = match choice {
             Choice::Hopper(tile) if tile.staging(product).is_some() => {
@@ -32,7 +31,7 @@ impl<'a> Kernel<'a> {
             }
             _ => Some(store("store")),
         };
-        Kernel { product, choice, multiprocessors, store }
+        Kernel { product, choice, store }
     }
 
     /// The portable kernel knows nothing of N and K.
@@ -68,7 +67,7 @@ impl Launchable for Kernel<'_> {
     fn geometry(&self) -> Geometry {
         match self.choice {
             Choice::Portable(blocking) => blocking.geometry(self.product),
-            Choice::Hopper(tile) => tile.geometry(self.product, self.multiprocessors),
+            Choice::Hopper(tile) => tile.geometry(self.product),
         }
     }
 

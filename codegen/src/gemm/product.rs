@@ -189,8 +189,8 @@ impl<'a> Product<'a> {
     }
 
     /// How many clusters of this many blocks run at once, with a block on each multiprocessor that is not spared.
-    pub(super) fn resident_clusters(&self, multiprocessors: usize, cluster_size: usize) -> usize {
-        (multiprocessors.saturating_sub(self.spared) / cluster_size).max(1)
+    pub(super) fn resident_clusters(&self, cluster_size: usize) -> usize {
+        (self.multiprocessors.saturating_sub(self.spared) / cluster_size).max(1)
     }
 
     /// The kernel that the rules choose, which is the portable one if `portable`.

@@ -111,8 +111,9 @@ impl Parameters {
     /// Pads the current parameter to a multiple of `alignment`, a power of two.
     #[inline]
     pub fn pad_to(&mut self, alignment: usize) {
-        let length = self.bytes.len() - self.starts.last().map_or(0, |&start| start.into());
-        self.put_zeros(length.wrapping_neg() % alignment);
+        // Up to its own alignment, a parameter's start makes no difference.
+        let start = self.starts.last().filter(|_| alignment > ALIGNMENT).map_or(0, |&start| start.into());
+        self.put_zeros((self.bytes.len() - start).wrapping_neg() % alignment);
     }
 
     /// Adds bytes with no padding before them.
@@ -123,6 +124,12 @@ impl Parameters {
 
     #[inline]
     fn put_zeros(&mut self, count: usize) {
+        if count > 0 {
+            self.put_some_zeros(count);
+        }
+    }
+
+    fn put_some_zeros(&mut self, count: usize) {
         const FEW: usize = ALIGNMENT;
         let end = self.bytes.len() + count;
         // A copy of a constant length is a single store.

@@ -86,9 +86,10 @@ impl<'a> Operand<'a> {
 /// The shape that the layouts broadcast to, by NumPy's rule.
 #[inline]
 pub fn broadcast_shape<'a>(layouts: impl IntoIterator<Item = &'a Layout>) -> Result<Shape, LayoutError> {
-    let mut common = Shape::new();
-    for shape in layouts.into_iter().map(Layout::shape) {
-        if common[..] == *shape {
+    let mut shapes = layouts.into_iter().map(Layout::shape);
+    let mut common: Shape = shapes.next().unwrap_or_default().iter().copied().collect();
+    for shape in shapes {
+        if common.iter().eq(shape) {
             continue;
         }
         let size = |shape: &[usize], from_end: usize| {
@@ -100,7 +101,7 @@ pub fn broadcast_shape<'a>(layouts: impl IntoIterator<Item = &'a Layout>) -> Res
             _ => Err(LayoutError::Broadcast { left: common.to_vec(), right: shape.to_vec() }),
         };
         common = (1..=common.len().max(shape.len())).rev().map(meet).collect::<Result<_, _>>()?;
+        check_shape(&common)?;
     }
-    check_shape(&common)?;
     Ok(common)
 }

@@ -43,6 +43,7 @@ pub struct Program {
     pub(crate) functions: String,
     pub(crate) headers: BTreeSet<&'static str>,
     main: String,
+    compute_dtype: DType,
     sees_nan_bits: bool,
     /// The parameter that the op returns untouched, if that is all it does.
     pub(crate) copies: Option<usize>,
@@ -84,6 +85,7 @@ impl Program {
             functions,
             headers: emit::headers(&ir),
             main: ir.main().map(|main| main.name.clone()).unwrap_or_default(),
+            compute_dtype: widest_compute_dtype(&slots),
             sees_nan_bits: passes::sees_nan_bits(&ir),
             copies: passes::copied_parameter(&ir).filter(|&parameter| slots[parameter].dtype != DType::Bool),
             slots,
@@ -103,9 +105,7 @@ impl Program {
 
     /// The widest type that the op's operands are computed in.
     pub fn compute_dtype(&self) -> DType {
-        let computed =
-            self.slots.iter().filter(|slot| slot.role != Role::Index).map(|slot| slot.dtype.compute());
-        computed.max_by_key(|dtype| (dtype.kind(), dtype.size())).unwrap_or(DType::Bool)
+        self.compute_dtype
     }
 
     /// C++ that defines the op as the function `ks::<name>`, to stand before a kernel and outside any namespace.
@@ -165,6 +165,11 @@ impl Program {
             if self.sees_nan_bits { ", true" } else { "" }
         )
     }
+}
+
+fn widest_compute_dtype(slots: &[Slot]) -> DType {
+    let computed = slots.iter().filter(|slot| slot.role != Role::Index).map(|slot| slot.dtype.compute());
+    computed.max_by_key(|dtype| (dtype.kind(), dtype.size())).unwrap_or(DType::Bool)
 }
 
 impl Hash for Program {

@@ -91,8 +91,8 @@ impl Launches<'_, '_> {
         let b = Source { damped_rows, ..problem.weighted(problem.b) };
         for (source, exponents, out) in [(a, to.a_exponents, to.a), (b, to.b_exponents, to.b)] {
             self.clear(exponents)?;
-            self.sequence.launch(&lstsq::measure_columns(source, exponents))?;
-            self.sequence.launch(&lstsq::balance_columns(source, exponents, out))?;
+            self.recorder.launch(&lstsq::measure_columns(source, exponents))?;
+            self.recorder.launch(&lstsq::balance_columns(source, exponents, out))?;
         }
         Ok(())
     }
@@ -118,7 +118,7 @@ impl Launches<'_, '_> {
             a_exponents: self.part(problem, DType::I32, [a.items, a.columns, 1])?,
             b_exponents: self.part(problem, DType::I32, [b.items, b.columns, 1])?,
         };
-        self.sequence.launch(&tile.reduce(a, b, &reduced))?;
+        self.recorder.launch(&tile.reduce(a, b, &reduced))?;
         Ok(reduced)
     }
 
@@ -142,8 +142,8 @@ impl Launches<'_, '_> {
                 return self.keep_triangles(problem, balanced(&level));
             }
             level = self.level(problem, level.leaves * (kept + 1))?;
-            self.sequence.launch(&lstsq::stack_leaves(factors, level.a, kept, true))?;
-            self.sequence.launch(&lstsq::stack_leaves(sides, level.b, kept, false))?;
+            self.recorder.launch(&lstsq::stack_leaves(factors, level.a, kept, true))?;
+            self.recorder.launch(&lstsq::stack_leaves(sides, level.b, kept, false))?;
         }
     }
 
@@ -168,8 +168,8 @@ impl Launches<'_, '_> {
         let kept = problem.kept_rows();
         let r = self.part(problem, a.dtype, [a.items, kept, a.columns])?;
         let c = self.part(problem, b.dtype, [b.items, kept + 1, b.columns])?;
-        self.sequence.launch(&lstsq::stack_leaves(a, r, kept, true))?;
-        self.sequence.launch(&lstsq::stack_leaves(b, c, kept, false))?;
+        self.recorder.launch(&lstsq::stack_leaves(a, r, kept, true))?;
+        self.recorder.launch(&lstsq::stack_leaves(b, c, kept, false))?;
         Ok(Balanced { a: r, b: c, ..factored })
     }
 
@@ -182,16 +182,16 @@ impl Launches<'_, '_> {
     ) -> Result<()> {
         let Problem { a, b, .. } = problem;
         let rule = RankRule::new(problem.tolerance, a.dtype, problem.rows(), a.columns);
-        let decomposition = Decomposition::new(reduced, rule, teams, |bytes| self.sequence.allocate(bytes))?;
+        let decomposition = Decomposition::new(reduced, rule, teams, |bytes| self.recorder.allocate(bytes))?;
         if !decomposition.boards.is_empty() {
             self.clear(decomposition.boards)?;
         }
         if b.columns > 1 {
             self.clear(outputs.status)?;
         }
-        self.sequence.launch(&decomposition.screen())?;
-        self.sequence.launch(&decomposition.pivot())?;
-        self.sequence.launch(&decomposition.solve(outputs))?;
+        self.recorder.launch(&decomposition.screen())?;
+        self.recorder.launch(&decomposition.pivot())?;
+        self.recorder.launch(&decomposition.solve(outputs))?;
         if problem.damping == 0.0 {
             return Ok(());
         }
@@ -201,11 +201,11 @@ impl Launches<'_, '_> {
         let Balanced { a_exponents, b_exponents, .. } = reduced;
         let a_exponents = if a_exponents.items == 1 { a_exponents.repeated(a.items) } else { a_exponents };
         let operands = [a_exponents, b_exponents, decomposition.y, misfit];
-        self.sequence.launch(&lstsq::find_misfit(problem.weighted(a), problem.weighted(b), operands))?;
-        self.sequence.launch(&lstsq::measure_misfit(misfit, b_exponents, outputs.residual))
+        self.recorder.launch(&lstsq::find_misfit(problem.weighted(a), problem.weighted(b), operands))?;
+        self.recorder.launch(&lstsq::measure_misfit(misfit, b_exponents, outputs.residual))
     }
 
     fn part(&mut self, problem: Problem, dtype: DType, shape: [usize; 3]) -> Result<Batch> {
-        Ok(lstsq::scratch(problem.a.columns, dtype, shape, |bytes| self.sequence.allocate(bytes))?)
+        Ok(lstsq::scratch(problem.a.columns, dtype, shape, |bytes| self.recorder.allocate(bytes))?)
     }
 }

@@ -71,7 +71,7 @@ impl Item {
     pub(super) fn probe(&self, count: usize) -> Result<Vec<Vector>> {
         let mut arrays = self.allocate(Sides { count: 0, probes: count, is_adjoint: false })?;
         let vectors = arrays.vectors;
-        self.run(&mut arrays, |pass, sequence| pass.solve(sequence, &vectors))?;
+        self.run(&mut arrays, |pass, recorder| pass.solve(recorder, &vectors))?;
         read_columns(&arrays, vectors.short)
     }
 
@@ -82,7 +82,7 @@ impl Item {
         let Workspace { vectors, verdicts } = *arrays;
         write_columns(&mut arrays, vectors.short, &probes)?;
         let criteria = Criteria { revived, ..self.rule().criteria };
-        self.run(&mut arrays, |pass, sequence| pass.assess(sequence, &vectors, &verdicts, criteria))?;
+        self.run(&mut arrays, |pass, recorder| pass.assess(recorder, &vectors, &verdicts, criteria))?;
         Ok(Verdict { rank: arrays.read(verdicts.rank)?, condition: arrays.read(verdicts.condition)? })
     }
 
@@ -109,10 +109,10 @@ impl Item {
         given.iter_mut().zip(&sizes).for_each(|(vector, &size)| divide(vector, size));
         write_columns(&mut arrays, from, &given)?;
 
-        self.run(&mut arrays, |pass, sequence| match step {
-            Step::Solve => pass.solve(sequence, &vectors),
-            Step::SolveAdjoint => pass.solve_adjoint(sequence, &vectors),
-            Step::Reflect(application) => pass.reflect_long(sequence, &vectors, application),
+        self.run(&mut arrays, |pass, recorder| match step {
+            Step::Solve => pass.solve(recorder, &vectors),
+            Step::SolveAdjoint => pass.solve_adjoint(recorder, &vectors),
+            Step::Reflect(application) => pass.reflect_long(recorder, &vectors, application),
         })?;
         let mut found = read_columns(&arrays, to)?;
         found.iter_mut().zip(sizes).for_each(|(vector, size)| vector.iter_mut().for_each(|x| *x *= size));

@@ -39,7 +39,7 @@ impl Tile {
     fn waves(&self, product: &Product, n: usize) -> usize {
         let slabs = product.planned_items() * product.planned_rows().div_ceil(self.slab_height());
         let clusters = slabs * self.clusters_across(n);
-        clusters.div_ceil(product.resident_clusters(product.multiprocessors, self.cluster.blocks()))
+        clusters.div_ceil(product.resident_clusters(self.cluster.blocks()))
     }
 
     fn multiplying_clocks(&self, product: &Product) -> usize {

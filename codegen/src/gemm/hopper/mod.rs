@@ -208,10 +208,10 @@ impl Tile {
         self.stages * self.stage_bytes(product) + self.warps() * boxes
     }
 
-    pub(super) fn geometry(&self, product: &Product, multiprocessors: usize) -> Geometry {
+    pub(super) fn geometry(&self, product: &Product) -> Geometry {
         let cluster_size = self.cluster.blocks();
         let wanted = product.slabs(self.slab_height()) * self.clusters_across(product.d.shape[2]);
-        let clusters = wanted.min(product.resident_clusters(multiprocessors, cluster_size));
+        let clusters = wanted.min(product.resident_clusters(cluster_size));
         let threads = 32 * self.warps() + PRODUCER_THREADS;
         Geometry {
             cluster: [cluster_size, 1, 1],
