@@ -76,7 +76,7 @@ impl<'d> Prepared<'d> {
         let Call { map, combine: rule, axes, repeated, .. } = call;
         let name = rule.name();
         if let Some(option) = repeated {
-            return Err(OpError::misuse(name, format!("`{option}` is given twice")).into());
+            return Err(OpError::repeated(name, option).into());
         }
         let inputs = dtypes(name, args)?;
         let map = map.as_ref().map(|map| map.0.program(&inputs, &[])).transpose()?;

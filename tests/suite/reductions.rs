@@ -207,13 +207,13 @@ fn an_identity_that_the_dtype_lacks_is_refused() -> Result<()> {
 fn an_option_given_twice_is_refused() -> Result<()> {
     let x = device().zeros::<f32>([2, 3])?;
     let refusal = reduce::sum(&x).over([0]).over([1]).run().unwrap_err();
-    assert_eq!(refusal.to_string(), "sum: `over` is given twice");
+    assert_eq!(refusal.to_string(), "sum: `over` is given twice, and there can be only one");
 
     let mut out = device().zeros::<f32>([])?;
     let [mut first, mut second] = [device().zeros::<u8>([16])?, device().zeros::<u8>([16])?];
     let refusal =
         reduce::max(&x).to(&mut out).workspace(&mut first).workspace(&mut second).run().unwrap_err();
-    assert_eq!(refusal.to_string(), "max: `workspace` is given twice");
+    assert_eq!(refusal.to_string(), "max: `workspace` is given twice, and there can be only one");
     Ok(())
 }
 
