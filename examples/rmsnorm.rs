@@ -1,19 +1,14 @@
-//! RMSNorm in two kernels: a reduction with an op fused in front, and an op that broadcasts its result.
+//! RMSNorm as one op, which becomes one kernel that reads each element once.
 
-use kernsmith::{Device, Float, Result, bf16, op, reduce};
+use kernsmith::{Device, Float, Result, Row, bf16, op};
 
 const ROWS: usize = 8;
 const WIDTH: usize = 1024;
 const EPSILON: f32 = 1e-6;
 
 #[op]
-fn square<T: Float>(x: T) -> f32 {
-    x as f32 * x as f32
-}
-
-#[op]
-fn normalize<T: Float>(x: T, gain: T, sum_of_squares: f32, width: f32) -> T {
-    (x as f32 / (sum_of_squares / width + EPSILON).sqrt() * gain as f32) as T
+fn rms_norm<T: Float>(x: Row<T>, gain: Row<T>, epsilon: f32) -> Row<T> {
+    x * gain * ((x * x).mean() + epsilon as T).sqrt().recip()
 }
 
 fn main() -> Result<()> {
@@ -24,9 +19,7 @@ fn main() -> Result<()> {
     let x = device.upload(&values, [ROWS, WIDTH])?;
     let gain = device.upload(&gains, [WIDTH])?;
 
-    // The squares are never stored.
-    let sums = reduce::sum(square::lazy(&x)).over([1]).keep_dims().run()?;
-    let y = normalize(&x, &gain, &sums, WIDTH as f32)?;
+    let y = rms_norm(&x, &gain, EPSILON)?;
 
     for (row, results) in values.chunks(WIDTH).zip(y.to_vec()?.chunks(WIDTH)) {
         let rms = (row.iter().map(|x| x.to_f64().powi(2)).sum::<f64>() / WIDTH as f64).sqrt();

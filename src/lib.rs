@@ -20,6 +20,7 @@
 //! | to | start at |
 //! |---|---|
 //! | write an elementwise op | [`macro@op`], and the [`catalog`] of ready ones |
+//! | write a softmax, a norm, a loss or a scan | [`rows`] |
 //! | take an op or its dtypes from run time | [`Op`] |
 //! | reduce, with an op fused in front | [`reduce`] |
 //! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
@@ -45,7 +46,9 @@ pub mod family;
 pub mod gemm;
 #[cfg(feature = "linalg")]
 pub mod linalg;
+mod ops;
 pub mod reduce;
+pub mod rows;
 #[cfg(feature = "solver")]
 pub mod solver;
 #[cfg(feature = "sparse")]
@@ -57,7 +60,6 @@ mod value;
 pub use bounds::{Bitwise, Float, Inexact, Integer, Number, Ordered, Real};
 pub use cudarc;
 pub use custom::{Extent, Launch};
-pub use elementwise::{Op, Plan};
 pub use family::Precision;
 pub use float8::{F8E4M3 as e4m3, F8E5M2 as e5m2};
 pub use half::{bf16, f16};
@@ -76,6 +78,8 @@ pub use kernsmith_runtime::{
     Inspection, Record, Result, Stats, Warming,
 };
 pub use num_complex::{Complex32, Complex64};
+pub use ops::{Op, Plan};
+pub use value::row::Row;
 
 /// What the macros' output and the `kernsmith` program use. None of it is stable.
 #[doc(hidden)]
@@ -88,10 +92,14 @@ pub mod __private {
     pub use kernsmith_runtime::file::{Staged, destination};
 
     pub use crate::custom::launch;
-    pub use crate::elementwise::{call, op};
     #[cfg(feature = "checkpoint")]
     pub use crate::gemm::checkpoint::file::unframe;
+    pub use crate::ops::{counted, op};
     pub use crate::reduce::lazy::lazy;
+    pub use crate::rows::lazy::lazy_rows;
+    pub use crate::rows::methods;
+    pub use crate::value::row::{Condition, Extent, IsRow, apply, element, length, positions};
+    pub use crate::value::sweep::{fold, scan};
     pub use crate::value::{Plain, Value, lift};
 }
 

@@ -42,7 +42,7 @@ pub(crate) fn sum(recorder: &mut Recorder, from: &Memory, axis: usize, to: &Memo
     use kernsmith_codegen::reduce::{Reducer, Reduction};
 
     let add = crate::catalog::add::op();
-    let reducer = Reducer { map: None, combine: add.program(&[DType::F32; 2])?, identity: &[[0; 16]] };
+    let reducer = Reducer::plain(add.program(&[DType::F32; 2])?, &[[0; 16]]);
     let operands = [from.operand(Role::Read), to.operand(Role::Write)];
     recorder.allow_overlap(false);
     Reduction::new(reducer, &operands, from.layout.shape(), 1 << axis)

@@ -17,6 +17,7 @@ pub mod linalg;
 pub mod memo;
 pub mod op;
 pub mod reduce;
+pub mod rows;
 pub mod text;
 pub mod value;
 

@@ -46,7 +46,7 @@ unsafe impl Family for Stencil {
     }
 
     /// One kernel serves every size.
-    fn settled_size(start: usize) -> usize {
+    fn settled_size(&self, start: usize) -> usize {
         start
     }
 }

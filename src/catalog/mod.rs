@@ -24,6 +24,7 @@ mod arithmetic;
 mod logic;
 mod maths;
 mod movement;
+mod rows;
 
 catalog! {
     arithmetic: add sub mul div pow floor_divide remainder fmod neg abs sign square reciprocal conj real imag
@@ -34,6 +35,7 @@ catalog! {
         sinh cosh tanh asinh acosh atanh erf erfc floor ceil trunc round round_away;
     activation: relu sigmoid silu gelu;
     movement: copy fill cast select;
+    rows: softmax log_softmax logsumexp rms_norm layer_norm cross_entropy cumsum cumprod;
 }
 
 /// The op of this name.

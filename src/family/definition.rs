@@ -44,7 +44,7 @@ pub unsafe trait Family: Clone + Debug + PartialEq + Send + Sync {
 
     /// For a range of sizes from `start`, the size past which the rules see only its remainder by 16, and whether
     /// indices fit 32 bits.
-    fn settled_size(start: usize) -> usize {
+    fn settled_size(&self, start: usize) -> usize {
         start.saturating_add(TRIED_SIZES)
     }
 }

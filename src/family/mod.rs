@@ -16,6 +16,7 @@ mod tape;
 mod tuning;
 mod workspace;
 
+pub(crate) use checks::check_like_planned;
 pub use checks::{Operands, check_apart, check_operands, check_output, launch_device};
 pub use definition::{Family, Planned, Precision};
 pub use job::Job;

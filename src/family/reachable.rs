@@ -33,22 +33,27 @@ pub(crate) fn reachable_on<'a, F: Family>(
     mut describe: impl FnMut(&[usize]) -> Result<Job<'a, F>>,
 ) -> Result<Vec<Sku>> {
     let mut reached = SkuSet::default();
-    for_each_telling_shape(ranges, F::settled_size, |sizes| {
+    let mut visit = |sizes: &[usize]| -> Result<F> {
         let job = describe(sizes)?;
         job.check_options()?;
         let limits = limits.map_or_else(|| limits_of(&job.operands), Ok)?;
-        job.family.record(&job.operands, &mut Recorder::listing(&mut reached, limits, false)).map(drop)
-    })?;
+        job.family.record(&job.operands, &mut Recorder::listing(&mut reached, limits, false))?;
+        Ok(job.family)
+    };
+    if !ranges.iter().any(RangeInclusive::is_empty) {
+        let first = visit(&Vec::from_iter(ranges.iter().map(|range| *range.start())))?;
+        for_each_later_shape(ranges, |start| first.settled_size(start), |sizes| visit(sizes).map(drop))?;
+    }
     Ok(reached.skus)
 }
 
-/// Visits enough combinations of sizes to reach every kernel that any in `ranges` would.
+/// Visits enough combinations of sizes, after that of the starts, to reach every kernel that any in `ranges` would.
 ///
 /// That is every size up to `settled`, beyond which a family's rules see only remainders and index width,
 /// and a period of sizes at each end of the rest, between which the index width changes at most once.
-fn for_each_telling_shape(
+fn for_each_later_shape(
     ranges: &[RangeInclusive<usize>],
-    settled: fn(usize) -> usize,
+    settled: impl Fn(usize) -> usize,
     mut visit: impl FnMut(&[usize]) -> Result<()>,
 ) -> Result<()> {
     let telling = |range: &RangeInclusive<usize>| -> Vec<usize> {
@@ -69,7 +74,7 @@ fn for_each_telling_shape(
         )
     })?;
     let mut sizes = vec![0; ranges.len()];
-    (0..count).try_for_each(|mut combination| {
+    (1..count).try_for_each(|mut combination| {
         for (size, choices) in sizes.iter_mut().zip(&choices) {
             *size = choices[combination % choices.len()];
             combination /= choices.len();

@@ -10,7 +10,7 @@ use kernsmith_runtime::memory::Turn;
 use super::address::{self, ALIGNMENT, WORKSPACE};
 use super::tape::{Launch, Tape, place_workspace};
 use super::workspace::{self, Args};
-use crate::{Arg, Device, Error, Limits, Result, Sku, Target};
+use crate::{Arg, DType, Device, Error, Layout, Limits, Result, Sku, Target};
 
 /// Takes down a call's launches and the parts of its workspace.
 ///
@@ -50,6 +50,12 @@ impl<'r> Recorder<'r> {
         self.used = start.saturating_add(bytes);
         let workspace = if let Sink::Load(_) = self.sink { address::stand_in(WORKSPACE, 0) } else { 0 };
         workspace.wrapping_add(start as u64)
+    }
+
+    /// A contiguous operand in the workspace, to record further launches with. Its elements hold anything.
+    pub fn temporary(&mut self, dtype: DType, shape: &[usize]) -> Result<Arg<'static>> {
+        let layout = Layout::contiguous(shape)?;
+        Ok(Arg::described(dtype, layout).stand_in(self.allocate(layout.len() * dtype.size())))
     }
 
     /// Adds a launch. One with an empty grid is left out.
@@ -180,7 +186,7 @@ impl Loading<'_> {
 fn too_many_parameters() -> Error {
     Error::unsupported(format!(
         "a kernel may have {MAX_PARAMETERS} parameters of {MAX_PARAMETER_BYTES} bytes in all, with 128 addresses, \
-         4 tensor maps and one alarm among them"
+         4 tensor maps and 2 alarms among them"
     ))
 }
 

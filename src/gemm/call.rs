@@ -23,6 +23,8 @@ pub struct Call {
     pub(super) formats: [Option<Format>; 3],
     /// What each operand is.
     pub(super) parts: SmallVec<[Part; 16]>,
+    /// The op whose result is quantised. Its arguments follow those operands.
+    pub(super) source: Option<Box<crate::Op>>,
     /// The kernel that a plan has chosen, and then those that a device may have at hand in its place.
     pub(super) planned: Option<[Choice; 4]>,
 }
@@ -48,6 +50,7 @@ impl Call {
             portable: false,
             formats: [None; 3],
             parts: SmallVec::new(),
+            source: None,
             planned: None,
         }
     }
@@ -71,7 +74,7 @@ impl Call {
         }
     }
 
-    fn named<'a>(&self, args: &'a [Arg]) -> Named<'a> {
+    pub(super) fn named<'a>(&self, args: &'a [Arg]) -> Named<'a> {
         let operand = |(part, arg): (&Part, &'a Arg)| {
             let role = if part.is_written() { Role::Write } else { Role::Read };
             arg.operand(self.task.name_of(*part), role)

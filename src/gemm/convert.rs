@@ -2,11 +2,12 @@
 
 use kernsmith_codegen::gemm::{Part, Side};
 
+use super::fused::{Quantizable, result_of};
 use super::matrix::shape_in_codes;
 use super::task::Task;
 use super::{Format, Job, Matrix, Quantized, Scaling};
-use crate::family::uninitialized;
-use crate::{Arg, DType, Input, Result, Tensor};
+use crate::family::{launch_device, uninitialized};
+use crate::{Arg, DType, Input, Op, Result, Tensor};
 
 /// Quantises a matrix of `f32`, `bf16` or `f16`, or a batch of them, with blocks along its rows.
 ///
@@ -21,19 +22,34 @@ use crate::{Arg, DType, Input, Result, Tensor};
 /// A row or a block that holds NaN or infinity gets the scale NaN. A scalar scale is that of the finite values, and
 /// the others get FP8's NaN code; FP4 has none, so there the scale is NaN. A finite value never gets a code that would
 /// be infinite if it were dequantised to the same dtype.
-pub fn quantize<'a>(x: impl Into<Arg<'a>>) -> Quantize<'a> {
-    Quantize(Job::of(Task::Quantize { floor: false }).with(Part::Values(Side::A), x))
+///
+/// Given an op's `lazy` form, it quantises the op's result as that would be stored. One kernel does both unless
+/// a scale depends on other rows, as with BLOCK128 or a tensor scale that is measured. That also needs a multiple of
+/// 8 columns, and a row op that is declared and runs along the last axis.
+pub fn quantize<'a>(x: impl Quantizable<'a>) -> Quantize<'a> {
+    let job = Job::of(Task::Quantize { floor: false });
+    match x.into_parts() {
+        (None, matrix) => Quantize {
+            job: matrix.into_iter().fold(job, |job, x| job.with(Part::Values(Side::A), x)),
+            source: None,
+        },
+        (Some(op), args) => Quantize { job, source: Some((op, args)) },
+    }
 }
 
 /// A matrix that is about to be quantised.
 #[derive(Debug)]
 #[must_use = "it does nothing until it is run"]
-pub struct Quantize<'a>(Job<'a>);
+pub struct Quantize<'a> {
+    job: Job<'a>,
+    /// The op that gives the matrix, and its arguments.
+    source: Option<(Op, Vec<Arg<'a>>)>,
+}
 
 impl<'a> Quantize<'a> {
     /// Takes MX scales by the OCP's rule, `2^(floor(log2 amax) - floor(log2 top))`. Values above `top` then clip.
     pub fn ocp_floor(mut self) -> Self {
-        self.0.family.task = Task::Quantize { floor: true };
+        self.job.family.task = Task::Quantize { floor: true };
         self
     }
 
@@ -42,19 +58,27 @@ impl<'a> Quantize<'a> {
     ///
     /// FP4 under a given scalar scale could not show a NaN, and is refused.
     pub fn tensor_scale(self, scale: impl Input<'a, f32>) -> Self {
-        Quantize(self.0.with(Part::StaticScale, scale))
+        Quantize { job: self.job.with(Part::StaticScale, scale), ..self }
     }
 
     /// Names the output. An NVFP4 output must have a place for its tensor scale, unless that was given.
     pub fn to(self, out: impl Into<Matrix<'a>>) -> Job<'a> {
-        self.0.with_matrix(Side::D, out.into())
+        let mut job = self.job.with_matrix(Side::D, out.into());
+        if let Some((op, args)) = self.source {
+            job.family.source = Some(Box::new(op));
+            job.operands.extend(args);
+        }
+        job
     }
 
     /// Runs it, into new tensors.
     pub fn run(self, format: Format) -> Result<Quantized> {
+        let (device, shape) = match &self.source {
+            Some((op, args)) => (launch_device(op.name(), args)?, result_of(op, args)?.1),
+            None => (self.job.device()?, self.job.shape_of(Side::A).iter().copied().collect()),
+        };
         // SAFETY: the job writes every part, or fails and they are dropped.
-        let mut out =
-            unsafe { Quantized::uninitialized(self.0.device()?, format, self.0.shape_of(Side::A))? };
+        let mut out = unsafe { Quantized::uninitialized(device, format, &shape)? };
         self.to(&mut out).run()?;
         Ok(out)
     }

@@ -9,7 +9,7 @@ use super::{Format, Gating};
 use crate::family::{Family, Planned, Recorder};
 use crate::{Arg, DType, Limits, OpError, Precision, Result};
 
-// SAFETY: the rules check every operand's dtype and size against what its kernel touches. Outputs are writable and
+// SAFETY: an op vouches for its own launches. The rules check every operand's dtype and size against what its kernel touches. Outputs are writable and
 // apart, and each launch reads of the workspace only what an earlier one wrote.
 unsafe impl Family for Call {
     fn name(&self) -> &str {
@@ -18,6 +18,9 @@ unsafe impl Family for Call {
 
     fn record(&self, args: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
         self.check(args)?;
+        if let (Some(op), Task::Quantize { floor }) = (&self.source, self.task) {
+            return self.quantize_result(op, floor, args, recorder);
+        }
         if self.task != Task::Product {
             self.with_operands(args, |operands| self.convert(operands, recorder))?;
             return Ok(Precision::of(DType::F32));

@@ -28,6 +28,7 @@ mod convert;
 #[cfg(feature = "nccl")]
 pub mod distributed;
 mod family;
+mod fused;
 mod job;
 mod matmul;
 mod matrix;
@@ -38,6 +39,7 @@ pub use call::Call;
 #[cfg(feature = "checkpoint")]
 pub use checkpoint::{Checkpoint, Linear};
 pub use convert::{Dequantize, Quantize, dequantize, pack_scales, quantize, unpack_scales};
+pub use fused::Quantizable;
 pub use job::{Job, Plan};
 pub use kernsmith_codegen::gemm::{Code, Format, Gating, Scaling};
 pub use matmul::{Matmul, matmul};

@@ -4,14 +4,14 @@ use smallvec::SmallVec;
 
 use crate::{Arg, Dyn, Op, Tensor, View, ViewMut};
 
-pub(super) type Args<'a> = SmallVec<[Arg<'a>; 4]>;
+pub(crate) type Args<'a> = SmallVec<[Arg<'a>; 4]>;
 
 /// The `T`s that a reduction folds: those of a tensor or a view, or the results of an op's `lazy` form.
 #[derive(Debug)]
 #[must_use = "nothing is computed until a reduction runs"]
 pub struct Lazy<'a, T = Dyn> {
-    pub(super) op: Option<Op>,
-    pub(super) args: Args<'a>,
+    pub(crate) op: Option<Op>,
+    pub(crate) args: Args<'a>,
     element: PhantomData<T>,
 }
 

@@ -16,11 +16,13 @@
 //! operations depends only on shapes and strides, so results repeat bit for bit.
 
 mod call;
-mod combine;
-
+pub(crate) mod combine;
 pub(crate) mod lazy;
 mod passes;
 mod plan;
+mod several;
+mod statistics;
+mod steps;
 mod total;
 
 use std::marker::PhantomData;
@@ -31,7 +33,9 @@ use kernsmith_codegen::layout::MAX_RANK;
 pub use lazy::Lazy;
 use passes::Prepared;
 pub use plan::{Plan, reachable};
-pub use total::{Admits, Only, OrTotal, Summable};
+pub use several::{Results, Several, fold_tuple, mean_var, min_max};
+use smallvec::SmallVec;
+pub use total::{Admits, Averageable, Only, OrTotal, Summable};
 
 use crate::catalog::{add, logical_and, logical_or, maximum, minimum, mul};
 use crate::family::{self, launch_device, uninitialized};
@@ -45,6 +49,16 @@ pub fn sum<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Tota
 /// The product, in the type of a [`sum`]; 1 for no elements.
 pub fn prod<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
     Reduce::new(input.into(), Combine::total(mul::op(), 1).named("prod"))
+}
+
+/// The mean; NaN for no elements.
+pub fn mean<'a, T: Averageable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Mean> {
+    Reduce::new(input.into(), Combine::mean().named("mean"))
+}
+
+/// The mean squared distance from the mean, in one pass; NaN for no elements. A large mean costs it no accuracy.
+pub fn var<'a, T: Averageable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Variance> {
+    Reduce::new(input.into(), Combine::moments(statistics::var::op(), 1).named("var"))
 }
 
 /// The least element, or NaN if there is one. No elements is an error.
@@ -97,7 +111,7 @@ pub struct Reduce<'a, T, Outputs = Only<T>> {
 
 impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
-        let call = Call { map: input.op, combine, axes: None, keep_dims: false, repeated: None };
+        let call = Call { map: input.op, combine, axes: None, keep_dims: false, ddof: None, repeated: None };
         Reduce { call, args: input.args, result: PhantomData }
     }
 
@@ -116,6 +130,14 @@ impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
         self
     }
 
+    /// Makes a variance divide by this many fewer than the number of elements. 1 gives the sample variance.
+    pub fn ddof(mut self, ddof: usize) -> Self {
+        if self.call.ddof.replace(ddof).is_some() {
+            self.call.repeated = Some("ddof");
+        }
+        self
+    }
+
     /// Names the output, which is any view of the result's shape.
     ///
     /// It holds `T`s. For a sum or a product it may instead have the elements' own dtype, and the total is cast to that.
@@ -123,20 +145,32 @@ impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     where
         Outputs: Admits<U>,
     {
-        Job::new(self.call, self.args.into_iter().chain([out.into()]).collect::<Vec<_>>())
+        self.job([out.into()])
     }
 
     /// Runs it, into a new tensor.
     pub fn run(self) -> Result<Tensor<T>> {
+        Ok(self.run_all()?.remove(0))
+    }
+
+    fn job(self, outputs: impl IntoIterator<Item = Arg<'a>>) -> Job<'a> {
+        Job::new(self.call, self.args.into_iter().chain(outputs).collect::<Vec<_>>())
+    }
+
+    /// Each result must hold `U`s.
+    fn run_all<U>(self) -> Result<SmallVec<[Tensor<U>; 1]>> {
         let prepared = Prepared::new(&self.call, &self.args)?;
         let device = launch_device(prepared.name(), &self.args)?;
-        // SAFETY: the run writes every element, or fails and the tensor is dropped.
-        let mut result = unsafe { uninitialized(device, prepared.result_dtype(), &prepared.result_shape())? };
+        let shape = prepared.result_shape();
+        // SAFETY: the run writes every element, or fails and the tensors are dropped.
+        let results =
+            prepared.result_dtypes().iter().map(|&dtype| unsafe { uninitialized(device, dtype, &shape) });
+        let mut results = results.collect::<Result<SmallVec<[Tensor<U>; 1]>>>()?;
         drop(prepared);
-        let mut inputs: Vec<Arg> = self.args.into_vec();
-        inputs.push((&mut result).into());
-        Job::new(self.call, inputs).run()?;
-        Ok(result)
+        let mut operands: Vec<Arg> = self.args.into_vec();
+        operands.extend(results.iter_mut().map(Arg::from));
+        Job::new(self.call, operands).run()?;
+        Ok(results)
     }
 }
 

@@ -6,14 +6,15 @@
 use arrayvec::ArrayVec;
 use kernsmith_codegen::layout::{Shape, axis_set, broadcast_shape};
 use kernsmith_codegen::op::Program;
-use kernsmith_codegen::reduce::{Reducer, Reduction};
+use kernsmith_codegen::reduce::{MAX_COMPONENTS, Reducer, Reduction};
 use smallvec::SmallVec;
 
 use super::call::Call;
-use super::total::total_dtype;
-use crate::elementwise::operands::{Slots, bind, check_operand_count, dtypes};
+use super::combine::Promotion;
+use super::steps::Steps;
 use crate::family::{Family, Operand, Place, Planned, Recorder, Role, check_apart, check_output};
-use crate::{Arg, DType, Layout, LayoutError, Limits, OpError, Precision, Result, Scalar};
+use crate::ops::operands::{Slots, bind, dtypes};
+use crate::{Arg, DType, Layout, LayoutError, Limits, OpError, Precision, Result};
 
 // SAFETY: a kernel visits only elements of the checked layouts and of the workspace, and one thread writes each output.
 unsafe impl Family for Call {
@@ -24,12 +25,12 @@ unsafe impl Family for Call {
     }
 
     fn record(&self, operands: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
-        let (out, inputs) = self.split(operands)?;
+        let (outputs, inputs) = self.split(operands)?;
         let prepared = Prepared::new(self, inputs)?;
-        check_output(self.name(), "out", out)?;
+        outputs.iter().try_for_each(|out| check_output(self.name(), "out", out))?;
         let read = inputs.iter().map(|input| (input, input.operand("an input", Role::Read)));
-        check_apart(read.chain([(out, out.operand("out", Role::Write))]), false)?;
-        prepared.record(inputs, out, recorder)?;
+        check_apart(read.chain(outputs.iter().map(|out| (out, out.operand("out", Role::Write)))), false)?;
+        prepared.record(inputs, outputs, recorder)?;
         Ok(prepared.precision())
     }
 
@@ -46,26 +47,29 @@ unsafe impl Family for Call {
         Err(OpError::misuse(self.name(), reason).into())
     }
 
-    fn settled_size(_: usize) -> usize {
+    fn settled_size(&self, _: usize) -> usize {
         Reduction::SETTLED_SIZE
     }
 }
 
 impl Call {
-    /// The output, and the inputs.
-    fn split<'s, 'a>(&self, operands: &'s [Arg<'a>]) -> Result<(&'s Arg<'a>, &'s [Arg<'a>]), OpError> {
-        operands.split_last().ok_or_else(|| OpError::misuse(self.name(), "it has no output"))
+    /// The outputs, and the inputs.
+    fn split<'s, 'a>(&self, operands: &'s [Arg<'a>]) -> Result<(&'s [Arg<'a>], &'s [Arg<'a>]), OpError> {
+        let inputs = self.map.as_ref().map_or(1, |map| map.parameters().count());
+        let (inputs, outputs) = operands.split_at(inputs.min(operands.len()));
+        if outputs.len() != self.combine.results {
+            let reason =
+                format!("it has {} results, and is given {} outputs", self.combine.results, outputs.len());
+            return Err(OpError::misuse(self.name(), reason));
+        }
+        Ok((outputs, inputs))
     }
 }
 
 /// A reduction whose dtypes and shapes have been checked.
 pub(super) struct Prepared<'d> {
     call: &'d Call,
-    map: Option<&'d Program>,
-    combine: &'d Program,
-    /// The dtype of what is folded.
-    element: DType,
-    identity: ArrayVec<[u8; 16], 2>,
+    steps: Steps<'d>,
     shape: Shape,
     /// The reduced axes, as bits.
     folded: u8,
@@ -73,58 +77,22 @@ pub(super) struct Prepared<'d> {
 
 impl<'d> Prepared<'d> {
     pub fn new(call: &'d Call, args: &[Arg]) -> Result<Prepared<'d>> {
-        let Call { map, combine: rule, axes, repeated, .. } = call;
+        let Call { map, combine: rule, axes, repeated, ddof, .. } = call;
         let name = rule.name();
         if let Some(option) = repeated {
             return Err(OpError::repeated(name, option).into());
         }
-        let inputs = dtypes(name, args)?;
-        let map = map.as_ref().map(|map| map.0.program(&inputs, &[])).transpose()?;
-        let element = match map {
-            Some(map) if map.slots.iter().filter(|slot| slot.role.writes()).count() == 1 => {
-                map.results().next().map(|slot| slot.dtype)
-            }
-            Some(_) => None,
-            None => inputs.first().copied().filter(|_| inputs.len() == 1),
-        };
-        let element = element.ok_or_else(|| {
-            OpError::misuse(name, "it folds one tensor, or an op with one result and no `&mut` parameter")
-        })?;
-        // The index and two partial results may join the map's operands.
-        check_operand_count(name, map.map_or(0, |map| map.slots.len()) + 2)?;
-
-        let dtype = if rule.widens { total_dtype(element) } else { element };
-        let state = if rule.finds_position { &[dtype, DType::U64][..] } else { &[dtype] };
-        let combine = rule.program(state)?;
-        if combine.slots.len() != 3 * state.len()
-            || combine.results().count() != state.len()
-            || combine.slots.iter().any(|slot| slot.role == Role::Update)
-        {
-            return Err(OpError::misuse(
-                name,
-                "an op to fold with takes two elements by value, and returns one",
-            )
-            .into());
+        if ddof.is_some() && (rule.lift.is_none() || rule.finish.is_none()) {
+            return Err(OpError::misuse(name, "only a variance has `ddof`").into());
         }
-        // Wrapped, it would be another number, which could change the result.
-        if let Some(value) = rule.identity.integer() {
-            OpError::check_range(value, dtype)?;
-        }
-        // No infinity casts to false, which is the least bool.
-        let is_least_bool =
-            dtype == DType::Bool && rule.needs_elements && rule.identity.cast(DType::U8).bytes()[0] == 0;
-        let identity = [
-            if is_least_bool { false.into() } else { rule.identity.cast(dtype.compute()) },
-            Scalar::from(u64::MAX),
-        ];
+        let steps = Steps::new(map.as_ref(), rule, &dtypes(name, args)?)?;
 
         let shape = broadcast_shape(args.iter().filter_map(Arg::layout))?;
         let folded = axes.as_ref().map_or(Ok(u8::MAX), |axes| axis_set(axes, shape.len()))?;
         if rule.needs_elements && (0..shape.len()).any(|axis| folded >> axis & 1 == 1 && shape[axis] == 0) {
             return Err(LayoutError::empty_reduction(name).into());
         }
-        let identity = identity.iter().take(state.len()).map(|scalar| *scalar.bytes()).collect();
-        Ok(Prepared { call, map, combine, element, identity, shape, folded })
+        Ok(Prepared { call, steps, shape, folded })
     }
 
     pub fn name(&self) -> &str {
@@ -132,14 +100,13 @@ impl<'d> Prepared<'d> {
     }
 
     fn is_like(&self, other: &Prepared) -> bool {
-        self.map.map(|map| map.digest) == other.map.map(|map| map.digest)
-            && self.combine.digest == other.combine.digest
+        self.steps.digests() == other.steps.digests()
             && self.shape == other.shape
             && self.folded_axes().eq(other.folded_axes())
     }
 
-    pub fn result_dtype(&self) -> DType {
-        if self.call.combine.finds_position { DType::I64 } else { self.combine.slots[0].dtype }
+    pub fn result_dtypes(&self) -> &[DType] {
+        &self.steps.results
     }
 
     pub fn result_shape(&self) -> Shape {
@@ -150,8 +117,8 @@ impl<'d> Prepared<'d> {
     }
 
     fn precision(&self) -> Precision {
-        let accumulator = self.combine.slots[0].dtype.compute();
-        Precision::of(self.map.map_or(accumulator, Program::compute_dtype)).accumulating_in(accumulator)
+        let accumulator = self.steps.combine.slots[0].dtype.compute();
+        Precision::of(self.steps.map.map_or(accumulator, Program::compute_dtype)).accumulating_in(accumulator)
     }
 
     fn folded_axes(&self) -> impl Iterator<Item = usize> {
@@ -172,25 +139,33 @@ impl<'d> Prepared<'d> {
         Ok(Layout::new(shape, strides, result.offset())?)
     }
 
-    fn record(&self, args: &[Arg], out: &Arg, recorder: &mut Recorder) -> Result<()> {
+    /// An output's address, and its layout with the input's rank.
+    fn check_output(&self, out: &Arg, dtype: DType) -> Result<(u64, Layout)> {
         let Place::Memory { address, layout } = out.place() else {
             return Err(OpError::misuse(self.name(), "its output must be in memory").into());
         };
-        let stays_narrow = self.call.combine.widens && out.dtype() == self.element;
+        let stays_narrow =
+            self.call.combine.promotion == Promotion::Total && out.dtype() == self.steps.element;
         if !stays_narrow {
-            OpError::check_dtype(self.name(), "out", self.result_dtype(), out.dtype())?;
+            OpError::check_dtype(self.name(), "out", dtype, out.dtype())?;
         }
         LayoutError::check_shape(&self.result_shape(), layout.shape())?;
-        let layout = self.unsqueezed(layout)?;
-        let output = Operand {
+        Ok((address, self.unsqueezed(layout)?))
+    }
+
+    fn record(&self, args: &[Arg], outs: &[Arg], recorder: &mut Recorder) -> Result<()> {
+        let places = outs.iter().zip(self.result_dtypes()).map(|(out, &dtype)| self.check_output(out, dtype));
+        let places = places.collect::<Result<SmallVec<[_; 2]>>>()?;
+        let outputs = outs.iter().zip(&places).map(|(out, (address, layout))| Operand {
             name: "out",
             dtype: out.dtype(),
             role: Role::Write,
-            place: Place::Memory { address, layout: &layout },
-        };
+            place: Place::Memory { address: *address, layout },
+        });
+        let outputs: SmallVec<[Operand; 2]> = outputs.collect();
 
         let mut inputs = Slots::new();
-        match self.map {
+        match self.steps.map {
             Some(map) => bind(&map.slots, args, &mut inputs),
             None => inputs.push(Operand {
                 name: "input",
@@ -207,8 +182,9 @@ impl<'d> Prepared<'d> {
                 place: Place::Index { axes: self.folded },
             });
         }
-        let reducer = Reducer { map: self.map, combine: self.combine, identity: &self.identity };
-        let direct: Slots = inputs.iter().copied().chain([output]).collect();
+        let count: usize = self.folded_axes().map(|axis| self.shape[axis]).product();
+        let reducer = self.steps.reducer(count.saturating_sub(self.call.ddof.unwrap_or(0)) as f64);
+        let direct: Slots = inputs.iter().copied().chain(outputs.iter().copied()).collect();
         let whole = Reduction::new(reducer, &direct, &self.shape, self.folded);
         let slices = whole.slices();
         if slices == 1 {
@@ -216,7 +192,7 @@ impl<'d> Prepared<'d> {
         }
 
         // A slice's results are contiguous, and the slices are stacked along the first reduced axis.
-        let slice = Layout::contiguous(layout.shape())?;
+        let slice = Layout::contiguous(places[0].1.shape())?;
         let mut shape: Shape = slice.shape().iter().copied().collect();
         let mut strides = SmallVec::<[isize; 8]>::from(slice.strides());
         let stacking = self.folded.trailing_zeros() as usize;
@@ -225,7 +201,7 @@ impl<'d> Prepared<'d> {
         let stack = Layout::new(&shape, strides, 0)?;
         let allocate =
             |dtype: DType| (dtype.compute(), recorder.allocate(stack.len() * dtype.compute().size()));
-        let rooms: ArrayVec<(DType, u64), 2> = reducer.state().map(allocate).collect();
+        let rooms: ArrayVec<(DType, u64), MAX_COMPONENTS> = reducer.state().map(allocate).collect();
         let partials = |role, layout| {
             rooms.iter().map(move |&(dtype, address)| Operand {
                 name: "workspace",
@@ -235,9 +211,10 @@ impl<'d> Prepared<'d> {
             })
         };
         let first: Slots = inputs.iter().copied().chain(partials(Role::Write, &slice)).collect();
-        let second: Slots = partials(Role::Read, &stack).chain([output]).collect();
-        let first = Reduction::new(reducer, &first, &self.shape, self.folded);
-        let second = Reduction::new(Reducer { map: None, ..reducer }, &second, &shape, self.folded);
+        let second: Slots = partials(Role::Read, &stack).chain(outputs.iter().copied()).collect();
+        let first = Reduction::new(Reducer { finish: None, ..reducer }, &first, &self.shape, self.folded);
+        let second =
+            Reduction::new(Reducer { map: None, lift: None, ..reducer }, &second, &shape, self.folded);
         first.with_kernel(slices, |kernel| recorder.launch(kernel))?;
         second.with_kernel(1, |kernel| recorder.launch(kernel))
     }

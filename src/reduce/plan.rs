@@ -19,10 +19,11 @@ impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     /// A job that is never run, whose output is described.
     fn to_plan_with(&self) -> Result<Job<'a>> {
         let prepared = Prepared::new(&self.call, &self.args)?;
-        let out = Arg::described(prepared.result_dtype(), Layout::contiguous(prepared.result_shape())?);
+        let layout = Layout::contiguous(prepared.result_shape())?;
+        let outputs = prepared.result_dtypes().iter().map(|&dtype| Arg::described(dtype, layout));
         // SAFETY: nothing is launched with them.
         let inputs = self.args.iter().map(|arg| unsafe { arg.duplicate() });
-        Ok(Job::new(self.call.clone(), inputs.chain([out]).collect::<Vec<_>>()))
+        Ok(Job::new(self.call.clone(), inputs.chain(outputs).collect::<Vec<_>>()))
     }
 }
 
@@ -41,7 +42,7 @@ impl Plan {
         self.planned().operands.last().and_then(Arg::layout).map_or(&[], Layout::shape)
     }
 
-    /// The result's dtype.
+    /// The result's dtype, or the last one's if there are several.
     pub fn result_dtype(&self) -> DType {
         self.dtypes()[self.dtypes().len() - 1]
     }

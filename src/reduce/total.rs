@@ -1,8 +1,8 @@
-//! The dtype of a sum or a product.
+//! The dtype of a sum, a product, a mean or a variance.
 
 use std::marker::PhantomData;
 
-use crate::{Complex32, Complex64, DType, Dyn, Element, bf16, e4m3, e5m2, f16};
+use crate::{Complex32, Complex64, Dyn, Inexact, bf16, e4m3, e5m2, f16};
 
 /// What [`sum`](super::sum) and [`prod`](super::prod) take: every dtype, and [`Dyn`].
 pub trait Summable {
@@ -11,6 +11,33 @@ pub trait Summable {
     type Total;
     /// The types of an output of your own: the total's, or this one.
     type Outputs: Admits<Self::Total> + Admits<Self>;
+}
+
+/// What [`mean`](super::mean) and [`var`](super::var) take: every dtype, and [`Dyn`].
+pub trait Averageable {
+    /// `f64` for bools and integers, and otherwise the same.
+    type Mean;
+    /// The same, but real.
+    type Variance;
+}
+
+impl<T: Inexact> Averageable for T {
+    type Mean = T;
+    type Variance = T::Real;
+}
+
+macro_rules! averages {
+    ($($($element:ty),* => $mean:ty;)*) => {$($(
+        impl Averageable for $element {
+            type Mean = $mean;
+            type Variance = $mean;
+        }
+    )*)*};
+}
+
+averages! {
+    bool, i8, i16, i32, i64, u8, u16, u32, u64 => f64;
+    Dyn => Dyn;
 }
 
 /// A set of types that has `U`. If it has no other, rustc infers an output's type from it.
@@ -47,14 +74,6 @@ macro_rules! totals {
             impl Admits<$element> for OrTotal<$element> {}
             impl Admits<$total> for OrTotal<$element> {}
         )*)*
-
-        /// [`Summable::Total`] for a dtype that is known at run time.
-        pub(super) fn total_dtype(element: DType) -> DType {
-            match element {
-                $($(<$element>::DTYPE)|* => <$total>::DTYPE,)*
-                own => own,
-            }
-        }
     };
 }
 

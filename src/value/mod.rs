@@ -12,6 +12,8 @@ mod complex;
 mod float;
 mod integer;
 mod number;
+pub mod row;
+pub mod sweep;
 
 use kernsmith_codegen::value::{Exact, Limit, overflows};
 use kernsmith_runtime::element::Convert;
@@ -33,6 +35,10 @@ impl<T: Element> Value<T> {
 
     pub fn cast<U: Element>(self) -> Value<U> {
         Value::new(U::from_exact_value(self.into_exact_value()))
+    }
+
+    pub fn unrounded<U: Element>(value: Value<U>) -> Self {
+        Self::of(value.into_exact_value())
     }
 
     pub fn constant(self) -> (DType, Exact) {
@@ -120,6 +126,10 @@ macro_rules! constants {
 constants!(bool, i8, i16, i32, i64, u8, u16, u32, u64, e4m3, e5m2, f16, bf16, f32, f64, Complex32, Complex64; usize => u64, isize => i64);
 
 /// What a `match` sees of a value.
+#[diagnostic::on_unimplemented(
+    message = "a `match` takes numbers, and this is `{Self}`",
+    note = "to match each element of a row, put the `match` in an elementwise op and call that"
+)]
 pub trait Plain {
     type Plain;
     fn plain(self) -> Self::Plain;

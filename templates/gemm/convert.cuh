@@ -161,6 +161,25 @@ struct Measure {
   }
 };
 
+// Rounding the bound to the source's type leaves it nearest to the same code.
+template <class Source, int LENGTH, class Cap>
+KS_FN void cap(Run<Source, LENGTH>& run, Cap ceiling) {
+  run = encode_run<Source, LENGTH>([&](int i) {
+    const Pair pair = decode(run, i);
+    return Pair{ceiling(pair[0]), ceiling(pair[1])};
+  });
+}
+
+// What the codes should be nearest to. A given scale may be so small that the quotient overflows, and it must
+// then saturate.
+KS_FN Pair under_scalar_scale(Pair pair, const Divisor& divisor) {
+  const auto one = [&](f32 x) {
+    return is_finite(x * divisor.reciprocal) ? divisor.divide(x)
+                                             : nan_unless_finite(x, x * divisor.reciprocal);
+  };
+  return {one(pair[0]), one(pair[1])};
+}
+
 // Quantises with any scaling but ROW, a tile to a block.
 template <class In, class Out, Scaling S, bool FLOOR>
 struct QuantizeTiles {
@@ -194,13 +213,8 @@ struct QuantizeTiles {
 
     if constexpr (S == Scaling::SCALAR) {
       const Divisor divisor(tensor_scale);
-      // A given scale may be so small that the quotient overflows, and it must then saturate.
-      const auto one = [&](f32 x) {
-        return is_finite(x * divisor.reciprocal) ? divisor.divide(x)
-                                                 : nan_unless_finite(x, x * divisor.reciprocal);
-      };
       KS_UNROLL
-      for (u32 i = 0; i < tile.COUNT; ++i) write(i, [&](Pair x) { return Pair{one(x[0]), one(x[1])}; });
+      for (u32 i = 0; i < tile.COUNT; ++i) write(i, [&](Pair x) { return under_scalar_scale(x, divisor); });
     } else {
       f32 largest = 0;
       if constexpr (S == Scaling::BLOCK128) {
@@ -223,14 +237,6 @@ struct QuantizeTiles {
   }
 
  private:
-  // Rounding the bound to the source's type leaves it nearest to the same code.
-  static KS_FN void cap(Run<Source, QUANTIZED_RUN>& run, Cap ceiling) {
-    run = encode_run<Source, QUANTIZED_RUN>([&](int i) {
-      const Pair pair = decode(run, i);
-      return Pair{ceiling(pair[0]), ceiling(pair[1])};
-    });
-  }
-
   KS_FN f32 settle_tensor_scale(u32 item, bool keeps) const {
     if constexpr (S != Scaling::SCALAR && S != Scaling::NV) return 1;
     f32 scale = 0;

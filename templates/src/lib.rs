@@ -24,10 +24,12 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "gemm/rescale.cuh",
     "gemm/routing.cuh",
     "gemm/scales.cuh",
+    "gemm/sink.cuh",
     "gemm/staged.cuh",
     "gemm/stepped.cuh",
     "gemm/strip.cuh",
     "layout/alarm.cuh",
+    "layout/nested.cuh",
     "layout/operand.cuh",
     "layout/space.cuh",
     "layout/strided.cuh",
@@ -80,6 +82,8 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "prelude/scalars.cuh",
     "prelude/vector.cuh",
     "reduce/fold.cuh",
+    "rows/team.cuh",
+    "rows/tile.cuh",
     "sparse/assemble.cuh",
     "sparse/assess.cuh",
     "sparse/confirm.cuh",
@@ -102,6 +106,8 @@ pub const STRIDED: &str =
     concat!(include_str!("../elementwise/op.cu.tera"), include_str!("../elementwise/strided.cu.tera"));
 /// The Tera template of a reduction's entry point.
 pub const REDUCE: &str = include_str!("../reduce/entry.cu.tera");
+/// The Tera template of a row op's entry point.
+pub const ROWS: &str = include_str!("../rows/entry.cu.tera");
 /// The Tera template of the entry point around a kernel declared with `kernel!`.
 pub const CUSTOM: &str = include_str!("../custom/entry.cu.tera");
 /// The Tera template of a matrix product's entry point.

@@ -26,6 +26,7 @@ mod parameters;
 mod process;
 mod reductions;
 mod refusals;
+mod rows;
 #[cfg(feature = "solver")]
 mod solver;
 #[cfg(feature = "sparse")]

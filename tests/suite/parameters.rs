@@ -96,5 +96,5 @@ fn members_are_written_where_they_are_asserted() {
     let first = parameters.pointers().next().unwrap();
     // SAFETY: the first parameter has this many bytes.
     assert_eq!(unsafe { std::slice::from_raw_parts(first, Sample::type_layout().size()) }, wanted);
-    assert_eq!(parameters.alarm(), Some((48 + 8, check)));
+    assert_eq!(parameters.alarms(), [(48 + 8, check)]);
 }

@@ -306,3 +306,80 @@ fn a_plan_runs_only_jobs_like_its_own() {
     let plan = reduce::sum(catalog::neg::lazy(&x)).over([1]).plan().unwrap();
     assert!(plan.run(reduce::sum(neg::lazy(&x)).over([1]).to(&mut out)).is_err());
 }
+
+#[test]
+fn means_and_variances_have_numpys_dtypes_and_values() -> Result<()> {
+    let x = checked().upload(&[1u8, 2, 3, 250, 252, 254], [2, 3])?;
+    assert_eq!(reduce::mean(&x).over([1]).run()?.to_vec()?, [2.0f64, 252.0]);
+    assert_eq!(reduce::var(&x).over([1]).ddof(1).run()?.to_vec()?, [1.0f64, 4.0]);
+    let (least, greatest) = reduce::min_max(&x).over([0]).keep_dims().run()?;
+    assert_eq!(
+        (least.shape(), least.to_vec()?, greatest.to_vec()?),
+        (&[1, 3][..], vec![1, 2, 3], vec![250, 252, 254])
+    );
+
+    let z = device().upload(&[Complex32::new(1.0, 2.0), Complex32::new(3.0, -2.0)], [2])?;
+    let (mean, variance) = reduce::mean_var(&z).run()?;
+    assert_eq!((mean.to_vec()?, variance.to_vec()?), (vec![Complex32::new(2.0, 0.0)], vec![5.0f32]));
+
+    let odd = device().upload(&[f32::INFINITY, 1.0], [2, 1])?;
+    assert_eq!(format!("{:?}", reduce::var(&odd).over([1]).run()?.to_vec()?), "[NaN, 0.0]");
+    let (mean, variance) = reduce::mean_var(&device().zeros::<f32>([0])?).run()?;
+    assert!(mean.to_vec()?[0].is_nan() && variance.to_vec()?[0].is_nan());
+    assert!(reduce::mean(&odd).ddof(1).run().unwrap_err().to_string().contains("only a variance has `ddof`"));
+    Ok(())
+}
+
+#[test]
+fn a_variance_survives_a_large_mean_and_an_outlier() -> Result<()> {
+    const ROWS: usize = 200_000;
+    let rng = &mut Rng::with_seed(1);
+    let mut values: Vec<f32> = (0..ROWS).flat_map(|_| [3e6 + 4.0 * rng.f32(), rng.f32(), 0.1]).collect();
+    values[1] = 1e9;
+    let x = device().upload(&values, [ROWS, 3])?;
+    let call = reduce::mean_var(&x).over([0]);
+    assert_eq!(call.plan()?.skus().len(), 2);
+    let (means, variances) = call.run()?;
+    for (column, (mean, variance)) in means.to_vec()?.into_iter().zip(variances.to_vec()?).enumerate() {
+        let exact = || values[column..].iter().step_by(3).map(|&x| f64::from(x));
+        let exact_mean = exact().sum::<f64>() / ROWS as f64;
+        let exact_variance = exact().map(|x| (x - exact_mean).powi(2)).sum::<f64>() / ROWS as f64;
+        assert!((f64::from(mean) / exact_mean - 1.0).abs() < 2e-6, "{mean} for {exact_mean}");
+        assert!(
+            (f64::from(variance) - exact_variance).abs() <= 2e-6 * exact_variance,
+            "{variance} for {exact_variance}"
+        );
+    }
+    Ok(())
+}
+
+#[op]
+fn three_ways(x: f16) -> (f32, u8, bool) {
+    (x as f32, x as u8, x > 48.0)
+}
+
+#[op]
+fn merge_three(a: f32, b: u8, c: bool, d: f32, e: u8, f: bool) -> (f32, u8, bool) {
+    (a + d, b ^ e, c | f)
+}
+
+#[test]
+fn a_state_may_be_a_tuple() -> Result<()> {
+    for (device, shape, axis) in [(checked(), [40, 24], 0), (device(), [2, 100_000], 1)] {
+        let layout = Layout::contiguous(shape)?;
+        let values = &numbers(&mut Rng::with_seed(2), &layout)[..layout.len()];
+        let mut expected = vec![(0.0, 0, false); shape[1 - axis]];
+        for (index, &x) in indices(&shape).zip(values) {
+            let (sum, parity, any) = &mut expected[index[1 - axis]];
+            (*sum, *parity, *any) = (*sum + f32::from(x), *parity ^ x, *any | (x > 48));
+        }
+        let x = device.upload(&convert::<f16>(values), shape)?;
+        let (sums, parities, anys) =
+            reduce::fold_tuple(three_ways::lazy(&x), merge_three::op(), [0; 3]).over([axis]).run()?;
+        assert_eq!((sums.to_vec()?, parities.to_vec()?, anys.to_vec()?), expected.into_iter().collect());
+
+        let refusal = reduce::fold_tuple(three_ways::lazy(&x), merge_three::op(), [0; 2]).run().unwrap_err();
+        assert!(refusal.to_string().contains("it has 2 identities"), "{refusal}");
+    }
+    Ok(())
+}

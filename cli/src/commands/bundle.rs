@@ -7,7 +7,7 @@ use kernsmith::{Arg, Bundle, Compiler, Config, DType, Layout, Op, Record, Scalar
 use serde_json::json;
 
 use crate::files::check_spared;
-use crate::operands::{argument_dtypes, described};
+use crate::operands::{alike, argument_dtypes};
 use crate::report::{Report, names};
 
 /// Much longer operands need kernels with 64-bit indices, which would double the bundle.
@@ -106,7 +106,11 @@ impl Build {
                 let typed: Vec<Op> =
                     seconds.filter_map(|second| op.with_types([dtype, second]).ok()).collect();
                 for op in if typed.is_empty() { std::slice::from_ref(op) } else { &typed } {
-                    skus.extend(contiguous_kernels(op, dtype)?);
+                    skus.extend(if op.is_rowwise() {
+                        row_kernels(op, dtype)
+                    } else {
+                        contiguous_kernels(op, dtype)
+                    }?);
                 }
             }
         }
@@ -118,13 +122,25 @@ fn contiguous_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
     let dtypes = argument_dtypes(op, dtype)?;
     let takes_a_number = op.name() == catalog::fill::op().name();
     op.reachable([1..=LONGEST], |shape| {
-        let mut args = described(&dtypes, &[Layout::contiguous(shape)?]);
+        let mut args = alike(op, &dtypes, Layout::contiguous(shape)?)?;
         if takes_a_number {
             // The tensor is then its output.
             args.insert(0, Arg::from(Scalar::from(0).cast(dtype)));
         }
         Ok(args)
     })
+}
+
+/// A row op's kernel changes only just after a power of two, and with whether the length is a multiple of a vector.
+fn row_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
+    const WIDEST_VECTOR: usize = 8;
+    let dtypes = argument_dtypes(op, dtype)?;
+    let mut skus = vec![];
+    for length in (0..LONGEST.ilog2()).map(|power| 1 << power) {
+        let rows = |length: &[usize]| alike(op, &dtypes, Layout::contiguous([2, length[0]])?);
+        skus.extend(op.reachable([length..=length + WIDEST_VECTOR], rows)?);
+    }
+    Ok(skus)
 }
 
 /// The kernels of a record or of a bundle.

@@ -3,15 +3,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use kernsmith::{Cache, Compiler, Config, DType, Layout, Sku, Stats, Target, catalog};
+use kernsmith::{Arg, Cache, Compiler, Config, DType, Layout, Sku, Stats, Target, catalog};
 use serde_json::{Value, json};
 
 use super::bundle::kernels_in;
-use crate::operands::{argument_dtypes, described, op_named};
+use crate::operands::{alike, argument_dtypes, op_named};
 use crate::report::{Report, fields, names};
 
 const DEFAULT_TARGET: Target = Target::sm(90);
-const DEFAULT_LENGTH: usize = 1 << 20;
+const DEFAULT_SHAPE: &[usize] = &[1 << 20];
+const DEFAULT_ROWS_SHAPE: &[usize] = &[4096, 4096];
 
 #[derive(Args)]
 pub struct Inspect {
@@ -23,7 +24,7 @@ pub struct Inspect {
     #[arg(long = "dtype", value_name = "DTYPE", value_delimiter = ',')]
     dtypes: Vec<DType>,
 
-    /// The operands' shape, as in 4096,512; or repeat it for each [default: 1048576]
+    /// The operands' shape, as in 4096,512; or repeat it for each [default: 1048576, or 4096,4096 for rows]
     #[arg(long = "shape", value_name = "SHAPE", value_parser = layout)]
     layouts: Vec<Layout>,
 
@@ -65,8 +66,18 @@ fn layout(text: &str) -> Result<Layout> {
 impl Inspect {
     pub fn execute(self) -> Result<Report> {
         // No expression has a colon.
-        let sku =
-            if self.expr.contains(':') || self.from.is_some() { self.named()? } else { self.planned()? };
+        let skus = if self.expr.contains(':') || self.from.is_some() {
+            vec![self.named()?]
+        } else {
+            self.planned()?
+        };
+        let shown = skus.iter().map(|sku| self.show(sku)).collect::<Result<Vec<_>>>()?;
+        let (texts, mut entries): (Vec<String>, Vec<Value>) = shown.into_iter().unzip();
+        let json = if entries.len() == 1 { entries.remove(0) } else { json!({ "kernels": entries }) };
+        Ok(Report::new(texts.join("\n"), json))
+    }
+
+    fn show(&self, sku: &Sku) -> Result<(String, Value)> {
         let own = Some(sku.target()).filter(|&target| target != Target::HOST);
         let sku = sku.for_target(self.arch.or(own).unwrap_or(DEFAULT_TARGET));
         ensure!(sku.suits(sku.target()), "{} lacks the instructions of this kernel", sku.target());
@@ -85,10 +96,10 @@ impl Inspect {
                 ("stats", json!(stats), tabulate(&sku, &stats))
             }
         };
-        Ok(Report::new(text, json!({ "sku": sku.to_string(), "target": sku.target(), key: value })))
+        Ok((text, json!({ "sku": sku.to_string(), "target": sku.target(), key: value })))
     }
 
-    fn planned(&self) -> Result<Sku> {
+    fn planned(&self) -> Result<Vec<Sku>> {
         let mut op = op_named(&self.expr)?;
         let parameters = names(op.parameters());
         let is_cast = op.name() == catalog::cast::op().name();
@@ -105,7 +116,11 @@ impl Inspect {
         };
         let mut layouts = self.layouts.clone();
         if layouts.is_empty() {
-            layouts.push(Layout::contiguous([DEFAULT_LENGTH])?);
+            layouts.push(Layout::contiguous(if op.is_rowwise() {
+                DEFAULT_ROWS_SHAPE
+            } else {
+                DEFAULT_SHAPE
+            })?);
         }
         for (option, count) in [("--dtype", dtypes.len()), ("--shape", layouts.len())] {
             let fits = count == 1 || count == parameters.len();
@@ -118,7 +133,11 @@ impl Inspect {
         for layout in layouts.iter_mut().filter(|_| self.fix) {
             *layout = layout.fix((0..layout.shape().len()).collect::<Vec<_>>())?;
         }
-        Ok(op.plan(described(&dtypes, &layouts))?.sku().clone())
+        let args = match layouts[..] {
+            [layout] => alike(&op, &dtypes, layout)?,
+            _ => dtypes.iter().zip(layouts).map(|(&dtype, layout)| Arg::described(dtype, layout)).collect(),
+        };
+        Ok(op.plan(args)?.skus().to_vec())
     }
 
     fn named(&self) -> Result<Sku> {

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use kernsmith::__private::MAX_RANK;
 use kernsmith::{Arg, Op, Tensor};
 use serde_json::{Value, json};
 
@@ -41,28 +42,35 @@ impl Run {
         let outputs: Vec<&Path> = self.outputs.iter().map(PathBuf::as_path).collect();
         let device = self.kernels.device_in_place(&files, &outputs)?;
         let (arrays, true_shape) = Array::read_operands(&files, &device)?;
+        ensure!(
+            true_shape.is_none() || !op.is_rowwise(),
+            "an expression that works along axes takes arrays of at most {MAX_RANK} axes"
+        );
         let mut args = arrays.iter().map(|array| Ok(array.view()?.into())).collect::<Result<Vec<Arg>>>()?;
         let plan = op.plan(&args)?;
         self.check_outputs(plan.result_dtypes().len())?;
         plan.result_dtypes().iter().try_for_each(|&dtype| npy::type_code(dtype).map(drop))?;
 
         let results = op.call(&mut args)?;
-        let shape = true_shape.as_deref().unwrap_or(plan.shape());
+        let shape = |result: &Tensor| true_shape.as_deref().unwrap_or(result.shape()).to_vec();
         let written = || self.outputs.iter().zip(&results);
         let stage = |(path, result): (&PathBuf, &Tensor)| {
-            npy::stage(path, result.dtype(), shape, &result.to_bytes()?)
+            npy::stage(path, result.dtype(), &shape(result), &result.to_bytes()?)
         };
         let staged = written().map(stage).collect::<Result<Vec<_>>>()?;
 
         let line = |(path, result): (&PathBuf, &Tensor)| {
-            format!("{}: {} {shape:?}, computed on {device}\n", path.display(), result.dtype())
+            format!("{}: {} {:?}, computed on {device}\n", path.display(), result.dtype(), shape(result))
         };
         let entry = |(path, result): (&PathBuf, &Tensor)| {
             let path = path.to_string_lossy();
-            json!({ "path": path, "dtype": result.dtype(), "shape": shape })
+            json!({ "path": path, "dtype": result.dtype(), "shape": shape(result) })
         };
-        let json =
-            json!({ "sku": plan.sku().to_string(), "outputs": written().map(entry).collect::<Value>() });
+        let json = json!({
+            "sku": plan.sku().to_string(),
+            "skus": names(plan.skus()),
+            "outputs": written().map(entry).collect::<Value>(),
+        });
         let json = self.kernels.finish(&device, staged, json)?;
         Ok(Report::new(written().map(line).collect::<String>(), json))
     }
@@ -123,8 +131,10 @@ fn with_numbers(text: &str, values: &BTreeMap<&str, &str>) -> String {
     let mut rest = text;
     for piece in text.split_inclusive(ends_word) {
         let word = piece.trim_end_matches(ends_word);
-        let is_call = rest[word.len()..].trim_start().starts_with('(');
-        match values.get(word).filter(|value| is_number(value) && !is_call) {
+        let following = rest[word.len()..].trim_start();
+        let is_keyword = following.starts_with('=') && !following.starts_with("==");
+        match values.get(word).filter(|value| is_number(value) && !is_keyword && !following.starts_with('('))
+        {
             Some(number) => {
                 replaced += &format!("({}){}", number.trim_start_matches('+'), &piece[word.len()..])
             }

@@ -59,6 +59,8 @@ impl Printer<'_> {
                 vec![format!("{} = {};", self.function[*variable].name, self.expression(*value))]
             }
             Statement::Call { callee, arguments, results } => self.call(*callee, arguments, results),
+            // Only a function on rows has these, and it is printed from its graph.
+            Statement::Row { .. } => vec![],
             Statement::If { condition, then, otherwise } => {
                 let mut lines = self.block(format!("if ({})", self.expression(*condition)), then);
                 if !otherwise.is_empty() {

@@ -6,17 +6,25 @@ mod expression;
 mod function;
 mod headers;
 mod literal;
+mod rows;
 mod spelling;
 
 use self::function::Printer;
 pub(crate) use self::headers::headers;
+pub(crate) use self::rows::{Ending, RowBody};
 use crate::ir::{Function, Module};
 
-/// The definitions of a widened module's functions. `inlined` has an entry for each.
+/// The definitions of a widened module's functions, but for those that work on rows. `inlined` has an entry for each.
 pub(crate) fn functions(module: &Module, inlined: &[bool]) -> String {
     let definition = |(function, &is_inlined): (&Function, &bool)| {
         let qualifier = if is_inlined { "KS_FN" } else { "KS_CALLED" };
         format!("{qualifier} {}", Printer { module, function }.definition())
     };
-    module.functions.iter().zip(inlined).map(definition).collect()
+    module
+        .functions
+        .iter()
+        .zip(inlined)
+        .filter(|(function, _)| !function.is_rowwise)
+        .map(definition)
+        .collect()
 }

@@ -91,6 +91,15 @@ impl Conversion {
         floor: bool,
         allocate: impl FnOnce(usize) -> u64,
     ) -> Result<ArrayVec<Conversion, 2>, OpError> {
+        let (x, out, given) = Conversion::check_quantize(operands, floor)?;
+        Ok(Conversion::encode(&x, &out, given, floor, allocate))
+    }
+
+    /// The two sides, and the tensor scale if that is given.
+    pub(super) fn check_quantize(
+        operands: &Operands,
+        floor: bool,
+    ) -> Result<(Matrix, Matrix, Option<Factor>), OpError> {
         let (x, out) = sides(operands, Side::A)?;
         let scaling = out.format.scaling;
         let [items, rows, _] = x.shape;
@@ -118,7 +127,7 @@ impl Conversion {
             scaling != Scaling::Row || items * rows <= i32::MAX as usize,
             "a batch may have 2^31 rows",
         )?;
-        Ok(Conversion::encode(&x, &out, given, floor, allocate))
+        Ok((x, out, given))
     }
 
     /// Quantises `x` under a `given` scalar or tensor scale, or else under a measured one if `out` has a place for it.

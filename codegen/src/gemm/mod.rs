@@ -17,6 +17,7 @@ mod portable;
 mod product;
 mod rescale;
 mod routing;
+mod sink;
 mod sizes;
 mod user_op;
 
@@ -28,4 +29,5 @@ pub use kernel::Kernel;
 pub use matrix::{Field, Matrix};
 pub use operands::{Gating, Operands, Part, Side};
 pub use product::{Choice, Product, ROW_UNIT};
+pub use sink::QuantizingSink;
 pub use sizes::Constants;

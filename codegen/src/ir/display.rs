@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{Body, Expression, ExpressionId, Function, Module, Operation, Range, Statement, VariableId};
+use super::{
+    Body, Expression, ExpressionId, Function, Module, Operation, Primitive, Range, Statement, VariableId,
+};
 use crate::dtype::names;
 use crate::value::Exact;
 
@@ -57,6 +59,16 @@ impl Listing<'_> {
                         self.module[*callee].name,
                         self.expressions(arguments)
                     )?
+                }
+                Statement::Row { primitive, arguments, results } => {
+                    let results = list(results, |&result| self.declared(result));
+                    let primitive = match *primitive {
+                        Primitive::Sweep(sweep, combine) => {
+                            format!("{sweep:?}<{}>", self.module[combine].name)
+                        }
+                        plain => format!("{plain:?}"),
+                    };
+                    writeln!(f, "let ({results}) = {primitive}({})", self.expressions(arguments))?
                 }
                 Statement::If { condition, then, otherwise } => {
                     writeln!(f, "if {} {{", self.expression(*condition))?;

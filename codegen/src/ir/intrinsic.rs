@@ -28,7 +28,7 @@ const U32: Term = Term::Known(DType::U32);
 macro_rules! intrinsics {
     ($($operands:tt -> $result:ident { $($variant:ident $name:ident,)* })*) => {
         /// An operator or a method.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[allow(missing_docs)]
         pub enum Intrinsic {
             $($($variant,)*)*

@@ -2,9 +2,11 @@
 //!
 //! Lowering makes a [`Module`], [`passes`] rewrite it or find facts about it, and a printer turns it into text.
 //! Every value is a scalar with a dtype: there are no tuples, no generics and no implicit conversions.
+//! In a row op a variable may stand for every element of a row, and a [`graph`] tells which do.
 //! Expressions have no side effects. Statements have, and nest as the source did.
 
 mod display;
+pub mod graph;
 mod intrinsic;
 pub mod passes;
 
@@ -12,6 +14,8 @@ pub use intrinsic::Intrinsic;
 pub(crate) use intrinsic::Term;
 
 use std::ops::Index;
+
+use serde::{Deserialize, Serialize};
 
 use crate::dtype::DType;
 use crate::value::Exact;
@@ -24,7 +28,7 @@ pub struct Module {
 }
 
 /// A position in [`Module::functions`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub usize);
 
 /// A position in [`Function::variables`].
@@ -47,6 +51,8 @@ pub struct Function {
     /// Each comes after its operands, so a pass over them is a loop however deep they nest.
     pub expressions: Vec<Expression>,
     pub body: Body,
+    /// Whether it works on rows. Only then can it have a [`Statement::Row`], or call another such function.
+    pub is_rowwise: bool,
 }
 
 /// A variable that the caller gives a value.
@@ -142,6 +148,12 @@ pub enum Statement {
         arguments: Vec<ExpressionId>,
         results: Vec<VariableId>,
     },
+    /// Declares `results`.
+    Row {
+        primitive: Primitive,
+        arguments: Vec<ExpressionId>,
+        results: Vec<VariableId>,
+    },
     If {
         condition: ExpressionId,
         then: Vec<Statement>,
@@ -157,6 +169,44 @@ pub enum Statement {
     Continue,
     /// A value for each of the function's results.
     Return(Vec<ExpressionId>),
+}
+
+/// What a row op can do that is not element by element.
+#[derive(Clone, Copy, Debug)]
+pub enum Primitive {
+    /// How many elements the row has, as a `u64`.
+    Length,
+    /// Each element's position in the row, as a `u64`.
+    Positions,
+    /// It takes a row and an index.
+    Element,
+    /// It takes a state for each element, and then the identity. The function takes two states, and gives one.
+    Sweep(Sweep, FunctionId),
+}
+
+/// How states are combined along a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Sweep {
+    /// All into one, in any order.
+    Fold,
+    /// Each with all those before it, in order.
+    Scan {
+        /// Whether an element's own state is left out.
+        exclusive: bool,
+        /// Whether it starts from the row's end.
+        reversed: bool,
+    },
+}
+
+impl Sweep {
+    /// The method of a row that each is.
+    pub const NAMES: [(&'static str, Sweep); 5] = [
+        ("fold", Sweep::Fold),
+        ("scan", Sweep::Scan { exclusive: false, reversed: false }),
+        ("scan_exclusive", Sweep::Scan { exclusive: true, reversed: false }),
+        ("rscan", Sweep::Scan { exclusive: false, reversed: true }),
+        ("rscan_exclusive", Sweep::Scan { exclusive: true, reversed: true }),
+    ];
 }
 
 /// The integers that a loop counts through.
@@ -223,9 +273,9 @@ impl Statement {
         match self {
             Statement::Declare { value, .. } => value.iter_mut().for_each(visit),
             Statement::Assign { value, .. } => visit(value),
-            Statement::Call { arguments: values, .. } | Statement::Return(values) => {
-                values.iter_mut().for_each(visit)
-            }
+            Statement::Call { arguments: values, .. }
+            | Statement::Row { arguments: values, .. }
+            | Statement::Return(values) => values.iter_mut().for_each(visit),
             Statement::If { condition, then, otherwise } => {
                 visit(condition);
                 then.iter_mut().chain(otherwise).for_each(|inner| inner.for_each_operand(visit));

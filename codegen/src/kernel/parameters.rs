@@ -11,6 +11,7 @@ pub const TENSOR_MAP_BYTES: usize = 128;
 const TENSOR_MAP_ALIGNMENT: usize = 64;
 const MAX_ADDRESSES: usize = 256;
 const MAX_TENSOR_MAPS: usize = 4;
+const MAX_ALARMS: usize = 2;
 /// Each parameter starts at a multiple of this, and is padded to one.
 const ALIGNMENT: usize = 16;
 
@@ -49,7 +50,7 @@ pub struct Parameters {
     addresses: ArrayVec<u16, MAX_ADDRESSES>,
     numbers: ArrayVec<NumberSlot, MAX_PARAMETERS>,
     tensor_maps: ArrayVec<(u16, TensorMap), MAX_TENSOR_MAPS>,
-    alarm: Option<(u16, IndexCheck)>,
+    alarms: ArrayVec<(u16, IndexCheck), MAX_ALARMS>,
     is_overfull: bool,
 }
 
@@ -101,10 +102,10 @@ impl Parameters {
         self.put_zeros(TENSOR_MAP_BYTES);
     }
 
-    /// Adds an `Alarm` of layout/alarm.cuh, which the launch ties to its stream. A kernel may have one.
+    /// Adds an `Alarm` of layout/alarm.cuh, which the launch ties to its stream. A kernel may have two.
     pub fn put_alarm(&mut self, check: IndexCheck) {
         self.pad_to(size_of::<u64>());
-        self.is_overfull |= self.alarm.replace((self.offset(), check)).is_some();
+        self.is_overfull |= self.alarms.try_push((self.offset(), check)).is_err();
         self.put_zeros(2 * size_of::<u64>());
     }
 
@@ -188,8 +189,8 @@ impl Parameters {
     }
 
     #[inline]
-    pub fn alarm(&self) -> Option<(u16, IndexCheck)> {
-        self.alarm
+    pub fn alarms(&self) -> &[(u16, IndexCheck)] {
+        &self.alarms
     }
 
     #[inline]
@@ -199,7 +200,7 @@ impl Parameters {
         self.addresses.clear();
         self.numbers.clear();
         self.tensor_maps.clear();
-        self.alarm = None;
+        self.alarms.clear();
         self.is_overfull = false;
     }
 
@@ -209,7 +210,7 @@ impl Parameters {
             starts: self.starts[..].into(),
             addresses: self.addresses[..].into(),
             tensor_maps: self.tensor_maps[..].into(),
-            alarm: self.alarm,
+            alarms: self.alarms[..].into(),
         }
     }
 
@@ -221,7 +222,7 @@ impl Parameters {
         self.starts.extend(saved.starts.iter().copied());
         self.addresses.extend(saved.addresses.iter().copied());
         self.tensor_maps.extend(saved.tensor_maps.iter().copied());
-        self.alarm = saved.alarm;
+        self.alarms.extend(saved.alarms.iter().copied());
     }
 }
 
@@ -232,5 +233,5 @@ pub struct SavedParameters {
     starts: Box<[u16]>,
     addresses: Box<[u16]>,
     tensor_maps: Box<[(u16, TensorMap)]>,
-    alarm: Option<(u16, IndexCheck)>,
+    alarms: Box<[(u16, IndexCheck)]>,
 }

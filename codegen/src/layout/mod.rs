@@ -11,6 +11,7 @@ mod walk;
 
 pub(crate) use access::{Access, Vectors, WIDEST_ACCESS};
 pub use error::LayoutError;
+pub(crate) use operand::broadcast;
 pub use operand::{Operand, Place, Shape, broadcast_shape};
 pub use overlap::{check_disjoint, check_writable};
 pub use parameter::Strided;

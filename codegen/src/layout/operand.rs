@@ -86,7 +86,13 @@ impl<'a> Operand<'a> {
 /// The shape that the layouts broadcast to, by NumPy's rule.
 #[inline]
 pub fn broadcast_shape<'a>(layouts: impl IntoIterator<Item = &'a Layout>) -> Result<Shape, LayoutError> {
-    let mut shapes = layouts.into_iter().map(Layout::shape);
+    broadcast(layouts.into_iter().map(Layout::shape))
+}
+
+/// The same for shapes, each of at most [`MAX_RANK`] axes.
+#[inline]
+pub(crate) fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape, LayoutError> {
+    let mut shapes = shapes.into_iter();
     let mut common: Shape = shapes.next().unwrap_or_default().iter().copied().collect();
     for shape in shapes {
         if common.iter().eq(shape) {

@@ -181,6 +181,19 @@ impl Layout {
         Ok(Layout { fixed: self.fixed | axis_set(axes.as_ref(), self.shape().len())?, ..*self })
     }
 
+    /// The same elements with `rank` axes. Its own go, last to last, to those that are not in `gaps`, which must leave
+    /// room for them. The others have size 1.
+    pub(crate) fn spread(&self, rank: usize, gaps: u8) -> Layout {
+        let mut spread = Layout { rank: rank as u8, fixed: 0, shape: [1; _], strides: [0; _], ..*self };
+        let places = (0..rank).rev().filter(|axis| gaps >> axis & 1 == 0);
+        for (to, from) in places.zip((0..self.shape().len()).rev()) {
+            spread.shape[to] = self.shape[from];
+            spread.strides[to] = self.strides[from];
+            spread.fixed |= u8::from(self.is_fixed(from)) << to;
+        }
+        spread
+    }
+
     #[inline]
     pub(crate) fn is_fixed(&self, axis: usize) -> bool {
         self.fixed >> axis & 1 == 1

@@ -1,5 +1,6 @@
 //! An op as it was declared.
 
+use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::signature::Signature;
@@ -39,7 +40,7 @@ pub(crate) enum Body {
 }
 
 /// A body that has no tree until the dtypes of its arguments are known.
-pub(crate) trait Specialize: Send + Sync + UnwindSafe + RefUnwindSafe {
+pub(crate) trait Specialize: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// The program for arguments of these dtypes, under this name.
     fn specialize(&self, name: &str, arguments: &[DType]) -> Result<Program, OpError>;
 }
@@ -64,6 +65,12 @@ impl Definition {
     /// The text must be free of undefined behaviour wherever the op is launched.
     pub unsafe fn with_cuda_body(self, text: &'static str) -> Definition {
         Definition { body: Body::Cuda(text), ..self }
+    }
+
+    /// Its body, if that is an expression of this type.
+    pub(crate) fn expression<E: Specialize>(&self) -> Option<&E> {
+        let Body::Text(body) = &self.body else { return None };
+        <dyn Any>::downcast_ref(&**body)
     }
 
     pub(crate) fn in_catalog(&self) -> bool {

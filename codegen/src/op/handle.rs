@@ -85,13 +85,37 @@ impl Op {
         &self.types
     }
 
-    pub(crate) fn is_text(&self) -> bool {
+    /// Whether it is an expression.
+    pub fn is_text(&self) -> bool {
         matches!(self.definition.body, Body::Text(_))
     }
 
-    /// The op for arguments of these dtypes. `results` may be empty, or it settles and checks the results'.
+    /// The definition, if it is one that lasts as long as the process.
+    pub(crate) fn declared(&self) -> Option<&'static Definition> {
+        if let Shared::Declared(definition) = self.definition { Some(definition) } else { None }
+    }
+
+    /// Whether it is a row op, or an expression that calls one.
+    #[inline]
+    pub fn is_rowwise(&self) -> bool {
+        !self.signature().rows.is_empty()
+    }
+
+    /// The elementwise op for arguments of these dtypes. `results` may be empty, or it settles and checks the results'.
     #[inline]
     pub fn program(&self, arguments: &[DType], results: &[DType]) -> Result<&Program, OpError> {
+        if self.is_rowwise() {
+            return Err(OpError::misuse(
+                self.name(),
+                "it works along rows, and only an elementwise op can go here",
+            ));
+        }
+        self.any_program(arguments, results)
+    }
+
+    /// The same for an op of either kind.
+    #[inline]
+    pub fn any_program(&self, arguments: &[DType], results: &[DType]) -> Result<&Program, OpError> {
         let key = (DTypeBytes(arguments), DTypeBytes(results), DTypeBytes(&self.types), &self.consts[..]);
         self.definition.programs.get_or_try(&key, || self.specialize(arguments, results))
     }

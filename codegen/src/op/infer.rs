@@ -5,7 +5,7 @@
 //! that fall back to `i32` or `f64`. At an op's first use it finds everything.
 
 use super::signature::{Projection, Signature, Type};
-use super::tree::{Function, Literal, Node, NodeId, Pattern};
+use super::tree::{Callee, Function, Literal, Node, NodeId, Pattern};
 use super::unify::{Binding, Unifier, Variable};
 use crate::dtype::DType;
 use crate::ir::{Intrinsic, Term};
@@ -119,7 +119,9 @@ impl Types {
                 self.unifier.known(own.const_generics.get(*position).map(|(_, dtype)| *dtype))
             }
             Node::Limit(Limit::Bits, _) => self.unifier.known(Some(DType::U32)),
-            Node::Limit(_, ty) | Node::Cast(_, ty) => self.unifier.known(resolve(ty)),
+            Node::Limit(_, ty) | Node::Cast(_, ty) | Node::Unrounded(_, ty) => {
+                self.unifier.known(resolve(ty))
+            }
             Node::Local(local) => self.locals[*local],
             Node::Tuple(fields) => {
                 self.unifier.add(Binding::Tuple(fields.iter().map(|&field| self.nodes[field]).collect()))
@@ -133,18 +135,19 @@ impl Types {
                 self.unifier.unify(self.nodes[*value], stated)
             }
             Node::Intrinsic(intrinsic, arguments) => self.apply(*intrinsic, arguments),
-            Node::Call { callee, types, arguments, .. } => match environment.callees.get(*callee) {
-                Some(callee) => {
-                    let stated: Vec<_> = types.iter().map(|ty| ty.as_ref().and_then(resolve)).collect();
-                    self.call(callee, &stated, arguments)
-                }
-                None => {
-                    let opaque = self.unifier.known(None);
-                    arguments
-                        .iter()
-                        .fold(opaque, |opaque, &argument| self.unifier.unify(opaque, self.nodes[argument]))
-                }
-            },
+            Node::Call(callee, arguments) => {
+                let arguments: Vec<Variable> = arguments.iter().map(|&node| self.nodes[node]).collect();
+                self.call(callee, &arguments, environment)
+            }
+            // A row has the type of its elements.
+            Node::Length(_) | Node::Positions(_) => self.unifier.known(Some(DType::U64)),
+            Node::Element { row, .. } => self.nodes[*row],
+            Node::Sweep { rows, identity, combine, .. } => {
+                let state = self.unifier.unify(self.nodes[*rows], self.nodes[*identity]);
+                let fields = self.unifier.fields(state).map_or(vec![state], <[Variable]>::to_vec);
+                let combined = self.call(combine, &fields.repeat(2), environment);
+                self.unifier.unify(state, combined)
+            }
             Node::If { then, otherwise: Some(otherwise), .. } => {
                 self.unifier.unify(self.nodes[*then], self.nodes[*otherwise])
             }
@@ -187,7 +190,12 @@ impl Types {
         variable_for(self, intrinsic.result())
     }
 
-    fn call(&mut self, callee: &Signature, stated: &[Option<DType>], arguments: &[NodeId]) -> Variable {
+    fn call(&mut self, callee: &Callee, arguments: &[Variable], environment: &Environment) -> Variable {
+        let stated: Vec<_> = callee.types.iter().map(|&ty| ty?.resolve(environment.generics)).collect();
+        let Some(callee) = environment.callees.get(callee.position) else {
+            let opaque = self.unifier.known(None);
+            return arguments.iter().fold(opaque, |opaque, &argument| self.unifier.unify(opaque, argument));
+        };
         let generics: Vec<Variable> = (0..callee.generics.len())
             .map(|position| match stated.get(position).copied().flatten() {
                 Some(dtype) => self.unifier.known(Some(dtype)),
@@ -201,7 +209,7 @@ impl Types {
         };
         for (parameter, &argument) in callee.parameters.iter().zip(arguments) {
             let expected = variable_for(self, parameter.ty);
-            self.unifier.unify(expected, self.nodes[argument]);
+            self.unifier.unify(expected, argument);
         }
         let results = callee.results.iter().map(|&ty| variable_for(self, ty)).collect();
         self.generics[self.nodes.len()] = generics;

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::OnceLock;
 
-use super::signature::Role;
+use super::OpError;
+use super::signature::{Role, SlotSet};
 use crate::dtype::{DType, names};
 use crate::emit;
+use crate::ir::graph::Graph;
 use crate::ir::{self, passes};
 
 /// How much of the digest a label shows.
@@ -47,6 +50,9 @@ pub struct Program {
     sees_nan_bits: bool,
     /// The parameter that the op returns untouched, if that is all it does.
     pub(crate) copies: Option<usize>,
+    /// The slots that are rows. An elementwise op has none.
+    pub(crate) rows: SlotSet,
+    graph: OnceLock<Result<Graph, OpError>>,
 }
 
 /// Which op a program is.
@@ -60,7 +66,12 @@ pub(super) struct Origin<'a> {
 }
 
 impl Program {
-    pub(super) fn new(ir: ir::Module, slots: Vec<Slot>, origin: Origin) -> Program {
+    pub(super) fn new(
+        ir: ir::Module,
+        slots: Vec<Slot>,
+        rows: SlotSet,
+        origin: Origin,
+    ) -> Result<Program, OpError> {
         let functions = emit::functions(&passes::widen(ir.clone()), &passes::inlined(&ir));
 
         let Origin { name, module_path, types, consts, well_known } = origin;
@@ -68,7 +79,10 @@ impl Program {
             slots.iter().partition(|slot| slot.role == Role::Write);
         let list = |slots: &[&Slot]| names(slots.iter().map(|slot| slot.dtype), ",");
         let dtypes = format!("{}>{}", list(&parameters), list(&results));
-        let identity = format!("{module_path}\n{name}\n{types:?}\n{consts:?}\n{dtypes}\n{functions}");
+        let mut identity = format!("{module_path}\n{name}\n{types:?}\n{consts:?}\n{dtypes}\n{functions}");
+        if !rows.is_empty() {
+            identity += &format!("{rows:?}\n{ir}");
+        }
         let hash = blake3::hash(identity.as_bytes());
         let mut label = name.to_owned();
         if !consts.is_empty() {
@@ -78,7 +92,7 @@ impl Program {
             label += &format!("#{}", &hash.to_hex()[..LABEL_HEX_DIGITS]);
         }
 
-        Program {
+        let program = Program {
             name: name.to_owned(),
             label: format!("{label}:{}", dtypes.trim_end_matches('>')),
             digest: std::array::from_fn(|position| hash.as_bytes()[position]),
@@ -90,7 +104,33 @@ impl Program {
             copies: passes::copied_parameter(&ir).filter(|&parameter| slots[parameter].dtype != DType::Bool),
             slots,
             ir,
+            rows,
+            graph: OnceLock::new(),
+        };
+        if !rows.is_empty() {
+            program.graph()?;
         }
+        Ok(program)
+    }
+
+    /// The op as a row kernel runs it, where every slot of an elementwise op is a row.
+    pub(crate) fn graph(&self) -> Result<&Graph, OpError> {
+        let trace = || {
+            let rows = (0..self.slots.len()).map(|slot| self.is_row(slot)).collect();
+            Graph::trace(&self.name, passes::widen(self.ir.clone()), rows)
+        };
+        self.graph.get_or_init(trace).as_ref().map_err(OpError::clone)
+    }
+
+    /// Whether a slot has a value for each element, and not one for each row.
+    #[doc(hidden)]
+    pub fn is_row(&self, slot: usize) -> bool {
+        self.rows.is_empty() || self.rows.contains(slot)
+    }
+
+    /// Its name in a SKU's, without the dtypes.
+    pub(crate) fn short_label(&self) -> &str {
+        self.label.split(':').next().unwrap_or_default()
     }
 
     /// The parameters that a launch needs an argument for.
@@ -146,11 +186,20 @@ impl Program {
 
     /// A statement that calls the op. `places` has a C++ variable or value for each slot.
     pub(crate) fn call(&self, places: &[String]) -> String {
+        self.call_by(&self.main, places)
+    }
+
+    /// The same, where the op's functions are in this namespace.
+    pub(crate) fn call_in(&self, namespace: &str, places: &[String]) -> String {
+        self.call_by(&format!("{namespace}::{}", self.main), places)
+    }
+
+    fn call_by(&self, name: &str, places: &[String]) -> String {
         match places.split_last() {
             Some((result, arguments)) if self.results().count() == 1 => {
-                format!("{result} = {}({});", self.main, arguments.join(", "))
+                format!("{result} = {name}({});", arguments.join(", "))
             }
-            _ => format!("{}({});", self.main, places.join(", ")),
+            _ => format!("{name}({});", places.join(", ")),
         }
     }
 

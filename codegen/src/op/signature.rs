@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::dtype::{DType, DTypes};
+use crate::dtype::{DType, DTypes, Kind};
 
 /// A scalar type as an op's author wrote it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,13 +24,33 @@ pub enum Projection {
     Real,
     /// The unsigned integer of the same width.
     Bits,
+    /// The type that it is computed in.
+    Wide,
+    /// What it is added up in: 64 bits for a bool or an integer, and else itself.
+    Sum,
+    /// What a sum is stored as: the same, but `f32` for FP8.
+    Total,
 }
 
 impl Projection {
-    pub(crate) fn apply(self, dtype: DType) -> DType {
+    /// The one that Rust writes as `T::name`.
+    pub fn named(name: &str) -> Option<Projection> {
+        use Projection::*;
+        [Real, Bits, Wide, Sum, Total].into_iter().find(|projection| format!("{projection:?}") == name)
+    }
+
+    /// Its dtype, where `T` is `dtype`.
+    pub fn apply(self, dtype: DType) -> DType {
         match self {
             Projection::Real => dtype.real_part(),
             Projection::Bits => dtype.bits(),
+            Projection::Wide => dtype.compute(),
+            Projection::Total if matches!(dtype, DType::E4M3 | DType::E5M2) => DType::F32,
+            Projection::Sum | Projection::Total => match dtype.kind() {
+                Kind::Bool | Kind::Signed => DType::I64,
+                Kind::Unsigned => DType::U64,
+                Kind::Float | Kind::Complex => dtype,
+            },
         }
     }
 }
@@ -75,6 +95,31 @@ pub struct Parameter {
     pub role: Role,
 }
 
+/// Some of an op's slots, which are its parameters and then its results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SlotSet(u64);
+
+impl SlotSet {
+    /// Whether it has the slot at this position.
+    #[inline]
+    pub fn contains(self, slot: usize) -> bool {
+        self.0.checked_shr(slot as u32).is_some_and(|bits| bits & 1 == 1)
+    }
+
+    /// Whether it has none.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
+
+/// From whether each slot in turn is in it.
+impl FromIterator<bool> for SlotSet {
+    fn from_iter<I: IntoIterator<Item = bool>>(members: I) -> SlotSet {
+        SlotSet(members.into_iter().zip(0..u64::BITS).map(|(is_in, slot)| u64::from(is_in) << slot).sum())
+    }
+}
+
 /// The generics, parameters and results of an op.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -84,6 +129,8 @@ pub struct Signature {
     pub const_generics: Vec<(String, DType)>,
     pub parameters: Vec<Parameter>,
     pub results: Vec<Type>,
+    /// Those that are `Row`s. With any, it is a row op.
+    pub rows: SlotSet,
 }
 
 impl Signature {
@@ -105,14 +152,19 @@ impl fmt::Display for Signature {
         if !self.generics.is_empty() {
             write!(f, "<{}>", (0..self.generics.len()).map(generic).collect::<Vec<_>>().join(", "))?;
         }
-        let parameter = |p: &Parameter| {
-            format!("{}: {}{}", p.name, if p.role.writes() { "&mut " } else { "" }, name(&p.ty))
+        let written = |slot: usize, ty: &Type| {
+            if self.rows.contains(slot) { format!("Row<{}>", name(ty)) } else { name(ty) }
         };
-        write!(f, "({})", self.arguments().map(parameter).collect::<Vec<_>>().join(", "))?;
-        match &self.results[..] {
+        let arguments = self.parameters.iter().enumerate().filter(|(_, p)| p.role != Role::Index);
+        let arguments = arguments.map(|(slot, Parameter { name, ty, role })| {
+            format!("{name}: {}{}", if role.writes() { "&mut " } else { "" }, written(slot, ty))
+        });
+        write!(f, "({})", arguments.collect::<Vec<_>>().join(", "))?;
+        let results = (self.parameters.len()..).zip(&self.results).map(|(slot, ty)| written(slot, ty));
+        match &results.collect::<Vec<_>>()[..] {
             [] => Ok(()),
-            [only] => write!(f, " -> {}", name(only)),
-            several => write!(f, " -> ({})", several.iter().map(name).collect::<Vec<_>>().join(", ")),
+            [only] => write!(f, " -> {only}"),
+            several => write!(f, " -> ({})", several.join(", ")),
         }
     }
 }

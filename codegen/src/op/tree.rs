@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::signature::{Signature, Type};
 use crate::dtype::DType;
-use crate::ir::Intrinsic;
+use crate::ir::{Intrinsic, Sweep};
 use crate::value::{Exact, Limit};
 
 /// A position in [`Function::nodes`].
@@ -69,6 +69,16 @@ pub enum Pattern {
     Tuple(Vec<Pattern>),
 }
 
+/// Another op, and whatever generic arguments were written for it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Callee {
+    /// Among the ops that this one calls.
+    pub position: usize,
+    pub types: Vec<Option<Type>>,
+    pub consts: Vec<NodeId>,
+}
+
 /// An expression or a statement. `match`, `&&` and `||` arrive as `If`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -84,14 +94,26 @@ pub enum Node {
     /// States a value's type, as a literal's suffix or a `let`'s annotation does.
     Ascribe(NodeId, Type),
     Cast(NodeId, Type),
+    /// A cast that keeps all the digits that the type is computed with.
+    Unrounded(NodeId, Type),
     /// An operator or a method.
     Intrinsic(Intrinsic, Vec<NodeId>),
-    /// Another op, by its position among those that this one calls.
-    Call {
-        callee: usize,
-        types: Vec<Option<Type>>,
-        consts: Vec<NodeId>,
-        arguments: Vec<NodeId>,
+    Call(Callee, Vec<NodeId>),
+    /// `row.len()`
+    Length(NodeId),
+    /// `row.positions()`
+    Positions(NodeId),
+    /// `row[index]`
+    Element {
+        row: NodeId,
+        index: NodeId,
+    },
+    /// A fold or a scan of a row, or of a tuple of them.
+    Sweep {
+        sweep: Sweep,
+        rows: NodeId,
+        identity: NodeId,
+        combine: Callee,
     },
     If {
         condition: NodeId,

@@ -15,21 +15,34 @@ use crate::kernel::{Geometry, Launchable, Parameters};
 use crate::layout::{Access, Constants, Index, MAX_OPERANDS, Operand, Walk};
 use crate::op::Program;
 
+/// The most components of a fold's state.
+pub const MAX_COMPONENTS: usize = 8;
+
 /// What is folded, and how.
-///
-/// The state of a fold has one component, or two if it tracks an index. `combine` takes two states and
-/// gives one.
 #[derive(Clone, Copy)]
 pub struct Reducer<'a> {
-    /// Turns the first inputs into the first component. Any other input is a component as it is.
+    /// Turns the first inputs into the first values. Any other input is a value as it is.
     pub map: Option<&'a Program>,
-    #[allow(missing_docs)]
+    /// Turns the values into a state. Without it they are its components.
+    pub lift: Option<&'a Program>,
+    /// Takes two states, and gives one.
     pub combine: &'a Program,
     /// The bytes of each component's identity, in the dtype that the component computes in.
     pub identity: &'a [[u8; 16]],
+    /// Turns the last state and this number into the results. Without it they are the state's last components.
+    pub finish: Option<(&'a Program, f64)>,
 }
 
-impl Reducer<'_> {
+impl<'a> Reducer<'a> {
+    /// One whose inputs and outputs are components of its state.
+    pub fn plain(combine: &'a Program, identity: &'a [[u8; 16]]) -> Reducer<'a> {
+        Reducer { map: None, lift: None, combine, identity, finish: None }
+    }
+
+    fn programs(&self) -> [Option<&'a Program>; 4] {
+        [self.map, self.lift, Some(self.combine), self.finish.map(|(finish, _)| finish)]
+    }
+
     /// The dtype of each component.
     pub fn state(&self) -> impl Iterator<Item = DType> {
         self.combine.results().map(|slot| slot.dtype)
@@ -52,7 +65,7 @@ struct Variant {
 /// One launch of a reduction, over operands that have been checked.
 pub struct Reduction<'a> {
     reducer: Reducer<'a>,
-    /// The inputs, then outputs for the last components of the state.
+    /// The inputs, then the outputs.
     operands: &'a [Operand<'a>],
     inner: Walk,
     outer: Walk,
@@ -97,6 +110,9 @@ impl<'a> Reduction<'a> {
         for (bytes, dtype) in self.reducer.identity.iter().zip(self.reducer.state()) {
             parameters.next();
             parameters.put_bytes(&bytes[..dtype.compute().size()]);
+        }
+        if let Some((_, divisor)) = self.reducer.finish {
+            parameters.push(&divisor);
         }
         for position in 0..self.inputs() {
             Walk::put_operand(&[&self.inner, &self.outer], self.operands, position, index, parameters);

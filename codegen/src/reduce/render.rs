@@ -19,20 +19,49 @@ pub struct ReductionKernel<'a> {
     pub(super) constants: Constants<'a>,
 }
 
+fn component(n: usize) -> String {
+    format!("state.s{n}")
+}
+
 impl ReductionKernel<'_> {
     /// The statements that make a state from one element of each input.
     fn map_statements(&self) -> Vec<String> {
+        let Reducer { map, lift, .. } = self.reduction.reducer;
+        let components: Vec<String> = (0..self.reduction.reducer.state().count()).map(component).collect();
         let mut statements = vec![];
+        let mut values = components.clone();
+        if let Some(lift) = lift {
+            values = (0..lift.arguments().count()).map(|n| format!("value{n}")).collect();
+            let declared = lift.arguments().zip(&values);
+            statements.extend(declared.map(|(slot, value)| format!("{} {value};", slot.dtype.compute())));
+        }
+
+        let mut unset = values.iter().cloned();
         let mut used = 0;
-        if let Some(map) = self.reduction.reducer.map {
-            used = map.slots.len() - 1;
+        if let Some(map) = map {
+            let results = map.results().count();
+            used = map.slots.len() - results;
             let arguments = (0..used).map(|n| map.widen(&format!("x{n}")));
-            statements.push(map.call(&arguments.chain(["state.s0".to_owned()]).collect::<Vec<_>>()));
+            statements.push(
+                map.call_in("mapping", &arguments.chain(unset.by_ref().take(results)).collect::<Vec<_>>()),
+            );
         }
-        for n in used..self.reduction.inputs() {
-            statements.push(format!("state.s{} = widen(x{n});", statements.len()));
-        }
+        statements.extend(unset.zip(used..).map(|(value, n)| format!("{value} = widen(x{n});")));
+        statements.extend(lift.map(|lift| lift.call_in("lifting", &[values, components].concat())));
         statements
+    }
+
+    /// The statements that make `result0` onwards from the last state.
+    fn finish_statements(&self) -> Vec<String> {
+        let reducer = self.reduction.reducer;
+        let Some((finish, _)) = reducer.finish else { return vec![] };
+        let results: Vec<String> = (0..finish.results().count()).map(|n| format!("result{n}")).collect();
+        let declared =
+            finish.results().zip(&results).map(|(slot, name)| format!("{} {name};", slot.dtype.compute()));
+        let arguments = (0..reducer.state().count()).map(component).chain(["divisor".to_owned()]);
+        declared
+            .chain([finish.call_in("finishing", &arguments.chain(results.clone()).collect::<Vec<_>>())])
+            .collect()
     }
 
     fn constant_statements(&self) -> Vec<String> {
@@ -62,7 +91,7 @@ impl Spec for ReductionKernel<'_> {
     fn render(&self) -> Result<Source, OpError> {
         let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
         let Variant { folds_inner, index, width, ragged, threads, unroll, accesses } = variant;
-        let Reducer { map, combine, .. } = reducer;
+        let Reducer { combine, finish, .. } = reducer;
         let (inputs, outputs) = operands.split_at(accesses.len());
         let state: Vec<_> = reducer.state().map(|dtype| dtype.compute()).collect();
         let (kept, kept_type) = if *folds_inner { ("outer", "Outer") } else { ("inner", "Inner") };
@@ -79,29 +108,36 @@ impl Spec for ReductionKernel<'_> {
                 "assertions": layout.assertions(&format!("X{n}")),
             })
         });
-        let first_component = state.len() - outputs.len();
+        let result = |n: usize| match finish {
+            Some(_) => format!("result{n}"),
+            None => component(state.len() - outputs.len() + n),
+        };
         let outputs = outputs.iter().map(slot).enumerate().map(|(n, slot)| {
             let layout = Access::Strided.layout(&slot, *index, self.reduction.kept().axes.len());
             json!({
                 "storage": slot.dtype.storage_name(),
                 "declaration": Access::Strided.declaration(&slot, kept_type),
                 "assertions": layout.assertions(&format!("Y{n}")),
-                "component": first_component + n,
+                "result": result(n),
             })
         });
         let places = ["a", "b", "state"].map(|name| (0..state.len()).map(move |n| format!("{name}.s{n}")));
         let mut headers: BTreeSet<&str> =
-            map.iter().chain([combine]).flat_map(|op| op.headers.iter().copied()).collect();
+            reducer.programs().into_iter().flatten().flat_map(|op| op.headers.iter().copied()).collect();
         headers.extend(operands.iter().map(|operand| operand.dtype.header()).chain(["reduce/fold.cuh"]));
+
+        let namespaces = ["mapping", "lifting", "combining", "finishing"].into_iter().zip(reducer.programs());
+        let namespaces =
+            namespaces.filter_map(|(name, op)| Some(json!({ "name": name, "functions": op?.functions })));
 
         let entry = format!("reduce_{}", identifier(&combine.name));
         let variables = json!({
             "entry": entry,
             "headers": headers,
-            "map_functions": map.map_or("", |map| &map.functions),
+            "namespaces": namespaces.collect::<Vec<_>>(),
             "map_statements": self.map_statements(),
-            "combine_functions": combine.functions,
-            "combine_statement": combine.call(&places.into_iter().flatten().collect::<Vec<_>>()),
+            "finish_statements": self.finish_statements(),
+            "combine_statement": combine.call_in("combining", &places.into_iter().flatten().collect::<Vec<_>>()),
             "state": state,
             "identity": state.iter().map(|dtype| dtype.storage_name()).collect::<Vec<_>>(),
             "operands": inputs.collect::<Vec<_>>(),
@@ -123,7 +159,7 @@ impl Spec for ReductionKernel<'_> {
 impl Hash for ReductionKernel<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
-        (reducer.map.map(|map| map.digest), reducer.combine.digest, variant).hash(state);
+        (reducer.programs(), variant).hash(state);
         state.write(&[inner.axes.len() as u8, outer.axes.len() as u8, operands.len() as u8]);
         operands.iter().for_each(|operand| state.write(&[operand.dtype as u8, operand.role as u8]));
         self.constants.hash(state);
@@ -134,8 +170,9 @@ impl fmt::Display for ReductionKernel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Reduction { reducer, operands, inner, outer, variant, .. } = self.reduction;
         let Variant { folds_inner, index, width, ragged, threads, unroll, accesses } = variant;
-        let op = |label: &str| label.split(':').next().unwrap_or_default().to_owned();
-        let map = reducer.map.map_or(String::new(), |map| format!("({})", op(&map.label)));
+        // The outermost op comes first.
+        let ops = reducer.programs().into_iter().flatten().map(|op| op.short_label().to_owned());
+        let ops = ops.reduce(|inner, outer| format!("{outer}({inner})")).unwrap_or_default();
         let (inputs, outputs) = operands.split_at(accesses.len());
         let [inputs, outputs] =
             [inputs, outputs].map(|operands| names(operands.iter().map(|operand| operand.dtype), ","));
@@ -144,13 +181,7 @@ impl fmt::Display for ReductionKernel<'_> {
             if *folds_inner { "along" } else { "across" },
             if *ragged { "-ragged" } else { "" }
         );
-        write!(
-            f,
-            "{}{map}:{inputs}>{outputs}:{walk}.r{}+{}",
-            op(&reducer.combine.label),
-            inner.axes.len(),
-            outer.axes.len()
-        )?;
+        write!(f, "{ops}:{inputs}>{outputs}:{walk}.r{}+{}", inner.axes.len(), outer.axes.len())?;
         write!(
             f,
             ".{}.v{width}.t{threads}x{unroll}.{}{}",

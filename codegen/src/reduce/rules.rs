@@ -7,6 +7,8 @@ use crate::layout::{Access, Index, MAX_OPERANDS, Operand, Vectors, Walk};
 
 /// Each lane has a state of its own in registers.
 const MAX_WIDTH: usize = 8;
+/// What those states may come to.
+const LANE_STATE_BYTES: usize = 128;
 /// What a block may use of shared memory.
 const SHARED_BYTES: usize = 32 << 10;
 /// A launch of fewer threads than this leaves the memory idle, so its folded axes are cut into slices.
@@ -78,7 +80,9 @@ pub(super) fn plan<'a>(
     let (inner, outer) = if folds_inner { (folded, kept) } else { (kept, folded) };
 
     let row = inner.axes[0].size;
-    let full_width = Vectors::full_width(&inner, inputs).min(MAX_WIDTH);
+    let widest = reducer.state().map(|dtype| dtype.compute().size()).max().unwrap_or(1);
+    let state_bytes = widest * reducer.state().count().next_power_of_two();
+    let full_width = Vectors::full_width(&inner, inputs).min(MAX_WIDTH).min(LANE_STATE_BYTES / state_bytes);
     let width = match Vectors::fitted_width(row, full_width) {
         width if row % width == 0 || inner.count() >= 16 * width => width,
         _ => 1,
@@ -86,7 +90,6 @@ pub(super) fn plan<'a>(
     let vectors = Vectors { walks: &[&inner, &outer], operands, width, head: 0, ragged: row % width != 0 };
     let streamed = inputs.iter().filter(|operand| operand.layout().is_some()).count();
     let rank = inner.axes.len() + outer.axes.len();
-    let widest = reducer.state().map(|dtype| dtype.compute().size()).max().unwrap_or(1);
     // Light work is one register of state for each lane, one input, and few axes to keep track of.
     // The block's size decides the order of operations, so it must not depend on how the inputs are aligned.
     let light = reducer.state().count() == 1 && widest <= 4 && streamed <= 1 && rank <= 3;
@@ -98,7 +101,7 @@ pub(super) fn plan<'a>(
             kept_count.div_ceil(width),
             folded_count,
             vectors.ragged,
-            most_threads.min(SHARED_BYTES / (widest * reducer.state().count() * width)),
+            most_threads.min(SHARED_BYTES / (state_bytes * width)),
         )
     };
     // More operands need the registers, and have as many loads in flight with fewer vectors each.

@@ -6,7 +6,7 @@ use crate::value::Exact;
 /// Longer symbols come before those that they start with.
 const SYMBOLS: &[&str] = &[
     "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "&", "|", "^", "~", "<", ">",
-    "(", ")", ",",
+    "(", ")", ",", "=",
 ];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,26 +6,46 @@ use super::generics::infer_generic;
 use super::promote::{Typed, converts};
 use super::{Expression, Rule, Term};
 use crate::dtype::{DType, Kind};
-use crate::op::signature::{Parameter, Role, Type};
-use crate::op::tree::{Function, Literal, Node, NodeId};
+use crate::op::signature::{Parameter, Role, SlotSet, Type};
+use crate::op::tree::{Callee, Function, Literal, Node, NodeId};
 use crate::op::{Op, OpError, Program, Unit};
 use crate::value::{Exact, integer_range};
 
-pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) -> Result<Program, OpError> {
-    let function = Function { locals: expression.variables.clone(), ..Function::default() };
+/// What one kernel computes of an expression.
+pub(super) struct Part<'a> {
+    pub variables: &'a [String],
+    pub dtypes: &'a [DType],
+    pub results: &'a [Term],
+    pub rows: SlotSet,
+    /// Whether only another kernel reads the result, so that it is stored as it was computed.
+    pub is_temporary: bool,
+}
+
+/// The program, and the dtype that its last result has in the expression.
+pub(super) fn program(
+    expression: &Expression,
+    label: &str,
+    part: &Part,
+) -> Result<(Program, DType), OpError> {
+    let Part { variables, dtypes, rows, .. } = *part;
+    let function = Function { locals: variables.to_vec(), ..Function::default() };
     let mut lowering = Lowering { expression, dtypes, function, constants: vec![] };
     let mut results = vec![];
-    for term in &expression.results {
+    let mut dtype = DType::Bool;
+    for term in part.results {
         let result = lowering.term(term)?;
-        lowering.function.signature.results.push(Type::Known(result.typed.dtype));
-        results.push(lowering.convert(result, result.typed.dtype)?);
+        dtype = result.typed.dtype;
+        let stored = if part.is_temporary { dtype.compute() } else { dtype };
+        lowering.function.signature.results.push(Type::Known(stored));
+        results.push(lowering.convert(result, stored)?);
     }
     let Lowering { mut function, constants, .. } = lowering;
     if results.len() > 1 {
         function.push(Node::Tuple(results));
     }
-    if let Some((op, types)) = sole_call(expression, &function) {
-        return op.definition().program(&types, &op.consts);
+    if let Some((op, types)) = sole_call(expression, &function).filter(|(op, _)| op.signature().rows == rows)
+    {
+        return Ok((op.definition().program(&types, &op.consts)?, dtype));
     }
 
     let parameter = |(name, &dtype): (&String, &DType)| Parameter {
@@ -33,10 +53,12 @@ pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) ->
         ty: Type::Known(dtype),
         role: Role::Read,
     };
-    function.signature.parameters = expression.variables.iter().zip(dtypes).map(parameter).collect();
+    function.signature.rows = rows;
+    function.signature.parameters = variables.iter().zip(dtypes).map(parameter).collect();
     let callees: Vec<_> = expression.callees.iter().map(Op::definition).collect();
     let is_as_listed = |op: &Op| op.definition().in_catalog() && op.stated_types().is_empty();
-    let well_known = label == expression.compact && expression.callees.iter().all(is_as_listed);
+    let is_whole = expression.keywords.is_empty();
+    let well_known = is_whole && label == expression.compact && expression.callees.iter().all(is_as_listed);
     let unit = Unit {
         name: label,
         function: &function,
@@ -46,19 +68,19 @@ pub(super) fn program(expression: &Expression, label: &str, dtypes: &[DType]) ->
         callees,
         cuda: None,
     };
-    unit.program("", well_known)
+    Ok((unit.program("", well_known)?, dtype))
 }
 
 /// The op, if the expression only hands it the variables in order. Then the two share their kernels.
 fn sole_call<'a>(expression: &'a Expression, function: &Function) -> Option<(&'a Op, Vec<DType>)> {
-    let Node::Call { callee, types, arguments, .. } = function.nodes.last()? else { return None };
+    let Node::Call(Callee { position, types, .. }, arguments) = function.nodes.last()? else { return None };
     for (position, &argument) in arguments.iter().enumerate() {
         if !matches!(function.nodes[argument], Node::Local(local) if local == position) {
             return None;
         }
     }
     let types = types.iter().map(|ty| ty.as_ref()?.resolve(&[])).collect::<Option<_>>()?;
-    Some((&expression.callees[*callee], types))
+    Some((&expression.callees[*position], types))
 }
 
 /// The catalog's ops that compare or pick among their arguments, or change a sign, and so never round.
@@ -157,7 +179,13 @@ impl Lowering<'_> {
                     *dtype,
                 )
             }
-            Term::Call { callee, arguments, rule } => {
+            Term::Unrounded(dtype, operand) => {
+                let operand = self.term(operand)?;
+                let node = self.convert(operand, dtype.compute())?;
+                let node = self.function.push(Node::Unrounded(node, Type::Known(*dtype)));
+                Lowered { is_computed: true, ..Lowered::strong(node, *dtype) }
+            }
+            Term::Call { callee, arguments, rule, .. } => {
                 let mut lowered = vec![];
                 for argument in arguments {
                     lowered.push(self.term(argument)?);
@@ -222,7 +250,7 @@ impl Lowering<'_> {
             .map(|&value| self.function.push(Node::Literal(Literal::Integer(value))))
             .collect();
         let stated = types.iter().map(|&dtype| Some(Type::Known(dtype))).collect();
-        let node = self.function.push(Node::Call { callee, types: stated, consts, arguments: nodes });
+        let node = self.function.push(Node::Call(Callee { position: callee, types: stated, consts }, nodes));
         // Arithmetic on plain numbers gives a plain number, as it does in Python.
         let weak = !arguments.is_empty()
             && arguments.iter().all(|argument| argument.typed.weak)

@@ -5,16 +5,24 @@
 mod compare;
 mod fold;
 mod generics;
+mod keywords;
 mod lex;
 mod lower;
 mod names;
 mod parse;
 mod promote;
+mod schedule;
+mod shapes;
 
 use std::cmp::Ordering;
 
+pub use schedule::{Origin, Schedule, Step};
+pub use shapes::Framing;
+
+use self::keywords::Keywords;
 use crate::dtype::{DType, DTypes};
-use crate::op::signature::{Parameter, Role, Signature, Type};
+use crate::memo::Memo;
+use crate::op::signature::{Parameter, Role, Signature, SlotSet, Type};
 use crate::op::{Definition, Op, OpError, Program, Specialize};
 use crate::value::Exact;
 
@@ -35,6 +43,10 @@ struct Expression {
     variables: Vec<String>,
     callees: Vec<Op>,
     results: Vec<Term>,
+    /// One for each call of a row op.
+    keywords: Vec<Keywords>,
+    /// With such calls the kernels depend on shapes. Each has the dtype of its result, before that is stored.
+    steps: Memo<(Program, DType)>,
 }
 
 enum Term {
@@ -42,14 +54,22 @@ enum Term {
     Number(Exact),
     Bool(bool),
     Cast(DType, Box<Term>),
-    Call { callee: usize, arguments: Vec<Term>, rule: Rule },
+    /// A narrow float that was kept in `f32` between two kernels.
+    Unrounded(DType, Box<Term>),
+    /// If the callee is a row op, `along` is the position of its keywords.
+    Call {
+        callee: usize,
+        arguments: Vec<Term>,
+        rule: Rule,
+        along: Option<usize>,
+    },
 }
 
 /// Where NumPy departs from plain promotion.
 #[derive(Clone, Copy)]
 enum Rule {
     Plain,
-    /// `/` takes integers to f64, and so does a power that is written as negative.
+    /// `/` takes integers to f64, and so do `mean` and its kin, and a power that is written as negative.
     TrueDivide,
     /// On bools alone, this other callee stands in: `or` for `+`, `and` for `*`.
     OnBools(usize),
@@ -89,12 +109,20 @@ impl Expression {
             const_generics: vec![],
             parameters: self.variables.iter().enumerate().map(parameter).collect(),
             results: vec![Type::Generic(usize::MAX); self.results.len()],
+            rows: self.variables.iter().map(|_| !self.keywords.is_empty()).collect(),
         }
     }
 }
 
 impl Specialize for Expression {
     fn specialize(&self, name: &str, arguments: &[DType]) -> Result<Program, OpError> {
-        lower::program(self, name, arguments)
+        let whole = lower::Part {
+            variables: &self.variables,
+            dtypes: arguments,
+            results: &self.results,
+            rows: SlotSet::default(),
+            is_temporary: false,
+        };
+        Ok(lower::program(self, name, &whole)?.0)
     }
 }

@@ -40,4 +40,5 @@ pub(super) const NUMPY_NAMES: &[(&str, &str)] = &[
     ("true_divide", "div"), ("power", "pow"), ("negative", "neg"), ("absolute", "abs"), ("mod", "remainder"),
     ("invert", "bitwise_not"), ("rint", "round"), ("conjugate", "conj"), ("arcsin", "asin"), ("arccos", "acos"), ("arctan", "atan"),
     ("arctan2", "atan2"), ("arcsinh", "asinh"), ("arccosh", "acosh"), ("arctanh", "atanh"),
+    ("amax", "max"), ("amin", "min"),
 ];

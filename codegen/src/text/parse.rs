@@ -2,19 +2,27 @@
 
 use std::cmp::Ordering;
 
+use super::keywords::{Keyword, Keywords};
 use super::lex::{self, Kind, Token};
 use super::names::{BINARY, COMPARISON, CONDITIONAL, NOT, NUMPY_NAMES, OR, POWER, UNARY};
 use super::{Expression, MAX_DEPTH, MAX_OPERATIONS, Rule, Term, fold};
 use crate::dtype::DType;
 use crate::layout::MAX_OPERANDS;
+use crate::memo::Memo;
 use crate::op::signature::Role;
 use crate::op::{Op, OpError};
 use crate::value::Exact;
 
 pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expression, OpError> {
     let tokens = lex::tokens(text)?;
-    let expression =
-        Expression { compact: lex::compact(&tokens), variables: vec![], callees: vec![], results: vec![] };
+    let expression = Expression {
+        compact: lex::compact(&tokens),
+        variables: vec![],
+        callees: vec![],
+        results: vec![],
+        keywords: vec![],
+        steps: Memo::new(),
+    };
     let mut parser =
         Parser { tokens: &tokens, catalog, own, expression, recursion: 0, parentheses: 0, operations: 0 };
     if let Some(call) = parser.bare_function()? {
@@ -31,6 +39,7 @@ pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expre
     }
     match parser.peek() {
         Token { kind: Kind::End, .. } => Ok(parser.expression),
+        token @ Token { text: "=", .. } => Err(token.error("`=` is for keywords; to compare, write `==`")),
         token => Err(token.unexpected("an operator")),
     }
 }
@@ -82,9 +91,10 @@ impl<'a> Parser<'a> {
     fn bare_function(&mut self) -> Result<Option<Parsed>, OpError> {
         let [Token { kind: Kind::Name, text: name, .. }, _] = *self.tokens else { return Ok(None) };
         let Some(op) = self.find(name, self.own) else { return Ok(None) };
-        let arguments = op.signature().arguments().map(|parameter| self.variable(&parameter.name));
-        let arguments = arguments.collect::<Result<_, _>>()?;
-        self.call(name, self.own, arguments).map(Some)
+        let parameters = op.signature().arguments().take(Keywords::positional_count(op));
+        let arguments =
+            parameters.map(|parameter| self.variable(&parameter.name)).collect::<Result<_, _>>()?;
+        self.call_with(name, self.own, arguments, &[]).map(Some)
     }
 
     /// Parses operators that bind at least as tightly as `loosest`.
@@ -191,16 +201,24 @@ impl<'a> Parser<'a> {
     fn application(&mut self, name: &str) -> Result<Parsed, OpError> {
         self.expect("(")?;
         let mut arguments = vec![];
+        let mut keywords = vec![];
         while !self.eat(")") {
-            arguments.push(self.climb(CONDITIONAL)?);
+            match self.tokens {
+                [Token { kind: Kind::Name, .. }, Token { text: "=", .. }, ..] => {
+                    keywords.push(Keyword::parse(&mut self.tokens)?)
+                }
+                _ if keywords.is_empty() => arguments.push(self.climb(CONDITIONAL)?),
+                _ => return Err(self.peek().unexpected("a keyword, as those come last")),
+            }
             if !self.eat(",") {
                 self.expect(")")?;
                 break;
             }
         }
         let (None, Ok(dtype)) = (self.find(name, self.own), name.parse::<DType>()) else {
-            return self.call(name, self.own, arguments);
+            return self.call_with(name, self.own, arguments, &keywords);
         };
+        Keyword::refuse_any(name, &keywords)?;
         OpError::check_arity(name, 1, arguments.len())?;
         self.count_operation()?;
         let Parsed { term, depth } = arguments.swap_remove(0);
@@ -256,8 +274,27 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self, name: &str, own: &'a [Op], arguments: Vec<Parsed>) -> Result<Parsed, OpError> {
+        self.call_with(name, own, arguments, &[])
+    }
+
+    fn call_with(
+        &mut self,
+        name: &str,
+        own: &'a [Op],
+        mut arguments: Vec<Parsed>,
+        keywords: &[Keyword],
+    ) -> Result<Parsed, OpError> {
         let callee = self.callee(name, own)?;
         let op = self.expression.callees[callee].clone();
+        let mut along = None;
+        if op.is_rowwise() {
+            let keywords = Keywords::of(&op, arguments.iter().map(|argument| &argument.term), keywords)?;
+            arguments.extend(keywords.ddof.map(|ddof| Parsed::from(Term::Number(ddof))));
+            along = Some(self.expression.keywords.len());
+            self.expression.keywords.push(keywords);
+        } else {
+            Keyword::refuse_any(name, keywords)?;
+        }
         OpError::check_arity(name, op.signature().parameters.len(), arguments.len())?;
         let rule = match op.name() {
             _ if !op.definition().in_catalog() => Rule::Plain,
@@ -276,12 +313,15 @@ impl<'a> Parser<'a> {
             "mul" => Rule::OnBools(self.callee("logical_and", &[])?),
             "abs" | "floor" | "ceil" | "trunc" => Rule::OnBools(self.callee("copy", &[])?),
             "sub" | "neg" | "sign" => Rule::NoBools,
+            "max" => Rule::OnBools(self.callee("any", &[])?),
+            "min" => Rule::OnBools(self.callee("all", &[])?),
+            "mean" | "var" | "logsumexp" | "softmax" | "log_softmax" => Rule::TrueDivide,
             _ => Rule::Plain,
         };
         let depth = deeper(arguments.iter().map(|argument| argument.depth).max().unwrap_or(0))?;
         self.count_operation()?;
         let arguments = arguments.into_iter().map(|argument| argument.term).collect();
-        Ok(Parsed { term: Term::Call { callee, arguments, rule }, depth })
+        Ok(Parsed { term: Term::Call { callee, arguments, rule, along }, depth })
     }
 }
 

@@ -8,7 +8,7 @@ use syn::ext::IdentExt;
 
 use super::generics::Forms;
 use super::{declare, own_variable};
-use crate::parse::{Body, Op};
+use crate::parse::{Body, Op, Shaped};
 
 pub fn op(op: &Op, krate: &Ident) -> syn::Result<TokenStream> {
     let visibility = &op.visibility;
@@ -49,7 +49,7 @@ impl Writer<'_> {
         let operand = launched.map(|parameter| {
             let (role, ty) = (
                 if parameter.role.writes() { quote!(Output) } else { quote!(Input) },
-                &parameter.scalar.rust,
+                &parameter.shaped.scalar.rust,
             );
             (parameter.binding.ident.clone(), quote!(impl ::#krate::#role<'a, #ty>))
         });
@@ -79,16 +79,33 @@ impl Writer<'_> {
         quote!(#head #name<'a, #parameters>(#(#names: #types),*) -> #returned { #body })
     }
 
-    fn allocating(&self) -> TokenStream {
-        let (krate, name, results) = (self.krate, &self.op.name, self.result_names());
-        let tensors = one_or_tuple(
-            self.op.results.iter().map(|result| &result.rust).map(|ty| quote!(::#krate::Tensor<#ty>)),
-        );
+    fn is_rowwise(&self) -> bool {
+        !self.op.function.signature.rows.is_empty()
+    }
+
+    /// The type of all the results, and statements that give them from a `Result<Vec<Tensor>>`.
+    fn typed_results(&self, untyped: TokenStream) -> (TokenStream, TokenStream) {
+        let krate = self.krate;
+        let results = self.result_names();
+        let types = self.op.results.iter().map(|result| &result.scalar.rust);
+        let tensors = one_or_tuple(types.map(|ty| quote!(::#krate::Tensor<#ty>)));
         let typed = one_or_tuple(results.iter().map(|result| quote!(#result.typed()?)));
+        let statements = quote! {
+            let [#(#results),*] = ::#krate::__private::counted(#untyped)?;
+            ::core::result::Result::Ok(#typed)
+        };
+        (tensors, statements)
+    }
+
+    fn allocating(&self) -> TokenStream {
+        let krate = self.krate;
+        let name = &self.op.name;
+        let called = own_variable("called");
+        let (tensors, statements) = self.typed_results(quote!(#called));
         self.launcher(quote!(#name), self.operands(), quote!(::#krate::Result<#tensors>), |op, arguments| {
             quote! {
-                let [#(#results),*] = ::#krate::__private::call(&#op, &mut #arguments)?;
-                ::core::result::Result::Ok(#typed)
+                let #called = #op.call(&mut #arguments);
+                #statements
             }
         })
     }
@@ -99,7 +116,7 @@ impl Writer<'_> {
             .op
             .results
             .iter()
-            .map(|result| &result.rust)
+            .map(|result| &result.scalar.rust)
             .map(|ty| quote!(impl ::#krate::Output<'a, #ty>));
         let operands =
             self.operands().into_iter().chain(self.result_names().into_iter().zip(outputs)).collect();
@@ -119,8 +136,11 @@ impl Writer<'_> {
         else {
             return TokenStream::new();
         };
-        let (own, result) =
-            (&first.scalar.rust, (result.ty != first.scalar.ty).then_some(&result.rust).into_iter());
+        if first.shaped.row.is_some() != result.row.is_some() {
+            return TokenStream::new();
+        }
+        let own = &first.shaped.scalar.rust;
+        let result = (result.scalar.ty != first.shaped.scalar.ty).then_some(&result.scalar.rust).into_iter();
         operands[0].1 = quote!(impl ::#krate::Output<'a, #own> #(+ ::#krate::Output<'a, #result>)*);
         let function = self.launcher(
             quote!(assign),
@@ -143,14 +163,26 @@ impl Writer<'_> {
         quote!(#[doc = "Checks the operands and chooses the kernel, but neither compiles nor launches it."] #function)
     }
 
-    fn lazy(&self) -> TokenStream {
+    fn lazy_rows(&self) -> TokenStream {
         let krate = self.krate;
-        let ([result], false) =
-            (&self.op.results[..], self.op.parameters.iter().any(|parameter| parameter.role.writes()))
-        else {
+        let called = own_variable("called");
+        let (tensors, statements) = self.typed_results(quote!(#called));
+        let returned = quote!(::#krate::rows::Lazy<'a, #tensors>);
+        let function = self.launcher(quote!(lazy), self.operands(), returned, |op, arguments| {
+            quote!(::#krate::__private::lazy_rows(#op, #arguments, |#called| { #statements }))
+        });
+        quote!(#[doc = "The call before it runs: to choose its axes, to give it lengths, or to quantise its result."] #function)
+    }
+
+    fn lazy(&self) -> TokenStream {
+        if self.is_rowwise() {
+            return self.lazy_rows();
+        }
+        let krate = self.krate;
+        if self.op.parameters.iter().any(|parameter| parameter.role.writes()) {
             return TokenStream::new();
-        };
-        let result = &result.rust;
+        }
+        let result = one_or_tuple(self.op.results.iter().map(|result| result.scalar.rust.clone()));
         let returned = quote!(::#krate::reduce::Lazy<'a, #result>);
         let function = self.launcher(
             quote!(lazy),
@@ -158,7 +190,7 @@ impl Writer<'_> {
             returned,
             |op, arguments| quote!(::#krate::__private::lazy(#op, #arguments)),
         );
-        quote!(#[doc = "The results as the input of a reduction, which computes them as it goes."] #function)
+        quote!(#[doc = "The results as the input of a reduction or of `quantize`, which computes them as it goes."] #function)
     }
 
     fn dynamic(&self) -> TokenStream {
@@ -179,32 +211,59 @@ impl Writer<'_> {
         }
         let Writer { krate, head, .. } = self;
         let Forms { parameters, arguments: generics, .. } = &self.generics;
-        let value = quote!(::#krate::__private::Value);
+        let support = quote!(::#krate::__private);
+        let extent = own_variable("extent");
+        let hold = |shaped: &Shaped, given: TokenStream| match shaped.row {
+            Some(_) => quote!(#extent.row(&#given)),
+            None => quote!(#support::Value::new(#given)),
+        };
         let mut inputs = vec![];
+        let mut rows = vec![];
         let mut arguments = vec![];
         let mut before = vec![];
         let mut after = vec![];
         for (position, parameter) in self.op.parameters.iter().enumerate() {
             let name = &parameter.binding.ident;
-            let ty = &parameter.scalar.rust;
+            let shaped = &parameter.shaped;
+            let ty = &shaped.scalar.rust;
             let held = own_variable(&format!("held{position}"));
-            if parameter.role.writes() {
-                inputs.push(quote!(#name: &mut #ty));
-                before.push(quote!(let mut #held = #value::new(*#name);));
+            let is_written = parameter.role.writes();
+            rows.extend(shaped.row.as_ref().map(|_| quote!((#name.len(), #is_written))));
+            inputs.push(match (is_written, &shaped.row) {
+                (true, Some(_)) => quote!(#name: &mut [#ty]),
+                (true, None) => quote!(#name: &mut #ty),
+                (false, Some(_)) => quote!(#name: &[#ty]),
+                (false, None) => quote!(#name: #ty),
+            });
+            if is_written {
+                let value = hold(shaped, quote!(*#name));
+                before.push(quote!(let mut #held = #value;));
                 arguments.push(quote!(&mut #held));
-                after.push(quote!(*#name = #held.get();));
+                after.push(match shaped.row {
+                    Some(_) => quote!(#name.copy_from_slice(&#held.get());),
+                    None => quote!(*#name = #held.get();),
+                });
             } else {
-                inputs.push(quote!(#name: #ty));
-                arguments.push(quote!(#value::new(#name)));
+                arguments.push(hold(shaped, quote!(#name)));
             }
         }
         let results = self.result_names();
         let computed = one_or_tuple(results.iter().map(|name| quote!(#name)));
-        let rounded = one_or_tuple(results.iter().map(|name| quote!(#name.get())));
-        let returned = one_or_tuple(self.op.results.iter().map(|result| result.rust.clone()));
+        let mut rounded = one_or_tuple(results.iter().map(|name| quote!(#name.get())));
+        let mut returned = one_or_tuple(self.op.results.iter().map(|Shaped { scalar, row }| {
+            let ty = &scalar.rust;
+            if row.is_some() { quote!(::std::vec::Vec<#ty>) } else { quote!(#ty) }
+        }));
+        if self.is_rowwise() {
+            let name = self.op.name.unraw().to_string();
+            before.insert(0, quote!(let #extent = #support::Extent::new(&[#(#rows),*])?;));
+            after.insert(0, quote!(#extent.check_indices(#name)?;));
+            rounded = quote!(::core::result::Result::Ok(#rounded));
+            returned = quote!(::#krate::Result<#returned>);
+        }
         quote! {
             /// The same body on plain numbers.
-            #[allow(clippy::unused_unit, clippy::let_unit_value)]
+            #[allow(clippy::unused_unit, clippy::let_unit_value, clippy::type_complexity)]
             #head scalar<#parameters>(#(#inputs),*) -> #returned {
                 #(#before)*
                 let #computed = Self::__evaluate::<#generics>(#(#arguments),*);
@@ -218,14 +277,14 @@ impl Writer<'_> {
     fn evaluate(&self) -> TokenStream {
         let Writer { krate, head, .. } = self;
         let Forms { parameters, .. } = &self.generics;
-        let value = |ty: &TokenStream| quote!(::#krate::__private::Value<#ty>);
+        let support = quote!(::#krate::__private);
         let inputs = self.op.parameters.iter().map(|parameter| {
             let binding = &parameter.binding;
             let reference = parameter.role.writes().then(|| quote!(&mut));
-            let ty = value(&parameter.scalar.rust);
+            let ty = parameter.shaped.held(&support);
             quote!(#binding: #reference #ty)
         });
-        let returned = one_or_tuple(self.op.results.iter().map(|result| value(&result.rust)));
+        let returned = one_or_tuple(self.op.results.iter().map(|result| result.held(&support)));
         let (block, unused) = match &self.op.body {
             Body::Rust { block, .. } => (block.clone(), None),
             // Only unsafe ops can call this, and they have no `scalar` to start from.

@@ -7,7 +7,9 @@ use kernsmith_codegen::value::integer_range;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{ConstParam, GenericParam, Ident, PathSegment, TypeParam, TypeParamBound};
+use syn::{
+    ConstParam, GenericArgument, GenericParam, Ident, PathArguments, PathSegment, TypeParam, TypeParamBound,
+};
 
 use super::refuse;
 
@@ -16,6 +18,25 @@ use super::refuse;
 pub struct Scalar {
     pub ty: Type,
     pub rust: TokenStream,
+}
+
+/// A scalar type, or a `Row` of one.
+#[derive(Clone)]
+pub struct Shaped {
+    pub scalar: Scalar,
+    /// `Row`, by the path that was written.
+    pub row: Option<syn::Path>,
+}
+
+impl Shaped {
+    /// The type that a body on plain numbers holds it in.
+    pub fn held(&self, support: &TokenStream) -> TokenStream {
+        let scalar = &self.scalar.rust;
+        match &self.row {
+            Some(row) => quote_spanned!(scalar.span()=> #row<#scalar>),
+            None => quote_spanned!(scalar.span()=> #support::Value<#scalar>),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -68,6 +89,27 @@ impl Generics {
         self.consts.iter().position(|(parameter, _)| parameter.ident == *name)
     }
 
+    /// The type, which must be a scalar type or `Row<T>`.
+    pub fn shaped(&self, written: &syn::Type) -> syn::Result<Shaped> {
+        let mut row = match written {
+            syn::Type::Group(group) => return self.shaped(&group.elem),
+            syn::Type::Slice(_) | syn::Type::Array(_) => {
+                return refuse(written, "ops have no arrays; for the elements along an axis, write `Row<T>`");
+            }
+            syn::Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "Row") => {
+                path.path.clone()
+            }
+            _ => return Ok(Shaped { scalar: self.scalar(written)?, row: None }),
+        };
+        let arguments = row.segments.last_mut().map(|last| std::mem::take(&mut last.arguments));
+        if let Some(PathArguments::AngleBracketed(list)) = arguments
+            && let [GenericArgument::Type(element)] = Vec::from_iter(&list.args)[..]
+        {
+            return Ok(Shaped { scalar: self.scalar(element)?, row: Some(row) });
+        }
+        refuse(written, "give the row the type of its elements, as in `Row<f32>`")
+    }
+
     /// The type, which must be a dtype or a type parameter.
     pub fn scalar(&self, written: &syn::Type) -> syn::Result<Scalar> {
         let found = match written {
@@ -90,8 +132,7 @@ impl Generics {
         let ty = match (generic(path.segments.first()?), path.segments.len(), last.ident.to_string().as_str())
         {
             (Some(position), 1, _) => Type::Generic(position),
-            (Some(position), 2, "Real") => Type::Derived(Projection::Real, position),
-            (Some(position), 2, "Bits") => Type::Derived(Projection::Bits, position),
+            (Some(position), 2, name) => Type::Derived(Projection::named(name)?, position),
             (Some(_), ..) => return None,
             // A kernel counts in 64 bits.
             (None, _, "usize") => {

@@ -5,7 +5,7 @@ mod generics;
 mod kernel;
 mod op;
 
-pub use generics::{Generics, Scalar};
+pub use generics::{Generics, Scalar, Shaped};
 pub use kernel::{Kernel, kernels};
 pub use op::{Body, Op, op};
 

@@ -4,13 +4,14 @@ use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::MAX_OPERANDS;
 use kernsmith_codegen::op::signature::{self, Role, Signature, Type};
 use kernsmith_codegen::op::tree::Function;
+use kernsmith_codegen::rows::MAX_ROW_SLOTS;
 use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
 use syn::{
     Attribute, Expr, FnArg, Ident, ItemFn, LitStr, Pat, PatIdent, ReturnType, Safety, Stmt, Visibility,
 };
 
-use super::{Generics, Scalar, body, refuse};
+use super::{Generics, Shaped, body, refuse};
 
 pub struct Op {
     pub attributes: Vec<Attribute>,
@@ -19,7 +20,7 @@ pub struct Op {
     pub name: Ident,
     pub generics: Generics,
     pub parameters: Vec<Parameter>,
-    pub results: Vec<Scalar>,
+    pub results: Vec<Shaped>,
     /// The signature, and the body's tree if it has one.
     pub function: Function,
     pub body: Body,
@@ -27,7 +28,7 @@ pub struct Op {
 
 pub struct Parameter {
     pub binding: PatIdent,
-    pub scalar: Scalar,
+    pub shaped: Shaped,
     pub role: Role,
 }
 
@@ -57,18 +58,23 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
         ReturnType::Default => vec![],
         ReturnType::Type(_, written) => match &**written {
             syn::Type::Tuple(tuple) if tuple.elems.len() != 1 => {
-                tuple.elems.iter().map(|ty| generics.scalar(ty)).collect::<syn::Result<_>>()?
+                tuple.elems.iter().map(|ty| generics.shaped(ty)).collect::<syn::Result<_>>()?
             }
-            single => vec![generics.scalar(single)?],
+            single => vec![generics.shaped(single)?],
         },
     };
     if results.is_empty() && parameters.iter().all(|parameter| parameter.role != Role::Update) {
         return refuse(&sig.ident, "this op writes nothing; return a value or take a `&mut` parameter");
     }
-    if parameters.len() + results.len() > MAX_OPERANDS {
+    let is_rowwise = parameters.iter().any(|parameter| parameter.shaped.row.is_some());
+    if !is_rowwise && let Some(row) = results.iter().find_map(|result| result.row.as_ref()) {
+        return refuse(row, "a row gets its length from a parameter; take a `Row<T>`, or return a number");
+    }
+    let limit = if is_rowwise { MAX_ROW_SLOTS } else { MAX_OPERANDS };
+    if parameters.len() + results.len() > limit {
         return refuse(
             &sig.inputs,
-            format!("an op has at most {MAX_OPERANDS} parameters and results; split it in two"),
+            format!("an op has at most {limit} parameters and results; split it in two"),
         );
     }
 
@@ -77,6 +83,12 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
     let function = Function { signature, locals, nodes: vec![] };
     let is_unsafe = matches!(sig.safety, Safety::Unsafe(_));
     let (function, body) = match cuda_text(&block.stmts)? {
+        Some(text) if is_rowwise => {
+            return refuse(
+                text,
+                "C++ text works on one element; put it in an op of its own, and call that here",
+            );
+        }
         Some(_) if !is_unsafe => {
             return refuse(sig.fn_token, "C++ text cannot be checked; write `unsafe fn`");
         }
@@ -90,6 +102,7 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
                 generics: &generics,
                 parameters: &parameters,
                 is_unsafe,
+                is_rowwise,
             },
         )?,
     };
@@ -118,24 +131,31 @@ fn parameter(input: &FnArg, generics: &Generics) -> syn::Result<Parameter> {
             (&*reference.elem, Role::Update)
         }
         (syn::Type::Reference(reference), _) => {
-            return refuse(reference, "an op takes one element by value; remove the `&`");
+            return refuse(reference, "an op takes one element or a `Row<T>` by value; remove the `&`");
         }
         (written, _) => (written, Role::Read),
     };
-    let scalar = generics.scalar(written)?;
-    if role == Role::Index && scalar.ty != Type::Known(DType::U64) {
+    let shaped = generics.shaped(written)?;
+    if role == Role::Index && shaped.row.is_some() {
+        return refuse(
+            written,
+            "here the index is the row's number, a `u64`; along the row, write `x.positions()`",
+        );
+    }
+    if role == Role::Index && shaped.scalar.ty != Type::Known(DType::U64) {
         return refuse(written, "an element's index is a `u64`");
     }
-    Ok(Parameter { binding: binding.clone(), scalar, role })
+    Ok(Parameter { binding: binding.clone(), shaped, role })
 }
 
-fn signature(generics: &Generics, parameters: &[Parameter], results: &[Scalar]) -> Signature {
+fn signature(generics: &Generics, parameters: &[Parameter], results: &[Shaped]) -> Signature {
     let name = |ident: &Ident| ident.unraw().to_string();
-    let parameter = |Parameter { binding, scalar, role }: &Parameter| signature::Parameter {
+    let parameter = |Parameter { binding, shaped, role }: &Parameter| signature::Parameter {
         name: name(&binding.ident),
-        ty: scalar.ty,
+        ty: shaped.scalar.ty,
         role: *role,
     };
+    let slots = parameters.iter().map(|parameter| &parameter.shaped).chain(results);
     Signature {
         generics: generics
             .types
@@ -148,7 +168,8 @@ fn signature(generics: &Generics, parameters: &[Parameter], results: &[Scalar]) 
             .map(|(parameter, dtype)| (name(&parameter.ident), *dtype))
             .collect(),
         parameters: parameters.iter().map(parameter).collect(),
-        results: results.iter().map(|result| result.ty).collect(),
+        results: results.iter().map(|result| result.scalar.ty).collect(),
+        rows: slots.map(|shaped| shaped.row.is_some()).collect(),
     }
 }
 

@@ -103,10 +103,14 @@ impl Alarm {
 }
 
 impl Device {
-    /// Points a kernel's `Alarm`, if it has one, at this stream's report.
+    /// Points a kernel's `Alarm`s at this stream's report.
     #[inline]
-    pub(super) fn tie_alarm(&self, parameters: &mut Parameters) -> Result<()> {
-        let Some((offset, check)) = parameters.alarm() else { return Ok(()) };
+    pub(super) fn tie_alarms(&self, parameters: &mut Parameters) -> Result<()> {
+        (0..parameters.alarms().len()).try_for_each(|position| self.tie_alarm(parameters, position))
+    }
+
+    fn tie_alarm(&self, parameters: &mut Parameters, position: usize) -> Result<()> {
+        let (offset, check) = parameters.alarms()[position];
         let alarm = &self.0.alarm;
         let memory = match alarm.memory.get() {
             Some(memory) => memory,

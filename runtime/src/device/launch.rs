@@ -48,7 +48,7 @@ pub unsafe fn launch(
     if !parameters.tensor_maps().is_empty() {
         device.backend().encode_tensor_maps(parameters)?;
     }
-    device.tie_alarm(parameters)?;
+    device.tie_alarms(parameters)?;
     if graph::is_recording() {
         return graph::record_launch(device, &kernel.0, geometry, parameters, args);
     }

@@ -17,7 +17,7 @@ pub use arg::{Arg, Input, Output, WORKSPACE_ALIGNMENT, common_device};
 pub use buffer::Region;
 pub(crate) use buffer::{Buffer, Owner};
 pub use room::{check_host_room, check_room};
-pub use tensor::{Tensor, for_peers, uninitialized};
+pub use tensor::{ElementOrDyn, Tensor, for_peers, uninitialized};
 pub use turn::Turn;
 pub(crate) use turn::Use;
 pub use view::{View, ViewMut};

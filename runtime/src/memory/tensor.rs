@@ -230,6 +230,24 @@ impl Tensor {
     }
 }
 
+/// What a [`Tensor`] may be said to hold.
+pub trait ElementOrDyn: Sized {
+    /// The tensor, if it holds these.
+    fn typed(tensor: Tensor) -> Result<Tensor<Self>>;
+}
+
+impl<T: Element> ElementOrDyn for T {
+    fn typed(tensor: Tensor) -> Result<Tensor<T>> {
+        tensor.typed()
+    }
+}
+
+impl ElementOrDyn for Dyn {
+    fn typed(tensor: Tensor) -> Result<Tensor> {
+        Ok(tensor)
+    }
+}
+
 impl<T> fmt::Debug for Tensor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Tensor({} {:?} on {})", self.dtype, self.shape(), self.device())

@@ -1,6 +1,6 @@
 //! One generic function takes each family through every form.
 
-use kernsmith::catalog::{copy, mul};
+use kernsmith::catalog::{copy, mul, softmax};
 use kernsmith::family::{Family, Job, reachable};
 use kernsmith::sparse::{Analysis, Options, Pattern};
 use kernsmith::{Bundle, Compiler, Device, Error, Op, Result, Target, Tensor, bf16, gemm, linalg, reduce};
@@ -140,6 +140,18 @@ case!(
     an_op, Op, workspace: false, Op = |_| Op::parse("a * b + 1").unwrap(),
     |device, rng| [random(device, rng, &[33, 20]), random(device, rng, &[20]), zeros::<f32>(device, &[33, 20])],
     |op, [a, b, out]| Ok(op.job([(&*a).into(), (&*b).into(), out.into()]))
+);
+
+case!(
+    a_row_op, Op, workspace: true, () = |_| (),
+    |device, rng| [random(device, rng, &[140_000]), zeros::<f32>(device, &[140_000])],
+    |_, [x, out]| Ok(softmax::op().job([(&*x).into(), out.into()]))
+);
+
+case!(
+    an_expression_of_several_kernels, Op, workspace: true, Op = |_| Op::parse("a - sum(a, axis=1) * b").unwrap(),
+    |device, rng| [random(device, rng, &[20, 20]), zeros::<f32>(device, &[20, 20])],
+    |op, [a, out]| Ok(op.job([(&*a).into(), 3.0f32.into(), out.into()]))
 );
 
 case!(

@@ -14,9 +14,13 @@ const VARIABLES: [&str; 3] = ["a", "b", "c"];
 /// A dtype or two of each family, which between them take every op.
 const REPRESENTATIVES: [DType; 6] = [Bool, I8, U64, E4M3, F32, C32];
 
-/// `cast` is tested with the conversions.
+/// `cast` is tested with the conversions, and row ops have tests of their own.
+fn elementwise_ops() -> impl Iterator<Item = &'static Op> {
+    catalog::all().iter().filter(|op| op.name() != "cast" && !op.is_rowwise())
+}
+
 fn ops_taking(dtype: DType) -> Vec<&'static Op> {
-    catalog::all().iter().filter(|op| op.name() != "cast" && op.dtypes().contains(&dtype)).collect()
+    elementwise_ops().filter(|op| op.dtypes().contains(&dtype)).collect()
 }
 
 /// Returns the kernels that it ran.
@@ -53,6 +57,6 @@ fn floats_and_complex_numbers_agree_with_the_oracle() {
 #[test]
 fn every_op_is_clean_on_the_checked_device_and_compiles_to_a_cubin() {
     let covered: BTreeSet<&str> = REPRESENTATIVES.into_iter().flat_map(ops_taking).map(Op::name).collect();
-    assert_eq!(covered.len(), catalog::all().len() - 1);
+    assert_eq!(covered.len(), elementwise_ops().count());
     assert_cubins(&REPRESENTATIVES.map(|dtype| check(checked(), dtype, 16)).concat());
 }

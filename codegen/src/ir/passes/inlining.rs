@@ -4,7 +4,7 @@
 //! of one sine. So a large program calls its costly functions, and each is then compiled once.
 
 use crate::dtype::{DType, Kind};
-use crate::ir::{Body, Function, Intrinsic, Module, Operation, Statement};
+use crate::ir::{Body, Function, Intrinsic, Module, Operation, Primitive, Statement};
 
 /// An estimate of how much code a function is with all that it calls inlined, in additions.
 type Size = u64;
@@ -39,7 +39,9 @@ fn function_size(function: &Function, callee_sizes: &[Size]) -> Size {
         _ => 0,
     });
     let statements = function.statements().map(|statement| match statement {
-        Statement::Call { callee, .. } => callee_sizes[callee.0],
+        Statement::Call { callee, .. } | Statement::Row { primitive: Primitive::Sweep(_, callee), .. } => {
+            callee_sizes[callee.0]
+        }
         _ => 0,
     });
     expressions.chain(statements).fold(0, Size::saturating_add)

@@ -42,6 +42,7 @@ impl Builder {
             variables: vec![],
             expressions: vec![],
             body: Body::Statements(vec![]),
+            is_rowwise: false,
         };
         Builder { function, temporaries: 0 }
     }

@@ -33,7 +33,8 @@ impl Unit<'_> {
         let mut instances = Instances::default();
         instances.define(self)?;
         let Unit { name, types, consts, .. } = *self;
-        Ok(Program::new(instances.module, slots, Origin { name, module_path, types, consts, well_known }))
+        let origin = Origin { name, module_path, types, consts, well_known };
+        Program::new(instances.module, slots, self.function.signature.rows, origin)
     }
 }
 

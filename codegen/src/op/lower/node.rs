@@ -3,12 +3,14 @@
 use super::builder::{Builder, Fragment};
 use super::{Instances, Unit};
 use crate::dtype::DType;
-use crate::ir::{Body, Function, FunctionId, Intrinsic, Operation, Parameter, Statement, VariableId};
+use crate::ir::{
+    Body, Function, FunctionId, Intrinsic, Operation, Parameter, Primitive, Statement, VariableId,
+};
 use crate::op::OpError;
 use crate::op::infer::Types;
 use crate::op::program::identifier;
 use crate::op::signature::Role;
-use crate::op::tree::{LocalId, Node, NodeId};
+use crate::op::tree::{Callee, LocalId, Node, NodeId};
 use crate::value::Exact;
 
 pub(super) type Lowered = Result<Fragment, OpError>;
@@ -40,7 +42,8 @@ impl Lowering<'_> {
             Some(text) => cuda_body(unit, text),
             None => Body::Statements(lowering.leave(unit.function.nodes.len().checked_sub(1))?.statements),
         };
-        Ok(Function { parameters, results, body, ..lowering.builder.function })
+        let is_rowwise = !signature.rows.is_empty();
+        Ok(Function { parameters, results, body, is_rowwise, ..lowering.builder.function })
     }
 
     fn variables_for(&mut self, local: LocalId) -> Vec<VariableId> {
@@ -73,7 +76,15 @@ impl Lowering<'_> {
             Node::Ascribe(value, _) => self.node(*value),
             Node::Cast(value, _) => self.cast(id, *value),
             Node::Intrinsic(intrinsic, operands) => self.intrinsic(id, *intrinsic, operands),
-            Node::Call { callee, consts, arguments, .. } => self.call(id, *callee, consts, arguments),
+            Node::Unrounded(value, _) => self.unrounded(id, *value),
+            Node::Call(callee, arguments) => self.call(id, callee, arguments),
+            Node::Length(row) => self.measure(id, Primitive::Length, *row),
+            Node::Positions(row) => self.measure(id, Primitive::Positions, *row),
+            Node::Element { row, index } => self.primitive(id, Primitive::Element, &[*row, *index]),
+            Node::Sweep { sweep, rows, identity, combine } => {
+                let combine = self.instantiate(id, combine)?;
+                self.primitive(id, Primitive::Sweep(*sweep, combine), &[*rows, *identity])
+            }
             Node::If { condition, then, otherwise } => self.branch(id, *condition, *then, *otherwise),
             Node::Block { statements, tail } => self.block(statements, *tail),
             Node::Let(pattern, value) => self.declare(pattern, *value),
@@ -133,6 +144,34 @@ impl Lowering<'_> {
         Ok(self.builder.combine(fragment, to, |_| operation))
     }
 
+    fn unrounded(&mut self, id: NodeId, value: NodeId) -> Lowered {
+        let dtype = self.dtype(id)?;
+        let to = dtype.compute();
+        let mut fragment = self.node(value)?;
+        if self.dtype(value)?.compute() != to {
+            fragment =
+                self.builder.combine(fragment, to, |values| Operation::Cast { to, operand: values[0] });
+        }
+        Ok(self.builder.combine(fragment, dtype, |values| Operation::Retype(values[0])))
+    }
+
+    fn primitive(&mut self, id: NodeId, primitive: Primitive, arguments: &[NodeId]) -> Lowered {
+        let Fragment { mut statements, values: arguments } = self.in_order(arguments, &[])?;
+        let results: Vec<VariableId> =
+            self.types.of_node(id).into_iter().map(|dtype| self.builder.temporary(dtype)).collect();
+        let values = self.builder.read_all(&results);
+        statements.push(Statement::Row { primitive, arguments, results });
+        Ok(Fragment { statements, values })
+    }
+
+    /// All the rows of a call are equally long, so this one counts only for its effects.
+    fn measure(&mut self, id: NodeId, primitive: Primitive, row: NodeId) -> Lowered {
+        let mut statements = self.node(row)?.statements;
+        let mut measured = self.primitive(id, primitive, &[])?;
+        statements.append(&mut measured.statements);
+        Ok(Fragment { statements, values: measured.values })
+    }
+
     fn intrinsic(&mut self, id: NodeId, intrinsic: Intrinsic, operands: &[NodeId]) -> Lowered {
         let [own] = self.types.generics_at(id)[..] else { return Err(self.unit.untyped()) };
         self.checked_arithmetic(id)?;
@@ -145,8 +184,8 @@ impl Lowering<'_> {
         }))
     }
 
-    fn call(&mut self, id: NodeId, callee: usize, consts: &[NodeId], arguments: &[NodeId]) -> Lowered {
-        let callee = self.instantiate(id, callee, consts)?;
+    fn call(&mut self, id: NodeId, callee: &Callee, arguments: &[NodeId]) -> Lowered {
+        let callee = self.instantiate(id, callee)?;
         let parameters = &self.instances.module[callee].parameters;
         let by_reference: Vec<usize> =
             (0..parameters.len()).filter(|&n| parameters[n].by_reference).collect();
@@ -154,10 +193,11 @@ impl Lowering<'_> {
         Ok(self.apply(callee, arguments, by_reference.is_empty()))
     }
 
-    fn instantiate(&mut self, id: NodeId, callee: usize, consts: &[NodeId]) -> Result<FunctionId, OpError> {
-        let consts = consts.iter().map(|&node| self.const_argument(node)).collect::<Result<Vec<_>, _>>()?;
+    fn instantiate(&mut self, id: NodeId, callee: &Callee) -> Result<FunctionId, OpError> {
+        let consts =
+            callee.consts.iter().map(|&node| self.const_argument(node)).collect::<Result<Vec<_>, _>>()?;
         let types = self.types.generics_at(id);
-        self.instances.define(&Unit::of(self.unit.callees[callee], &types, &consts)?)
+        self.instances.define(&Unit::of(self.unit.callees[callee.position], &types, &consts)?)
     }
 
     fn apply(&mut self, callee: FunctionId, mut arguments: Fragment, is_pure: bool) -> Fragment {
@@ -170,7 +210,7 @@ impl Lowering<'_> {
             }
         }
         let results = match function.results[..] {
-            [dtype] if is_pure => {
+            [dtype] if is_pure && !function.is_rowwise => {
                 return self
                     .builder
                     .combine(arguments, dtype, |arguments| Operation::Call { callee, arguments });

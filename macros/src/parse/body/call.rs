@@ -1,7 +1,8 @@
 //! Calls of methods and of other ops.
 
 use kernsmith_codegen::ir::Intrinsic;
-use kernsmith_codegen::op::tree::Node;
+use kernsmith_codegen::op::tree::{Callee, Node};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, GenericArgument, Ident, PathArguments, Type};
@@ -13,25 +14,38 @@ impl Translator<'_> {
     /// An expression that may also be a `&mut` parameter without its `*`.
     pub(super) fn receiver(&mut self, expression: &Expr) -> syn::Result<Both> {
         match self.reference(expression) {
-            Some(local) => Ok(self.both(Node::Local(local), expression.to_token_stream())),
+            Some(local) => Ok(self.read_local(local, &quote_spanned!(expression.span()=> *#expression))),
             None => self.expression(expression),
         }
     }
 
     pub(super) fn method(&mut self, call: &ExprMethodCall) -> syn::Result<Both> {
-        let intrinsic = intrinsic_named(&call.method, true)?;
-        let name = Ident::new(intrinsic.name(), call.method.span());
-        let receiver = self.receiver(&call.receiver)?;
         if let Some(turbofish) = &call.turbofish {
             return refuse(turbofish, "no method of an op is generic; remove this");
         }
-        let (mut nodes, arguments) = self.expressions(&call.args)?;
-        nodes.insert(0, receiver.node);
-        let receiver = receiver.rust;
-        Ok(Both {
+        if let Some(method) = self.row_method(call) {
+            return method;
+        }
+        let intrinsic = intrinsic_named(&call.method, true)?;
+        let mut operands = vec![self.receiver(&call.receiver)?];
+        for argument in &call.args {
+            operands.push(self.expression(argument)?);
+        }
+        Ok(self.on_value(intrinsic, &call.method, operands))
+    }
+
+    /// An intrinsic that was `written` as a method of its first operand.
+    pub(super) fn on_value(&mut self, intrinsic: Intrinsic, written: &Ident, operands: Vec<Both>) -> Both {
+        if self.context.is_rowwise {
+            return self.operator(intrinsic, written, &operands);
+        }
+        let name = Ident::new(intrinsic.name(), written.span());
+        let (nodes, rust): (Vec<_>, Vec<_>) = operands.into_iter().map(|both| (both.node, both.rust)).unzip();
+        let (receiver, arguments) = rust.split_at(1);
+        Both {
             node: self.intrinsic(intrinsic, &nodes),
-            rust: quote_spanned!(name.span()=> (#receiver).#name(#(#arguments),*)),
-        })
+            rust: quote_spanned!(name.span()=> (#(#receiver)*).#name(#(#arguments),*)),
+        }
     }
 
     pub(super) fn call(&mut self, call: &ExprCall) -> syn::Result<Both> {
@@ -50,6 +64,9 @@ impl Translator<'_> {
 
     /// `f32::exp(x)`, `T::from_bits(bits)` or `Complex32::new(re, im)`.
     fn associated(&mut self, call: &ExprCall, owner: Scalar, name: &Ident) -> syn::Result<Both> {
+        if name == "unrounded" {
+            return self.unrounded(call, owner, name);
+        }
         let intrinsic = if name == "new" { Intrinsic::FromParts } else { intrinsic_named(name, false)? };
         let name = Ident::new(intrinsic.name(), name.span());
         let (mut nodes, arguments) = self.expressions(&call.args)?;
@@ -63,10 +80,24 @@ impl Translator<'_> {
         }
         let support = self.support(name.span());
         let ty = owner.rust;
-        Ok(Both { node, rust: quote_spanned!(name.span()=> #support::Value::<#ty>::#name(#(#arguments),*)) })
+        let function = quote_spanned!(name.span()=> #support::Value::<#ty>::#name);
+        Ok(Both { node, rust: self.applied(function, &arguments, name.span()) })
     }
 
-    fn other_op(&mut self, call: &ExprCall, mut path: syn::Path) -> syn::Result<Both> {
+    fn unrounded(&mut self, call: &ExprCall, to: Scalar, name: &Ident) -> syn::Result<Both> {
+        let [value] = Vec::from_iter(&call.args)[..] else {
+            return refuse(call, "`unrounded` takes the one value to convert");
+        };
+        let Both { node, rust } = self.converted(value, &to)?;
+        let support = self.support(name.span());
+        let ty = &to.rust;
+        let rust =
+            self.applied(quote_spanned!(name.span()=> #support::Value::<#ty>::#name), &[rust], name.span());
+        Ok(self.both(Node::Unrounded(node, to.ty), rust))
+    }
+
+    /// The op that a path names, and the function that runs it on plain numbers.
+    pub(super) fn callee(&mut self, mut path: syn::Path) -> syn::Result<(Callee, TokenStream)> {
         let turbofish =
             path.segments.last_mut().map(|last| std::mem::take(&mut last.arguments)).unwrap_or_default();
         if path.is_ident(self.context.name) {
@@ -100,19 +131,39 @@ impl Translator<'_> {
             generics.push(scalar.map_or_else(|| argument.to_token_stream(), |scalar| scalar.rust));
         }
 
-        let argument = |argument: &Expr| match argument {
-            Expr::Reference(borrow) if borrow.mutability.is_some() && self.is_variable(&borrow.expr) => {
-                Ok((self.expression(&borrow.expr)?.node, borrow.to_token_stream()))
-            }
-            _ => self.receiver(argument).map(|both| (both.node, both.rust)),
-        };
-        let (arguments, rust): (Vec<_>, Vec<_>) =
-            call.args.iter().map(argument).collect::<syn::Result<_>>()?;
         let span = path.span();
         self.callees.push(self.hoisted(quote_spanned!(span=> #path::__definition)));
-        let node = Node::Call { callee: self.callees.len() - 1, types, consts, arguments };
+        let callee = Callee { position: self.callees.len() - 1, types, consts };
         let turbofish = (!generics.is_empty()).then(|| quote!(::<#(#generics),*>));
-        Ok(self.both(node, quote_spanned!(span=> #path::__evaluate #turbofish(#(#rust),*))))
+        Ok((callee, quote_spanned!(span=> #path::__evaluate #turbofish)))
+    }
+
+    fn other_op(&mut self, call: &ExprCall, path: syn::Path) -> syn::Result<Both> {
+        let span = path.span();
+        let (callee, function) = self.callee(path)?;
+        let mut lends = false;
+        let mut nodes = vec![];
+        let mut arguments = vec![];
+        for argument in &call.args {
+            let Both { node, rust } = match (argument, self.reference(argument)) {
+                (_, Some(local)) => self.both(Node::Local(local), argument.to_token_stream()),
+                (Expr::Reference(borrow), _)
+                    if borrow.mutability.is_some() && self.is_variable(&borrow.expr) =>
+                {
+                    Both { node: self.expression(&borrow.expr)?.node, rust: borrow.to_token_stream() }
+                }
+                _ => self.expression(argument)?,
+            };
+            lends |= matches!(argument, Expr::Reference(_)) || self.reference(argument).is_some();
+            nodes.push(node);
+            arguments.push(rust);
+        }
+        // A variable cannot be lent once for each element.
+        let rust = match lends {
+            true => quote_spanned!(span=> #function(#(#arguments),*)),
+            false => self.applied(function, &arguments, span),
+        };
+        Ok(self.both(Node::Call(callee, nodes), rust))
     }
 
     /// Its type is the callee's business, so it must not be held to the range of an i32.
@@ -150,6 +201,15 @@ fn intrinsic_named(written: &Ident, on_a_value: bool) -> syn::Result<Intrinsic> 
         "sin_cos" => "write `(x.sin(), x.cos())`",
         "next_up" | "next_down" => "write `nextafter`, towards an infinity",
         "unsigned_abs" => "write `abs_diff(0)`",
+        "variance" => "write `var()`",
+        "std" => "write `var().sqrt()`",
+        "dot" => "write `(a * b).sum()`",
+        "softmax" | "log_softmax" => "call the catalog's op, as in `softmax(x)`",
+        "iter" | "into_iter" | "map" | "zip" | "collect" => {
+            "arithmetic and calls on a row apply to each element"
+        }
+        "enumerate" => "write `positions()`",
+        "reduce" => "write `fold(identity, op)`",
         "clone" => "values are copied, so remove it",
         _ if name.starts_with("checked_") || name.starts_with("overflowing_") => {
             "operators wrap, and `saturating_add` and its kin saturate"

@@ -4,7 +4,7 @@ use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::ir::Intrinsic;
 use kernsmith_codegen::op::signature::Type;
 use kernsmith_codegen::op::tree::{Node, Pattern};
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
@@ -34,6 +34,7 @@ impl Translator<'_> {
             Expr::Cast(cast) => self.cast(cast),
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => self.method(call),
+            Expr::Index(index) if self.context.is_rowwise => self.element(index),
             Expr::If(branch) => self.branch(branch),
             Expr::Match(matching) => self.matching(matching),
             Expr::Block(block) if block.label.is_none() => self.block(&block.block),
@@ -58,7 +59,7 @@ impl Translator<'_> {
     pub(super) fn expressions<'e>(
         &mut self,
         all: impl IntoIterator<Item = &'e Expr>,
-    ) -> syn::Result<(Vec<usize>, Vec<proc_macro2::TokenStream>)> {
+    ) -> syn::Result<(Vec<usize>, Vec<TokenStream>)> {
         all.into_iter()
             .map(|expression| self.expression(expression).map(|both| (both.node, both.rust)))
             .collect()
@@ -68,7 +69,11 @@ impl Translator<'_> {
     pub(super) fn condition(&mut self, expression: &Expr) -> syn::Result<Both> {
         let Both { node, rust } = self.expression(expression)?;
         let support = self.support(expression.span());
-        Ok(Both { node, rust: quote_spanned!(expression.span()=> #support::Value::<bool>::get(#rust)) })
+        let rust = match self.context.is_rowwise {
+            true => quote_spanned!(expression.span()=> #support::Condition::holds(#rust)),
+            false => quote_spanned!(expression.span()=> #support::Value::<bool>::get(#rust)),
+        };
+        Ok(Both { node, rust })
     }
 
     /// An intrinsic, called as a function so that rustc does not look among other types' methods.
@@ -79,12 +84,12 @@ impl Translator<'_> {
         operands: &[Both],
     ) -> Both {
         let span = operator.span();
-        let rust = operands.iter().map(|operand| &operand.rust);
+        let rust: Vec<_> = operands.iter().map(|operand| operand.rust.clone()).collect();
         let support = self.support(span);
         let function = Ident::new(intrinsic.name(), span);
         let node =
             self.intrinsic(intrinsic, &operands.iter().map(|operand| operand.node).collect::<Vec<_>>());
-        Both { node, rust: quote_spanned!(span=> #support::Value::#function(#(#rust),*)) }
+        Both { node, rust: self.applied(quote_spanned!(span=> #support::Value::#function), &rust, span) }
     }
 
     fn field(&mut self, field: &ExprField) -> syn::Result<Both> {
@@ -97,12 +102,9 @@ impl Translator<'_> {
                 ))
             }
             Member::Named(part) if part == "re" || part == "im" => {
-                let Both { node, rust } = self.receiver(&field.base)?;
+                let base = self.receiver(&field.base)?;
                 let intrinsic = if part == "re" { Intrinsic::Re } else { Intrinsic::Im };
-                Ok(Both {
-                    node: self.intrinsic(intrinsic, &[node]),
-                    rust: quote_spanned!(part.span()=> (#rust).#part()),
-                })
+                Ok(self.on_value(intrinsic, part, vec![base]))
             }
             Member::Named(name) => refuse(
                 name,
@@ -120,7 +122,7 @@ impl Translator<'_> {
             (UnOp::Not(_), _) => Intrinsic::BitNot,
             (_, operand) => {
                 return match self.reference(operand) {
-                    Some(local) => Ok(self.both(Node::Local(local), unary.to_token_stream())),
+                    Some(local) => Ok(self.read_local(local, unary)),
                     None => refuse(unary, "only a `&mut` parameter is a reference; remove the `*`"),
                 };
             }
@@ -166,7 +168,16 @@ impl Translator<'_> {
     fn cast(&mut self, cast: &ExprCast) -> syn::Result<Both> {
         let to = self.context.generics.scalar(&cast.ty)?;
         let span = cast.as_token.span;
-        let Both { node, rust } = match written_literal(&cast.expr) {
+        let Both { node, rust } = self.converted(&cast.expr, &to)?;
+        let support = self.support(span);
+        let ty = &to.rust;
+        let rust = self.applied(quote_spanned!(span=> #support::Value::cast::<#ty>), &[rust], span);
+        Ok(self.both(Node::Cast(node, to.ty), rust))
+    }
+
+    /// A value that is about to be converted.
+    pub(super) fn converted(&mut self, value: &Expr, to: &Scalar) -> syn::Result<Both> {
+        Ok(match written_literal(value) {
             // rustc gives a bare literal the type that it is cast to: it need not fit an i32, and it rounds once.
             Some((number, negated)) if number.suffix().is_empty() => {
                 let stated = match (number, to.ty) {
@@ -177,11 +188,8 @@ impl Translator<'_> {
                 };
                 self.number(number_value(number, negated)?, Some(stated), number.span())?
             }
-            _ => self.expression(&cast.expr)?,
-        };
-        let support = self.support(span);
-        let ty = &to.rust;
-        Ok(self.both(Node::Cast(node, to.ty), quote_spanned!(span=> #support::Value::cast::<#ty>(#rust))))
+            _ => self.expression(value)?,
+        })
     }
 
     fn branch(&mut self, branch: &ExprIf) -> syn::Result<Both> {
@@ -247,7 +255,7 @@ fn refuse_expression(expression: &Expr) -> syn::Result<Both> {
             refuse(block.unsafe_token, "an op that calls an unsafe op is itself unsafe; write `unsafe fn`")
         }
         Expr::Array(_) | Expr::Repeat(_) | Expr::Index(_) => {
-            refuse(expression, "ops have no arrays; use a tuple or a `match`, or write a `kernel!`")
+            refuse(expression, "ops have no arrays; use a tuple or a `match`, or take a `Row<T>`")
         }
         Expr::Reference(_) => {
             refuse(expression, "ops pass values; remove the `&`, or pass `&mut` straight to another op")

@@ -117,7 +117,7 @@ impl Translator<'_> {
             );
         }
         if let Some(local) = self.local(expression) {
-            return Ok(self.both(Node::Local(local), path.to_token_stream()));
+            return Ok(self.read_local(local, path));
         }
         match self.owner(&path.path) {
             Some((owner, name)) if !matches!(owner.ty, Type::Known(_)) => self.generic_constant(owner, name),

@@ -5,6 +5,7 @@ mod call;
 mod expression;
 mod literal;
 mod matching;
+mod rows;
 mod statement;
 
 use std::cell::RefCell;
@@ -28,6 +29,7 @@ pub struct Context<'a> {
     pub generics: &'a Generics,
     pub parameters: &'a [Parameter],
     pub is_unsafe: bool,
+    pub is_rowwise: bool,
 }
 
 /// `function` has the signature and the parameters' names.

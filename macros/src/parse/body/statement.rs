@@ -9,6 +9,7 @@ use syn::{
     Stmt, Type, UnOp,
 };
 
+use super::rows::ALONG_A_ROW;
 use super::{Both, Translator, refuse_cfg};
 use crate::parse::refuse;
 
@@ -100,11 +101,9 @@ impl Translator<'_> {
                 Ok(quote_spanned!(ty.span()=> (#(#fields,)*)))
             }
             _ => {
-                let scalar = self.context.generics.scalar(ty)?;
-                let support = self.support(ty.span());
-                self.function.push(Node::Ascribe(node, scalar.ty));
-                let scalar = scalar.rust;
-                Ok(quote_spanned!(ty.span()=> #support::Value<#scalar>))
+                let shaped = self.context.generics.shaped(ty)?;
+                self.function.push(Node::Ascribe(node, shaped.scalar.ty));
+                Ok(shaped.held(&self.support(ty.span())))
             }
         }
     }
@@ -148,6 +147,12 @@ impl Translator<'_> {
                     .collect::<syn::Result<_>>()
                     .map(Pattern::Tuple);
             }
+            Expr::Index(_) if self.context.is_rowwise => {
+                return refuse(
+                    target,
+                    "a row is assigned whole; write `x = select(x.positions() == i, value, x)`",
+                );
+            }
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => self.reference(&unary.expr),
             _ => self.local(target).filter(|_| self.reference(target).is_none()),
         };
@@ -164,8 +169,8 @@ impl Translator<'_> {
             range = match range {
                 Expr::Range(ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
                     break (
-                        self.expression(start)?,
-                        self.expression(end)?,
+                        self.loop_end(start)?,
+                        self.loop_end(end)?,
                         matches!(limits, RangeLimits::Closed(_)),
                     );
                 }
@@ -174,6 +179,9 @@ impl Translator<'_> {
                 Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() => {
                     reversed = !reversed;
                     &call.receiver
+                }
+                _ if self.context.is_rowwise && !matches!(range, Expr::Range(_)) => {
+                    return refuse(range, ALONG_A_ROW);
                 }
                 _ => {
                     return refuse(

@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 
 use super::Op;
-use crate::family::{self, Args, Job, Runnable, reachable_on};
+use crate::family::{self, Args, Job, Role, Runnable, reachable_on};
 use crate::{Arg, Compiler, Config, DType, Layout, Result, Sku, Target};
 
-/// An elementwise op with its operands checked and its kernel chosen.
+/// An op with its operands checked and its kernel chosen.
 ///
-/// Its [`run`](family::Plan::run) takes arguments and outputs as [`Op::run`] does, of the planned dtypes and shape.
+/// Its [`run`](family::Plan::run) takes arguments and outputs as [`Op::run`] does, of the planned dtypes and shapes.
 /// They get the planned kernel if they also lie in memory as the planned ones did, unless the tuner finds a faster one.
 pub type Plan = family::Plan<Op>;
 
@@ -24,7 +24,7 @@ impl Op {
     /// Every kernel that this op can need while some sizes vary over `ranges`, so that warming or bundling
     /// them is known to be complete. `describe` gives the arguments for one size from each range.
     ///
-    /// Up to 2^26 combinations are tried, where a range counts for at most 4,130 sizes. Axes that are
+    /// Up to 2^26 combinations are tried, where a range counts for at most 4,130 sizes, or 131,110 for a row op. Axes that are
     /// [fixed](Layout::fix) must not vary.
     ///
     /// ```
@@ -50,25 +50,26 @@ impl Op {
         // SAFETY: nothing is launched with them.
         let mut operands: Vec<Arg> = args.iter().map(|arg| unsafe { arg.duplicate() }).collect();
         if args.len() <= self.parameters().count() {
-            let (program, shape) = self.check(args, false)?;
-            let layout = Layout::contiguous(&shape)?;
-            operands.extend(program.results().map(|slot| Arg::described(slot.dtype, layout)));
+            for (dtype, shape) in self.results(args)? {
+                operands.push(Arg::described(dtype, Layout::contiguous(shape)?));
+            }
         }
         Ok(self.job(operands))
     }
 }
 
 impl Plan {
-    /// The kernel.
+    /// The kernel. An expression that calls row ops may have several, and [`skus`](family::Plan::skus) has them all.
     pub fn sku(&self) -> &Sku {
         &self.skus()[0]
     }
 
-    /// The shape that the operands broadcast to.
+    /// The shape of the first operand that is written. An elementwise op's operands all broadcast to it.
     pub fn shape(&self) -> &[usize] {
         let planned = self.planned();
-        let roles = planned.family.0.signature().arguments().map(|parameter| parameter.role);
-        let first_written = roles.take_while(|role| !role.writes()).count();
+        let mut roles = planned.family.0.signature().arguments().map(|parameter| parameter.role);
+        let first_result = planned.family.parameters().count();
+        let first_written = roles.position(Role::writes).unwrap_or(first_result);
         planned.operands.get(first_written).and_then(Arg::layout).map_or(&[], Layout::shape)
     }
 

@@ -1,4 +1,4 @@
-//! Elementwise ops: checking a call, and launching it.
+//! Ops as values, whether they work on elements or on rows.
 
 mod family;
 pub(crate) mod operands;
@@ -6,16 +6,17 @@ mod plan;
 
 use std::fmt;
 
+pub(crate) use family::Results;
 use kernsmith_codegen::op::{self, Definition, Program};
 pub use plan::Plan;
 
 use crate::family::Job;
 use crate::reduce::Lazy;
-use crate::{Arg, DType, OpError, Result, Tensor, catalog};
+use crate::{Arg, DType, OpError, Result, Tensor, rows};
 
 /// An op as a value, whose arguments are checked at run time.
 ///
-/// It comes from an `#[op]` function's `op()`, from the [`catalog`], or from text. Arguments are in the order
+/// It comes from an `#[op]` function's `op()`, from the [`catalog`](crate::catalog), or from text. Arguments are in the order
 /// of [`Op::parameters`].
 ///
 /// ```
@@ -29,12 +30,13 @@ use crate::{Arg, DType, OpError, Result, Tensor, catalog};
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
 ///
-/// Ops are equal if they are one declaration, or one parsing of an expression, with the same generics.
+/// Ops are equal if they are one declaration, or one parsing of an expression, with the same generics and options.
 #[derive(Clone, PartialEq)]
-pub struct Op(pub(crate) op::Op);
+pub struct Op(pub(crate) op::Op, pub(crate) rows::Options);
 
 impl Op {
-    /// An expression over the catalog, with Python's operators and NumPy 2's promotion. It becomes one kernel.
+    /// An expression over the catalog, with Python's operators and NumPy 2's promotion. It becomes one kernel,
+    /// unless it calls [row ops](crate::rows) along different axes or shapes.
     ///
     /// Its variables are its parameters, in order of first appearance. It may have 64 KiB of text, 128 levels,
     /// 4096 operations, and 32 variables and results together.
@@ -44,8 +46,12 @@ impl Op {
 
     /// An expression that may also call `own` ops by name. They hide the catalog's functions, but not operators.
     pub fn parse_with(text: &str, own: &[Op]) -> Result<Op> {
-        let inner = |ops: &[Op]| ops.iter().map(|op| op.0.clone()).collect::<Vec<_>>();
-        Ok(Op(kernsmith_codegen::text::parse(text, &inner(catalog::all()), &inner(own))?))
+        if let Some(op) = own.iter().find(|op| !op.1.are_default()) {
+            let reason = "an expression takes it without `over` or `with_lengths`; write `axis=` in the call";
+            return Err(OpError::misuse(op.name(), reason).into());
+        }
+        let own: Vec<op::Op> = own.iter().map(|op| op.0.clone()).collect();
+        Ok(Op(kernsmith_codegen::text::parse(text, rows::text_functions(), &own)?, rows::Options::default()))
     }
 
     /// The function's name, or the expression.
@@ -55,7 +61,33 @@ impl Op {
 
     /// The name of each argument that a launch takes.
     pub fn parameters(&self) -> impl Iterator<Item = &str> {
-        self.0.signature().arguments().map(|parameter| parameter.name.as_str())
+        let declared = self.0.signature().arguments().map(|parameter| parameter.name.as_str());
+        declared.chain(self.1.has_lengths.then_some(rows::LENGTHS))
+    }
+
+    /// Whether it is a [row op](crate::rows), or an expression that calls one.
+    #[inline]
+    pub fn is_rowwise(&self) -> bool {
+        self.0.is_rowwise()
+    }
+
+    /// Whether the argument of this name is a `Row`, and not a scalar or an element.
+    pub fn takes_row(&self, parameter: &str) -> bool {
+        let signature = self.0.signature();
+        let slot = signature.parameters.iter().position(|known| known.name == parameter);
+        slot.is_some_and(|slot| signature.rows.contains(slot))
+    }
+
+    /// The same row op along these axes, and not along the last. A row runs through them in row-major order.
+    #[must_use]
+    pub fn over(&self, axes: impl AsRef<[usize]>) -> Op {
+        Op(self.0.clone(), self.1.clone().over(axes.as_ref()))
+    }
+
+    /// The same row op with one more argument, which has each row's length. See [`rows::Lazy::lengths`].
+    #[must_use]
+    pub fn with_lengths(&self) -> Op {
+        Op(self.0.clone(), self.1.clone().with_lengths())
     }
 
     /// The dtypes that the first type parameter admits, or the first operand's if there is none.
@@ -74,7 +106,7 @@ impl Op {
 
     /// The same op with all its type parameters stated, for those that no argument settles.
     pub fn with_types(&self, types: impl AsRef<[DType]>) -> Result<Op> {
-        Ok(Op(self.0.with_types(types.as_ref())?))
+        Ok(Op(self.0.with_types(types.as_ref())?, self.1.clone()))
     }
 
     /// Runs the op, and returns each result in a new tensor.
@@ -101,10 +133,17 @@ impl Op {
 
     /// The op for arguments of these dtypes, as a [family](crate::family) splices it into a kernel of its own.
     pub fn program(&self, arguments: &[DType]) -> Result<&Program> {
-        Ok(self.0.program(arguments, &[])?)
+        Ok(self.program_giving(arguments, &[])?)
     }
 
-    /// The op's results as the input of a reduction, which computes them as it goes.
+    /// The same, where `results` may settle and check the results' dtypes.
+    #[inline]
+    pub(crate) fn program_giving(&self, arguments: &[DType], results: &[DType]) -> Result<&Program, OpError> {
+        self.1.check(self)?;
+        self.0.program(arguments, results)
+    }
+
+    /// The op's results as the input of a reduction or of `quantize`, which computes them as it goes.
     pub fn lazy<'a>(&self, args: impl IntoIterator<Item = Arg<'a>>) -> Lazy<'a> {
         crate::reduce::lazy::lazy(self.clone(), args)
     }
@@ -126,12 +165,10 @@ impl fmt::Debug for Op {
 /// A declared op, for the macro's launchers.
 #[inline]
 pub fn op(definition: &'static Definition, types: &[DType], consts: &[i128]) -> Op {
-    Op(op::Op::new(definition, types, consts))
+    Op(op::Op::new(definition, types, consts), rows::Options::default())
 }
 
-/// [`Op::call`] with the results counted, for the macro's launchers.
-pub fn call<const RESULTS: usize>(op: &Op, args: &mut [Arg]) -> Result<[Tensor; RESULTS]> {
-    op.call(args)?
-        .try_into()
-        .map_err(|_| OpError::misuse(op.name(), "it has another number of results").into())
+/// The results of [`Op::call`] as an array, for the macro's launchers.
+pub fn counted<const RESULTS: usize>(called: Result<Vec<Tensor>>) -> Result<[Tensor; RESULTS]> {
+    called?.try_into().map_err(|_| OpError::misuse("an op", "it has another number of results").into())
 }

@@ -1,0 +1,246 @@
+//! Row ops: how a row is spread over threads, and the launches that run an op on it.
+//!
+//! The order of operations depends on shapes and strides, and on whether the GPU has clusters. It never depends on
+//! addresses, so results repeat bit for bit.
+
+mod frame;
+mod render;
+mod rules;
+
+use std::fmt::Display;
+use std::hash::Hasher;
+
+use arrayvec::ArrayVec;
+pub use frame::Frame;
+pub use render::RowKernel;
+
+use self::rules::{Scope, Spread};
+use crate::dtype::DType;
+use crate::ir::graph::{Action, Graph};
+use crate::kernel::{Address, Alarm, Geometry, IndexCheck, Launchable, Parameters, Target};
+use crate::layout::{Access, Index, MAX_OPERANDS, Operand, Place, Walk};
+use crate::op::signature::Role;
+use crate::op::{Op, OpError, Program};
+use crate::parameters;
+
+/// The most parameters and results of a row op. The lengths and the positions are operands too.
+pub const MAX_ROW_SLOTS: usize = MAX_OPERANDS - 2;
+
+/// What a bad index must be, in the words of its error.
+pub const INDEX_RULE: &str = "an index must be at least 0 and less than the row's length";
+const LENGTH_RULE: &str = "a length must be from 0 to the size of the row's axes";
+
+const WARP_SIZE: usize = 32;
+/// The first architecture that has clusters.
+const CLUSTER_CAPABILITY: u32 = 90;
+
+parameters! {
+    /// Of rows/team.cuh.
+    struct Division { workspace: Address, exchange_bytes: i64, lane_bits: u32, parts: u32, pass: u32 }
+}
+
+/// A C++ struct that takes the op's last result in place of memory. Its `take` is given tiles of whole vectors of
+/// [`SINK_WIDTH`], whose warps lie along the row.
+pub trait Sink: Display {
+    /// The header that it needs.
+    fn header(&self) -> &'static str;
+    /// C++ that names its type `Sink`.
+    fn definition(&self) -> String;
+    /// Hashes all that its code depends on.
+    fn hash_type(&self, state: &mut dyn Hasher);
+    /// Adds it as the kernel's next parameter.
+    fn put(&self, parameters: &mut Parameters);
+    /// How many neighbouring elements it needs in neighbouring lanes, if the row has more than that.
+    fn block(&self) -> usize;
+    /// Whether it folds an `f32` over the row.
+    fn folds(&self) -> bool;
+}
+
+/// The length of a row that goes to a sink must be a multiple of this.
+pub const SINK_WIDTH: usize = 8;
+
+/// One call of a row op, over operands that have been checked.
+#[derive(Clone, Copy)]
+pub struct RowCall<'a> {
+    /// It names the call in the error for a bad index.
+    pub op: &'a Op,
+    #[allow(missing_docs)]
+    pub program: &'a Program,
+    #[allow(missing_docs)]
+    pub frame: &'a Frame,
+    /// One for each slot, with all of the frame's axes, but none for a result that goes to the `sink`.
+    pub operands: &'a [Operand<'a>],
+    /// Integers that say where each row ends.
+    pub lengths: Option<Operand<'a>>,
+    #[allow(missing_docs)]
+    pub sink: Option<&'a dyn Sink>,
+}
+
+#[derive(Clone, Debug, Hash)]
+struct Variant {
+    scope: Scope,
+    across: bool,
+    index: Index,
+    width: u8,
+    count: u8,
+    /// One for each slot, and then for the lengths.
+    accesses: ArrayVec<Access, MAX_OPERANDS>,
+}
+
+/// A call with its kernel chosen.
+pub struct Rows<'a> {
+    call: RowCall<'a>,
+    graph: &'a Graph,
+    /// Those of `variant.accesses`, and then the positions along the row.
+    operands: ArrayVec<Operand<'a>, MAX_OPERANDS>,
+    inner: Walk,
+    outer: Walk,
+    variant: Variant,
+    spread: Spread,
+    /// Whether the parts of a row meet only between launches.
+    is_split: bool,
+}
+
+impl<'a> Rows<'a> {
+    /// Lengths beyond this matter to the rules only by their remainders, and by the index width that they need.
+    pub const SETTLED_SIZE: usize = rules::LONGEST_ON_CHIP + 1;
+
+    /// Chooses the kernel, which is the same for every target. Only its launches differ.
+    pub fn new(call: RowCall<'a>, target: Target) -> Result<Rows<'a>, OpError> {
+        let RowCall { program, frame, .. } = call;
+        if program.slots.len() > MAX_ROW_SLOTS {
+            return Err(OpError::TooManyOperands { op: program.name.clone(), limit: MAX_ROW_SLOTS });
+        }
+        let graph = program.graph()?;
+        let counter =
+            |axes| Operand { name: "", dtype: DType::U64, role: Role::Index, place: Place::Index { axes } };
+        let row_numbers = call.sink.map(|_| counter(!frame.axes));
+        let operands = call.operands.iter().copied().chain(row_numbers).chain(call.lengths);
+        let operands: ArrayVec<Operand, MAX_OPERANDS> = operands.chain([counter(frame.axes)]).collect();
+
+        // The positions lead the inner walk, so that a row is in row-major order however it lies in memory.
+        let leader = rules::leader(program, call.operands);
+        let mut inner = Walk::default();
+        let mut outer = Walk::default();
+        inner.cover(&frame.shape, frame.axes, &operands, operands.len() - 1);
+        outer.cover(&frame.shape, !frame.axes, &operands, leader);
+
+        let (variant, spread) = rules::choose(&call, graph, &operands, [&inner, &outer], leader);
+        let has_clusters = target.capability() >= Some(CLUSTER_CAPABILITY);
+        let is_split = variant.scope == Scope::Grid || variant.scope == Scope::Cluster && !has_clusters;
+        Ok(Rows { call, graph, operands, inner, outer, variant, spread, is_split })
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.outer.count() == 0
+    }
+
+    /// The widest type of its running results, if it has any.
+    pub fn accumulator(&self) -> Option<DType> {
+        let states = self.graph.exchanges().flat_map(|exchange| exchange.values(self.graph));
+        states.map(|value| self.graph[value].dtype).max_by_key(|dtype| (dtype.kind(), dtype.size()))
+    }
+
+    /// The scratch memory that its launches need.
+    pub fn workspace_bytes(&self) -> usize {
+        self.exchange_bytes().saturating_mul(self.exchanges())
+    }
+
+    /// Its launches in order, which are all of one kernel.
+    pub fn launches(&self, workspace: u64) -> impl Iterator<Item = RowKernel<'_>> {
+        let writes =
+            |is_row| self.graph.outputs.iter().any(|&(slot, _)| self.call.program.is_row(slot) == is_row);
+        let mut passes = 0..1;
+        if self.is_split {
+            passes.end = 2 * self.exchanges() + 1 + usize::from(writes(false));
+        }
+        let idle = (self.is_split && !writes(true)).then_some(2 * self.exchanges());
+        passes.filter(move |&pass| Some(pass) != idle).map(move |pass| RowKernel {
+            rows: self,
+            workspace,
+            pass,
+        })
+    }
+
+    fn exchanges(&self) -> usize {
+        self.graph.exchanges().count() + usize::from(self.call.sink.is_some_and(Sink::folds))
+    }
+
+    fn exchange_bytes(&self) -> usize {
+        if !self.is_split {
+            return 0;
+        }
+        let states = (self.row_groups() * self.rows_of_warp()).saturating_mul(self.spread.parts + 1);
+        states.saturating_mul(rules::cell_bytes(self.graph)).next_multiple_of(size_of::<u128>())
+    }
+
+    fn rows_of_warp(&self) -> usize {
+        WARP_SIZE / self.spread.lanes
+    }
+
+    /// How many sets of rows there are that share their warps.
+    fn row_groups(&self) -> usize {
+        self.outer.count().div_ceil(self.rows_of_warp())
+    }
+
+    /// Only a declared op's names last long enough to be given.
+    fn index_check(&self) -> Option<IndexCheck> {
+        let parameter = |mut index| {
+            if let Action::Cast(_) = self.graph.action(index) {
+                index = self.graph.steps[self.graph[index].step].inputs[0];
+            }
+            if let Action::Operand(slot) = self.graph.action(index) { Some(slot) } else { None }
+        };
+        let slot = self.graph.indices().map(parameter).reduce(|a, b| a.filter(|_| a == b))?;
+        let named =
+            |slot: usize| Some(&self.call.op.declared()?.function.signature.parameters[slot].name[..]);
+        Some(self.check(slot.and_then(named).unwrap_or("row[index]"), INDEX_RULE))
+    }
+
+    fn check(&self, operand: &'static str, rule: &'static str) -> IndexCheck {
+        let op = self.call.op.declared().map_or("expression", |definition| &definition.name);
+        IndexCheck { op, operand, rule }
+    }
+}
+
+impl Launchable for RowKernel<'_> {
+    const AWAITS_PREVIOUS: bool = true;
+
+    fn geometry(&self) -> Geometry {
+        let rows = self.rows;
+        let Spread { warps, parts, .. } = rows.spread;
+        let blocks = match rows.variant.scope {
+            Scope::Warp => rows.row_groups().div_ceil(warps),
+            _ if self.pass % 2 == 1 => rows.row_groups(),
+            _ => rows.row_groups().saturating_mul(parts),
+        };
+        let cluster = if rows.is_split { 1 } else { parts };
+        Geometry { cluster: [cluster, 1, 1], ..Geometry::new([blocks, 1, 1], [warps * WARP_SIZE, 1, 1]) }
+    }
+
+    fn put_parameters(&self, parameters: &mut Parameters) {
+        let rows = self.rows;
+        let Rows { call, operands, inner, outer, variant, spread, .. } = rows;
+        variant.index.put_space(inner.sizes(), parameters);
+        Index::I64.put_space(outer.sizes(), parameters);
+        parameters.push(&Division {
+            workspace: Address(self.workspace),
+            exchange_bytes: rows.exchange_bytes() as i64,
+            lane_bits: spread.lanes.ilog2(),
+            parts: spread.parts as u32,
+            pass: self.pass as u32,
+        });
+        for position in 0..variant.accesses.len() {
+            Walk::put_operand(&[inner, outer], operands, position, variant.index, parameters);
+            outer.strides(position).for_each(|stride| Index::I64.put(stride, parameters));
+        }
+        let length_check = call.lengths.map(|_| rows.check("lengths", LENGTH_RULE));
+        for check in length_check.into_iter().chain(rows.index_check()) {
+            parameters.push(&Alarm(check));
+        }
+        if let Some(sink) = call.sink {
+            sink.put(parameters);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Writes a row op's entry point.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use serde_json::json;
+
+use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes};
+use super::{Division, Rows, Variant, WARP_SIZE};
+use crate::emit::{Ending, RowBody};
+use crate::kernel::{Parameter, Source, Spec, TypeLayout, render};
+use crate::layout::{Access, Constants, Index};
+use crate::op::{OpError, Slot, identifier};
+
+/// What the steps that a graph adds to an op may need.
+const HEADERS: [&str; 3] = ["prelude/cast.cuh", "prelude/integer.cuh", "rows/tile.cuh"];
+
+/// One launch of a row op's kernel.
+pub struct RowKernel<'a> {
+    pub(super) rows: &'a Rows<'a>,
+    pub(super) workspace: u64,
+    pub(super) pass: usize,
+}
+
+impl Rows<'_> {
+    fn operand_variables(&self) -> Vec<serde_json::Value> {
+        let Rows { operands, inner, outer, variant, .. } = self;
+        let variables = operands.iter().zip(&variant.accesses).enumerate().map(|(n, (operand, access))| {
+            let slot = Slot { name: String::new(), dtype: operand.dtype, role: operand.role };
+            let layout = TypeLayout::of_members([
+                ("inner", access.layout(&slot, variant.index, inner.axes.len())),
+                ("outer_strides", TypeLayout::array(Index::I64.layout(), outer.axes.len())),
+            ]);
+            json!({
+                "declaration": access.declaration(&slot, "Inner"),
+                "assertions": layout.assertions(&format!("X{n}")),
+            })
+        });
+        variables.collect()
+    }
+
+    fn constant_statements(&self) -> Vec<String> {
+        let Rows { inner, outer, variant, .. } = self;
+        let constants = Constants(&[inner, outer]);
+        let mut statements = Constants::size_statements(inner, "inner", variant.index);
+        statements.extend(Constants::size_statements(outer, "outer", Index::I64));
+        for n in 0..variant.accesses.len() {
+            statements.extend(constants.stride_statements(inner, n, &format!("operand{n}.inner.strides")));
+            statements.extend(constants.stride_statements(outer, n, &format!("operand{n}.outer_strides")));
+        }
+        statements
+    }
+}
+
+impl Spec for RowKernel<'_> {
+    const FAMILY: &'static str = "rows";
+
+    fn render(&self) -> Result<Source, OpError> {
+        let Rows { call, graph, operands, inner, outer, variant, .. } = self.rows;
+        let Variant { scope, across, index, width, count, accesses } = variant;
+        let program = call.program;
+
+        let mut headers = program.headers.clone();
+        headers.extend(operands.iter().map(|operand| operand.dtype.header()));
+        headers.extend(HEADERS.into_iter().chain(call.sink.map(|sink| sink.header())));
+        let (scope, warps) = match scope {
+            Scope::Warp => ("Scope::WARP", SHORT_ROW_WARPS),
+            Scope::Block => ("Scope::BLOCK", MAX_WARPS),
+            Scope::Cluster => ("CLUSTER_OR_GRID", MAX_WARPS),
+            Scope::Grid => ("Scope::GRID", MAX_WARPS),
+        };
+
+        let mut body = RowBody::new(program, graph);
+        let entry = format!("rows_{}", identifier(&program.name));
+        let variables = json!({
+            "entry": entry,
+            "headers": headers,
+            "functions": program.functions,
+            "states": body.states(),
+            "body": body.lines(Ending { has_sink: call.sink.is_some(), is_masked: call.lengths.is_some() }),
+            "index": index.name(),
+            "inner_rank": inner.axes.len(),
+            "outer_rank": outer.axes.len(),
+            "inner_assertions": index.space_layout(inner.axes.len()).assertions("Inner"),
+            "outer_assertions": Index::I64.space_layout(outer.axes.len()).assertions("Outer"),
+            "division_assertions": Division::assertions("Division"),
+            "operands": self.rows.operand_variables(),
+            "constants": self.rows.constant_statements(),
+            "sink": call.sink.map_or(String::new(), |sink| sink.definition()),
+            "scope": scope,
+            "across": across,
+            "cell_bytes": cell_bytes(graph),
+            "width": width,
+            "count": count,
+            "bounds": warps * WARP_SIZE,
+            "masked": call.lengths.is_some(),
+            "lengths": accesses.len() - 1,
+            "checks_indices": graph.indices().next().is_some(),
+        });
+        Ok(Source::new(entry, render(Self::FAMILY, kernsmith_templates::ROWS, &variables)?, vec![]))
+    }
+}
+
+impl Hash for RowKernel<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Rows { call, inner, outer, variant, .. } = self.rows;
+        (call.program.digest, variant, call.lengths.map(|lengths| lengths.dtype)).hash(state);
+        state.write(&[inner.axes.len() as u8, outer.axes.len() as u8, call.sink.is_some().into()]);
+        if let Some(sink) = call.sink {
+            sink.hash_type(state);
+        }
+        Constants(&[inner, outer]).hash(state);
+    }
+}
+
+impl fmt::Display for RowKernel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Rows { call, inner, outer, variant, .. } = self.rows;
+        let Variant { scope, across, index, width, count, accesses } = variant;
+        write!(f, "{}:{}", call.program, format!("{scope:?}").to_lowercase())?;
+        if *across {
+            f.write_str("-across")?;
+        }
+        if let Some(lengths) = call.lengths {
+            write!(f, ".lengths({})", lengths.dtype)?;
+        }
+        if let Some(sink) = call.sink {
+            write!(f, ".{sink}")?;
+        }
+        write!(f, ".r{}+{}.{}.v{width}x{count}", inner.axes.len(), outer.axes.len(), index.name())?;
+        write!(f, ".{}{}", Access::list(accesses), Constants(&[inner, outer]).label())
+    }
+}

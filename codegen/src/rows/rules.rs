@@ -1,0 +1,186 @@
+//! Chooses a row op's variant, and how its rows are spread over threads.
+
+use arrayvec::ArrayVec;
+
+use super::{RowCall, SINK_WIDTH, Variant, WARP_SIZE};
+use crate::ir::Sweep;
+use crate::ir::graph::{Action, Graph};
+use crate::layout::{Access, Index, Operand, Place, Vectors, WIDEST_ACCESS, Walk};
+use crate::op::Program;
+
+/// As rows/team.cuh has it.
+pub(super) const MAX_WARPS: usize = 16;
+/// The blocks of a cluster that every GPU with clusters can run.
+const MAX_CLUSTER: usize = 8;
+/// The warps of a block where the choice is free. Smaller blocks fill a multiprocessor more evenly.
+const USUAL_WARPS: usize = 8;
+/// The warps of a block whose rows are short.
+pub(super) const SHORT_ROW_WARPS: usize = 4;
+
+const MAX_WIDTH: usize = 8;
+const MAX_ELEMENTS: usize = 32;
+const MIN_ELEMENTS: usize = 8;
+/// What a thread may keep of a row across an exchange: half of the 64 registers that leave room for 1024 threads.
+const KEPT_BYTES: usize = 128;
+/// The vectors of a thread for rows that leave part of a warp idle. Each is a kernel, so there are few.
+const SHORT_ROW_COUNTS: [usize; 2] = [2, 8];
+/// With a larger state, a cell for each row of a warp would take too much shared memory.
+const MAX_ACROSS_CELL_BYTES: usize = 32;
+
+pub(super) const LONGEST_ON_CHIP: usize = MAX_CLUSTER * MAX_WARPS * WARP_SIZE * MAX_ELEMENTS;
+
+/// What a row is spread over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Scope {
+    Warp,
+    Block,
+    /// Where there are no clusters, the same kernel runs as for a grid.
+    Cluster,
+    Grid,
+}
+
+/// The part of the choice that needs no kernel of its own.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Spread {
+    /// The threads of a warp that share a row.
+    pub lanes: usize,
+    /// Of a block.
+    pub warps: usize,
+    /// The blocks of a row.
+    pub parts: usize,
+}
+
+/// The first of the rows with the most bytes, whose layout the others follow.
+pub(super) fn leader(program: &Program, operands: &[Operand]) -> usize {
+    let bytes = |slot: usize| {
+        let layout = operands[slot].layout().filter(|_| program.is_row(slot));
+        layout.map_or(0, |layout| layout.len().min(layout.span().len()) * operands[slot].dtype.size())
+    };
+    (0..operands.len()).rev().max_by_key(|&slot| bytes(slot)).unwrap_or(0)
+}
+
+/// The largest state of any exchange. A sink's is an `f32`.
+pub(super) fn cell_bytes(graph: &Graph) -> usize {
+    graph.exchanges().map(|exchange| exchange.bytes(graph)).fold(size_of::<f32>(), usize::max)
+}
+
+pub(super) fn choose(
+    call: &RowCall,
+    graph: &Graph,
+    operands: &[Operand],
+    walks @ [inner, outer]: [&Walk; 2],
+    leader: usize,
+) -> (Variant, Spread) {
+    let is_row = |slot: usize| slot < call.operands.len() && call.program.is_row(slot);
+    let [pace_along, pace_across] = walks.map(|walk| walk.axes[0].strides[leader].unsigned_abs());
+    let across = call.sink.is_none()
+        && inner.count() > 1
+        && outer.count() > 1
+        && (1..pace_along).contains(&pace_across)
+        && cell_bytes(graph) <= MAX_ACROSS_CELL_BYTES;
+
+    let in_memory =
+        (0..call.operands.len()).filter(|&slot| is_row(slot) && operands[slot].layout().is_some());
+    let largest = in_memory.map(|slot| operands[slot].dtype.size()).max().unwrap_or(1);
+    let full_width = (WIDEST_ACCESS / largest).min(MAX_WIDTH);
+    let width = match call.sink {
+        Some(_) => SINK_WIDTH,
+        None if has_whole_vectors(walks, leader, full_width) => full_width,
+        None => 1,
+    };
+
+    let side_by_side = if across { outer.axes[0].size.next_power_of_two().min(WARP_SIZE) } else { 1 };
+    let most_lanes = WARP_SIZE / side_by_side;
+    let block = call.sink.map(|sink| sink.block()).filter(|&block| block < inner.count());
+    let least_lanes = if across { most_lanes } else { block.unwrap_or(1).div_ceil(width) };
+    let most_count = most_elements(call.program, graph, width) / width;
+    let vectors = inner.count().div_ceil(width);
+    let mut counts = SHORT_ROW_COUNTS.into_iter().filter(|&count| count < most_count);
+    let count = counts.find(|count| vectors <= most_lanes * count).unwrap_or(most_count);
+
+    let threads = vectors.div_ceil(count);
+    let lanes = threads.next_power_of_two().clamp(least_lanes, most_lanes);
+    let exchanges = graph.stages.len() > 1 || call.sink.is_some_and(|sink| sink.folds());
+    let (scope, warps, parts) = blocks_for(threads.div_ceil(lanes), exchanges);
+
+    let cut = Vectors { walks: &walks, operands, width, head: 0, ragged: false };
+    let access = |slot: usize| match operands[slot].place {
+        Place::Value(_) => Access::Uniform,
+        _ if !is_row(slot) => Access::Splat,
+        _ if !cut.aligned_along(slot, 0) => Access::Strided,
+        _ if inner.axes.len() == 1 => Access::Dense,
+        _ => Access::Aligned,
+    };
+    let accesses: ArrayVec<Access, _> = (0..operands.len() - 1).map(access).collect();
+    let index = index_along(inner, operands.len());
+    (
+        Variant { scope, across, index, width: width as u8, count: count as u8, accesses },
+        Spread { lanes, warps, parts },
+    )
+}
+
+/// The scope, the warps of a block and the blocks of a row, for a row that takes this many warps.
+fn blocks_for(warps: usize, exchanges: bool) -> (Scope, usize, usize) {
+    let usual_blocks = warps.div_ceil(USUAL_WARPS);
+    match warps {
+        ..=1 => (Scope::Warp, SHORT_ROW_WARPS, 1),
+        2..=MAX_WARPS => (Scope::Block, warps, 1),
+        _ if exchanges && warps <= MAX_CLUSTER * MAX_WARPS => {
+            let parts = usual_blocks.next_power_of_two().min(MAX_CLUSTER);
+            (Scope::Cluster, warps.div_ceil(parts), parts)
+        }
+        _ => (Scope::Grid, USUAL_WARPS, usual_blocks),
+    }
+}
+
+/// Whether the leader's rows are made of contiguous vectors that would be aligned if the first were.
+fn has_whole_vectors([inner, outer]: [&Walk; 2], leader: usize, width: usize) -> bool {
+    let [fastest, slower @ ..] = &inner.axes[..] else { return false };
+    let mut others = slower.iter().chain(&outer.axes).filter(|axis| axis.size > 1);
+    fastest.strides[leader] == 1
+        && fastest.size.is_multiple_of(width)
+        && others.all(|axis| axis.strides[leader] % width as i64 == 0)
+}
+
+/// The elements of a row that a thread has registers for.
+fn most_elements(program: &Program, graph: &Graph, width: usize) -> usize {
+    // For each stage, the bytes of one element that are alive at its end.
+    let mut alive = vec![0; graph.stages.len()];
+    let mut keep =
+        |stages: std::ops::Range<usize>, bytes: usize| alive[stages].iter_mut().for_each(|sum| *sum += bytes);
+    for (number, stage) in graph.stages.iter().enumerate() {
+        for &(value, last_use) in &stage.kept {
+            keep(number..last_use, graph[value].dtype.size());
+        }
+        for &slot in &stage.loads {
+            let reads = |&step: &usize| graph.steps[step].action == Action::Operand(slot);
+            let last_use =
+                graph.stages.iter().rposition(|later| later.each.iter().any(reads)).unwrap_or(number);
+            // A lone element takes a whole register.
+            let bytes = program.slots[slot].dtype.size().max(size_of::<u32>() / width);
+            keep(number..last_use, bytes);
+        }
+        for scan in stage.exchanges.iter().filter(|exchange| exchange.sweep != Sweep::Fold) {
+            // It also keeps a state for each vector.
+            let bytes = scan.bytes(graph).max(size_of::<u32>());
+            keep(number..number + 1, if width == 1 { 2 * bytes } else { bytes });
+        }
+    }
+    let loaded = |slots: &[usize]| slots.iter().map(|&slot| program.slots[slot].dtype.size()).sum::<usize>();
+    let loaded = graph.stages.iter().map(|stage| loaded(&stage.loads));
+    let bytes = alive.into_iter().chain(loaded).fold(1, usize::max);
+    (KEPT_BYTES / bytes.next_power_of_two()).clamp(MIN_ELEMENTS, MAX_ELEMENTS)
+}
+
+/// Rows are found by 64-bit offsets, so only a row's own size and reach count.
+fn index_along(inner: &Walk, operands: usize) -> Index {
+    let reach = |operand: usize| -> u128 {
+        inner
+            .axes
+            .iter()
+            .map(|axis| axis.size as u128 * u128::from(axis.strides[operand].unsigned_abs()))
+            .sum()
+    };
+    let fits = inner.count() < 1 << 30 && (0..operands).all(|operand| reach(operand) < 1 << 31);
+    if fits { Index::I32 } else { Index::I64 }
+}

@@ -1,0 +1,131 @@
+//! The way of a call of a declared row op: settle the dtypes and the frame, check the operands, launch.
+
+use kernsmith_codegen::dtype::Kind;
+use kernsmith_codegen::op::{Program, Slot};
+use kernsmith_codegen::rows::{Frame, RowCall, Rows, Sink};
+use smallvec::SmallVec;
+
+use super::LENGTHS;
+use crate::family::{Operand, Operands, Place, Recorder, Role, check_apart, check_output};
+use crate::ops::Results;
+use crate::ops::operands::dtypes;
+use crate::{Arg, Layout, LayoutError, Op, OpError, Precision, Result};
+
+/// A call whose dtypes and shapes have been checked.
+pub struct Checked<'a> {
+    op: &'a Op,
+    program: &'a Program,
+    frame: Frame,
+    /// For each slot that has one, and then for the lengths.
+    given: SmallVec<[Given<'a>; 8]>,
+}
+
+#[derive(Clone, Copy)]
+struct Given<'a> {
+    arg: &'a Arg<'a>,
+    name: &'a str,
+    role: Role,
+    is_row: bool,
+}
+
+pub(super) fn shape_of<'a>(arg: &'a Arg) -> &'a [usize] {
+    arg.layout().map_or(&[], Layout::shape)
+}
+
+impl<'a> Checked<'a> {
+    /// There is an input for each of the op's arguments, and an output for each result or for none.
+    pub fn new(op: &'a Op, inputs: &'a [Arg<'a>], outputs: &'a [Arg<'a>]) -> Result<Checked<'a>> {
+        let (arguments, lengths) = inputs.split_at(inputs.len() - usize::from(op.1.has_lengths));
+        let program = op.0.any_program(&dtypes(op.name(), arguments)?, &dtypes(op.name(), outputs)?)?;
+        if let Some(dtype) = lengths.first().map(Arg::dtype)
+            && !matches!(Kind::of(dtype), Kind::Signed | Kind::Unsigned)
+        {
+            return Err(
+                OpError::bad_operand(op.name(), LENGTHS, format!("must hold integers, not {dtype}")).into()
+            );
+        }
+
+        let slots = program.slots.iter().enumerate().filter(|(_, slot)| slot.role != Role::Index);
+        let given =
+            slots.zip(arguments.iter().chain(outputs)).map(|((position, Slot { name, role, .. }), arg)| {
+                Given { arg, name, role: *role, is_row: program.is_row(position) }
+            });
+        let lengths = lengths.iter().map(|arg| Given { arg, name: LENGTHS, role: Role::Read, is_row: false });
+        let given: SmallVec<[Given; 8]> = given.chain(lengths).collect();
+
+        let shapes = |are_rows: bool| {
+            let inputs =
+                given.iter().filter(move |given| given.role != Role::Write && given.is_row == are_rows);
+            inputs.map(|given| shape_of(given.arg))
+        };
+        let frame = Frame::new(shapes(true), shapes(false), |rank| op.1.axes(rank))?;
+        for written in given.iter().filter(|given| given.role.writes()) {
+            check_output(op.name(), written.name, written.arg)?;
+            LayoutError::check_shape(&frame.shape_of(written.is_row), shape_of(written.arg))?;
+        }
+        Ok(Checked { op, program, frame, given })
+    }
+
+    pub fn results(&self) -> Results {
+        let results = self.program.slots.iter().enumerate().filter(|(_, slot)| slot.role == Role::Write);
+        results
+            .map(|(position, slot)| (slot.dtype, self.frame.shape_of(self.program.is_row(position))))
+            .collect()
+    }
+
+    /// Whether the op's last result is a row along the last axis.
+    #[cfg(feature = "gemm")]
+    pub fn can_feed_sink(&self) -> bool {
+        let Checked { program, frame, .. } = self;
+        let is_along_last =
+            frame.axes.checked_ilog2().is_some_and(|last| last as usize + 1 == frame.shape.len());
+        is_along_last
+            && frame.axes.is_power_of_two()
+            && program.is_row(program.slots.len() - 1)
+            && program.slots.len() <= kernsmith_codegen::rows::MAX_ROW_SLOTS
+    }
+
+    /// Each result has an output, or else there is one and it goes to the `sink`.
+    pub fn record(&self, sink: Option<&dyn Sink>, recorder: &mut Recorder) -> Result<Precision> {
+        let Checked { op, program, frame, given } = self;
+        let place = |given: &Given| given.arg.layout().map(|layout| frame.place(layout, given.is_row));
+        let layouts: SmallVec<[Option<Layout>; 8]> = given.iter().map(place).collect();
+        let placed = given
+            .iter()
+            .zip(&layouts)
+            .map(|(given, layout)| placed(given.arg, given.name, given.role, layout));
+        let mut operands: Operands = placed.collect();
+        // Only with the frame's axes can it be told whether an input is exactly an output.
+        check_apart(given.iter().map(|given| given.arg).zip(operands.iter().copied()), true)?;
+
+        let lengths = if op.1.has_lengths { operands.pop() } else { None };
+        for (position, slot) in program.slots.iter().enumerate().filter(|(_, slot)| slot.role == Role::Index)
+        {
+            let place = Place::Index { axes: if program.is_row(position) { u8::MAX } else { !frame.axes } };
+            operands
+                .insert(position, Operand { name: &slot.name, dtype: slot.dtype, role: slot.role, place });
+        }
+        launch(RowCall { op: &op.0, program, frame, operands: &operands, lengths, sink }, recorder)
+    }
+}
+
+/// An argument as an operand that has `layout` in place of its own.
+pub(super) fn placed<'a>(arg: &'a Arg, name: &'a str, role: Role, layout: &'a Option<Layout>) -> Operand<'a> {
+    let mut operand = arg.operand(name, role);
+    if let (Place::Memory { address, .. }, Some(layout)) = (operand.place, layout) {
+        operand.place = Place::Memory { address, layout };
+    }
+    operand
+}
+
+pub(super) fn launch(call: RowCall, recorder: &mut Recorder) -> Result<Precision> {
+    let rows = Rows::new(call, recorder.limits().target)?;
+    let workspace = match rows.workspace_bytes() {
+        0 => 0,
+        bytes => recorder.allocate(bytes),
+    };
+    for kernel in rows.launches(workspace) {
+        if rows.is_empty() { recorder.list(&kernel)? } else { recorder.launch(&kernel)? }
+    }
+    Ok(Precision { accumulator: rows.accumulator(), ..Precision::of(call.program.compute_dtype()) })
+}

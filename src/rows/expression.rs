@@ -1,0 +1,73 @@
+//! Runs an expression that calls row ops, kernel by kernel.
+
+use kernsmith_codegen::elementwise::Elementwise;
+use kernsmith_codegen::rows::RowCall;
+use kernsmith_codegen::text::{Framing, Origin, Schedule, Step};
+
+use super::call::{launch, placed, shape_of};
+use crate::family::{Operands, Recorder, Role, check_apart, check_output};
+use crate::ops::Results;
+use crate::ops::operands::dtypes;
+use crate::{Arg, DType, Layout, LayoutError, Op, OpError, Precision, Result};
+
+fn schedule<'a>(op: &'a Op, inputs: &[Arg]) -> Result<Schedule<'a>> {
+    let shapes: Vec<&[usize]> = inputs.iter().map(shape_of).collect();
+    Schedule::new(&op.0, &dtypes(op.name(), inputs)?, &shapes)
+}
+
+pub fn results(op: &Op, inputs: &[Arg]) -> Result<Results> {
+    Ok(schedule(op, inputs)?.results.into())
+}
+
+pub fn record(op: &Op, inputs: &[Arg], outputs: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
+    let Schedule { steps, temporaries, results } = schedule(op, inputs)?;
+    for (output, (dtype, shape)) in outputs.iter().zip(&results) {
+        OpError::check_dtype(op.name(), "out", *dtype, output.dtype())?;
+        check_output(op.name(), "out", output)?;
+        LayoutError::check_shape(shape, shape_of(output))?;
+    }
+    // A later kernel may read what an earlier one has overwritten. A single one checks for itself.
+    if steps.len() > 1 {
+        let read = inputs.iter().zip(op.parameters()).map(|(arg, name)| (arg, arg.operand(name, Role::Read)));
+        check_apart(read.chain(outputs.iter().map(|arg| (arg, arg.operand("out", Role::Write)))), false)?;
+    }
+
+    let temporaries = temporaries.iter().map(|(dtype, shape)| recorder.temporary(*dtype, shape));
+    let temporaries = temporaries.collect::<Result<Vec<Arg>>>()?;
+    let mut precision = Precision::of(DType::Bool);
+    for step in &steps {
+        let args = step.operands.iter().map(|(origin, _)| match *origin {
+            Origin::Argument(position) => &inputs[position],
+            Origin::Temporary(position) => &temporaries[position],
+            Origin::Result(position) => &outputs[position],
+        });
+        let own = record_step(op, step, &args.collect::<Vec<_>>(), recorder)?;
+        precision = Precision { accumulator: own.accumulator.or(precision.accumulator), ..own };
+    }
+    Ok(precision)
+}
+
+fn record_step(op: &Op, step: &Step, args: &[&Arg], recorder: &mut Recorder) -> Result<Precision> {
+    let Step { program, frame, operands } = step;
+    let place = |(arg, (_, framing)): (&&Arg, &(Origin, Framing))| match (frame, arg.layout()) {
+        (Some(frame), Some(layout)) => framing.place(frame, layout).map(Some),
+        _ => Ok(None),
+    };
+    let layouts = args.iter().zip(operands).map(place).collect::<Result<Vec<Option<Layout>>, _>>()?;
+    let slots = program.slots.iter().zip(args).zip(&layouts);
+    let operands: Operands =
+        slots.map(|((slot, arg), layout)| placed(arg, &slot.name, slot.role, layout)).collect();
+    check_apart(args.iter().copied().zip(operands.iter().copied()), true)?;
+
+    if let Some(frame) = frame {
+        return launch(
+            RowCall { op: &op.0, program, frame, operands: &operands, lengths: None, sink: None },
+            recorder,
+        );
+    }
+    let shape = args.last().map_or(&[][..], |result| shape_of(result));
+    Elementwise::with(program, &operands, shape, |kernel| {
+        if kernel.count() == 0 { recorder.list(kernel) } else { recorder.launch(kernel) }
+    })?;
+    Ok(Precision::of(program.compute_dtype()))
+}

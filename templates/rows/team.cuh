@@ -1,0 +1,301 @@
+// The threads that share a row, and how they combine their states.
+//
+// A warp has `lanes` members of each of its rows. A longer row takes several warps, and then several blocks,
+// which are its parts. States are always combined in one order, so results repeat bit for bit.
+//
+// A State is a struct with a static function `combine`.
+#pragma once
+
+#include "prelude/block.cuh"
+
+namespace ks::rows {
+
+constexpr u32 MAX_WARPS = 16;
+
+// What a row is spread over.
+//
+// The parts of a GRID cannot wait for each other, so its kernel is launched in passes, and each starts from
+// the top. Pass 2n stops at exchange n, and leaves each part's state in the workspace. Pass 2n + 1, with one
+// block for each row, combines those. After the last exchange, an even pass writes the rows and an odd one
+// writes the scalars.
+enum class Scope { WARP, BLOCK, CLUSTER, GRID };
+
+#if __CUDA_ARCH__ >= 900
+constexpr Scope CLUSTER_OR_GRID = Scope::CLUSTER;
+#else
+constexpr Scope CLUSTER_OR_GRID = Scope::GRID;
+#endif
+
+// How a launch divides its rows.
+struct Division {
+  u8* workspace;
+  // The bytes of it that each exchange has.
+  i64 exchange_bytes;
+  // The base 2 logarithm of `lanes`.
+  u32 lane_bits;
+  u32 parts;
+  u32 pass;
+};
+
+// Where all states but one are zero, this gives that one.
+template <class T>
+KS_FN T unite(T a, T b) {
+  u8 united[sizeof(T)], other[sizeof(T)];
+  memcpy(united, &a, sizeof(T));
+  memcpy(other, &b, sizeof(T));
+  KS_UNROLL
+  for (u32 i = 0; i < sizeof(T); ++i) united[i] |= other[i];
+  return bit_cast<T>(united);
+}
+
+// Joins the states of two neighbouring stretches of a row. A sweep reaches `first` first.
+template <bool REVERSED, class State>
+KS_FN State join(State first, State second) {
+  return REVERSED ? State::combine(second, first) : State::combine(first, second);
+}
+
+// Which of `count` things a sweep reaches at its step `n`. It is its own inverse.
+template <bool REVERSED, class Count>
+KS_FN Count in_order(Count n, Count count) {
+  return REVERSED ? count - 1 - n : n;
+}
+
+// What a scan gives a thread: all that comes before it, and all that there is.
+template <class State>
+struct Scanned {
+  State before, total;
+};
+
+// ACROSS gives neighbouring threads neighbouring rows, for rows that run down columns. No state is over
+// CELL_BYTES.
+template <Scope SCOPE, bool ACROSS, u32 CELL_BYTES>
+class Team {
+ public:
+  // Whether a row may have less than a warp.
+  static constexpr bool IS_SHORT = SCOPE == Scope::WARP;
+
+  // Rows are numbered in the order of the outer space, and run on past its end to fill a warp.
+  i64 row;
+  u32 lanes, member;
+
+  KS_FN Team(const Division& division) : division(division) {
+    constexpr u32 WARP_BITS = 5;
+    const u32 lane_bits = SCOPE == Scope::WARP || ACROSS ? division.lane_bits : WARP_BITS;
+    const u32 row_bits = WARP_BITS - lane_bits;
+    const u32 lane = threadIdx.x % WARP_SIZE;
+    lanes = 1 << lane_bits;
+    rows_of_warp = 1 << row_bits;
+    member = ACROSS ? lane >> row_bits : lane & (lanes - 1);
+    row_in_warp = ACROSS ? lane & (rows_of_warp - 1) : lane >> lane_bits;
+
+    const u32 blocks = SCOPE < Scope::CLUSTER || is_odd_pass() ? 1 : division.parts;
+    part = blockIdx.x % blocks;
+    const i64 group = SCOPE == Scope::WARP ? i64(blockIdx.x) * warps() + warp() : blockIdx.x / blocks;
+    row = group * rows_of_warp + row_in_warp;
+  }
+
+  // Whether the whole warp is past the last row. It may then leave at once.
+  KS_FN bool is_idle(i64 rows) const { return SCOPE == Scope::WARP && row - row_in_warp >= rows; }
+
+  // Such a pass touches no elements.
+  KS_FN bool is_odd_pass() const { return SCOPE == Scope::GRID && division.pass % 2 == 1; }
+
+  // How many of the row's warps come before this one.
+  KS_FN u32 rank() const { return SCOPE == Scope::WARP ? 0 : part * warps() + warp(); }
+
+  // True for one thread of each row.
+  KS_FN bool leads() const { return rank() == 0 && member == 0; }
+
+  // Replaces each thread's state by that of the whole row. If it returns false, the pass is over.
+  template <class State>
+  KS_FN bool fold(u32 exchange, State& state, State identity) {
+    if constexpr (SCOPE == Scope::GRID) {
+      if (division.pass == 2 * exchange) leave_part<false>(exchange, fold_members<false>(state), identity);
+      if (!is_past<false>(exchange, identity)) return false;
+      state = states_of_parts<State>(exchange)[division.parts];
+    } else {
+      state = fold_members<false>(state);
+      if constexpr (SCOPE != Scope::WARP) {
+        share(state);
+        state = fold_warps<false>(shared_warps(), identity);
+      }
+    }
+    return true;
+  }
+
+  // Replaces each warp's state by that of all the warps that a scan reaches earlier. It returns as `fold`
+  // does.
+  template <bool REVERSED, class State>
+  KS_FN bool scan_warps(u32 exchange, State& state, State identity) {
+    if constexpr (SCOPE == Scope::GRID) {
+      if (division.pass == 2 * exchange) leave_part<REVERSED>(exchange, state, identity);
+      if (!is_past<REVERSED>(exchange, identity)) return false;
+      state =
+          join<REVERSED>(states_of_parts<State>(exchange)[part], earlier_warps<REVERSED>(state, identity));
+    } else {
+      state = SCOPE == Scope::WARP ? identity : earlier_warps<REVERSED>(state, identity);
+    }
+    return true;
+  }
+
+  // Scans the states that this warp's members have.
+  template <bool REVERSED, class State>
+  KS_FN Scanned<State> scan_members(State state, State identity) const {
+    const u32 place = in_order<REVERSED>(member, lanes);
+    const auto from_place = [&](u32 other) { return from_member(state, in_order<REVERSED>(other, lanes)); };
+    KS_UNROLL
+    for (u32 distance = 1; distance < WARP_SIZE; distance *= 2) {
+      if (distance >= lanes) break;
+      const State earlier = from_place(place - distance);
+      if (place >= distance) state = join<REVERSED>(earlier, state);
+    }
+    const State before = from_place(place - 1);
+    return {place > 0 ? before : identity, from_place(lanes - 1)};
+  }
+
+  // Waits until every thread has read its operands, and says whether this one is to write the row's scalars.
+  KS_FN bool finish() const {
+    synchronize();
+    return leads() && (SCOPE != Scope::GRID || is_odd_pass());
+  }
+
+  // For an op that writes no scalars.
+  KS_FN void leave() const {
+    if constexpr (SCOPE == Scope::CLUSTER) outlive_cluster();
+  }
+
+ private:
+  const Division& division;
+  u32 rows_of_warp, row_in_warp, part;
+  // There are two sets of cells, so that an exchange needs only one barrier.
+  u32 turn = 0;
+
+  static KS_FN u32 warp() { return threadIdx.x / WARP_SIZE; }
+  static KS_FN u32 warps() { return blockDim.x / WARP_SIZE; }
+
+  // The warps whose cells this one can read.
+  KS_FN u32 shared_warps() const { return SCOPE == Scope::CLUSTER ? division.parts * warps() : warps(); }
+
+  static KS_FN void synchronize() {
+    if constexpr (SCOPE == Scope::WARP) {
+      __syncwarp();
+    } else if constexpr (SCOPE == Scope::CLUSTER) {
+      cluster_sync();
+    } else {
+      __syncthreads();
+    }
+  }
+
+  // The number wraps around.
+  template <class State>
+  KS_FN State from_member(State state, u32 other) const {
+    other &= lanes - 1;
+    const u32 source = ACROSS ? other * rows_of_warp + row_in_warp : row_in_warp * lanes + other;
+    u32 words[(sizeof(State) + 3) / 4] = {};
+    memcpy(words, &state, sizeof(State));
+    KS_UNROLL
+    for (u32& word : words) word = __shfl_sync(WHOLE_WARP, word, source);
+    memcpy(&state, words, sizeof(State));
+    return state;
+  }
+
+  // Every member gets the first one's result, as a combination need not give the same bits in either order.
+  template <bool REVERSED, class State>
+  KS_FN State fold_members(State state) const {
+    KS_UNROLL
+    for (u32 distance = 1; distance < WARP_SIZE; distance *= 2) {
+      if (distance >= lanes) break;
+      state = join<REVERSED>(state, shuffle_xor(state, ACROSS ? distance * rows_of_warp : distance));
+    }
+    return from_member(state, 0);
+  }
+
+  // This block's cells, a few for each warp.
+  static KS_FN u8* cells(u32 turn) {
+    __shared__ __align__(16) u8 bytes[2][MAX_WARPS * (ACROSS ? WARP_SIZE : 1) * CELL_BYTES];
+    return bytes[turn];
+  }
+
+  template <class State>
+  KS_FN State* cell(u32 of_warp) const {
+    static_assert(sizeof(State) <= CELL_BYTES);
+    return reinterpret_cast<State*>(cells(turn)) + (of_warp * rows_of_warp + row_in_warp);
+  }
+
+  template <class State>
+  KS_FN void share(State of_warp) {
+    turn ^= 1;
+    if (member == 0) *cell<State>(warp()) = of_warp;
+    synchronize();
+  }
+
+  // Folds what was shared by the first `count` warps that a sweep reaches.
+  template <bool REVERSED, class State>
+  KS_FN State fold_warps(u32 count, State identity) const {
+    const u32 each = (count + lanes - 1) / lanes;
+    State state = identity;
+    KS_ROLLED
+    for (u32 n = member * each; n < (member + 1) * each && n < count; ++n) {
+      const u32 other = in_order<REVERSED>(n, shared_warps());
+      if constexpr (SCOPE == Scope::CLUSTER) {
+        state = join<REVERSED>(state, *cluster_peer(cell<State>(other % warps()), other / warps()));
+      } else {
+        state = join<REVERSED>(state, *cell<State>(other));
+      }
+    }
+    return fold_members<REVERSED>(state);
+  }
+
+  template <bool REVERSED, class State>
+  KS_FN State earlier_warps(State of_warp, State identity) {
+    share(of_warp);
+    return fold_warps<REVERSED>(in_order<REVERSED>(SCOPE == Scope::CLUSTER ? rank() : warp(), shared_warps()),
+                                identity);
+  }
+
+  // A state for each part of this row, and then one for the whole.
+  template <class State>
+  KS_FN State* states_of_parts(u32 exchange) const {
+    u8* const of_exchange = division.workspace + exchange * division.exchange_bytes;
+    return reinterpret_cast<State*>(of_exchange) + row * (division.parts + 1);
+  }
+
+  template <bool REVERSED, class State>
+  KS_FN void leave_part(u32 exchange, State of_warp, State identity) {
+    share(of_warp);
+    const State of_part = fold_warps<REVERSED>(warps(), identity);
+    if (warp() == 0 && member == 0) states_of_parts<State>(exchange)[part] = of_part;
+  }
+
+  // Whether an earlier pass has combined the parts of this exchange. If that is this pass's job, it does it.
+  template <bool REVERSED, class State>
+  KS_FN bool is_past(u32 exchange, State identity) {
+    if (division.pass == 2 * exchange + 1) scan_parts<REVERSED>(states_of_parts<State>(exchange), identity);
+    return division.pass > 2 * exchange + 1;
+  }
+
+  // Replaces each part's state by that of the parts before it, and adds the total.
+  template <bool REVERSED, class State>
+  KS_FN void scan_parts(State* states, State identity) {
+    const u32 parts = division.parts;
+    const u32 threads = warps() * lanes;
+    const u32 place = in_order<REVERSED>(warp() * lanes + member, threads);
+    const u32 each = (parts + threads - 1) / threads;
+    const u32 first = place * each;
+    const u32 end = first + each < parts ? first + each : parts;
+
+    State state = identity;
+    for (u32 n = first; n < end; ++n) state = join<REVERSED>(state, states[in_order<REVERSED>(n, parts)]);
+    const Scanned<State> in_warp = scan_members<REVERSED>(state, identity);
+    state = join<REVERSED>(earlier_warps<REVERSED>(in_warp.total, identity), in_warp.before);
+    for (u32 n = first; n < end; ++n) {
+      State& stored = states[in_order<REVERSED>(n, parts)];
+      const State own = stored;
+      stored = state;
+      state = join<REVERSED>(state, own);
+    }
+    if (place == threads - 1) states[parts] = state;
+  }
+};
+
+}  // namespace ks::rows
