@@ -34,6 +34,7 @@ def main(caches: Path) -> None:
     from latency import latency
     from layouts import awkward, layouts, sizes
     from models import experts, few_rows, mlp
+    from rows import row_ops, scans
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
@@ -50,6 +51,8 @@ def main(caches: Path) -> None:
             sizes,
             fused,
             sums,
+            row_ops,
+            scans,
             fp8,
             microscaled,
             fused_gemm,

@@ -56,20 +56,23 @@ class Bridge:
         op: str,
         *operands: torch.Tensor | float,
         sum_over: Sequence[int] | None = None,
+        over: Sequence[int] | None = None,
+        number_dtype: torch.dtype | None = None,
         gemm: dict[str, object] | None = None,
         mode: str = "plain",
     ) -> Run:
-        """A launch on these operands, outputs last. A number takes the dtype of the first, which is a tensor."""
+        """A launch on these operands, outputs last. By default a number takes the dtype of the first tensor."""
         tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
 
         def describe(x: torch.Tensor | float) -> dict[str, object]:
             if not isinstance(x, torch.Tensor):
-                return {"dtype": DTYPE_NAMES[tensors[0].dtype], "value": x}
+                return {"dtype": DTYPE_NAMES[number_dtype or tensors[0].dtype], "value": x}
             return {"dtype": DTYPE_NAMES[x.dtype], "address": x.data_ptr(), "shape": x.shape, "strides": x.stride()}
 
         request = {
             "op": op,
             "sum_over": sum_over,
+            "over": over,
             "gemm": gemm,
             "mode": mode,
             "operands": [describe(x) for x in operands],

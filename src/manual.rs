@@ -26,6 +26,8 @@ mod models {}
 mod ops {}
 #[doc = include_str!("../docs/reductions.md")]
 mod reductions {}
+#[doc = include_str!("../docs/rows.md")]
+mod rows {}
 #[doc = include_str!("../docs/solver.md")]
 mod solver {}
 #[doc = include_str!("../docs/sparse.md")]

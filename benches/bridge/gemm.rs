@@ -3,9 +3,16 @@
 use std::collections::HashMap;
 use std::error::Error;
 
-use kernsmith::Arg;
+use kernsmith::catalog::rms_norm;
 use kernsmith::gemm::{Format, Gating, Matmul, Matrix, dequantize, matmul, quantize};
+use kernsmith::{Arg, Float, Row, op};
 use serde::Deserialize;
+
+#[op]
+fn add_rms_norm<T: Float>(x: Row<T>, residual: &mut Row<T>, gain: Row<T>) -> Row<T> {
+    *residual += x;
+    rms_norm(*residual, gain, 1e-6)
+}
 
 #[derive(Deserialize)]
 pub struct Job {
@@ -35,7 +42,7 @@ impl<'a> Operands<'a> {
 }
 
 impl Job {
-    /// `op` is `matmul`, `quantize` or `dequantize`.
+    /// `op` is `matmul`, `quantize`, `dequantize` or `add_rms_norm`, whose result is quantised.
     pub fn run(&self, op: &str, views: Vec<kernsmith::ViewMut>) -> Result<(), Box<dyn Error>> {
         let mut args = HashMap::new();
         let mut floats = HashMap::new();
@@ -53,6 +60,10 @@ impl Job {
         let workspace = bytes.remove("workspace");
         let job = match op {
             "dequantize" => dequantize(operands.matrix("a")?).to(operands.take("d")?),
+            "add_rms_norm" => {
+                let args = [operands.take("x")?, operands.take("residual")?, operands.take("gain")?];
+                quantize(add_rms_norm::op().lazy(args)).to(operands.matrix("d")?)
+            }
             "quantize" => {
                 let call = quantize(operands.take("a")?);
                 floats

@@ -31,6 +31,8 @@ struct Request {
     op: String,
     /// The axes to sum over, if this is a sum. The operands are then its input, output and workspace.
     sum_over: Option<Vec<usize>>,
+    /// The axes of a row op, if not the last.
+    over: Option<Vec<usize>>,
     gemm: Option<gemm::Job>,
     operands: Vec<Operand>,
     mode: Mode,
@@ -87,7 +89,7 @@ impl Memory {
 /// # Safety
 /// The operands' memory must outlive the call.
 unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
-    let Request { op, sum_over, gemm, operands, mode } = serde_json::from_str(request)?;
+    let Request { op, sum_over, over, gemm, operands, mode } = serde_json::from_str(request)?;
     // SAFETY: the caller keeps the memory alive.
     let view = move |memory: &Memory| unsafe { memory.view(&DEVICES[mode as usize]) };
     let argument = move |operand: &Operand| match operand {
@@ -122,7 +124,7 @@ unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
         .into_iter()
         .chain(catalog::all().iter().cloned())
         .find(|known| known.name() == op);
-    let op = known.ok_or("no such op")?;
+    let op = over.into_iter().fold(known.ok_or("no such op")?, |op, axes| op.over(axes));
     let mut args = operands.iter().map(argument).collect::<Result<Vec<Arg>, _>>()?;
     Ok(Call(Box::new(move || Ok(op.run(&mut args)?))))
 }

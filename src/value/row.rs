@@ -129,21 +129,44 @@ where
     Arguments::Calls::call(arguments.extent(), |position| function(arguments.pass(position)))
 }
 
-/// How often a function is called.
+/// How often a function is called, as its arguments decide.
 pub trait Calls {
     /// For these arguments and some others.
     type With<Other: Calls>: Calls;
+    type WithWholeRow: Calls;
+    type WithEachElement: Calls;
 }
 
+/// With numbers alone.
 pub struct Once;
+/// Once, as it takes a row.
+pub struct OnWholeRows;
 pub struct ForEachElement;
+/// It takes a row, and is given another in place of a number.
+pub struct Never;
 
 impl Calls for Once {
     type With<Other: Calls> = Other;
+    type WithWholeRow = OnWholeRows;
+    type WithEachElement = ForEachElement;
+}
+
+impl Calls for OnWholeRows {
+    type With<Other: Calls> = Other::WithWholeRow;
+    type WithWholeRow = OnWholeRows;
+    type WithEachElement = Never;
 }
 
 impl Calls for ForEachElement {
-    type With<Other: Calls> = ForEachElement;
+    type With<Other: Calls> = Other::WithEachElement;
+    type WithWholeRow = Never;
+    type WithEachElement = ForEachElement;
+}
+
+impl Calls for Never {
+    type With<Other: Calls> = Never;
+    type WithWholeRow = Never;
+    type WithEachElement = Never;
 }
 
 /// An argument for a parameter of type `P`, or a tuple of them.
@@ -169,7 +192,7 @@ impl<T: Element> Pass<Value<T>> for Value<T> {
 }
 
 impl<T: Element> Pass<Row<T>> for Row<T> {
-    type Calls = Once;
+    type Calls = OnWholeRows;
     fn extent(&self) -> Option<&Extent> {
         None
     }
@@ -189,12 +212,23 @@ impl<T: Element> Pass<Value<T>> for Row<T> {
 }
 
 /// What some calls of a function that returns `R` come to.
+#[diagnostic::on_unimplemented(
+    message = "a row is given where this row op takes one number",
+    note = "pass a scalar, or a reduction such as `x.mean()`"
+)]
 pub trait Gives<R> {
     type Output;
     fn call(extent: Option<&Extent>, function: impl Fn(usize) -> R) -> Self::Output;
 }
 
 impl<R> Gives<R> for Once {
+    type Output = R;
+    fn call(_: Option<&Extent>, function: impl Fn(usize) -> R) -> R {
+        function(0)
+    }
+}
+
+impl<R> Gives<R> for OnWholeRows {
     type Output = R;
     fn call(_: Option<&Extent>, function: impl Fn(usize) -> R) -> R {
         function(0)
@@ -212,7 +246,7 @@ impl<R: Numbers> Gives<R> for ForEachElement {
 /// A number, or a tuple of them.
 #[diagnostic::on_unimplemented(
     message = "this must be a number or a tuple of at most 8, and it is `{Self}`",
-    note = "a row op's scalar parameter takes one number, and so does an identity"
+    note = "an identity has no rows in it"
 )]
 pub trait Numbers: Copy {
     type Rows;

@@ -1,6 +1,6 @@
 //! A sample of every family, for `.ci/compilers` to compile with the oldest and the newest NVRTC.
 
-use kernsmith::catalog::{add, mul};
+use kernsmith::catalog::{add, cross_entropy, cumsum, mul};
 use kernsmith::{DType, Error, Op, Result, Sku, Target, f16, reduce};
 use rayon::prelude::*;
 
@@ -17,6 +17,8 @@ fn ops(target: Target) -> Result<Vec<Sku>> {
     let plans = [
         mul::op().plan([vector(DType::E4M3), vector(DType::E4M3)])?,
         add::op().plan([vector(DType::E5M2), vector(DType::E5M2)])?,
+        cross_entropy::op().plan([described(DType::BF16, &[1001, 40_000]), vector(DType::I64)])?,
+        cumsum::op().over([0]).plan([described(DType::F16, &[1 << 20, 2])])?,
         Op::parse("a ** a / log(a)")?.plan([vector(DType::C32)])?,
     ];
     let mut skus = inspection::elementwise_sample()?;
@@ -39,6 +41,8 @@ fn products_and_conversions(target: Target) -> Result<Vec<Sku>> {
     for format in ["fp8", "e5m2-row", "mxfp8", "nvfp4"] {
         jobs.push(quantize(plain()).to(matrix(format, SIDE)?));
     }
+    let normalized = kernsmith::catalog::rms_norm::op().lazy([plain(), plain(), 1e-6f32.into()]);
+    jobs.push(quantize(normalized).to(matrix("mxfp4", SIDE)?));
     for format in ["fp8-block128", "nvfp4"] {
         jobs.push(dequantize(matrix(format, SIDE)?).to(plain()));
     }

@@ -68,7 +68,6 @@ impl Run {
         };
         let json = json!({
             "sku": plan.sku().to_string(),
-            "skus": names(plan.skus()),
             "outputs": written().map(entry).collect::<Value>(),
         });
         let json = self.kernels.finish(&device, staged, json)?;

@@ -1,4 +1,5 @@
-use kernsmith::Bundle;
+use kernsmith::catalog::rms_norm;
+use kernsmith::{Arg, Bundle, DType, Layout, Target};
 
 use crate::support::{Expect, Sandbox, floats};
 
@@ -53,4 +54,18 @@ fn a_failed_build_leaves_no_file() {
         sandbox.kernsmith(&format!("bundle -o k.bundle {arguments}")).fails_saying(&[phrase]);
     }
     assert_eq!(sandbox.names_in("."), ["a.npy", "cache"]);
+}
+
+#[test]
+fn a_bundled_row_op_serves_a_plain_epsilon_and_any_length() {
+    let sandbox = Sandbox::new();
+    sandbox.kernsmith("bundle --catalog --op rms_norm --dtype f32 --arch sm_90 -o k.bundle").succeeds();
+    // SAFETY: no device is given it.
+    let bundle = unsafe { Bundle::from_bytes(sandbox.read("k.bundle")) }.unwrap();
+    for length in [1, 77, 4096, 128_256, 1 << 24] {
+        let described = |shape: &[usize]| Arg::described(DType::F32, Layout::contiguous(shape).unwrap());
+        let plan =
+            rms_norm::op().plan([described(&[3, 5, length]), described(&[length]), 1e-6f32.into()]).unwrap();
+        assert!(bundle.skus().contains(&plan.sku().for_target(Target::sm(90))), "{}", plan.sku());
+    }
 }

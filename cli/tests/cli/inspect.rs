@@ -63,3 +63,15 @@ fn a_sku_is_found_in_the_catalog_a_record_a_bundle_or_the_cache() {
         .kernsmith("inspect reduce:absent:host --from r.json")
         .fails_saying(&["r.json has no", "elementwise:a+a"]);
 }
+
+#[test]
+fn a_row_op_has_one_kernel_and_an_expression_may_have_several() {
+    let sandbox = Sandbox::new();
+    let report = sandbox.kernsmith("inspect cross_entropy --dtype bf16").json();
+    assert!(
+        report["sku"].as_str().unwrap().starts_with("rows:cross_entropy:bf16,i64>f32:block."),
+        "{report}"
+    );
+    let report = sandbox.kernsmith("inspect max(sum(x,axis=0))").json();
+    assert_eq!(report["kernels"].as_array().unwrap().len(), 2);
+}

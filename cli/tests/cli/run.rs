@@ -111,3 +111,15 @@ fn a_failure_names_its_cause_and_writes_nothing() {
     }
     assert_eq!(sandbox.names_in("."), ["a.npy", "b.npy", "cache", "y.npy"]);
 }
+
+#[test]
+fn functions_along_axes_give_each_result_its_own_shape() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", &floats("(2, 2)", &[1.0, 2.0, 3.0, 4.0]));
+    sandbox.kernsmith("run sum(x,axis=0)*axis,cumsum(x) x=x.npy axis=10 -o y.npy -o z.npy").succeeds();
+    assert_eq!(sandbox.read("y.npy"), floats("(2,)", &[40.0, 60.0]));
+    assert_eq!(sandbox.read("z.npy"), floats("(4,)", &[1.0, 3.0, 6.0, 10.0]));
+
+    sandbox.write("x.npy", &floats("(1, 1, 1, 1, 1, 1, 1, 1, 2)", &[1.0, 2.0]));
+    sandbox.kernsmith("run sum(x,axis=0) x=x.npy -o y.npy").fails_saying(&["at most 8 axes"]);
+}
