@@ -18,7 +18,7 @@ parameters! {
 }
 
 /// The elements that a block of threads takes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub struct Tile {
     pub rows: usize,
     pub columns: usize,

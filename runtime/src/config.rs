@@ -33,13 +33,13 @@ pub(crate) enum CachePlace {
     Off,
 }
 
-/// It equals only its own clones, so that settings are cheap to compare.
+/// Settings that are clones are cheap to compare, and those that were made alike are equal too.
 #[derive(Clone, Debug)]
 pub(crate) struct SharedBundle(Arc<Bundle>);
 
 impl PartialEq for SharedBundle {
     fn eq(&self, other: &SharedBundle) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0) || self.0.has_bytes_of(&other.0)
     }
 }
 

@@ -31,6 +31,8 @@ pub(super) struct Binding<F> {
 struct Expected {
     stand_in: Arg<'static>,
     is_writable: bool,
+    /// For a plain number, whether another may take its place.
+    may_change: bool,
 }
 
 /// A plain number among a launch's parameters.
@@ -104,22 +106,27 @@ impl<F: Family> Binding<F> {
             });
             found.collect()
         });
-        let numbers = numbers.collect();
+        let numbers: Vec<Vec<Number>> = numbers.collect();
 
-        let expected =
-            |(stand_in, arg): (Arg<'static>, &Arg)| Expected { stand_in, is_writable: arg.is_writable() };
-        let operands = stand_ins.into_iter().zip(operands).map(expected).collect();
+        // A number that no launch took from its operand may have been copied on the way, and so be a constant of one.
+        let is_bound = |operand| numbers.iter().flatten().any(|number| number.operand == operand);
+        let expected = |(position, (stand_in, arg)): (usize, (Arg<'static>, &Arg))| Expected {
+            stand_in,
+            is_writable: arg.is_writable(),
+            may_change: !F::READS_NUMBERS && is_bound(position),
+        };
+        let operands = stand_ins.into_iter().zip(operands).enumerate().map(expected).collect();
         Ok(Binding { context: launch::context_id(device), family, operands, tape, numbers })
     }
 
     #[inline]
     fn fits(&self, family: &F, device: &Device, operands: &[Arg]) -> bool {
-        let fits = |(Expected { stand_in, is_writable }, arg): (&Expected, &Arg)| {
+        let fits = |(Expected { stand_in, is_writable, may_change }, arg): (&Expected, &Arg)| {
             let is_placed_alike = match (stand_in.place(), arg.place()) {
                 (Place::Memory { address: old, layout: old_layout }, Place::Memory { address, layout }) => {
                     old % ALIGNMENT == address % ALIGNMENT && old_layout == layout
                 }
-                (Place::Value(old), Place::Value(bytes)) => !F::READS_NUMBERS || old == bytes,
+                (Place::Value(old), Place::Value(bytes)) => *may_change || old == bytes,
                 _ => false,
             };
             is_placed_alike && stand_in.dtype() == arg.dtype() && *is_writable == arg.is_writable()

@@ -64,7 +64,7 @@ pub(super) fn limits_of(args: &[Arg]) -> Result<Limits> {
     Ok(common_device(args)?.map_or(Target::HOST.into(), Device::limits))
 }
 
-pub(crate) fn check_like_planned(call: &str, has_options: bool, args: &[Arg], planned: &[Arg]) -> Result<()> {
+pub(super) fn check_like_planned(call: &str, has_options: bool, args: &[Arg], planned: &[Arg]) -> Result<()> {
     let is_alike = |(arg, planned): (&Arg, &Arg)| {
         let [shape, planned_shape] =
             [arg.layout(), planned.layout()].map(|layout| layout.map(|layout| layout.shape()));

@@ -39,7 +39,7 @@ pub unsafe trait Family: Clone + Debug + PartialEq + Send + Sync {
     /// Refuses a job that a plan is not for, and takes over what [`Family::settle`] chose. By default a job must have
     /// the planned options, dtypes and shapes.
     fn follow(&mut self, operands: &[Arg], _limits: Limits, planned: &Planned<Self>) -> Result<()> {
-        check_like_planned(self.name(), *self == planned.family, operands, &planned.operands)
+        planned.check_alike(self, operands)
     }
 
     /// For a range of sizes from `start`, the size past which the rules see only its remainder by 16, and whether
@@ -59,6 +59,13 @@ pub struct Planned<F> {
     pub operands: Vec<Arg<'static>>,
     /// What it was planned for.
     pub limits: Limits,
+}
+
+impl<F: Family> Planned<F> {
+    /// Refuses a job that has other options, dtypes or shapes.
+    pub fn check_alike(&self, family: &F, operands: &[Arg]) -> Result<()> {
+        check_like_planned(family.name(), *family == self.family, operands, &self.operands)
+    }
 }
 
 /// How a plan computes.

@@ -10,9 +10,11 @@ use crate::{Arg, OpError, Output, Result};
 #[derive(Debug)]
 #[must_use = "a job does nothing until it is run"]
 pub struct Job<'a, F> {
-    pub(crate) family: F,
-    /// A `SmallVec` would keep the job's lifetime from shrinking to a later argument's.
-    pub(crate) operands: Vec<Arg<'a>>,
+    /// Its options.
+    pub family: F,
+    /// Outputs included.
+    // A `SmallVec` would keep the job's lifetime from shrinking to a later argument's.
+    pub operands: Vec<Arg<'a>>,
     workspace: Option<Arg<'a>>,
     repeats_workspace: bool,
 }
@@ -32,7 +34,7 @@ impl<'a, F: Family> Job<'a, F> {
 
     /// Runs it. Without a workspace it allocates one if it must.
     pub fn run(self) -> Result<()> {
-        self.lend(|family, args| run(&family, args))
+        self.lend(|family, args| run_args(&family, args))
     }
 
     /// What a plan would say, without rendering any kernel. It loads them instead.
@@ -60,9 +62,14 @@ impl<'a, F: Family> Job<'a, F> {
     }
 }
 
-/// Runs a call whose arguments are borrowed, so that it allocates nothing on the host either.
+/// Does [`Job::run`] on borrowed operands, so that a call of one launch allocates nothing on the host.
 #[inline]
-pub(crate) fn run(family: &impl Family, args: Args) -> Result<()> {
+pub fn run(family: &impl Family, operands: &mut [Arg]) -> Result<()> {
+    run_args(family, Args::without_workspace(operands))
+}
+
+#[inline]
+fn run_args(family: &impl Family, args: Args) -> Result<()> {
     let device = launch_device(family.name(), args.all)?;
     // SAFETY: the family vouches for its launches, and the arguments share the device's memory.
     unsafe { record_and_run(device, args, |operands, recorder| family.record(operands, recorder).map(drop)) }

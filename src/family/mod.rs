@@ -16,11 +16,9 @@ mod tape;
 mod tuning;
 mod workspace;
 
-pub(crate) use checks::check_like_planned;
 pub use checks::{Operands, check_apart, check_operands, check_output, launch_device};
 pub use definition::{Family, Planned, Precision};
-pub use job::Job;
-pub(crate) use job::run;
+pub use job::{Job, run};
 pub use kernsmith_codegen::kernel::{
     Address, Alarm, Geometry, Header, IndexCheck, Launchable, Parameter, Parameters, Source, Spec, TensorMap,
     TypeLayout, render,

@@ -89,12 +89,19 @@ impl<F: Family> Plan<F> {
         job.run_by(self)
     }
 
-    pub(crate) fn planned(&self) -> &Planned<F> {
+    /// Does [`Plan::run`] on borrowed operands, with no workspace lent.
+    #[inline]
+    pub fn run_with(&self, family: &F, operands: &mut [Arg]) -> Result<()> {
+        self.run_borrowed(family, Args::without_workspace(operands))
+    }
+
+    /// The job that it was made from.
+    pub fn planned(&self) -> &Planned<F> {
         &self.0.planned
     }
 
     #[inline]
-    pub(crate) fn run_borrowed(&self, family: &F, args: Args) -> Result<()> {
+    fn run_borrowed(&self, family: &F, args: Args) -> Result<()> {
         let device = launch_device(family.name(), args.all)?;
         match self.0.bindings.find(family, device, args.operands()) {
             // SAFETY: each of its conditions has just been checked.

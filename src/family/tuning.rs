@@ -1,6 +1,7 @@
 //! Choosing among a family's candidates by timing them.
 
 use std::fmt::Display;
+use std::hash::Hash;
 
 use kernsmith_codegen::kernel::Spec;
 use kernsmith_runtime::memory::uninitialized;
@@ -19,10 +20,10 @@ impl Recorder<'_> {
 
     /// The fastest of some `candidates`, of which the first must be the rules' own choice, whose kernel is `default`.
     ///
-    /// They are timed once for that kernel and each power of 4 in the size of the `work`, and the winner is kept in
+    /// They are timed once for that kernel, those candidates and each power of 4 in the size of the `work`, and the winner is kept in
     /// the disk cache under the name that it displays as. `record` describes the call with one candidate, on operands
     /// whose outputs are scratch memory. If nothing can be timed now, the answer is the first.
-    pub fn tune<C: Copy + Display + Send + Sync + 'static>(
+    pub fn tune<C: Copy + Display + Hash + Send + Sync + 'static>(
         &self,
         default: &impl Spec,
         work: usize,

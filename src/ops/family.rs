@@ -8,9 +8,7 @@ use smallvec::SmallVec;
 
 use super::Op;
 use super::operands::check_operand_count;
-use crate::family::{
-    self, Args, Family, Planned, Recorder, check_like_planned, launch_device, uninitialized,
-};
+use crate::family::{self, Family, Planned, Recorder, launch_device, uninitialized};
 use crate::{Arg, DType, Limits, OpError, Precision, Result, Tensor, elementwise, rows};
 
 type Borrowed<'a> = ArrayVec<Arg<'a>, MAX_OPERANDS>;
@@ -41,7 +39,7 @@ unsafe impl Family for Op {
         match *self == planned.family {
             false => Err(OpError::misuse(self.name(), "the plan is for another op").into()),
             true if self.is_plain() => elementwise::follow(self, args, planned),
-            true => check_like_planned(self.name(), true, args, &planned.operands),
+            true => planned.check_alike(self, args),
         }
     }
 
@@ -82,7 +80,7 @@ impl Op {
             // That says more than that there is no device.
             self.check_arity(args, true)?;
         }
-        family::run(self, Args::without_workspace(args))
+        family::run(self, args)
     }
 
     pub(super) fn run_assigning(&self, args: &mut [Arg]) -> Result<()> {

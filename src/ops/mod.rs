@@ -30,7 +30,7 @@ use crate::{Arg, DType, OpError, Result, Tensor, rows};
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
 ///
-/// Ops are equal if they are one declaration, or one parsing of an expression, with the same generics and options.
+/// Ops are equal if they are one declaration, or the same expression over the same ops, with the same generics and options.
 #[derive(Clone, PartialEq)]
 pub struct Op(pub(crate) op::Op, pub(crate) rows::Options);
 

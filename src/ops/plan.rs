@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::Op;
-use crate::family::{self, Args, Job, Role, Runnable, reachable_on};
+use crate::family::{self, Job, Role, Runnable, reachable_on};
 use crate::{Arg, Compiler, Config, DType, Layout, Result, Sku, Target};
 
 /// An op with its operands checked and its kernel chosen.
@@ -89,6 +89,6 @@ impl Plan {
 impl<'a, A: AsMut<[Arg<'a>]>> Runnable<'a, Op> for A {
     #[inline]
     fn run_by(mut self, plan: &Plan) -> Result<()> {
-        plan.run_borrowed(&plan.planned().family, Args::without_workspace(self.as_mut()))
+        plan.run_with(&plan.planned().family, self.as_mut())
     }
 }

@@ -26,7 +26,8 @@
 #define KS_ASSERT_PLACE(member, offset, size, is_pointer, ...)                                              \
   static_assert(KS_OFFSET_OF(member, __VA_ARGS__) == offset && sizeof(((__VA_ARGS__*)0)->member) == size && \
                     ::ks::IsPointer<decltype(((__VA_ARGS__*)0)->member)>::VALUE == is_pointer,              \
-                "the member " #member " of " #__VA_ARGS__ " has another offset or type in Rust")
+                "the member " #member " of " #__VA_ARGS__                                                   \
+                " has another offset or size in Rust, or is a pointer on one side")
 
 namespace ks {
 

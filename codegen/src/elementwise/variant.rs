@@ -8,7 +8,7 @@ use arrayvec::ArrayVec;
 use crate::layout::{Access, Index, MAX_OPERANDS, MAX_RANK};
 
 /// How the elements are shared among threads and blocks. It changes only a kernel's speed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Blocking {
     pub(super) threads: u16,
     /// Vectors for each thread.

@@ -87,6 +87,8 @@ impl Parameters {
     }
 
     /// Adds the first `length` bytes of an operand that is a plain number, with no padding before them.
+    ///
+    /// Pass the very reference that its `Place::Value` has. A plan takes a copy of the bytes for a constant.
     #[inline]
     pub fn put_number(&mut self, number: &[u8; 16], length: usize) {
         let length = length.min(number.len());
@@ -159,6 +161,13 @@ impl Parameters {
     #[inline]
     pub fn pointers(&self) -> impl Iterator<Item = *const u8> {
         self.starts.iter().map(|&start| self.bytes.as_ptr().wrapping_add(start.into()))
+    }
+
+    /// The bytes of each parameter, with its padding.
+    #[inline]
+    pub fn sizes(&self) -> impl Iterator<Item = usize> {
+        let ends = self.starts.iter().skip(1).copied().chain([self.offset()]);
+        self.starts.iter().zip(ends).map(|(start, end)| usize::from(end - start))
     }
 
     #[inline]

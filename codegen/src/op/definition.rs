@@ -43,6 +43,9 @@ pub(crate) enum Body {
 pub(crate) trait Specialize: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// The program for arguments of these dtypes, under this name.
     fn specialize(&self, name: &str, arguments: &[DType]) -> Result<Program, OpError>;
+
+    /// Whether the other definition's body is the same as this.
+    fn is_body_of(&self, other: &Definition) -> bool;
 }
 
 impl Definition {

@@ -174,11 +174,13 @@ impl std::hash::Hash for DTypeBytes<'_> {
     }
 }
 
-/// Whether both are one definition with the same generics stated.
+/// Whether both are one declaration with the same generics stated, or the same text over the same ops.
 impl PartialEq for Op {
     #[inline]
     fn eq(&self, other: &Op) -> bool {
-        std::ptr::eq(self.definition(), other.definition())
+        let is_same_text =
+            || matches!(&self.definition.body, Body::Text(text) if text.is_body_of(other.definition()));
+        (std::ptr::eq(self.definition(), other.definition()) || is_same_text())
             && self.types == other.types
             && self.consts == other.consts
     }

@@ -115,6 +115,12 @@ impl Expression {
 }
 
 impl Specialize for Expression {
+    fn is_body_of(&self, other: &Definition) -> bool {
+        other
+            .expression()
+            .is_some_and(|other: &Expression| self.compact == other.compact && self.callees == other.callees)
+    }
+
     fn specialize(&self, name: &str, arguments: &[DType]) -> Result<Program, OpError> {
         let whole = lower::Part {
             variables: &self.variables,

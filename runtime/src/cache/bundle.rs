@@ -40,6 +40,10 @@ impl Bundle {
     #[doc(hidden)]
     pub const MAGIC: &[u8] = FORMAT.magic;
 
+    pub(crate) fn has_bytes_of(&self, other: &Bundle) -> bool {
+        self.bytes == other.bytes
+    }
+
     /// Compiles each kernel for each target, in parallel and with no GPU. `on_done` hears of each as it is ready.
     ///
     /// A kernel is left out for a target that it does not [suit](Sku::suits), which would plan another.

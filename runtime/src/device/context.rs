@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::convert::Infallible;
+use std::hash::Hash;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -69,8 +70,8 @@ impl Context {
     }
 
     /// A caller may make a device for its stream at every call, and each must hear of the last one's bad indices.
-    pub fn alarm_of_stream(&self, handle: usize) -> Arc<Alarm> {
-        let Ok(alarm) = self.alarms.get_or_try(&handle, || Ok::<_, Infallible>(Arc::default()));
+    pub fn alarm_of_stream(&self, stream: &impl Hash) -> Arc<Alarm> {
+        let Ok(alarm) = self.alarms.get_or_try(stream, || Ok::<_, Infallible>(Arc::default()));
         alarm.clone()
     }
 

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt::Display;
+use std::hash::Hash;
 use std::time::Duration;
 
 use kernsmith_codegen::kernel::{Sku, Spec};
@@ -25,7 +26,7 @@ pub fn is_on(device: &Device) -> bool {
 /// The first of the `candidates` is the default. `trial` launches one on the arguments that it is given, which are
 /// `args` with every writable one replaced by scratch memory. Nothing is timed during a
 /// capture, for described arguments, or if there is no room for the scratch memory.
-pub fn choose<S: Spec, C: Copy + Display + Any + Send + Sync>(
+pub fn choose<S: Spec, C: Copy + Display + Hash + Any + Send + Sync>(
     device: &Device,
     default: &S,
     size: usize,
@@ -35,7 +36,7 @@ pub fn choose<S: Spec, C: Copy + Display + Any + Send + Sync>(
 ) -> Result<Option<C>> {
     // A class for each power of 4.
     let size_class = size.max(1).ilog2() / 2;
-    let winner = device.context().winners.get_or_try(&(default.key(), size_class), || {
+    let winner = device.context().winners.get_or_try(&(default.key(), size_class, candidates), || {
         let sku = Sku::new(default, device.target()).map_err(Error::from)?;
         let names: Vec<String> = candidates.iter().map(C::to_string).collect();
         let digest = sku.full_source().digest();

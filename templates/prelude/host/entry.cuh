@@ -1,4 +1,4 @@
-// The two symbols that the host device looks up. It follows the kernel's text, with KS_KERNEL defined.
+// The symbols that the host device looks up. It follows the kernel's text, with KS_KERNEL defined.
 #pragma once
 
 namespace ks::host {
@@ -53,6 +53,15 @@ KS_UNWATCHED inline void unpack_and_run(void (*)(Parameters...), Span blocks, Sp
   Call{blocks, threads, parameter<Parameters>(frame->parameters, position++)...};
 }
 
+template <class... Parameters>
+KS_UNWATCHED inline unsigned long long parameter_size(void (*)(Parameters...), unsigned long long position) {
+  // No array, whose bounds a checked kernel would report on with no launch to report to.
+  [[maybe_unused]] unsigned long long number = 0;
+  unsigned long long size = 0;
+  ((size = number++ == position ? sizeof(Parameters) : size), ...);
+  return size;
+}
+
 }  // namespace ks::host
 
 #define KS_EXPORT extern "C" __attribute__((visibility("default")))
@@ -63,6 +72,11 @@ KS_EXPORT KS_UNWATCHED void kernsmith_run(const ks::host::Frame* frame, ks::host
   gridDim = frame->grid;
   blockDim = frame->block;
   ks::host::unpack_and_run(KS_KERNEL, blocks, threads);
+}
+
+// It is 0 past the last.
+KS_EXPORT KS_UNWATCHED unsigned long long kernsmith_parameter_size(unsigned long long position) {
+  return ks::host::parameter_size(KS_KERNEL, position);
 }
 
 #ifdef KS_COOPERATIVE

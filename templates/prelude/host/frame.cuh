@@ -1,4 +1,4 @@
-// What the host device tells a running kernel. runtime/src/host/frame.rs has the other side.
+// What the host device tells a running kernel. runtime/src/backend/host/frame.rs has the other side.
 #pragma once
 
 #ifdef KS_CHECKED

@@ -6,5 +6,6 @@ mod forms;
 mod kernel;
 mod outside;
 mod plans;
+mod slips;
 #[path = "../../../examples/stencil/stencil.rs"]
 mod stencil;

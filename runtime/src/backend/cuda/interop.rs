@@ -74,7 +74,9 @@ impl Device {
     }
 
     pub(crate) fn on_gpu(gpu: Gpu, context: Arc<Context>) -> Device {
-        let alarm = context.alarm_of_stream(gpu.stream().cu_stream().addr());
+        // Every thread's own stream has the same handle.
+        let thread = gpu.has_per_thread_stream().then(|| std::thread::current().id());
+        let alarm = context.alarm_of_stream(&(gpu.stream().cu_stream().addr(), thread));
         Device::new(Box::new(gpu), context, alarm)
     }
 

@@ -41,6 +41,7 @@ pub(crate) struct HostKernel {
     entry: Entry,
     /// Whether it has barriers or shuffles, so that a block's threads must be coroutines.
     cooperative: bool,
+    parameter_sizes: Vec<usize>,
     checked: Option<Checked>,
     sku: String,
     _library: libloading::Library,
@@ -82,8 +83,32 @@ impl HostKernel {
         let entry = *unsafe { library.get::<Entry>("kernsmith_run") }.map_err(unloadable)?;
         // SAFETY: it is never called.
         let cooperative = unsafe { library.get::<extern "C" fn()>("kernsmith_cooperative") }.is_ok();
+        // SAFETY: the same signatures. A kernel from a record has the text that it was saved with, which may lack it.
+        let size_of = unsafe { library.get::<extern "C" fn(u64) -> u64>("kernsmith_parameter_size") }.ok();
+        let sizes = (0..).map_while(|position| Some(size_of.as_ref()?(position) as usize));
+        let parameter_sizes = sizes.take_while(|&size| size > 0).collect();
         let checked = checked.then(|| Checked { binary: binary.to_vec(), one_at_a_time: PerProcess::new() });
-        Ok(HostKernel { entry, cooperative, checked, sku: sku.to_string(), _library: library })
+        Ok(HostKernel {
+            entry,
+            cooperative,
+            parameter_sizes,
+            checked,
+            sku: sku.to_string(),
+            _library: library,
+        })
+    }
+
+    /// Refuses parameters that the kernel would read past.
+    fn check_parameters(&self, parameters: &Parameters) -> Result<()> {
+        let mut given = parameters.sizes();
+        let Some(position) = self.parameter_sizes.iter().position(|&size| given.next() < Some(size)) else {
+            return Ok(());
+        };
+        let size = self.parameter_sizes[position];
+        Err(Error::unsupported(format!(
+            "{} takes {size} bytes as parameter {position}, and is given fewer",
+            self.sku
+        )))
     }
 
     /// Runs the whole grid before it returns.
@@ -100,6 +125,7 @@ impl HostKernel {
         if geometry.cluster != [1; 3] {
             return Err(Error::unsupported("clusters of more than one block need a GPU of sm_90 or later"));
         }
+        self.check_parameters(parameters)?;
         let parameters: ArrayVec<usize, MAX_PARAMETERS> =
             parameters.pointers().map(|pointer| pointer.expose_provenance()).collect();
         let launch = Launch { kernel: self, geometry, parameters: &parameters };
