@@ -34,10 +34,10 @@ def main(caches: Path) -> None:
     from latency import latency
     from layouts import awkward, layouts, sizes
     from models import experts, few_rows, mlp
-    from rows import row_ops, scans
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
+    from rows import row_cross_entropy, row_layer_norm, row_quantizing, row_rms_norm, row_softmax, scans
     from solver import small_batches, solver
     from sparse import sparse, sparse_batches, sparse_large, sparse_million
 
@@ -51,7 +51,11 @@ def main(caches: Path) -> None:
             sizes,
             fused,
             sums,
-            row_ops,
+            row_softmax,
+            row_rms_norm,
+            row_layer_norm,
+            row_cross_entropy,
+            row_quantizing,
             scans,
             fp8,
             microscaled,

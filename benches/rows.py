@@ -1,5 +1,6 @@
 """Row ops and scans in bf16, beside PyTorch, torch.compile and Liger."""
 
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ def checked(ours: Run, out: torch.Tensor, eager: Function, liger: Function | Non
     ours()
     check_distance("kernsmith", out, expected, BF16_LIMIT)
 
-    peers = {"eager": partial(eager, *arguments), "compile": compiled(eager, *arguments)}
+    peers: dict[str, Run] = {"eager": partial(eager, *arguments), "compile": compiled(eager, *arguments)}
     if liger:
         peers["Liger"] = partial(liger, *arguments)
     for name, run in peers.items():
@@ -57,7 +58,7 @@ def liger_function(name: str, x: torch.Tensor, longest: float = LIGER_LONGEST_RO
 def softmax(bridge: Bridge, x: torch.Tensor) -> Case:
     out = torch.empty_like(x)
     ours = bridge.prepare("softmax", x, out)
-    return checked(ours, out, lambda x: torch.softmax(x, -1), liger_function("softmax", x), x)
+    return checked(ours, out, lambda x: torch.softmax(x, -1), liger_function("softmax", x, longest=math.inf), x)
 
 
 def rms_norm(bridge: Bridge, x: torch.Tensor) -> Case:
@@ -86,7 +87,7 @@ def cross_entropy(bridge: Bridge, x: torch.Tensor) -> Case:
     rows, length = x.shape
     out, labels = torch.empty(rows, device="cuda"), torch.randint(length, (rows,), device="cuda")
     ours = bridge.prepare("cross_entropy", x, labels, out)
-    liger = liger_function("cross_entropy", x, longest=float("inf"))
+    liger = liger_function("cross_entropy", x, longest=math.inf)
     eager = partial(functional.cross_entropy, reduction="none")
     return checked(ours, out, eager, partial(liger, reduction="none") if liger else None, x, labels)
 
@@ -131,28 +132,40 @@ def copy_rate() -> float:
     return rates({"copy": partial(torch.empty_like(source).copy_, source)}, 2 * nbytes(source))["copy"]
 
 
-def row_ops(bridge: Bridge) -> None:
+def compare(bridge: Bridge, title: str, make: Callable[[Bridge, torch.Tensor], Case]) -> None:
     copy = copy_rate()
-    makers = {
-        "softmax": softmax,
-        "RMSNorm": rms_norm,
-        "LayerNorm": layer_norm,
-        "cross-entropy": cross_entropy,
-        "add + RMSNorm + FP8": add_rms_norm_fp8,
-    }
-    for title, make in makers.items():
-        print_header(f"GB/s, {title}", "kernsmith", "eager", "compile", "Liger", "of the best", "of copy")
-        gains = []
-        for shape in SHAPES + OTHER_SHAPES:
-            case = make(bridge, rand(*shape, dtype=BF16))
-            ours, *peers = rates(case.contenders, case.moved).values()
-            eager, by_compile, liger, *_ = *peers, "refused"
-            print_row(f"{shape[0]} x {shape[1]}", ours, eager, by_compile, liger, f"{ours / max(peers):.0%}", f"{ours / copy:.0%}")
-            gains.append(ours / peers[1])
-        mean = statistics.geometric_mean(gains[: len(SHAPES)])
-        print(f"\nOver the first {len(SHAPES)} shapes, {mean:.2f} times `torch.compile`.")
-        print_gain(title, "torch.compile", gains[: len(SHAPES)])
-    print(f"\nCopy: {copy:.0f} GB/s.")
+    print_header(f"GB/s, {title}", "kernsmith", "eager", "compile", "Liger", "of the best", "of copy")
+    gains = []
+    for shape in SHAPES + OTHER_SHAPES:
+        case = make(bridge, rand(*shape, dtype=BF16))
+        rate = rates(case.contenders, case.moved)
+        ours = rate.pop("kernsmith")
+        peers = (rate.get(name, "refused") for name in ("eager", "compile", "Liger"))
+        print_row(f"{shape[0]} x {shape[1]}", ours, *peers, f"{ours / max(rate.values()):.0%}", f"{ours / copy:.0%}")
+        gains.append(ours / rate["compile"])
+    mean = statistics.geometric_mean(gains[: len(SHAPES)])
+    print(f"\nOver the first {len(SHAPES)} shapes, {mean:.2f} times `torch.compile`. Copy: {copy:.0f} GB/s.")
+    print_gain(title, "torch.compile", gains[: len(SHAPES)])
+
+
+def row_softmax(bridge: Bridge) -> None:
+    compare(bridge, "softmax", softmax)
+
+
+def row_rms_norm(bridge: Bridge) -> None:
+    compare(bridge, "RMSNorm", rms_norm)
+
+
+def row_layer_norm(bridge: Bridge) -> None:
+    compare(bridge, "LayerNorm", layer_norm)
+
+
+def row_cross_entropy(bridge: Bridge) -> None:
+    compare(bridge, "cross-entropy", cross_entropy)
+
+
+def row_quantizing(bridge: Bridge) -> None:
+    compare(bridge, "add + RMSNorm + FP8", add_rms_norm_fp8)
 
 
 def scans(bridge: Bridge) -> None:

@@ -9,7 +9,7 @@ use super::{Averageable, Job, Lazy, Plan, Reduce, statistics};
 use crate::ops::counted;
 use crate::{Arg, Dyn, Op, Result, Scalar, Tensor};
 
-/// The [`mean`](super::mean) and the [`var`](super::var)iance. Here an infinity may make the mean NaN.
+/// The [`mean`](super::mean) and the [`var`](super::var)iance.
 pub fn mean_var<'a, T: Averageable>(input: impl Into<Lazy<'a, T>>) -> Several<'a, (T::Mean, T::Variance)> {
     Several::new(input.into(), Combine::moments(statistics::mean_var::op(), 2).named("mean_var"))
 }

@@ -36,9 +36,12 @@ pub fn merge_moments<T: Inexact>(
     let count = a_count + b_count;
     let share = b_count / count;
     let distance = (b_high - a_high) + (b_low - a_low);
+    let squares = a_squares + b_squares + distance.norm_sqr() * (a_count * share);
+    if !distance.is_finite() {
+        return (count, a_high * T::unrounded(a_count / count) + b_high * T::unrounded(share), 0, squares);
+    }
     let low = a_low + distance * T::unrounded(share);
     let high = a_high + low;
-    let squares = a_squares + b_squares + distance.norm_sqr() * (a_count * share);
     (count, high, low - (high - a_high), squares)
 }
 

@@ -50,8 +50,7 @@ impl<'a> Checked<'a> {
             slots.zip(arguments.iter().chain(outputs)).map(|((position, Slot { name, role, .. }), arg)| {
                 Given { arg, name, role: *role, is_row: program.is_row(position) }
             });
-        let lengths = lengths.iter().map(|arg| Given { arg, name: LENGTHS, role: Role::Read, is_row: false });
-        let given: SmallVec<[Given; 8]> = given.chain(lengths).collect();
+        let mut given: SmallVec<[Given; 8]> = given.collect();
 
         let shapes = |are_rows: bool| {
             let inputs =
@@ -62,6 +61,18 @@ impl<'a> Checked<'a> {
         for written in given.iter().filter(|given| given.role.writes()) {
             check_output(op.name(), written.name, written.arg)?;
             LayoutError::check_shape(&frame.shape_of(written.is_row), shape_of(written.arg))?;
+        }
+        for arg in lengths {
+            // Lengths that added rows would be a slip, such as a last axis of size 1.
+            let rest = frame.rest();
+            let stretches = |(own, full): (&usize, &usize)| own == full || *own == 1;
+            let own = shape_of(arg);
+            if own.len() > rest.len() || !own.iter().rev().zip(rest.iter().rev()).all(stretches) {
+                let rule =
+                    format!("must broadcast to {rest:?}, which has a place for each row; it is {own:?}");
+                return Err(OpError::bad_operand(op.name(), LENGTHS, rule).into());
+            }
+            given.push(Given { arg, name: LENGTHS, role: Role::Read, is_row: false });
         }
         Ok(Checked { op, program, frame, given })
     }
@@ -89,7 +100,8 @@ impl<'a> Checked<'a> {
     pub fn record(&self, sink: Option<&dyn Sink>, recorder: &mut Recorder) -> Result<Precision> {
         let Checked { op, program, frame, given } = self;
         let place = |given: &Given| given.arg.layout().map(|layout| frame.place(layout, given.is_row));
-        let layouts: SmallVec<[Option<Layout>; 8]> = given.iter().map(place).collect();
+        let mut layouts = SmallVec::<[Option<Layout>; 8]>::new();
+        layouts.extend(given.iter().map(place));
         let placed = given
             .iter()
             .zip(&layouts)
@@ -119,13 +131,14 @@ pub(super) fn placed<'a>(arg: &'a Arg, name: &'a str, role: Role, layout: &'a Op
 }
 
 pub(super) fn launch(call: RowCall, recorder: &mut Recorder) -> Result<Precision> {
-    let rows = Rows::new(call, recorder.limits().target)?;
-    let workspace = match rows.workspace_bytes() {
-        0 => 0,
-        bytes => recorder.allocate(bytes),
-    };
-    for kernel in rows.launches(workspace) {
-        if rows.is_empty() { recorder.list(&kernel)? } else { recorder.launch(&kernel)? }
-    }
-    Ok(Precision { accumulator: rows.accumulator(), ..Precision::of(call.program.compute_dtype()) })
+    Rows::with(call, recorder.limits().target, |rows| {
+        let workspace = match rows.workspace_bytes() {
+            0 => 0,
+            bytes => recorder.allocate(bytes),
+        };
+        for kernel in rows.launches(workspace) {
+            if rows.is_empty() { recorder.list(&kernel)? } else { recorder.launch(&kernel)? }
+        }
+        Ok(Precision { accumulator: rows.accumulator(), ..Precision::of(call.program.compute_dtype()) })
+    })
 }

@@ -40,7 +40,7 @@ impl<'a, Results> Lazy<'a, Results> {
         Lazy { op: self.op.over(axes), ..self }
     }
 
-    /// Ends each row after its own number of elements. The lengths broadcast as a scalar parameter does, and are read
+    /// Ends each row after its own number of elements. The lengths broadcast to one for each row, and are read
     /// when the kernel runs, so a graph can be replayed as they grow.
     ///
     /// The op sees only those elements. Past them, a result is zero and a `&mut` row is left as it is. A length that is

@@ -101,6 +101,38 @@ impl<T: Integer> Index for Value<T> {
     }
 }
 
+/// A value for a result, or for a `&mut` parameter, of type `Declared`.
+#[diagnostic::on_unimplemented(
+    message = "this is `{Self}`, where the op's signature has `{Declared}`",
+    note = "to make one number of a row, write `.sum()`, `.max()`, `[i]` or the like; or declare a `Row<T>`",
+    note = "to change the dtype, cast with `as`"
+)]
+pub trait Fills<Declared> {
+    fn fill(self, extent: &Extent) -> Declared;
+}
+
+impl<T: Element> Fills<Value<T>> for Value<T> {
+    fn fill(self, _: &Extent) -> Value<T> {
+        self
+    }
+}
+
+impl<T: Element> Fills<Row<T>> for Row<T> {
+    fn fill(self, _: &Extent) -> Row<T> {
+        self
+    }
+}
+
+impl<T: Element> Fills<Row<T>> for Value<T> {
+    fn fill(self, extent: &Extent) -> Row<T> {
+        Value::gather(extent, std::iter::repeat_n(self, extent.length))
+    }
+}
+
+pub fn extent<T: Element>(row: &Row<T>) -> Extent {
+    row.extent.clone()
+}
+
 pub fn length<T: Element>(row: Row<T>) -> Value<u64> {
     Value::new(row.extent.length as u64)
 }

@@ -117,8 +117,9 @@ class Team {
       state = fold_members<false>(state);
       if constexpr (SCOPE != Scope::WARP) {
         share(state);
-        state = fold_warps<false>(shared_warps(), identity);
+        state = fold_warps<false>(warps(), identity);
       }
+      if constexpr (SCOPE == Scope::CLUSTER) state = fold_blocks<false>(state, division.parts, identity);
     }
     return true;
   }
@@ -134,6 +135,11 @@ class Team {
           join<REVERSED>(states_of_parts<State>(exchange)[part], earlier_warps<REVERSED>(state, identity));
     } else {
       state = SCOPE == Scope::WARP ? identity : earlier_warps<REVERSED>(state, identity);
+    }
+    if constexpr (SCOPE == Scope::CLUSTER) {
+      const State of_block = fold_warps<REVERSED>(warps(), identity);
+      const u32 earlier = in_order<REVERSED>(part, division.parts);
+      state = join<REVERSED>(fold_blocks<REVERSED>(of_block, earlier, identity), state);
     }
     return true;
   }
@@ -167,14 +173,11 @@ class Team {
  private:
   const Division& division;
   u32 rows_of_warp, row_in_warp, part;
-  // There are two sets of cells, so that an exchange needs only one barrier.
+  // There are two sets of cells, so that one exchange can start while the last is still being read.
   u32 turn = 0;
 
   static KS_FN u32 warp() { return threadIdx.x / WARP_SIZE; }
   static KS_FN u32 warps() { return blockDim.x / WARP_SIZE; }
-
-  // The warps whose cells this one can read.
-  KS_FN u32 shared_warps() const { return SCOPE == Scope::CLUSTER ? division.parts * warps() : warps(); }
 
   static KS_FN void synchronize() {
     if constexpr (SCOPE == Scope::WARP) {
@@ -210,47 +213,62 @@ class Team {
     return from_member(state, 0);
   }
 
-  // This block's cells, a few for each warp.
+  // For each row that the block has, a cell for each warp, and then one for the whole block.
+  struct alignas(16) Cells {
+    u8 bytes[(MAX_WARPS + 1) * (ACROSS ? WARP_SIZE : 1) * CELL_BYTES];
+  };
+
   static KS_FN u8* cells(u32 turn) {
-    __shared__ __align__(16) u8 bytes[2][MAX_WARPS * (ACROSS ? WARP_SIZE : 1) * CELL_BYTES];
-    return bytes[turn];
+    __shared__ Cells sets[2];
+    return sets[turn].bytes;
   }
 
   template <class State>
-  KS_FN State* cell(u32 of_warp) const {
+  KS_FN State* cell(u32 number) const {
     static_assert(sizeof(State) <= CELL_BYTES);
-    return reinterpret_cast<State*>(cells(turn)) + (of_warp * rows_of_warp + row_in_warp);
+    return reinterpret_cast<State*>(cells(turn)) + (number * rows_of_warp + row_in_warp);
   }
 
   template <class State>
   KS_FN void share(State of_warp) {
     turn ^= 1;
     if (member == 0) *cell<State>(warp()) = of_warp;
-    synchronize();
+    __syncthreads();
   }
 
-  // Folds what was shared by the first `count` warps that a sweep reaches.
-  template <bool REVERSED, class State>
-  KS_FN State fold_warps(u32 count, State identity) const {
+  // Folds the states that `at` gives for 0 to `count`, which are in the order of the sweep.
+  template <bool REVERSED, class State, class At>
+  KS_FN State fold_list(u32 count, State identity, At at) const {
     const u32 each = (count + lanes - 1) / lanes;
     State state = identity;
     KS_ROLLED
-    for (u32 n = member * each; n < (member + 1) * each && n < count; ++n) {
-      const u32 other = in_order<REVERSED>(n, shared_warps());
-      if constexpr (SCOPE == Scope::CLUSTER) {
-        state = join<REVERSED>(state, *cluster_peer(cell<State>(other % warps()), other / warps()));
-      } else {
-        state = join<REVERSED>(state, *cell<State>(other));
-      }
-    }
+    for (u32 n = member * each; n < (member + 1) * each && n < count; ++n)
+      state = join<REVERSED>(state, at(n));
     return fold_members<REVERSED>(state);
+  }
+
+  // Folds what was shared by the first `count` of this block's warps that a sweep reaches.
+  template <bool REVERSED, class State>
+  KS_FN State fold_warps(u32 count, State identity) const {
+    return fold_list<REVERSED>(count, identity,
+                               [&](u32 n) { return *cell<State>(in_order<REVERSED>(n, warps())); });
   }
 
   template <bool REVERSED, class State>
   KS_FN State earlier_warps(State of_warp, State identity) {
     share(of_warp);
-    return fold_warps<REVERSED>(in_order<REVERSED>(SCOPE == Scope::CLUSTER ? rank() : warp(), shared_warps()),
-                                identity);
+    return fold_warps<REVERSED>(in_order<REVERSED>(warp(), warps()), identity);
+  }
+
+  // Shares this block's state with its cluster, and folds those of the first `count` blocks that a sweep
+  // reaches.
+  template <bool REVERSED, class State>
+  KS_FN State fold_blocks(State of_block, u32 count, State identity) const {
+    State* const own = cell<State>(MAX_WARPS);
+    if (warp() == 0 && member == 0) *own = of_block;
+    cluster_sync();
+    return fold_list<REVERSED>(
+        count, identity, [&](u32 n) { return *cluster_peer(own, in_order<REVERSED>(n, division.parts)); });
   }
 
   // A state for each part of this row, and then one for the whole.

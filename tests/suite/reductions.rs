@@ -324,6 +324,7 @@ fn means_and_variances_have_numpys_dtypes_and_values() -> Result<()> {
 
     let odd = device().upload(&[f32::INFINITY, 1.0], [2, 1])?;
     assert_eq!(format!("{:?}", reduce::var(&odd).over([1]).run()?.to_vec()?), "[NaN, 0.0]");
+    assert_eq!(reduce::mean_var(&odd).run()?.0.to_vec()?, [f32::INFINITY]);
     let (mean, variance) = reduce::mean_var(&device().zeros::<f32>([0])?).run()?;
     assert!(mean.to_vec()?[0].is_nan() && variance.to_vec()?[0].is_nan());
     assert!(reduce::mean(&odd).ddof(1).run().unwrap_err().to_string().contains("only a variance has `ddof`"));

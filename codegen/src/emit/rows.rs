@@ -200,6 +200,7 @@ impl<'a> RowBody<'a> {
                 self.program.widen(&format!("loaded{slot}[e]"))
             }
             Action::Operand(slot) => self.program.widen(&format!("x{slot}.data[0]")),
+            Action::IsReal => "is_real".to_owned(),
             Action::Length => "length".to_owned(),
             Action::Position => "tile.position(e)".to_owned(),
             Action::Fetch(slot) => {

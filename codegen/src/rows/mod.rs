@@ -92,31 +92,38 @@ pub struct Rows<'a> {
     call: RowCall<'a>,
     graph: &'a Graph,
     /// Those of `variant.accesses`, and then the positions along the row.
-    operands: ArrayVec<Operand<'a>, MAX_OPERANDS>,
-    inner: Walk,
-    outer: Walk,
+    operands: &'a [Operand<'a>],
+    inner: &'a Walk,
+    outer: &'a Walk,
     variant: Variant,
     spread: Spread,
     /// Whether the parts of a row meet only between launches.
     is_split: bool,
 }
 
-impl<'a> Rows<'a> {
+impl Rows<'_> {
     /// Lengths beyond this matter to the rules only by their remainders, and by the index width that they need.
     pub const SETTLED_SIZE: usize = rules::LONGEST_ON_CHIP + 1;
 
     /// Chooses the kernel, which is the same for every target. Only its launches differ.
-    pub fn new(call: RowCall<'a>, target: Target) -> Result<Rows<'a>, OpError> {
+    ///
+    /// It is lent to `then`, as its walks are too large to move.
+    pub fn with<R, E: From<OpError>>(
+        call: RowCall,
+        target: Target,
+        then: impl FnOnce(&Rows) -> Result<R, E>,
+    ) -> Result<R, E> {
         let RowCall { program, frame, .. } = call;
         if program.slots.len() > MAX_ROW_SLOTS {
-            return Err(OpError::TooManyOperands { op: program.name.clone(), limit: MAX_ROW_SLOTS });
+            return Err(OpError::TooManyOperands { op: program.name.clone(), limit: MAX_ROW_SLOTS }.into());
         }
         let graph = program.graph()?;
         let counter =
             |axes| Operand { name: "", dtype: DType::U64, role: Role::Index, place: Place::Index { axes } };
         let row_numbers = call.sink.map(|_| counter(!frame.axes));
-        let operands = call.operands.iter().copied().chain(row_numbers).chain(call.lengths);
-        let operands: ArrayVec<Operand, MAX_OPERANDS> = operands.chain([counter(frame.axes)]).collect();
+        let mut operands = ArrayVec::<Operand, MAX_OPERANDS>::new();
+        operands.extend(call.operands.iter().copied().chain(row_numbers).chain(call.lengths));
+        operands.push(counter(frame.axes));
 
         // The positions lead the inner walk, so that a row is in row-major order however it lies in memory.
         let leader = rules::leader(program, call.operands);
@@ -128,7 +135,16 @@ impl<'a> Rows<'a> {
         let (variant, spread) = rules::choose(&call, graph, &operands, [&inner, &outer], leader);
         let has_clusters = target.capability() >= Some(CLUSTER_CAPABILITY);
         let is_split = variant.scope == Scope::Grid || variant.scope == Scope::Cluster && !has_clusters;
-        Ok(Rows { call, graph, operands, inner, outer, variant, spread, is_split })
+        then(&Rows {
+            call,
+            graph,
+            operands: &operands,
+            inner: &inner,
+            outer: &outer,
+            variant,
+            spread,
+            is_split,
+        })
     }
 
     /// Whether there are no rows.

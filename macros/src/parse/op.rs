@@ -101,6 +101,7 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
                 name: &sig.ident,
                 generics: &generics,
                 parameters: &parameters,
+                results: &results,
                 is_unsafe,
                 is_rowwise,
             },

@@ -47,4 +47,9 @@ fn iterates(x: Row<f32>) -> f32 {
     x.iter().sum()
 }
 
+#[op]
+fn from_the_end(x: Row<f32>) -> f32 {
+    x[-1]
+}
+
 fn main() {}

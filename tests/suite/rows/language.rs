@@ -248,3 +248,54 @@ fn equal_steps_run_once_and_folds_share_an_exchange() -> Result<()> {
     assert_eq!(plan.sku().source().matches("team.fold(").count(), 3);
     Ok(())
 }
+
+#[op]
+fn count_to(steps: u64) -> f32 {
+    let mut y = 1.0f32;
+    for _ in 0..steps {
+        y = y * 0.5 + 1.0;
+    }
+    y
+}
+
+#[op]
+fn slow_add(a: u64, b: u64) -> u64 {
+    if count_to(b) > 0.0 { a + b } else { 0 }
+}
+
+#[op]
+fn at_peak(x: Row<f32>) -> (f32, u64) {
+    let total = if x.min() >= 0.0 { (x as i64 as u64).fold(0, slow_add) } else { 0 };
+    (count_to(x.argmax() as u64), total)
+}
+
+#[test]
+fn no_loop_runs_for_a_row_that_only_fills_a_warp_or_is_not_in_its_branch() -> Result<()> {
+    let (counts, totals) = at_peak(&device().upload(&[1.0f32, 2.0, 3.0, -1.0, 0.0, -1.0], [2, 3])?)?;
+    assert_eq!((counts.to_vec()?, totals.to_vec()?), (vec![1.75, 1.5], vec![6, 0]));
+    Ok(())
+}
+
+#[op]
+fn take_unless_padding(x: &mut Row<f32>, is_padding: bool) -> (Row<f32>, Row<f32>) {
+    if is_padding {
+        return (-1.0, x.mean());
+    }
+    let taken = *x;
+    *x = 0.0;
+    if taken[0] > 0.0 { (taken, 7.0) } else { (taken, taken) }
+}
+
+#[test]
+fn a_scalar_fills_a_row_that_is_returned_or_assigned() -> Result<()> {
+    let mut x = device().upload(&[1.0f32, 3.0, 5.0, 6.0], [2, 2])?;
+    let (first, second) = take_unless_padding(&mut x, &device().upload(&[true, false], [2])?)?;
+    assert_eq!([first.to_vec()?, second.to_vec()?], [[-1.0, -1.0, 5.0, 6.0], [2.0, 2.0, 7.0, 7.0]]);
+    assert_eq!(x.to_vec()?, [1.0, 3.0, 0.0, 0.0]);
+    let mut row = [5.0, 6.0];
+    assert_eq!(
+        (take_unless_padding::scalar(&mut row, false)?, row),
+        ((vec![5.0, 6.0], vec![7.0; 2]), [0.0; 2])
+    );
+    Ok(())
+}

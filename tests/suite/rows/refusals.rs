@@ -26,7 +26,8 @@ fn bad_axes_shapes_and_options() -> Result<()> {
     assert_says(softmax::lazy(&x).over([1, 1]).run(), "axis 1 is given twice");
     assert_says(softmax::lazy(&x).over([0]).over([1]).run(), "`over` is given twice");
     assert_says(softmax::lazy(&x).lengths(&two).lengths(&two).run(), "`lengths` is given twice");
-    assert_says(softmax::lazy(&x).lengths(&three).run(), "the shapes [2] and [3] do not broadcast");
+    assert_says(softmax::lazy(&x).lengths(&three).run(), "`lengths` must broadcast to [2]");
+    assert_says(softmax::lazy(&x).lengths(two.view().reshape([2, 1])?).run(), "it is [2, 1]");
     assert_says(softmax(&device().zeros::<f32>([])?), "there is no axis 0 in rank 0");
     assert_says(cross_entropy(&x, &three), "the shapes [2] and [3] do not broadcast");
     assert_says(rms_norm(&x, &device().zeros::<f32>([2])?, 0.0), "do not broadcast");

@@ -70,6 +70,8 @@ pub enum Action {
     Constant(Constant, DType),
     /// What the slot at this position holds at the start.
     Operand(usize),
+    /// False for the threads that only fill a warp, and have no row.
+    IsReal,
     /// How many elements the row has.
     Length,
     /// Each element's position in the row.

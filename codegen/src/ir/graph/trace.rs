@@ -7,7 +7,7 @@ use super::{Action, Combiner, Graph, MAX_STEPS, ValueId, stages};
 use crate::dtype::DType;
 use crate::ir::{
     Body, ExpressionId, Function, FunctionId, Intrinsic, Module, Operation, Primitive, Range, Statement,
-    Sweep, VariableId,
+    Sweep, VariableId, passes,
 };
 use crate::op::OpError;
 use crate::op::signature::SlotSet;
@@ -23,7 +23,14 @@ impl Graph {
         let written: Vec<usize> = updated.chain(parameters..parameters + main.results.len()).collect();
 
         let writes_rows = written.iter().any(|&slot| rows.contains(slot));
-        let mut tracer = Tracer { name, module: &module, builder: Builder::new(rows), writes_rows, work: 0 };
+        let mut tracer = Tracer {
+            name,
+            module: &module,
+            builder: Builder::new(rows),
+            are_total: passes::total_functions(&module),
+            writes_rows,
+            work: 0,
+        };
         let operands = main.parameters.iter().enumerate().map(|(slot, parameter)| {
             tracer.builder.value(Action::Operand(slot), &[], main[parameter.variable].dtype)
         });
@@ -43,6 +50,7 @@ struct Tracer<'a> {
     name: &'a str,
     module: &'a Module,
     builder: Builder,
+    are_total: Vec<bool>,
     writes_rows: bool,
     /// The statements and rounds of loops that have run.
     work: usize,
@@ -73,6 +81,7 @@ impl<'a> Tracer<'a> {
         let (Body::Statements(statements), true) = (&function.body, function.is_rowwise) else {
             let updated = updated.map(|parameter| function[parameter.variable].dtype);
             let dtypes: Vec<DType> = updated.chain(function.results.iter().copied()).collect();
+            let guard = self.guard_for(callee, guard);
             return Ok(self.builder.step(Action::Call(callee), &[&[guard], arguments].concat(), &dtypes));
         };
 
@@ -87,6 +96,15 @@ impl<'a> Tracer<'a> {
         let updated: Vec<ValueId> = updated.map(|parameter| frame.read(parameter.variable)).collect();
         let unreached = || function.results.iter().map(|&dtype| self.builder.zero(dtype)).collect();
         Ok([updated, frame.results.unwrap_or_else(unreached)].concat())
+    }
+
+    /// A function that may loop or run C++ must see only the values that the op would give it. Any other always runs.
+    fn guard_for(&mut self, callee: FunctionId, guard: ValueId) -> ValueId {
+        if self.are_total[callee.0] {
+            return self.builder.boolean(true);
+        }
+        let is_real = self.builder.value(Action::IsReal, &[], DType::Bool);
+        self.builder.and(is_real, guard)
     }
 
     fn statements(&mut self, frame: &mut Frame<'a>, statements: &[Statement]) -> Result<(), OpError> {
@@ -228,8 +246,16 @@ impl<'a> Tracer<'a> {
             Primitive::Positions => self.builder.step(Action::Position, &[], &[DType::U64]),
             Primitive::Element => vec![self.element(arguments[0], arguments[1], guard)],
             Primitive::Sweep(sweep, combine) => {
+                // Every thread must take part, so one that is not really here brings identities.
+                let guard = self.guard_for(combine, guard);
+                let (states, identity) = arguments.split_at(arguments.len() / 2);
+                let states = states
+                    .iter()
+                    .zip(identity)
+                    .map(|(&state, &identity)| self.builder.select(guard, state, identity));
+                let inputs: Vec<ValueId> = states.chain(identity.iter().copied()).collect();
                 let action = Action::Sweep(sweep, Combiner::Function(combine));
-                self.builder.step(action, arguments, &self.module[combine].results)
+                self.builder.step(action, &inputs, &self.module[combine].results)
             }
         }
     }
@@ -281,9 +307,10 @@ impl<'a> Tracer<'a> {
             Operation::Intrinsic { intrinsic, own, operands } => {
                 (Action::Intrinsic(*intrinsic, *own), self.expressions(frame, operands, guard))
             }
-            Operation::Call { callee, arguments } => {
-                (Action::Call(*callee), [vec![guard], self.expressions(frame, arguments, guard)].concat())
-            }
+            Operation::Call { callee, arguments } => (
+                Action::Call(*callee),
+                [vec![self.guard_for(*callee, guard)], self.expressions(frame, arguments, guard)].concat(),
+            ),
         };
         self.builder.value(action, &inputs, dtype)
     }

@@ -13,6 +13,24 @@ pub fn sees_nan_bits(module: &Module) -> bool {
     })
 }
 
+/// For each function, whether it can be run on any arguments at no risk, as it has no loop and no C++.
+pub fn total_functions(module: &Module) -> Vec<bool> {
+    let mut are_total: Vec<bool> = vec![];
+    for function in &module.functions {
+        let in_expressions = function.expressions.iter().all(|expression| match expression.operation {
+            Operation::Call { callee, .. } => are_total[callee.0],
+            _ => true,
+        });
+        let in_statements = function.statements().all(|statement| match statement {
+            Statement::Call { callee, .. } => are_total[callee.0],
+            Statement::For { .. } => false,
+            _ => true,
+        });
+        are_total.push(in_expressions && in_statements && matches!(function.body, Body::Statements(_)));
+    }
+    are_total
+}
+
 /// The position of the parameter that the op returns untouched, if that is all it does.
 ///
 /// Ask before [`widen`](super::widen), after which a conversion from `f16` to `f32` looks the same.

@@ -4,6 +4,6 @@ mod facts;
 mod inlining;
 mod widen;
 
-pub use facts::{copied_parameter, sees_nan_bits};
+pub use facts::{copied_parameter, sees_nan_bits, total_functions};
 pub use inlining::inlined;
 pub use widen::widen;

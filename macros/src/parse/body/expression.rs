@@ -18,6 +18,11 @@ use crate::parse::{Scalar, refuse};
 impl Translator<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) -> syn::Result<Both> {
         refuse_cfg(expression)?;
+        let value = self.by_kind(expression)?;
+        Ok(self.as_result(expression, value))
+    }
+
+    fn by_kind(&mut self, expression: &Expr) -> syn::Result<Both> {
         match expression {
             Expr::Lit(literal) => self.literal(&literal.lit, false),
             Expr::Path(path) => self.path(expression, path),
@@ -49,6 +54,7 @@ impl Translator<'_> {
             }
             Expr::Return(leave) => {
                 let keyword = leave.return_token;
+                leave.expr.iter().for_each(|returned| self.note_results(returned));
                 let (nodes, rust) = self.expressions(leave.expr.as_deref())?;
                 Ok(self.both(Node::Return(nodes.first().copied()), quote!(#keyword #(#rust)*)))
             }

@@ -5,10 +5,12 @@ mod call;
 mod expression;
 mod literal;
 mod matching;
+mod results;
 mod rows;
 mod statement;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 
 use kernsmith_codegen::ir::Intrinsic;
 use kernsmith_codegen::op::infer::{Environment, Types};
@@ -21,13 +23,14 @@ use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Ident};
 
 use super::op::Parameter;
-use super::{Body, Generics, refuse};
+use super::{Body, Generics, Shaped, refuse};
 
 pub struct Context<'a> {
     pub krate: &'a Ident,
     pub name: &'a Ident,
     pub generics: &'a Generics,
     pub parameters: &'a [Parameter],
+    pub results: &'a [Shaped],
     pub is_unsafe: bool,
     pub is_rowwise: bool,
 }
@@ -50,10 +53,14 @@ pub fn translate(
             callees: vec![],
             constants: vec![],
             hygiene_checks: RefCell::default(),
+            results: HashMap::new(),
         };
+        translator.note_results_of(block);
+        let extent = translator.keep_extent();
         let block = translator.block(block)?.rust;
         let Translator { function, callees, constants, hygiene_checks, .. } = translator;
-        let checks = hygiene_checks.into_inner();
+        let mut checks = hygiene_checks.into_inner();
+        checks.extend(extent);
         let block = if checks.is_empty() { block } else { quote!({ #checks #block }) };
         Ok::<_, syn::Error>((function, Body::Rust { block, callees, constants }))
     };
@@ -93,6 +100,8 @@ struct Translator<'a> {
     constants: Vec<TokenStream>,
     /// Statements that compile only if rustc takes each name for the variable that the tree does.
     hygiene_checks: RefCell<TokenStream>,
+    /// The expressions that a row op returns, each with the position of its result.
+    results: HashMap<*const syn::Expr, usize>,
 }
 
 impl Translator<'_> {

@@ -8,7 +8,7 @@ use kernsmith_codegen::op::tree::{LocalId, Node, NodeId};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprIndex, ExprMethodCall, Ident};
+use syn::{Expr, ExprIndex, ExprMethodCall, ExprUnary, Ident, UnOp};
 
 use super::{Both, Translator};
 use crate::parse::refuse;
@@ -123,6 +123,14 @@ impl Translator<'_> {
             return refuse(
                 range,
                 "a row has no slices; pass a view of each part, or `select` by `positions()`",
+            );
+        }
+        if let Expr::Unary(negative @ ExprUnary { op: UnOp::Neg(_), expr, .. }) = &*element.index
+            && let Expr::Lit(_) = **expr
+        {
+            return refuse(
+                negative,
+                "an index counts from the start; for the last element write `x[x.len() - 1]`",
             );
         }
         let span = element.index.span();

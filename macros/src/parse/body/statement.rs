@@ -131,9 +131,15 @@ impl Translator<'_> {
         self.assign(&assignment.left, value)
     }
 
-    pub(super) fn assign(&mut self, target: &Expr, Both { node, rust }: Both) -> syn::Result<Both> {
-        Ok(self
-            .both(Node::Assign(self.place(target)?, node), quote_spanned!(target.span()=> #target = #rust)))
+    pub(super) fn assign(&mut self, target: &Expr, mut value: Both) -> syn::Result<Both> {
+        let place = self.place(target)?;
+        if let (Pattern::Local(local), true) = (&place, self.context.is_rowwise)
+            && let Some(parameter) = self.context.parameters.get(*local)
+        {
+            value = self.filling(&parameter.shaped, value, target.span());
+        }
+        let Both { node, rust } = value;
+        Ok(self.both(Node::Assign(place, node), quote_spanned!(target.span()=> #target = #rust)))
     }
 
     fn place(&self, target: &Expr) -> syn::Result<Pattern> {
