@@ -98,7 +98,8 @@ pub mod __private {
     pub use crate::reduce::lazy::lazy;
     pub use crate::rows::lazy::lazy_rows;
     pub use crate::rows::methods;
-    pub use crate::value::row::{Condition, Extent, Fills, IsRow, apply, element, extent, length, positions};
+    pub use crate::value::mapping::apply;
+    pub use crate::value::row::{Condition, Extent, Fills, IsRow, element, extent, length, positions};
     pub use crate::value::sweep::{fold, scan};
     pub use crate::value::{Plain, Value, lift};
 }

@@ -11,6 +11,7 @@
 mod complex;
 mod float;
 mod integer;
+pub mod mapping;
 mod number;
 pub mod row;
 pub mod sweep;

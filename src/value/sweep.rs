@@ -1,7 +1,8 @@
 //! Folds and scans on plain numbers. They combine in pairs, so a long row is as accurate as in a kernel.
 
 use super::Value;
-use super::row::{Extent, ForEachElement, Numbers, Pass};
+use super::mapping::{ForEachElement, Numbers, Pass};
+use super::row::Extent;
 use crate::Element;
 
 /// An op that takes the fields of two states, and returns one.

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use super::function::Printer;
 use crate::ir::graph::{Action, Combiner, Exchange, Graph, Stage, StepId, ValueId};
-use crate::ir::{Body, ExpressionId, Function, FunctionId, Operation, Sweep, Variable, VariableId};
+use crate::ir::{ExpressionId, Function, FunctionId, Operation, Sweep, Variable, VariableId};
 use crate::op::Program;
 
 const INDENT: &str = "  ";
@@ -33,15 +33,7 @@ impl<'a> RowBody<'a> {
     pub fn new(program: &'a Program, graph: &'a Graph) -> RowBody<'a> {
         let kept: HashSet<ValueId> =
             graph.stages.iter().flat_map(|stage| &stage.kept).map(|&(value, _)| value).collect();
-        let mut places = Function {
-            name: String::new(),
-            parameters: vec![],
-            results: vec![],
-            variables: vec![],
-            expressions: vec![],
-            body: Body::Statements(vec![]),
-            is_rowwise: true,
-        };
+        let mut places = Function::empty();
         for (n, value) in graph.values.iter().enumerate() {
             let name = if kept.contains(&ValueId(n)) { format!("v{n}[e]") } else { format!("v{n}") };
             places.variables.push(Variable { name, dtype: value.dtype, is_mutable: false });

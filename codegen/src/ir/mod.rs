@@ -227,6 +227,19 @@ impl Module {
 }
 
 impl Function {
+    /// One with no name, and nothing in it.
+    pub fn empty() -> Function {
+        Function {
+            name: String::new(),
+            parameters: vec![],
+            results: vec![],
+            variables: vec![],
+            expressions: vec![],
+            body: Body::Statements(vec![]),
+            is_rowwise: false,
+        }
+    }
+
     /// Adds an expression, whose operands must be there already.
     pub fn push(&mut self, dtype: DType, operation: Operation) -> ExpressionId {
         self.expressions.push(Expression { dtype, operation });

@@ -6,6 +6,7 @@
 mod generics;
 mod kernel;
 mod op;
+mod scalar;
 
 pub use kernel::kernel;
 pub use op::op;

@@ -1,7 +1,7 @@
 //! A function of the IR on its way to being whole.
 
 use crate::dtype::DType;
-use crate::ir::{Body, ExpressionId, Function, Operation, Statement, Variable, VariableId};
+use crate::ir::{ExpressionId, Function, Operation, Statement, Variable, VariableId};
 
 /// What a node becomes: statements to run, and then an expression for each scalar of its value.
 #[derive(Default)]
@@ -35,16 +35,7 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn new() -> Builder {
-        let function = Function {
-            name: String::new(),
-            parameters: vec![],
-            results: vec![],
-            variables: vec![],
-            expressions: vec![],
-            body: Body::Statements(vec![]),
-            is_rowwise: false,
-        };
-        Builder { function, temporaries: 0 }
+        Builder { function: Function::empty(), temporaries: 0 }
     }
 
     /// A variable of the source.

@@ -1,0 +1,106 @@
+//! Writes the forms of an op that run on plain numbers.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::ext::IdentExt;
+
+use super::generics::Forms;
+use super::op::{Writer, one_or_tuple};
+use super::own_variable;
+use crate::parse::{Body, Shaped};
+
+impl Writer<'_> {
+    /// An unsafe op has no such form, as it may reach C++ text.
+    pub fn scalar(&self) -> TokenStream {
+        if self.op.is_unsafe {
+            return TokenStream::new();
+        }
+        let Writer { krate, head, .. } = self;
+        let Forms { parameters, arguments: generics, .. } = &self.generics;
+        let support = quote!(::#krate::__private);
+        let extent = own_variable("extent");
+        let hold = |shaped: &Shaped, given: TokenStream| match shaped.row {
+            Some(_) => quote!(#extent.row(&#given)),
+            None => quote!(#support::Value::new(#given)),
+        };
+        let mut inputs = vec![];
+        let mut rows = vec![];
+        let mut arguments = vec![];
+        let mut before = vec![];
+        let mut after = vec![];
+        for (position, parameter) in self.op.parameters.iter().enumerate() {
+            let name = &parameter.binding.ident;
+            let shaped = &parameter.shaped;
+            let ty = &shaped.scalar.rust;
+            let held = own_variable(&format!("held{position}"));
+            let is_written = parameter.role.writes();
+            rows.extend(shaped.row.as_ref().map(|_| quote!((#name.len(), #is_written))));
+            inputs.push(match (is_written, &shaped.row) {
+                (true, Some(_)) => quote!(#name: &mut [#ty]),
+                (true, None) => quote!(#name: &mut #ty),
+                (false, Some(_)) => quote!(#name: &[#ty]),
+                (false, None) => quote!(#name: #ty),
+            });
+            if is_written {
+                let value = hold(shaped, quote!(*#name));
+                before.push(quote!(let mut #held = #value;));
+                arguments.push(quote!(&mut #held));
+                after.push(match shaped.row {
+                    Some(_) => quote!(#name.copy_from_slice(&#held.get());),
+                    None => quote!(*#name = #held.get();),
+                });
+            } else {
+                arguments.push(hold(shaped, quote!(#name)));
+            }
+        }
+        let results = self.result_names();
+        let computed = one_or_tuple(results.iter().map(|name| quote!(#name)));
+        let mut rounded = one_or_tuple(results.iter().map(|name| quote!(#name.get())));
+        let mut returned = one_or_tuple(self.op.results.iter().map(|Shaped { scalar, row }| {
+            let ty = &scalar.rust;
+            if row.is_some() { quote!(::std::vec::Vec<#ty>) } else { quote!(#ty) }
+        }));
+        if self.is_rowwise() {
+            let name = self.op.name.unraw().to_string();
+            before.insert(0, quote!(let #extent = #support::Extent::new(&[#(#rows),*])?;));
+            after.insert(0, quote!(#extent.check_indices(#name)?;));
+            rounded = quote!(::core::result::Result::Ok(#rounded));
+            returned = quote!(::#krate::Result<#returned>);
+        }
+        quote! {
+            /// The same body on plain numbers.
+            #[allow(clippy::unused_unit, clippy::let_unit_value, clippy::type_complexity)]
+            #head scalar<#parameters>(#(#inputs),*) -> #returned {
+                #(#before)*
+                let #computed = Self::__evaluate::<#generics>(#(#arguments),*);
+                #(#after)*
+                #rounded
+            }
+        }
+    }
+
+    /// What `scalar` and other ops' bodies call.
+    pub fn evaluate(&self) -> TokenStream {
+        let Writer { krate, head, .. } = self;
+        let Forms { parameters, .. } = &self.generics;
+        let support = quote!(::#krate::__private);
+        let inputs = self.op.parameters.iter().map(|parameter| {
+            let binding = &parameter.binding;
+            let reference = parameter.role.writes().then(|| quote!(&mut));
+            let ty = parameter.shaped.held(&support);
+            quote!(#binding: #reference #ty)
+        });
+        let returned = one_or_tuple(self.op.results.iter().map(|result| result.held(&support)));
+        let (block, unused) = match &self.op.body {
+            Body::Rust { block, .. } => (block.clone(), None),
+            // Only unsafe ops can call this, and they have no `scalar` to start from.
+            Body::Cuda(_) => (quote!({ ::core::unreachable!() }), Some(quote!(#[allow(unused_variables)]))),
+        };
+        quote! {
+            #[doc(hidden)]
+            #[allow(unused_parens, unused_braces, unsafe_op_in_unsafe_fn, clippy::all, clippy::pedantic, clippy::nursery)]
+            #unused
+            #head __evaluate<#parameters>(#(#inputs),*) -> #returned #block
+        }
+    }
+}
