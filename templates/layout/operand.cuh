@@ -59,8 +59,6 @@ struct Lanes {
     [[maybe_unused]] const auto offset = operand.offset(first);
     if constexpr (Operand::ROLE == Role::WRITE) {
       return;
-    } else if constexpr (ACCESS == Access::ALIGNED && RAGGED) {
-      if (is_within_row(space, first)) values = *vector_at<WIDTH>(operand.data + offset);
     } else if constexpr (WIDE) {
       values = *vector_at<WIDTH>(operand.data + offset);
     } else if constexpr (ACCESS == Access::SHIFTED) {
@@ -90,8 +88,6 @@ struct Lanes {
       } else {
         straddle(operand, space, first);
       }
-    } else if constexpr (ACCESS == Access::ALIGNED && RAGGED) {
-      if (!is_within_row(space, first)) straddle(operand, space, first);
     } else if constexpr (ACCESS == Access::SPLAT && RAGGED) {
       const auto in_row = space.axes[0].size - first.coordinates[0];
       if (in_row < WIDTH) {
@@ -120,11 +116,6 @@ struct Lanes {
     return reinterpret_cast<u64>(operand.data + operand.offset(first)) % sizeof(low);
   }
 
-  template <class Space, class Point>
-  static KS_FN bool is_within_row(const Space& space, const Point& first) {
-    return first.coordinates[0] + WIDTH <= space.axes[0].size;
-  }
-
   // Whether the aligned vectors around the vector hold only elements of its own row.
   template <class Space, class Point>
   static KS_FN bool clear_of_row_ends(const Space& space, const Point& first) {
@@ -140,7 +131,7 @@ struct Lanes {
   // For rows of at least WIDTH, so that a vector is in at most two.
   template <class Space, class Point>
   KS_FN void straddle(const Operand& operand, const Space& space, const Point& first) {
-    const auto step = ACCESS == Access::SHIFTED || ACCESS == Access::ALIGNED ? 1 : operand.strides[0];
+    const auto step = ACCESS == Access::SHIFTED ? 1 : operand.strides[0];
     const auto in_row = space.axes[0].size - first.coordinates[0];
     const auto from_first = operand.offset(first);
     const auto from_last = operand.offset(locate_lane(space, first, WIDTH - 1)) - (WIDTH - 1) * step;

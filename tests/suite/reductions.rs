@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use kernsmith::catalog::{self, cast, greater, mul};
 use kernsmith::{
-    Arg, Complex32, DType, Device, Float, Integer, Layout, Op, Ordered, Result, Tensor, bf16, e4m3, e5m2,
-    f16, op, reduce,
+    Complex32, DType, Device, Float, Integer, Layout, Op, Ordered, Result, Tensor, bf16, e4m3, e5m2, f16, op,
+    reduce,
 };
 use proptest::prelude::*;
 
@@ -381,16 +381,6 @@ fn a_state_may_be_a_tuple() -> Result<()> {
 
         let refusal = reduce::fold_tuple(three_ways::lazy(&x), merge_three::op(), [0; 2]).run().unwrap_err();
         assert!(refusal.to_string().contains("it has 2 identities"), "{refusal}");
-    }
-    Ok(())
-}
-
-#[test]
-fn a_ragged_end_leaves_the_other_vectors_aligned() -> Result<()> {
-    for (layout, axis) in [(Layout::contiguous([1003])?, 0), (Layout::new([9, 203], [208, 1], 0)?, 0)] {
-        let plan = reduce::sum(Arg::described(DType::F16, layout)).over([axis]).plan()?;
-        assert!(plan.skus()[0].to_string().ends_with(".aligned:host"), "{:?}", plan.skus());
-        check::<f16>(checked(), layout, &[axis], true);
     }
     Ok(())
 }

@@ -108,13 +108,8 @@ pub(super) fn plan<'a>(
     let unroll = (unroll / streamed.max(1).next_power_of_two()).max(1);
 
     let index = Index::covering(kept_count.max(1) * folded_count.max(1), operands);
-    // With one inner axis the vectors start afresh in each row, so a ragged end shifts no other.
-    let whole_vectors = Vectors { ragged: vectors.ragged && inner.axes.len() > 1, ..vectors };
-    let access = |position| match vectors.row_access(position) {
-        Access::Shifted if whole_vectors.aligned_along(position, 0) => Access::Aligned,
-        access => access,
-    };
-    let accesses: ArrayVec<Access, MAX_OPERANDS> = (0..inputs.len()).map(access).collect();
+    let accesses: ArrayVec<Access, MAX_OPERANDS> =
+        (0..inputs.len()).map(|position| vectors.row_access(position)).collect();
     // A vector that comes in pieces takes several times the registers. The largest blocks have room for a full
     // round of those only if they hold little else.
     let bare = reducer.map.is_none() && index == Index::I32;
