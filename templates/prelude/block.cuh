@@ -12,15 +12,21 @@ namespace ks {
 constexpr u32 WARP_SIZE = 32;
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
-// The value of the lane whose number differs from this one's by the bits of `distance`, for any type.
-template <class T>
-KS_FN T shuffle_xor(T value, u32 distance) {
+// Applies a shuffle of one word to a value of any type.
+template <class T, class Shuffle>
+KS_FN T shuffle_words(T value, Shuffle shuffle) {
   u32 words[(sizeof(T) + 3) / 4] = {};
   memcpy(words, &value, sizeof(T));
   KS_UNROLL
-  for (u32& word : words) word = __shfl_xor_sync(WHOLE_WARP, word, distance);
+  for (u32& word : words) word = shuffle(word);
   memcpy(&value, words, sizeof(T));
   return value;
+}
+
+// The value of the lane whose number differs from this one's by the bits of `distance`, for any type.
+template <class T>
+KS_FN T shuffle_xor(T value, u32 distance) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_xor_sync(WHOLE_WARP, word, distance); });
 }
 
 // Combines the values of a whole warp, and gives every lane the result.

@@ -194,12 +194,7 @@ class Team {
   KS_FN State from_member(State state, u32 other) const {
     other &= lanes - 1;
     const u32 source = ACROSS ? other * rows_of_warp + row_in_warp : row_in_warp * lanes + other;
-    u32 words[(sizeof(State) + 3) / 4] = {};
-    memcpy(words, &state, sizeof(State));
-    KS_UNROLL
-    for (u32& word : words) word = __shfl_sync(WHOLE_WARP, word, source);
-    memcpy(&state, words, sizeof(State));
-    return state;
+    return shuffle_words(state, [=](u32 word) { return __shfl_sync(WHOLE_WARP, word, source); });
   }
 
   // Every member gets the first one's result, as a combination need not give the same bits in either order.
