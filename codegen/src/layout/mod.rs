@@ -2,6 +2,7 @@
 
 mod access;
 mod error;
+mod nested;
 mod operand;
 mod overlap;
 mod parameter;
@@ -11,6 +12,7 @@ mod walk;
 
 pub(crate) use access::{Access, Vectors, WIDEST_ACCESS};
 pub use error::LayoutError;
+pub(crate) use nested::Nested;
 pub(crate) use operand::broadcast;
 pub use operand::{Operand, Place, Shape, broadcast_shape};
 pub use overlap::{check_disjoint, check_writable};

@@ -12,7 +12,7 @@ pub use render::ReductionKernel;
 
 use crate::dtype::DType;
 use crate::kernel::{Geometry, Launchable, Parameters};
-use crate::layout::{Access, Constants, Index, MAX_OPERANDS, Operand, Walk};
+use crate::layout::{Access, Constants, Index, MAX_OPERANDS, Nested, Operand, Walk};
 use crate::op::Program;
 
 /// The most components of a fold's state.
@@ -99,14 +99,18 @@ impl<'a> Reduction<'a> {
         if self.variant.folds_inner { &self.inner } else { &self.outer }
     }
 
+    fn nested(&self) -> Nested<'_> {
+        let index = self.variant.index;
+        Nested { inner: &self.inner, outer: &self.outer, inner_index: index, outer_index: index }
+    }
+
     fn inputs(&self) -> usize {
         self.variant.accesses.len()
     }
 
     fn put_parameters(&self, parameters: &mut Parameters) {
         let index = self.variant.index;
-        index.put_space(self.inner.sizes(), parameters);
-        index.put_space(self.outer.sizes(), parameters);
+        self.nested().put_spaces(parameters);
         for (bytes, dtype) in self.reducer.identity.iter().zip(self.reducer.state()) {
             parameters.next();
             parameters.put_bytes(&bytes[..dtype.compute().size()]);
@@ -115,8 +119,7 @@ impl<'a> Reduction<'a> {
             parameters.push(&divisor);
         }
         for position in 0..self.inputs() {
-            Walk::put_operand(&[&self.inner, &self.outer], self.operands, position, index, parameters);
-            self.outer.strides(position).for_each(|stride| index.put(stride, parameters));
+            self.nested().put_operand(self.operands, position, parameters);
         }
         for position in self.inputs()..self.operands.len() {
             Walk::put_operand(&[self.kept(), self.folded()], self.operands, position, index, parameters);

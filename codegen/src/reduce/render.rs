@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Reducer, Reduction, Variant};
 use crate::dtype::names;
-use crate::kernel::{Source, Spec, TypeLayout, render};
+use crate::kernel::{Source, Spec, render};
 use crate::layout::{Access, Constants, Operand};
 use crate::op::{OpError, Slot, identifier};
 
@@ -63,26 +63,6 @@ impl ReductionKernel<'_> {
             .chain([finish.call_in("finishing", &arguments.chain(results.clone()).collect::<Vec<_>>())])
             .collect()
     }
-
-    fn constant_statements(&self) -> Vec<String> {
-        let reduction = self.reduction;
-        let constants = self.constants;
-        let mut statements = Constants::size_statements(&reduction.inner, "inner", reduction.variant.index);
-        statements.extend(Constants::size_statements(&reduction.outer, "outer", reduction.variant.index));
-        for n in 0..reduction.inputs() {
-            statements.extend(constants.stride_statements(
-                &reduction.inner,
-                n,
-                &format!("x{n}.inner.strides"),
-            ));
-            statements.extend(constants.stride_statements(
-                &reduction.outer,
-                n,
-                &format!("x{n}.outer_strides"),
-            ));
-        }
-        statements
-    }
 }
 
 impl Spec for ReductionKernel<'_> {
@@ -98,10 +78,7 @@ impl Spec for ReductionKernel<'_> {
 
         let slot = |operand: &Operand| Slot { name: String::new(), dtype: operand.dtype, role: operand.role };
         let inputs = inputs.iter().map(slot).zip(accesses).enumerate().map(|(n, (slot, access))| {
-            let layout = TypeLayout::of_members([
-                ("inner", access.layout(&slot, *index, inner.axes.len())),
-                ("outer_strides", TypeLayout::array(index.layout(), outer.axes.len())),
-            ]);
+            let layout = self.reduction.nested().layout(&slot, *access);
             json!({
                 "storage": slot.dtype.storage_name(),
                 "declaration": access.declaration(&slot, "Inner"),
@@ -150,7 +127,7 @@ impl Spec for ReductionKernel<'_> {
             "kept": kept,
             "threads": threads,
             "fold": format!("Fold<Reducer, {threads}, {width}, {unroll}, {ragged}, {folds_inner}>"),
-            "constants": self.constant_statements(),
+            "constants": self.reduction.nested().constant_statements("x", accesses.len()),
         });
         Ok(Source::new(entry, render(Self::FAMILY, kernsmith_templates::REDUCE, &variables)?, vec![]))
     }

@@ -18,7 +18,7 @@ use self::rules::{Scope, Spread};
 use crate::dtype::DType;
 use crate::ir::graph::{Action, Graph};
 use crate::kernel::{Address, Alarm, Geometry, IndexCheck, Launchable, Parameters, Target};
-use crate::layout::{Access, Index, MAX_OPERANDS, Operand, Place, Walk};
+use crate::layout::{Access, Index, MAX_OPERANDS, Nested, Operand, Place, Walk};
 use crate::op::signature::Role;
 use crate::op::{Op, OpError, Program};
 use crate::parameters;
@@ -179,6 +179,15 @@ impl Rows<'_> {
         })
     }
 
+    fn nested(&self) -> Nested<'_> {
+        Nested {
+            inner: self.inner,
+            outer: self.outer,
+            inner_index: self.variant.index,
+            outer_index: Index::I64,
+        }
+    }
+
     fn exchanges(&self) -> usize {
         self.graph.exchanges().count() + usize::from(self.call.sink.is_some_and(Sink::folds))
     }
@@ -237,9 +246,8 @@ impl Launchable for RowKernel<'_> {
 
     fn put_parameters(&self, parameters: &mut Parameters) {
         let rows = self.rows;
-        let Rows { call, operands, inner, outer, variant, spread, .. } = rows;
-        variant.index.put_space(inner.sizes(), parameters);
-        Index::I64.put_space(outer.sizes(), parameters);
+        let Rows { call, operands, variant, spread, .. } = rows;
+        rows.nested().put_spaces(parameters);
         parameters.push(&Division {
             workspace: Address(self.workspace),
             exchange_bytes: rows.exchange_bytes() as i64,
@@ -248,8 +256,7 @@ impl Launchable for RowKernel<'_> {
             pass: self.pass as u32,
         });
         for position in 0..variant.accesses.len() {
-            Walk::put_operand(&[inner, outer], operands, position, variant.index, parameters);
-            outer.strides(position).for_each(|stride| Index::I64.put(stride, parameters));
+            rows.nested().put_operand(operands, position, parameters);
         }
         let length_check = call.lengths.map(|_| rows.check("lengths", LENGTH_RULE));
         for check in length_check.into_iter().chain(rows.index_check()) {

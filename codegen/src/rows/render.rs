@@ -8,7 +8,7 @@ use serde_json::json;
 use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes};
 use super::{Division, Rows, Variant, WARP_SIZE};
 use crate::emit::{Ending, RowBody};
-use crate::kernel::{Parameter, Source, Spec, TypeLayout, render};
+use crate::kernel::{Parameter, Source, Spec, render};
 use crate::layout::{Access, Constants, Index};
 use crate::op::{OpError, Slot, identifier};
 
@@ -24,31 +24,15 @@ pub struct RowKernel<'a> {
 
 impl Rows<'_> {
     fn operand_variables(&self) -> Vec<serde_json::Value> {
-        let Rows { operands, inner, outer, variant, .. } = self;
+        let Rows { operands, variant, .. } = self;
         let variables = operands.iter().zip(&variant.accesses).enumerate().map(|(n, (operand, access))| {
             let slot = Slot { name: String::new(), dtype: operand.dtype, role: operand.role };
-            let layout = TypeLayout::of_members([
-                ("inner", access.layout(&slot, variant.index, inner.axes.len())),
-                ("outer_strides", TypeLayout::array(Index::I64.layout(), outer.axes.len())),
-            ]);
             json!({
                 "declaration": access.declaration(&slot, "Inner"),
-                "assertions": layout.assertions(&format!("X{n}")),
+                "assertions": self.nested().layout(&slot, *access).assertions(&format!("X{n}")),
             })
         });
         variables.collect()
-    }
-
-    fn constant_statements(&self) -> Vec<String> {
-        let Rows { inner, outer, variant, .. } = self;
-        let constants = Constants(&[inner, outer]);
-        let mut statements = Constants::size_statements(inner, "inner", variant.index);
-        statements.extend(Constants::size_statements(outer, "outer", Index::I64));
-        for n in 0..variant.accesses.len() {
-            statements.extend(constants.stride_statements(inner, n, &format!("operand{n}.inner.strides")));
-            statements.extend(constants.stride_statements(outer, n, &format!("operand{n}.outer_strides")));
-        }
-        statements
     }
 }
 
@@ -85,7 +69,7 @@ impl Spec for RowKernel<'_> {
             "outer_assertions": Index::I64.space_layout(outer.axes.len()).assertions("Outer"),
             "division_assertions": Division::assertions("Division"),
             "operands": self.rows.operand_variables(),
-            "constants": self.rows.constant_statements(),
+            "constants": self.rows.nested().constant_statements("operand", accesses.len()),
             "sink": call.sink.map_or(String::new(), |sink| sink.definition()),
             "scope": scope,
             "across": across,
