@@ -1,6 +1,7 @@
 //! The way of a call of a declared row op: settle the dtypes and the frame, check the operands, launch.
 
 use kernsmith_codegen::dtype::Kind;
+use kernsmith_codegen::layout::broadcasts_to;
 use kernsmith_codegen::op::{Program, Slot};
 use kernsmith_codegen::rows::{Frame, RowCall, Rows, Sink};
 use smallvec::SmallVec;
@@ -65,9 +66,8 @@ impl<'a> Checked<'a> {
         for arg in lengths {
             // Lengths that added rows would be a slip, such as a last axis of size 1.
             let rest = frame.rest();
-            let stretches = |(own, full): (&usize, &usize)| own == full || *own == 1;
             let own = shape_of(arg);
-            if own.len() > rest.len() || !own.iter().rev().zip(rest.iter().rev()).all(stretches) {
+            if !broadcasts_to(own, &rest) {
                 let rule =
                     format!("must broadcast to {rest:?}, which has a place for each row; it is {own:?}");
                 return Err(OpError::bad_operand(op.name(), LENGTHS, rule).into());

@@ -14,7 +14,7 @@ pub(crate) use access::{Access, Vectors, WIDEST_ACCESS};
 pub use error::LayoutError;
 pub(crate) use nested::Nested;
 pub(crate) use operand::broadcast;
-pub use operand::{Operand, Place, Shape, broadcast_shape};
+pub use operand::{Operand, Place, Shape, broadcast_shape, broadcasts_to};
 pub use overlap::{check_disjoint, check_writable};
 pub use parameter::Strided;
 pub use strided::Layout;

@@ -40,6 +40,12 @@ impl<'a> Operand<'a> {
         if let Place::Memory { layout, .. } = self.place { Some(layout) } else { None }
     }
 
+    /// The bytes of memory that it has, counting a broadcast element once.
+    #[inline]
+    pub(crate) fn distinct_bytes(&self) -> usize {
+        self.layout().map_or(0, |layout| layout.len().min(layout.span().len()) * self.dtype.size())
+    }
+
     /// The address of the element `moved` on from the first, or an index's value there.
     #[inline]
     pub(crate) fn start(&self, moved: i64) -> u64 {
@@ -89,7 +95,14 @@ pub fn broadcast_shape<'a>(layouts: impl IntoIterator<Item = &'a Layout>) -> Res
     broadcast(layouts.into_iter().map(Layout::shape))
 }
 
-/// The same for shapes, each of at most [`MAX_RANK`] axes.
+/// Whether `own` broadcasts to `shape`, with no change to that.
+#[inline]
+pub fn broadcasts_to(own: &[usize], shape: &[usize]) -> bool {
+    let stretches = |(&size, &wanted): (&usize, &usize)| size == wanted || size == 1;
+    own.len() <= shape.len() && own.iter().rev().zip(shape.iter().rev()).all(stretches)
+}
+
+/// [`broadcast_shape`] for shapes, each of at most [`MAX_RANK`] axes.
 #[inline]
 pub(crate) fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape, LayoutError> {
     let mut shapes = shapes.into_iter();

@@ -36,12 +36,9 @@ impl<const RANK: usize> Strided<RANK> {
             return Err(OpError::bad_operand(call, operand.name, rule));
         };
         let own = layout.shape();
-        let stretches = |(&size, &wanted): (&usize, &usize)| size == wanted || size == 1;
         let (fits, verb) = match operand.role.writes() {
             true => (own == shape, "be"),
-            false => {
-                (own.len() <= RANK && own.iter().rev().zip(shape.iter().rev()).all(stretches), "broadcast to")
-            }
+            false => (super::broadcasts_to(own, &shape), "broadcast to"),
         };
         if !fits {
             let rule = format!("must {verb} {shape:?}, and its shape is {own:?}");

@@ -15,11 +15,17 @@ pub(crate) enum Index {
 }
 
 impl Index {
-    /// 32 bits where every count and every operand's span leaves room for a grid to overshoot.
+    /// For `count` elements, and the whole span of each operand.
     #[inline]
     pub fn covering(count: usize, operands: &[Operand]) -> Index {
         let span = operands.iter().filter_map(Operand::layout).map(|layout| layout.span().len()).max();
-        if count < 1 << 30 && span.unwrap_or(0) < 1 << 31 { Index::I32 } else { Index::I64 }
+        Index::reaching(count, span.unwrap_or(0) as u128)
+    }
+
+    /// 32 bits where the count and the greatest offset leave room for a grid to overshoot.
+    #[inline]
+    pub fn reaching(count: usize, offset: u128) -> Index {
+        if count < 1 << 30 && offset < 1 << 31 { Index::I32 } else { Index::I64 }
     }
 
     pub fn name(self) -> &'static str {

@@ -64,10 +64,8 @@ pub(super) fn plan<'a>(
     folded_axes: u8,
 ) -> Reduction<'a> {
     let inputs = &operands[..operands.iter().take_while(|operand| !operand.role.writes()).count()];
-    let bytes = |operand: &Operand| {
-        operand.layout().map_or(0, |layout| layout.len().min(layout.span().len()) * operand.dtype.size())
-    };
-    let leader = (0..inputs.len()).rev().max_by_key(|&position| bytes(&inputs[position])).unwrap_or(0);
+    let leader =
+        (0..inputs.len()).rev().max_by_key(|&position| inputs[position].distinct_bytes()).unwrap_or(0);
     let mut kept = Walk::default();
     let mut folded = Walk::default();
     kept.cover(shape, !folded_axes, operands, leader);

@@ -52,10 +52,7 @@ pub(super) struct Spread {
 
 /// The first of the rows with the most bytes, whose layout the others follow.
 pub(super) fn leader(program: &Program, operands: &[Operand]) -> usize {
-    let bytes = |slot: usize| {
-        let layout = operands[slot].layout().filter(|_| program.is_row(slot));
-        layout.map_or(0, |layout| layout.len().min(layout.span().len()) * operands[slot].dtype.size())
-    };
+    let bytes = |slot: usize| if program.is_row(slot) { operands[slot].distinct_bytes() } else { 0 };
     (0..operands.len()).rev().max_by_key(|&slot| bytes(slot)).unwrap_or(0)
 }
 
@@ -181,6 +178,5 @@ fn index_along(inner: &Walk, operands: usize) -> Index {
             .map(|axis| axis.size as u128 * u128::from(axis.strides[operand].unsigned_abs()))
             .sum()
     };
-    let fits = inner.count() < 1 << 30 && (0..operands).all(|operand| reach(operand) < 1 << 31);
-    if fits { Index::I32 } else { Index::I64 }
+    Index::reaching(inner.count(), (0..operands).map(reach).max().unwrap_or(0))
 }
