@@ -1,8 +1,7 @@
 //! Prints a function's prototype and its statements.
 
+use super::INDENT;
 use crate::ir::{Body, ExpressionId, Function, FunctionId, Module, Range, Statement, Variable, VariableId};
-
-const INDENT: &str = "  ";
 
 pub(super) struct Printer<'a> {
     pub module: &'a Module,

@@ -14,6 +14,8 @@ pub(crate) use self::headers::headers;
 pub(crate) use self::rows::{Ending, RowBody};
 use crate::ir::{Function, Module};
 
+const INDENT: &str = "  ";
+
 /// The definitions of a widened module's functions, but for those that work on rows. `inlined` has an entry for each.
 pub(crate) fn functions(module: &Module, inlined: &[bool]) -> String {
     let definition = |(function, &is_inlined): (&Function, &bool)| {

@@ -4,12 +4,11 @@
 
 use std::collections::HashSet;
 
+use super::INDENT;
 use super::function::Printer;
 use crate::ir::graph::{Action, Combiner, Exchange, Graph, Stage, StepId, ValueId};
 use crate::ir::{ExpressionId, Function, FunctionId, Operation, Sweep, Variable, VariableId};
 use crate::op::Program;
-
-const INDENT: &str = "  ";
 
 /// How the results are written.
 #[derive(Clone, Copy)]

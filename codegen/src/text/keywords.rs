@@ -1,7 +1,7 @@
 //! The keywords of a call of a row op, with NumPy's and SciPy's defaults.
 
 use super::Term;
-use super::lex::{Kind, Token};
+use super::lex::{Kind, Token, eat};
 use crate::layout::MAX_RANK;
 use crate::op::{Op, OpError};
 use crate::value::Exact;
@@ -39,13 +39,6 @@ pub(super) struct Keywords {
     pub flattens: bool,
     pub needs_elements: bool,
     pub ddof: Option<Exact>,
-}
-
-/// Takes the next token, if it is `text`.
-fn eat(tokens: &mut &[Token], text: &str) -> bool {
-    let is_next = tokens[0].text == text;
-    *tokens = &tokens[usize::from(is_next)..];
-    is_next
 }
 
 fn signed_number(tokens: &mut &[Token]) -> Result<Exact, OpError> {

@@ -36,6 +36,13 @@ impl Token<'_> {
     }
 }
 
+/// Takes the next token, if it is `text`.
+pub(super) fn eat(tokens: &mut &[Token], text: &str) -> bool {
+    let is_next = tokens[0].text == text;
+    *tokens = &tokens[usize::from(is_next)..];
+    is_next
+}
+
 /// The last token is always `End`.
 pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, OpError> {
     let mut tokens = vec![];

@@ -80,7 +80,7 @@ impl<'a> Parser<'a> {
     }
 
     fn eat(&mut self, text: &str) -> bool {
-        self.peek().text == text && self.next().text == text
+        lex::eat(&mut self.tokens, text)
     }
 
     fn expect(&mut self, text: &str) -> Result<(), OpError> {

@@ -10,6 +10,14 @@ use syn::{Expr, ExprCall, ExprMethodCall, GenericArgument, Ident, PathArguments,
 use super::{Both, Translator};
 use crate::parse::{Scalar, refuse};
 
+/// Without the invisible brackets that `macro_rules!` puts around what it is given.
+pub(super) fn ungrouped(mut expression: &Expr) -> &Expr {
+    while let Expr::Group(group) = expression {
+        expression = &group.expr;
+    }
+    expression
+}
+
 impl Translator<'_> {
     /// An expression that may also be a `&mut` parameter without its `*`.
     pub(super) fn receiver(&mut self, expression: &Expr) -> syn::Result<Both> {
@@ -49,10 +57,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn call(&mut self, call: &ExprCall) -> syn::Result<Both> {
-        let mut function = &*call.func;
-        while let Expr::Group(group) = function {
-            function = &group.expr;
-        }
+        let function = ungrouped(&call.func);
         match function {
             Expr::Path(path) if path.qself.is_none() => match self.owner(&path.path) {
                 Some((owner, name)) => self.associated(call, owner, name),

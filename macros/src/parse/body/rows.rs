@@ -10,6 +10,7 @@ use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprIndex, ExprMethodCall, ExprUnary, Ident, UnOp};
 
+use super::call::ungrouped;
 use super::{Both, Translator};
 use crate::parse::refuse;
 
@@ -98,10 +99,8 @@ impl Translator<'_> {
         let method = &call.method;
         let advice =
             format!("write `{method}(identity, op)`, where `op` names an `#[op]` that combines two states");
-        let [identity, mut combine] = Vec::from_iter(&call.args)[..] else { return refuse(method, advice) };
-        while let Expr::Group(group) = combine {
-            combine = &group.expr;
-        }
+        let [identity, combine] = Vec::from_iter(&call.args)[..] else { return refuse(method, advice) };
+        let combine = ungrouped(combine);
         let Expr::Path(combine) = combine else { return refuse(combine, advice) };
 
         let Both { node: rows, rust: rows_rust } = self.receiver(&call.receiver)?;
