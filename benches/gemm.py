@@ -4,7 +4,7 @@ import statistics
 from functools import partial
 
 import torch
-from harness import Bridge, Run, compiled, nbytes, print_gain, print_header, print_row, rand, rates
+from harness import Bridge, Run, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates
 from matrices import E4M3, Quantized, check_distance, job, product, quantized
 
 BF16 = torch.bfloat16
@@ -147,8 +147,7 @@ def fused_gemm(bridge: Bridge) -> None:
 
 def quantizing(bridge: Bridge) -> None:
     x, out = rand(8192, 8192, dtype=BF16), torch.empty(8192, 8192, device="cuda", dtype=BF16)
-    source = rand(1 << 28)
-    copy = rates({"copy": partial(torch.empty_like(source).copy_, source)}, 2 * nbytes(source))["copy"]
+    copy = copy_rate()
     print_header("GB/s (of copy), 8192 x 8192 bf16", "quantise", "finding the tensor scale too", "dequantise")
     for format in ("fp8", "fp8-row", "fp8-vec128", "fp8-block128", "mxfp8", "mxfp4", "nvfp4"):
         matrix = quantized(bridge, x, format)

@@ -127,6 +127,13 @@ def rates(contenders: dict[str, Run], moved: int) -> dict[str, float]:
     return {name: moved / statistics.median(samples) / 1e6 for name, samples in times.items()}
 
 
+def copy_rate() -> float:
+    """GB/s of copying 1 GiB, counting the reads and the writes."""
+    source = rand(1 << 28)
+    target = torch.empty_like(source)
+    return rates({"copy": lambda: target.copy_(source)}, nbytes(source, target))["copy"]
+
+
 def wall_milliseconds(run: Run, reset: Run = lambda: None, runs: int = 8) -> float:
     """The median, after the first run."""
     times = []

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import cupy
 import torch
-from harness import Bridge, compiled, nbytes, print_gain, print_header, print_row, rand, rates, verify
+from harness import Bridge, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates, verify
 
 Pair = tuple[torch.Tensor, ...]
 Case = tuple[str, str, Callable[[], Pair]]
@@ -55,9 +55,7 @@ def measure(bridge: Bridge, op: str, a: torch.Tensor, b: torch.Tensor) -> dict[s
 
 
 def table(bridge: Bridge, title: str, all_cases: list[Case]) -> list[dict[str, float]]:
-    source = rand(1 << 28)
-    target = torch.empty_like(source)
-    copy = rates({"copy": lambda: target.copy_(source)}, nbytes(source, target))["copy"]
+    copy = copy_rate()
     print_header(f"GB/s, {title}", "kernsmith", *PEERS, "of best peer", "of copy")
     results = []
     for name, op, make in all_cases:

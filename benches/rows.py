@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from harness import Bridge, Run, compiled, nbytes, print_gain, print_header, print_row, rand, rates
+from harness import Bridge, Run, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates
 from matrices import E4M3, Quantized, check_distance, job
 from torch.nn import functional
 
@@ -125,11 +125,6 @@ def add_rms_norm_fp8(bridge: Bridge, x: torch.Tensor) -> Case:
         codes, scales = result
         check_distance(name, codes.float() * scales.repeat_interleave(FP8_BLOCK, 1)[:, :length], expected, FP8_LIMIT)
     return Case({"kernsmith": ours, **peers}, nbytes(x, residual, residual, *out.parts()))
-
-
-def copy_rate() -> float:
-    source = rand(1 << 28)
-    return rates({"copy": partial(torch.empty_like(source).copy_, source)}, 2 * nbytes(source))["copy"]
 
 
 def compare(bridge: Bridge, title: str, make: Callable[[Bridge, torch.Tensor], Case]) -> None:
