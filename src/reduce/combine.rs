@@ -7,7 +7,7 @@ use kernsmith_codegen::op::signature::Projection;
 use kernsmith_codegen::reduce::MAX_COMPONENTS;
 use smallvec::SmallVec;
 
-use super::statistics;
+use super::{product, statistics};
 use crate::{DType, Op, OpError, Ordered, Scalar, op};
 
 /// The dtypes of a state's components.
@@ -75,8 +75,18 @@ impl Combine {
         }
     }
 
-    pub fn total(op: Op, identity: i32) -> Combine {
-        Combine { promotion: Promotion::Total, ..Combine::new(op, identity) }
+    pub fn sum() -> Combine {
+        Combine { promotion: Promotion::Total, ..Combine::new(crate::catalog::add::op(), 0) }
+    }
+
+    pub fn product() -> Combine {
+        Combine {
+            promotion: Promotion::Total,
+            lift: Some(product::split::op().into()),
+            finish: Some(product::prod::op().into()),
+            results: 1,
+            ..Combine::tuple(product::multiply::op(), [1.into(), 0.into()])
+        }
     }
 
     pub fn extreme(op: Op, worst: f64) -> Combine {
@@ -89,8 +99,7 @@ impl Combine {
     }
 
     pub fn mean() -> Combine {
-        let sum = Combine::new(crate::catalog::add::op(), 0);
-        Combine { promotion: Promotion::Mean, finish: Some(statistics::mean::op().into()), ..sum }
+        Combine { promotion: Promotion::Mean, finish: Some(statistics::mean::op().into()), ..Combine::sum() }
     }
 
     /// `finish` has this many `results`.

@@ -20,6 +20,7 @@ pub(crate) mod combine;
 pub(crate) mod lazy;
 mod passes;
 mod plan;
+pub(crate) mod product;
 mod several;
 mod statistics;
 mod steps;
@@ -37,18 +38,18 @@ pub use several::{Results, Several, fold_tuple, mean_var, min_max};
 use smallvec::SmallVec;
 pub use total::{Admits, Averageable, Only, OrTotal, Summable};
 
-use crate::catalog::{add, logical_and, logical_or, maximum, minimum, mul};
+use crate::catalog::{logical_and, logical_or, maximum, minimum};
 use crate::family::{self, launch_device, uninitialized};
 use crate::{Arg, Op, Output, Result, Scalar, Tensor};
 
 /// The sum, in a [type that has room for it](Summable::Total); 0 for no elements. Of bools, it counts the true ones.
 pub fn sum<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
-    Reduce::new(input.into(), Combine::total(add::op(), 0).named("sum"))
+    Reduce::new(input.into(), Combine::sum().named("sum"))
 }
 
 /// The product, in the type of a [`sum`]; 1 for no elements.
 pub fn prod<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
-    Reduce::new(input.into(), Combine::total(mul::op(), 1).named("prod"))
+    Reduce::new(input.into(), Combine::product().named("prod"))
 }
 
 /// The mean; NaN for no elements.

@@ -82,7 +82,7 @@ impl<'d> Prepared<'d> {
         if let Some(option) = repeated {
             return Err(OpError::repeated(name, option).into());
         }
-        if ddof.is_some() && (rule.lift.is_none() || rule.finish.is_none()) {
+        if ddof.is_some() && (rule.lift.is_none() || rule.promotion != Promotion::Mean) {
             return Err(OpError::misuse(name, "only a variance has `ddof`").into());
         }
         let steps = Steps::new(map.as_ref(), rule, &dtypes(name, args)?)?;

@@ -1,7 +1,8 @@
 //! The methods of a row. `#[op]` turns `x.sum()` into a call of [`sum()`], and so on.
 
-use crate::catalog::{add, logical_and, logical_or, maximum, minimum, mul};
+use crate::catalog::{add, logical_and, logical_or, maximum, minimum};
 use crate::reduce::combine;
+use crate::reduce::product::{ldexp, multiply, split};
 use crate::{Float, Inexact, Number, Real, Row, op};
 
 /// 0 for no elements.
@@ -13,7 +14,8 @@ pub fn sum<T: Number>(x: Row<T>) -> T::Sum {
 /// 1 for no elements.
 #[op]
 pub fn prod<T: Number>(x: Row<T>) -> T::Sum {
-    T::Sum::unrounded(x).fold(1, mul)
+    let (mantissa, exponent) = split(T::Sum::unrounded(x)).fold((1, 0), multiply);
+    ldexp(mantissa, exponent)
 }
 
 /// NaN for no elements.
@@ -84,7 +86,8 @@ pub fn cumsum<T: Number>(x: Row<T>) -> Row<T::Sum> {
 /// The product so far, at each element.
 #[op]
 pub fn cumprod<T: Number>(x: Row<T>) -> Row<T::Sum> {
-    T::Sum::unrounded(x).scan(1, mul)
+    let (mantissas, exponents) = split(T::Sum::unrounded(x)).scan((1, 0), multiply);
+    ldexp(mantissas, exponents)
 }
 
 /// The greatest element that is a number. It is one instruction an element, for ops that a NaN gets through anyway.

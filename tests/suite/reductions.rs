@@ -354,6 +354,19 @@ fn a_variance_survives_a_large_mean_and_an_outlier() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_product_is_right_although_a_stretch_of_it_is_out_of_range() -> Result<()> {
+    const HALF: usize = 100_000;
+    let [large, small] = [2f32.powi(100), 2f32.powi(-100)];
+    let mut values = [vec![large; 2 * HALF], [large, small].repeat(HALF)].concat();
+    values[0] = 0.0;
+    values[2 * HALF] *= -3.0;
+    let x = device().upload(&values, [2, 2 * HALF])?;
+    assert_eq!(reduce::prod(&x).over([1]).run()?.to_vec()?, [0.0, -3.0]);
+    assert!(reduce::prod(&x).ddof(1).run().unwrap_err().to_string().contains("only a variance has `ddof`"));
+    Ok(())
+}
+
 #[op]
 fn three_ways(x: f16) -> (f32, u8, bool) {
     (x as f32, x as u8, x > 48.0)

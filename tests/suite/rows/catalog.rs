@@ -3,7 +3,7 @@
 use kernsmith::catalog::{
     cast, cross_entropy, cumprod, cumsum, layer_norm, log_softmax, logsumexp, rms_norm, softmax,
 };
-use kernsmith::{Complex32, Error, Float, Result, Target, Tensor, bf16, e4m3, f16};
+use kernsmith::{Complex32, Error, Float, Layout, Op, Result, Target, Tensor, bf16, e4m3, f16};
 
 use super::{assert_close, random};
 use crate::support::{compiler, device};
@@ -93,6 +93,40 @@ fn integers_get_64_bits_and_complex_numbers_scan() -> Result<()> {
     assert_eq!(cumprod(&device().upload(&[200u8, 200, 200], [3])?)?.to_vec()?, [200u64, 40_000, 8_000_000]);
     let i = Complex32::I;
     assert_eq!(cumprod(&device().upload(&[i; 3], [3])?)?.to_vec()?, [i, i * i, -i]);
+    Ok(())
+}
+
+#[test]
+fn a_product_is_right_although_a_stretch_of_it_is_out_of_range() -> Result<()> {
+    let [large, small, least] = [2f32.powi(100), 2f32.powi(-100), f32::from_bits(1)];
+    let cases = [
+        ([0.0, 1.0, large, large], [0.0; 4]),
+        ([small, 1.0, large, -large], [small, small, 1.0, -large]),
+        ([large, 3.0, small, small], [large, 3.0 * large, 3.0, 3.0 * small]),
+        ([large, large, small, 0.0], [large, f32::INFINITY, large, 0.0]),
+        ([least, 3.0, large, large], [least, 3.0 * least, 3.0 * 2f32.powi(-49), 3.0 * 2f32.powi(51)]),
+        ([small, small, small, f32::INFINITY], [small, 0.0, 0.0, f32::INFINITY]),
+    ];
+    let x = device().upload(cases.map(|case| case.0).as_flattened(), [cases.len(), 4])?;
+    assert_eq!(cumprod(&x)?.to_vec()?, cases.map(|case| case.1).as_flattened());
+    let products = Op::parse("prod(x, axis=1)")?.call([(&x).into()])?.remove(0);
+    assert_eq!(products.typed::<f32>()?.to_vec()?, cases.map(|case| case.1[3]));
+    for (row, expected) in cases {
+        assert_eq!(cumprod::scalar(&row)?, expected);
+    }
+
+    let mut long = vec![1e300; 50_000];
+    long[0] = 0.0;
+    assert!(cumprod(&device().upload(&long, [long.len()])?)?.to_vec()?.iter().all(|&x| x == 0.0));
+    // The exponent passes 32 bits.
+    let tiny = device().upload(&[1e-300], [1])?;
+    let many = tiny.view().with_layout(Layout::new([3_000_000], [0], 0)?)?;
+    assert_eq!(Op::parse("prod(x)")?.call([many.into()])?.remove(0).typed::<f64>()?.to_vec()?, [0.0]);
+    let [z, one] = [Complex32::new(0.0, large), Complex32::ONE];
+    let turned = cumprod(&device().upload(&[one * small, one, z, z], [4])?)?;
+    assert_eq!(turned.to_vec()?[2..], [Complex32::I, -one * large]);
+    assert!(cumprod::scalar(&[0.0, f64::INFINITY])?[1].is_nan());
+    assert_eq!(cumprod(&device().upload(&[(1i64 << 40) + 1; 2], [2])?)?.to_vec()?[1], (1 << 41) + 1);
     Ok(())
 }
 

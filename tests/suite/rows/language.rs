@@ -244,7 +244,7 @@ fn a_call_runs_only_where_its_branch_is_taken() -> Result<()> {
 #[test]
 fn equal_steps_run_once_and_folds_share_an_exchange() -> Result<()> {
     let plan = statistics::plan(&device().zeros::<f32>([4])?)?;
-    // Eight folds of 56 bytes take two exchanges, and the variance's two take one more.
+    // Eight folds of 60 bytes take two exchanges, and the variance's two take one more.
     assert_eq!(plan.sku().source().matches("team.fold(").count(), 3);
     Ok(())
 }
