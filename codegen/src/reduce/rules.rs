@@ -16,6 +16,8 @@ const BUSY_THREADS: usize = 96 << 10;
 /// The threads that a sliced launch aims for. Ragged blocks differ in speed, so they need more to even out.
 const SLICED_THREADS: usize = 132 << 10;
 const RAGGED_SLICED_THREADS: usize = 528 << 10;
+/// Threads that load single elements each have few bytes on their way.
+const SCALAR_SLICED_THREADS: usize = 264 << 10;
 /// A second launch costs about as much as this many rounds of loads.
 const ROUNDS_WORTH_A_LAUNCH: usize = 4;
 /// A block this large leaves each thread 64 registers, so it is only for light work.
@@ -143,9 +145,11 @@ impl Reduction<'_> {
         let per_round = self.team * usize::from(unroll) * if folds_inner { width.into() } else { 1 };
         let rounds = self.folded().count().div_ceil(per_round);
         let running = self.blocks() * usize::from(threads);
-        let (busy, aim) = match ragged && !folds_inner {
-            true => (RAGGED_SLICED_THREADS / 2, RAGGED_SLICED_THREADS),
-            false => (BUSY_THREADS, SLICED_THREADS),
+        let busy = if ragged && !folds_inner { RAGGED_SLICED_THREADS / 2 } else { BUSY_THREADS };
+        let aim = match width {
+            _ if ragged => RAGGED_SLICED_THREADS,
+            1 => SCALAR_SLICED_THREADS,
+            _ => SLICED_THREADS,
         };
         if running == 0 || running >= busy || rounds <= ROUNDS_WORTH_A_LAUNCH {
             return 1;
