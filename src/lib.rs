@@ -100,7 +100,7 @@ pub mod __private {
     pub use crate::rows::methods;
     pub use crate::value::mapping::apply;
     pub use crate::value::row::{Condition, Extent, Fills, IsRow, element, extent, length, positions};
-    pub use crate::value::sweep::{fold, scan};
+    pub use crate::value::sweep::{fold, merge, scan};
     pub use crate::value::{Plain, Value, lift};
 }
 

@@ -1,18 +1,19 @@
-use crate::rows::methods::peak;
+use crate::rows::methods::exponentials;
 use crate::{Float, Number, Row, op};
 
 /// `exp(x) / sum(exp(x))` along a row. An element of -inf gets 0, and a row of nothing else is NaN.
 #[op]
 pub fn softmax<T: Float>(x: Row<T>) -> Row<T> {
-    let weights = (x - peak(x)).exp();
-    weights * weights.sum().recip()
+    let (weights, piece_peak, peak, total) = exponentials(x);
+    let factor = if peak.is_finite() { (piece_peak - peak).exp() / total } else { T::NAN };
+    weights * factor
 }
 
 /// The logarithm of [`softmax()`], which stays finite where that would underflow.
 #[op]
 pub fn log_softmax<T: Float>(x: Row<T>) -> Row<T> {
-    let shifted = x - peak(x);
-    shifted - shifted.exp().sum().ln()
+    let (_, _, peak, total) = exponentials(x);
+    x - peak - total.ln()
 }
 
 /// `ln(sum(exp(x)))` along a row, without overflow. It is -inf for an empty one.
@@ -42,8 +43,8 @@ pub fn cross_entropy<T: Float>(logits: Row<T>, label: i64) -> T::Wide {
     if label < 0 {
         return 0.0;
     }
-    let peak = peak(logits);
-    ((logits - peak).exp().sum().ln() - (logits[label] - peak)) as T::Wide
+    let (_, _, peak, total) = exponentials(logits);
+    (total.ln() - (logits[label] - peak)) as T::Wide
 }
 
 /// The sum so far at each element of a row, in the dtype of a [`sum`](crate::reduce::sum).

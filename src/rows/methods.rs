@@ -1,6 +1,6 @@
 //! The methods of a row. `#[op]` turns `x.sum()` into a call of [`sum()`], and so on.
 
-use crate::catalog::{add, logical_and, logical_or, maximum, minimum};
+use crate::catalog::{add, fmax, logical_and, logical_or, maximum, minimum};
 use crate::reduce::combine;
 use crate::reduce::product::{ldexp, multiply, split};
 use crate::{Float, Inexact, Number, Real, Row, op};
@@ -72,9 +72,8 @@ pub fn all(x: Row<bool>) -> bool {
 /// `ln(sum(exp(x)))`, without overflow; -inf for no elements.
 #[op]
 pub fn logsumexp<T: Float>(x: Row<T>) -> T {
-    let peak = peak(x);
-    let shift = if peak.is_finite() { peak } else { 0.0 };
-    (x - shift).exp().sum().ln() + shift
+    let (_, _, peak, total) = exponentials(x);
+    total.ln() + peak
 }
 
 /// The sum so far, at each element.
@@ -90,8 +89,23 @@ pub fn cumprod<T: Number>(x: Row<T>) -> Row<T::Sum> {
     ldexp(mantissas, exponents)
 }
 
-/// The greatest element that is a number. It is one instruction an element, for ops that a NaN gets through anyway.
+/// The online softmax, in one round: `exp(x - piece_peak)`, the greatest number of this piece and that of the row,
+/// and the row's sum of `exp(x - peak)`. A NaN reaches the sum, so the peaks need not look for one.
 #[op]
-pub(crate) fn peak<T: Float>(x: Row<T>) -> T {
-    x.fold(T::NEG_INFINITY, crate::catalog::fmax)
+pub(crate) fn exponentials<T: Float>(x: Row<T>) -> (Row<T>, T, T, T) {
+    let piece_peak = x.partial_fold(T::NEG_INFINITY, fmax);
+    let shift = if piece_peak.is_finite() { piece_peak } else { 0.0 };
+    let weights = (x - shift).exp();
+    let piece_total = weights.partial_fold(0.0, add);
+    let (peak, total) = (piece_peak, piece_total).merge((T::NEG_INFINITY, 0.0), add_exponentials);
+    (weights, piece_peak, peak, total)
+}
+
+/// `exp(peak_a) * a + exp(peak_b) * b`, as a multiple of the greater exponential.
+#[op]
+fn add_exponentials<T: Float>(peak_a: T, a: T, peak_b: T, b: T) -> (T, T) {
+    // Equal peaks may be infinite.
+    let gap = if peak_a == peak_b { 0.0 } else { (peak_a - peak_b).abs() };
+    let factor = (-gap).exp();
+    if peak_a >= peak_b { (peak_a, b.mul_add(factor, a)) } else { (peak_b, a.mul_add(factor, b)) }
 }

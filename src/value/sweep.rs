@@ -67,6 +67,10 @@ pub fn fold<State: Numbers>(
     states.pop().map_or(identity, |total| op.combine(identity, total))
 }
 
+pub fn merge<State: Numbers>(only: State, _identity: State, _op: impl Combine<State>) -> State {
+    only
+}
+
 pub fn scan<State: Numbers>(
     rows: impl Pass<State, Calls: HasRow>,
     identity: State,

@@ -20,7 +20,7 @@ struct QuantizeResult {
 
   // `number` counts the rows of the whole batch. If it returns false, the pass is over.
   template <class Team, class Tile, class Stored>
-  KS_FN bool take(Team& team, const Tile& tile, u32 exchange, u32 number, const Stored& stored) const {
+  KS_FN bool take(Team& team, const Tile& tile, u32 round, u32 number, const Stored& stored) const {
     static_assert(Tile::WIDTH == RUN);
     const u32 item = number / codes.rows;
     const u32 row = number % codes.rows;
@@ -43,7 +43,7 @@ struct QuantizeResult {
       of_row.largest = amax(of_row.largest, largest[vector]);
     }
     const bool is_one_block = S == Scaling::ROW || (HAS_BLOCKS && Team::IS_SHORT && scales.blocks == 1);
-    if (is_one_block && !team.fold(exchange, of_row, Magnitude{0})) return false;
+    if (is_one_block && !team.fold(round, of_row, Magnitude{0})) return false;
 
     KS_UNROLL
     for (int vector = 0; vector < Tile::COUNT; ++vector) {

@@ -74,6 +74,15 @@ KS_FN u32 cluster_rank() {
   return rank;
 }
 
+// Along x.
+KS_FN u32 cluster_number() {
+  u32 number = blockIdx.x;
+#if __CUDA_ARCH__ >= 900
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(number));
+#endif
+  return number;
+}
+
 KS_FN void cluster_sync() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");

@@ -58,6 +58,15 @@ constexpr bool ONE_OF = (SAME<T, Types> || ...);
 template <class T>
 constexpr bool IS_FLOAT = SAME<T, f32> || SAME<T, f64>;
 
+template <bool IS_FIRST, class First, class Second>
+struct Either {
+  using Type = First;
+};
+template <class First, class Second>
+struct Either<false, First, Second> {
+  using Type = Second;
+};
+
 // No variable template, as NVRTC gives each instance of one a byte of global memory.
 // clang-format off
 template <class T> struct IsPointer { enum { VALUE = false }; };

@@ -1,22 +1,28 @@
 // The threads that share a row, and how they combine their states.
 //
-// A warp has `lanes` members of each of its rows. A longer row takes several warps, and then several blocks,
-// which are its parts. States are always combined in one order, so results repeat bit for bit.
+// A warp has `lanes` members of each of its rows, and what they hold is a piece. A longer row takes several
+// warps, and then several blocks, which are its parts. A round is an exchange among all of a row's threads.
+// States are always combined in one order, so results repeat bit for bit.
 //
 // A State is a struct with a static function `combine`.
 #pragma once
 
 #include "prelude/block.cuh"
 
+#if __CUDA_ARCH__ >= 900
+#include "rows/mailbox.cuh"
+#endif
+
 namespace ks::rows {
 
 constexpr u32 MAX_WARPS = 16;
+constexpr u32 MAX_CLUSTER = 8;
 
 // What a row is spread over.
 //
 // The parts of a GRID cannot wait for each other, so its kernel is launched in passes, and each starts from
-// the top. Pass 2n stops at exchange n, and leaves each part's state in the workspace. Pass 2n + 1, with one
-// block for each row, combines those. After the last exchange, an even pass writes the rows and an odd one
+// the top. Pass 2n stops at round n, and leaves each part's state in the workspace. Pass 2n + 1, with one
+// block for each row, combines those. After the last round, an even pass writes the rows and an odd one
 // writes the scalars.
 enum class Scope { WARP, BLOCK, CLUSTER, GRID };
 
@@ -29,8 +35,8 @@ constexpr Scope CLUSTER_OR_GRID = Scope::GRID;
 // How a launch divides its rows.
 struct Division {
   u8* workspace;
-  // The bytes of it that each exchange has.
-  i64 exchange_bytes;
+  // The bytes of it that each round has.
+  i64 round_bytes;
   // The base 2 logarithm of `lanes`.
   u32 lane_bits;
   u32 parts;
@@ -88,10 +94,22 @@ class Team {
     member = ACROSS ? lane >> row_bits : lane & (lanes - 1);
     row_in_warp = ACROSS ? lane & (rows_of_warp - 1) : lane >> lane_bits;
 
-    const u32 blocks = SCOPE < Scope::CLUSTER || is_odd_pass() ? 1 : division.parts;
-    part = blockIdx.x % blocks;
-    const i64 group = SCOPE == Scope::WARP ? i64(blockIdx.x) * warps() + warp() : blockIdx.x / blocks;
-    row = group * rows_of_warp + row_in_warp;
+    if constexpr (SCOPE == Scope::WARP) {
+      row = i64(blockIdx.x) * warps() + warp();
+    } else if constexpr (SCOPE == Scope::BLOCK) {
+      row = blockIdx.x;
+    } else if constexpr (SCOPE == Scope::CLUSTER) {
+      part = cluster_rank();
+      row = cluster_number();
+      open_mailbox();
+    } else {
+      // Each pass over the elements starts where the last one ended, as those are still in the L2 cache.
+      const u32 block = division.pass % 4 == 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+      const u32 blocks = is_odd_pass() ? 1 : division.parts;
+      part = block % blocks;
+      row = block / blocks;
+    }
+    row = row * rows_of_warp + row_in_warp;
   }
 
   // Whether the whole warp is past the last row. It may then leave at once.
@@ -106,40 +124,50 @@ class Team {
   // True for one thread of each row.
   KS_FN bool leads() const { return rank() == 0 && member == 0; }
 
-  // Replaces each thread's state by that of the whole row. If it returns false, the pass is over.
+  // The state of this thread's piece.
   template <class State>
-  KS_FN bool fold(u32 exchange, State& state, State identity) {
+  KS_FN State fold_piece(State state) const {
+    return fold_members<false>(state, lanes);
+  }
+
+  // Replaces each piece's state by that of the whole row. If it returns false, the pass is over.
+  template <class State>
+  KS_FN bool merge(u32 round, State& state, State identity) {
     if constexpr (SCOPE == Scope::GRID) {
-      if (division.pass == 2 * exchange) leave_part<false>(exchange, fold_members<false>(state), identity);
-      if (!is_past<false>(exchange, identity)) return false;
-      state = states_of_parts<State>(exchange)[division.parts];
-    } else {
-      state = fold_members<false>(state);
-      if constexpr (SCOPE != Scope::WARP) {
-        share(state);
-        state = fold_warps<false>(warps(), identity);
-      }
-      if constexpr (SCOPE == Scope::CLUSTER) state = fold_blocks<false>(state, division.parts, identity);
+      if (division.pass == 2 * round) leave_part<false>(round, state, identity);
+      if (!is_past<false>(round, identity)) return false;
+      state = states_of_parts<State>(round)[division.parts];
+    } else if constexpr (SCOPE == Scope::CLUSTER) {
+      share(state);
+      state = fold_blocks<false>(division.parts, identity);
+    } else if constexpr (SCOPE == Scope::BLOCK) {
+      share(state);
+      state = fold_warps<false>(warps(), identity);
     }
     return true;
   }
 
-  // Replaces each warp's state by that of all the warps that a scan reaches earlier. It returns as `fold`
+  // The same, for each thread's state.
+  template <class State>
+  KS_FN bool fold(u32 round, State& state, State identity) {
+    if (SCOPE != Scope::GRID || division.pass == 2 * round) state = fold_piece(state);
+    return merge(round, state, identity);
+  }
+
+  // Replaces each piece's state by that of all the pieces that a scan reaches earlier. It returns as `merge`
   // does.
   template <bool REVERSED, class State>
-  KS_FN bool scan_warps(u32 exchange, State& state, State identity) {
+  KS_FN bool scan_pieces(u32 round, State& state, State identity) {
     if constexpr (SCOPE == Scope::GRID) {
-      if (division.pass == 2 * exchange) leave_part<REVERSED>(exchange, state, identity);
-      if (!is_past<REVERSED>(exchange, identity)) return false;
-      state =
-          join<REVERSED>(states_of_parts<State>(exchange)[part], earlier_warps<REVERSED>(state, identity));
+      if (division.pass == 2 * round) leave_part<REVERSED>(round, state, identity);
+      if (!is_past<REVERSED>(round, identity)) return false;
+      state = join<REVERSED>(states_of_parts<State>(round)[part], earlier_warps<REVERSED>(state, identity));
     } else {
       state = SCOPE == Scope::WARP ? identity : earlier_warps<REVERSED>(state, identity);
     }
     if constexpr (SCOPE == Scope::CLUSTER) {
-      const State of_block = fold_warps<REVERSED>(warps(), identity);
       const u32 earlier = in_order<REVERSED>(part, division.parts);
-      state = join<REVERSED>(fold_blocks<REVERSED>(of_block, earlier, identity), state);
+      state = join<REVERSED>(fold_blocks<REVERSED>(earlier, identity), state);
     }
     return true;
   }
@@ -159,35 +187,27 @@ class Team {
     return {place > 0 ? before : identity, from_place(lanes - 1)};
   }
 
-  // Waits until every thread has read its operands, and says whether this one is to write the row's scalars.
+  // Waits until every thread has used its operands, and says whether this one is to write the row's scalars.
   KS_FN bool finish() const {
-    synchronize();
+    if constexpr (SCOPE == Scope::WARP) {
+      __syncwarp();
+    } else if constexpr (SCOPE == Scope::CLUSTER) {
+      outlive_cluster();
+    } else {
+      __syncthreads();
+    }
     return leads() && (SCOPE != Scope::GRID || is_odd_pass());
-  }
-
-  // For an op that writes no scalars.
-  KS_FN void leave() const {
-    if constexpr (SCOPE == Scope::CLUSTER) outlive_cluster();
   }
 
  private:
   const Division& division;
-  u32 rows_of_warp, row_in_warp, part;
-  // There are two sets of cells, so that one exchange can start while the last is still being read.
-  u32 turn = 0;
+  u32 rows_of_warp, row_in_warp;
+  u32 part = 0;
+  // How often this block has shared its warps' states.
+  u32 shares = 0;
 
   static KS_FN u32 warp() { return threadIdx.x / WARP_SIZE; }
   static KS_FN u32 warps() { return blockDim.x / WARP_SIZE; }
-
-  static KS_FN void synchronize() {
-    if constexpr (SCOPE == Scope::WARP) {
-      __syncwarp();
-    } else if constexpr (SCOPE == Scope::CLUSTER) {
-      cluster_sync();
-    } else {
-      __syncthreads();
-    }
-  }
 
   // The number wraps around.
   template <class State>
@@ -197,56 +217,61 @@ class Team {
     return shuffle_words(state, [=](u32 word) { return __shfl_sync(WHOLE_WARP, word, source); });
   }
 
-  // Every member gets the first one's result, as a combination need not give the same bits in either order.
+  // Folds the states of at least the first `count` members. Every member gets the first one's result, as a
+  // combination need not give the same bits in either order.
   template <bool REVERSED, class State>
-  KS_FN State fold_members(State state) const {
+  KS_FN State fold_members(State state, u32 count) const {
     KS_UNROLL
     for (u32 distance = 1; distance < WARP_SIZE; distance *= 2) {
-      if (distance >= lanes) break;
+      if (distance >= count) break;
       state = join<REVERSED>(state, shuffle_xor(state, ACROSS ? distance * rows_of_warp : distance));
     }
     return from_member(state, 0);
   }
 
-  // For each row that the block has, a cell for each warp, and then one for the whole block.
-  struct alignas(16) Cells {
-    u8 bytes[(MAX_WARPS + 1) * (ACROSS ? WARP_SIZE : 1) * CELL_BYTES];
+  template <class State>
+  struct alignas(alignof(State) < 4 ? 4 : alignof(State)) Cell {
+    State state;
   };
 
-  static KS_FN u8* cells(u32 turn) {
-    __shared__ Cells sets[2];
-    return sets[turn].bytes;
+  // Each row of the block has a cell for each warp, and then one for each block of its cluster. There are two
+  // sets, so that one round can start while the last is still being read.
+  template <class State>
+  KS_FN Cell<State>* cell(u32 number) const {
+    static_assert(sizeof(Cell<State>) <= CELL_BYTES);
+    return reinterpret_cast<Cell<State>*>(cells(shares % 2)) + (number * rows_of_warp + row_in_warp);
   }
 
-  template <class State>
-  KS_FN State* cell(u32 number) const {
-    static_assert(sizeof(State) <= CELL_BYTES);
-    return reinterpret_cast<State*>(cells(turn)) + (number * rows_of_warp + row_in_warp);
+  static KS_FN u8* cells(u32 set) {
+    constexpr u32 OF_ROW = MAX_WARPS + (SCOPE == Scope::CLUSTER ? MAX_CLUSTER : 0);
+    __shared__ __align__(16) u8 sets[2][OF_ROW * (ACROSS ? WARP_SIZE : 1) * CELL_BYTES];
+    return sets[set];
   }
 
   template <class State>
   KS_FN void share(State of_warp) {
-    turn ^= 1;
-    if (member == 0) *cell<State>(warp()) = of_warp;
+    ++shares;
+    if (member == 0) cell<State>(warp())->state = of_warp;
     __syncthreads();
   }
 
   // Folds the states that `at` gives for 0 to `count`, which are in the order of the sweep.
   template <bool REVERSED, class State, class At>
   KS_FN State fold_list(u32 count, State identity, At at) const {
+    if constexpr (!ACROSS) return fold_members<REVERSED>(member < count ? at(member) : identity, count);
     const u32 each = (count + lanes - 1) / lanes;
     State state = identity;
     KS_ROLLED
     for (u32 n = member * each; n < (member + 1) * each && n < count; ++n)
       state = join<REVERSED>(state, at(n));
-    return fold_members<REVERSED>(state);
+    return fold_members<REVERSED>(state, lanes);
   }
 
   // Folds what was shared by the first `count` of this block's warps that a sweep reaches.
   template <bool REVERSED, class State>
   KS_FN State fold_warps(u32 count, State identity) const {
     return fold_list<REVERSED>(count, identity,
-                               [&](u32 n) { return *cell<State>(in_order<REVERSED>(n, warps())); });
+                               [&](u32 n) { return cell<State>(in_order<REVERSED>(n, warps()))->state; });
   }
 
   template <bool REVERSED, class State>
@@ -255,36 +280,53 @@ class Team {
     return fold_warps<REVERSED>(in_order<REVERSED>(warp(), warps()), identity);
   }
 
-  // Shares this block's state with its cluster, and folds those of the first `count` blocks that a sweep
-  // reaches.
+  static KS_FN void open_mailbox() {
+#if __CUDA_ARCH__ >= 900
+    Mailbox::open();
+#endif
+  }
+
+  // Sends what this block's warps have shared to its cluster, and folds the states of the first `count`
+  // blocks that a sweep reaches.
   template <bool REVERSED, class State>
-  KS_FN State fold_blocks(State of_block, u32 count, State identity) const {
-    State* const own = cell<State>(MAX_WARPS);
-    if (warp() == 0 && member == 0) *own = of_block;
-    cluster_sync();
-    return fold_list<REVERSED>(
-        count, identity, [&](u32 n) { return *cluster_peer(own, in_order<REVERSED>(n, division.parts)); });
+  KS_FN State fold_blocks(u32 count, State identity) const {
+#if __CUDA_ARCH__ >= 900
+    const u32 delivery = shares - 1;
+    if (delivery == 0) Mailbox::await_peers();
+    if (warp() == 0) {
+      const Cell<State> own{fold_warps<REVERSED>(warps(), identity)};
+      if (threadIdx.x == 0) Mailbox::expect(delivery, division.parts * rows_of_warp * sizeof(own));
+      KS_ROLLED
+      for (u32 peer = member; peer < division.parts; peer += lanes)
+        Mailbox::send(delivery, peer, cell<State>(MAX_WARPS + part), own);
+    }
+    Mailbox::receive(delivery);
+#endif
+    const auto of_block = [&](u32 n) {
+      return cell<State>(MAX_WARPS + in_order<REVERSED>(n, division.parts))->state;
+    };
+    return fold_list<REVERSED>(count, identity, of_block);
   }
 
   // A state for each part of this row, and then one for the whole.
   template <class State>
-  KS_FN State* states_of_parts(u32 exchange) const {
-    u8* const of_exchange = division.workspace + exchange * division.exchange_bytes;
-    return reinterpret_cast<State*>(of_exchange) + row * (division.parts + 1);
+  KS_FN State* states_of_parts(u32 round) const {
+    u8* const of_round = division.workspace + round * division.round_bytes;
+    return reinterpret_cast<State*>(of_round) + row * (division.parts + 1);
   }
 
   template <bool REVERSED, class State>
-  KS_FN void leave_part(u32 exchange, State of_warp, State identity) {
+  KS_FN void leave_part(u32 round, State of_warp, State identity) {
     share(of_warp);
     const State of_part = fold_warps<REVERSED>(warps(), identity);
-    if (warp() == 0 && member == 0) states_of_parts<State>(exchange)[part] = of_part;
+    if (warp() == 0 && member == 0) states_of_parts<State>(round)[part] = of_part;
   }
 
-  // Whether an earlier pass has combined the parts of this exchange. If that is this pass's job, it does it.
+  // Whether an earlier pass has combined the parts of this round. If that is this pass's job, it does it.
   template <bool REVERSED, class State>
-  KS_FN bool is_past(u32 exchange, State identity) {
-    if (division.pass == 2 * exchange + 1) scan_parts<REVERSED>(states_of_parts<State>(exchange), identity);
-    return division.pass > 2 * exchange + 1;
+  KS_FN bool is_past(u32 round, State identity) {
+    if (division.pass == 2 * round + 1) scan_parts<REVERSED>(states_of_parts<State>(round), identity);
+    return division.pass > 2 * round + 1;
   }
 
   // Replaces each part's state by that of the parts before it, and adds the total.

@@ -21,9 +21,53 @@ struct Stored {
   KS_FN const T& operator[](int element) const { return pieces[element / PIECE][element % PIECE]; }
 };
 
+template <class Operand>
+constexpr KS_FN bool is_wide() {
+  return Operand::ACCESS == Access::DENSE || Operand::ACCESS == Access::ALIGNED;
+}
+
+// The same, as they are loaded. Narrow elements stay in their words until they are used. Otherwise the
+// compiler unpacks each vector before it asks for the next, and so waits for one load at a time.
+template <class Operand, int WIDTH, int COUNT>
+class Loaded {
+ public:
+  using T = typename Operand::T;
+
+  KS_FN T operator[](int element) const {
+    if constexpr (IS_PACKED) {
+      return bit_cast<T>(Bits<T>(words[element / PER_WORD] >> element % PER_WORD * 8 * sizeof(T)));
+    } else {
+      return words[element];
+    }
+  }
+
+  template <class Index>
+  KS_FN void load(int vector, const Operand& operand, Index offset) {
+    if constexpr (is_wide<Operand>()) {
+      constexpr int PIECE = Stored<Word, WORDS, COUNT>::PIECE;
+      const Word* const first = reinterpret_cast<const Word*>(operand.data + offset);
+      KS_UNROLL
+      for (int word = 0; word < WORDS; word += PIECE)
+        words.pieces[(vector * WORDS + word) / PIECE] = *vector_at<PIECE>(first + word);
+    } else {
+      KS_UNROLL
+      for (int lane = 0; lane < WIDTH; ++lane)
+        words[vector * WIDTH + lane] = operand.data[offset + lane * operand.strides[0]];
+    }
+  }
+
+ private:
+  static constexpr bool IS_PACKED = is_wide<Operand>() && sizeof(T) < 4 && WIDTH * sizeof(T) >= 4;
+  using Word = typename Either<IS_PACKED, u32, T>::Type;
+  static constexpr int PER_WORD = sizeof(Word) / sizeof(T);
+  static constexpr int WORDS = WIDTH / PER_WORD;
+
+  Stored<Word, WORDS, COUNT> words = {};
+};
+
 // The same, for an operand that is loaded as its vectors are reached.
 template <class Operand, int WIDTH, int COUNT>
-struct Stream : Stored<typename Operand::T, WIDTH, COUNT> {
+struct Stream : Loaded<Operand, WIDTH, COUNT> {
   const Operand& operand;
 
   KS_FN Stream(const Operand& operand) : operand(operand) {}
@@ -44,35 +88,38 @@ class Tile {
       : inner(inner),
         step(team.lanes * WIDTH),
         first(Index(team.rank()) * COUNT * step + team.member * WIDTH),
-        end(real && !team.is_odd_pass() ? length : 0),
-        limit(real && !team.is_odd_pass() ? inner.count : 0) {}
+        to_end((real && !team.is_odd_pass() ? length : 0) - first),
+        to_limit((real && !team.is_odd_pass() ? inner.count : 0) - first),
+        is_whole(WIDTH == 1 && !Team::IS_SHORT &&
+                 distance(SIZE - 1) + Index(team.lanes - team.member) <= to_end) {}
 
-  KS_FN Index position(int element) const { return first + element / WIDTH * step + element % WIDTH; }
+  KS_FN Index position(int element) const { return first + distance(element); }
+
+  // Whether the row has an element.
+  KS_FN bool has(int element) const { return distance(MASKED ? element : element / WIDTH * WIDTH) < to_end; }
 
   // Whether the row's axes reach as far as a vector, although the row itself may have ended.
-  KS_FN bool covers(int vector) const { return position(vector * WIDTH) < limit; }
+  KS_FN bool covers(int vector) const { return distance(vector * WIDTH) < to_limit; }
 
-  // Visits the number of each element that the row has, once the streams have it.
+  // Visits the number of each element, once the streams have it, and says whether the row has it. A branch
+  // around those that it lacks would tie up a register for each from the kernel's start.
   template <class Visit, class... Streams>
   KS_FN void each(Visit visit, Streams&... streams) const {
-    KS_UNROLL
-    for (int vector = 0; vector < COUNT; ++vector) {
-      if (!has(vector * WIDTH)) continue;
-      (load_vector(streams.operand, vector, streams), ...);
+    each_vector([&](int vector, bool is_sure) {
+      if (is_sure || has(vector * WIDTH))
+        (streams.load(vector, streams.operand, offset_of(streams.operand, vector)), ...);
       KS_UNROLL
-      for (int element = vector * WIDTH; element < (vector + 1) * WIDTH; ++element) {
-        if (!MASKED || has(element)) visit(element);
-      }
-    }
+      for (int element = vector * WIDTH; element < (vector + 1) * WIDTH; ++element)
+        visit(element, is_sure || has(element));
+    });
   }
 
   template <class Operand>
-  KS_FN Of<typename Operand::T> load(const Operand& operand) const {
-    Of<typename Operand::T> loaded;
-    KS_UNROLL
-    for (int vector = 0; vector < COUNT; ++vector) {
-      if (has(vector * WIDTH)) load_vector(operand, vector, loaded);
-    }
+  KS_FN Loaded<Operand, WIDTH, COUNT> load(const Operand& operand) const {
+    Loaded<Operand, WIDTH, COUNT> loaded;
+    each_vector([&](int vector, bool is_sure) {
+      if (is_sure || has(vector * WIDTH)) loaded.load(vector, operand, offset_of(operand, vector));
+    });
     return loaded;
   }
 
@@ -100,23 +147,22 @@ class Tile {
   template <class Operand, class Values>
   KS_FN void store(const Operand& operand, const Values& values) const {
     constexpr bool STOPS = MASKED && Operand::ROLE == Role::UPDATE;
-    KS_UNROLL
-    for (int vector = 0; vector < COUNT; ++vector) {
-      if (!covers(vector)) continue;
+    each_vector([&](int vector, bool is_sure) {
+      if (!is_sure && !covers(vector)) return;
       auto* const target = operand.data + offset_of(operand, vector);
       if (is_wide<Operand>() && (!STOPS || has(vector * WIDTH + WIDTH - 1))) {
         KS_UNROLL
         for (int lane = 0; lane < WIDTH; lane += Values::PIECE) {
           *vector_at<Values::PIECE>(target + lane) = values.pieces[(vector * WIDTH + lane) / Values::PIECE];
         }
-        continue;
+        return;
       }
       KS_UNROLL
       for (int lane = 0; lane < WIDTH; ++lane) {
         const int element = vector * WIDTH + lane;
         if (!STOPS || has(element)) target[lane * operand.strides[0]] = values[element];
       }
-    }
+    });
   }
 
   // Any element of the row, wherever it is held.
@@ -127,7 +173,7 @@ class Tile {
 
   // Scans the row's states in place. If it returns false, the pass is over.
   template <bool EXCLUSIVE, bool REVERSED, class Team, class State>
-  KS_FN bool scan(Team& team, u32 exchange, State (&states)[SIZE], State identity) const {
+  KS_FN bool scan(Team& team, u32 round, State (&states)[SIZE], State identity) const {
     // Each vector's start within the warp's stretch comes first, and then the start of that stretch.
     State starts[COUNT];
     State of_warp = identity;
@@ -142,7 +188,7 @@ class Tile {
       starts[n] = join<REVERSED>(of_warp, scanned.before);
       of_warp = join<REVERSED>(of_warp, scanned.total);
     }
-    if (!team.template scan_warps<REVERSED>(exchange, of_warp, identity)) return false;
+    if (!team.template scan_pieces<REVERSED>(round, of_warp, identity)) return false;
 
     KS_UNROLL
     for (int n = 0; n < COUNT; ++n) {
@@ -158,34 +204,26 @@ class Tile {
     return true;
   }
 
-  template <class State>
-  static KS_FN void fill(State (&states)[SIZE], State value) {
-    KS_UNROLL
-    for (int element = 0; element < SIZE; ++element) states[element] = value;
-  }
-
  private:
   const Inner& inner;
-  const Index step, first, end, limit;
+  const Index step, first;
+  // From `first` to the end of the row, and to that of its axes.
+  const Index to_end, to_limit;
+  // Whether the warp's piece is of single elements, and the row has them all.
+  const bool is_whole;
 
-  KS_FN bool has(int element) const { return position(element) < end; }
+  KS_FN Index distance(int element) const { return element / WIDTH * step + element % WIDTH; }
 
-  template <class Operand>
-  static constexpr KS_FN bool is_wide() {
-    return Operand::ACCESS == Access::DENSE || Operand::ACCESS == Access::ALIGNED;
-  }
-
-  template <class Operand, class Loaded>
-  KS_FN void load_vector(const Operand& operand, int vector, Loaded& loaded) const {
-    const Index offset = offset_of(operand, vector);
-    KS_UNROLL
-    for (int lane = 0; lane < WIDTH; lane += is_wide<Operand>() ? Loaded::PIECE : 1) {
-      const int element = vector * WIDTH + lane;
-      if constexpr (is_wide<Operand>()) {
-        loaded.pieces[element / Loaded::PIECE] = *vector_at<Loaded::PIECE>(operand.data + offset + lane);
-      } else {
-        loaded[element] = operand.data[offset + lane * operand.strides[0]];
-      }
+  // Checking single elements costs about as much as working on them, so a whole piece gets code of its own,
+  // which is told that each is sure to be there.
+  template <class Visit>
+  KS_FN void each_vector(Visit visit) const {
+    if (is_whole) {
+      KS_UNROLL
+      for (int vector = 0; vector < COUNT; ++vector) visit(vector, true);
+    } else {
+      KS_UNROLL
+      for (int vector = 0; vector < COUNT; ++vector) visit(vector, false);
     }
   }
 

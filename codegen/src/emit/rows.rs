@@ -42,7 +42,7 @@ impl<'a> RowBody<'a> {
             };
         }
         for (number, exchange) in graph.exchanges().enumerate() {
-            let element = if exchange.sweep == Sweep::Fold { "" } else { "[e]" };
+            let element = if exchange.sweep.is_scan() { "[e]" } else { "" };
             for ValueId(n) in exchange.values(graph) {
                 places.variables[n].name = format!("state{number}{element}.v{n}");
             }
@@ -123,17 +123,23 @@ impl<'a> RowBody<'a> {
             }
             let own = own.join(", ");
             before.push(format!("const State{n} identity{n}{{{}}};", identity.join(", ")));
-            if let Sweep::Scan { exclusive, reversed } = exchange.sweep {
-                before.push(format!("State{n} state{n}[RowTile::SIZE];"));
-                before.push(format!("tile.fill(state{n}, identity{n});"));
-                each.push(format!("state{n}[e] = {{{own}}};"));
-                after.push(format!(
-                    "if (!tile.scan<{exclusive}, {reversed}>(team, {n}, state{n}, identity{n})) return;"
-                ));
-            } else {
+            if let Sweep::Fold | Sweep::PartialFold = exchange.sweep {
                 before.push(format!("State{n} state{n} = identity{n};"));
-                each.push(format!("state{n} = State{n}::combine(state{n}, {{{own}}});"));
-                after.push(format!("if (!team.fold({n}, state{n}, identity{n})) return;"));
+                each.push(format!("if (is_present) state{n} = State{n}::combine(state{n}, {{{own}}});"));
+            }
+            let round = format!("{}, state{n}, identity{n}", self.graph.rounds_before(n));
+            match exchange.sweep {
+                Sweep::Fold => after.push(format!("if (!team.fold({round})) return;")),
+                Sweep::PartialFold => after.push(format!("state{n} = team.fold_piece(state{n});")),
+                Sweep::Merge => {
+                    before.push(format!("State{n} state{n}{{{own}}};"));
+                    after.push(format!("if (!team.merge({round})) return;"));
+                }
+                Sweep::Scan { exclusive, reversed } => {
+                    before.push(format!("State{n} state{n}[RowTile::SIZE];"));
+                    each.push(format!("state{n}[e] = is_present ? State{n}{{{own}}} : identity{n};"));
+                    after.push(format!("if (!tile.scan<{exclusive}, {reversed}>(team, {round})) return;"));
+                }
             }
         }
         [before, for_each_element(stage, each), after, vec![String::new()]].concat()
@@ -153,22 +159,25 @@ impl<'a> RowBody<'a> {
                 continue;
             }
             let is_sunk = has_sink && slot == program.slots.len() - 1;
-            let zeros = if is_sunk || is_masked { "{}" } else { "" };
-            before.push(format!("RowTile::Of<{}> stored{slot}{zeros};", dtype.storage_name()));
-            each.push(format!("stored{slot}[e] = {stored};"));
+            let storage = dtype.storage_name();
+            before.push(format!("RowTile::Of<{storage}> stored{slot};"));
+            each.push(match is_sunk || is_masked {
+                true => format!("stored{slot}[e] = is_present ? {stored} : {storage}{{}};"),
+                false => format!("stored{slot}[e] = {stored};"),
+            });
             if is_sunk {
                 // It may end the pass, and a row that is updated must be written only once.
-                let exchange = self.graph.exchanges().count();
+                let round = self.graph.rounds();
                 after.insert(
                     0,
-                    format!("if (!sink.take(team, tile, {exchange}, x{slot}.data[0], stored{slot})) return;"),
+                    format!("if (!sink.take(team, tile, {round}, x{slot}.data[0], stored{slot})) return;"),
                 );
             } else {
                 after.push(format!("tile.store(x{slot}, stored{slot});"));
             }
         }
         let last = match scalars.is_empty() {
-            true => vec!["team.leave();".to_owned()],
+            true => vec![],
             false => {
                 [vec!["if (team.finish() && is_real) {".to_owned()], scalars, vec!["}".to_owned()]].concat()
             }
@@ -225,6 +234,10 @@ impl<'a> RowBody<'a> {
         }
         let results: Vec<ValueId> = outputs.collect();
         let is_certain = self.graph.integer(step.inputs[0]) == Some(1);
+        let mut guard = self.value(step.inputs[0]);
+        if step.inputs.iter().any(|&input| self.graph[input].varies) {
+            guard += " && is_present";
+        }
         if let ([result], true) = (&results[..], is_certain) {
             let call = format!("{}({})", self.graph.module[callee].name, arguments.join(", "));
             lines.push(self.define(*result, "const ", &call));
@@ -232,7 +245,7 @@ impl<'a> RowBody<'a> {
         }
         lines.extend(results.iter().map(|&result| self.define(result, "", "{}")));
         let call = self.call(callee, arguments, self.values(&results));
-        lines.push(if is_certain { call } else { format!("if ({}) {call}", self.value(step.inputs[0])) });
+        lines.push(if is_certain { call } else { format!("if ({guard}) {call}") });
         lines
     }
 
@@ -272,7 +285,7 @@ fn for_each_element(stage: &Stage, lines: Vec<String>) -> Vec<String> {
     }
     let streams: String = stage.streams.iter().map(|slot| format!(", loaded{slot}")).collect();
     let indented = lines.into_iter().map(|line| format!("{INDENT}{line}"));
-    ["tile.each([&]([[maybe_unused]] int e) {".to_owned()]
+    ["tile.each([&]([[maybe_unused]] int e, [[maybe_unused]] bool is_present) {".to_owned()]
         .into_iter()
         .chain(indented)
         .chain([format!("}}{streams});")])

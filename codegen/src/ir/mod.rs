@@ -189,6 +189,10 @@ pub enum Primitive {
 pub enum Sweep {
     /// All into one, in any order.
     Fold,
+    /// Those of each piece into one. A kernel cuts a row into pieces as it likes, and some may be empty.
+    PartialFold,
+    /// One state of each piece into one, in any order.
+    Merge,
     /// Each with all those before it, in order.
     Scan {
         /// Whether an element's own state is left out.
@@ -200,13 +204,20 @@ pub enum Sweep {
 
 impl Sweep {
     /// The method of a row that each is.
-    pub const NAMES: [(&'static str, Sweep); 5] = [
+    pub const NAMES: [(&'static str, Sweep); 7] = [
         ("fold", Sweep::Fold),
+        ("partial_fold", Sweep::PartialFold),
+        ("merge", Sweep::Merge),
         ("scan", Sweep::Scan { exclusive: false, reversed: false }),
         ("scan_exclusive", Sweep::Scan { exclusive: true, reversed: false }),
         ("rscan", Sweep::Scan { exclusive: false, reversed: true }),
         ("rscan_exclusive", Sweep::Scan { exclusive: true, reversed: true }),
     ];
+
+    /// Whether it gives a state for each element.
+    pub fn is_scan(self) -> bool {
+        matches!(self, Sweep::Scan { .. })
+    }
 }
 
 /// The integers that a loop counts through.

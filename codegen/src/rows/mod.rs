@@ -36,7 +36,7 @@ const CLUSTER_CAPABILITY: u32 = 90;
 
 parameters! {
     /// Of rows/team.cuh.
-    struct Division { workspace: Address, exchange_bytes: i64, lane_bits: u32, parts: u32, pass: u32 }
+    struct Division { workspace: Address, round_bytes: i64, lane_bits: u32, parts: u32, pass: u32 }
 }
 
 /// A C++ struct that takes the op's last result in place of memory. Its `take` is given tiles of whole vectors of
@@ -160,7 +160,7 @@ impl Rows<'_> {
 
     /// The scratch memory that its launches need.
     pub fn workspace_bytes(&self) -> usize {
-        self.exchange_bytes().saturating_mul(self.exchanges())
+        self.round_bytes().saturating_mul(self.rounds())
     }
 
     /// Its launches in order, which are all of one kernel.
@@ -169,9 +169,9 @@ impl Rows<'_> {
             |is_row| self.graph.outputs.iter().any(|&(slot, _)| self.call.program.is_row(slot) == is_row);
         let mut passes = 0..1;
         if self.is_split {
-            passes.end = 2 * self.exchanges() + 1 + usize::from(writes(false));
+            passes.end = 2 * self.rounds() + 1 + usize::from(writes(false));
         }
-        let idle = (self.is_split && !writes(true)).then_some(2 * self.exchanges());
+        let idle = (self.is_split && !writes(true)).then_some(2 * self.rounds());
         passes.filter(move |&pass| Some(pass) != idle).map(move |pass| RowKernel {
             rows: self,
             workspace,
@@ -188,11 +188,11 @@ impl Rows<'_> {
         }
     }
 
-    fn exchanges(&self) -> usize {
-        self.graph.exchanges().count() + usize::from(self.call.sink.is_some_and(Sink::folds))
+    fn rounds(&self) -> usize {
+        self.graph.rounds() + usize::from(self.call.sink.is_some_and(Sink::folds))
     }
 
-    fn exchange_bytes(&self) -> usize {
+    fn round_bytes(&self) -> usize {
         if !self.is_split {
             return 0;
         }
@@ -250,7 +250,7 @@ impl Launchable for RowKernel<'_> {
         rows.nested().put_spaces(parameters);
         parameters.push(&Division {
             workspace: Address(self.workspace),
-            exchange_bytes: rows.exchange_bytes() as i64,
+            round_bytes: rows.round_bytes() as i64,
             lane_bits: spread.lanes.ilog2(),
             parts: spread.parts as u32,
             pass: self.pass as u32,

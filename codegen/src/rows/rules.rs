@@ -3,14 +3,13 @@
 use arrayvec::ArrayVec;
 
 use super::{RowCall, SINK_WIDTH, Variant, WARP_SIZE};
-use crate::ir::Sweep;
 use crate::ir::graph::{Action, Graph};
 use crate::layout::{Access, Index, Operand, Place, Vectors, WIDEST_ACCESS, Walk};
 use crate::op::Program;
 
 /// As rows/team.cuh has it.
 pub(super) const MAX_WARPS: usize = 16;
-/// The blocks of a cluster that every GPU with clusters can run.
+/// The blocks of a cluster that every GPU with clusters can run, as rows/mailbox.cuh has it.
 const MAX_CLUSTER: usize = 8;
 /// The warps of a block where the choice is free. Smaller blocks fill a multiprocessor more evenly.
 const USUAL_WARPS: usize = 8;
@@ -26,6 +25,8 @@ const KEPT_BYTES: usize = 128;
 const SHORT_ROW_COUNTS: [usize; 2] = [2, 8];
 /// With a larger state, a cell for each row of a warp would take too much shared memory.
 const MAX_ACROSS_CELL_BYTES: usize = 32;
+/// A cluster has further cells.
+const MAX_ACROSS_CLUSTER_CELL_BYTES: usize = 24;
 
 pub(super) const LONGEST_ON_CHIP: usize = MAX_CLUSTER * MAX_WARPS * WARP_SIZE * MAX_ELEMENTS;
 
@@ -56,9 +57,10 @@ pub(super) fn leader(program: &Program, operands: &[Operand]) -> usize {
     (0..operands.len()).rev().max_by_key(|&slot| bytes(slot)).unwrap_or(0)
 }
 
-/// The largest state of any exchange. A sink's is an `f32`.
+/// The largest state of any exchange, in whole words. A sink's is an `f32`.
 pub(super) fn cell_bytes(graph: &Graph) -> usize {
-    graph.exchanges().map(|exchange| exchange.bytes(graph)).fold(size_of::<f32>(), usize::max)
+    let largest = graph.exchanges().map(|exchange| exchange.bytes(graph)).fold(size_of::<f32>(), usize::max);
+    largest.next_multiple_of(size_of::<u32>())
 }
 
 pub(super) fn choose(
@@ -97,8 +99,9 @@ pub(super) fn choose(
 
     let threads = vectors.div_ceil(count);
     let lanes = threads.next_power_of_two().clamp(least_lanes, most_lanes);
-    let exchanges = graph.stages.len() > 1 || call.sink.is_some_and(|sink| sink.folds());
-    let (scope, warps, parts) = blocks_for(threads.div_ceil(lanes), exchanges);
+    let has_rounds = graph.rounds() > 0 || call.sink.is_some_and(|sink| sink.folds());
+    let may_cluster = has_rounds && (!across || cell_bytes(graph) <= MAX_ACROSS_CLUSTER_CELL_BYTES);
+    let (scope, warps, parts) = blocks_for(threads.div_ceil(lanes), may_cluster);
 
     let cut = Vectors { walks: &walks, operands, width, head: 0, ragged: false };
     let access = |slot: usize| match operands[slot].place {
@@ -117,12 +120,12 @@ pub(super) fn choose(
 }
 
 /// The scope, the warps of a block and the blocks of a row, for a row that takes this many warps.
-fn blocks_for(warps: usize, exchanges: bool) -> (Scope, usize, usize) {
+fn blocks_for(warps: usize, may_cluster: bool) -> (Scope, usize, usize) {
     let usual_blocks = warps.div_ceil(USUAL_WARPS);
     match warps {
         ..=1 => (Scope::Warp, SHORT_ROW_WARPS, 1),
         2..=MAX_WARPS => (Scope::Block, warps, 1),
-        _ if exchanges && warps <= MAX_CLUSTER * MAX_WARPS => {
+        _ if may_cluster && warps <= MAX_CLUSTER * MAX_WARPS => {
             let parts = usual_blocks.next_power_of_two().min(MAX_CLUSTER);
             (Scope::Cluster, warps.div_ceil(parts), parts)
         }
@@ -157,7 +160,7 @@ fn most_elements(program: &Program, graph: &Graph, width: usize) -> usize {
             let bytes = program.slots[slot].dtype.size().max(size_of::<u32>() / width);
             keep(number..last_use, bytes);
         }
-        for scan in stage.exchanges.iter().filter(|exchange| exchange.sweep != Sweep::Fold) {
+        for scan in stage.exchanges.iter().filter(|exchange| exchange.sweep.is_scan()) {
             // It also keeps a state for each vector.
             let bytes = scan.bytes(graph).max(size_of::<u32>());
             keep(number..number + 1, if width == 1 { 2 * bytes } else { bytes });

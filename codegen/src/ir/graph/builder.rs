@@ -35,11 +35,15 @@ impl Builder {
             let (varies, stage) = match action {
                 Action::Operand(slot) => (self.rows.contains(slot), 0),
                 Action::Position => (true, 0),
-                Action::Sweep(sweep, _) => (sweep != Sweep::Fold, latest + 1),
+                Action::Sweep(sweep, _) => (sweep.is_scan(), latest + 1),
                 _ => (inputs.iter().any(|&input| graph[input].varies), latest),
             };
+            let is_partial = match action {
+                Action::Sweep(sweep, _) => sweep == Sweep::PartialFold,
+                _ => inputs.iter().any(|&input| graph[input].is_partial),
+            };
             let first = graph.values.len();
-            graph.values.extend(dtypes.iter().map(|&dtype| Value { dtype, step, varies, stage }));
+            graph.values.extend(dtypes.iter().map(|&dtype| Value { dtype, step, varies, is_partial, stage }));
             graph.steps.push(Step { action, inputs: inputs.to_vec(), values: first..graph.values.len() });
         }
         graph.steps[step].outputs().collect()

@@ -50,6 +50,8 @@ pub struct Value {
     pub step: StepId,
     /// Whether each element has its own. Otherwise the whole row has one.
     pub varies: bool,
+    /// Whether it follows from a partial fold, with no merge since. Each piece of the row then has its own.
+    pub is_partial: bool,
     /// The first stage that can know it.
     pub stage: usize,
 }
@@ -156,6 +158,16 @@ impl Graph {
     /// All the exchanges, in order.
     pub fn exchanges(&self) -> impl Iterator<Item = &Exchange> {
         self.stages.iter().flat_map(|stage| &stage.exchanges)
+    }
+
+    /// How many of the exchanges are rounds: those that reach across the whole row.
+    pub fn rounds(&self) -> usize {
+        self.rounds_before(usize::MAX)
+    }
+
+    /// The same, among the exchanges before this one.
+    pub fn rounds_before(&self, exchange: usize) -> usize {
+        self.exchanges().take(exchange).filter(|earlier| earlier.sweep != Sweep::PartialFold).count()
     }
 }
 

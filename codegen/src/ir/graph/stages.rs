@@ -25,7 +25,7 @@ pub struct Stage {
     pub exchanges: Vec<Exchange>,
 }
 
-/// One scan, or some folds that share their shuffles and their barrier.
+/// One scan, or some other sweeps of one kind that share their shuffles and their barrier.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct Exchange {
@@ -108,8 +108,8 @@ pub(super) fn cut(graph: &Graph) -> Vec<Stage> {
 }
 
 fn join(exchanges: &mut Vec<Exchange>, new: Exchange, graph: &Graph) {
-    for known in exchanges.iter_mut().filter(|known| [known.sweep, new.sweep] == [Sweep::Fold; 2]) {
-        let merged = Exchange { sweep: Sweep::Fold, steps: [&new.steps[..], &known.steps].concat() };
+    for known in exchanges.iter_mut().filter(|known| known.sweep == new.sweep && !new.sweep.is_scan()) {
+        let merged = Exchange { sweep: new.sweep, steps: [&new.steps[..], &known.steps].concat() };
         if merged.bytes(graph) <= MERGED_BYTES {
             *known = merged;
             return;

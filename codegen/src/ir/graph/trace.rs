@@ -41,6 +41,11 @@ impl Graph {
         let mut graph = tracer.builder.graph;
         graph.module = module;
         graph.outputs = written.into_iter().zip(values).collect();
+        let scalars = graph.outputs.iter().filter(|&&(slot, _)| !rows.contains(slot));
+        if scalars.map(|&(_, value)| value).chain(graph.indices()).any(|value| graph[value].is_partial) {
+            let reason = "a scalar result or an index comes from a `partial_fold`; `merge` the pieces first";
+            return Err(OpError::misuse(name, reason));
+        }
         graph.stages = stages::cut(&graph);
         Ok(graph)
     }

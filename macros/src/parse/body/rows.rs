@@ -109,7 +109,11 @@ impl Translator<'_> {
         let span = method.span();
         let support = self.support(span);
         let rust = match sweep {
-            Sweep::Fold => quote_spanned!(span=> #support::fold(#rows_rust, #identity_rust, #function)),
+            // On plain numbers a row is one piece.
+            Sweep::Fold | Sweep::PartialFold => {
+                quote_spanned!(span=> #support::fold(#rows_rust, #identity_rust, #function))
+            }
+            Sweep::Merge => quote_spanned!(span=> #support::merge(#rows_rust, #identity_rust, #function)),
             Sweep::Scan { exclusive, reversed } => {
                 quote_spanned!(span=> #support::scan(#rows_rust, #identity_rust, #function, #exclusive, #reversed))
             }
