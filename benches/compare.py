@@ -36,6 +36,7 @@ def main(caches: Path) -> None:
     from models import experts, few_rows, mlp
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
+    from indexing import optimiser, sorts, takes
     from linalg import householder, least_squares
     from rows import row_cross_entropy, row_layer_norm, row_quantizing, row_rms_norm, row_softmax, scans
     from solver import small_batches, solver
@@ -57,6 +58,9 @@ def main(caches: Path) -> None:
             row_cross_entropy,
             row_quantizing,
             scans,
+            takes,
+            sorts,
+            optimiser,
             fp8,
             microscaled,
             fused_gemm,

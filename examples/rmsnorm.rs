@@ -8,7 +8,7 @@ const EPSILON: f32 = 1e-6;
 
 #[op]
 fn rms_norm<T: Float>(x: Row<T>, gain: Row<T>, epsilon: f32) -> Row<T> {
-    x * gain * ((x * x).mean() + T::unrounded(epsilon)).sqrt().recip()
+    x * gain * ((x * x).mean() + T::unrounded(epsilon)).rsqrt()
 }
 
 fn main() -> Result<()> {

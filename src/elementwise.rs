@@ -1,21 +1,21 @@
 //! The way of an elementwise call: settle the dtypes, check the operands, choose a variant, launch.
 
 use kernsmith_codegen::elementwise::{Blocking, Elementwise};
-use kernsmith_codegen::layout::{Shape, broadcast_shape, check_disjoint};
+use kernsmith_codegen::layout::{Shape, check_disjoint};
 use kernsmith_codegen::op::Program;
 
 use crate::family::{Planned, Recorder, Role, check_apart, check_output};
-use crate::ops::operands::{Slots, bind, dtypes};
+use crate::ops::operands::{Slots, bind, common_shape};
 use crate::{Arg, LayoutError, Op, OpError, Precision, Result};
 
 /// The program for `args`, which end with an output for each result or with none, and their common shape.
 #[inline]
 pub fn check<'p>(op: &'p Op, args: &[Arg], with_outputs: bool) -> Result<(&'p Program, Shape)> {
     let inputs = op.check_arity(args, with_outputs)?;
-    let dtypes = dtypes(op.name(), args)?;
-    let program = op.0.program(&dtypes[..inputs], &dtypes[inputs..])?;
+    op.0.check_elementwise()?;
+    let program = op.program_for(&args[..inputs], &args[inputs..])?;
 
-    let shape = broadcast_shape(args.iter().filter_map(Arg::layout))?;
+    let shape = common_shape(program, args)?;
     for (slot, arg) in program.slots.iter().filter(|slot| slot.role != Role::Index).zip(args) {
         if slot.role.writes() {
             check_output(op.name(), &slot.name, arg)?;
@@ -29,7 +29,7 @@ pub fn check<'p>(op: &'p Op, args: &[Arg], with_outputs: bool) -> Result<(&'p Pr
 pub fn record(op: &Op, args: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
     let (program, shape) = check(op, args, true)?;
     let mut operands = Slots::new();
-    bind(&program.slots, args, &mut operands);
+    bind(program, args, shape.len(), &mut operands)?;
     if args.iter().any(Arg::is_described) {
         check_apart(
             args.iter().zip(operands.iter().copied().filter(|operand| operand.role != Role::Index)),
@@ -53,7 +53,7 @@ pub fn record(op: &Op, args: &[Arg], recorder: &mut Recorder) -> Result<Precisio
 /// The operands must have the planned dtypes, and broadcast to the planned shape.
 pub fn follow(op: &Op, args: &[Arg], planned: &Planned<Op>) -> Result<()> {
     let (program, shape) = check(op, args, true)?;
-    LayoutError::check_shape(&broadcast_shape(planned.operands.iter().filter_map(Arg::layout))?, &shape)?;
+    LayoutError::check_shape(&common_shape(program, &planned.operands)?, &shape)?;
     for (slot, planned) in program.arguments().chain(program.results()).zip(&planned.operands) {
         OpError::check_dtype(op.name(), &slot.name, planned.dtype(), slot.dtype)?;
     }
@@ -70,7 +70,7 @@ fn tune(
 ) -> Result<()> {
     let record = |blocking: Blocking, stand_ins: &[Arg], recorder: &mut Recorder| {
         let mut operands = Slots::new();
-        bind(&program.slots, stand_ins, &mut operands);
+        bind(program, stand_ins, shape.len(), &mut operands)?;
         Elementwise::with(program, &operands, shape, |rival| {
             rival.set_blocking(blocking);
             recorder.launch(rival)

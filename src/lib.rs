@@ -23,6 +23,9 @@
 //! | write a softmax, a norm, a loss or a scan | [`rows`] |
 //! | take an op or its dtypes from run time | [`Op`] |
 //! | reduce, with an op fused in front | [`reduce`] |
+//! | look up, scatter or join by index | [`index`] |
+//! | sort, or find the top k | [`sort`] |
+//! | run one op over many tensors | [`many`] |
 //! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
 //! | factor batches of matrices, or solve least squares | the `linalg` module, likewise |
 //! | hand a matrix of any size over, and await its factors | the `solver` module, likewise |
@@ -44,13 +47,16 @@ mod elementwise;
 pub mod family;
 #[cfg(feature = "gemm")]
 pub mod gemm;
+pub mod index;
 #[cfg(feature = "linalg")]
 pub mod linalg;
+pub mod many;
 mod ops;
 pub mod reduce;
 pub mod rows;
 #[cfg(feature = "solver")]
 pub mod solver;
+pub mod sort;
 #[cfg(feature = "sparse")]
 pub mod sparse;
 #[cfg(any(feature = "gemm", feature = "linalg"))]
@@ -65,14 +71,14 @@ pub use float8::{F8E4M3 as e4m3, F8E5M2 as e5m2};
 pub use half::{bf16, f16};
 pub use kernsmith_codegen::dtype::DType;
 pub use kernsmith_codegen::kernel::{Limits, Sku, Target};
-pub use kernsmith_codegen::layout::{Layout, LayoutError};
+pub use kernsmith_codegen::layout::{Axes, Axis, Layout, LayoutError};
 pub use kernsmith_codegen::op::OpError;
 #[doc = include_str!("kernel.md")]
 pub use kernsmith_macros::kernel;
 #[doc = include_str!("op.md")]
 pub use kernsmith_macros::op;
 pub use kernsmith_runtime::element::{Dyn, Element, Scalar};
-pub use kernsmith_runtime::memory::{Arg, Input, Output, Tensor, View, ViewMut};
+pub use kernsmith_runtime::memory::{Arg, Input, InputOr, Output, Tensor, View, ViewMut};
 pub use kernsmith_runtime::{
     Bundle, Cache, CacheStats, Compiler, Config, Counters, Device, Driver, Error, Fault, FaultKind, Graph,
     Inspection, Record, Result, Stats, Warming,
@@ -94,6 +100,7 @@ pub mod __private {
     pub use crate::custom::launch;
     #[cfg(feature = "checkpoint")]
     pub use crate::gemm::checkpoint::file::unframe;
+    pub use crate::many::many;
     pub use crate::ops::{counted, op};
     pub use crate::reduce::lazy::lazy;
     pub use crate::rows::lazy::lazy_rows;
@@ -101,7 +108,8 @@ pub mod __private {
     pub use crate::value::mapping::apply;
     pub use crate::value::row::{Condition, Extent, Fills, IsRow, element, extent, length, positions};
     pub use crate::value::sweep::{fold, merge, scan};
-    pub use crate::value::{Plain, Value, lift};
+    pub use crate::value::table::{Table, checking_indices, entries, position, table};
+    pub use crate::value::{Constant, Plain, Value, alike, field_dtype, lift};
 }
 
 #[cfg(doctest)]

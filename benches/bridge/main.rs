@@ -1,6 +1,7 @@
 //! kernsmith behind a C interface, so that `compare.py` can time it on PyTorch's tensors and stream.
 
 mod gemm;
+mod indexing;
 mod linalg;
 mod solver;
 mod sparse;
@@ -61,6 +62,9 @@ struct Memory {
     strides: Vec<isize>,
 }
 
+/// What takes tensors alone, by its name.
+type Routine = fn(&str, Vec<ViewMut<'static>>) -> Result<(), Box<dyn Error>>;
+
 /// A launch that is ready to repeat.
 pub struct Call(Box<dyn FnMut() -> Result<(), Box<dyn Error>>>);
 
@@ -96,7 +100,13 @@ unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
         Operand::Memory(memory) => view(memory).map(Arg::from),
         Operand::Number { dtype, value } => Ok(Scalar::from(*value).cast(*dtype).into()),
     };
-    if gemm.is_some() || linalg::ROUTINES.contains(&op.as_str()) {
+    let routine: Option<Routine> = match op.as_str() {
+        "clipped_adam" => Some(|_, views| indexing::clipped_adam(views)),
+        name if indexing::ROUTINES.contains(&name) => Some(indexing::run),
+        name if linalg::ROUTINES.contains(&name) => Some(linalg::run),
+        _ => None,
+    };
+    if gemm.is_some() || routine.is_some() {
         return Ok(Call(Box::new(move || {
             let views = operands.iter().filter_map(|operand| match operand {
                 Operand::Memory(memory) => Some(view(memory)),
@@ -105,7 +115,7 @@ unsafe fn prepare(request: &str) -> Result<Call, Box<dyn Error>> {
             let views = views.collect::<Result<_, _>>()?;
             match &gemm {
                 Some(job) => job.run(&op, views),
-                None => linalg::run(&op, views),
+                None => routine.ok_or("no such routine")?(&op, views),
             }
         })));
     }

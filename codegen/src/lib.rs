@@ -9,15 +9,18 @@ pub mod elementwise;
 mod emit;
 #[cfg(feature = "gemm")]
 pub mod gemm;
+pub mod index;
 pub mod ir;
 pub mod kernel;
 pub mod layout;
 #[cfg(feature = "linalg")]
 pub mod linalg;
+pub mod many;
 pub mod memo;
 pub mod op;
 pub mod reduce;
 pub mod rows;
+pub mod sort;
 pub mod text;
 pub mod value;
 

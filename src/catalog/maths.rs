@@ -9,7 +9,7 @@ pub fn sqrt<T: Inexact>(x: T) -> T {
 /// `1 / sqrt(x)`
 #[op]
 pub fn rsqrt<T: Float>(x: T) -> T {
-    x.sqrt().recip()
+    x.rsqrt()
 }
 
 /// The cube root.

@@ -24,7 +24,10 @@ mod arithmetic;
 mod logic;
 mod maths;
 mod movement;
+mod random;
 mod rows;
+
+pub use random::philox;
 
 catalog! {
     arithmetic: add sub mul div pow floor_divide remainder fmod neg abs sign square reciprocal conj real imag
@@ -35,6 +38,7 @@ catalog! {
         sinh cosh tanh asinh acosh atanh erf erfc floor ceil trunc round round_away;
     activation: relu sigmoid silu gelu;
     movement: copy fill cast select;
+    random: uniform normal dropout;
     rows: softmax log_softmax logsumexp rms_norm layer_norm cross_entropy cumsum cumprod;
 }
 
@@ -58,8 +62,10 @@ pub fn sku(name: &str) -> Result<Sku> {
 
     let op = find(label).cloned().map_or_else(|| Op::parse(label), Ok)?;
     let variant = Variant::named(variant).ok_or_else(unknown)?;
+    op.0.check_elementwise()?;
+    let may_be_plain = arguments.iter().map(|&dtype| dtype == DType::F32).collect();
     let sku = Sku::new(
-        &ElementwiseKernel::new(op.0.program(arguments, results)?, &variant)?,
+        &ElementwiseKernel::new(op.0.any_program(arguments, may_be_plain, results)?, &variant)?,
         target.parse().map_err(|_| unknown())?,
     )?;
     if sku.to_string() == name { Ok(sku) } else { Err(unknown().into()) }

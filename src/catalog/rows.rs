@@ -25,7 +25,7 @@ pub fn logsumexp<T: Float>(x: Row<T>) -> T {
 /// `x / sqrt(mean(x * x) + epsilon) * gain` along a row.
 #[op]
 pub fn rms_norm<T: Float>(x: Row<T>, gain: Row<T>, epsilon: f32) -> Row<T> {
-    x * ((x * x).mean() + T::unrounded(epsilon)).sqrt().recip() * gain
+    x * ((x * x).mean() + T::unrounded(epsilon)).rsqrt() * gain
 }
 
 /// `(x - mean(x)) / sqrt(var(x) + epsilon) * gain + bias` along a row.
@@ -34,7 +34,7 @@ pub fn layer_norm<T: Float>(x: Row<T>, gain: Row<T>, bias: Row<T>, epsilon: f32)
     // A large mean is rounded coarsely, and the second one makes up for that. `var` shares both.
     let deviations = x - x.mean();
     let centred = deviations - deviations.mean();
-    (centred * (x.var() + T::unrounded(epsilon)).sqrt().recip()).mul_add(gain, bias)
+    (centred * (x.var() + T::unrounded(epsilon)).rsqrt()).mul_add(gain, bias)
 }
 
 /// `-log_softmax(logits)[label]` for each row, in `f32` or `f64`. A negative label marks padding, whose loss is 0.

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use kernsmith_codegen::kernel::Parameters;
-use kernsmith_codegen::layout::Place;
+use kernsmith_codegen::layout::{MAX_OPERANDS, Place, meeting_pairs};
 use kernsmith_runtime::launch;
 use kernsmith_runtime::memory::Turn;
 
@@ -74,6 +74,10 @@ fn address_of(arg: &Arg) -> u64 {
 /// Whether no output comes near another operand. If one does, only the family can tell whether that is allowed.
 #[inline]
 pub(super) fn are_apart(operands: &[Arg]) -> bool {
+    if operands.len() > MAX_OPERANDS {
+        let spans = operands.iter().map(|arg| (arg.bytes().unwrap_or(0..0), arg.is_writable()));
+        return meeting_pairs(spans).next().is_none();
+    }
     let mut outputs = operands.iter().enumerate().filter(|(_, arg)| arg.is_writable());
     outputs.all(|(position, output)| {
         let Some(written) = output.bytes() else { return true };
@@ -90,7 +94,6 @@ impl<F: Family> Binding<F> {
             buffers.map(|(buffer, arg)| arg.stand_in(address::stand_in(buffer, address_of(arg)))).collect();
         let tape = record_tape(device, |recorder| following.record(&stand_ins, recorder).map(drop))?;
 
-        // A number that came from no operand is one of the family's own constants.
         let operand_of = |source: usize| {
             let is_source =
                 |arg: &Arg| matches!(arg.place(), Place::Value(bytes) if bytes.as_ptr().addr() == source);
@@ -108,8 +111,11 @@ impl<F: Family> Binding<F> {
         });
         let numbers: Vec<Vec<Number>> = numbers.collect();
 
-        // A number that no launch took from its operand may have been copied on the way, and so be a constant of one.
-        let is_bound = |operand| numbers.iter().flatten().any(|number| number.operand == operand);
+        // A number that a launch did not take from its operand may have been copied on the way, and so be a constant of one.
+        let has_copies =
+            tape.launches.iter().zip(&numbers).any(|(launch, bound)| bound.len() < launch.numbers.len());
+        let is_bound =
+            |operand| !has_copies && numbers.iter().flatten().any(|number| number.operand == operand);
         let expected = |(position, (stand_in, arg)): (usize, (Arg<'static>, &Arg))| Expected {
             stand_in,
             is_writable: arg.is_writable(),

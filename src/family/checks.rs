@@ -1,11 +1,12 @@
 //! The checks of operands that every family needs.
 
-use kernsmith_codegen::layout::{Operand, check_disjoint};
+use kernsmith_codegen::layout::{Operand, Shape, check_disjoint};
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_runtime::memory::common_device;
 use smallvec::SmallVec;
 
-use crate::{Arg, Device, Limits, OpError, Result, Target};
+use crate::ops::operands::shape_of;
+use crate::{Arg, DType, Device, LayoutError, Limits, OpError, Result, Target};
 
 /// Operands with their names and roles.
 pub type Operands<'a> = SmallVec<[Operand<'a>; 8]>;
@@ -21,6 +22,24 @@ pub fn check_operands<'a>(call: &str, args: &'a [Arg], roles: &[(&'a str, Role)]
     }
     check_apart(args.iter().zip(operands.iter().copied()), false)?;
     Ok(operands)
+}
+
+/// Refuses outputs that are not one of each dtype and shape of `results`, that cannot be written, or that might overlap
+/// any other operand.
+pub(crate) fn check_outputs(
+    call: &str,
+    inputs: &[Arg],
+    outputs: &[Arg],
+    results: &[(DType, Shape)],
+) -> Result<()> {
+    OpError::check_arity(call, inputs.len() + results.len(), inputs.len() + outputs.len())?;
+    for (output, (dtype, shape)) in outputs.iter().zip(results) {
+        OpError::check_dtype(call, "out", *dtype, output.dtype())?;
+        check_output(call, "out", output)?;
+        LayoutError::check_shape(shape, shape_of(output))?;
+    }
+    let read = inputs.iter().map(|arg| (arg, arg.operand("an input", Role::Read)));
+    check_apart(read.chain(outputs.iter().map(|arg| (arg, arg.operand("out", Role::Write)))), false)
 }
 
 /// Refuses an argument that cannot be written, in a place that is.

@@ -1,10 +1,17 @@
 //! A call with all its operands named.
 
+use std::ops::Deref;
+
+use kernsmith_codegen::layout::Shape;
+use kernsmith_runtime::memory::uninitialized;
+use smallvec::SmallVec;
+
 use super::checks::launch_device;
 use super::definition::Family;
 use super::recorder::record_and_run;
 use super::workspace::Args;
-use crate::{Arg, OpError, Output, Result};
+use crate::ops::counted;
+use crate::{Arg, DType, OpError, Output, Result, Tensor};
 
 /// A call of any family with all its operands, which has not run yet.
 #[derive(Debug)]
@@ -66,6 +73,42 @@ impl<'a, F: Family> Job<'a, F> {
 #[inline]
 pub fn run(family: &impl Family, operands: &mut [Arg]) -> Result<()> {
     run_args(family, Args::without_workspace(operands))
+}
+
+/// Runs a call on its inputs and a new tensor for each of its `COUNT` results.
+///
+/// # Safety
+/// The call must write every element of those.
+pub(crate) unsafe fn run_into_new<const COUNT: usize>(
+    family: &impl Family,
+    inputs: Vec<Arg>,
+    results: &[(DType, Shape)],
+) -> Result<[Tensor; COUNT]> {
+    let device = launch_device(family.name(), &inputs)?;
+    // SAFETY: the caller vouches for it, and if the call fails the tensors are dropped unread.
+    let tensors = results.iter().map(|(dtype, shape)| unsafe { uninitialized(device, *dtype, shape) });
+    let mut tensors = tensors.collect::<Result<Vec<Tensor>>>()?;
+    let mut operands = inputs;
+    operands.extend(tensors.iter_mut().map(Arg::from));
+    run(family, &mut operands)?;
+    counted(Ok(tensors))
+}
+
+/// The same arguments again, for one family to record another's call with.
+pub(crate) fn copies<'s, 'a: 's>(args: impl IntoIterator<Item = &'s Arg<'a>>) -> Recorded<'a> {
+    // SAFETY: a `Recorded` lends them only as shared, so they cannot be launched with.
+    Recorded(args.into_iter().map(|arg| unsafe { arg.duplicate() }).collect())
+}
+
+/// Arguments that can be recorded with, and no more.
+pub(crate) struct Recorded<'a>(SmallVec<[Arg<'a>; 4]>);
+
+impl<'a> Deref for Recorded<'a> {
+    type Target = [Arg<'a>];
+
+    fn deref(&self) -> &[Arg<'a>] {
+        &self.0
+    }
 }
 
 #[inline]

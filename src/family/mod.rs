@@ -16,9 +16,11 @@ mod tape;
 mod tuning;
 mod workspace;
 
+pub(crate) use checks::check_outputs;
 pub use checks::{Operands, check_apart, check_operands, check_output, launch_device};
 pub use definition::{Family, Planned, Precision};
 pub use job::{Job, run};
+pub(crate) use job::{Recorded, copies, run_into_new};
 pub use kernsmith_codegen::kernel::{
     Address, Alarm, Geometry, Header, IndexCheck, Launchable, Parameter, Parameters, Source, Spec, TensorMap,
     TypeLayout, render,

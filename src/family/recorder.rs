@@ -185,8 +185,8 @@ impl Loading<'_> {
 #[cold]
 fn too_many_parameters() -> Error {
     Error::unsupported(format!(
-        "a kernel may have {MAX_PARAMETERS} parameters of {MAX_PARAMETER_BYTES} bytes in all, with 256 addresses, \
-         4 tensor maps and 2 alarms among them"
+        "a kernel may have {MAX_PARAMETERS} parameters of {MAX_PARAMETER_BYTES} bytes in all, with 4 tensor maps \
+         and 16 tables or alarms among them"
     ))
 }
 

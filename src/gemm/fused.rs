@@ -4,7 +4,7 @@ use kernsmith_codegen::gemm::{Part, QuantizingSink, Side};
 use kernsmith_codegen::layout::Shape;
 
 use super::call::Call;
-use crate::family::{Family, Recorder, Role, check_apart};
+use crate::family::{Family, Recorder, Role, check_apart, copies};
 use crate::{Arg, DType, Layout, Op, OpError, Precision, Result, Tensor, reduce, rows};
 
 /// What [`quantize`](super::quantize) takes: a tensor, a view, or an op's `lazy` form.
@@ -40,11 +40,6 @@ pub(super) fn result_of(op: &Op, args: &[Arg]) -> Result<(DType, Shape)> {
     }
 }
 
-fn with_matrix<'a>(args: &[Arg<'a>], matrix: &Arg<'a>) -> Vec<Arg<'a>> {
-    // SAFETY: they are only recorded with. The launches are made with the call's own arguments.
-    args.iter().chain([matrix]).map(|arg| unsafe { arg.duplicate() }).collect()
-}
-
 impl Call {
     /// The op's arguments come after the call's own operands.
     pub(super) fn quantize_result(
@@ -69,7 +64,7 @@ impl Call {
         if !(op.0.is_text() && op.is_rowwise()) {
             let checked = rows::Checked::new(op, arguments, &[])?;
             let matrix = Arg::described(dtype, Layout::contiguous(&shape)?);
-            let sink = plain.with_operands(&with_matrix(own, &matrix), |operands| {
+            let sink = plain.with_operands(&copies(own.iter().chain([&matrix])), |operands| {
                 Ok(QuantizingSink::new(operands, floor)?)
             })?;
             if let Some(sink) = sink.filter(|_| checked.can_feed_sink()) {
@@ -77,8 +72,8 @@ impl Call {
             }
         }
         let matrix = recorder.temporary(dtype, &shape)?;
-        let precision = op.record(&with_matrix(arguments, &matrix), recorder)?;
-        plain.record(&with_matrix(own, &matrix), recorder)?;
+        let precision = op.record(&copies(arguments.iter().chain([&matrix])), recorder)?;
+        plain.record(&copies(own.iter().chain([&matrix])), recorder)?;
         Ok(precision)
     }
 }

@@ -12,7 +12,7 @@ pub use plan::Plan;
 
 use crate::family::Job;
 use crate::reduce::Lazy;
-use crate::{Arg, DType, OpError, Result, Tensor, rows};
+use crate::{Arg, Axes, DType, OpError, Result, Tensor, rows};
 
 /// An op as a value, whose arguments are checked at run time.
 ///
@@ -80,8 +80,8 @@ impl Op {
 
     /// The same row op along these axes, and not along the last. A row runs through them in row-major order.
     #[must_use]
-    pub fn over(&self, axes: impl AsRef<[usize]>) -> Op {
-        Op(self.0.clone(), self.1.clone().over(axes.as_ref()))
+    pub fn over<N>(&self, axes: impl Axes<N>) -> Op {
+        Op(self.0.clone(), self.1.clone().over(axes.list()))
     }
 
     /// The same row op with one more argument, which has each row's length. See [`rows::Lazy::lengths`].

@@ -1,11 +1,11 @@
 //! Pairing an op's slots with a call's arguments.
 
 use arrayvec::ArrayVec;
-use kernsmith_codegen::layout::MAX_OPERANDS;
-use kernsmith_codegen::op::Slot;
+use kernsmith_codegen::layout::{MAX_OPERANDS, Shape, broadcast_shape};
+use kernsmith_codegen::op::Program;
 
 use crate::family::{Operand, Place, Role};
-use crate::{Arg, DType, OpError, Result};
+use crate::{Arg, DType, Layout, Op, OpError, Result};
 
 /// One for each slot of a kernel.
 pub(crate) type Slots<'a> = ArrayVec<Operand<'a>, MAX_OPERANDS>;
@@ -16,18 +16,65 @@ pub(crate) fn dtypes(op: &str, args: &[Arg]) -> Result<ArrayVec<DType, MAX_OPERA
     Ok(args.iter().map(Arg::dtype).collect())
 }
 
+impl Op {
+    /// The op, of either kind, for these arguments. There is an output for each result, or for none.
+    #[inline]
+    pub(crate) fn program_for(&self, inputs: &[Arg], outputs: &[Arg]) -> Result<&Program> {
+        let plain = inputs.iter().map(|arg| arg.layout().is_none() && arg.dtype() == DType::F32).collect();
+        Ok(self.0.any_program(&dtypes(self.name(), inputs)?, plain, &dtypes(self.name(), outputs)?)?)
+    }
+
+    /// The same for an op that is fused into another kernel, and so must be elementwise.
+    pub(crate) fn fused_program(&self, inputs: &[Arg]) -> Result<&Program> {
+        self.1.check(self)?;
+        self.0.check_elementwise()?;
+        self.program_for(inputs, &[])
+    }
+}
+
 #[inline]
 pub(crate) fn check_operand_count(op: &str, count: usize) -> Result<()> {
     if count <= MAX_OPERANDS { Ok(()) } else { Err(OpError::too_many_operands(op).into()) }
 }
 
-/// Pairs each slot with the next argument. An index takes none, and counts over all axes.
+/// The shape that an elementwise op's operands broadcast to. Tables take no part.
 #[inline]
-pub(crate) fn bind<'a>(slots: &'a [Slot], args: &'a [Arg<'a>], operands: &mut Slots<'a>) {
+pub(crate) fn common_shape(program: &Program, args: &[Arg]) -> Result<Shape> {
+    let slots = program.slots.iter().filter(|slot| slot.role != Role::Index);
+    let numbers = slots.zip(args).filter(|(slot, _)| slot.form.is_number());
+    Ok(broadcast_shape(numbers.filter_map(|(_, arg)| arg.layout()))?)
+}
+
+/// Makes an operand for each slot of an elementwise op over `rank` axes. If `args` have no outputs, results get none.
+#[inline]
+pub(crate) fn bind<'a>(
+    program: &'a Program,
+    args: &'a [Arg<'a>],
+    rank: usize,
+    operands: &mut Slots<'a>,
+) -> Result<()> {
     let mut args = args.iter();
-    operands.extend(slots.iter().map_while(|slot| {
-        let place =
-            if slot.role == Role::Index { Place::Index { axes: u8::MAX } } else { args.next()?.place() };
-        Some(Operand { name: &slot.name, dtype: slot.dtype, role: slot.role, place })
-    }));
+    for (position, slot) in program.slots.iter().enumerate() {
+        let arg = if slot.role == Role::Index { None } else { args.next() };
+        if arg.is_none() && slot.role != Role::Index {
+            break;
+        }
+        operands.push(program.operand(position, arg.map(Arg::place), u8::MAX, rank)?);
+    }
+    Ok(())
+}
+
+/// An argument as an operand that has `layout` in place of its own.
+pub(crate) fn placed<'a>(arg: &'a Arg, name: &'a str, role: Role, layout: &'a Option<Layout>) -> Operand<'a> {
+    let mut operand = arg.operand(name, role);
+    if let (Place::Memory { address, .. }, Some(layout)) = (operand.place, layout) {
+        operand.place = Place::Memory { address, layout };
+    }
+    operand
+}
+
+/// A plain number has no axis.
+#[inline]
+pub(crate) fn shape_of<'a>(arg: &'a Arg) -> &'a [usize] {
+    arg.layout().map_or(&[], Layout::shape)
 }

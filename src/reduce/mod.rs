@@ -18,6 +18,7 @@
 mod call;
 pub(crate) mod combine;
 pub(crate) mod lazy;
+mod lists;
 mod passes;
 mod plan;
 pub(crate) mod product;
@@ -30,7 +31,6 @@ use std::marker::PhantomData;
 
 pub use call::Call;
 use combine::Combine;
-use kernsmith_codegen::layout::MAX_RANK;
 pub use lazy::Lazy;
 use passes::Prepared;
 pub use plan::{Plan, reachable};
@@ -40,7 +40,7 @@ pub use total::{Admits, Averageable, Only, OrTotal, Summable};
 
 use crate::catalog::{logical_and, logical_or, maximum, minimum};
 use crate::family::{self, launch_device, uninitialized};
-use crate::{Arg, Op, Output, Result, Scalar, Tensor};
+use crate::{Arg, Axes, Op, Output, Result, Scalar, Tensor};
 
 /// The sum, in a [type that has room for it](Summable::Total); 0 for no elements. Of bools, it counts the true ones.
 pub fn sum<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
@@ -112,16 +112,16 @@ pub struct Reduce<'a, T, Outputs = Only<T>> {
 
 impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
     fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
-        let call = Call { map: input.op, combine, axes: None, keep_dims: false, ddof: None, repeated: None };
+        let call = Call { lists: input.lists, ..Call::new(input.op, combine) };
         Reduce { call, args: input.args, result: PhantomData }
     }
 
     /// Reduces these axes only. A second list is an error.
-    pub fn over(mut self, axes: impl AsRef<[usize]>) -> Self {
+    pub fn over<N>(mut self, axes: impl Axes<N>) -> Self {
         if self.call.axes.is_some() {
             self.call.repeated = Some("over");
         }
-        self.call.axes = Some(axes.as_ref().iter().copied().take(MAX_RANK + 1).collect());
+        self.call.axes = Some(axes.list());
         self
     }
 

@@ -4,7 +4,7 @@
 //! workspace, and the second folds those. No atomics are involved, so the order never varies.
 
 use arrayvec::ArrayVec;
-use kernsmith_codegen::layout::{Shape, axis_set, broadcast_shape};
+use kernsmith_codegen::layout::{Shape, broadcast_shape};
 use kernsmith_codegen::op::Program;
 use kernsmith_codegen::reduce::{MAX_COMPONENTS, Reducer, Reduction};
 use smallvec::SmallVec;
@@ -13,7 +13,8 @@ use super::call::Call;
 use super::combine::Promotion;
 use super::steps::Steps;
 use crate::family::{Family, Operand, Place, Planned, Recorder, Role, check_apart, check_output};
-use crate::ops::operands::{Slots, bind, dtypes};
+use crate::many::Entries;
+use crate::ops::operands::{Slots, bind, common_shape};
 use crate::{Arg, DType, Layout, LayoutError, Limits, OpError, Precision, Result};
 
 // SAFETY: a kernel visits only elements of the checked layouts and of the workspace, and one thread writes each output.
@@ -55,7 +56,8 @@ unsafe impl Family for Call {
 impl Call {
     /// The outputs, and the inputs.
     fn split<'s, 'a>(&self, operands: &'s [Arg<'a>]) -> Result<(&'s [Arg<'a>], &'s [Arg<'a>]), OpError> {
-        let inputs = self.map.as_ref().map_or(1, |map| map.parameters().count());
+        let arguments = || self.map.as_ref().map_or(1, |map| map.parameters().count());
+        let inputs = self.lists.as_ref().map_or_else(arguments, |lists| lists.lengths().sum());
         let (inputs, outputs) = operands.split_at(inputs.min(operands.len()));
         if outputs.len() != self.combine.results {
             let reason =
@@ -68,11 +70,12 @@ impl Call {
 
 /// A reduction whose dtypes and shapes have been checked.
 pub(super) struct Prepared<'d> {
-    call: &'d Call,
-    steps: Steps<'d>,
-    shape: Shape,
+    pub call: &'d Call,
+    pub steps: Steps<'d>,
+    /// Lists count as one axis.
+    pub shape: Shape,
     /// The reduced axes, as bits.
-    folded: u8,
+    pub folded: u8,
 }
 
 impl<'d> Prepared<'d> {
@@ -85,10 +88,16 @@ impl<'d> Prepared<'d> {
         if ddof.is_some() && (rule.lift.is_none() || rule.promotion != Promotion::Mean) {
             return Err(OpError::misuse(name, "only a variance has `ddof`").into());
         }
-        let steps = Steps::new(map.as_ref(), rule, &dtypes(name, args)?)?;
+        if let Some(lists) = &call.lists {
+            return Prepared::of_lists(call, lists, args);
+        }
+        let steps = Steps::new(map.as_ref(), rule, args)?;
 
-        let shape = broadcast_shape(args.iter().filter_map(Arg::layout))?;
-        let folded = axes.as_ref().map_or(Ok(u8::MAX), |axes| axis_set(axes, shape.len()))?;
+        let shape = match steps.map {
+            Some(map) => common_shape(map, args)?,
+            None => broadcast_shape(args.iter().filter_map(Arg::layout))?,
+        };
+        let folded = axes.as_ref().map_or(Ok(u8::MAX), |axes| axes.bits(shape.len()))?;
         if rule.needs_elements && (0..shape.len()).any(|axis| folded >> axis & 1 == 1 && shape[axis] == 0) {
             return Err(LayoutError::empty_reduction(name).into());
         }
@@ -129,16 +138,6 @@ impl<'d> Prepared<'d> {
         self.folded >> axis & 1 == 1
     }
 
-    /// A layout of the result's shape, with the input's rank.
-    fn unsqueezed(&self, result: &Layout) -> Result<Layout> {
-        let mut axes = result.shape().iter().copied().zip(result.strides().iter().copied());
-        let dropped = |axis| self.is_folded(axis) && !self.call.keep_dims;
-        let axes =
-            (0..self.shape.len()).filter_map(|axis| if dropped(axis) { Some((1, 0)) } else { axes.next() });
-        let (shape, strides): (SmallVec<[usize; 8]>, SmallVec<[isize; 8]>) = axes.unzip();
-        Ok(Layout::new(shape, strides, result.offset())?)
-    }
-
     /// An output's address, and its layout with the input's rank.
     fn check_output(&self, out: &Arg, dtype: DType) -> Result<(u64, Layout)> {
         let Place::Memory { address, layout } = out.place() else {
@@ -150,7 +149,8 @@ impl<'d> Prepared<'d> {
             OpError::check_dtype(self.name(), "out", dtype, out.dtype())?;
         }
         LayoutError::check_shape(&self.result_shape(), layout.shape())?;
-        Ok((address, self.unsqueezed(layout)?))
+        let dropped = if self.call.keep_dims { 0 } else { self.folded };
+        Ok((address, layout.spread(self.shape.len(), dropped)))
     }
 
     fn record(&self, args: &[Arg], outs: &[Arg], recorder: &mut Recorder) -> Result<()> {
@@ -164,9 +164,20 @@ impl<'d> Prepared<'d> {
         });
         let outputs: SmallVec<[Operand; 2]> = outputs.collect();
 
+        let count: usize = self.folded_axes().map(|axis| self.shape[axis]).product();
+        let reducer = self.steps.reducer(count.saturating_sub(self.call.ddof.unwrap_or(0)) as f64);
+        if let (Some(map), Some(lists)) = (&self.call.map, &self.call.lists) {
+            return super::lists::record(
+                reducer,
+                &Entries::new(map, lists, args, false)?,
+                &outputs,
+                recorder,
+            );
+        }
+
         let mut inputs = Slots::new();
         match self.steps.map {
-            Some(map) => bind(&map.slots, args, &mut inputs),
+            Some(map) => bind(map, args, self.shape.len(), &mut inputs)?,
             None => inputs.push(Operand {
                 name: "input",
                 dtype: args[0].dtype(),
@@ -182,8 +193,6 @@ impl<'d> Prepared<'d> {
                 place: Place::Index { axes: self.folded },
             });
         }
-        let count: usize = self.folded_axes().map(|axis| self.shape[axis]).product();
-        let reducer = self.steps.reducer(count.saturating_sub(self.call.ddof.unwrap_or(0)) as f64);
         let direct: Slots = inputs.iter().copied().chain(outputs.iter().copied()).collect();
         let whole = Reduction::new(reducer, &direct, &self.shape, self.folded);
         let slices = whole.slices();

@@ -7,7 +7,7 @@ use kernsmith_runtime::memory::ElementOrDyn;
 use super::combine::Combine;
 use super::{Averageable, Job, Lazy, Plan, Reduce, statistics};
 use crate::ops::counted;
-use crate::{Arg, Dyn, Op, Result, Scalar, Tensor};
+use crate::{Arg, Axes, Dyn, Op, Result, Scalar, Tensor};
 
 /// The [`mean`](super::mean) and the [`var`](super::var)iance.
 pub fn mean_var<'a, T: Averageable>(input: impl Into<Lazy<'a, T>>) -> Several<'a, (T::Mean, T::Variance)> {
@@ -61,7 +61,7 @@ impl<'a, R> Several<'a, R> {
     }
 
     /// See [`Reduce::over`].
-    pub fn over(self, axes: impl AsRef<[usize]>) -> Self {
+    pub fn over<N>(self, axes: impl Axes<N>) -> Self {
         Several(self.0.over(axes), PhantomData)
     }
 

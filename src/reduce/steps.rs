@@ -1,13 +1,13 @@
 //! A reduction's ops, for given dtypes.
 
 use arrayvec::ArrayVec;
-use kernsmith_codegen::op::Program;
+use kernsmith_codegen::op::{COMBINES_NUMBERS, Program};
 use kernsmith_codegen::reduce::{MAX_COMPONENTS, Reducer};
 
 use super::combine::{Combine, State};
 use crate::family::Role;
-use crate::ops::operands::check_operand_count;
-use crate::{DType, Op, OpError, Result, Scalar};
+use crate::ops::operands::{check_operand_count, dtypes};
+use crate::{Arg, DType, Op, OpError, Result, Scalar};
 
 /// [`Reducer`] explains the programs.
 pub(super) struct Steps<'d> {
@@ -26,10 +26,10 @@ fn result_dtypes(program: &Program) -> State {
 }
 
 impl<'d> Steps<'d> {
-    pub fn new(map: Option<&'d Op>, rule: &'d Combine, inputs: &[DType]) -> Result<Steps<'d>> {
+    pub fn new(map: Option<&'d Op>, rule: &'d Combine, inputs: &[Arg]) -> Result<Steps<'d>> {
         let name = rule.name();
-        let map = map.map(|map| map.program(inputs)).transpose()?;
-        let elements = element_dtypes(map, rule, inputs)?;
+        let map = map.map(|map| map.fused_program(inputs)).transpose()?;
+        let elements = element_dtypes(map, rule, &dtypes(name, inputs)?)?;
         // The index and the partial results may join the map's operands.
         check_operand_count(
             name,
@@ -43,6 +43,9 @@ impl<'d> Steps<'d> {
 
         let pair: ArrayVec<DType, { 2 * MAX_COMPONENTS }> = state.iter().chain(&state).copied().collect();
         let combine = rule.program(&rule.op, &pair, &state)?;
+        if !combine.takes_only_numbers() {
+            return Err(OpError::misuse(name, COMBINES_NUMBERS).into());
+        }
         if combine.slots.len() != 3 * state.len()
             || combine.results().count() != state.len()
             || combine.slots.iter().any(|slot| slot.role == Role::Update)

@@ -7,9 +7,9 @@ use kernsmith_codegen::rows::{Frame, RowCall, Rows, Sink};
 use smallvec::SmallVec;
 
 use super::LENGTHS;
-use crate::family::{Operand, Operands, Place, Recorder, Role, check_apart, check_output};
+use crate::family::{Operands, Recorder, Role, check_apart, check_output};
 use crate::ops::Results;
-use crate::ops::operands::dtypes;
+use crate::ops::operands::{placed, shape_of};
 use crate::{Arg, Layout, LayoutError, Op, OpError, Precision, Result};
 
 /// A call whose dtypes and shapes have been checked.
@@ -27,17 +27,14 @@ struct Given<'a> {
     name: &'a str,
     role: Role,
     is_row: bool,
-}
-
-pub(super) fn shape_of<'a>(arg: &'a Arg) -> &'a [usize] {
-    arg.layout().map_or(&[], Layout::shape)
+    is_table: bool,
 }
 
 impl<'a> Checked<'a> {
     /// There is an input for each of the op's arguments, and an output for each result or for none.
     pub fn new(op: &'a Op, inputs: &'a [Arg<'a>], outputs: &'a [Arg<'a>]) -> Result<Checked<'a>> {
         let (arguments, lengths) = inputs.split_at(inputs.len() - usize::from(op.1.has_lengths));
-        let program = op.0.any_program(&dtypes(op.name(), arguments)?, &dtypes(op.name(), outputs)?)?;
+        let program = op.program_for(arguments, outputs)?;
         if let Some(dtype) = lengths.first().map(Arg::dtype)
             && !matches!(Kind::of(dtype), Kind::Signed | Kind::Unsigned)
         {
@@ -47,16 +44,20 @@ impl<'a> Checked<'a> {
         }
 
         let slots = program.slots.iter().enumerate().filter(|(_, slot)| slot.role != Role::Index);
-        let given =
-            slots.zip(arguments.iter().chain(outputs)).map(|((position, Slot { name, role, .. }), arg)| {
-                Given { arg, name, role: *role, is_row: program.is_row(position) }
-            });
+        let given = slots.zip(arguments.iter().chain(outputs)).map(
+            |((position, Slot { name, role, form, .. }), arg)| Given {
+                arg,
+                name,
+                role: *role,
+                is_row: program.is_row(position),
+                is_table: !form.is_number(),
+            },
+        );
         let mut given: SmallVec<[Given; 8]> = given.collect();
 
         let shapes = |are_rows: bool| {
-            let inputs =
-                given.iter().filter(move |given| given.role != Role::Write && given.is_row == are_rows);
-            inputs.map(|given| shape_of(given.arg))
+            let inputs = given.iter().filter(|given| given.role != Role::Write && !given.is_table);
+            inputs.filter(move |given| given.is_row == are_rows).map(|given| shape_of(given.arg))
         };
         let frame = Frame::new(shapes(true), shapes(false), |rank| op.1.axes(rank))?;
         for written in given.iter().filter(|given| given.role.writes()) {
@@ -72,7 +73,7 @@ impl<'a> Checked<'a> {
                     format!("must broadcast to {rest:?}, which has a place for each row; it is {own:?}");
                 return Err(OpError::bad_operand(op.name(), LENGTHS, rule).into());
             }
-            given.push(Given { arg, name: LENGTHS, role: Role::Read, is_row: false });
+            given.push(Given { arg, name: LENGTHS, role: Role::Read, is_row: false, is_table: false });
         }
         Ok(Checked { op, program, frame, given })
     }
@@ -99,35 +100,35 @@ impl<'a> Checked<'a> {
     /// Each result has an output, or else there is one and it goes to the `sink`.
     pub fn record(&self, sink: Option<&dyn Sink>, recorder: &mut Recorder) -> Result<Precision> {
         let Checked { op, program, frame, given } = self;
-        let place = |given: &Given| given.arg.layout().map(|layout| frame.place(layout, given.is_row));
+        let place = |given: &Given| {
+            let layout = given.arg.layout().filter(|_| !given.is_table)?;
+            Some(frame.place(layout, given.is_row))
+        };
         let mut layouts = SmallVec::<[Option<Layout>; 8]>::new();
         layouts.extend(given.iter().map(place));
-        let placed = given
+        let mut arguments = given
             .iter()
             .zip(&layouts)
             .map(|(given, layout)| placed(given.arg, given.name, given.role, layout));
-        let mut operands: Operands = placed.collect();
-        // Only with the frame's axes can it be told whether an input is exactly an output.
-        check_apart(given.iter().map(|given| given.arg).zip(operands.iter().copied()), true)?;
 
-        let lengths = if op.1.has_lengths { operands.pop() } else { None };
-        for (position, slot) in program.slots.iter().enumerate().filter(|(_, slot)| slot.role == Role::Index)
-        {
-            let place = Place::Index { axes: if program.is_row(position) { u8::MAX } else { !frame.axes } };
-            operands
-                .insert(position, Operand { name: &slot.name, dtype: slot.dtype, role: slot.role, place });
+        let mut operands = Operands::new();
+        let slots = program.slots.iter().enumerate().take(program.slots.len() - usize::from(sink.is_some()));
+        for (position, slot) in slots {
+            let argument = if slot.role == Role::Index { None } else { arguments.next() };
+            let counted = if program.is_row(position) { u8::MAX } else { !frame.axes };
+            operands.push(program.operand(
+                position,
+                argument.map(|own| own.place),
+                counted,
+                frame.shape.len(),
+            )?);
         }
+        let lengths = arguments.next();
+        // Only with the frame's axes can it be told whether an input is exactly an output.
+        let supplied = operands.iter().filter(|operand| operand.role != Role::Index).chain(&lengths);
+        check_apart(given.iter().map(|given| given.arg).zip(supplied.copied()), true)?;
         launch(RowCall { op: &op.0, program, frame, operands: &operands, lengths, sink }, recorder)
     }
-}
-
-/// An argument as an operand that has `layout` in place of its own.
-pub(super) fn placed<'a>(arg: &'a Arg, name: &'a str, role: Role, layout: &'a Option<Layout>) -> Operand<'a> {
-    let mut operand = arg.operand(name, role);
-    if let (Place::Memory { address, .. }, Some(layout)) = (operand.place, layout) {
-        operand.place = Place::Memory { address, layout };
-    }
-    operand
 }
 
 pub(super) fn launch(call: RowCall, recorder: &mut Recorder) -> Result<Precision> {

@@ -1,13 +1,15 @@
-//! Runs an expression that calls row ops, kernel by kernel.
+//! Runs an expression that calls row ops, sorts or takes, kernel by kernel.
 
 use kernsmith_codegen::elementwise::Elementwise;
 use kernsmith_codegen::rows::RowCall;
-use kernsmith_codegen::text::{Framing, Origin, Schedule, Step};
+use kernsmith_codegen::text::{Framing, Kernel, Origin, Routine, Schedule, Step, Whole};
 
-use super::call::{launch, placed, shape_of};
-use crate::family::{Operands, Recorder, Role, check_apart, check_output};
+use super::call::launch;
+use crate::family::{Family, Operands, Recorder, Role, check_apart, check_output, copies};
+use crate::index::Take;
 use crate::ops::Results;
-use crate::ops::operands::dtypes;
+use crate::ops::operands::{dtypes, placed, shape_of};
+use crate::sort::{self, Gives, Rows};
 use crate::{Arg, DType, Layout, LayoutError, Op, OpError, Precision, Result};
 
 fn schedule<'a>(op: &'a Op, inputs: &[Arg]) -> Result<Schedule<'a>> {
@@ -36,19 +38,37 @@ pub fn record(op: &Op, inputs: &[Arg], outputs: &[Arg], recorder: &mut Recorder)
     let temporaries = temporaries.collect::<Result<Vec<Arg>>>()?;
     let mut precision = Precision::of(DType::Bool);
     for step in &steps {
-        let args = step.operands.iter().map(|(origin, _)| match *origin {
+        let arg = |origin: &Origin| match *origin {
             Origin::Argument(position) => &inputs[position],
             Origin::Temporary(position) => &temporaries[position],
             Origin::Result(position) => &outputs[position],
-        });
-        let own = record_step(op, step, &args.collect::<Vec<_>>(), recorder)?;
+        };
+        let own = match step {
+            Step::Kernel(kernel) => {
+                let args: Vec<&Arg> = kernel.operands.iter().map(|(origin, _)| arg(origin)).collect();
+                record_kernel(op, kernel, &args, recorder)?
+            }
+            Step::Whole(whole, operands) => {
+                record_whole(*whole, &copies(operands.iter().map(arg)), recorder)?
+            }
+        };
         precision = Precision { accumulator: own.accumulator.or(precision.accumulator), ..own };
     }
     Ok(precision)
 }
 
-fn record_step(op: &Op, step: &Step, args: &[&Arg], recorder: &mut Recorder) -> Result<Precision> {
-    let Step { program, frame, operands } = step;
+fn record_whole(Whole { routine, axis }: Whole, args: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
+    let mut call = match routine {
+        Routine::Sort => sort::Call::new("sort", Gives::Values),
+        Routine::Argsort => sort::Call::new("argsort", Gives::Positions),
+        _ => return Take { is_along: routine == Routine::TakeAlongAxis, axis }.record(args, recorder),
+    };
+    call.rows = axis.map_or(Rows::Flattened, Rows::Along);
+    call.record(args, recorder)
+}
+
+fn record_kernel(op: &Op, kernel: &Kernel, args: &[&Arg], recorder: &mut Recorder) -> Result<Precision> {
+    let Kernel { program, frame, operands } = kernel;
     let place = |(arg, (_, framing)): (&&Arg, &(Origin, Framing))| match (frame, arg.layout()) {
         (Some(frame), Some(layout)) => framing.place(frame, layout).map(Some),
         _ => Ok(None),

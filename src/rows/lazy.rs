@@ -1,7 +1,7 @@
 //! A call of a row op that has not run yet.
 
 use crate::family::Job;
-use crate::{Arg, Input, Integer, Op, Output, Plan, Result, Tensor};
+use crate::{Arg, Axes, Input, Integer, Op, Output, Plan, Result, Tensor};
 
 /// A row op with its arguments. Running it gives `Results`: a tensor, a tuple of them, or `()`.
 ///
@@ -36,7 +36,7 @@ pub fn lazy_rows<'a, Results>(
 
 impl<'a, Results> Lazy<'a, Results> {
     /// Takes rows along these axes, and not along the last. A row runs through them in row-major order.
-    pub fn over(self, axes: impl AsRef<[usize]>) -> Self {
+    pub fn over<N>(self, axes: impl Axes<N>) -> Self {
         Lazy { op: self.op.over(axes), ..self }
     }
 

@@ -1,7 +1,6 @@
 //! What a caller may choose of a row op.
 
-use arrayvec::ArrayVec;
-use kernsmith_codegen::layout::{MAX_RANK, axis_set};
+use kernsmith_codegen::layout::AxisList;
 
 use crate::{LayoutError, Op, OpError};
 
@@ -11,8 +10,8 @@ pub const LENGTHS: &str = "lengths";
 /// Choosing cannot fail, so a call does.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
-    /// Room for one too many, which is then sure to be refused. Few ops have any, and a small op is quick to make.
-    axes: Option<Box<ArrayVec<usize, { MAX_RANK + 1 }>>>,
+    /// Few ops have any, and a small op is quick to make.
+    axes: Option<Box<AxisList>>,
     pub has_lengths: bool,
     repeated: Option<&'static str>,
 }
@@ -23,9 +22,9 @@ impl Options {
         self.axes.is_none() && !self.has_lengths
     }
 
-    pub fn over(self, axes: &[usize]) -> Options {
+    pub fn over(self, axes: AxisList) -> Options {
         let repeated = self.repeated.or(self.axes.map(|_| "over"));
-        Options { axes: Some(Box::new(axes.iter().copied().take(MAX_RANK + 1).collect())), repeated, ..self }
+        Options { axes: Some(Box::new(axes)), repeated, ..self }
     }
 
     pub fn with_lengths(self) -> Options {
@@ -47,8 +46,6 @@ impl Options {
 
     /// As bits, for rows of this rank.
     pub fn axes(&self, rank: usize) -> Result<u8, LayoutError> {
-        self.axes
-            .as_ref()
-            .map_or_else(|| axis_set(&[rank.saturating_sub(1)], rank), |axes| axis_set(axes, rank))
+        self.axes.as_deref().unwrap_or(&AxisList::of(&[rank.saturating_sub(1)])).bits(rank)
     }
 }

@@ -31,6 +31,7 @@ fn acosh(x: f64) -> f64 {
 }
 
 methods! { Float:
+    fn rsqrt(self) -> Self { self.sqrt().recip() }
     fn fract(self) -> Self { self.sub(self.trunc()) }
     fn log(self, base: Self) -> Self { self.ln().div(base.ln()) }
     fn to_degrees(self) -> Self { self.mul(Self::from_real(1f64.to_degrees())) }

@@ -15,6 +15,7 @@ pub mod mapping;
 mod number;
 pub mod row;
 pub mod sweep;
+pub mod table;
 
 use kernsmith_codegen::value::{Exact, Limit, overflows};
 use kernsmith_runtime::element::Convert;
@@ -96,7 +97,7 @@ methods! { Float:
 /// A Rust constant that a body may name.
 #[diagnostic::on_unimplemented(
     message = "an op cannot use a constant of type `{Self}`",
-    note = "declare a constant for each number or bool in it"
+    note = "an array can be indexed, looped over, or lent to a table as `&NAME`; of a struct, name one field"
 )]
 pub trait Constant {
     type Element: Element;
@@ -105,6 +106,34 @@ pub trait Constant {
 
 pub fn lift<C: Constant>(constant: C) -> Value<C::Element> {
     Value::new(constant.element())
+}
+
+/// The dtype of the field that `read` gives.
+pub fn field_dtype<S, C: Constant>(_read: fn(&S) -> C) -> DType {
+    C::Element::DTYPE
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this takes two numbers of one dtype, and they are `{A}` and `{B}`",
+    label = "this is `{B}`",
+    note = "convert one with `as {A}`, or by `{A}::unrounded(..)` to keep the digits that a narrow float would lose"
+)]
+pub trait Alike<A: Element, B: Element> {
+    fn same(operand: Value<B>) -> Value<A>;
+}
+
+impl<T: Element> Alike<T, T> for () {
+    fn same(operand: Value<T>) -> Value<T> {
+        operand
+    }
+}
+
+/// An operand that must have the dtype `A` of the one before it. It is there for rustc's message.
+pub fn alike<A: Element, B: Element>(operand: Value<B>) -> Value<A>
+where
+    (): Alike<A, B>,
+{
+    <()>::same(operand)
 }
 
 macro_rules! constants {

@@ -8,14 +8,30 @@
 
 namespace ks::gemm {
 
-// i32s or u32s, read as the latter.
-struct Indices {
-  const u32* values;
-  u64 are_signed;
+constexpr u32 PADDING = u32(-1);
 
-  KS_FN u32 operator[](u32 position) const { return values[position]; }
+// Integers of any type.
+struct Indices {
+  const void* values;
+  u32 bytes, are_signed;
+
+  // One that 32 bits do not hold becomes the greatest that is not padding.
+  KS_FN u32 operator[](u32 position) const {
+    const i64 index = as_given(position);
+    return index >= -1 && index <= PADDING ? u32(index) : PADDING - 1;
+  }
+
   KS_FN i64 as_given(u32 position) const {
-    return are_signed ? i64(i32(values[position])) : values[position];
+    if (bytes == 4) return read<i32, u32>(position);
+    if (bytes == 8) return read<i64, i64>(position);
+    return bytes == 2 ? read<i16, u16>(position) : read<i8, u8>(position);
+  }
+
+ private:
+  template <class Signed, class Unsigned>
+  KS_FN i64 read(u32 position) const {
+    const Signed index = static_cast<const Signed*>(values)[position];
+    return are_signed ? i64(index) : i64(Unsigned(index));
   }
 };
 
@@ -80,8 +96,6 @@ struct GatherRows {
   Scales<S> x_scales, out_scales;
   Indices picks;
   Alarm alarm;
-
-  static constexpr u32 PADDING = u32(-1);
 
   KS_FN void run() const {
     // A row of no codes may still have a scale.

@@ -66,6 +66,19 @@ struct Strip {
       set(group, half, both(get(group, half), fields.load(*this, group, half)...));
     });
   }
+
+  // The same, for a function that must not see what is outside the output, as it might report a bad index.
+  template <class Function, class... Fields>
+  KS_FN void map_inside(Function function, const Fields&... fields) const {
+    for_each([&](int group, int half) {
+      const Cell first = cell(group, half);
+      const auto both = [&](Pair x, const auto&... more) {
+        return Pair{holds(first, 0) ? function(x[0], more[0]...) : 0,
+                    holds(first, 1) ? function(x[1], more[1]...) : 0};
+      };
+      set(group, half, both(get(group, half), fields.load(*this, group, half)...));
+    });
+  }
 };
 
 enum class Across { NOT, IN_PAIRS, STRIDED };
@@ -153,6 +166,17 @@ struct Position : Unfetched {
     const Cell cell = strip.cell(group, half);
     const u64 number = (strip.item * item_rows + cell.row) * strip.n + cell.column;
     return {number, number + 1};
+  }
+};
+
+// A field of each element's position along one axis of [item, row, column].
+template <int AXIS>
+struct Coordinate : Unfetched {
+  template <class Strip>
+  KS_FN Vector<u64, 2> load(const Strip& strip, int group, int half) const {
+    const Cell cell = strip.cell(group, half);
+    const u64 position = AXIS == 0 ? strip.item : AXIS == 1 ? cell.row : cell.column;
+    return {position, position + (AXIS == 2)};
   }
 };
 

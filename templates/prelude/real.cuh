@@ -62,6 +62,7 @@ template <class T> KS_FN T signum(T x) { return is_nan(x) ? x : copysign(T(1), x
 template <class T> KS_FN T fract(T x) { return x - trunc(x); }
 template <class T> KS_FN T neg(T x) { return -x; }
 template <class T> KS_FN T recip(T x) { return 1 / x; }
+template <class T> KS_FN T rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> KS_FN T log(T x, T base) { return ln(x) / ln(base); }
 template <class T> KS_FN T to_degrees(T x) { return x * T(57.29577951308232); }
 template <class T> KS_FN T to_radians(T x) { return x * T(0.017453292519943295); }

@@ -28,11 +28,15 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "gemm/staged.cuh",
     "gemm/stepped.cuh",
     "gemm/strip.cuh",
+    "index/picks.cuh",
+    "index/scatter.cuh",
+    "index/take.cuh",
     "layout/alarm.cuh",
     "layout/nested.cuh",
     "layout/operand.cuh",
     "layout/space.cuh",
     "layout/strided.cuh",
+    "layout/table.cuh",
     "linalg/extract.cuh",
     "linalg/intake.cuh",
     "linalg/jacobi.cuh",
@@ -59,6 +63,8 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "linalg/tile.cuh",
     "linalg/triangles.cuh",
     "linalg/unblocked.cuh",
+    "many/chunk.cuh",
+    "many/fold.cuh",
     "prelude/all.cuh",
     "prelude/atomics.cuh",
     "prelude/barrier.cuh",
@@ -86,6 +92,11 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "rows/mailbox.cuh",
     "rows/team.cuh",
     "rows/tile.cuh",
+    "sort/counting.cuh",
+    "sort/keys.cuh",
+    "sort/radix.cuh",
+    "sort/select.cuh",
+    "sort/tile.cuh",
     "sparse/assemble.cuh",
     "sparse/assess.cuh",
     "sparse/confirm.cuh",
@@ -107,7 +118,18 @@ pub const FLAT: &str =
 pub const STRIDED: &str =
     concat!(include_str!("../elementwise/op.cu.tera"), include_str!("../elementwise/strided.cu.tera"));
 /// The Tera template of a reduction's entry point.
-pub const REDUCE: &str = include_str!("../reduce/entry.cu.tera");
+pub const REDUCE: &str =
+    concat!(include_str!("../reduce/reducer.cu.tera"), include_str!("../reduce/entry.cu.tera"));
+/// The Tera template of the entry point of an op over lists of tensors.
+pub const MANY: &str =
+    concat!(include_str!("../elementwise/op.cu.tera"), include_str!("../many/entry.cu.tera"));
+/// The same for the first pass of a reduction over them.
+pub const REDUCE_MANY: &str =
+    concat!(include_str!("../reduce/reducer.cu.tera"), include_str!("../many/entry.cu.tera"));
+/// The Tera template of the entry point of a kernel that takes or scatters by index.
+pub const INDEX: &str = include_str!("../index/entry.cu.tera");
+/// The Tera template of the entry point of any kernel of a sort.
+pub const SORT: &str = include_str!("../sort/entry.cu.tera");
 /// The Tera template of a row op's entry point.
 pub const ROWS: &str = include_str!("../rows/entry.cu.tera");
 /// The Tera template of the entry point around a kernel declared with `kernel!`.

@@ -2,9 +2,9 @@
 
 use kernsmith::catalog::{add, fill};
 use kernsmith::gemm::matmul;
-use kernsmith::{DType, Device, Error, Result, Tensor, bf16};
+use kernsmith::{DType, Device, Result, Tensor, bf16};
 
-use crate::support::{checked, device};
+use crate::support::{assert_reports, checked, device};
 
 /// Rows of ones and twos, by two experts of ones, on a stream whose reports no other test can take.
 struct Layer {
@@ -31,14 +31,6 @@ impl Layer {
 
     fn run_on(&self, offsets: &[i32], rows: &[i32]) -> Tensor<f32> {
         self.run(&self.indices(offsets), &self.indices(rows)).unwrap()
-    }
-}
-
-#[track_caller]
-fn assert_reports<T: std::fmt::Debug>(outcome: Result<T>, expected: (&str, &str, i64)) {
-    match outcome {
-        Err(Error::BadIndex { op, operand, index, .. }) => assert_eq!((&*op, &*operand, index), expected),
-        other => panic!("{other:?}"),
     }
 }
 

@@ -1,7 +1,7 @@
 //! A sample of every family, for `.ci/compilers` to compile with the oldest and the newest NVRTC.
 
-use kernsmith::catalog::{add, cross_entropy, cumsum, mul};
-use kernsmith::{DType, Error, Op, Result, Sku, Target, f16, reduce};
+use kernsmith::catalog::{add, cross_entropy, cumsum, mul, square};
+use kernsmith::{DType, Error, Op, Result, Sku, Target, f16, index, many, reduce, sort};
 use rayon::prelude::*;
 
 use crate::jit::{described, sku_of};
@@ -28,6 +28,25 @@ fn ops(target: Target) -> Result<Vec<Sku>> {
     skus.extend(builtins::sample(target)?);
     skus.extend([kernels::scale::sku::<f16, 3, true>(target)?, kernels::neighbours::sku(target)?]);
     Ok(skus.iter().map(|sku| sku.for_target(target)).collect())
+}
+
+fn indexing(target: Target) -> Result<Vec<Sku>> {
+    let rows = |dtype| described(dtype, &[64, 100_000]);
+    let table = || described(DType::BF16, &[64, 100_000]);
+    let picks = || described(DType::I32, &[64]);
+    let squares = || square::op().many([many::List::Each(vec![table(), table()])]);
+    let [values, positions] = [DType::F32, DType::I64].map(|dtype| described(dtype, &[64, 10]));
+    let skus = [
+        index::take(table(), picks(), 0).to(table()).plan_for(target)?.skus().to_vec(),
+        index::index_add(table(), picks(), table(), 0).plan_for(target)?.skus().to_vec(),
+        index::index_add(table(), picks(), table(), 0).atomic().plan_for(target)?.skus().to_vec(),
+        sort::sort(rows(DType::F64)).to(rows(DType::F64)).plan_for(target)?.skus().to_vec(),
+        sort::top_k(rows(DType::F32), 10).to(values, positions).plan_for(target)?.skus().to_vec(),
+        squares().to([table(), table()]).job().plan_for(target)?.skus().to_vec(),
+        reduce::sum(squares()).to(described(DType::BF16, &[])).plan_for(target)?.skus().to_vec(),
+        vec![crate::indexing::tables::level::op().plan([rows(DType::U8)])?.sku().for_target(target)],
+    ];
+    Ok(skus.concat())
 }
 
 #[cfg(feature = "gemm")]
@@ -100,6 +119,7 @@ fn every_family_compiles_with_this_nvrtc() -> Result<()> {
     let mut skus = vec![];
     for target in targets() {
         skus.extend(ops(target)?);
+        skus.extend(indexing(target)?);
         #[cfg(feature = "gemm")]
         skus.extend(products_and_conversions(target)?);
         // These are slow to compile, and do not use FP8.

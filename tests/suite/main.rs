@@ -12,6 +12,7 @@ mod family;
 #[cfg(feature = "gemm")]
 mod gemm;
 mod graphs;
+mod indexing;
 mod inspection;
 mod interop;
 mod jit;
@@ -20,6 +21,7 @@ mod layouts;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod manual;
+mod many;
 mod ops;
 mod parameters;
 #[cfg(target_os = "linux")]
@@ -35,3 +37,4 @@ mod speed;
 mod strided;
 mod subviews;
 mod support;
+mod views;

@@ -1,4 +1,4 @@
-//! The devices and compilers that tests share.
+//! The devices, compilers and assertions that tests share.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use kernsmith::__private::Tool;
 use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use kernsmith::cudarc::driver::{CudaGraph, CudaStream};
-use kernsmith::{Compiler, Config, Device, Driver};
+use kernsmith::{Compiler, Config, Device, Driver, Error, Result};
 
 /// The environment's settings, with a cache of the tests' own unless it names one.
 pub fn config() -> Config {
@@ -89,4 +89,19 @@ pub fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
         .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)
         .unwrap()
         .unwrap()
+}
+
+#[track_caller]
+pub fn assert_says<T: std::fmt::Debug>(outcome: Result<T>, words: &str) {
+    let message = outcome.unwrap_err().to_string();
+    assert!(message.contains(words), "{message}");
+}
+
+/// The outcome must be a report of this op, operand and index.
+#[track_caller]
+pub fn assert_reports<T: std::fmt::Debug>(outcome: Result<T>, expected: (&str, &str, i64)) {
+    match outcome {
+        Err(Error::BadIndex { op, operand, index, .. }) => assert_eq!((&*op, &*operand, index), expected),
+        other => panic!("{other:?}"),
+    }
 }

@@ -66,7 +66,7 @@ impl Spec for ElementwiseKernel<'_> {
         };
         let operands = program.slots.iter().zip(accesses).enumerate().map(|(n, (slot, access))| {
             json!({
-                "storage": slot.dtype.storage_name(),
+                "storage": slot.storage(),
                 "declaration": access.declaration(slot, "Domain"),
                 "assertions": access.layout(slot, index, rank.into()).assertions(&format!("X{n}")),
                 "in_memory": *access != Access::Uniform,

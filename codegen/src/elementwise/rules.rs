@@ -30,7 +30,7 @@ impl Elementwise<'_> {
         for operand in self.operands {
             let bytes = width * operand.dtype.size();
             self.variant.accesses.push(match operand.place {
-                Place::Value(_) => Access::Uniform,
+                _ if operand.is_uniform() => Access::Uniform,
                 Place::Memory { layout, .. }
                     if layout.is_flat(self.count) && operand.start(0) as usize & (bytes - 1) == 0 =>
                 {

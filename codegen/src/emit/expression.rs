@@ -18,6 +18,14 @@ impl Printer<'_> {
             Operation::Call { callee, arguments } => {
                 format!("{}({})", self.module[*callee].name, self.expressions(arguments).join(", "))
             }
+            Operation::Array { array, alarm } => {
+                let alarm = alarm.map_or("Alarm{}".to_owned(), |alarm| self.expression(alarm));
+                format!("array{array}({alarm})")
+            }
+            Operation::Lookup { table, indices } => {
+                format!("{}({})", self.expression(*table), self.expressions(indices).join(", "))
+            }
+            Operation::Size { table, axis } => format!("{}.shape[{axis}]", self.expression(*table)),
             Operation::Select { condition, then, otherwise } => {
                 format!(
                     "{} ? {} : {}",

@@ -37,9 +37,12 @@ impl Printer<'_> {
         let Function { name, parameters, results, .. } = self.function;
         let mut declarations = vec![];
         for parameter in parameters {
-            let Variable { name, dtype, .. } = &self.function[parameter.variable];
-            let reference = if parameter.by_reference { "&" } else { "" };
-            declarations.push(format!("{dtype}{reference} {name}"));
+            let Variable { name, dtype, form, .. } = &self.function[parameter.variable];
+            declarations.push(match parameter.by_reference {
+                _ if !form.is_number() => format!("const {}& {name}", form.storage(*dtype)),
+                true => format!("{dtype}& {name}"),
+                false => format!("{dtype} {name}"),
+            });
         }
         if let [only] = results[..] {
             return format!("{only} {name}({})", declarations.join(", "));
@@ -85,7 +88,7 @@ impl Printer<'_> {
     }
 
     fn declaration(&self, variable: VariableId, value: Option<String>) -> String {
-        let Variable { name, dtype, is_mutable } = &self.function[variable];
+        let Variable { name, dtype, is_mutable, .. } = &self.function[variable];
         match value {
             None => format!("{dtype} {name}{{}};"),
             Some(value) if *is_mutable => format!("{dtype} {name} = {value};"),

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use super::spelling::Spelling;
 use crate::ir::{Body, Module, Operation};
 
+const TABLES: &str = "layout/table.cuh";
+
 /// The headers for the module's functions, and for its operands in memory, so it must not have been widened.
 pub(crate) fn headers(module: &Module) -> BTreeSet<&'static str> {
     let mut headers = BTreeSet::new();
@@ -16,6 +18,9 @@ pub(crate) fn headers(module: &Module) -> BTreeSet<&'static str> {
         if let Body::Cuda { .. } = function.body {
             headers.insert("prelude/scalars.cuh");
         }
+        if function.variables.iter().any(|variable| !variable.form.is_number()) {
+            headers.insert(TABLES);
+        }
         for expression in &function.expressions {
             headers.insert(expression.dtype.header());
             headers.extend(operation_header(&expression.operation));
@@ -26,6 +31,7 @@ pub(crate) fn headers(module: &Module) -> BTreeSet<&'static str> {
 
 fn operation_header(operation: &Operation) -> Option<&'static str> {
     match *operation {
+        Operation::Array { .. } => Some(TABLES),
         Operation::Cast { .. } => Some("prelude/cast.cuh"),
         Operation::Intrinsic { intrinsic, own, .. } => match Spelling::of(intrinsic, own) {
             Spelling::Function { header, .. } => Some(header),

@@ -18,6 +18,17 @@ impl Exact {
             }
         }
     }
+
+    /// The same for a real number, as a constant that can initialise an array.
+    pub(crate) fn to_literal(self, dtype: DType) -> String {
+        match self {
+            Exact::Float(x) if x.is_nan() => format!("{dtype}(__builtin_nan(\"\"))"),
+            Exact::Float(x) if x.is_infinite() => {
+                format!("{dtype}({}__builtin_huge_val())", if x < 0.0 { "-" } else { "" })
+            }
+            _ => self.to_cpp(dtype),
+        }
+    }
 }
 
 fn float(x: f64, dtype: DType) -> String {

@@ -8,6 +8,7 @@ mod headers;
 mod literal;
 mod rows;
 mod spelling;
+mod table;
 
 use self::function::Printer;
 pub(crate) use self::headers::headers;
@@ -22,11 +23,6 @@ pub(crate) fn functions(module: &Module, inlined: &[bool]) -> String {
         let qualifier = if is_inlined { "KS_FN" } else { "KS_CALLED" };
         format!("{qualifier} {}", Printer { module, function }.definition())
     };
-    module
-        .functions
-        .iter()
-        .zip(inlined)
-        .filter(|(function, _)| !function.is_rowwise)
-        .map(definition)
-        .collect()
+    let functions = module.functions.iter().zip(inlined).filter(|(function, _)| !function.is_rowwise);
+    table::definitions(module) + &functions.map(definition).collect::<String>()
 }

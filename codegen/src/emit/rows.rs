@@ -34,8 +34,14 @@ impl<'a> RowBody<'a> {
             graph.stages.iter().flat_map(|stage| &stage.kept).map(|&(value, _)| value).collect();
         let mut places = Function::empty();
         for (n, value) in graph.values.iter().enumerate() {
-            let name = if kept.contains(&ValueId(n)) { format!("v{n}[e]") } else { format!("v{n}") };
-            places.variables.push(Variable { name, dtype: value.dtype, is_mutable: false });
+            let name = match graph.action(ValueId(n)) {
+                Action::Operand(slot) if !program.slots[slot].form.is_number() => {
+                    format!("x{slot}.data.value")
+                }
+                _ if kept.contains(&ValueId(n)) => format!("v{n}[e]"),
+                _ => format!("v{n}"),
+            };
+            places.variables.push(Variable::number(name, value.dtype, false));
             match graph.action(ValueId(n)) {
                 Action::Constant(constant, _) => places.push(value.dtype, Operation::Constant(constant.0)),
                 _ => places.push(value.dtype, Operation::Variable(VariableId(n))),
@@ -195,6 +201,18 @@ impl<'a> RowBody<'a> {
         let value = match step.action {
             // These are named where they are used, or have been dealt with.
             Action::Constant(..) | Action::Sweep(..) | Action::Alarm => return vec![],
+            Action::Operand(slot) if !self.program.slots[slot].form.is_number() => return vec![],
+            Action::Array(array) => {
+                let table =
+                    self.operation(output, Operation::Array { array, alarm: operands.first().copied() });
+                return vec![format!("const auto {} = {table};", self.value(output))];
+            }
+            Action::Size(axis) => self.operation(output, Operation::Size { table: operands[0], axis }),
+            Action::Lookup => {
+                let lookup = Operation::Lookup { table: operands[1], indices: operands[2..].to_vec() };
+                let element = self.operation(output, lookup);
+                format!("{} ? {element} : {}{{}}", self.guard(id), self.graph[output].dtype)
+            }
             Action::Call(callee) => return self.guarded_call(callee, id),
             Action::Operand(slot) if self.graph[output].varies => {
                 self.program.widen(&format!("loaded{slot}[e]"))
@@ -219,6 +237,13 @@ impl<'a> RowBody<'a> {
         vec![self.define(output, "const ", &value)]
     }
 
+    /// Whether a step that takes a guard is to run.
+    fn guard(&self, id: StepId) -> String {
+        let inputs = &self.graph.steps[id].inputs;
+        let is_for_each = inputs.iter().any(|&input| self.graph[input].varies);
+        format!("{}{}", self.value(inputs[0]), if is_for_each { " && is_present" } else { "" })
+    }
+
     fn guarded_call(&self, callee: FunctionId, id: StepId) -> Vec<String> {
         let step = &self.graph.steps[id];
         let mut outputs = step.outputs();
@@ -234,10 +259,6 @@ impl<'a> RowBody<'a> {
         }
         let results: Vec<ValueId> = outputs.collect();
         let is_certain = self.graph.integer(step.inputs[0]) == Some(1);
-        let mut guard = self.value(step.inputs[0]);
-        if step.inputs.iter().any(|&input| self.graph[input].varies) {
-            guard += " && is_present";
-        }
         if let ([result], true) = (&results[..], is_certain) {
             let call = format!("{}({})", self.graph.module[callee].name, arguments.join(", "));
             lines.push(self.define(*result, "const ", &call));
@@ -245,7 +266,7 @@ impl<'a> RowBody<'a> {
         }
         lines.extend(results.iter().map(|&result| self.define(result, "", "{}")));
         let call = self.call(callee, arguments, self.values(&results));
-        lines.push(if is_certain { call } else { format!("if ({guard}) {call}") });
+        lines.push(if is_certain { call } else { format!("if ({}) {call}", self.guard(id)) });
         lines
     }
 

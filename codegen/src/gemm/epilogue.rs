@@ -51,6 +51,8 @@ pub(super) struct Builder<'o, 'a> {
     pub shape: [usize; 3],
     /// The output's. A field of a gated product has aligned pairs in both sides only if this is even.
     pub columns: usize,
+    /// The output's: 3 with a batch axis, and else 2.
+    pub rank: usize,
     /// B's items, if each has a group of rows.
     groups: Option<usize>,
     pub epilogue: Epilogue<'a>,
@@ -73,7 +75,8 @@ impl<'a> Epilogue<'a> {
         };
         let shape = [d.shape[0], d.shape[1], b.shape[1]];
         let groups = is_grouped.then_some(b.shape[0]);
-        let mut builder = Builder { operands, shape, columns: d.shape[2], groups, epilogue };
+        let rank = 2 + usize::from(d.batched);
+        let mut builder = Builder { operands, shape, columns: d.shape[2], rank, groups, epilogue };
         builder.add_partials()?;
         builder.rescale(a, b)?;
         builder.add_terms(d)?;

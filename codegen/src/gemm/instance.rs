@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 use super::{Code, Field, Matrix, Scaling};
 use crate::dtype::DType;
 use crate::kernel::{Packed, Parameter, Parameters, TypeLayout};
+use crate::layout::Table;
+use crate::op::signature::Form;
 
 /// A template's argument. It displays as C++.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -19,14 +21,16 @@ pub(super) enum Argument {
     Count(usize),
     /// `Rows` of convert.cuh, and whether they are wide.
     Rows(Code, bool),
-    /// These four are the fields of strip.cuh.
+    /// The rest are the fields of strip.cuh.
     Field {
         dtype: DType,
         by_row: bool,
         across: Across,
     },
-    Constant(DType),
+    Constant(DType, Form),
     Position,
+    /// Along this axis of `[item, row, column]`.
+    Coordinate(u8),
     Partner,
 }
 
@@ -76,7 +80,10 @@ impl Argument {
                 );
                 Some(format!("{dtype}[{axes}]{}", narrow(across != Across::Strided)))
             }
-            Argument::Constant(dtype) => Some(dtype.to_string()),
+            Argument::Constant(_, Form::Alarm) => None,
+            Argument::Constant(dtype, Form::Table(_)) => Some(format!("{dtype}-table")),
+            Argument::Constant(dtype, _) => Some(dtype.to_string()),
+            Argument::Coordinate(axis) => Some(format!("index{axis}")),
             Argument::Position => Some("index".to_owned()),
         }
     }
@@ -95,7 +102,8 @@ impl fmt::Display for Argument {
                 let across = ["NOT", "IN_PAIRS", "STRIDED"][across as usize];
                 write!(f, "Field<{}, {by_row}, Across::{across}>", dtype.storage_name())
             }
-            Argument::Constant(dtype) => write!(f, "Constant<{}>", dtype.storage_name()),
+            Argument::Constant(dtype, form) => write!(f, "Constant<{}>", form.storage(dtype)),
+            Argument::Coordinate(axis) => write!(f, "Coordinate<{axis}>"),
             Argument::Position => f.write_str("Position"),
             Argument::Partner => f.write_str("Partner"),
         }
@@ -142,6 +150,10 @@ impl Instance {
     #[inline]
     pub fn push_member(&mut self, member: &impl Parameter) {
         self.members.push(member);
+    }
+
+    pub fn push_table(&mut self, table: &Table, dtype: DType) {
+        table.write(dtype, &mut self.members);
     }
 
     pub fn within(self, wrapper: &'static str) -> Instance {

@@ -5,7 +5,7 @@ use super::matrix::ScaleArrays;
 use super::members::{Rows, Scales};
 use super::operands::Given;
 use super::{Conversion, Matrix, Operands, Part, Scaling};
-use crate::dtype::DType;
+use crate::dtype::{DType, Kind};
 use crate::kernel::{Address, Alarm, IndexCheck, passed_as};
 use crate::op::OpError;
 use crate::parameters;
@@ -29,19 +29,19 @@ parameters! {
     pub(super) struct Slabs { count: Address, list: Address, m: u32, items: u32 }
 
     /// `Indices` of routing.cuh, which has the next two as well.
-    struct IndicesMembers { values: Address, are_signed: u64 }
+    struct IndicesMembers { values: Address, bytes: u32, are_signed: u32 }
 
     struct ListSlabs { groups: Slabs, offsets: Indices, height: u32, alarm: Alarm }
 
     struct GatherRows { x: Rows, out: Rows, x_scales: Scales, out_scales: Scales, picks: Indices, alarm: Alarm }
 }
 
-/// Contiguous 32-bit indices.
+/// Contiguous integers.
 #[derive(Clone, Copy, Debug)]
 struct Indices {
     address: u64,
     count: usize,
-    are_signed: bool,
+    dtype: DType,
 }
 
 impl Indices {
@@ -51,17 +51,18 @@ impl Indices {
         if shape.len() != 1 {
             return Err(given.refusal(format_args!("must have 1 axis; it is {shape:?}")));
         }
-        if !matches!(dtype, DType::I32 | DType::U32) {
-            return Err(given.refusal(format_args!("is {dtype}, where i32 or u32 is needed")));
+        if !matches!(dtype.kind(), Kind::Signed | Kind::Unsigned) {
+            return Err(given.refusal(format_args!("is {dtype}, where integers are needed")));
         }
         let (address, count) = given.flat(dtype)?;
-        Ok(Indices { address, count, are_signed: dtype == DType::I32 })
+        Ok(Indices { address, count, dtype })
     }
 }
 
 passed_as!(Indices => IndicesMembers, |indices| IndicesMembers {
     values: Address(indices.address),
-    are_signed: indices.are_signed.into(),
+    bytes: indices.dtype.size() as u32,
+    are_signed: (indices.dtype.kind() == Kind::Signed).into(),
 });
 
 /// Rows of A whose scales could not start anywhere, or be moved one by one.

@@ -9,12 +9,13 @@ use smallvec::SmallVec;
 use super::epilogue::Builder;
 use super::instance::{Argument, Instance};
 use super::members::NoMembers;
+use super::operands::Given;
 use super::{Field, Part};
 use crate::dtype::{DType, Kind};
-use crate::kernel::{Parameter, TypeLayout};
-use crate::layout::Place;
-use crate::op::signature::Role;
-use crate::op::{Op, OpError, Program};
+use crate::kernel::{Alarm, Parameter, TypeLayout};
+use crate::layout::{Place, Table};
+use crate::op::signature::{Form, Role};
+use crate::op::{Op, OpError, Program, Slot};
 use crate::parameters;
 
 pub(super) const USER_OP: &str = "op";
@@ -28,7 +29,11 @@ parameters! {
 fn layout(arguments: &[Argument]) -> TypeLayout {
     let members = arguments.iter().map(|argument| match *argument {
         Argument::Field { .. } => Field::type_layout(),
-        Argument::Constant(dtype) => {
+        Argument::Constant(_, Form::Table(rank)) => {
+            TypeLayout::of_members([("value", Table::type_layout(rank))])
+        }
+        Argument::Constant(_, Form::Alarm) => TypeLayout::of_members([("value", Alarm::type_layout())]),
+        Argument::Constant(dtype, _) => {
             TypeLayout::of_members([("value", TypeLayout::opaque(dtype.size(), u64::ALIGNMENT))])
         }
         Argument::Position => Position::type_layout(),
@@ -73,11 +78,14 @@ impl<'a> Builder<'_, 'a> {
             "an expression with operands must name both `gate` and `up`, or neither",
         )?;
         let program = |seen: fn(DType) -> DType| {
-            let mut extras = extras().map(|extra| seen(extra.operand.dtype));
+            let mut extras = extras().map(|extra| extra.operand.dtype);
+            let is_table =
+                |position| op.signature().arguments().nth(position).is_some_and(|own| !own.broadcasts());
             let dtype = |position| match position == own || Some(position) == partner {
                 true => DType::F32,
                 // Only too few operands run out, and the op refuses those.
-                false => extras.next().unwrap_or(DType::F32),
+                false if is_table(position) => extras.next().unwrap_or(DType::F32),
+                false => extras.next().map_or(DType::F32, seen),
             };
             op.program(&(0..count).map(dtype).collect::<SmallVec<[DType; 8]>>(), &[])
         };
@@ -92,33 +100,69 @@ impl<'a> Builder<'_, 'a> {
         let mut step = Instance::variable(USER_OP, "UserOp", layout);
         let mut extras = extras();
         let mut positions = 0..;
-        for slot in program.slots.iter().filter(|slot| slot.role != Role::Write) {
-            if slot.role == Role::Index {
-                let [items, m, _] = self.shape;
-                step.arguments.push(Argument::Position);
-                step.push_member(&Position { item_rows: if items == 1 { 0 } else { m as u64 } });
+        for (number, slot) in program.slots.iter().enumerate().filter(|(_, slot)| slot.role != Role::Write) {
+            let position = if slot.role == Role::Index { None } else { positions.next() };
+            if position == Some(own) || position.is_some() && position == partner {
+                operands.require(
+                    slot.form.is_number(),
+                    "an epilogue op takes the product as a number, not a table",
+                )?;
+                if position == partner {
+                    step.arguments.push(Argument::Partner);
+                    step.push_member(&NoMembers {});
+                }
                 continue;
             }
-            let position = positions.next();
-            if position == partner {
-                step.arguments.push(Argument::Partner);
-                step.push_member(&NoMembers {});
-            } else if position != Some(own)
-                && let Some(extra) = extras.next()
-            {
-                if let Place::Value(bytes) = extra.operand.place {
-                    step.arguments.push(Argument::Constant(extra.operand.dtype));
-                    // A `Constant` of any dtype fills a word.
-                    step.push_member(&u64::from_ne_bytes(std::array::from_fn(|byte| bytes[byte])));
-                } else {
-                    let (field, field_type) = self.broadcast(extra)?;
-                    step.arguments.push(field_type);
-                    step.push_member(&field);
-                }
-            }
+            let extra = position.and_then(|_| extras.next());
+            let argument = extra.map(|extra| extra.operand.place);
+            let operand = program.operand(number, argument, u8::MAX, self.rank)?;
+            self.push_operand(&mut step, slot, operand.place, extra)?;
         }
         self.epilogue.ops.push(UserOp { program, own });
         Ok(step)
+    }
+
+    /// `given` is the caller's operand, unless the kernel supplies the slot.
+    fn push_operand(
+        &self,
+        step: &mut Instance,
+        slot: &Slot,
+        place: Place,
+        given: Option<Given>,
+    ) -> Result<(), OpError> {
+        let dtype = given.map_or(slot.dtype, |given| given.operand.dtype);
+        let constant = Argument::Constant(dtype, slot.form);
+        let argument = match (place, given) {
+            (Place::Index { axes }, _) if slot.form != Form::Element => {
+                step.push_member(&NoMembers {});
+                Argument::Coordinate((axes.trailing_zeros() as usize + self.shape.len() - self.rank) as u8)
+            }
+            (Place::Memory { .. }, Some(given)) => {
+                let (field, field_type) = self.broadcast(given)?;
+                step.push_member(&field);
+                field_type
+            }
+            (Place::Index { .. } | Place::Memory { .. }, _) => {
+                let [items, m, _] = self.shape;
+                step.push_member(&Position { item_rows: if items == 1 { 0 } else { m as u64 } });
+                Argument::Position
+            }
+            (Place::Value(bytes), _) => {
+                // A number of any dtype fills a word.
+                step.push_member(&u64::from_ne_bytes(std::array::from_fn(|byte| bytes[byte])));
+                constant
+            }
+            (Place::Table(table), _) => {
+                step.push_table(&table, dtype);
+                constant
+            }
+            (Place::Alarm(check), _) => {
+                step.push_member(&Alarm(*check));
+                constant
+            }
+        };
+        step.arguments.push(argument);
+        Ok(())
     }
 }
 
@@ -127,12 +171,13 @@ impl UserOp<'_> {
     pub fn variables(&self, number: usize, step: &Instance) -> Value {
         let program = self.program;
         let fields = step.arguments.iter().map(|argument| {
-            let dtype = match *argument {
-                Argument::Field { dtype, .. } | Argument::Constant(dtype) => dtype,
-                Argument::Partner => DType::F32,
-                _ => DType::U64,
+            let storage = match *argument {
+                Argument::Field { dtype, .. } => Form::Element.storage(dtype),
+                Argument::Constant(dtype, form) => form.storage(dtype),
+                Argument::Partner => Form::Element.storage(DType::F32),
+                _ => Form::Element.storage(DType::U64),
             };
-            json!({ "storage": dtype.storage_name(), "declaration": argument.to_string() })
+            json!({ "storage": storage, "declaration": argument.to_string() })
         });
         let mut numbers = 1..;
         let mut arguments = 0..;
@@ -143,6 +188,7 @@ impl UserOp<'_> {
         });
         json!({
             "number": number,
+            "map": if program.takes_only_numbers() { "map" } else { "map_inside" },
             "functions": program.functions,
             "fields": fields.collect::<Vec<_>>(),
             "result": program.results().next().map(|result| result.dtype.compute()),

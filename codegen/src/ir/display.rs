@@ -3,13 +3,22 @@
 use std::fmt;
 
 use super::{
-    Body, Expression, ExpressionId, Function, Module, Operation, Primitive, Range, Statement, VariableId,
+    Array, Body, Expression, ExpressionId, Function, Module, Operation, Primitive, Range, Statement,
+    VariableId,
 };
-use crate::dtype::names;
+use crate::dtype::{DType, names};
+use crate::op::signature::Form;
 use crate::value::Exact;
 
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (number, Array { dtype, shape, values }) in self.arrays.iter().enumerate() {
+            writeln!(
+                f,
+                "const array{number}: {dtype}{shape:?} = [{}]",
+                list(values, |&value| number_of(value, *dtype))
+            )?;
+        }
         self.functions.iter().try_for_each(|function| Listing { module: self, function }.fmt(f))
     }
 }
@@ -25,7 +34,10 @@ impl fmt::Display for Listing<'_> {
         let parameters = list(parameters, |parameter| {
             let variable = &self.function[parameter.variable];
             let reference = if parameter.by_reference { "&mut " } else { "" };
-            format!("{}: {reference}{}", variable.name, variable.dtype)
+            match variable.form {
+                Form::Element => format!("{}: {reference}{}", variable.name, variable.dtype),
+                form => format!("{}: {form:?}<{}>", variable.name, variable.dtype),
+            }
         });
         writeln!(f, "fn {name}({parameters}) -> ({}) {{", names(results.iter().copied(), ", "))?;
         match body {
@@ -110,9 +122,12 @@ impl Listing<'_> {
     fn expression(&self, id: ExpressionId) -> String {
         let Expression { dtype, operation } = &self.function[id];
         match operation {
-            Operation::Constant(Exact::Integer(n)) => format!("{n}_{dtype}"),
-            Operation::Constant(Exact::Float(x)) => format!("{x:?}_{dtype}"),
-            Operation::Constant(Exact::Complex(re, im)) => format!("{dtype}({re:?}, {im:?})"),
+            Operation::Constant(value) => number_of(*value, *dtype),
+            Operation::Array { array, .. } => format!("array{array}"),
+            Operation::Lookup { table, indices } => {
+                format!("{}[{}]", self.expression(*table), self.expressions(indices))
+            }
+            Operation::Size { table, axis } => format!("size({}, {axis})", self.expression(*table)),
             Operation::Variable(variable) => self.function[*variable].name.clone(),
             Operation::Unreachable => format!("unreachable<{dtype}>"),
             Operation::Cast { to, operand } => format!("cast<{to}>({})", self.expression(*operand)),
@@ -127,6 +142,14 @@ impl Listing<'_> {
                 format!("select({})", self.expressions(&[*condition, *then, *otherwise]))
             }
         }
+    }
+}
+
+fn number_of(value: Exact, dtype: DType) -> String {
+    match value {
+        Exact::Integer(n) => format!("{n}_{dtype}"),
+        Exact::Float(x) => format!("{x:?}_{dtype}"),
+        Exact::Complex(re, im) => format!("{dtype}({re:?}, {im:?})"),
     }
 }
 

@@ -58,7 +58,7 @@ intrinsics! {
     [Own] -> Own {
         Neg neg, BitNot bit_not, Abs abs, Signum signum, Recip recip, Conj conj, Floor floor,
         Ceil ceil, Trunc trunc, Round round, RoundTiesEven round_ties_even, Fract fract,
-        Sqrt sqrt, Cbrt cbrt, Exp exp, Exp2 exp2, ExpM1 exp_m1, Ln ln, Log2 log2, Log10 log10,
+        Sqrt sqrt, Rsqrt rsqrt, Cbrt cbrt, Exp exp, Exp2 exp2, ExpM1 exp_m1, Ln ln, Log2 log2, Log10 log10,
         Ln1p ln_1p, Sin sin, Cos cos, Tan tan, Asin asin, Acos acos, Atan atan, Sinh sinh,
         Cosh cosh, Tanh tanh, Asinh asinh, Acosh acosh, Atanh atanh, Erf erf, Erfc erfc,
         ToDegrees to_degrees, ToRadians to_radians, SwapBytes swap_bytes,
@@ -119,6 +119,11 @@ impl Intrinsic {
     /// Whether it is called on a value, and not on a type.
     pub fn is_method(self) -> bool {
         self.operands().first() == Some(&Own)
+    }
+
+    /// Whether it is a method that takes more values, all of its own dtype.
+    pub fn takes_likes(self) -> bool {
+        self.operands().len() > 1 && self.operands().iter().all(|&term| term == Own)
     }
 
     /// Whether it works on the stored type's encoding, and not on the computed value.

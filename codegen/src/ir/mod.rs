@@ -3,7 +3,8 @@
 //! Lowering makes a [`Module`], [`passes`] rewrite it or find facts about it, and a printer turns it into text.
 //! Every value is a scalar with a dtype: there are no tuples, no generics and no implicit conversions.
 //! In a row op a variable may stand for every element of a row, and a [`graph`] tells which do.
-//! Expressions have no side effects. Statements have, and nest as the source did.
+//! A table is no value but a parameter or a constant, which is only looked into or passed on.
+//! Expressions have no side effects, beyond reporting a bad index. Statements have, and nest as the source did.
 
 mod display;
 pub mod graph;
@@ -18,6 +19,7 @@ use std::ops::Index;
 use serde::{Deserialize, Serialize};
 
 use crate::dtype::DType;
+use crate::op::signature::Form;
 use crate::value::Exact;
 
 /// An op and all that it calls. Callees come before their callers, so the op itself is the last.
@@ -25,6 +27,27 @@ use crate::value::Exact;
 #[allow(missing_docs)]
 pub struct Module {
     pub functions: Vec<Function>,
+    pub arrays: Vec<Array>,
+}
+
+/// A constant array.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Array {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    /// In row-major order.
+    pub values: Vec<Exact>,
+}
+
+impl Array {
+    /// The most elements of one. They are a part of the kernel's text.
+    pub const MAX_LENGTH: usize = 1 << 16;
+
+    pub(crate) fn is_same(&self, other: &Array) -> bool {
+        let bits = |array: &Array| Vec::from_iter(array.values.iter().copied().map(graph::Constant));
+        self.dtype == other.dtype && self.shape == other.shape && bits(self) == bits(other)
+    }
 }
 
 /// A position in [`Module::functions`].
@@ -70,9 +93,19 @@ pub struct Parameter {
 pub struct Variable {
     /// An identifier that no other variable of the function has.
     pub name: String,
+    /// A table's is that of its elements, as they are stored.
     pub dtype: DType,
+    /// Only a parameter can be anything but a number.
+    pub form: Form,
     /// False only if it always keeps its first value.
     pub is_mutable: bool,
+}
+
+impl Variable {
+    /// One that holds a number.
+    pub fn number(name: String, dtype: DType, is_mutable: bool) -> Variable {
+        Variable { name, dtype, form: Form::Element, is_mutable }
+    }
 }
 
 /// What a function does.
@@ -120,6 +153,21 @@ pub enum Operation {
     Call {
         callee: FunctionId,
         arguments: Vec<ExpressionId>,
+    },
+    /// One of [`Module::arrays`], as a table. It needs no `alarm` if no index into it can be bad.
+    Array {
+        array: usize,
+        alarm: Option<ExpressionId>,
+    },
+    /// An element of a table. If an index is bad, it reports that and is zero.
+    Lookup {
+        table: ExpressionId,
+        indices: Vec<ExpressionId>,
+    },
+    /// Of a table's axis.
+    Size {
+        table: ExpressionId,
+        axis: usize,
     },
     /// Computes only the side that it takes.
     Select {
@@ -257,6 +305,11 @@ impl Function {
         ExpressionId(self.expressions.len() - 1)
     }
 
+    /// Whether its last parameter is for reporting a bad index into a constant array.
+    pub fn takes_alarm(&self) -> bool {
+        self.parameters.last().is_some_and(|last| self[last.variable].form == Form::Alarm)
+    }
+
     /// Every statement, each before those that it holds.
     pub fn statements(&self) -> impl Iterator<Item = &Statement> {
         let mut pending: Vec<&Statement> = match &self.body {
@@ -280,7 +333,11 @@ impl Operation {
     pub fn for_each_operand(&mut self, visit: &mut impl FnMut(&mut ExpressionId)) {
         match self {
             Operation::Constant(_) | Operation::Variable(_) | Operation::Unreachable => {}
-            Operation::Cast { operand, .. } | Operation::Retype(operand) => visit(operand),
+            Operation::Cast { operand, .. }
+            | Operation::Retype(operand)
+            | Operation::Size { table: operand, .. } => visit(operand),
+            Operation::Array { alarm, .. } => alarm.iter_mut().for_each(visit),
+            Operation::Lookup { table, indices } => std::iter::once(table).chain(indices).for_each(visit),
             Operation::Intrinsic { operands, .. } | Operation::Call { arguments: operands, .. } => {
                 operands.iter_mut().for_each(visit)
             }

@@ -19,6 +19,7 @@ pub use parameters::{
     TENSOR_MAP_BYTES, TensorMap,
 };
 pub use sku::{Sku, Spec};
+pub(crate) use source::extend;
 pub use source::{Header, Source, render};
 pub use target::Target;
 pub use type_layout::TypeLayout;

@@ -14,14 +14,14 @@ pub(crate) struct Packed<Words: Array<Item = u64>> {
     length: usize,
     /// A bit for each word, up to the last that is an address.
     is_address: SmallVec<[u64; 2]>,
-    /// With its first word.
-    alarm: Option<(usize, IndexCheck)>,
+    /// Each with its first word.
+    alarms: SmallVec<[(usize, IndexCheck); 1]>,
 }
 
 impl<Words: Array<Item = u64>> Packed<Words> {
     #[inline]
     pub fn new() -> Self {
-        Packed { words: SmallVec::new(), length: 0, is_address: SmallVec::new(), alarm: None }
+        Packed { words: SmallVec::new(), length: 0, is_address: SmallVec::new(), alarms: SmallVec::new() }
     }
 
     /// Adds a member, or all the members of a struct.
@@ -44,8 +44,8 @@ impl<Words: Array<Item = u64>> Packed<Words> {
         while let Some((position, &word)) = words.next() {
             let is_address =
                 self.is_address.get(position / 64).is_some_and(|bits| bits >> (position % 64) & 1 == 1);
-            match self.alarm {
-                Some((first_word, check)) if first_word == position => {
+            match self.alarms.iter().find(|&&(first_word, _)| first_word == position) {
+                Some(&(_, check)) => {
                     parameters.put_alarm(check);
                     words.next();
                 }
@@ -90,7 +90,7 @@ impl<Words: Array<Item = u64>> Sink for Packed<Words> {
     }
 
     fn put_alarm(&mut self, check: IndexCheck) {
-        self.alarm = Some((self.words.len(), check));
+        self.alarms.push((self.words.len(), check));
         [0u64; 2].write(self);
     }
 }

@@ -36,7 +36,7 @@ impl Address {
     pub const NULL: Address = Address(0);
 }
 
-/// The `Alarm` of `layout/alarm.cuh`, by which a kernel reports a bad index. A kernel may have two.
+/// The `Alarm` of `layout/alarm.cuh`, by which a kernel reports a bad index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alarm(pub IndexCheck);
 

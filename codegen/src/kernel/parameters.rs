@@ -9,9 +9,10 @@ pub const MAX_PARAMETER_BYTES: usize = 4096;
 /// The size of a `CUtensorMap`.
 pub const TENSOR_MAP_BYTES: usize = 128;
 const TENSOR_MAP_ALIGNMENT: usize = 64;
-const MAX_ADDRESSES: usize = 256;
+/// As many as there is room for.
+const MAX_ADDRESSES: usize = MAX_PARAMETER_BYTES / size_of::<u64>();
 const MAX_TENSOR_MAPS: usize = 4;
-const MAX_ALARMS: usize = 2;
+const MAX_ALARMS: usize = 16;
 /// Each parameter starts at a multiple of this, and is padded to one.
 const ALIGNMENT: usize = 16;
 
@@ -104,7 +105,7 @@ impl Parameters {
         self.put_zeros(TENSOR_MAP_BYTES);
     }
 
-    /// Adds an `Alarm` of layout/alarm.cuh, which the launch ties to its stream. A kernel may have two.
+    /// Adds an `Alarm` of layout/alarm.cuh, which the launch ties to its stream.
     pub fn put_alarm(&mut self, check: IndexCheck) {
         self.pad_to(size_of::<u64>());
         self.is_overfull |= self.alarms.try_push((self.offset(), check)).is_err();

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::op::OpError;
 
@@ -79,6 +80,13 @@ impl Source {
 
 fn included_names(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter_map(|line| line.trim_start().strip_prefix("#include")?.split('"').nth(1))
+}
+
+/// Adds to a template's variables, which are an object.
+pub(crate) fn extend(variables: &mut Value, more: Value) {
+    if let (Value::Object(variables), Value::Object(more)) = (variables, more) {
+        variables.extend(more);
+    }
 }
 
 /// Renders a [Tera](https://keats.github.io/tera/) template. An error calls it by `name`.

@@ -1,9 +1,9 @@
 //! How a kernel reaches a vector of each operand. `layout/operand.cuh` is the kernel's side.
 
-use super::{Index, Operand, Place, Walk};
-use crate::kernel::{Parameter, TypeLayout};
+use super::{Index, Operand, Table, Walk};
+use crate::kernel::{Alarm, Parameter, TypeLayout};
 use crate::op::Slot;
-use crate::op::signature::Role;
+use crate::op::signature::{Form, Role};
 
 /// The most bytes that one instruction moves.
 pub(crate) const WIDEST_ACCESS: usize = 16;
@@ -61,11 +61,11 @@ impl Access {
 
     /// The C++ type of a kernel's parameter for this slot.
     pub fn declaration(self, slot: &Slot, space: &str) -> String {
-        let storage = slot.dtype.storage_name();
+        let storage = slot.storage();
         let access = self.name().to_uppercase();
         let (role, data) = match slot.role {
+            _ if self == Access::Uniform => ("READ", format!(", Uniform<{storage}>")),
             Role::Index => ("READ", ", Counter".to_owned()),
-            Role::Read if self == Access::Uniform => ("READ", format!(", Uniform<{storage}>")),
             Role::Read => ("READ", String::new()),
             Role::Update => ("UPDATE", String::new()),
             Role::Write => ("WRITE", String::new()),
@@ -75,12 +75,14 @@ impl Access {
 
     /// Of that type, over a space with this many axes.
     pub fn layout(self, slot: &Slot, index: Index, rank: usize) -> TypeLayout {
+        let value = match slot.form {
+            Form::Table(rank) => Table::type_layout(rank),
+            Form::Alarm => Alarm::type_layout(),
+            _ => TypeLayout::opaque(slot.dtype.size(), slot.dtype.real_part().size()),
+        };
         let data = match slot.role {
+            _ if self == Access::Uniform => TypeLayout::of_members([("value", value)]),
             Role::Index => TypeLayout::of_members([("start", i64::type_layout())]),
-            Role::Read if self == Access::Uniform => {
-                let value = TypeLayout::opaque(slot.dtype.size(), slot.dtype.real_part().size());
-                TypeLayout::of_members([("value", value)])
-            }
             _ => TypeLayout::pointer(),
         };
         TypeLayout::of_members([("data", data), ("strides", TypeLayout::array(index.layout(), rank))])
@@ -147,7 +149,7 @@ impl Vectors<'_> {
             row.size >= LONG_ROW_VECTORS * self.width || (self.walks[0].axes.len() == 1 && !self.ragged);
         let splices = operand.layout().is_some() && self.width > 1 && self.width * operand.dtype.size() >= 4;
         match row.strides[position] {
-            _ if matches!(operand.place, Place::Value(_)) => Access::Uniform,
+            _ if operand.is_uniform() => Access::Uniform,
             1 if self.aligned_along(position, 0) => Access::Aligned,
             1 if long && splices => Access::Shifted,
             _ if self.ragged && row.size < self.width => Access::Gather,

@@ -133,6 +133,26 @@ pub enum LayoutError {
         rank: usize,
     },
 
+    /// A negative axis counts back past the first.
+    #[error("there is no axis {axis} in rank {rank}")]
+    #[non_exhaustive]
+    NoSuchAxisFromEnd {
+        /// The axis.
+        axis: isize,
+        /// How many there are.
+        rank: usize,
+    },
+
+    /// An axis that is to be dropped has another size than 1.
+    #[error("axis {axis} has size {size}, and only an axis of size 1 can be squeezed out")]
+    #[non_exhaustive]
+    NotSqueezable {
+        /// Which one.
+        axis: usize,
+        /// Its size.
+        size: usize,
+    },
+
     /// An axis is named twice.
     #[error("axis {axis} is given twice")]
     #[non_exhaustive]
@@ -157,8 +177,8 @@ pub enum LayoutError {
     #[error("a step cannot be zero")]
     ZeroStep,
 
-    /// Only a contiguous view can change its shape.
-    #[error("the view is not contiguous, so it cannot be reshaped; copy it first")]
+    /// A new shape would join axes that do not run on from each other in memory.
+    #[error("the axes that this shape joins are not contiguous; copy the view first, with `to_tensor`")]
     NotContiguous,
 
     /// A reduction that has no identity meets an axis of size zero.

@@ -3,10 +3,11 @@
 use arrayvec::ArrayVec;
 
 use super::strided::check_shape;
-use super::{Layout, LayoutError, MAX_RANK};
+use super::{Layout, LayoutError, MAX_RANK, Table};
 use crate::dtype::DType;
-use crate::kernel::Parameters;
-use crate::op::signature::Role;
+use crate::kernel::{IndexCheck, Parameters};
+use crate::op::Slot;
+use crate::op::signature::{Form, Role};
 
 /// The sizes of some axes.
 pub type Shape = ArrayVec<usize, MAX_RANK>;
@@ -21,6 +22,10 @@ pub enum Place<'a> {
     Value(&'a [u8; 16]),
     /// Each element's number, counting in row-major order over the axes that are set here.
     Index { axes: u8 },
+    /// All of an operand for every element, to read by index.
+    Table(Table<'a>),
+    /// Where to report a bad index into a constant array.
+    Alarm(&'a IndexCheck),
 }
 
 /// One operand of a launch.
@@ -40,6 +45,22 @@ impl<'a> Operand<'a> {
         if let Place::Memory { layout, .. } = self.place { Some(layout) } else { None }
     }
 
+    /// Whether the kernel is given one thing for all elements, by value.
+    #[inline]
+    pub(crate) fn is_uniform(&self) -> bool {
+        matches!(self.place, Place::Value(_) | Place::Table(_) | Place::Alarm(_))
+    }
+
+    /// A slot that it could fill.
+    pub(crate) fn slot(&self) -> Slot {
+        let form = match self.place {
+            Place::Table(table) => Form::Table(table.layout.shape().len() as u8),
+            Place::Alarm(_) => Form::Alarm,
+            _ => Form::Element,
+        };
+        Slot { name: String::new(), dtype: self.dtype, role: self.role, form }
+    }
+
     /// The bytes of memory that it has, counting a broadcast element once.
     #[inline]
     pub(crate) fn distinct_bytes(&self) -> usize {
@@ -57,15 +78,17 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// Starts a parameter with the operand's value, or with the address of the element `moved` on from its first.
+    /// Starts a parameter with the operand itself if it is passed by value, or else with the address of the element
+    /// `moved` on from its first.
     #[inline]
-    #[doc(hidden)]
     pub fn put_data(&self, moved: i64, parameters: &mut Parameters) {
         parameters.next();
         match self.place {
             Place::Value(bytes) => parameters.put_number(bytes, self.dtype.size()),
             Place::Memory { .. } => parameters.put_address(self.start(moved)),
             Place::Index { .. } => parameters.put(self.start(moved).to_ne_bytes()),
+            Place::Table(table) => table.write(self.dtype, parameters),
+            Place::Alarm(check) => parameters.put_alarm(*check),
         }
     }
 

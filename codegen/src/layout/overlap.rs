@@ -1,8 +1,10 @@
 //! Keeps threads from racing on one element. The tests are cheap, so they refuse what *might* overlap.
 
+use std::ops::Range;
+
 use arrayvec::ArrayVec;
 
-use super::{Layout, LayoutError, MAX_RANK, Operand, Place};
+use super::{Layout, LayoutError, MAX_OPERANDS, MAX_RANK, Operand, Place, Table};
 use crate::op::signature::Role;
 
 /// Refuses a layout in which two indices might name one element.
@@ -17,35 +19,76 @@ pub fn check_writable(layout: &Layout) -> Result<(), LayoutError> {
 /// exactly an input, element for element.
 #[inline]
 pub fn check_disjoint(operands: &[Operand], in_place: bool) -> Result<(), LayoutError> {
-    for (position, output) in operands.iter().enumerate().filter(|(_, operand)| operand.role.writes()) {
-        for (_, other) in operands.iter().enumerate().filter(|(other, _)| *other != position) {
-            if collide(output, other, in_place && other.role == Role::Read) {
-                return Err(LayoutError::Overlap {
-                    output: output.name.to_owned(),
-                    other: other.name.to_owned(),
-                });
-            }
+    let check = |output: &Operand, other: &Operand| {
+        if output.role.writes()
+            && collide(output, other, in_place && other.role == Role::Read && !other.is_uniform())
+        {
+            return Err(LayoutError::Overlap {
+                output: output.name.to_owned(),
+                other: other.name.to_owned(),
+            });
         }
+        Ok(())
+    };
+    if operands.len() > MAX_OPERANDS {
+        let spans = operands.iter().map(|operand| (bytes(operand), operand.role.writes()));
+        return meeting_pairs(spans)
+            .try_for_each(|[a, b]| check(&operands[a], &operands[b]).and(check(&operands[b], &operands[a])));
+    }
+    for (position, output) in operands.iter().enumerate().filter(|(_, operand)| operand.role.writes()) {
+        operands[..position]
+            .iter()
+            .chain(&operands[position + 1..])
+            .try_for_each(|other| check(output, other))?;
     }
     Ok(())
 }
 
+/// The positions of every two spans that meet, if one is written. It sorts them, so a long list takes little time.
+pub fn meeting_pairs(spans: impl Iterator<Item = (Range<u64>, bool)>) -> impl Iterator<Item = [usize; 2]> {
+    let mut spans: Vec<_> = spans.enumerate().filter(|(_, (span, _))| !span.is_empty()).collect();
+    spans.sort_unstable_by_key(|(_, (span, _))| span.start);
+    // The ends and positions of the earlier spans that may still meet one: those that are read, and those that are written.
+    let mut open: [Vec<(u64, usize)>; 2] = Default::default();
+    spans.into_iter().flat_map(move |(position, (span, is_written))| {
+        let mut pairs = vec![];
+        for earlier in &mut open[usize::from(!is_written)..] {
+            earlier.retain(|&(end, _)| end > span.start);
+            pairs.extend(earlier.iter().map(|&(_, other)| [other, position]));
+        }
+        open[usize::from(is_written)].push((span.end, position));
+        pairs
+    })
+}
+
+/// The addresses from its lowest element to its highest.
+#[inline]
+fn bytes(operand: &Operand) -> Range<u64> {
+    let Some((start, layout)) = memory(operand) else { return 0..0 };
+    let address = |position: usize| start.wrapping_add((position * operand.dtype.size()) as u64);
+    address(layout.span().start)..address(layout.span().end)
+}
+
+/// Where its buffer starts, and where its elements lie in that.
+#[inline]
+fn memory<'a>(operand: &Operand<'a>) -> Option<(u64, &'a Layout)> {
+    match operand.place {
+        Place::Memory { address, layout } | Place::Table(Table { address, layout, .. }) => {
+            Some((address, layout))
+        }
+        _ => None,
+    }
+}
+
 #[inline]
 fn collide(a: &Operand, b: &Operand, may_coincide: bool) -> bool {
-    let (
-        Place::Memory { address: a_start, layout: a_layout },
-        Place::Memory { address: b_start, layout: b_layout },
-    ) = (a.place, b.place)
-    else {
-        return false;
-    };
+    let (Some((a_start, a_layout)), Some((b_start, b_layout))) = (memory(a), memory(b)) else { return false };
     let at = |start: u64, operand: &Operand, position: usize| {
         start.wrapping_add((position * operand.dtype.size()) as u64)
     };
-    let a_span = a_layout.span();
-    let b_span = b_layout.span();
-    let latest_start = at(a_start, a, a_span.start).max(at(b_start, b, b_span.start));
-    if latest_start >= at(a_start, a, a_span.end).min(at(b_start, b, b_span.end)) {
+    let a_bytes = bytes(a);
+    let b_bytes = bytes(b);
+    if a_bytes.start.max(b_bytes.start) >= a_bytes.end.min(b_bytes.end) {
         return false;
     }
 

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 
-use super::{LayoutError, MAX_RANK, axis_set};
+use super::{Axes, Axis, LayoutError, MAX_RANK};
 
 /// Counts and spans stay below this, so that their bytes and sums fit an `isize`.
 const MAX_ELEMENTS: usize = isize::MAX as usize >> 5;
@@ -117,25 +117,69 @@ impl Layout {
     }
 
     /// Axis `n` of the result is axis `order[n]` of this one.
-    pub fn permute(&self, order: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
-        let order = order.as_ref();
+    pub fn permute<N>(&self, order: impl Axes<N>) -> Result<Layout, LayoutError> {
+        let order = order.list();
         let rank = self.shape().len();
         if order.len() != rank {
             return Err(LayoutError::RankMismatch { rank, found: order.len() });
         }
-        axis_set(order, rank)?;
         let mut permuted = Layout { fixed: 0, ..*self };
-        for (to, &from) in order.iter().enumerate() {
-            permuted.shape[to] = self.shape[from];
-            permuted.strides[to] = self.strides[from];
-            permuted.fixed |= u8::from(self.is_fixed(from)) << to;
+        for (to, from) in order.positions(rank)?.into_iter().enumerate() {
+            permuted.take_axis(to, self, from);
         }
         Ok(permuted)
     }
 
+    /// Swaps two axes.
+    pub fn transpose(&self, first: impl Axis, second: impl Axis) -> Result<Layout, LayoutError> {
+        let rank = self.shape().len();
+        let mut order: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
+        order.swap(first.position(rank)?, second.position(rank)?);
+        self.permute(&order[..rank])
+    }
+
+    /// Adds an axis of size 1, which is at `axis` in the result.
+    pub fn unsqueeze(&self, axis: impl Axis) -> Result<Layout, LayoutError> {
+        let rank = self.shape().len() + 1;
+        if rank > MAX_RANK {
+            return Err(LayoutError::RankTooHigh { rank });
+        }
+        Ok(self.spread(rank, 1 << axis.position(rank)?))
+    }
+
+    /// Drops an axis of size 1.
+    pub fn squeeze(&self, axis: impl Axis) -> Result<Layout, LayoutError> {
+        let (axis, size) = self.find(axis)?;
+        if size != 1 {
+            return Err(LayoutError::NotSqueezable { axis, size });
+        }
+        let mut squeezed = Layout { rank: self.rank - 1, fixed: 0, shape: [1; _], strides: [0; _], ..*self };
+        for (to, from) in (0..self.shape().len()).filter(|&from| from != axis).enumerate() {
+            squeezed.take_axis(to, self, from);
+        }
+        Ok(squeezed)
+    }
+
+    /// Broadcasts to `shape`: an axis of size 1, or a missing one in front, repeats its element.
+    pub fn expand(&self, shape: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
+        let shape = shape.as_ref();
+        check_shape(shape)?;
+        if !super::broadcasts_to(self.shape(), shape) {
+            return Err(LayoutError::Broadcast { left: self.shape().to_vec(), right: shape.to_vec() });
+        }
+        let mut spread = self.spread(shape.len(), 0);
+        for (axis, &size) in shape.iter().enumerate() {
+            if spread.shape[axis] != size {
+                spread.strides[axis] = 0;
+                spread.fixed &= !(1 << axis);
+            }
+        }
+        Ok(Layout { fixed: spread.fixed, ..Layout::new(shape, spread.strides(), self.offset)? })
+    }
+
     /// Keeps the part of an axis that is in `range`.
-    pub fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Layout, LayoutError> {
-        let size = self.size(axis)?;
+    pub fn slice(&self, axis: impl Axis, range: impl RangeBounds<usize>) -> Result<Layout, LayoutError> {
+        let (axis, size) = self.find(axis)?;
         let position = |bound: Bound<&usize>, included: usize, open: usize| match bound {
             Bound::Included(&at) => at.saturating_add(included),
             Bound::Excluded(&at) => at.saturating_add(1 - included),
@@ -150,8 +194,8 @@ impl Layout {
     }
 
     /// Keeps every `step`th element of an axis. A negative step starts from the end, as `[::-1]` does.
-    pub fn step(&self, axis: usize, step: isize) -> Result<Layout, LayoutError> {
-        let size = self.size(axis)?;
+    pub fn step(&self, axis: impl Axis, step: isize) -> Result<Layout, LayoutError> {
+        let (axis, size) = self.find(axis)?;
         if step == 0 {
             return Err(LayoutError::ZeroStep);
         }
@@ -163,33 +207,20 @@ impl Layout {
         )
     }
 
-    /// The same contiguous elements in another shape, with no axis fixed.
-    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
-        let reshaped = Layout::contiguous(shape)?;
-        if reshaped.len() != self.len() {
-            return Err(LayoutError::wrong_length(reshaped.shape(), self.len()));
-        }
-        if !self.is_contiguous() {
-            return Err(LayoutError::NotContiguous);
-        }
-        Layout::new(reshaped.shape(), reshaped.strides(), self.offset)
-    }
-
     /// Makes the sizes of these axes constants of any kernel that the layout is passed to, and with them
     /// the strides that they determine. Each new size then costs a compile.
-    pub fn fix(&self, axes: impl AsRef<[usize]>) -> Result<Layout, LayoutError> {
-        Ok(Layout { fixed: self.fixed | axis_set(axes.as_ref(), self.shape().len())?, ..*self })
+    pub fn fix<N>(&self, axes: impl Axes<N>) -> Result<Layout, LayoutError> {
+        Ok(Layout { fixed: self.fixed | axes.list().bits(self.shape().len())?, ..*self })
     }
 
     /// The same elements with `rank` axes. Its own go, last to last, to those that are not in `gaps`, which must leave
     /// room for them. The others have size 1.
-    pub(crate) fn spread(&self, rank: usize, gaps: u8) -> Layout {
+    #[doc(hidden)]
+    pub fn spread(&self, rank: usize, gaps: u8) -> Layout {
         let mut spread = Layout { rank: rank as u8, fixed: 0, shape: [1; _], strides: [0; _], ..*self };
         let places = (0..rank).rev().filter(|axis| gaps >> axis & 1 == 0);
         for (to, from) in places.zip((0..self.shape().len()).rev()) {
-            spread.shape[to] = self.shape[from];
-            spread.strides[to] = self.strides[from];
-            spread.fixed |= u8::from(self.is_fixed(from)) << to;
+            spread.take_axis(to, self, from);
         }
         spread
     }
@@ -207,8 +238,16 @@ impl Layout {
             && (self.rank == 1 && self.strides[0] == 1 || self.is_contiguous())
     }
 
-    fn size(&self, axis: usize) -> Result<usize, LayoutError> {
-        self.shape().get(axis).copied().ok_or(LayoutError::NoSuchAxis { axis, rank: self.shape().len() })
+    /// An axis's position and size.
+    fn find(&self, axis: impl Axis) -> Result<(usize, usize), LayoutError> {
+        let position = axis.position(self.shape().len())?;
+        Ok((position, self.shape[position]))
+    }
+
+    fn take_axis(&mut self, to: usize, other: &Layout, from: usize) {
+        self.shape[to] = other.shape[from];
+        self.strides[to] = other.strides[from];
+        self.fixed |= u8::from(other.is_fixed(from)) << to;
     }
 
     fn resample(&self, axis: usize, first: usize, size: usize, step: isize) -> Result<Layout, LayoutError> {

@@ -22,6 +22,15 @@ impl Index {
         Index::reaching(count, span.unwrap_or(0) as u128)
     }
 
+    /// For one row of some operands. Rows are found by 64-bit offsets, so only a row's own size and reach count.
+    pub fn along(row: &Walk, operands: usize) -> Index {
+        let reach = |operand: usize| -> u128 {
+            let reach_of = |axis: &Axis| axis.size as u128 * u128::from(axis.strides[operand].unsigned_abs());
+            row.axes.iter().map(reach_of).sum()
+        };
+        Index::reaching(row.count(), (0..operands).map(reach).max().unwrap_or(0))
+    }
+
     /// 32 bits where the count and the greatest offset leave room for a grid to overshoot.
     #[inline]
     pub fn reaching(count: usize, offset: u128) -> Index {

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::signature::Signature;
+use super::signature::{Signature, Type};
 use super::tree::Function;
 use super::{OpError, Program};
 use crate::dtype::DType;
+use crate::ir::Array;
 use crate::memo::Memo;
 use crate::value::Exact;
 
@@ -22,6 +23,9 @@ pub struct Declaration {
     pub function: &'static str,
     pub callees: &'static [fn() -> &'static Definition],
     pub constants: Vec<(DType, Exact)>,
+    pub arrays: Vec<Array>,
+    /// The position and dtype of each parameter that is a struct's field, as a macro cannot see their types.
+    pub fields: Vec<(usize, DType)>,
 }
 
 /// An op's body, and the programs made from it so far.
@@ -34,7 +38,11 @@ pub struct Definition {
 }
 
 pub(crate) enum Body {
-    Rust { callees: &'static [fn() -> &'static Definition], constants: Vec<(DType, Exact)> },
+    Rust {
+        callees: &'static [fn() -> &'static Definition],
+        constants: Vec<(DType, Exact)>,
+        arrays: Vec<Array>,
+    },
     Cuda(&'static str),
     Text(Box<dyn Specialize>),
 }
@@ -51,9 +59,13 @@ pub(crate) trait Specialize: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
 impl Definition {
     /// An op written in the op language.
     pub fn declared(declaration: Declaration) -> Definition {
-        let Declaration { name, module, function, callees, constants } = declaration;
-        let function = serde_json::from_str(function).expect("the macro and this crate are of one version");
-        let body = Body::Rust { callees, constants };
+        let Declaration { name, module, function, callees, constants, arrays, fields } = declaration;
+        let mut function: Function =
+            serde_json::from_str(function).expect("the macro and this crate are of one version");
+        for (position, dtype) in fields {
+            function.signature.parameters[position].ty = Type::Known(dtype);
+        }
+        let body = Body::Rust { callees, constants, arrays };
         Definition { name: name.to_owned(), module, function, body, programs: Memo::default() }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 
 use super::definition::{Body, Definition, MAX_GENERICS};
-use super::signature::{Signature, Type};
+use super::signature::{Signature, SlotSet, Type};
 use super::{OpError, Program};
 use crate::dtype::{DType, DTypes};
 
@@ -104,30 +104,44 @@ impl Op {
     /// The elementwise op for arguments of these dtypes. `results` may be empty, or it settles and checks the results'.
     #[inline]
     pub fn program(&self, arguments: &[DType], results: &[DType]) -> Result<&Program, OpError> {
-        if self.is_rowwise() {
-            return Err(OpError::misuse(
-                self.name(),
-                "it works along rows, and only an elementwise op can go here",
-            ));
-        }
-        self.any_program(arguments, results)
+        self.check_elementwise()?;
+        self.any_program(arguments, SlotSet::default(), results)
     }
 
-    /// The same for an op of either kind.
+    /// Refuses a row op.
     #[inline]
-    pub fn any_program(&self, arguments: &[DType], results: &[DType]) -> Result<&Program, OpError> {
-        let key = (DTypeBytes(arguments), DTypeBytes(results), DTypeBytes(&self.types), &self.consts[..]);
-        self.definition.programs.get_or_try(&key, || self.specialize(arguments, results))
+    pub fn check_elementwise(&self) -> Result<(), OpError> {
+        let refusal =
+            || OpError::misuse(self.name(), "it works along rows, and only an elementwise op can go here");
+        if self.is_rowwise() { Err(refusal()) } else { Ok(()) }
+    }
+
+    /// The same for an op of either kind. `plain` has the arguments that are plain `f32`s, which serve for narrower floats.
+    #[inline]
+    pub fn any_program(
+        &self,
+        arguments: &[DType],
+        plain: SlotSet,
+        results: &[DType],
+    ) -> Result<&Program, OpError> {
+        let key =
+            (DTypeBytes(arguments), plain, DTypeBytes(results), DTypeBytes(&self.types), &self.consts[..]);
+        self.definition.programs.get_or_try(&key, || self.specialize(arguments, plain, results))
     }
 
     #[cold]
-    fn specialize(&self, arguments: &[DType], results: &[DType]) -> Result<Program, OpError> {
+    fn specialize(&self, arguments: &[DType], plain: SlotSet, results: &[DType]) -> Result<Program, OpError> {
         let name = self.name();
         OpError::check_arity(name, self.signature().arguments().count(), arguments.len())?;
-        let program = match &self.definition.body {
+        let mut program = match &self.definition.body {
             Body::Text(expression) => expression.specialize(name, arguments)?,
-            _ => self.definition.program(&self.infer_generics(arguments, results)?, &self.consts)?,
+            _ => self.definition.program(
+                &self.infer_generics(arguments, plain, results)?,
+                &self.consts,
+                plain,
+            )?,
         };
+        self.declared().into_iter().for_each(|definition| program.name_checks(definition));
         let slots = program.arguments().zip(arguments).chain(program.results().zip(results));
         for (slot, &found) in slots {
             OpError::check_dtype(name, &slot.name, slot.dtype, found)?;
@@ -135,15 +149,23 @@ impl Op {
         Ok(program)
     }
 
-    /// Each type parameter takes the dtype of the first operand that has it.
-    fn infer_generics(&self, arguments: &[DType], results: &[DType]) -> Result<Vec<DType>, OpError> {
+    /// Each type parameter takes the dtype of the first operand that has it. A plain `f32` yields to a narrower float.
+    fn infer_generics(
+        &self,
+        arguments: &[DType],
+        plain: SlotSet,
+        results: &[DType],
+    ) -> Result<Vec<DType>, OpError> {
         let signature = self.signature();
         let written =
             signature.arguments().map(|parameter| parameter.ty).chain(signature.results.iter().copied());
         let operands: Vec<(Type, &DType)> = written.zip(arguments.iter().chain(results)).collect();
         let settle = |(position, (generic, bound)): (usize, &(String, DTypes))| {
-            let first_use =
-                operands.iter().find(|(ty, _)| *ty == Type::Generic(position)).map(|(_, dtype)| *dtype);
+            let uses = operands.iter().enumerate().filter(|(_, (ty, _))| *ty == Type::Generic(position));
+            let mut uses = uses.map(|(operand, (_, dtype))| (operand, *dtype));
+            let first_use = uses.clone().next().map(|(_, dtype)| dtype);
+            let first_firm = uses.find(|&(operand, _)| !plain.contains(operand)).map(|(_, dtype)| dtype);
+            let first_use = first_firm.filter(|dtype| dtype.compute() == DType::F32).or(first_use);
             let found = *self.types.get(position).or(first_use).ok_or_else(|| {
                 OpError::misuse(
                     self.name(),

@@ -17,6 +17,7 @@ use crate::value::Limit;
 pub struct Environment<'a> {
     pub generics: &'a [DType],
     pub constants: &'a [DType],
+    pub arrays: &'a [DType],
     pub callees: &'a [&'a Signature],
 }
 
@@ -139,9 +140,10 @@ impl Types {
                 let arguments: Vec<Variable> = arguments.iter().map(|&node| self.nodes[node]).collect();
                 self.call(callee, &arguments, environment)
             }
-            // A row has the type of its elements.
-            Node::Length(_) | Node::Positions(_) => self.unifier.known(Some(DType::U64)),
-            Node::Element { row, .. } => self.nodes[*row],
+            Node::Length(_) | Node::Positions(_) | Node::Size { .. } => self.unifier.known(Some(DType::U64)),
+            // A row or a table has the type of its elements.
+            Node::Array { position, .. } => self.unifier.known(environment.arrays.get(*position).copied()),
+            Node::Element { row: whole, .. } | Node::Lookup { table: whole, .. } => self.nodes[*whole],
             Node::Sweep { rows, identity, combine, .. } => {
                 let state = self.unifier.unify(self.nodes[*rows], self.nodes[*identity]);
                 let fields = self.unifier.fields(state).map_or(vec![state], <[Variable]>::to_vec);

@@ -6,11 +6,13 @@ use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
 use super::OpError;
-use super::signature::{Role, SlotSet};
+use super::signature::{Form, Role, SlotSet};
 use crate::dtype::{DType, names};
 use crate::emit;
 use crate::ir::graph::Graph;
 use crate::ir::{self, passes};
+use crate::kernel::IndexCheck;
+use crate::layout::Table;
 
 /// How much of the digest a label shows.
 const LABEL_HEX_DIGITS: usize = 8;
@@ -23,6 +25,14 @@ pub struct Slot {
     pub name: String,
     pub dtype: DType,
     pub role: Role,
+    pub form: Form,
+}
+
+impl Slot {
+    /// The C++ type that a kernel holds it in.
+    pub fn storage(&self) -> String {
+        self.form.storage(self.dtype)
+    }
 }
 
 /// An op specialised to dtypes and const parameters.
@@ -39,6 +49,8 @@ pub struct Program {
     pub digest: [u8; 16],
     /// The parameters, then the results.
     pub slots: Vec<Slot>,
+    /// For each slot, the words of the error for a bad index into it.
+    pub(super) checks: Vec<IndexCheck>,
     /// As it was lowered, before any pass.
     #[doc(hidden)]
     pub ir: ir::Module,
@@ -92,16 +104,23 @@ impl Program {
             label += &format!("#{}", &hash.to_hex()[..LABEL_HEX_DIGITS]);
         }
 
+        // A bool's byte may be neither 0 nor 1, and a plain `f32` may stand for a narrower float.
+        let keeps_bits = |dtype| dtype != DType::Bool && results.iter().all(|result| result.dtype == dtype);
+        let copies = passes::copied_parameter(&ir).filter(|&parameter| keeps_bits(slots[parameter].dtype));
         let program = Program {
             name: name.to_owned(),
             label: format!("{label}:{}", dtypes.trim_end_matches('>')),
             digest: std::array::from_fn(|position| hash.as_bytes()[position]),
+            checks: vec![
+                IndexCheck { op: "expression", operand: "a constant array", rule: Table::RULE };
+                slots.len()
+            ],
             functions,
             headers: emit::headers(&ir),
             main: ir.main().map(|main| main.name.clone()).unwrap_or_default(),
             compute_dtype: widest_compute_dtype(&slots),
             sees_nan_bits: passes::sees_nan_bits(&ir),
-            copies: passes::copied_parameter(&ir).filter(|&parameter| slots[parameter].dtype != DType::Bool),
+            copies,
             slots,
             ir,
             rows,
@@ -111,6 +130,11 @@ impl Program {
             program.graph()?;
         }
         Ok(program)
+    }
+
+    /// Whether it takes only numbers: no table, and no alarm for a constant array.
+    pub fn takes_only_numbers(&self) -> bool {
+        self.slots.iter().all(|slot| slot.form.is_number())
     }
 
     /// The op as a row kernel runs it, where every slot of an elementwise op is a row.
@@ -125,7 +149,7 @@ impl Program {
     /// Whether a slot has a value for each element, and not one for each row.
     #[doc(hidden)]
     pub fn is_row(&self, slot: usize) -> bool {
-        self.rows.is_empty() || self.rows.contains(slot)
+        if self.rows.is_empty() { self.slots[slot].form.is_number() } else { self.rows.contains(slot) }
     }
 
     /// Its name in a SKU's, without the dtypes.
@@ -155,7 +179,7 @@ impl Program {
     pub fn definition(&self, name: &str) -> String {
         let parameter = |(n, slot): (usize, &Slot)| {
             let reference = if slot.role.writes() { "&" } else { "" };
-            format!("{}{reference} x{n}", slot.dtype.storage_name())
+            format!("{}{reference} x{n}", slot.storage())
         };
         let parameters: Vec<String> = self.slots.iter().enumerate().map(parameter).collect();
         let includes: String = self.headers.iter().map(|header| format!("#include \"{header}\"\n")).collect();
@@ -174,6 +198,7 @@ impl Program {
         }
         let slots = || self.slots.iter().enumerate();
         let loads = slots().map(|(n, slot)| match slot.role {
+            _ if !slot.form.is_number() => format!("const auto& v{n} = x{n};"),
             Role::Write => format!("{} v{n};", slot.dtype.compute()),
             _ => format!("{} v{n} = {};", slot.dtype.compute(), self.widen(&format!("x{n}"))),
         });

@@ -86,6 +86,39 @@ impl Role {
     }
 }
 
+/// What a parameter holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Form {
+    /// One number at a time.
+    #[default]
+    Element,
+    /// An `#[index(axis)]`: the position along one axis, which counts from the end if it is negative.
+    Coordinate(i8),
+    /// Elements with this many axes, which the body reads by index.
+    Table(u8),
+    /// Where a bad index into a constant array is reported. Lowering adds it, with the role of an index.
+    Alarm,
+}
+
+/// The most axes of a table.
+pub const MAX_TABLE_RANK: usize = 4;
+
+impl Form {
+    /// Whether it is a number, and so has a type to be computed in.
+    pub fn is_number(self) -> bool {
+        matches!(self, Form::Element | Form::Coordinate(_))
+    }
+
+    /// The C++ type that stores one with elements of `dtype`.
+    pub fn storage(self, dtype: DType) -> String {
+        match self {
+            Form::Element | Form::Coordinate(_) => dtype.storage_name().to_owned(),
+            Form::Table(rank) => format!("Table<{}, {rank}>", dtype.storage_name()),
+            Form::Alarm => "Alarm".to_owned(),
+        }
+    }
+}
+
 /// One parameter of an op.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -93,6 +126,20 @@ pub struct Parameter {
     pub name: String,
     pub ty: Type,
     pub role: Role,
+    pub form: Form,
+}
+
+impl Parameter {
+    /// One that takes an element by value.
+    pub fn read(name: String, ty: Type) -> Parameter {
+        Parameter { name, ty, role: Role::Read, form: Form::Element }
+    }
+
+    /// Whether its argument broadcasts against the others.
+    #[inline]
+    pub fn broadcasts(&self) -> bool {
+        self.form.is_number()
+    }
 }
 
 /// Some of an op's slots, which are its parameters and then its results.
@@ -104,6 +151,12 @@ impl SlotSet {
     #[inline]
     pub fn contains(self, slot: usize) -> bool {
         self.0.checked_shr(slot as u32).is_some_and(|bits| bits & 1 == 1)
+    }
+
+    /// The same slots, once one that it lacks is put in at this position.
+    pub(crate) fn with_gap_at(self, slot: usize) -> SlotSet {
+        let before = self.0 & ((1 << slot) - 1);
+        SlotSet(before | (self.0 - before) << 1)
     }
 
     /// Whether it has none.
@@ -156,8 +209,12 @@ impl fmt::Display for Signature {
             if self.rows.contains(slot) { format!("Row<{}>", name(ty)) } else { name(ty) }
         };
         let arguments = self.parameters.iter().enumerate().filter(|(_, p)| p.role != Role::Index);
-        let arguments = arguments.map(|(slot, Parameter { name, ty, role })| {
-            format!("{name}: {}{}", if role.writes() { "&mut " } else { "" }, written(slot, ty))
+        let arguments = arguments.map(|(slot, Parameter { name, ty, role, form })| match *form {
+            Form::Table(rank) => {
+                let [open, close] = ["[", "]"].map(|bracket| bracket.repeat(rank.into()));
+                format!("{name}: &{open}{}{close}", written(slot, ty))
+            }
+            _ => format!("{name}: {}{}", if role.writes() { "&mut " } else { "" }, written(slot, ty)),
         });
         write!(f, "({})", arguments.collect::<Vec<_>>().join(", "))?;
         let results = (self.parameters.len()..).zip(&self.results).map(|(slot, ty)| written(slot, ty));

@@ -99,6 +99,22 @@ pub enum Node {
     /// An operator or a method.
     Intrinsic(Intrinsic, Vec<NodeId>),
     Call(Callee, Vec<NodeId>),
+    /// A constant array as a table, by its position among those that the op names.
+    Array {
+        position: usize,
+        /// Whether an index into it may be bad.
+        is_checked: bool,
+    },
+    /// `table[i][j]`, with an index for each axis.
+    Lookup {
+        table: NodeId,
+        indices: Vec<NodeId>,
+    },
+    /// The size of a table's axis.
+    Size {
+        table: NodeId,
+        axis: usize,
+    },
     /// `row.len()`
     Length(NodeId),
     /// `row.positions()`

@@ -3,51 +3,20 @@
 //! The launch's shape fixes the order of operations. It depends on shapes and strides alone, never on the
 //! device or on addresses, so results repeat bit for bit.
 
+mod reducer;
 mod render;
 mod rules;
 
 use arrayvec::ArrayVec;
 
+pub use reducer::Reducer;
 pub use render::ReductionKernel;
 
-use crate::dtype::DType;
 use crate::kernel::{Geometry, Launchable, Parameters};
 use crate::layout::{Access, Constants, Index, MAX_OPERANDS, Nested, Operand, Walk};
-use crate::op::Program;
 
 /// The most components of a fold's state.
 pub const MAX_COMPONENTS: usize = 8;
-
-/// What is folded, and how.
-#[derive(Clone, Copy)]
-pub struct Reducer<'a> {
-    /// Turns the first inputs into the first values. Any other input is a value as it is.
-    pub map: Option<&'a Program>,
-    /// Turns the values into a state. Without it they are its components.
-    pub lift: Option<&'a Program>,
-    /// Takes two states, and gives one.
-    pub combine: &'a Program,
-    /// The bytes of each component's identity, in the dtype that the component computes in.
-    pub identity: &'a [[u8; 16]],
-    /// Turns the last state and this number into the results. Without it they are the state's last components.
-    pub finish: Option<(&'a Program, f64)>,
-}
-
-impl<'a> Reducer<'a> {
-    /// One whose inputs and outputs are components of its state.
-    pub fn plain(combine: &'a Program, identity: &'a [[u8; 16]]) -> Reducer<'a> {
-        Reducer { map: None, lift: None, combine, identity, finish: None }
-    }
-
-    fn programs(&self) -> [Option<&'a Program>; 4] {
-        [self.map, self.lift, Some(self.combine), self.finish.map(|(finish, _)| finish)]
-    }
-
-    /// The dtype of each component.
-    pub fn state(&self) -> impl Iterator<Item = DType> {
-        self.combine.results().map(|slot| slot.dtype)
-    }
-}
 
 #[derive(Clone, Debug, Hash)]
 struct Variant {

@@ -61,6 +61,25 @@ impl Frame {
         (0..self.shape.len()).filter(|&axis| self.runs_along(axis)).map(|axis| self.shape[axis]).product()
     }
 
+    /// The same with this size for the row's axis. One that runs along several must keep its length.
+    #[must_use]
+    pub fn with_length(&self, length: usize) -> Frame {
+        let mut shape = self.shape.clone();
+        if length != self.length() {
+            shape[self.axes.trailing_zeros() as usize] = length;
+        }
+        Frame { shape, axes: self.axes }
+    }
+
+    /// A layout of its shape in which the rows lie one after another.
+    pub fn contiguous_rows(&self) -> Result<Layout, LayoutError> {
+        let mut order: Shape = (0..self.shape.len()).collect();
+        order.sort_by_key(|&axis| self.runs_along(axis));
+        let mut inverse = order.clone();
+        order.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
+        Layout::contiguous(order.iter().map(|&axis| self.shape[axis]).collect::<Shape>())?.permute(inverse)
+    }
+
     /// The shape of a result.
     pub fn shape_of(&self, is_row: bool) -> Shape {
         if is_row { self.shape.clone() } else { self.rest() }

@@ -10,7 +10,7 @@ use super::{Division, Rows, Variant, WARP_SIZE};
 use crate::emit::{Ending, RowBody};
 use crate::kernel::{Parameter, Source, Spec, render};
 use crate::layout::{Access, Constants, Index};
-use crate::op::{OpError, Slot, identifier};
+use crate::op::{OpError, identifier};
 
 /// What the steps that a graph adds to an op may need.
 const HEADERS: [&str; 3] = ["prelude/cast.cuh", "prelude/integer.cuh", "rows/tile.cuh"];
@@ -26,7 +26,7 @@ impl Rows<'_> {
     fn operand_variables(&self) -> Vec<serde_json::Value> {
         let Rows { operands, variant, .. } = self;
         let variables = operands.iter().zip(&variant.accesses).enumerate().map(|(n, (operand, access))| {
-            let slot = Slot { name: String::new(), dtype: operand.dtype, role: operand.role };
+            let slot = operand.slot();
             json!({
                 "declaration": access.declaration(&slot, "Inner"),
                 "assertions": self.nested().layout(&slot, *access).assertions(&format!("X{n}")),

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::{RowCall, SINK_WIDTH, Variant, WARP_SIZE};
 use crate::ir::graph::{Action, Graph};
-use crate::layout::{Access, Index, Operand, Place, Vectors, WIDEST_ACCESS, Walk};
+use crate::layout::{Access, Index, Operand, Vectors, WIDEST_ACCESS, Walk};
 use crate::op::Program;
 
 /// As rows/team.cuh has it.
@@ -104,15 +104,15 @@ pub(super) fn choose(
     let (scope, warps, parts) = blocks_for(threads.div_ceil(lanes), may_cluster);
 
     let cut = Vectors { walks: &walks, operands, width, head: 0, ragged: false };
-    let access = |slot: usize| match operands[slot].place {
-        Place::Value(_) => Access::Uniform,
+    let access = |slot: usize| match operands[slot] {
+        operand if operand.is_uniform() => Access::Uniform,
         _ if !is_row(slot) => Access::Splat,
         _ if !cut.aligned_along(slot, 0) => Access::Strided,
         _ if inner.axes.len() == 1 => Access::Dense,
         _ => Access::Aligned,
     };
     let accesses: ArrayVec<Access, _> = (0..operands.len() - 1).map(access).collect();
-    let index = index_along(inner, operands.len());
+    let index = Index::along(inner, operands.len());
     (
         Variant { scope, across, index, width: width as u8, count: count as u8, accesses },
         Spread { lanes, warps, parts },
@@ -170,16 +170,4 @@ fn most_elements(program: &Program, graph: &Graph, width: usize) -> usize {
     let loaded = graph.stages.iter().map(|stage| loaded(&stage.loads));
     let bytes = alive.into_iter().chain(loaded).fold(1, usize::max);
     (KEPT_BYTES / bytes.next_power_of_two()).clamp(MIN_ELEMENTS, MAX_ELEMENTS)
-}
-
-/// Rows are found by 64-bit offsets, so only a row's own size and reach count.
-fn index_along(inner: &Walk, operands: usize) -> Index {
-    let reach = |operand: usize| -> u128 {
-        inner
-            .axes
-            .iter()
-            .map(|axis| axis.size as u128 * u128::from(axis.strides[operand].unsigned_abs()))
-            .sum()
-    };
-    Index::reaching(inner.count(), (0..operands).map(reach).max().unwrap_or(0))
 }

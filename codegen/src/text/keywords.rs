@@ -85,6 +85,23 @@ impl<'a> Keyword<'a> {
             .map_or(Ok(()), |first| Err(first.name.error(format!("`{function}` takes no keywords"))))
     }
 
+    /// The one axis or `None` that is given, if either is, to a function that has no other keyword.
+    pub fn only_axis(function: &str, keywords: &[Keyword]) -> Result<Option<Option<isize>>, OpError> {
+        let mut found = None;
+        for Keyword { name, value } in keywords {
+            found = Some(match (name.text, value) {
+                ("axis", _) if found.is_some() => return Err(name.error("`axis` is given twice")),
+                ("axis", Setting::None) => None,
+                ("axis", &Setting::Number(Exact::Integer(axis))) => {
+                    Some(axis.try_into().unwrap_or(isize::MAX))
+                }
+                ("axis", _) => return Err(name.error("`axis` is an integer or `None`")),
+                (text, _) => return Err(name.error(format!("`{function}` has no keyword `{text}`"))),
+            });
+        }
+        Ok(found)
+    }
+
     fn axes(&self) -> Result<Option<Vec<i128>>, OpError> {
         let refusal =
             || self.name.error(format!("`axis` is an integer, a tuple of at most {MAX_RANK}, or `None`"));
@@ -175,7 +192,7 @@ impl Keywords {
 impl Term {
     fn has_variable(&self) -> bool {
         match self {
-            Term::Variable(_) => true,
+            Term::Variable(_) | Term::Whole { .. } => true,
             Term::Number(_) | Term::Bool(_) => false,
             Term::Cast(_, operand) | Term::Unrounded(_, operand) => operand.has_variable(),
             Term::Call { arguments, along, .. } => {

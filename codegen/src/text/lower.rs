@@ -6,7 +6,7 @@ use super::generics::infer_generic;
 use super::promote::{Typed, converts};
 use super::{Expression, Rule, Term};
 use crate::dtype::{DType, Kind};
-use crate::op::signature::{Parameter, Role, SlotSet, Type};
+use crate::op::signature::{Parameter, SlotSet, Type};
 use crate::op::tree::{Callee, Function, Literal, Node, NodeId};
 use crate::op::{Op, OpError, Program, Unit};
 use crate::value::{Exact, integer_range};
@@ -17,8 +17,8 @@ pub(super) struct Part<'a> {
     pub dtypes: &'a [DType],
     pub results: &'a [Term],
     pub rows: SlotSet,
-    /// Whether only another kernel reads the result, so that it is stored as it was computed.
-    pub is_temporary: bool,
+    /// Whether the result is stored as it was computed, for another kernel to go on with.
+    pub is_unrounded: bool,
 }
 
 /// The program, and the dtype that its last result has in the expression.
@@ -35,7 +35,7 @@ pub(super) fn program(
     for term in part.results {
         let result = lowering.term(term)?;
         dtype = result.typed.dtype;
-        let stored = if part.is_temporary { dtype.compute() } else { dtype };
+        let stored = if part.is_unrounded { dtype.compute() } else { dtype };
         lowering.function.signature.results.push(Type::Known(stored));
         results.push(lowering.convert(result, stored)?);
     }
@@ -45,30 +45,28 @@ pub(super) fn program(
     }
     if let Some((op, types)) = sole_call(expression, &function).filter(|(op, _)| op.signature().rows == rows)
     {
-        return Ok((op.definition().program(&types, &op.consts)?, dtype));
+        return Ok((op.definition().program(&types, &op.consts, SlotSet::default())?, dtype));
     }
 
-    let parameter = |(name, &dtype): (&String, &DType)| Parameter {
-        name: name.clone(),
-        ty: Type::Known(dtype),
-        role: Role::Read,
-    };
+    let parameter = |(name, &dtype): (&String, &DType)| Parameter::read(name.clone(), Type::Known(dtype));
     function.signature.rows = rows;
     function.signature.parameters = variables.iter().zip(dtypes).map(parameter).collect();
     let callees: Vec<_> = expression.callees.iter().map(Op::definition).collect();
     let is_as_listed = |op: &Op| op.definition().in_catalog() && op.stated_types().is_empty();
-    let is_whole = expression.keywords.is_empty();
-    let well_known = is_whole && label == expression.compact && expression.callees.iter().all(is_as_listed);
+    let well_known = expression.is_elementwise()
+        && label == expression.compact
+        && expression.callees.iter().all(is_as_listed);
     let unit = Unit {
         name: label,
         function: &function,
         types: &[],
         consts: &[],
         constants: &constants,
+        arrays: &[],
         callees,
         cuda: None,
     };
-    Ok((unit.program("", well_known)?, dtype))
+    Ok((unit.program("", well_known, SlotSet::default())?, dtype))
 }
 
 /// The op, if the expression only hands it the variables in order. Then the two share their kernels.
@@ -184,6 +182,12 @@ impl Lowering<'_> {
                 let node = self.convert(operand, dtype.compute())?;
                 let node = self.function.push(Node::Unrounded(node, Type::Known(*dtype)));
                 Lowered { is_computed: true, ..Lowered::strong(node, *dtype) }
+            }
+            Term::Whole { .. } => {
+                return Err(OpError::misuse(
+                    &self.expression.label(),
+                    "a sort or a take needs an array, and is given only numbers",
+                ));
             }
             Term::Call { callee, arguments, rule, .. } => {
                 let mut lowered = vec![];

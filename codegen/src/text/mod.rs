@@ -13,16 +13,18 @@ mod parse;
 mod promote;
 mod schedule;
 mod shapes;
+mod whole;
 
 use std::cmp::Ordering;
 
-pub use schedule::{Origin, Schedule, Step};
+pub use schedule::{Kernel, Origin, Schedule, Step};
 pub use shapes::Framing;
+pub use whole::{Routine, Whole};
 
 use self::keywords::Keywords;
 use crate::dtype::{DType, DTypes};
 use crate::memo::Memo;
-use crate::op::signature::{Parameter, Role, Signature, SlotSet, Type};
+use crate::op::signature::{Parameter, Signature, SlotSet, Type};
 use crate::op::{Definition, Op, OpError, Program, Specialize};
 use crate::value::Exact;
 
@@ -45,7 +47,9 @@ struct Expression {
     results: Vec<Term>,
     /// One for each call of a row op.
     keywords: Vec<Keywords>,
-    /// With such calls the kernels depend on shapes. Each has the dtype of its result, before that is stored.
+    /// One for each call of a routine.
+    wholes: Vec<Whole>,
+    /// With either kind of call the kernels depend on shapes. Each has the dtype of its result, before that is stored.
     steps: Memo<(Program, DType)>,
 }
 
@@ -62,6 +66,11 @@ enum Term {
         arguments: Vec<Term>,
         rule: Rule,
         along: Option<usize>,
+    },
+    /// `call` is its position among the calls of routines.
+    Whole {
+        call: usize,
+        arguments: Vec<Term>,
     },
 }
 
@@ -91,6 +100,10 @@ pub fn parse(text: &str, catalog: &[Op], own: &[Op]) -> Result<Op, OpError> {
 }
 
 impl Expression {
+    fn is_elementwise(&self) -> bool {
+        self.keywords.is_empty() && self.wholes.is_empty()
+    }
+
     fn label(&self) -> String {
         if self.compact.chars().count() <= MAX_LABEL_CHARS {
             return self.compact.clone();
@@ -99,17 +112,14 @@ impl Expression {
     }
 
     fn signature(&self) -> Signature {
-        let parameter = |(position, name): (usize, &String)| Parameter {
-            name: name.clone(),
-            ty: Type::Generic(position),
-            role: Role::Read,
-        };
+        let parameter =
+            |(position, name): (usize, &String)| Parameter::read(name.clone(), Type::Generic(position));
         Signature {
             generics: self.variables.iter().map(|name| (name.clone(), DTypes::all())).collect(),
             const_generics: vec![],
             parameters: self.variables.iter().enumerate().map(parameter).collect(),
             results: vec![Type::Generic(usize::MAX); self.results.len()],
-            rows: self.variables.iter().map(|_| !self.keywords.is_empty()).collect(),
+            rows: self.variables.iter().map(|_| !self.is_elementwise()).collect(),
         }
     }
 }
@@ -127,7 +137,7 @@ impl Specialize for Expression {
             dtypes: arguments,
             results: &self.results,
             rows: SlotSet::default(),
-            is_temporary: false,
+            is_unrounded: false,
         };
         Ok(lower::program(self, name, &whole)?.0)
     }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::keywords::{Keyword, Keywords};
 use super::lex::{self, Kind, Token};
 use super::names::{BINARY, COMPARISON, CONDITIONAL, NOT, NUMPY_NAMES, OR, POWER, UNARY};
-use super::{Expression, MAX_DEPTH, MAX_OPERATIONS, Rule, Term, fold};
+use super::{Expression, MAX_DEPTH, MAX_OPERATIONS, Rule, Term, Whole, fold};
 use crate::dtype::DType;
 use crate::layout::MAX_OPERANDS;
 use crate::memo::Memo;
@@ -21,6 +21,7 @@ pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expre
         callees: vec![],
         results: vec![],
         keywords: vec![],
+        wholes: vec![],
         steps: Memo::new(),
     };
     let mut parser =
@@ -215,6 +216,11 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
+        if self.find(name, self.own).is_none()
+            && let Some(whole) = Whole::parse(name, arguments.len(), &keywords)?
+        {
+            return self.whole(whole, arguments);
+        }
         let (None, Ok(dtype)) = (self.find(name, self.own), name.parse::<DType>()) else {
             return self.call_with(name, self.own, arguments, &keywords);
         };
@@ -223,6 +229,14 @@ impl<'a> Parser<'a> {
         self.count_operation()?;
         let Parsed { term, depth } = arguments.swap_remove(0);
         Ok(Parsed { term: Term::Cast(dtype, Box::new(term)), depth: deeper(depth)? })
+    }
+
+    fn whole(&mut self, whole: Whole, arguments: Vec<Parsed>) -> Result<Parsed, OpError> {
+        let depth = deeper(arguments.iter().map(|argument| argument.depth).max().unwrap_or(0))?;
+        self.count_operation()?;
+        self.expression.wholes.push(whole);
+        let arguments = arguments.into_iter().map(|argument| argument.term).collect();
+        Ok(Parsed { term: Term::Whole { call: self.expression.wholes.len() - 1, arguments }, depth })
     }
 
     fn variable(&mut self, name: &str) -> Result<Parsed, OpError> {
@@ -260,9 +274,12 @@ impl<'a> Parser<'a> {
     fn callee(&mut self, name: &str, own: &'a [Op]) -> Result<usize, OpError> {
         let op = self.find(name, own).ok_or_else(|| OpError::UnknownFunction { name: name.to_owned() })?;
         let signature = op.signature();
-        let plain = signature.parameters.iter().all(|parameter| parameter.role == Role::Read);
+        let plain = signature
+            .parameters
+            .iter()
+            .all(|parameter| parameter.role == Role::Read && parameter.broadcasts());
         if op.is_text() || !plain || signature.results.len() != 1 {
-            let reason = "an expression can call only an `#[op]` with one result and no `&mut` or `#[index]` parameter";
+            let reason = "an expression can call only an `#[op]` with one result and no table, `&mut` or `#[index]` parameter";
             return Err(OpError::misuse(name, reason));
         }
         let callees = &mut self.expression.callees;

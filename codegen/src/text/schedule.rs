@@ -1,11 +1,11 @@
-//! Cuts an expression that calls row ops into kernels.
+//! Cuts an expression that calls row ops or routines into kernels.
 //!
 //! A kernel makes every call along its own frame, with all the arithmetic around them. Any other call is made first,
 //! by a kernel of its own, into a temporary.
 
 use super::lower::{self, Part};
 use super::shapes::{Along, Framing, Shapes};
-use super::{Expression, Term};
+use super::{Expression, Routine, Term, Whole};
 use crate::dtype::DType;
 use crate::layout::{LayoutError, Shape};
 use crate::op::signature::SlotSet;
@@ -20,8 +20,15 @@ pub struct Schedule<'a> {
     pub results: Vec<(DType, Shape)>,
 }
 
-/// One kernel.
-pub struct Step<'a> {
+#[allow(missing_docs)]
+pub enum Step<'a> {
+    Kernel(Kernel<'a>),
+    /// A routine, with its arguments and then its result.
+    Whole(Whole, Vec<Origin>),
+}
+
+/// An op's kernel.
+pub struct Kernel<'a> {
     #[allow(missing_docs)]
     pub program: &'a Program,
     /// An elementwise kernel has none.
@@ -48,15 +55,22 @@ impl<'a> Schedule<'a> {
         let expression: &Expression =
             op.definition().expression().ok_or_else(|| OpError::misuse(op.name(), "it is no expression"))?;
         OpError::check_arity(op.name(), expression.variables.len(), dtypes.len())?;
-        let mut inferred = Shapes { expression, variables: shapes, calls: vec![] };
+        let mut inferred = Shapes { expression, variables: shapes, calls: vec![], wholes: vec![] };
         let result_shapes = expression.results.iter().map(|term| inferred.visit(term));
         let result_shapes = result_shapes.collect::<Result<Vec<Shape>, E>>()?;
 
         let schedule = Schedule { steps: vec![], temporaries: vec![], results: vec![] };
-        let mut scheduler =
-            Scheduler { label: op.name(), expression, dtypes, shapes, calls: &inferred.calls, schedule };
+        let mut scheduler = Scheduler {
+            label: op.name(),
+            expression,
+            dtypes,
+            shapes,
+            calls: &inferred.calls,
+            wholes: &inferred.wholes,
+            schedule,
+        };
         for (term, shape) in expression.results.iter().zip(result_shapes) {
-            scheduler.step(term, shape, false)?;
+            scheduler.step(term, shape, Destination::Result)?;
         }
         Ok(scheduler.schedule)
     }
@@ -68,6 +82,7 @@ struct Scheduler<'a, 's> {
     dtypes: &'s [DType],
     shapes: &'s [&'s [usize]],
     calls: &'s [Along],
+    wholes: &'s [(Vec<Shape>, Shape)],
     schedule: Schedule<'a>,
 }
 
@@ -88,6 +103,15 @@ struct Input {
     is_row: bool,
 }
 
+/// Where a term's value is put.
+#[derive(Clone, Copy, PartialEq)]
+enum Destination {
+    Result,
+    Temporary,
+    /// A temporary of the dtype that it is computed in.
+    Unrounded,
+}
+
 /// Where in a kernel a term stands.
 #[derive(Clone, Copy)]
 struct Context {
@@ -97,7 +121,15 @@ struct Context {
 
 impl<'s> Scheduler<'_, 's> {
     /// Adds the kernels that compute a term of this shape. Returns where it is put, and its dtype.
-    fn step(&mut self, term: &Term, shape: Shape, is_temporary: bool) -> Result<(Origin, DType), OpError> {
+    fn step(
+        &mut self,
+        term: &Term,
+        shape: Shape,
+        destination: Destination,
+    ) -> Result<(Origin, DType), OpError> {
+        if let Term::Whole { call, arguments } = term {
+            return self.whole(*call, arguments, destination);
+        }
         let fusion = self.find_frame(term, &shape);
         let (framing, is_row) = fusion.map_or((Framing::Aligned, false), |(_, way)| way);
         let mut draft =
@@ -106,23 +138,58 @@ impl<'s> Scheduler<'_, 's> {
 
         let Draft { frame, inputs, fused, uses } = draft;
         let rows: SlotSet = inputs.iter().map(|input| input.is_row).chain([is_row]).collect();
+        let is_unrounded = destination == Destination::Unrounded;
         let lower = || {
             let variables: Vec<String> = inputs.iter().map(|input| self.name_of(input.origin)).collect();
             let dtypes: Vec<DType> = inputs.iter().map(|input| input.dtype).collect();
-            let part = Part { variables: &variables, dtypes: &dtypes, results: &[own], rows, is_temporary };
+            let part = Part { variables: &variables, dtypes: &dtypes, results: &[own], rows, is_unrounded };
             lower::program(self.expression, self.label, &part)
         };
-        let key = (std::ptr::from_ref(term), self.dtypes, &inputs, fused, uses, rows, is_temporary);
+        let key = (std::ptr::from_ref(term), self.dtypes, &inputs, fused, uses, rows, is_unrounded);
         let (program, dtype) = self.expression.steps.get_or_try(&key, lower)?;
 
-        let Schedule { steps, temporaries, results } = &mut self.schedule;
-        let origin =
-            if is_temporary { Origin::Temporary(temporaries.len()) } else { Origin::Result(results.len()) };
-        let arrays = if is_temporary { temporaries } else { results };
-        arrays.extend(program.results().map(|slot| (slot.dtype, shape.clone())));
+        let origin = self.add_array(destination, program.slots[program.slots.len() - 1].dtype, shape);
         let operands = inputs.iter().map(|input| (input.origin, input.framing)).chain([(origin, framing)]);
-        steps.push(Step { program, frame: frame.cloned(), operands: operands.collect() });
+        self.schedule.steps.push(Step::Kernel(Kernel {
+            program,
+            frame: frame.cloned(),
+            operands: operands.collect(),
+        }));
         Ok((origin, *dtype))
+    }
+
+    /// The same for a call of a routine. That only moves values, so its arguments are stored in their own dtypes.
+    fn whole(
+        &mut self,
+        call: usize,
+        arguments: &[Term],
+        destination: Destination,
+    ) -> Result<(Origin, DType), OpError> {
+        let whole = self.expression.wholes[call];
+        let (shapes, shape) = &self.wholes[call];
+        let mut operands = vec![];
+        for (argument, shape) in arguments.iter().zip(shapes) {
+            operands.push(match *argument {
+                Term::Variable(position) => (Origin::Argument(position), self.dtypes[position]),
+                _ => self.step(argument, shape.clone(), Destination::Temporary)?,
+            });
+        }
+        let dtype = if whole.routine == Routine::Argsort { DType::I64 } else { operands[0].1 };
+        let origin = self.add_array(destination, dtype, shape.clone());
+        self.schedule
+            .steps
+            .push(Step::Whole(whole, operands.iter().map(|&(origin, _)| origin).chain([origin]).collect()));
+        Ok((origin, dtype))
+    }
+
+    fn add_array(&mut self, destination: Destination, dtype: DType, shape: Shape) -> Origin {
+        let Schedule { temporaries, results, .. } = &mut self.schedule;
+        if destination == Destination::Result {
+            results.push((dtype, shape));
+            return Origin::Result(results.len() - 1);
+        }
+        temporaries.push((dtype, shape));
+        Origin::Temporary(temporaries.len() - 1)
     }
 
     fn name_of(&self, origin: Origin) -> String {
@@ -135,7 +202,7 @@ impl<'s> Scheduler<'_, 's> {
     /// The frame of the first outermost call whose kernel could write an array of `shape`, and how it would.
     fn find_frame(&self, term: &Term, shape: &[usize]) -> Option<(&'s Frame, (Framing, bool))> {
         match term {
-            Term::Variable(_) | Term::Number(_) | Term::Bool(_) => None,
+            Term::Variable(_) | Term::Number(_) | Term::Bool(_) | Term::Whole { .. } => None,
             Term::Cast(_, operand) | Term::Unrounded(_, operand) => self.find_frame(operand, shape),
             Term::Call { along: Some(along), .. } => {
                 Some((&self.calls[*along].frame, self.calls[*along].can_write(shape)?))
@@ -158,11 +225,15 @@ impl<'s> Scheduler<'_, 's> {
             Term::Unrounded(dtype, ref operand) => {
                 Term::Unrounded(dtype, Box::new(self.rewrite(operand, context, draft)?))
             }
+            Term::Whole { call, ref arguments } => {
+                let (origin, dtype) = self.whole(call, arguments, Destination::Temporary)?;
+                draft.input(origin, dtype, &self.wholes[call].1, context)
+            }
             Term::Call { along: Some(along), .. }
                 if !draft.frame.is_some_and(|frame| self.calls[along].fits(frame, context.framing)) =>
             {
                 let shape = &self.calls[along].result;
-                let (origin, dtype) = self.step(term, shape.clone(), true)?;
+                let (origin, dtype) = self.step(term, shape.clone(), Destination::Unrounded)?;
                 let stored = draft.input(origin, dtype.compute(), shape, context);
                 if dtype == dtype.compute() { stored } else { Term::Unrounded(dtype, Box::new(stored)) }
             }

@@ -2,7 +2,7 @@
 
 use super::keywords::Keywords;
 use super::{Expression, Term};
-use crate::layout::{Layout, LayoutError, Shape, axis_set, broadcast};
+use crate::layout::{AxisList, Layout, LayoutError, Shape, broadcast};
 use crate::op::OpError;
 use crate::rows::Frame;
 
@@ -75,6 +75,8 @@ pub(super) struct Shapes<'a> {
     pub variables: &'a [&'a [usize]],
     /// For each of the expression's keywords. A call's come after those of the calls in its arguments.
     pub calls: Vec<Along>,
+    /// The same for each call of a routine: its arguments' shapes, and its result's.
+    pub wholes: Vec<(Vec<Shape>, Shape)>,
 }
 
 impl Shapes<'_> {
@@ -84,6 +86,15 @@ impl Shapes<'_> {
             Term::Variable(position) => return Ok(self.variables[*position].iter().copied().collect()),
             Term::Number(_) | Term::Bool(_) => return Ok(Shape::new()),
             Term::Cast(_, operand) | Term::Unrounded(_, operand) => return self.visit(operand),
+            Term::Whole { call, arguments } => {
+                let shapes = arguments
+                    .iter()
+                    .map(|argument| self.visit(argument))
+                    .collect::<Result<Vec<Shape>, E>>()?;
+                let shape = self.expression.wholes[*call].shape(&shapes)?;
+                self.wholes.push((shapes, shape.clone()));
+                return Ok(shape);
+            }
             Term::Call { callee, arguments, along, .. } => {
                 (&self.expression.callees[*callee], arguments, along)
             }
@@ -128,5 +139,5 @@ fn axes_of<E: From<OpError> + From<LayoutError>>(
         Some(axes) => axes.iter().map(from_start).collect::<Result<_, _>>()?,
         None => (0..rank).collect(),
     };
-    Ok(axis_set(&axes, rank)?)
+    Ok(AxisList::of(&axes).bits(rank)?)
 }

@@ -1,6 +1,6 @@
 //! Writes the forms of an op.
 
-use kernsmith_codegen::op::signature::Role;
+use kernsmith_codegen::op::signature::{Role, Type};
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::Ident;
@@ -8,7 +8,7 @@ use syn::ext::IdentExt;
 
 use super::generics::Forms;
 use super::{declare, own_variable};
-use crate::parse::{Body, Op};
+use crate::parse::{Body, Op, Parameter, Scalar, Shaped};
 
 pub fn op(op: &Op, krate: &Ident) -> syn::Result<TokenStream> {
     let visibility = &op.visibility;
@@ -19,8 +19,15 @@ pub fn op(op: &Op, krate: &Ident) -> syn::Result<TokenStream> {
         generics: Forms::of(&op.generics, krate),
         head: quote!(#visibility #unsafety fn),
     };
-    let members =
-        [writer.writing(), writer.assign(), writer.plan(), writer.lazy(), writer.dynamic(), writer.scalar()];
+    let members = [
+        writer.writing(),
+        writer.assign(),
+        writer.plan(),
+        writer.lazy(),
+        writer.many(),
+        writer.dynamic(),
+        writer.scalar(),
+    ];
     let members = members.into_iter().chain([writer.evaluate(), writer.definition()?]).collect();
     Ok(declare(&op.attributes, visibility, &op.name, writer.allocating(), members))
 }
@@ -33,6 +40,20 @@ pub(super) struct Writer<'a> {
     pub head: TokenStream,
 }
 
+/// A parameter of a launcher.
+pub(super) struct Operand {
+    pub name: Ident,
+    pub ty: TokenStream,
+    /// An expression for each of the op's arguments that it gives.
+    pub values: Vec<TokenStream>,
+}
+
+impl Operand {
+    fn converted(name: Ident, ty: TokenStream) -> Operand {
+        Operand { values: vec![quote!(::core::convert::Into::into(#name))], name, ty }
+    }
+}
+
 /// A single item as itself, and any other number as a tuple.
 pub(super) fn one_or_tuple(items: impl IntoIterator<Item = TokenStream>) -> TokenStream {
     match &items.into_iter().collect::<Vec<_>>()[..] {
@@ -42,18 +63,45 @@ pub(super) fn one_or_tuple(items: impl IntoIterator<Item = TokenStream>) -> Toke
 }
 
 impl Writer<'_> {
-    /// The name and type of each argument that a launch takes.
-    fn operands(&self) -> Vec<(Ident, TokenStream)> {
+    /// The parameters as the author wrote them, where a struct is one.
+    pub fn written_parameters(&self) -> impl Iterator<Item = &Parameter> {
+        let parameters = self.op.parameters.chunk_by(|a, b| a.binding.ident == b.binding.ident);
+        parameters.map(|fields| &fields[0])
+    }
+
+    /// What a launch takes. `outputs` are the types of the operands that will follow.
+    fn operands(&self, outputs: &[Shaped]) -> Vec<Operand> {
         let krate = self.krate;
-        let launched = self.op.parameters.iter().filter(|parameter| parameter.role != Role::Index);
-        let operand = launched.map(|parameter| {
-            let (role, ty) = (
-                if parameter.role.writes() { quote!(Output) } else { quote!(Input) },
-                &parameter.shaped.scalar.rust,
-            );
-            (parameter.binding.ident.clone(), quote!(impl ::#krate::#role<'a, #ty>))
-        });
-        operand.collect()
+        let launched: Vec<&Parameter> =
+            self.written_parameters().filter(|parameter| parameter.role != Role::Index).collect();
+        let types =
+            launched.iter().map(|parameter| &parameter.shaped).chain(outputs).map(|shaped| shaped.scalar.ty);
+        let operand = |(position, parameter): (usize, &&Parameter)| {
+            let name = parameter.binding.ident.clone();
+            let Scalar { ty, rust } = &parameter.shaped.scalar;
+            let is_alone =
+                matches!(ty, Type::Generic(_)) && types.clone().filter(|other| other == ty).count() == 1;
+            if parameter.field.is_some() {
+                return Operand { values: self.fields_of(&name), name, ty: rust.clone() };
+            }
+            if parameter.role.writes() {
+                return self.output(name, rust);
+            }
+            if is_alone || parameter.table_rank().is_some() {
+                return Operand::converted(name, quote!(impl ::#krate::Input<'a, #rust>));
+            }
+            let is_first =
+                matches!(ty, Type::Generic(_)) && !types.clone().take(position).any(|earlier| earlier == *ty);
+            let plain = if is_first { quote!(f64) } else { quote!(f32) };
+            let values = vec![quote!(::#krate::InputOr::into_arg(#name))];
+            Operand { name, ty: quote!(impl ::#krate::InputOr<'a, #rust, #plain>), values }
+        };
+        launched.iter().enumerate().map(operand).collect()
+    }
+
+    fn output(&self, name: Ident, element: &TokenStream) -> Operand {
+        let krate = self.krate;
+        Operand::converted(name, quote!(impl ::#krate::Output<'a, #element>))
     }
 
     pub fn result_names(&self) -> Vec<Ident> {
@@ -64,19 +112,31 @@ impl Writer<'_> {
     }
 
     /// A function over `operands`. `body` gets expressions for the op and for the array of arguments.
-    fn launcher(
+    pub fn launcher(
         &self,
         name: TokenStream,
-        operands: Vec<(Ident, TokenStream)>,
+        operands: Vec<Operand>,
         returned: TokenStream,
         body: impl FnOnce(TokenStream, TokenStream) -> TokenStream,
     ) -> TokenStream {
         let (Writer { krate, head, .. }, Forms { parameters, dtypes, const_values, .. }) =
             (self, &self.generics);
-        let ((names, types), op): ((Vec<_>, Vec<_>), _) = (operands.into_iter().unzip(), &self.op.name);
+        let op = &self.op.name;
         let op = quote!(::#krate::__private::op(#op::__definition(), #dtypes, #const_values));
-        let body = body(op, quote!([#(::core::convert::Into::<::#krate::Arg<'a>>::into(#names)),*]));
-        quote!(#head #name<'a, #parameters>(#(#names: #types),*) -> #returned { #body })
+        let values = operands.iter().flat_map(|operand| &operand.values);
+        let body = body(op, quote!([#(::core::convert::identity::<::#krate::Arg<'a>>(#values)),*]));
+        let inputs = operands.iter().map(|Operand { name, ty, .. }| quote!(#name: #ty));
+        quote!(#head #name<'a, #parameters>(#(#inputs),*) -> #returned { #body })
+    }
+
+    /// The fields that the op reads of a struct, as arguments.
+    pub fn fields_of(&self, name: &Ident) -> Vec<TokenStream> {
+        let krate = self.krate;
+        let named = self.op.parameters.iter().filter(|parameter| parameter.binding.ident == *name);
+        let fields = named.filter_map(|parameter| parameter.field.as_ref());
+        fields
+            .map(|field| quote!(::#krate::Arg::from(::#krate::__private::Constant::element(#name.#field))))
+            .collect()
     }
 
     pub fn is_rowwise(&self) -> bool {
@@ -102,24 +162,24 @@ impl Writer<'_> {
         let name = &self.op.name;
         let called = own_variable("called");
         let (tensors, statements) = self.typed_results(quote!(#called));
-        self.launcher(quote!(#name), self.operands(), quote!(::#krate::Result<#tensors>), |op, arguments| {
-            quote! {
-                let #called = #op.call(&mut #arguments);
-                #statements
-            }
-        })
+        self.launcher(
+            quote!(#name),
+            self.operands(&[]),
+            quote!(::#krate::Result<#tensors>),
+            |op, arguments| {
+                quote! {
+                    let #called = #op.call(&mut #arguments);
+                    #statements
+                }
+            },
+        )
     }
 
     fn writing(&self) -> TokenStream {
         let krate = self.krate;
-        let outputs = self
-            .op
-            .results
-            .iter()
-            .map(|result| &result.scalar.rust)
-            .map(|ty| quote!(impl ::#krate::Output<'a, #ty>));
-        let operands =
-            self.operands().into_iter().chain(self.result_names().into_iter().zip(outputs)).collect();
+        let results = self.result_names().into_iter().zip(&self.op.results);
+        let mut operands = self.operands(&self.op.results);
+        operands.extend(results.map(|(name, result)| self.output(name, &result.scalar.rust)));
         let function = self.launcher(
             quote!(into),
             operands,
@@ -130,18 +190,22 @@ impl Writer<'_> {
     }
 
     fn assign(&self) -> TokenStream {
-        let (krate, mut operands) = (self.krate, self.operands());
+        let (krate, mut operands) = (self.krate, self.operands(&[]));
         let first = self.op.parameters.iter().find(|parameter| parameter.role != Role::Index);
         let (Some(first), [result]) = (first.filter(|first| first.role == Role::Read), &self.op.results[..])
         else {
             return TokenStream::new();
         };
-        if first.shaped.row.is_some() != result.row.is_some() {
+        if first.shaped.row.is_some() != result.row.is_some()
+            || first.field.is_some()
+            || first.table_rank().is_some()
+        {
             return TokenStream::new();
         }
         let own = &first.shaped.scalar.rust;
         let result = (result.scalar.ty != first.shaped.scalar.ty).then_some(&result.scalar.rust).into_iter();
-        operands[0].1 = quote!(impl ::#krate::Output<'a, #own> #(+ ::#krate::Output<'a, #result>)*);
+        let target = quote!(impl ::#krate::Output<'a, #own> #(+ ::#krate::Output<'a, #result>)*);
+        operands[0] = Operand::converted(first.binding.ident.clone(), target);
         let function = self.launcher(
             quote!(assign),
             operands,
@@ -156,7 +220,7 @@ impl Writer<'_> {
         let returned = quote!(::#krate::Result<::#krate::Plan>);
         let function = self.launcher(
             quote!(plan),
-            self.operands(),
+            self.operands(&[]),
             returned,
             |op, arguments| quote!(#op.plan(&#arguments)),
         );
@@ -168,7 +232,7 @@ impl Writer<'_> {
         let called = own_variable("called");
         let (tensors, statements) = self.typed_results(quote!(#called));
         let returned = quote!(::#krate::rows::Lazy<'a, #tensors>);
-        let function = self.launcher(quote!(lazy), self.operands(), returned, |op, arguments| {
+        let function = self.launcher(quote!(lazy), self.operands(&[]), returned, |op, arguments| {
             quote!(::#krate::__private::lazy_rows(#op, #arguments, |#called| { #statements }))
         });
         quote!(#[doc = "The call before it runs: to choose its axes, to give it lengths, or to quantise its result."] #function)
@@ -186,11 +250,43 @@ impl Writer<'_> {
         let returned = quote!(::#krate::reduce::Lazy<'a, #result>);
         let function = self.launcher(
             quote!(lazy),
-            self.operands(),
+            self.operands(&[]),
             returned,
             |op, arguments| quote!(::#krate::__private::lazy(#op, #arguments)),
         );
         quote!(#[doc = "The results as the input of a reduction or of `quantize`, which computes them as it goes."] #function)
+    }
+
+    /// A row op has no such form.
+    fn many(&self) -> TokenStream {
+        if self.is_rowwise() {
+            return TokenStream::new();
+        }
+        let Writer { krate, head, .. } = self;
+        let Forms { parameters, dtypes, const_values, .. } = &self.generics;
+        let mut inputs = vec![];
+        let mut lists = vec![];
+        for parameter in self.written_parameters().filter(|parameter| parameter.role != Role::Index) {
+            let name = &parameter.binding.ident;
+            let ty = &parameter.shaped.scalar.rust;
+            if parameter.field.is_some() {
+                inputs.push(quote!(#name: #ty));
+                lists.extend(
+                    self.fields_of(name).iter().map(|field| quote!(::#krate::many::List::Shared(#field))),
+                );
+                continue;
+            }
+            let bound = if parameter.role.writes() { quote!(Outputs) } else { quote!(Inputs) };
+            inputs.push(quote!(#name: impl ::#krate::many::#bound<'a, #ty>));
+            lists.push(quote!(::#krate::many::#bound::into_list(#name)));
+        }
+        let results = one_or_tuple(self.op.results.iter().map(|result| result.scalar.rust.clone()));
+        quote! {
+            /// The op on each tensor of some lists, in one launch, or as the input of a reduction over them all.
+            #head many<'a, #parameters>(#(#inputs),*) -> ::#krate::many::Many<'a, #results> {
+                ::#krate::__private::many(::#krate::__private::op(Self::__definition(), #dtypes, #const_values), [#(#lists),*])
+            }
+        }
     }
 
     fn dynamic(&self) -> TokenStream {
@@ -210,11 +306,16 @@ impl Writer<'_> {
         let name = self.op.name.unraw().to_string();
         let function = serde_json::to_string(&self.op.function)
             .map_err(|error| syn::Error::new(self.op.name.span(), error))?;
-        let (callees, constants) = match &self.op.body {
-            Body::Rust { callees, constants, .. } => (&callees[..], &constants[..]),
-            Body::Cuda(_) => (&[][..], &[][..]),
+        let [callees, constants, arrays]: [&[TokenStream]; 3] = match &self.op.body {
+            Body::Rust { callees, constants, arrays, .. } => [callees, constants, arrays],
+            Body::Cuda(_) => [&[]; 3],
         };
         let support = quote!(::#krate::__private);
+        let fields = self.op.parameters.iter().enumerate().filter_map(|(position, parameter)| {
+            let field = parameter.field.as_ref()?;
+            let owner = &parameter.shaped.scalar.rust;
+            Some(quote!((#position, #support::field_dtype(|owner: &#owner| owner.#field))))
+        });
         let mut definition = quote! {
             #support::Definition::declared(#support::Declaration {
                 name: #name,
@@ -222,6 +323,8 @@ impl Writer<'_> {
                 function: #function,
                 callees: &[#(#callees),*],
                 constants: ::std::vec![#(#support::Value::constant(#constants)),*],
+                arrays: ::std::vec![#(#arrays),*],
+                fields: ::std::vec![#(#fields),*],
             })
         };
         if let Body::Cuda(text) = &self.op.body {

@@ -28,10 +28,21 @@ impl Writer<'_> {
         let mut arguments = vec![];
         let mut before = vec![];
         let mut after = vec![];
-        for (position, parameter) in self.op.parameters.iter().enumerate() {
+        for (position, parameter) in self.written_parameters().enumerate() {
             let name = &parameter.binding.ident;
             let shaped = &parameter.shaped;
             let ty = &shaped.scalar.rust;
+            if let Some(rank) = parameter.table_rank() {
+                let nested = (0..rank).fold(quote!(#ty), |inner, _| quote!(&[#inner]));
+                inputs.push(quote!(#name: #nested));
+                arguments.push(quote!(#support::table::<#ty, #rank>(&#name)));
+                continue;
+            }
+            if parameter.field.is_some() {
+                inputs.push(quote!(#name: #ty));
+                arguments.push(quote!(#name));
+                continue;
+            }
             let held = own_variable(&format!("held{position}"));
             let is_written = parameter.role.writes();
             rows.extend(shaped.row.as_ref().map(|_| quote!((#name.len(), #is_written))));
@@ -60,10 +71,14 @@ impl Writer<'_> {
             let ty = &scalar.rust;
             if row.is_some() { quote!(::std::vec::Vec<#ty>) } else { quote!(#ty) }
         }));
+        let name = self.op.name.unraw().to_string();
         if self.is_rowwise() {
-            let name = self.op.name.unraw().to_string();
             before.insert(0, quote!(let #extent = #support::Extent::new(&[#(#rows),*])?;));
             after.insert(0, quote!(#extent.check_indices(#name)?;));
+        }
+        let mut evaluated = quote!(Self::__evaluate::<#generics>(#(#arguments),*));
+        if self.can_fail() {
+            evaluated = quote!(#support::checking_indices(#name, || #evaluated)?);
             rounded = quote!(::core::result::Result::Ok(#rounded));
             returned = quote!(::#krate::Result<#returned>);
         }
@@ -72,11 +87,18 @@ impl Writer<'_> {
             #[allow(clippy::unused_unit, clippy::let_unit_value, clippy::type_complexity)]
             #head scalar<#parameters>(#(#inputs),*) -> #returned {
                 #(#before)*
-                let #computed = Self::__evaluate::<#generics>(#(#arguments),*);
+                let #computed = #evaluated;
                 #(#after)*
                 #rounded
             }
         }
+    }
+
+    /// Whether it can meet rows of different lengths, or a bad index.
+    fn can_fail(&self) -> bool {
+        self.is_rowwise()
+            || self.op.parameters.iter().any(|parameter| parameter.table_rank().is_some())
+            || matches!(self.op.body, Body::Rust { checks_indices: true, .. })
     }
 
     /// What `scalar` and other ops' bodies call.
@@ -84,10 +106,10 @@ impl Writer<'_> {
         let Writer { krate, head, .. } = self;
         let Forms { parameters, .. } = &self.generics;
         let support = quote!(::#krate::__private);
-        let inputs = self.op.parameters.iter().map(|parameter| {
+        let inputs = self.written_parameters().map(|parameter| {
             let binding = &parameter.binding;
             let reference = parameter.role.writes().then(|| quote!(&mut));
-            let ty = parameter.shaped.held(&support);
+            let ty = parameter.held(&support);
             quote!(#binding: #reference #ty)
         });
         let returned = one_or_tuple(self.op.results.iter().map(|result| result.held(&support)));

@@ -94,7 +94,10 @@ impl Generics {
         let mut row = match written {
             syn::Type::Group(group) => return self.shaped(&group.elem),
             syn::Type::Slice(_) | syn::Type::Array(_) => {
-                return refuse(written, "ops have no arrays; for the elements along an axis, write `Row<T>`");
+                return refuse(
+                    written,
+                    "an op takes and gives no array; write `Row<T>` for the elements along an axis, or `&[T]` to read by index",
+                );
             }
             syn::Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "Row") => {
                 path.path.clone()

@@ -1,17 +1,14 @@
 //! Reads an `#[op]` function.
 
-use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::MAX_OPERANDS;
-use kernsmith_codegen::op::signature::{self, Role, Signature, Type};
+use kernsmith_codegen::op::signature::{self, Role, Signature};
 use kernsmith_codegen::op::tree::Function;
 use kernsmith_codegen::rows::MAX_ROW_SLOTS;
 use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
-use syn::{
-    Attribute, Expr, FnArg, Ident, ItemFn, LitStr, Pat, PatIdent, ReturnType, Safety, Stmt, Visibility,
-};
+use syn::{Attribute, Expr, Ident, ItemFn, LitStr, ReturnType, Safety, Stmt, Visibility};
 
-use super::{Generics, Shaped, body, refuse};
+use super::{Generics, Parameter, Shaped, body, refuse};
 
 pub struct Op {
     pub attributes: Vec<Attribute>,
@@ -26,12 +23,6 @@ pub struct Op {
     pub body: Body,
 }
 
-pub struct Parameter {
-    pub binding: PatIdent,
-    pub shaped: Shaped,
-    pub role: Role,
-}
-
 pub enum Body {
     Rust {
         /// The same body over `Value`s, for rustc to check and for plain numbers to run through.
@@ -39,6 +30,9 @@ pub enum Body {
         /// Expressions for the definition of each op that it calls, and for each constant that it names.
         callees: Vec<TokenStream>,
         constants: Vec<TokenStream>,
+        arrays: Vec<TokenStream>,
+        /// Whether it indexes an array by what may be a bad index.
+        checks_indices: bool,
     },
     Cuda(LitStr),
 }
@@ -52,8 +46,10 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
         return refuse(&sig, "an op is a plain `fn`, or an `unsafe fn` if it runs C++ text");
     }
     let generics = Generics::parse(&sig.generics)?;
-    let parameters =
-        sig.inputs.iter().map(|input| parameter(input, &generics)).collect::<syn::Result<Vec<_>>>()?;
+    let mut parameters = vec![];
+    for input in &sig.inputs {
+        parameters.extend(Parameter::parse(input, &generics, &block)?);
+    }
     let results = match &sig.output {
         ReturnType::Default => vec![],
         ReturnType::Type(_, written) => match &**written {
@@ -120,41 +116,13 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
     })
 }
 
-fn parameter(input: &FnArg, generics: &Generics) -> syn::Result<Parameter> {
-    let FnArg::Typed(input) = input else { return refuse(input, "an op is a free function; remove `self`") };
-    let Pat::Ident(binding @ PatIdent { by_ref: None, subpat: None, .. }) = &*input.pat else {
-        return refuse(&input.pat, "give the parameter a plain name");
-    };
-    let (written, role) = match (&*input.ty, &input.attrs[..]) {
-        (written, [marker]) if marker.path().is_ident("index") => (written, Role::Index),
-        (_, [.., other]) => return refuse(other, "the only attribute of a parameter is `#[index]`"),
-        (syn::Type::Reference(reference), _) if reference.mutability.is_some() => {
-            (&*reference.elem, Role::Update)
-        }
-        (syn::Type::Reference(reference), _) => {
-            return refuse(reference, "an op takes one element or a `Row<T>` by value; remove the `&`");
-        }
-        (written, _) => (written, Role::Read),
-    };
-    let shaped = generics.shaped(written)?;
-    if role == Role::Index && shaped.row.is_some() {
-        return refuse(
-            written,
-            "here the index is the row's number, a `u64`; along the row, write `x.positions()`",
-        );
-    }
-    if role == Role::Index && shaped.scalar.ty != Type::Known(DType::U64) {
-        return refuse(written, "an element's index is a `u64`");
-    }
-    Ok(Parameter { binding: binding.clone(), shaped, role })
-}
-
 fn signature(generics: &Generics, parameters: &[Parameter], results: &[Shaped]) -> Signature {
     let name = |ident: &Ident| ident.unraw().to_string();
-    let parameter = |Parameter { binding, shaped, role }: &Parameter| signature::Parameter {
-        name: name(&binding.ident),
-        ty: shaped.scalar.ty,
-        role: *role,
+    let parameter = |parameter: &Parameter| signature::Parameter {
+        name: parameter.name(),
+        ty: parameter.shaped.scalar.ty,
+        role: parameter.role,
+        form: parameter.form,
     };
     let slots = parameters.iter().map(|parameter| &parameter.shaped).chain(results);
     Signature {

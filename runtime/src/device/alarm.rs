@@ -13,7 +13,7 @@ use crate::{Device, Error, Result};
 
 /// `Alarm::Report` of layout/alarm.cuh.
 #[derive(Default)]
-#[repr(C)]
+#[repr(C, align(16))]
 struct Report {
     /// The number of the check that failed, from 1. It is 0 if none has.
     check: AtomicU64,

@@ -29,6 +29,24 @@ impl Scalar {
         visit(dtype, Nearest(self.value))
     }
 
+    /// From one element's bytes. A bool's must be 0 or 1.
+    pub(crate) fn from_bytes(dtype: DType, bytes: &[u8]) -> Scalar {
+        struct Read<'a>(&'a [u8]);
+        impl Visitor for Read<'_> {
+            type Output = Scalar;
+            fn visit<T: Element>(self) -> Scalar {
+                assert!(self.0.len() == size_of::<T>() && (T::DTYPE != DType::Bool || self.0[0] <= 1));
+                // SAFETY: that many bytes are there, and they are a value of `T`.
+                unsafe { self.0.as_ptr().cast::<T>().read_unaligned() }.into()
+            }
+        }
+        visit(dtype, Read(bytes))
+    }
+
+    pub(crate) fn exact(&self) -> Exact {
+        self.value
+    }
+
     #[doc(hidden)]
     pub fn integer(&self) -> Option<i128> {
         if let Exact::Integer(value) = self.value { Some(value) } else { None }

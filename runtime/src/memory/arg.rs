@@ -5,7 +5,7 @@ use kernsmith_codegen::layout::{Layout, Operand, Place};
 use kernsmith_codegen::op::signature::Role;
 
 use super::{Owner, Region, Tensor, Use, View, ViewMut};
-use crate::element::{Element, Scalar};
+use crate::element::{Dyn, Element, Scalar};
 use crate::{Device, Error, Result};
 
 /// What a workspace that is lent must be aligned to.
@@ -172,7 +172,9 @@ pub fn common_device<'a>(args: &[Arg<'a>]) -> Result<Option<&'a Device>> {
 /// What an op can read as `T`s: `&Tensor<T>`, a [`View`], a reference to either kind of view, or a plain `T`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input of `{T}`",
-    note = "pass `&Tensor<{T}>`, a `View<{T}>` or a plain `{T}`; dtypes must match or be cast"
+    note = "pass `&Tensor<{T}>`, a `View<{T}>` or a plain `{T}`; dtypes must match or be cast",
+    note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
+    note = "if its dtype is known only at run time, state that with `typed`, or call through `op()`"
 )]
 pub trait Input<'a, T>: Into<Arg<'a>> + sealed::Holds<T> {}
 
@@ -222,6 +224,13 @@ impl<'a, T> From<&'a mut ViewMut<'_, T>> for Arg<'a> {
 impl<T> sealed::Holds<T> for &mut ViewMut<'_, T> {}
 impl<'a, T> Output<'a, T> for &'a mut ViewMut<'_, T> {}
 
+// So that a call can be planned on described operands. It checks their dtypes and that an output is writable.
+impl sealed::Holds<Dyn> for Arg<'_> {}
+#[diagnostic::do_not_recommend]
+impl<'a> Input<'a, Dyn> for Arg<'a> {}
+#[diagnostic::do_not_recommend]
+impl<'a> Output<'a, Dyn> for Arg<'a> {}
+
 impl From<Scalar> for Arg<'_> {
     #[inline]
     fn from(scalar: Scalar) -> Self {
@@ -237,4 +246,48 @@ impl<T: Element> From<T> for Arg<'_> {
 }
 
 impl<T: Element> sealed::Holds<T> for T {}
+#[diagnostic::do_not_recommend]
 impl<T: Element> Input<'_, T> for T {}
+
+/// An [`Input`], or for a float narrower than `f32` a `Plain` number, as in `mul(&halves, 0.5)`. That is taken as an
+/// `f32`, and is not rounded further.
+///
+/// `Plain` is `f64` for the first operand of a type and `f32` for the rest, so that plain numbers alone still settle it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an input of `{T}`",
+    note = "pass `&Tensor<{T}>`, a `View<{T}>` or a plain `{T}`; dtypes must match or be cast",
+    note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
+    note = "if its dtype is known only at run time, state that with `typed`, or call through `op()`"
+)]
+pub trait InputOr<'a, T, Plain>: Sized {
+    /// The argument. A launch checks its dtype.
+    fn into_arg(self) -> Arg<'a>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, T, Plain, I: Input<'a, T>> InputOr<'a, T, Plain> for I {
+    #[inline]
+    fn into_arg(self) -> Arg<'a> {
+        self.into()
+    }
+}
+
+macro_rules! plain_for_narrow {
+    ($($narrow:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<'a> InputOr<'a, $narrow, f32> for f32 {
+            fn into_arg(self) -> Arg<'a> {
+                self.into()
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<'a> InputOr<'a, $narrow, f64> for f64 {
+            fn into_arg(self) -> Arg<'a> {
+                (self as f32).into()
+            }
+        }
+    )*};
+}
+
+plain_for_narrow!(half::f16, half::bf16, float8::F8E4M3, float8::F8E5M2);

@@ -1,13 +1,12 @@
 //! Bytes on a device, owned and borrowed.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use cudarc::driver::{CudaEvent, CudaStream};
 
 use super::{Allocation, Turn};
-use crate::backend::{Allocator, MemorySpace};
+use crate::backend::Allocator;
 use crate::{Device, Error, Result, graph};
 
 /// Who owns a region. That decides what a launch is ordered against, and whether a graph can keep the region.
@@ -98,17 +97,8 @@ impl Buffer {
             .move_to(device)
     }
 
-    /// Waits for the work that writes the buffer, and copies a part out.
-    ///
-    /// # Safety
-    /// `part` must be within the buffer, and `to` valid for writing that many bytes.
-    pub unsafe fn download(&self, part: Range<usize>, to: *mut u8) -> Result<()> {
-        let device = &self.0.device;
-        device.refuse_in_capture("download")?;
-        // A GPU's stream keeps the copy apart from replays.
-        let _turn = (device.memory_space() == MemorySpace::Host).then(|| Turn::take([(&self.0, false)]));
-        // SAFETY: the caller vouches for `to`, and nothing writes the buffer meanwhile.
-        device.wait_in(|| unsafe { self.0.download(part, to) })
+    pub fn allocation(&self) -> &Arc<Allocation> {
+        &self.0
     }
 
     #[inline]

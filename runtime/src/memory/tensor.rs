@@ -6,10 +6,11 @@ use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::layout::{Layout, LayoutError};
 use kernsmith_codegen::op::OpError;
 
-use super::{Allocation, Buffer, Owner, View, ViewMut, check_host_room};
+use super::copy::download;
+use super::{Allocation, Buffer, Owner, View, ViewMut};
 use crate::backend::Allocator;
 use crate::element::{Dyn, Element, bytes_of};
-use crate::{Device, Error, Result};
+use crate::{Device, Result};
 
 /// Elements on a device, in row-major order, and their owner.
 ///
@@ -134,6 +135,11 @@ impl<T> Tensor<T> {
         Ok(Tensor { layout: self.layout.reshape(shape)?, ..self })
     }
 
+    /// A copy on the same device. That can fail, so a tensor is not `Clone`.
+    pub fn try_clone(&self) -> Result<Tensor<T>> {
+        self.view().to_tensor()
+    }
+
     /// Forgets the element type, and keeps it as a dtype.
     pub fn into_dyn(self) -> Tensor {
         self.relabel()
@@ -141,7 +147,7 @@ impl<T> Tensor<T> {
 
     /// Waits for the work that writes the tensor, and copies its bytes out. A bool is 0 or 1.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.read_bytes(0..self.buffer.region().bytes)
+        self.view().to_bytes()
     }
 
     /// Does [`Tensor::to_bytes`] for some of the bytes.
@@ -149,7 +155,7 @@ impl<T> Tensor<T> {
     pub fn read_bytes(&self, part: Range<usize>) -> Result<Vec<u8>> {
         self.check_part(part.start, part.len())?;
         // SAFETY: the part has been checked, and any byte is a u8.
-        unsafe { self.download(part) }
+        self.device().wait_in(|| unsafe { download(self.buffer.allocation(), part, self.dtype) })
     }
 
     /// Uploads some of its bytes afresh.
@@ -183,31 +189,7 @@ impl<T> Tensor<T> {
     #[doc(hidden)]
     pub fn elements<U: Element>(&self) -> Result<Vec<U>> {
         OpError::check_dtype("to_vec", "self", U::DTYPE, self.dtype)?;
-        // SAFETY: the elements are `U`s, and only bool has bit patterns that are not values.
-        unsafe { self.download(0..self.buffer.region().bytes) }
-    }
-
-    /// # Safety
-    /// `part` must be within the tensor, and its bytes, with bools normalised, must be values of `U`.
-    unsafe fn download<U>(&self, part: Range<usize>) -> Result<Vec<U>> {
-        let bytes = part.len();
-        check_host_room(bytes)?;
-        let (mut elements, count) = (Vec::<U>::new(), bytes / size_of::<U>());
-        elements
-            .try_reserve_exact(count)
-            .map_err(|_| Error::OutOfMemory { device: "host".to_owned(), bytes })?;
-        let start = elements.as_mut_ptr().cast::<u8>();
-        // SAFETY: the vector has room for `bytes`, which are all written before they count as elements.
-        unsafe {
-            self.buffer.download(part, start)?;
-            if self.dtype == DType::Bool {
-                std::slice::from_raw_parts_mut(start, bytes)
-                    .iter_mut()
-                    .for_each(|byte| *byte = u8::from(*byte != 0));
-            }
-            elements.set_len(count);
-        }
-        Ok(elements)
+        self.view().relabel().to_vec()
     }
 
     fn relabel<U>(self) -> Tensor<U> {

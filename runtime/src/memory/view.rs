@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use kernsmith_codegen::dtype::DType;
-use kernsmith_codegen::layout::{Layout, LayoutError, check_within, check_writable};
+use kernsmith_codegen::layout::{Axes, Axis, Layout, LayoutError, check_within, check_writable};
 use kernsmith_codegen::op::OpError;
 
 use super::Region;
@@ -37,6 +37,11 @@ impl<'a, T> View<'a, T> {
         Ok(View { layout: change(&self.layout)?, ..self })
     }
 
+    /// Broadcasts to `shape`: an axis of size 1, or a missing one in front, repeats its element.
+    pub fn expand(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        Ok(View { layout: self.layout.expand(shape)?, ..self })
+    }
+
     /// Forgets the element type, and keeps it as a dtype.
     pub fn into_dyn(self) -> View<'a> {
         self.relabel()
@@ -47,7 +52,7 @@ impl<'a, T> View<'a, T> {
         View { region: self.region, layout: self.layout, dtype: self.dtype, element: PhantomData }
     }
 
-    fn inner(&self) -> &Self {
+    pub(super) fn inner(&self) -> &Self {
         self
     }
 }
@@ -82,6 +87,11 @@ impl<'a, T> ViewMut<'a, T> {
         ViewMut(self.0.relabel())
     }
 
+    /// The parts of an axis before `position` and from there on, which can be written at once.
+    pub fn split_at_mut(self, axis: impl Axis, position: usize) -> Result<(Self, Self)> {
+        Ok((ViewMut(self.0.slice(axis, ..position)?), ViewMut(self.0.slice(axis, position..)?)))
+    }
+
     /// Lends it for reading.
     #[inline]
     pub fn view(&self) -> View<'_, T> {
@@ -94,7 +104,7 @@ impl<'a, T> ViewMut<'a, T> {
         ViewMut(self.0)
     }
 
-    fn inner(&self) -> &View<'a, T> {
+    pub(super) fn inner(&self) -> &View<'a, T> {
         &self.0
     }
 }
@@ -135,27 +145,42 @@ macro_rules! shared_methods {
             }
 
             /// Reorders the axes: see [`Layout::permute`].
-            pub fn permute(self, order: impl AsRef<[usize]>) -> Result<Self> {
+            pub fn permute<N>(self, order: impl Axes<N>) -> Result<Self> {
                 self.change(|layout| layout.permute(order))
             }
 
+            /// Swaps two axes.
+            pub fn transpose(self, first: impl Axis, second: impl Axis) -> Result<Self> {
+                self.change(|layout| layout.transpose(first, second))
+            }
+
+            /// Adds an axis of size 1, which is at `axis` in the result.
+            pub fn unsqueeze(self, axis: impl Axis) -> Result<Self> {
+                self.change(|layout| layout.unsqueeze(axis))
+            }
+
+            /// Drops an axis of size 1.
+            pub fn squeeze(self, axis: impl Axis) -> Result<Self> {
+                self.change(|layout| layout.squeeze(axis))
+            }
+
             /// Keeps a range of one axis.
-            pub fn slice(self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+            pub fn slice(self, axis: impl Axis, range: impl RangeBounds<usize>) -> Result<Self> {
                 self.change(|layout| layout.slice(axis, range))
             }
 
             /// Keeps every `step`th element of one axis. A step of -1 reverses it.
-            pub fn step(self, axis: usize, step: isize) -> Result<Self> {
+            pub fn step(self, axis: impl Axis, step: isize) -> Result<Self> {
                 self.change(|layout| layout.step(axis, step))
             }
 
-            /// The same contiguous elements in another shape.
+            /// The same elements in another shape, if that needs no copy: see [`Layout::reshape`].
             pub fn reshape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
                 self.change(|layout| layout.reshape(shape))
             }
 
             /// Specialises kernels to the sizes of these axes: see [`Layout::fix`].
-            pub fn fix(self, axes: impl AsRef<[usize]>) -> Result<Self> {
+            pub fn fix<N>(self, axes: impl Axes<N>) -> Result<Self> {
                 self.change(|layout| layout.fix(axes))
             }
         }

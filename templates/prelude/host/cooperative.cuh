@@ -75,5 +75,17 @@ __forceinline__ unsigned __ballot_sync(unsigned mask, int vote) {
   return ballot & mask;
 }
 
+template <class T>
+__forceinline__ unsigned __match_any_sync(unsigned mask, T value) {
+  static_assert(sizeof(T) <= 8);
+  unsigned long long bits = 0;
+  memcpy(&bits, &value, sizeof(T));
+  const unsigned long long* values = ks::host::meet(mask, bits);
+  unsigned peers = 0;
+  for (unsigned lane = 0; lane < 32; ++lane)
+    peers |= unsigned(ks::host::brought_by(values, lane) == bits) << lane;
+  return peers & mask;
+}
+
 __forceinline__ int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 __forceinline__ int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }

@@ -3,7 +3,10 @@
 use kernsmith::catalog::{copy, mul, softmax};
 use kernsmith::family::{Family, Job, reachable};
 use kernsmith::sparse::{Analysis, Options, Pattern};
-use kernsmith::{Bundle, Compiler, Device, Error, Op, Result, Target, Tensor, bf16, gemm, linalg, reduce};
+use kernsmith::{
+    Bundle, Compiler, Device, Error, Op, Result, Target, Tensor, bf16, gemm, index, linalg, many, reduce,
+    sort,
+};
 
 use super::stencil::stencil;
 use crate::support::{compiler, config};
@@ -158,6 +161,37 @@ case!(
     a_reduction, reduce::Call, workspace: true, () = |_| (),
     |device, rng| [random(device, rng, &[200_000]), zeros::<f32>(device, &[])],
     |_, [x, out]| Ok(reduce::sum(mul::op().lazy([(&*x).into(), 3.0f32.into()])).to(out))
+);
+
+fn picks(device: &Device, random: &mut fastrand::Rng, count: usize) -> Tensor {
+    device.upload(&(0..count).map(|_| random.u8(..9)).collect::<Vec<_>>(), [count]).unwrap().into_dyn()
+}
+
+case!(
+    a_take, index::Take, workspace: false, () = |_| (),
+    |device, rng| [random(device, rng, &[9, 20]), picks(device, rng, 30), zeros::<f32>(device, &[30, 20])],
+    |_, [x, picks, out]| Ok(index::take(&*x, &*picks, 0).to(out))
+);
+
+case!(
+    a_scatter, index::Scatter, workspace: true, () = |_| (),
+    |device, rng| [random(device, rng, &[9, 20]), picks(device, rng, 30), random(device, rng, &[30, 20])],
+    |_, [target, picks, x]| Ok(index::index_add(target, &*picks, &*x, 0))
+);
+
+case!(
+    a_sort, sort::Call, workspace: true, () = |_| (),
+    |device, rng| [random(device, rng, &[5000]), zeros::<f32>(device, &[5000])],
+    |_, [x, out]| Ok(sort::sort(&*x).to(out))
+);
+
+case!(
+    an_op_on_lists, many::Call, workspace: false, () = |_| (),
+    |device, rng| [random(device, rng, &[7]), random(device, rng, &[3000]), zeros::<f32>(device, &[7]), zeros::<f32>(device, &[3000])],
+    |_, [a, b, a_out, b_out]| {
+        let inputs = many::List::Each(vec![(&*a).into(), (&*b).into()]);
+        Ok(mul::op().many([inputs, many::List::Shared(3.0f32.into())]).to([a_out, b_out]).job())
+    }
 );
 
 case!(

@@ -124,6 +124,7 @@ macro_rules! float_groups {
         ),
         group!($T, Some(8.0), |a, b, c, n|
             cbrt: $T = a.cbrt();
+            rsqrt: $T = a.rsqrt() => a.sqrt().recip();
             exp: $T = a.exp();
             exp2: $T = a.exp2();
             exp_m1: $T = a.exp_m1();

@@ -9,6 +9,7 @@ mod intrinsics;
 mod ir;
 mod language;
 mod literals;
+mod noise;
 pub mod oracle;
 mod promotion;
 mod random;

@@ -5,8 +5,8 @@ use kernsmith::gemm::{Format, Quantize, Quantized, quantize};
 use kernsmith::{Device, Float, Op, Result, Row, Scalar, Sku, Tensor, bf16, f16, op};
 
 use super::random;
-use super::refusals::assert_says;
 use crate::ops::oracle::assert_cubins;
+use crate::support::assert_says;
 use crate::support::{checked, device};
 
 #[op]

@@ -3,13 +3,7 @@
 use kernsmith::catalog::{add, cross_entropy, logsumexp, rms_norm, softmax};
 use kernsmith::{Arg, DType, Layout, Op, Result, Row, op, reduce};
 
-use crate::support::device;
-
-#[track_caller]
-pub fn assert_says<T: std::fmt::Debug>(outcome: Result<T>, words: &str) {
-    let message = outcome.unwrap_err().to_string();
-    assert!(message.contains(words), "{message}");
-}
+use crate::support::{assert_says, device};
 
 #[op]
 fn endless(x: &mut Row<f32>) {

@@ -3,7 +3,7 @@
 use kernsmith::{Arg, DType, Layout, Op, Result, Row, bf16, catalog, op};
 
 use super::assert_close;
-use super::refusals::assert_says;
+use crate::support::assert_says;
 use crate::support::device;
 
 #[op]

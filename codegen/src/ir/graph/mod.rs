@@ -87,6 +87,12 @@ pub enum Action {
     /// Of an elementwise function. It takes a guard and the arguments, and gives the last value of each parameter
     /// by reference, and then the results.
     Call(FunctionId),
+    /// One of the module's arrays, as a table. It takes an alarm, if it needs one.
+    Array(usize),
+    /// It takes a guard, a table and the indices.
+    Lookup,
+    /// Of this axis of a table.
+    Size(usize),
     /// It takes a state and its identity.
     Sweep(Sweep, Combiner),
     /// One element of the row in this slot, straight from memory. It takes a guard and a position.

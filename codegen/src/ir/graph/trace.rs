@@ -103,11 +103,12 @@ impl<'a> Tracer<'a> {
         Ok([updated, frame.results.unwrap_or_else(unreached)].concat())
     }
 
-    /// A function that may loop or run C++ must see only the values that the op would give it. Any other always runs.
+    /// A function that may loop, run C++ or report an index must see only the values that the op would give it. Any other always runs.
     fn guard_for(&mut self, callee: FunctionId, guard: ValueId) -> ValueId {
-        if self.are_total[callee.0] {
-            return self.builder.boolean(true);
-        }
+        if self.are_total[callee.0] { self.builder.boolean(true) } else { self.if_real(guard) }
+    }
+
+    fn if_real(&mut self, guard: ValueId) -> ValueId {
         let is_real = self.builder.value(Action::IsReal, &[], DType::Bool);
         self.builder.and(is_real, guard)
     }
@@ -311,6 +312,16 @@ impl<'a> Tracer<'a> {
             }
             Operation::Intrinsic { intrinsic, own, operands } => {
                 (Action::Intrinsic(*intrinsic, *own), self.expressions(frame, operands, guard))
+            }
+            Operation::Array { array, alarm } => {
+                (Action::Array(*array), self.expressions(frame, alarm.as_slice(), guard))
+            }
+            Operation::Size { table, axis } => {
+                (Action::Size(*axis), self.expressions(frame, &[*table], guard))
+            }
+            Operation::Lookup { table, indices } => {
+                let operands = self.expressions(frame, &[&[*table], &indices[..]].concat(), guard);
+                (Action::Lookup, [vec![self.if_real(guard)], operands].concat())
             }
             Operation::Call { callee, arguments } => (
                 Action::Call(*callee),

@@ -13,12 +13,15 @@ pub fn sees_nan_bits(module: &Module) -> bool {
     })
 }
 
-/// For each function, whether it can be run on any arguments at no risk, as it has no loop and no C++.
+/// For each function, whether it can be run on any arguments at no risk, as it has no loop, no C++ and no index to report.
 pub fn total_functions(module: &Module) -> Vec<bool> {
     let mut are_total: Vec<bool> = vec![];
     for function in &module.functions {
         let in_expressions = function.expressions.iter().all(|expression| match expression.operation {
             Operation::Call { callee, .. } => are_total[callee.0],
+            Operation::Lookup { table, .. } => {
+                matches!(function[table].operation, Operation::Array { alarm: None, .. })
+            }
             _ => true,
         });
         let in_statements = function.statements().all(|statement| match statement {

@@ -33,7 +33,7 @@ fn function_size(function: &Function, callee_sizes: &[Size]) -> Size {
         return SIMPLE;
     }
     let expressions = function.expressions.iter().map(|expression| match expression.operation {
-        Operation::Cast { .. } => SIMPLE,
+        Operation::Cast { .. } | Operation::Lookup { .. } => SIMPLE,
         Operation::Intrinsic { intrinsic, own, .. } => intrinsic_size(intrinsic, own),
         Operation::Call { callee, .. } => callee_sizes[callee.0],
         _ => 0,
@@ -57,7 +57,7 @@ fn intrinsic_size(intrinsic: Intrinsic, own: DType) -> Size {
         Rem | RemEuclid | DivEuclid => LIBRARY,
         Div | Recip | Sqrt | Norm if is_complex => LIBRARY,
         Mul if is_complex => BRANCHING,
-        Div | DivCeil | Recip | Sqrt | Pow | Powi | Nextafter => BRANCHING,
+        Div | DivCeil | Recip | Sqrt | Rsqrt | Pow | Powi | Nextafter => BRANCHING,
         _ => SIMPLE,
     }
 }

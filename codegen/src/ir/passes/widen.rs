@@ -11,8 +11,8 @@ pub fn widen(mut module: Module) -> Module {
 }
 
 fn widen_function(function: &mut Function) {
-    let variables = function.variables.iter_mut().map(|variable| &mut variable.dtype);
-    for dtype in variables.chain(&mut function.results) {
+    let numbers = function.variables.iter_mut().filter(|variable| variable.form.is_number());
+    for dtype in numbers.map(|variable| &mut variable.dtype).chain(&mut function.results) {
         *dtype = dtype.compute();
     }
 

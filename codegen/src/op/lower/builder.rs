@@ -40,7 +40,7 @@ impl Builder {
 
     /// A variable of the source.
     pub fn local(&mut self, name: String, dtype: DType) -> VariableId {
-        self.add(Variable { name, dtype, is_mutable: true })
+        self.add(Variable::number(name, dtype, true))
     }
 
     pub fn mutable_temporary(&mut self, dtype: DType) -> VariableId {
@@ -50,7 +50,7 @@ impl Builder {
 
     pub fn temporary(&mut self, dtype: DType) -> VariableId {
         let name = self.temporary_name();
-        self.add(Variable { name, dtype, is_mutable: false })
+        self.add(Variable::number(name, dtype, false))
     }
 
     pub fn read(&mut self, variable: VariableId) -> ExpressionId {
@@ -88,7 +88,7 @@ impl Builder {
         format!("t{}", self.temporaries)
     }
 
-    fn add(&mut self, variable: Variable) -> VariableId {
+    pub fn add(&mut self, variable: Variable) -> VariableId {
         self.function.variables.push(variable);
         VariableId(self.function.variables.len() - 1)
     }

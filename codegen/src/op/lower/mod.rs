@@ -4,6 +4,7 @@ mod builder;
 mod constant;
 mod control;
 mod node;
+mod table;
 mod unit;
 
 use std::collections::HashMap;
@@ -11,30 +12,48 @@ use std::collections::HashMap;
 use self::node::Lowering;
 pub(crate) use self::unit::Unit;
 use super::program::{Origin, identifier};
-use super::{Definition, OpError, Program, tree};
+use super::signature::{Form, Role, SlotSet};
+use super::{Definition, OpError, Program, Slot, tree};
 use crate::dtype::DType;
 use crate::ir::{FunctionId, Module};
 use crate::layout::MAX_OPERANDS;
 
 impl Definition {
-    /// The op for these type and const arguments.
-    pub(crate) fn program(&self, types: &[DType], consts: &[i128]) -> Result<Program, OpError> {
-        Unit::of(self, types, consts)?.program(self.module, self.in_catalog())
+    /// The op for these type and const arguments. `plain` has the arguments that are plain `f32`s.
+    pub(crate) fn program(
+        &self,
+        types: &[DType],
+        consts: &[i128],
+        plain: SlotSet,
+    ) -> Result<Program, OpError> {
+        Unit::of(self, types, consts)?.program(self.module, self.in_catalog(), plain)
     }
 }
 
 impl Unit<'_> {
     /// A `well_known` op can be told from its name, so its label needs no digest.
-    pub fn program(&self, module_path: &str, well_known: bool) -> Result<Program, OpError> {
-        let slots = self.slots()?;
+    pub fn program(&self, module_path: &str, well_known: bool, plain: SlotSet) -> Result<Program, OpError> {
+        let mut slots = self.slots()?;
+        for (position, slot) in slots.iter_mut().filter(|slot| slot.role != Role::Index).enumerate() {
+            if plain.contains(position) && slot.role == Role::Read && slot.form.is_number() {
+                slot.dtype = slot.dtype.compute();
+            }
+        }
+        let mut instances = Instances::default();
+        let main = instances.define(self)?;
+        let mut rows = self.function.signature.rows;
+        if instances.module[main].takes_alarm() {
+            let position = self.function.signature.parameters.len();
+            let name = "a constant array".to_owned();
+            slots.insert(position, Slot { name, dtype: DType::U64, role: Role::Index, form: Form::Alarm });
+            rows = rows.with_gap_at(position);
+        }
         if slots.len() > MAX_OPERANDS {
             return Err(OpError::too_many_operands(self.name));
         }
-        let mut instances = Instances::default();
-        instances.define(self)?;
         let Unit { name, types, consts, .. } = *self;
         let origin = Origin { name, module_path, types, consts, well_known };
-        Program::new(instances.module, slots, self.function.signature.rows, origin)
+        Program::new(instances.module, slots, rows, origin)
     }
 }
 

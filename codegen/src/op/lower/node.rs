@@ -6,28 +6,36 @@ use crate::dtype::DType;
 use crate::ir::{
     Body, Function, FunctionId, Intrinsic, Operation, Parameter, Primitive, Statement, VariableId,
 };
-use crate::op::OpError;
 use crate::op::infer::Types;
 use crate::op::program::identifier;
 use crate::op::signature::Role;
 use crate::op::tree::{Callee, LocalId, Node, NodeId};
+use crate::op::{COMBINES_NUMBERS, OpError};
 use crate::value::Exact;
 
 pub(super) type Lowered = Result<Fragment, OpError>;
 
 pub(super) struct Lowering<'a> {
-    instances: &'a mut Instances,
+    pub instances: &'a mut Instances,
     pub unit: &'a Unit<'a>,
     pub types: Types,
     pub builder: Builder,
     /// For each local of the tree, a variable for each of its scalars.
     pub locals: Vec<Vec<VariableId>>,
+    /// The parameter that is added once a constant array needs it.
+    pub alarm: Option<VariableId>,
 }
 
 impl Lowering<'_> {
     pub fn function(instances: &mut Instances, unit: &Unit) -> Result<Function, OpError> {
-        let mut lowering =
-            Lowering { instances, unit, types: unit.infer(), builder: Builder::new(), locals: vec![] };
+        let mut lowering = Lowering {
+            instances,
+            unit,
+            types: unit.infer(),
+            builder: Builder::new(),
+            locals: vec![],
+            alarm: None,
+        };
         lowering.locals =
             (0..unit.function.locals.len()).map(|local| lowering.variables_for(local)).collect();
 
@@ -35,6 +43,7 @@ impl Lowering<'_> {
         let mut parameters = vec![];
         for (parameter, variables) in signature.parameters.iter().zip(&lowering.locals) {
             let [variable] = variables[..] else { return Err(unit.untyped()) };
+            lowering.builder.function.variables[variable.0].form = parameter.form;
             parameters.push(Parameter { variable, by_reference: parameter.role == Role::Update });
         }
         let results = signature.results.iter().map(|&ty| unit.resolve(ty)).collect::<Result<_, _>>()?;
@@ -42,6 +51,7 @@ impl Lowering<'_> {
             Some(text) => cuda_body(unit, text),
             None => Body::Statements(lowering.leave(unit.function.nodes.len().checked_sub(1))?.statements),
         };
+        parameters.extend(lowering.alarm.map(|variable| Parameter { variable, by_reference: false }));
         let is_rowwise = !signature.rows.is_empty();
         Ok(Function { parameters, results, body, is_rowwise, ..lowering.builder.function })
     }
@@ -78,11 +88,17 @@ impl Lowering<'_> {
             Node::Intrinsic(intrinsic, operands) => self.intrinsic(id, *intrinsic, operands),
             Node::Unrounded(value, _) => self.unrounded(id, *value),
             Node::Call(callee, arguments) => self.call(id, callee, arguments),
+            Node::Array { position, is_checked } => self.array(*position, *is_checked),
+            Node::Lookup { table, indices } => self.lookup(id, *table, indices),
+            Node::Size { table, axis } => self.size(*table, *axis),
             Node::Length(row) => self.measure(id, Primitive::Length, *row),
             Node::Positions(row) => self.measure(id, Primitive::Positions, *row),
             Node::Element { row, index } => self.primitive(id, Primitive::Element, &[*row, *index]),
             Node::Sweep { sweep, rows, identity, combine } => {
                 let combine = self.instantiate(id, combine)?;
+                if self.instances.module[combine].takes_alarm() {
+                    return Err(OpError::misuse(self.unit.name, COMBINES_NUMBERS));
+                }
                 self.primitive(id, Primitive::Sweep(*sweep, combine), &[*rows, *identity])
             }
             Node::If { condition, then, otherwise } => self.branch(id, *condition, *then, *otherwise),
@@ -186,11 +202,18 @@ impl Lowering<'_> {
 
     fn call(&mut self, id: NodeId, callee: &Callee, arguments: &[NodeId]) -> Lowered {
         let callee = self.instantiate(id, callee)?;
-        let parameters = &self.instances.module[callee].parameters;
-        let by_reference: Vec<usize> =
-            (0..parameters.len()).filter(|&n| parameters[n].by_reference).collect();
-        let arguments = self.in_order(arguments, &by_reference)?;
-        Ok(self.apply(callee, arguments, by_reference.is_empty()))
+        let function = &self.instances.module[callee];
+        let parameters = &function.parameters;
+        let is_pure = parameters.iter().all(|parameter| !parameter.by_reference);
+        let is_lent =
+            |parameter: Parameter| parameter.by_reference || !function[parameter.variable].form.is_number();
+        let lent: Vec<usize> = (0..parameters.len()).filter(|&n| is_lent(parameters[n])).collect();
+        let takes_alarm = function.takes_alarm();
+        let mut arguments = self.in_order(arguments, &lent)?;
+        if takes_alarm {
+            arguments.values.push(self.alarm());
+        }
+        Ok(self.apply(callee, arguments, is_pure))
     }
 
     fn instantiate(&mut self, id: NodeId, callee: &Callee) -> Result<FunctionId, OpError> {

@@ -1,9 +1,10 @@
 //! What is lowered.
 
 use crate::dtype::DType;
+use crate::ir::Array;
 use crate::op::definition::{Body, Definition};
 use crate::op::infer::{Environment, Types};
-use crate::op::signature::{Role, Type};
+use crate::op::signature::{Form, Role, Type};
 use crate::op::tree::Function;
 use crate::op::{OpError, Slot};
 use crate::value::Exact;
@@ -15,6 +16,7 @@ pub(crate) struct Unit<'a> {
     pub types: &'a [DType],
     pub consts: &'a [i128],
     pub constants: &'a [(DType, Exact)],
+    pub arrays: &'a [Array],
     pub callees: Vec<&'a Definition>,
     pub cuda: Option<&'static str>,
 }
@@ -29,11 +31,15 @@ impl<'a> Unit<'a> {
         if consts.len() != function.signature.const_generics.len() {
             return Err(OpError::misuse(name, "a call must state its const parameters"));
         }
-        let unit = Unit { name, function, types, consts, constants: &[], callees: vec![], cuda: None };
+        let unit =
+            Unit { name, function, types, consts, constants: &[], arrays: &[], callees: vec![], cuda: None };
         match body {
-            Body::Rust { callees, constants } => {
-                Ok(Unit { constants, callees: callees.iter().map(|callee| callee()).collect(), ..unit })
-            }
+            Body::Rust { callees, constants, arrays } => Ok(Unit {
+                constants,
+                arrays,
+                callees: callees.iter().map(|callee| callee()).collect(),
+                ..unit
+            }),
             Body::Cuda(text) => Ok(Unit { cuda: Some(text), ..unit }),
             Body::Text(_) => Err(OpError::misuse(name, "an expression cannot be called; write it in place")),
         }
@@ -47,10 +53,16 @@ impl<'a> Unit<'a> {
                 name: parameter.name.clone(),
                 dtype: self.resolve(parameter.ty)?,
                 role: parameter.role,
+                form: parameter.form,
             });
         }
         for (n, &ty) in signature.results.iter().enumerate() {
-            slots.push(Slot { name: format!("result{n}"), dtype: self.resolve(ty)?, role: Role::Write });
+            slots.push(Slot {
+                name: format!("result{n}"),
+                dtype: self.resolve(ty)?,
+                role: Role::Write,
+                form: Form::Element,
+            });
         }
         Ok(slots)
     }
@@ -61,10 +73,11 @@ impl<'a> Unit<'a> {
 
     pub(super) fn infer(&self) -> Types {
         let constants: Vec<DType> = self.constants.iter().map(|(dtype, _)| *dtype).collect();
+        let arrays: Vec<DType> = self.arrays.iter().map(|array| array.dtype).collect();
         let callees: Vec<_> = self.callees.iter().map(|callee| &callee.function.signature).collect();
         Types::infer(
             self.function,
-            &Environment { generics: self.types, constants: &constants, callees: &callees },
+            &Environment { generics: self.types, constants: &constants, arrays: &arrays, callees: &callees },
         )
     }
 

@@ -31,6 +31,9 @@ impl Translator<'_> {
         if let Some(turbofish) = &call.turbofish {
             return refuse(turbofish, "no method of an op is generic; remove this");
         }
+        if let Some(size) = self.table_size(call) {
+            return Ok(size);
+        }
         if let Some(method) = self.row_method(call) {
             return method;
         }
@@ -49,6 +52,7 @@ impl Translator<'_> {
         }
         let name = Ident::new(intrinsic.name(), written.span());
         let (nodes, rust): (Vec<_>, Vec<_>) = operands.into_iter().map(|both| (both.node, both.rust)).unzip();
+        let rust = self.checked_alike(intrinsic, &rust);
         let (receiver, arguments) = rust.split_at(1);
         Both {
             node: self.intrinsic(intrinsic, &nodes),
@@ -150,6 +154,11 @@ impl Translator<'_> {
         let mut nodes = vec![];
         let mut arguments = vec![];
         for argument in &call.args {
+            if let Some(table) = self.lent_table(argument) {
+                nodes.push(table.node);
+                arguments.push(table.rust);
+                continue;
+            }
             let Both { node, rust } = match (argument, self.reference(argument)) {
                 (_, Some(local)) => self.both(Node::Local(local), argument.to_token_stream()),
                 (Expr::Reference(borrow), _)
@@ -202,7 +211,6 @@ fn intrinsic_named(written: &Ident, on_a_value: bool) -> syn::Result<Intrinsic> 
         }
         "expm1" => "write `exp_m1`",
         "log1p" => "write `ln_1p`",
-        "rsqrt" => "write `sqrt().recip()`",
         "sin_cos" => "write `(x.sin(), x.cos())`",
         "next_up" | "next_down" => "write `nextafter`, towards an infinity",
         "unsigned_abs" => "write `abs_diff(0)`",

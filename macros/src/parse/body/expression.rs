@@ -39,7 +39,11 @@ impl Translator<'_> {
             Expr::Cast(cast) => self.cast(cast),
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => self.method(call),
-            Expr::Index(index) if self.context.is_rowwise => self.element(index),
+            Expr::Index(index) => match self.lookup(expression) {
+                Some(element) => element,
+                None if self.context.is_rowwise => self.element(index),
+                None => refuse(expression, "only a table, a constant array or a `Row<T>` can be indexed"),
+            },
             Expr::If(branch) => self.branch(branch),
             Expr::Match(matching) => self.matching(matching),
             Expr::Block(block) if block.label.is_none() => self.block(&block.block),
@@ -95,10 +99,31 @@ impl Translator<'_> {
         let function = Ident::new(intrinsic.name(), span);
         let node =
             self.intrinsic(intrinsic, &operands.iter().map(|operand| operand.node).collect::<Vec<_>>());
-        Both { node, rust: self.applied(quote_spanned!(span=> #support::Value::#function), &rust, span) }
+        let function = |arguments: &[TokenStream]| {
+            let arguments = self.checked_alike(intrinsic, arguments);
+            quote_spanned!(span=> #support::Value::#function(#(#arguments),*))
+        };
+        Both { node, rust: self.mapped(function, &rust, span) }
+    }
+
+    /// An intrinsic's operands, with a clear error for any that must have the first one's dtype and has not.
+    pub(super) fn checked_alike(&self, intrinsic: Intrinsic, operands: &[TokenStream]) -> Vec<TokenStream> {
+        let check = |(position, operand): (usize, &TokenStream)| {
+            let support = self.support(operand.span());
+            match position > 0 && intrinsic.takes_likes() {
+                true => quote_spanned!(operand.span()=> #support::alike(#operand)),
+                false => operand.clone(),
+            }
+        };
+        operands.iter().enumerate().map(check).collect()
     }
 
     fn field(&mut self, field: &ExprField) -> syn::Result<Both> {
+        if let Member::Named(name) = &field.member
+            && let Some(value) = self.struct_field(field, name)
+        {
+            return Ok(value);
+        }
         match &field.member {
             Member::Unnamed(index) => {
                 let Both { node, rust } = self.expression(&field.base)?;
@@ -114,7 +139,7 @@ impl Translator<'_> {
             }
             Member::Named(name) => refuse(
                 name,
-                "the only named fields are `re` and `im`; use a tuple, or a constant for each field",
+                "a number's only fields are `re` and `im`; a struct must be a parameter or a constant",
             ),
         }
     }
@@ -260,14 +285,14 @@ fn refuse_expression(expression: &Expr) -> syn::Result<Both> {
         Expr::Unsafe(block) => {
             refuse(block.unsafe_token, "an op that calls an unsafe op is itself unsafe; write `unsafe fn`")
         }
-        Expr::Array(_) | Expr::Repeat(_) | Expr::Index(_) => {
-            refuse(expression, "ops have no arrays; use a tuple or a `match`, or take a `Row<T>`")
+        Expr::Array(_) | Expr::Repeat(_) => {
+            refuse(expression, "a variable cannot hold an array; use a tuple, or index a `const` array")
         }
         Expr::Reference(_) => {
             refuse(expression, "ops pass values; remove the `&`, or pass `&mut` straight to another op")
         }
         Expr::Struct(_) => {
-            refuse(expression, "ops have no structs; use a tuple, or `Complex32::new(re, im)`")
+            refuse(expression, "an op cannot make a struct; use a tuple, or `Complex32::new(re, im)`")
         }
         Expr::Range(_) => {
             refuse(expression, "a range belongs in a `for` or a `match`; write `low <= x && x < high`")

@@ -116,6 +116,7 @@ impl Translator<'_> {
                 format!("this is a reference; write `*{}` for its value", path.to_token_stream()),
             );
         }
+        self.check_is_number(expression)?;
         if let Some(local) = self.local(expression) {
             return Ok(self.read_local(local, path));
         }

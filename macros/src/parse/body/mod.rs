@@ -8,6 +8,7 @@ mod matching;
 mod results;
 mod rows;
 mod statement;
+mod table;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -22,8 +23,7 @@ use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Ident};
 
-use super::op::Parameter;
-use super::{Body, Generics, Shaped, refuse};
+use super::{Body, Generics, Parameter, Shaped, refuse};
 
 pub struct Context<'a> {
     pub krate: &'a Ident,
@@ -42,8 +42,10 @@ pub fn translate(
     context: &Context,
 ) -> syn::Result<(Function, Body)> {
     let pass = |types| {
-        let scope =
-            context.parameters.iter().map(|parameter| parameter.binding.ident.clone()).zip(0..).collect();
+        let names = context.parameters.iter().map(|parameter| parameter.binding.ident.clone());
+        let mut scope: Vec<(Ident, LocalId)> = names.zip(0..).collect();
+        // A struct's name stands for its first field.
+        scope.dedup_by(|(later, _), (earlier, _)| later == earlier);
         let mut translator = Translator {
             context,
             function: function.clone(),
@@ -52,17 +54,20 @@ pub fn translate(
             items: vec![],
             callees: vec![],
             constants: vec![],
+            arrays: vec![],
+            checks_indices: false,
             hygiene_checks: RefCell::default(),
             results: HashMap::new(),
         };
         translator.note_results_of(block);
         let extent = translator.keep_extent();
         let block = translator.block(block)?.rust;
-        let Translator { function, callees, constants, hygiene_checks, .. } = translator;
+        let Translator { function, callees, constants, arrays, checks_indices, hygiene_checks, .. } =
+            translator;
         let mut checks = hygiene_checks.into_inner();
         checks.extend(extent);
         let block = if checks.is_empty() { block } else { quote!({ #checks #block }) };
-        Ok::<_, syn::Error>((function, Body::Rust { block, callees, constants }))
+        Ok::<_, syn::Error>((function, Body::Rust { block, callees, constants, arrays, checks_indices }))
     };
     // rustc lets a bare literal fall back to i32 or f64, but not a `Value`. The first pass finds which must.
     let (untyped, _) = pass(None)?;
@@ -98,6 +103,8 @@ struct Translator<'a> {
     items: Vec<TokenStream>,
     callees: Vec<TokenStream>,
     constants: Vec<TokenStream>,
+    arrays: Vec<TokenStream>,
+    checks_indices: bool,
     /// Statements that compile only if rustc takes each name for the variable that the tree does.
     hygiene_checks: RefCell<TokenStream>,
     /// The expressions that a row op returns, each with the position of its result.
@@ -157,11 +164,14 @@ impl Translator<'_> {
         self.scope.iter().rfind(|(known, _)| known.unraw() == name.unraw()).map(|(_, local)| *local)
     }
 
+    /// The parameter that an expression names, if it is of the kind that is wanted.
+    fn parameter(&self, expression: &syn::Expr, is_wanted: fn(&Parameter) -> bool) -> Option<LocalId> {
+        self.local(expression).filter(|&local| self.context.parameters.get(local).is_some_and(is_wanted))
+    }
+
     /// The `&mut` parameter that an expression names.
     fn reference(&self, expression: &syn::Expr) -> Option<LocalId> {
-        self.local(expression).filter(|&local| {
-            self.context.parameters.get(local).is_some_and(|parameter| parameter.role == Role::Update)
-        })
+        self.parameter(expression, |parameter| parameter.role == Role::Update)
     }
 
     /// An expression that means outside the body what it means here.

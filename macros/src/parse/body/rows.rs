@@ -40,8 +40,18 @@ impl Translator<'_> {
         arguments: &[TokenStream],
         span: Span,
     ) -> TokenStream {
+        self.mapped(|arguments| quote_spanned!(span=> #function(#(#arguments),*)), arguments, span)
+    }
+
+    /// The same, where `call` writes the call.
+    pub(super) fn mapped(
+        &self,
+        call: impl FnOnce(&[TokenStream]) -> TokenStream,
+        arguments: &[TokenStream],
+        span: Span,
+    ) -> TokenStream {
         if !self.context.is_rowwise {
-            return quote_spanned!(span=> #function(#(#arguments),*));
+            return call(arguments);
         }
         let name = |(position, argument): (usize, &TokenStream)| {
             Ident::new(&format!("argument{position}"), Span::mixed_site().located_at(argument.span()))
@@ -53,7 +63,8 @@ impl Translator<'_> {
         };
         let [pattern, arguments] = [&names[..], arguments].map(list);
         let support = self.support(span);
-        quote_spanned!(span=> #support::apply(|#pattern| #function(#(#names),*), #arguments))
+        let call = call(&names);
+        quote_spanned!(span=> #support::apply(|#pattern| #call, #arguments))
     }
 
     /// The call, if it is of a method that only rows have.
@@ -166,6 +177,7 @@ impl Translator<'_> {
         match self.function.nodes[node] {
             Node::Literal(_) | Node::Constant(_) | Node::ConstGeneric(_) | Node::Limit(..) => true,
             Node::Ascribe(value, _) => self.is_constant(value),
+            Node::Size { table, .. } => matches!(self.function.nodes[table], Node::Array { .. }),
             _ => false,
         }
     }

@@ -25,6 +25,12 @@ impl Translator<'_> {
                     return refuse(ident, "this constant hides a variable or a parameter; rename it");
                 }
                 Stmt::Item(item @ (Item::Const(_) | Item::Use(_))) => item.to_tokens(&mut items),
+                Stmt::Item(Item::Fn(helper)) => {
+                    return refuse(
+                        &helper.sig,
+                        "an op can call only other ops; move this outside, and mark it `#[op]`",
+                    );
+                }
                 Stmt::Item(item) => {
                     return refuse(
                         item,
@@ -109,7 +115,7 @@ impl Translator<'_> {
     }
 
     /// Declares the variables of a pattern that always matches.
-    fn pattern(&mut self, pattern: &Pat) -> syn::Result<Pattern> {
+    pub(super) fn pattern(&mut self, pattern: &Pat) -> syn::Result<Pattern> {
         match pattern {
             Pat::Wild(_) => Ok(Pattern::Ignore),
             Pat::Ident(PatIdent { by_ref: None, subpat: None, ident, .. }) => {
@@ -160,6 +166,7 @@ impl Translator<'_> {
                 );
             }
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => self.reference(&unary.expr),
+            _ if self.check_is_number(target).is_err() => None,
             _ => self.local(target).filter(|_| self.reference(target).is_none()),
         };
         local.map_or_else(
@@ -186,13 +193,19 @@ impl Translator<'_> {
                     reversed = !reversed;
                     &call.receiver
                 }
+                Expr::MethodCall(call)
+                    if ["iter", "into_iter", "copied"].iter().any(|name| call.method == name) =>
+                {
+                    &call.receiver
+                }
+                _ if self.is_table(range) => return self.repeat_over(repeat, range, reversed),
                 _ if self.context.is_rowwise && !matches!(range, Expr::Range(_)) => {
                     return refuse(range, ALONG_A_ROW);
                 }
                 _ => {
                     return refuse(
                         range,
-                        "loop over `a..b` or `a..=b`, perhaps with `.rev()`; for a step, multiply the counter",
+                        "loop over `a..b`, `a..=b` or a table, perhaps with `.rev()`; for a step, multiply the counter",
                     );
                 }
             };

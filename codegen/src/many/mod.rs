@@ -1,0 +1,177 @@
+//! One launch of an op, or of a reduction's first pass, over lists of tensors.
+//!
+//! Their addresses and sizes are the kernel's parameters, so nothing is uploaded and a graph can capture it.
+
+mod render;
+
+use crate::kernel::{Address, Geometry, Launchable, MAX_PARAMETER_BYTES, Parameter, Parameters};
+use crate::layout::{Operand, Place, Table, WIDEST_ACCESS};
+use crate::op::Program;
+use crate::op::signature::Form;
+use crate::reduce::Reducer;
+
+const THREADS: usize = 256;
+/// The vectors that a thread has on their way, over all its lists.
+const VECTORS: usize = 8;
+/// A launch counts elements in 32 bits.
+const MAX_ELEMENTS: usize = 1 << 31;
+/// Each parameter is padded to this.
+const PARAMETER_ALIGNMENT: usize = 16;
+
+/// What is done with each element.
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    #[allow(missing_docs)]
+    Map(&'a Program),
+    /// Each block writes its state to the arrays at these addresses, which have one for each component.
+    Fold(Reducer<'a>, &'a [u64]),
+}
+
+/// How a kernel gets an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Passing {
+    Listed,
+    ByValue,
+    /// One element in memory, for all.
+    ByAddress,
+    Counted,
+}
+
+/// Operands that one kernel can take beside others of the same lists.
+pub struct Entry<'a> {
+    operands: &'a [Operand<'a>],
+    count: usize,
+}
+
+impl<'a> Entry<'a> {
+    /// For operands that broadcast to `shape`, where `is_listed` tells which have a tensor for each entry.
+    ///
+    /// `None` unless those are all contiguous and whole, and each of the rest is one element.
+    pub fn new(operands: &'a [Operand<'a>], is_listed: &[bool], shape: &[usize]) -> Option<Entry<'a>> {
+        let count: usize = shape.iter().product();
+        let fits = |(operand, &is_listed): (&Operand, &bool)| match operand.place {
+            Place::Memory { layout, .. } if is_listed => layout.len() == count && layout.is_contiguous(),
+            Place::Memory { layout, .. } => layout.len() == 1,
+            Place::Index { axes } => axes == u8::MAX,
+            _ => !is_listed,
+        };
+        (count <= MAX_ELEMENTS && operands.iter().zip(is_listed).all(fits))
+            .then_some(Entry { operands, count })
+    }
+}
+
+/// One launch.
+#[derive(Clone, Copy)]
+pub struct ManyKernel<'a> {
+    work: Work<'a>,
+    is_listed: &'a [bool],
+    /// There is at least one, and none is empty.
+    entries: &'a [Entry<'a>],
+}
+
+impl<'a> ManyKernel<'a> {
+    /// As few launches as take all the entries. None of those may be empty, and their operands must have the same dtypes.
+    pub fn cover(work: Work<'a>, is_listed: &'a [bool], mut entries: &'a [Entry<'a>]) -> Vec<ManyKernel<'a>> {
+        let mut kernels = vec![];
+        while !entries.is_empty() {
+            let all = ManyKernel { work, is_listed, entries };
+            let fitting = all.ends().take(all.capacity()).take_while(|&end| end <= MAX_ELEMENTS).count();
+            kernels.push(ManyKernel { entries: &entries[..fitting], ..all });
+            entries = &entries[fitting..];
+        }
+        kernels
+    }
+
+    /// The same launch with other addresses for its states.
+    #[must_use]
+    pub fn doing(self, work: Work<'a>) -> ManyKernel<'a> {
+        ManyKernel { work, ..self }
+    }
+
+    #[allow(missing_docs)]
+    pub fn blocks(&self) -> usize {
+        self.ends().last().unwrap_or(0).div_ceil(self.chunk())
+    }
+
+    /// The first entry's, which stand for all.
+    fn operands(&self) -> impl Iterator<Item = (&'a Operand<'a>, Passing)> + Clone {
+        self.entries[0].operands.iter().zip(self.is_listed).map(|(operand, &is_listed)| {
+            let passing = match operand.place {
+                Place::Memory { .. } if is_listed => Passing::Listed,
+                Place::Memory { .. } => Passing::ByAddress,
+                Place::Index { .. } => Passing::Counted,
+                _ => Passing::ByValue,
+            };
+            (operand, passing)
+        })
+    }
+
+    fn lists(&self) -> impl Iterator<Item = &'a Operand<'a>> + Clone {
+        self.operands().filter(|(_, passing)| *passing == Passing::Listed).map(|(operand, _)| operand)
+    }
+
+    fn width(&self) -> usize {
+        WIDEST_ACCESS / self.lists().map(|operand| operand.dtype.size()).max().unwrap_or(WIDEST_ACCESS)
+    }
+
+    fn unroll(&self) -> usize {
+        (VECTORS / self.lists().count().next_power_of_two()).max(1)
+    }
+
+    fn chunk(&self) -> usize {
+        THREADS * self.width() * self.unroll()
+    }
+
+    /// Where each tensor ends, if each starts at a multiple of the chunk.
+    fn ends(&self) -> impl Iterator<Item = usize> {
+        let chunk = self.chunk();
+        self.entries.iter().scan(0, move |end: &mut usize, entry| {
+            *end = end.next_multiple_of(chunk) + entry.count;
+            Some(*end)
+        })
+    }
+
+    /// The entries that the parameters have room for.
+    fn capacity(&self) -> usize {
+        let bytes = |(operand, _): (&Operand, Passing)| match operand.slot().form {
+            Form::Table(rank) => Table::type_layout(rank).size().next_multiple_of(PARAMETER_ALIGNMENT),
+            _ => PARAMETER_ALIGNMENT,
+        };
+        let components = if let Work::Fold(reducer, _) = self.work { reducer.state().count() } else { 0 };
+        let fixed = self.operands().map(bytes).sum::<usize>() + (1 + 2 * components) * PARAMETER_ALIGNMENT;
+        let of_entry = size_of::<u32>() + self.lists().count() * size_of::<Address>();
+        (MAX_PARAMETER_BYTES.saturating_sub(fixed) / of_entry).max(1)
+    }
+}
+
+impl Launchable for ManyKernel<'_> {
+    fn geometry(&self) -> Geometry {
+        Geometry::new([self.blocks(), 1, 1], [THREADS, 1, 1])
+    }
+
+    fn put_parameters(&self, parameters: &mut Parameters) {
+        let unused = self.capacity() - self.entries.len();
+        parameters.push(&(self.entries.len() as u32));
+        self.ends().chain(std::iter::repeat_n(0, unused)).for_each(|end| (end as u32).write(parameters));
+        for (position, (operand, passing)) in self.operands().enumerate() {
+            match passing {
+                Passing::Listed => {
+                    parameters.next();
+                    self.entries
+                        .iter()
+                        .for_each(|entry| parameters.put_address(entry.operands[position].start(0)));
+                    (0..unused).for_each(|_| 0u64.write(parameters));
+                }
+                Passing::ByValue | Passing::ByAddress => operand.put_data(0, parameters),
+                Passing::Counted => {}
+            }
+        }
+        if let Work::Fold(reducer, partials) = self.work {
+            for ((identity, dtype), &partials) in reducer.identity.iter().zip(reducer.state()).zip(partials) {
+                parameters.next();
+                parameters.put_bytes(&identity[..dtype.compute().size()]);
+                parameters.push(&Address(partials));
+            }
+        }
+    }
+}

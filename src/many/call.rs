@@ -1,0 +1,119 @@
+//! An op on lists, without its memory.
+
+use kernsmith_codegen::elementwise::Elementwise;
+use kernsmith_codegen::layout::Shape;
+use kernsmith_codegen::many::{Entry, ManyKernel, Work};
+use kernsmith_codegen::op::Program;
+
+use super::Lists;
+use crate::family::{Family, Operand, Recorded, Recorder, Role, check_apart};
+use crate::ops::operands::{Slots, bind};
+use crate::{Arg, DType, Op, OpError, Precision, Result, elementwise};
+
+/// The family of ops on lists. Its operands are the op's arguments and then its outputs, list by list.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub(super) op: Op,
+    pub(super) lists: Lists,
+}
+
+/// An op's arguments for each entry of some lists, which have been checked.
+pub(crate) struct Entries<'a> {
+    /// That of all the entries. There is none if there are none.
+    pub program: Option<&'a Program>,
+    entries: Vec<(Recorded<'a>, Shape)>,
+    /// For each of the program's slots.
+    pub is_listed: Vec<bool>,
+}
+
+/// One entry's operands, and the shape that they broadcast to.
+pub(crate) type Bound<'s> = (Vec<Operand<'s>>, &'s [usize]);
+
+impl<'a> Entries<'a> {
+    pub fn new(op: &'a Op, lists: &Lists, operands: &[Arg<'a>], with_outputs: bool) -> Result<Entries<'a>> {
+        op.1.check(op)?;
+        let mut first: Option<&Program> = None;
+        let mut entries = vec![];
+        for entry in 0..lists.entries(op.name(), operands)? {
+            let args = lists.entry(operands, entry);
+            let (program, shape) = elementwise::check(op, &args, with_outputs)?;
+            for (expected, found) in first.get_or_insert(program).slots.iter().zip(&program.slots) {
+                OpError::check_dtype(op.name(), &expected.name, expected.dtype, found.dtype)?;
+            }
+            entries.push((args, shape));
+        }
+
+        let mut are_listed = lists.are_listed();
+        let mut is_listed = vec![];
+        for slot in first.iter().flat_map(|program| &program.slots) {
+            let given = if slot.role == Role::Index { None } else { are_listed.next() };
+            let rule = match given {
+                Some(false) if slot.role.writes() => "is written, so it must be a list",
+                Some(true) if !slot.form.is_number() => {
+                    "is a table, so it must be one for all and not a list"
+                }
+                _ => {
+                    is_listed.push(given == Some(true));
+                    continue;
+                }
+            };
+            return Err(OpError::bad_operand(op.name(), &slot.name, rule.to_owned()).into());
+        }
+        Ok(Entries { program: first, entries, is_listed })
+    }
+
+    /// The entries that have elements.
+    pub fn bind(&self) -> Result<Vec<Bound<'_>>> {
+        let mut bound = vec![];
+        for ((args, shape), program) in self.entries.iter().zip(self.program.into_iter().cycle()) {
+            let mut operands = Slots::new();
+            bind(program, args, shape.len(), &mut operands)?;
+            bound.extend((!shape.contains(&0)).then(|| (operands.to_vec(), &shape[..])));
+        }
+        Ok(bound)
+    }
+
+    /// Those that can share a launch, and those that each need their own.
+    pub fn divide<'s>(&self, bound: &'s [Bound<'s>]) -> (Vec<Entry<'s>>, Vec<&'s Bound<'s>>) {
+        let mut together = vec![];
+        let mut apart = vec![];
+        for entry @ (operands, shape) in bound {
+            match Entry::new(operands, &self.is_listed, shape) {
+                Some(fitting) => together.push(fitting),
+                None => apart.push(entry),
+            }
+        }
+        (together, apart)
+    }
+}
+
+// SAFETY: a kernel visits only the elements of checked operands, each once, and no output overlaps any other operand.
+unsafe impl Family for Call {
+    const READS_NUMBERS: bool = false;
+
+    fn name(&self) -> &str {
+        self.op.name()
+    }
+
+    fn record(&self, operands: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
+        let entries = Entries::new(&self.op, &self.lists, operands, true)?;
+        let Some(program) = entries.program else { return Ok(Precision::of(DType::Bool)) };
+        let slots = program.slots.iter().filter(|slot| slot.role != Role::Index);
+        let slots =
+            slots.zip(self.lists.lengths()).flat_map(|(slot, length)| std::iter::repeat_n(slot, length));
+        check_apart(
+            operands.iter().zip(slots).map(|(arg, slot)| (arg, arg.operand(&slot.name, slot.role))),
+            false,
+        )?;
+
+        let bound = entries.bind()?;
+        let (together, apart) = entries.divide(&bound);
+        for kernel in ManyKernel::cover(Work::Map(program), &entries.is_listed, &together) {
+            recorder.launch(&kernel)?;
+        }
+        for (operands, shape) in apart {
+            Elementwise::with(program, operands, shape, |kernel| recorder.launch(kernel))?;
+        }
+        Ok(Precision::of(program.compute_dtype()))
+    }
+}
