@@ -6,7 +6,8 @@ use crate::{Complex32, Complex64, Element, bf16, e4m3, e5m2, f16};
 /// Integers, floats and complex numbers: all that has arithmetic.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number",
-    note = "cast it with `as`, or bound it by `Number`"
+    note = "cast it with `as`, or bound it by `Number`",
+    note = "`Dyn` is a dtype that is known only at run time: state it with `typed`, or call through `op()`"
 )]
 pub trait Number: Element + Summable<Total: Element> {
     /// The type of a complex number's parts; any other type itself.
@@ -18,14 +19,16 @@ pub trait Number: Element + Summable<Total: Element> {
 /// Bools, integers and floats: all that can be compared with `<`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no order",
-    note = "this needs a bool, an integer or a float: `Ordered`"
+    note = "this needs a bool, an integer or a float: `Ordered`",
+    note = "`Dyn` is a dtype that is known only at run time: state it with `typed`, or call through `op()`"
 )]
 pub trait Ordered: Element {}
 
 /// Integers and floats.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an integer or a float",
-    note = "cast it with `as`, or bound it by `Real`"
+    note = "cast it with `as`, or bound it by `Real`",
+    note = "`Dyn` is a dtype that is known only at run time: state it with `typed`, or call through `op()`"
 )]
 pub trait Real: Number<Real = Self> + Ordered {
     /// The unsigned integer of the same width.
@@ -35,7 +38,8 @@ pub trait Real: Number<Real = Self> + Ordered {
 /// Floats and complex numbers.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a float or a complex number",
-    note = "cast it with `as`, or bound it by `Float` or `Inexact`"
+    note = "cast it with `as`, or bound it by `Float` or `Inexact`",
+    note = "`Dyn` is a dtype that is known only at run time: state it with `typed`, or call through `op()`"
 )]
 pub trait Inexact: Number<Real = <Self as Inexact>::Part, Sum = Self> {
     /// `Real` again, to say that it is a float. A bound on `Real` itself would be circular.
@@ -46,7 +50,8 @@ pub trait Inexact: Number<Real = <Self as Inexact>::Part, Sum = Self> {
 /// `e4m3`, `e5m2`, `f16`, `bf16`, `f32` and `f64`. The first four compute in `f32`, and round once.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a float",
-    note = "cast it with `as`, or bound it by `Float`"
+    note = "cast it with `as`, or bound it by `Float`",
+    note = "`Dyn` is a dtype that is known only at run time: state it with `typed`, or call through `op()`"
 )]
 pub trait Float: Real + Inexact<Part = Self> {
     /// The type that it is computed in: `f64` for `f64`, and otherwise `f32`.
@@ -56,14 +61,16 @@ pub trait Float: Real + Inexact<Part = Self> {
 /// Bools and integers: all that has `&`, `|`, `^` and `!`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a bool or an integer",
-    note = "a float has `to_bits`; a type parameter needs `Bitwise` or `Integer`"
+    note = "a float has `to_bits`; a type parameter needs `Bitwise` or `Integer`",
+    note = "`Dyn` is a dtype that is known only at run time: state it with `typed`, or call through `op()`"
 )]
 pub trait Bitwise: Ordered {}
 
 /// `i8` to `i64` and `u8` to `u64`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an integer",
-    note = "cast it with `as`, or bound it by `Integer`"
+    note = "cast it with `as`, or bound it by `Integer`",
+    note = "`Dyn` is a dtype that is known only at run time: state it with `typed`, or call through `op()`"
 )]
 pub trait Integer: Real + Bitwise {}
 

@@ -10,6 +10,8 @@ mod distributed {}
 mod families {}
 #[doc = include_str!("../docs/gemm.md")]
 mod gemm {}
+#[doc = include_str!("../docs/indexing.md")]
+mod indexing {}
 #[doc = include_str!("../docs/inspection.md")]
 mod inspection {}
 #[doc = include_str!("../docs/jobs.md")]
@@ -18,6 +20,8 @@ mod jobs {}
 mod kernels {}
 #[doc = include_str!("../docs/linalg.md")]
 mod linalg {}
+#[doc = include_str!("../docs/many.md")]
+mod many {}
 #[doc = include_str!("../docs/memory.md")]
 mod memory {}
 #[doc = include_str!("../docs/models.md")]

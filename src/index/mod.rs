@@ -68,10 +68,12 @@ pub fn concat<'a, T>(
 pub fn index_copy<'a, T>(
     target: impl Output<'a, T>,
     indices: impl Into<Arg<'a>>,
-    source: impl Input<'a, T>,
+    source: impl InputOr<'a, T, f32>,
     axis: impl Axis,
 ) -> Job<'a, Scatter> {
-    Job::new(Scatter::new(Combining::Copy, axis), [target.into(), indices.into(), source.into()])
+    let target: Arg = target.into();
+    let source = source.into_arg().rounded_to(target.dtype());
+    Job::new(Scatter::new(Combining::Copy, axis), [target, indices.into(), source])
 }
 
 /// Adds `source` to those slices, in the order of the indices. A narrow float is rounded once, at the end.

@@ -193,7 +193,7 @@ unsafe impl Family for Scatter {
             name: "",
             dtype: DType::U64,
             role: Role::Index,
-            place: Place::Index { axes: 1 << axis },
+            place: Place::Index { axes: 1 << axis, first: 0 },
         };
         let operands = [
             target.operand(),

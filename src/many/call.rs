@@ -6,7 +6,7 @@ use kernsmith_codegen::many::{Entry, ManyKernel, Work};
 use kernsmith_codegen::op::Program;
 
 use super::Lists;
-use crate::family::{Family, Operand, Recorded, Recorder, Role, check_apart};
+use crate::family::{Family, Operand, Place, Recorder, Role, check_apart};
 use crate::ops::operands::{Slots, bind};
 use crate::{Arg, DType, Op, OpError, Precision, Result, elementwise};
 
@@ -21,7 +21,9 @@ pub struct Call {
 pub(crate) struct Entries<'a> {
     /// That of all the entries. There is none if there are none.
     pub program: Option<&'a Program>,
-    entries: Vec<(Recorded<'a>, Shape)>,
+    lists: &'a Lists,
+    operands: &'a [Arg<'a>],
+    shapes: Vec<Shape>,
     /// For each of the program's slots.
     pub is_listed: Vec<bool>,
 }
@@ -30,17 +32,22 @@ pub(crate) struct Entries<'a> {
 pub(crate) type Bound<'s> = (Vec<Operand<'s>>, &'s [usize]);
 
 impl<'a> Entries<'a> {
-    pub fn new(op: &'a Op, lists: &Lists, operands: &[Arg<'a>], with_outputs: bool) -> Result<Entries<'a>> {
+    pub fn new(
+        op: &'a Op,
+        lists: &'a Lists,
+        operands: &'a [Arg<'a>],
+        with_outputs: bool,
+    ) -> Result<Entries<'a>> {
         op.1.check(op)?;
         let mut first: Option<&Program> = None;
-        let mut entries = vec![];
+        let mut shapes = vec![];
         for entry in 0..lists.entries(op.name(), operands)? {
             let args = lists.entry(operands, entry);
             let (program, shape) = elementwise::check(op, &args, with_outputs)?;
             for (expected, found) in first.get_or_insert(program).slots.iter().zip(&program.slots) {
                 OpError::check_dtype(op.name(), &expected.name, expected.dtype, found.dtype)?;
             }
-            entries.push((args, shape));
+            shapes.push(shape);
         }
 
         let mut are_listed = lists.are_listed();
@@ -59,15 +66,23 @@ impl<'a> Entries<'a> {
             };
             return Err(OpError::bad_operand(op.name(), &slot.name, rule.to_owned()).into());
         }
-        Ok(Entries { program: first, entries, is_listed })
+        Ok(Entries { program: first, lists, operands, shapes, is_listed })
     }
 
-    /// The entries that have elements.
+    /// The entries that have elements. An index counts on from one to the next.
     pub fn bind(&self) -> Result<Vec<Bound<'_>>> {
+        let Some(program) = self.program else { return Ok(vec![]) };
         let mut bound = vec![];
-        for ((args, shape), program) in self.entries.iter().zip(self.program.into_iter().cycle()) {
+        let mut counted = 0u64;
+        for (entry, shape) in self.shapes.iter().enumerate() {
             let mut operands = Slots::new();
-            bind(program, args, shape.len(), &mut operands)?;
+            bind(program, self.lists.arguments(self.operands, entry), shape.len(), &mut operands)?;
+            for operand in &mut operands {
+                if let Place::Index { axes: u8::MAX, first } = &mut operand.place {
+                    *first = counted;
+                }
+            }
+            counted = counted.wrapping_add(shape.iter().product::<usize>() as u64);
             bound.extend((!shape.contains(&0)).then(|| (operands.to_vec(), &shape[..])));
         }
         Ok(bound)
@@ -96,6 +111,14 @@ unsafe impl Family for Call {
     }
 
     fn record(&self, operands: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
+        let signature = self.op.0.signature();
+        if !signature.results.is_empty() && self.lists.lengths().count() == signature.arguments().count() {
+            return Err(OpError::misuse(
+                self.name(),
+                "on lists it allocates nothing; write `.to(outputs)` for each result",
+            )
+            .into());
+        }
         let entries = Entries::new(&self.op, &self.lists, operands, true)?;
         let Some(program) = entries.program else { return Ok(Precision::of(DType::Bool)) };
         let slots = program.slots.iter().filter(|slot| slot.role != Role::Index);

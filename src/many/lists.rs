@@ -134,12 +134,21 @@ impl Lists {
     }
 
     /// The op's arguments for one entry of the lists.
-    pub fn entry<'a>(&self, operands: &[Arg<'a>], entry: usize) -> Recorded<'a> {
+    pub fn arguments<'s, 'a>(
+        &self,
+        operands: &'s [Arg<'a>],
+        entry: usize,
+    ) -> impl Iterator<Item = &'s Arg<'a>> {
         let mut start = 0;
-        copies(self.0.iter().map(|length| {
+        self.0.iter().map(move |length| {
             let position = start + length.map_or(0, |_| entry);
             start += length.unwrap_or(1);
             &operands[position]
-        }))
+        })
+    }
+
+    /// The same, side by side.
+    pub fn entry<'a>(&self, operands: &[Arg<'a>], entry: usize) -> Recorded<'a> {
+        copies(self.arguments(operands, entry))
     }
 }

@@ -49,11 +49,11 @@ pub(crate) fn common_shape(program: &Program, args: &[Arg]) -> Result<Shape> {
 #[inline]
 pub(crate) fn bind<'a>(
     program: &'a Program,
-    args: &'a [Arg<'a>],
+    args: impl IntoIterator<Item = &'a Arg<'a>>,
     rank: usize,
     operands: &mut Slots<'a>,
 ) -> Result<()> {
-    let mut args = args.iter();
+    let mut args = args.into_iter();
     for (position, slot) in program.slots.iter().enumerate() {
         let arg = if slot.role == Role::Index { None } else { args.next() };
         if arg.is_none() && slot.role != Role::Index {

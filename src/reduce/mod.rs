@@ -31,7 +31,7 @@ use std::marker::PhantomData;
 
 pub use call::Call;
 use combine::Combine;
-pub use lazy::Lazy;
+pub use lazy::{Lazy, Reducible};
 use passes::Prepared;
 pub use plan::{Plan, reachable};
 pub use several::{Results, Several, fold_tuple, mean_var, min_max};
@@ -43,62 +43,62 @@ use crate::family::{self, launch_device, uninitialized};
 use crate::{Arg, Axes, Op, Output, Result, Scalar, Tensor};
 
 /// The sum, in a [type that has room for it](Summable::Total); 0 for no elements. Of bools, it counts the true ones.
-pub fn sum<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
-    Reduce::new(input.into(), Combine::sum().named("sum"))
+pub fn sum<'a, T: Summable>(input: impl Reducible<'a, T>) -> Reduce<'a, T::Total, T::Outputs> {
+    Reduce::new(input, Combine::sum().named("sum"))
 }
 
 /// The product, in the type of a [`sum`]; 1 for no elements.
-pub fn prod<'a, T: Summable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Total, T::Outputs> {
-    Reduce::new(input.into(), Combine::product().named("prod"))
+pub fn prod<'a, T: Summable>(input: impl Reducible<'a, T>) -> Reduce<'a, T::Total, T::Outputs> {
+    Reduce::new(input, Combine::product().named("prod"))
 }
 
 /// The mean; NaN for no elements.
-pub fn mean<'a, T: Averageable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Mean> {
-    Reduce::new(input.into(), Combine::mean().named("mean"))
+pub fn mean<'a, T: Averageable>(input: impl Reducible<'a, T>) -> Reduce<'a, T::Mean> {
+    Reduce::new(input, Combine::mean().named("mean"))
 }
 
 /// The mean squared distance from the mean, in one pass; NaN for no elements. A large mean costs it no accuracy.
-pub fn var<'a, T: Averageable>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T::Variance> {
-    Reduce::new(input.into(), Combine::moments(statistics::var::op(), 1).named("var"))
+pub fn var<'a, T: Averageable>(input: impl Reducible<'a, T>) -> Reduce<'a, T::Variance> {
+    Reduce::new(input, Combine::moments(statistics::var::op(), 1).named("var"))
 }
 
 /// The least element, or NaN if there is one. No elements is an error.
-pub fn min<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::extreme(minimum::op(), f64::INFINITY).named("min"))
+pub fn min<'a, T>(input: impl Reducible<'a, T>) -> Reduce<'a, T> {
+    Reduce::new(input, Combine::extreme(minimum::op(), f64::INFINITY).named("min"))
 }
 
 /// The greatest element, or NaN if there is one. No elements is an error.
-pub fn max<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::extreme(maximum::op(), f64::NEG_INFINITY).named("max"))
+pub fn max<'a, T>(input: impl Reducible<'a, T>) -> Reduce<'a, T> {
+    Reduce::new(input, Combine::extreme(maximum::op(), f64::NEG_INFINITY).named("max"))
 }
 
 /// The position of the first NaN, or else of the first least element, counting through the reduced axes in
 /// row-major order. No elements is an error.
-pub fn argmin<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, i64> {
-    Reduce::new(input.into(), Combine::position(combine::argmin::op(), f64::INFINITY))
+pub fn argmin<'a, T>(input: impl Reducible<'a, T>) -> Reduce<'a, i64> {
+    Reduce::new(input, Combine::position(combine::argmin::op(), f64::INFINITY))
 }
 
 /// The position of the first NaN, or else of the first greatest element, counted as for [`argmin`].
-pub fn argmax<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, i64> {
-    Reduce::new(input.into(), Combine::position(combine::argmax::op(), f64::NEG_INFINITY))
+pub fn argmax<'a, T>(input: impl Reducible<'a, T>) -> Reduce<'a, i64> {
+    Reduce::new(input, Combine::position(combine::argmax::op(), f64::NEG_INFINITY))
 }
 
 /// Whether any of some bools is true; false for no elements.
-pub fn any<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, bool> {
-    Reduce::new(input.into(), Combine::new(logical_or::op(), false).named("any"))
+pub fn any<'a, T>(input: impl Reducible<'a, T>) -> Reduce<'a, bool> {
+    Reduce::new(input, Combine::new(logical_or::op(), false).named("any"))
 }
 
 /// Whether all of some bools are true; true for no elements.
-pub fn all<'a, T>(input: impl Into<Lazy<'a, T>>) -> Reduce<'a, bool> {
-    Reduce::new(input.into(), Combine::new(logical_and::op(), true).named("all"))
+pub fn all<'a, T>(input: impl Reducible<'a, T>) -> Reduce<'a, bool> {
+    Reduce::new(input, Combine::new(logical_and::op(), true).named("all"))
 }
 
 /// Folds with an op of two elements, which must be associative and commutative.
 ///
 /// `identity` is cast to the accumulator's type, and an integer that does not fit is an error. It may enter any
 /// number of times, so it must change nothing.
-pub fn fold<'a, T>(input: impl Into<Lazy<'a, T>>, combine: Op, identity: impl Into<Scalar>) -> Reduce<'a, T> {
-    Reduce::new(input.into(), Combine::new(combine, identity))
+pub fn fold<'a, T>(input: impl Reducible<'a, T>, combine: Op, identity: impl Into<Scalar>) -> Reduce<'a, T> {
+    Reduce::new(input, Combine::new(combine, identity))
 }
 
 /// A reduction that gives `T`s and has not run yet. It is over all axes until [`Reduce::over`] says otherwise.
@@ -111,8 +111,9 @@ pub struct Reduce<'a, T, Outputs = Only<T>> {
 }
 
 impl<'a, T, Outputs> Reduce<'a, T, Outputs> {
-    fn new<U>(input: Lazy<'a, U>, combine: Combine) -> Self {
-        let call = Call { lists: input.lists, ..Call::new(input.op, combine) };
+    fn new<U>(input: impl Reducible<'a, U>, combine: Combine) -> Self {
+        let lazy::Source(input, lists) = input.into_source();
+        let call = Call { lists, ..Call::new(input.op, combine) };
         Reduce { call, args: input.args, result: PhantomData }
     }
 

@@ -190,7 +190,7 @@ impl<'d> Prepared<'d> {
                 name: "position",
                 dtype: DType::U64,
                 role: Role::Index,
-                place: Place::Index { axes: self.folded },
+                place: Place::Index { axes: self.folded, first: 0 },
             });
         }
         let direct: Slots = inputs.iter().copied().chain(outputs.iter().copied()).collect();

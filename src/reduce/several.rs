@@ -5,18 +5,18 @@ use std::marker::PhantomData;
 use kernsmith_runtime::memory::ElementOrDyn;
 
 use super::combine::Combine;
-use super::{Averageable, Job, Lazy, Plan, Reduce, statistics};
+use super::{Averageable, Job, Plan, Reduce, Reducible, statistics};
 use crate::ops::counted;
 use crate::{Arg, Axes, Dyn, Op, Result, Scalar, Tensor};
 
 /// The [`mean`](super::mean) and the [`var`](super::var)iance.
-pub fn mean_var<'a, T: Averageable>(input: impl Into<Lazy<'a, T>>) -> Several<'a, (T::Mean, T::Variance)> {
-    Several::new(input.into(), Combine::moments(statistics::mean_var::op(), 2).named("mean_var"))
+pub fn mean_var<'a, T: Averageable>(input: impl Reducible<'a, T>) -> Several<'a, (T::Mean, T::Variance)> {
+    Several::new(input, Combine::moments(statistics::mean_var::op(), 2).named("mean_var"))
 }
 
 /// The [`min`](super::min) and the [`max`](super::max).
-pub fn min_max<'a, T>(input: impl Into<Lazy<'a, T>>) -> Several<'a, (T, T)> {
-    Several::new(input.into(), Combine::min_max().named("min_max"))
+pub fn min_max<'a, T>(input: impl Reducible<'a, T>) -> Several<'a, (T, T)> {
+    Several::new(input, Combine::min_max().named("min_max"))
 }
 
 /// Folds the results of an op that has up to 8, as the components of one state.
@@ -43,7 +43,7 @@ pub fn min_max<'a, T>(input: impl Into<Lazy<'a, T>>) -> Several<'a, (T, T)> {
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
 pub fn fold_tuple<'a, R>(
-    input: Lazy<'a, R>,
+    input: impl Reducible<'a, R>,
     combine: Op,
     identity: impl IntoIterator<Item: Into<Scalar>>,
 ) -> Several<'a, R> {
@@ -56,7 +56,7 @@ pub fn fold_tuple<'a, R>(
 pub struct Several<'a, R>(Reduce<'a, Dyn>, PhantomData<R>);
 
 impl<'a, R> Several<'a, R> {
-    fn new<T>(input: Lazy<'a, T>, combine: Combine) -> Self {
+    fn new<T>(input: impl Reducible<'a, T>, combine: Combine) -> Self {
         Several(Reduce::new(input, combine), PhantomData)
     }
 

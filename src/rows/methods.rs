@@ -95,10 +95,16 @@ pub fn cumprod<T: Number>(x: Row<T>) -> Row<T::Sum> {
 pub(crate) fn exponentials<T: Float>(x: Row<T>) -> (Row<T>, T, T, T) {
     let piece_peak = x.partial_fold(T::NEG_INFINITY, fmax);
     let shift = if piece_peak.is_finite() { piece_peak } else { 0.0 };
-    let weights = (x - shift).exp();
+    let weights = weight(x - shift);
     let piece_total = weights.partial_fold(0.0, add);
     let (peak, total) = (piece_peak, piece_total).merge((T::NEG_INFINITY, 0.0), add_exponentials);
     (weights, piece_peak, peak, total)
+}
+
+/// `exp(x)`. For a narrow float it takes half the instructions, and loses digits that the float never had.
+#[op]
+fn weight<T: Float>(x: T) -> T {
+    if T::BITS < 32 { (x * T::unrounded(std::f32::consts::LOG2_E)).exp2() } else { x.exp() }
 }
 
 /// `exp(peak_a) * a + exp(peak_b) * b`, as a multiple of the greater exponential.

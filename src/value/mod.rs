@@ -128,12 +128,16 @@ impl<T: Element> Alike<T, T> for () {
     }
 }
 
-/// An operand that must have the dtype `A` of the one before it. It is there for rustc's message.
-pub fn alike<A: Element, B: Element>(operand: Value<B>) -> Value<A>
-where
-    (): Alike<A, B>,
-{
-    <()>::same(operand)
+/// Two operands that must have one dtype. rustc knows both when it reaches `second`, and so gives [`Alike`]'s message.
+pub struct Pair<A: Element, B: Element>(pub Value<A>, pub Value<B>);
+
+impl<A: Element, B: Element> Pair<A, B> {
+    pub fn second(self) -> Value<A>
+    where
+        (): Alike<A, B>,
+    {
+        <()>::same(self.1)
+    }
 }
 
 macro_rules! constants {

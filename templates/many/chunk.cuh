@@ -15,8 +15,8 @@ struct Ends {
 };
 
 template <class T, int CAPACITY>
-struct Addresses {
-  T* starts[CAPACITY];
+struct List {
+  T items[CAPACITY];
 };
 
 // A block's share of one tensor. Each thread has UNROLL vectors of it.
@@ -70,18 +70,23 @@ class Chunk {
     KS_FN void store(int) const {}
   };
 
-  // Each element's number in its own tensor.
+  // Each element's index.
   struct Numbers : Shared<u64> {
-    u32 first;
+    u64 first;
 
     KS_FN u64& element(u32 n) { return this->value = first + n; }
     KS_FN u64& lane(int i, int lane) { return element(place(i) + lane); }
   };
 
-  template <Role ROLE, class T, int CAPACITY>
-  KS_FN Listed<T, ROLE> listed(const Addresses<T, CAPACITY>& addresses) const {
+  template <class T, int CAPACITY>
+  KS_FN T own(const List<T, CAPACITY>& list) const {
+    return list.items[tensor];
+  }
+
+  template <Role ROLE, class T>
+  KS_FN Listed<T, ROLE> listed(T* start) const {
     Listed<T, ROLE> listed;
-    listed.data = addresses.starts[tensor] + first;
+    listed.data = start + first;
     return listed;
   }
 
@@ -90,7 +95,7 @@ class Chunk {
     return {value};
   }
 
-  KS_FN Numbers numbers() const { return {{}, first}; }
+  KS_FN Numbers numbers(u64 of_tensor) const { return {{}, of_tensor + first}; }
 
   // Visits this thread's elements, in an order that does not depend on the operands' addresses.
   template <class Visit, class... Operands>

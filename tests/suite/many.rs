@@ -39,19 +39,26 @@ fn check(device: &Device, rng: &mut Rng, most_elements: usize) -> Result<()> {
         layouts.iter().map(|layout| device.zeros(layout.shape())).collect::<Result<Vec<Tensor<i64>>>>()?;
 
     let views = x_tensors.iter_mut().zip(&layouts).map(|(x, layout)| x.view_mut().with_layout(*layout));
-    mix::many(views.collect::<Result<Vec<_>>>()?, &y_tensors, &device.upload(&[3], [1; 0])?, 5)
-        .to(&mut outs)
-        .run()?;
+    mix::many(
+        views.collect::<Result<Vec<_>>>()?,
+        &y_tensors,
+        &device.upload(&[3], [1; 0])?,
+        Vec::from_iter(0..layouts.len() as i32),
+    )
+    .to(&mut outs)
+    .run()?;
     let views = x_tensors.iter().zip(&layouts).map(|(x, layout)| x.view().with_layout(*layout));
     let squares = reduce::sum(square::many(views.collect::<Result<Vec<_>>>()?)).run()?;
 
     let mut expected_squares = 0;
+    let mut counted = 0;
     for (n, layout) in layouts.iter().enumerate() {
         let mut expected = vec![];
         for (flat, index) in indices(layout.shape()).enumerate() {
             let x = &mut xs[n][position(layout, &index)];
-            *x += i32::from(ys[n][flat]) * 3 + 5;
-            expected.push(flat as i64 - i64::from(*x));
+            *x += i32::from(ys[n][flat]) * 3 + n as i32;
+            expected.push(counted - i64::from(*x));
+            counted += 1;
             expected_squares += i64::from(*x * *x);
         }
         assert!(x_tensors[n].to_vec()? == xs[n] && outs[n].to_vec()? == expected, "{layout:?}");
@@ -126,6 +133,19 @@ fn any_reduction_takes_lists_longer_than_one_launch_holds() -> Result<()> {
 }
 
 #[test]
+fn a_plan_takes_new_plain_numbers_without_looking_for_a_kernel() -> Result<()> {
+    let device = Device::open(&crate::support::config())?;
+    let x = [device.zeros::<f32>([2])?, device.zeros([3])?];
+    let mut y = [device.zeros::<f32>([2])?, device.zeros([3])?];
+    let plan = add::many(&x, 0.0).to(&mut y).job().plan()?;
+    plan.run(add::many(&x, 0.0).to(&mut y).job())?;
+    let lookups = device.counters().memory_hits;
+    plan.run(add::many(&x, 5.0).to(&mut y).job())?;
+    assert_eq!((device.counters().memory_hits, y[1].to_vec()?), (lookups, vec![5.0; 3]));
+    Ok(())
+}
+
+#[test]
 fn all_entries_share_a_table() -> Result<()> {
     #[op]
     fn decode(code: &mut i32, table: &[i32]) {
@@ -150,7 +170,7 @@ fn mistakes_are_named_and_write_nothing() -> Result<()> {
     let mut out = ones(&[2, 3])?;
     assert_says(add::many(&a, &short).to(&mut out).run(), "one list has 2 tensors, and another 1");
     assert_says(add::many(&a, &other).to(&mut out).run(), "broadcast");
-    assert_says(add::many(&a, &a).run(), "add");
+    assert_says(add::many(&a, &a).run(), "write `.to(outputs)`");
     assert_says(reduce::argmax(copy::many(&a)).run(), "no position");
     assert_says(reduce::sum(copy::many(&a)).over([0]).run(), "reduced whole");
     let list = kernsmith::many::Inputs::<f32>::into_list(&a);

@@ -60,7 +60,10 @@ fn a_view_stays_within_its_buffer() {
     assert_refused!(x.view().slice(0, 5..13), Error::Layout(LayoutError::BadSlice { .. }));
     assert_refused!(x.view().slice(1, ..), Error::Layout(LayoutError::NoSuchAxis { .. }));
     assert_refused!(x.view().step(0, 0), Error::Layout(LayoutError::ZeroStep));
-    assert_refused!(x.view().step(0, 2).unwrap().reshape([2, 3]), Error::Layout(LayoutError::NotContiguous));
+    assert_refused!(
+        x.view().reshape([3, 4]).unwrap().transpose(0, 1).unwrap().reshape([12]),
+        Error::Layout(LayoutError::NotContiguous)
+    );
     assert_refused!(
         view([3, 4], [4, 1], 0).unwrap().permute([1, 1]),
         Error::Layout(LayoutError::RepeatedAxis { .. })

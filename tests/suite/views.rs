@@ -2,11 +2,13 @@
 
 use fastrand::Rng;
 use kernsmith::catalog::{add, fill, mul};
-use kernsmith::{Complex32, Layout, Result, bf16, reduce};
+use kernsmith::family::{Operand, Place, Role};
+use kernsmith::{Complex32, DType, Layout, Result, bf16, reduce};
+use kernsmith_codegen::layout::check_disjoint;
 use proptest::prelude::*;
 
 use crate::layouts::seeded;
-use crate::strided::{indices, numbers, position, readable, shape};
+use crate::strided::{indices, numbers, position, readable, shape, writable};
 use crate::support::{assert_says, checked, device};
 
 fn positions(layout: &Layout) -> Vec<usize> {
@@ -87,6 +89,28 @@ fn the_halves_of_a_split_are_operands_of_one_call() -> Result<()> {
     Ok(())
 }
 
+proptest! {
+    #![proptest_config(seeded(3000))]
+
+    #[test]
+    fn the_parts_of_any_split_are_apart_and_no_views_that_meet_are(seed: u64) {
+        let rng = &mut Rng::with_seed(seed);
+        let own = [(); 3].map(|()| rng.usize(1..5));
+        let whole = Layout::contiguous(own)?.step(1, rng.choice([1, 2, -1]).unwrap())?;
+        let are_apart = |layouts: [Layout; 2]| {
+            let place = |layout| Operand { name: "", dtype: DType::F32, role: Role::Write, place: Place::Memory { address: 256, layout } };
+            check_disjoint(&layouts.each_ref().map(place), false).is_ok()
+        };
+        let axis = rng.usize(..3);
+        let cut = rng.usize(..=whole.shape()[axis]);
+        prop_assert!(are_apart([whole.slice(axis, ..cut)?, whole.slice(axis, cut..)?]), "{:?} {} {}", whole, axis, cut);
+
+        let others = [(); 2].map(|()| writable(rng, &[own[0], 2]));
+        let [a, b] = others.each_ref().map(positions);
+        prop_assert!(!are_apart(others) || a.iter().all(|at| !b.contains(at)), "{:?}", others);
+    }
+}
+
 #[test]
 fn a_tensor_prints_its_values() -> Result<()> {
     let x = device().upload(&[1.0f32, -2.5, 30.0, f32::NAN], [2, 2])?;
@@ -105,6 +129,9 @@ fn a_tensor_prints_its_values() -> Result<()> {
 fn a_plain_number_beside_a_narrow_float_is_not_rounded_first() -> Result<()> {
     let x = device().upload(&[bf16::from_f32(7.0)], [1])?;
     assert_eq!(mul(&x, 0.5)?.to_vec()?, [bf16::from_f32(3.5)]);
+    let mut y = x.try_clone()?;
+    kernsmith::index::index_copy(&mut y, 0, 0.5, 0).run()?;
+    assert_eq!(y.to_vec()?, [bf16::from_f32(0.5)]);
     assert_eq!(add(-7.001, &x)?.to_vec()?, [bf16::from_f32(7.0 - 7.001)]);
     Ok(())
 }

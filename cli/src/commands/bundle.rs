@@ -119,13 +119,21 @@ impl Build {
 }
 
 fn contiguous_kernels(op: &Op, dtype: DType) -> kernsmith::Result<Vec<Sku>> {
+    /// The parameters of `fill` and of the random ops, which are mostly given plain numbers.
+    const PLAIN: [&str; 4] = ["value", "p", "seed", "offset"];
+    // No argument settles the dtype of `uniform`.
+    let op = &op.with_types([dtype]).unwrap_or_else(|_| op.clone());
     let dtypes = argument_dtypes(op, dtype)?;
-    let takes_a_number = op.name() == catalog::fill::op().name();
     op.reachable([1..=LONGEST], |shape| {
-        let mut args = alike(op, &dtypes, Layout::contiguous(shape)?)?;
-        if takes_a_number {
-            // The tensor is then its output.
-            args.insert(0, Arg::from(Scalar::from(0).cast(dtype)));
+        let layout = Layout::contiguous(shape)?;
+        let argument = |(name, &dtype): (&str, &DType)| match PLAIN.contains(&name) {
+            true => Scalar::from(0).cast(dtype).into(),
+            false => Arg::described(dtype, layout),
+        };
+        let mut args: Vec<Arg> = op.parameters().zip(&dtypes).map(argument).collect();
+        if args.iter().all(|arg| arg.layout().is_none()) {
+            // Only an output gives the call a shape.
+            args.push(Arg::described(dtype, layout));
         }
         Ok(args)
     })

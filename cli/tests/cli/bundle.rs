@@ -69,3 +69,21 @@ fn a_bundled_row_op_serves_a_plain_epsilon_and_any_length() {
         assert!(bundle.skus().contains(&plan.sku().for_target(Target::sm(90))), "{}", plan.sku());
     }
 }
+
+#[test]
+fn bundled_random_ops_serve_plain_seeds() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .kernsmith("bundle --catalog --op uniform,dropout --dtype bf16 --arch sm_90 -o k.bundle")
+        .succeeds();
+    // SAFETY: no device is given it.
+    let bundle = unsafe { Bundle::from_bytes(sandbox.read("k.bundle")) }.unwrap();
+    let x = || Arg::described(DType::BF16, Layout::contiguous([1001]).unwrap());
+    let plans = [
+        kernsmith::catalog::uniform::op().plan([1u64.into(), 2u64.into(), x()]),
+        kernsmith::catalog::dropout::op().plan([x(), 0.1f32.into(), 1u64.into(), 2u64.into()]),
+    ];
+    for plan in plans.map(Result::unwrap) {
+        assert!(bundle.skus().contains(&plan.sku().for_target(Target::sm(90))), "{}", plan.sku());
+    }
+}

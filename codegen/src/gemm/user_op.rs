@@ -133,7 +133,7 @@ impl<'a> Builder<'_, 'a> {
         let dtype = given.map_or(slot.dtype, |given| given.operand.dtype);
         let constant = Argument::Constant(dtype, slot.form);
         let argument = match (place, given) {
-            (Place::Index { axes }, _) if slot.form != Form::Element => {
+            (Place::Index { axes, .. }, _) if slot.form != Form::Element => {
                 step.push_member(&NoMembers {});
                 Argument::Coordinate((axes.trailing_zeros() as usize + self.shape.len() - self.rank) as u8)
             }

@@ -114,7 +114,7 @@ pub enum LayoutError {
     },
 
     /// An output shares memory with another operand, without being exactly an input.
-    #[error("the output `{output}` might overlap `{other}`; only an input that is exactly the output may")]
+    #[error("the output `{output}` might overlap `{other}`; write to other memory")]
     #[non_exhaustive]
     Overlap {
         /// The output's name.

@@ -20,8 +20,8 @@ pub enum Place<'a> {
     Memory { address: u64, layout: &'a Layout },
     /// One value for all elements, as its bytes.
     Value(&'a [u8; 16]),
-    /// Each element's number, counting in row-major order over the axes that are set here.
-    Index { axes: u8 },
+    /// Each element's number, counting from `first` in row-major order over the axes that are set here.
+    Index { axes: u8, first: u64 },
     /// All of an operand for every element, to read by index.
     Table(Table<'a>),
     /// Where to report a bad index into a constant array.
@@ -74,6 +74,7 @@ impl<'a> Operand<'a> {
             Place::Memory { address, layout } => {
                 address.wrapping_add_signed((layout.offset() as i64 + moved) * self.dtype.size() as i64)
             }
+            Place::Index { first, .. } => first.wrapping_add_signed(moved),
             _ => moved as u64,
         }
     }
@@ -103,7 +104,7 @@ impl<'a> Operand<'a> {
                 Some(own) if layout.shape()[own] != 1 => (layout.strides()[own] as i64, layout.is_fixed(own)),
                 _ => (0, false),
             },
-            Place::Index { axes } if axes >> axis & 1 == 1 => {
+            Place::Index { axes, .. } if axes >> axis & 1 == 1 => {
                 let later = (axis + 1..shape.len()).filter(|later| axes >> later & 1 == 1);
                 (later.map(|later| shape[later] as i64).product(), false)
             }

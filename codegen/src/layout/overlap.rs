@@ -92,6 +92,9 @@ fn collide(a: &Operand, b: &Operand, may_coincide: bool) -> bool {
         return false;
     }
 
+    if take_turns([(a, a_layout), (b, b_layout)]) {
+        return false;
+    }
     let size = a.dtype.size() as u64;
     let distance = at(a_start, a, a_layout.offset()).abs_diff(at(b_start, b, b_layout.offset()));
     if a.dtype.size() != b.dtype.size()
@@ -102,6 +105,39 @@ fn collide(a: &Operand, b: &Operand, may_coincide: bool) -> bool {
     }
     // Two views of one pattern are a single view with one more axis, of size 2.
     if distance == 0 { !may_coincide } else { !never_repeats(a_layout, Some((distance / size) as usize)) }
+}
+
+/// Whether there is a period, such as a row, of which each operand keeps to a stretch of its own.
+fn take_turns(operands: [(&Operand, &Layout); 2]) -> bool {
+    // Each axis's step and reach, in bytes.
+    let axes = |(operand, layout): (&Operand, &Layout)| -> ArrayVec<(u64, u64), MAX_RANK> {
+        let step = |stride: isize| (stride.unsigned_abs() * operand.dtype.size()) as u64;
+        moving_axes(layout)
+            .map(|(_, size, stride)| (step(stride), step(stride) * (size as u64 - 1)))
+            .collect()
+    };
+    let mut steps: ArrayVec<u64, { 2 * MAX_RANK }> =
+        operands.into_iter().flat_map(axes).map(|(step, _)| step).collect();
+    steps.sort_unstable_by(|a, b| b.cmp(a));
+    let mut periods = steps.into_iter().filter(|&step| step > 0).scan(0, |period, step| {
+        *period = greatest_common_divisor(*period, step);
+        Some(*period)
+    });
+    periods.any(|period| {
+        let [(a_start, a_length), (b_start, b_length)] = operands.map(|placed @ (operand, _)| {
+            let within = axes(placed).into_iter().filter(|(step, _)| step % period != 0);
+            (
+                bytes(operand).start % period,
+                within.map(|(_, reach)| reach).sum::<u64>() + operand.dtype.size() as u64,
+            )
+        });
+        let gap = (b_start + period - a_start) % period;
+        a_length <= gap && gap + b_length <= period
+    })
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 /// `(position from the end, size, stride)` of each axis longer than 1.

@@ -31,9 +31,12 @@ pub enum Work<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Passing {
     Listed,
+    /// A plain number for each entry.
+    Numbers,
     ByValue,
     /// One element in memory, for all.
     ByAddress,
+    /// Each entry's first index.
     Counted,
 }
 
@@ -46,17 +49,39 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// For operands that broadcast to `shape`, where `is_listed` tells which have a tensor for each entry.
     ///
-    /// `None` unless those are all contiguous and whole, and each of the rest is one element.
+    /// `None` unless those are all contiguous and whole or plain numbers, and each of the rest is one element.
     pub fn new(operands: &'a [Operand<'a>], is_listed: &[bool], shape: &[usize]) -> Option<Entry<'a>> {
         let count: usize = shape.iter().product();
         let fits = |(operand, &is_listed): (&Operand, &bool)| match operand.place {
             Place::Memory { layout, .. } if is_listed => layout.len() == count && layout.is_contiguous(),
             Place::Memory { layout, .. } => layout.len() == 1,
-            Place::Index { axes } => axes == u8::MAX,
+            Place::Index { axes, .. } => axes == u8::MAX,
+            Place::Value(_) => true,
             _ => !is_listed,
         };
         (count <= MAX_ELEMENTS && operands.iter().zip(is_listed).all(fits))
             .then_some(Entry { operands, count })
+    }
+
+    fn passings(&self, is_listed: &'a [bool]) -> impl Iterator<Item = Passing> + Clone + use<'a> {
+        self.operands.iter().zip(is_listed).map(|(operand, &is_listed)| match operand.place {
+            Place::Memory { .. } if is_listed => Passing::Listed,
+            Place::Memory { .. } => Passing::ByAddress,
+            Place::Value(_) if is_listed => Passing::Numbers,
+            Place::Index { .. } => Passing::Counted,
+            _ => Passing::ByValue,
+        })
+    }
+}
+
+impl Passing {
+    /// The bytes that it takes for each entry.
+    fn entry_size(self, operand: &Operand) -> usize {
+        match self {
+            Passing::Listed => size_of::<Address>(),
+            Passing::Numbers | Passing::Counted => operand.dtype.size(),
+            Passing::ByValue | Passing::ByAddress => 0,
+        }
     }
 }
 
@@ -75,7 +100,10 @@ impl<'a> ManyKernel<'a> {
         let mut kernels = vec![];
         while !entries.is_empty() {
             let all = ManyKernel { work, is_listed, entries };
-            let fitting = all.ends().take(all.capacity()).take_while(|&end| end <= MAX_ELEMENTS).count();
+            let is_alike = |entry: &Entry<'a>| entry.passings(is_listed).eq(entries[0].passings(is_listed));
+            let candidates = all.ends().zip(entries).take(all.capacity());
+            let fitting =
+                candidates.take_while(|&(end, entry)| end <= MAX_ELEMENTS && is_alike(entry)).count();
             kernels.push(ManyKernel { entries: &entries[..fitting], ..all });
             entries = &entries[fitting..];
         }
@@ -95,15 +123,7 @@ impl<'a> ManyKernel<'a> {
 
     /// The first entry's, which stand for all.
     fn operands(&self) -> impl Iterator<Item = (&'a Operand<'a>, Passing)> + Clone {
-        self.entries[0].operands.iter().zip(self.is_listed).map(|(operand, &is_listed)| {
-            let passing = match operand.place {
-                Place::Memory { .. } if is_listed => Passing::Listed,
-                Place::Memory { .. } => Passing::ByAddress,
-                Place::Index { .. } => Passing::Counted,
-                _ => Passing::ByValue,
-            };
-            (operand, passing)
-        })
+        self.entries[0].operands.iter().zip(self.entries[0].passings(self.is_listed))
     }
 
     fn lists(&self) -> impl Iterator<Item = &'a Operand<'a>> + Clone {
@@ -139,7 +159,8 @@ impl<'a> ManyKernel<'a> {
         };
         let components = if let Work::Fold(reducer, _) = self.work { reducer.state().count() } else { 0 };
         let fixed = self.operands().map(bytes).sum::<usize>() + (1 + 2 * components) * PARAMETER_ALIGNMENT;
-        let of_entry = size_of::<u32>() + self.lists().count() * size_of::<Address>();
+        let of_entry = size_of::<u32>()
+            + self.operands().map(|(operand, passing)| passing.entry_size(operand)).sum::<usize>();
         (MAX_PARAMETER_BYTES.saturating_sub(fixed) / of_entry).max(1)
     }
 }
@@ -154,17 +175,20 @@ impl Launchable for ManyKernel<'_> {
         parameters.push(&(self.entries.len() as u32));
         self.ends().chain(std::iter::repeat_n(0, unused)).for_each(|end| (end as u32).write(parameters));
         for (position, (operand, passing)) in self.operands().enumerate() {
-            match passing {
-                Passing::Listed => {
-                    parameters.next();
-                    self.entries
-                        .iter()
-                        .for_each(|entry| parameters.put_address(entry.operands[position].start(0)));
-                    (0..unused).for_each(|_| 0u64.write(parameters));
-                }
-                Passing::ByValue | Passing::ByAddress => operand.put_data(0, parameters),
-                Passing::Counted => {}
+            let size = passing.entry_size(operand);
+            if size == 0 {
+                operand.put_data(0, parameters);
+                continue;
             }
+            parameters.next();
+            for own in self.entries.iter().map(|entry| entry.operands[position]) {
+                match own.place {
+                    Place::Memory { .. } => parameters.put_address(own.start(0)),
+                    Place::Value(bytes) => parameters.put_bytes(&bytes[..size]),
+                    _ => own.start(0).write(parameters),
+                }
+            }
+            parameters.put_bytes(&[0; MAX_PARAMETER_BYTES][..unused * size]);
         }
         if let Work::Fold(reducer, partials) = self.work {
             for ((identity, dtype), &partials) in reducer.identity.iter().zip(reducer.state()).zip(partials) {

@@ -13,22 +13,23 @@ use crate::op::signature::Role;
 use crate::op::{OpError, identifier};
 
 impl ManyKernel<'_> {
-    /// What the template needs of an operand's parameter, if it has one.
-    fn parameter(&self, (number, (operand, passing)): (usize, (&Operand, Passing))) -> Option<Value> {
+    /// What the template needs of an operand's parameter.
+    fn parameter(&self, (number, (operand, passing)): (usize, (&Operand, Passing))) -> Value {
         let storage = operand.slot().storage();
         let capacity = self.capacity();
-        let addresses =
-            TypeLayout::of_members([("starts", TypeLayout::array(TypeLayout::pointer(), capacity))]);
+        let array = |item: String, layout: TypeLayout| {
+            let members = TypeLayout::of_members([("items", TypeLayout::array(layout, capacity))]);
+            (format!("many::List<{item}, {capacity}>"), members.assertions(&format!("X{number}")))
+        };
         let (declaration, assertions) = match passing {
-            Passing::Listed => (
-                format!("many::Addresses<{storage}, {capacity}>"),
-                addresses.assertions(&format!("X{number}")),
-            ),
+            Passing::Listed => array(format!("{storage}*"), TypeLayout::pointer()),
+            Passing::Numbers | Passing::Counted => {
+                array(storage, TypeLayout::opaque(operand.dtype.size(), operand.dtype.real_part().size()))
+            }
             Passing::ByValue => (storage, String::new()),
             Passing::ByAddress => (format!("const {storage}*"), String::new()),
-            Passing::Counted => return None,
         };
-        Some(json!({ "number": number, "declaration": declaration, "assertions": assertions }))
+        json!({ "number": number, "declaration": declaration, "assertions": assertions })
     }
 }
 
@@ -40,10 +41,11 @@ fn source((number, (operand, passing)): (usize, (&Operand, Passing))) -> String 
         Role::Write => "WRITE",
     };
     match passing {
-        Passing::Listed => format!("chunk.listed<Role::{role}>(x{number})"),
+        Passing::Listed => format!("chunk.listed<Role::{role}>(chunk.own(x{number}))"),
+        Passing::Numbers => format!("chunk.shared(chunk.own(x{number}))"),
         Passing::ByValue => format!("chunk.shared(x{number})"),
         Passing::ByAddress => format!("chunk.shared(*x{number})"),
-        Passing::Counted => "chunk.numbers()".to_owned(),
+        Passing::Counted => format!("chunk.numbers(chunk.own(x{number}))"),
     }
 }
 
@@ -77,7 +79,7 @@ impl Spec for ManyKernel<'_> {
             "index": "u32",
             "headers": headers,
             "operands": self.operands().map(|(operand, _)| json!({ "storage": operand.slot().storage() })).collect::<Vec<_>>(),
-            "parameters": self.operands().enumerate().filter_map(|operand| self.parameter(operand)).collect::<Vec<_>>(),
+            "parameters": self.operands().enumerate().map(|operand| self.parameter(operand)).collect::<Vec<_>>(),
             "sources": self.operands().enumerate().map(source).collect::<Vec<_>>(),
             "capacity": self.capacity(),
             "ends_assertions": TypeLayout::of_members(ends).assertions("Ends"),

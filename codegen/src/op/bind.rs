@@ -27,9 +27,9 @@ impl Program {
     ) -> Result<Operand<'a>, OpError> {
         let Slot { name, dtype, role, form } = &self.slots[position];
         let place = match form {
-            Form::Element => argument.unwrap_or(Place::Index { axes }),
+            Form::Element => argument.unwrap_or(Place::Index { axes, first: 0 }),
             Form::Coordinate(axis) => {
-                Place::Index { axes: 1 << self.find_axis(position, *axis, axes, rank)? }
+                Place::Index { axes: 1 << self.find_axis(position, *axis, axes, rank)?, first: 0 }
             }
             Form::Table(rank) => Place::Table(self.table(position, *rank, argument)?),
             Form::Alarm => Place::Alarm(&self.checks[position]),

@@ -118,8 +118,12 @@ impl Rows<'_> {
             return Err(OpError::TooManyOperands { op: program.name.clone(), limit: MAX_ROW_SLOTS }.into());
         }
         let graph = program.graph()?;
-        let counter =
-            |axes| Operand { name: "", dtype: DType::U64, role: Role::Index, place: Place::Index { axes } };
+        let counter = |axes| Operand {
+            name: "",
+            dtype: DType::U64,
+            role: Role::Index,
+            place: Place::Index { axes, first: 0 },
+        };
         let row_numbers = call.sink.map(|_| counter(!frame.axes));
         let mut operands = ArrayVec::<Operand, MAX_OPERANDS>::new();
         operands.extend(call.operands.iter().copied().chain(row_numbers).chain(call.lengths));

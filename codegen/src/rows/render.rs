@@ -5,9 +5,10 @@ use std::hash::{Hash, Hasher};
 
 use serde_json::json;
 
-use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes};
+use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes, early_streams};
 use super::{Division, Rows, Variant, WARP_SIZE};
 use crate::emit::{Ending, RowBody};
+use crate::ir::graph::Graph;
 use crate::kernel::{Parameter, Source, Spec, render};
 use crate::layout::{Access, Constants, Index};
 use crate::op::{OpError, identifier};
@@ -54,6 +55,9 @@ impl Spec for RowKernel<'_> {
             Scope::Grid => ("Scope::GRID", MAX_WARPS),
         };
 
+        let mut graph = Graph::clone(graph);
+        graph.load_at_start(&early_streams(program, &graph, variant));
+        let graph = &graph;
         let mut body = RowBody::new(program, graph);
         let entry = format!("rows_{}", identifier(&program.name));
         let variables = json!({

@@ -144,6 +144,29 @@ fn has_whole_vectors([inner, outer]: [&Walk; 2], leader: usize, width: usize) ->
 
 /// The elements of a row that a thread has registers for.
 fn most_elements(program: &Program, graph: &Graph, width: usize) -> usize {
+    (KEPT_BYTES / kept_bytes(program, graph, width).next_power_of_two()).clamp(MIN_ELEMENTS, MAX_ELEMENTS)
+}
+
+/// The streams that are loaded at the start after all. A cluster's blocks wait for each other, and have nothing to hide a
+/// late load behind, so they take as many as their registers have room for.
+pub(super) fn early_streams(program: &Program, graph: &Graph, variant: &Variant) -> Vec<usize> {
+    let width = usize::from(variant.width);
+    let room = if variant.scope == Scope::Cluster && width > 1 {
+        KEPT_BYTES / (width * usize::from(variant.count))
+    } else {
+        0
+    };
+    let mut bytes = kept_bytes(program, graph, width);
+    let streams = graph.stages.iter().flat_map(|stage| &stage.streams).copied();
+    let fits = |&slot: &usize| {
+        bytes += program.slots[slot].dtype.size();
+        bytes <= room
+    };
+    streams.take_while(fits).collect()
+}
+
+/// The most bytes that a thread has for each of its elements at one time.
+fn kept_bytes(program: &Program, graph: &Graph, width: usize) -> usize {
     // For each stage, the bytes of one element that are alive at its end.
     let mut alive = vec![0; graph.stages.len()];
     let mut keep =
@@ -168,6 +191,5 @@ fn most_elements(program: &Program, graph: &Graph, width: usize) -> usize {
     }
     let loaded = |slots: &[usize]| slots.iter().map(|&slot| program.slots[slot].dtype.size()).sum::<usize>();
     let loaded = graph.stages.iter().map(|stage| loaded(&stage.loads));
-    let bytes = alive.into_iter().chain(loaded).fold(1, usize::max);
-    (KEPT_BYTES / bytes.next_power_of_two()).clamp(MIN_ELEMENTS, MAX_ELEMENTS)
+    alive.into_iter().chain(loaded).fold(1, usize::max)
 }

@@ -121,7 +121,7 @@ impl<'a> SortKernel<'a> {
             name: "",
             dtype: DType::U64,
             role: Role::Index,
-            place: Place::Index { axes: lines.axes },
+            place: Place::Index { axes: lines.axes, first: 0 },
         });
         let mut inner = Walk::default();
         let mut outer = Walk::default();

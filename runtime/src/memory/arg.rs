@@ -66,6 +66,11 @@ impl<'a> Arg<'a> {
         }
     }
 
+    /// A plain number in this dtype, and anything else as it is.
+    pub fn rounded_to(self, dtype: DType) -> Arg<'a> {
+        if let Form::Value(scalar) = self.0 { scalar.cast(dtype).into() } else { self }
+    }
+
     /// The same dtype and layout in a buffer that is only said to be at `address`, or the same number.
     pub fn stand_in(&self, address: u64) -> Arg<'static> {
         Arg(match self.0 {
@@ -172,8 +177,8 @@ pub fn common_device<'a>(args: &[Arg<'a>]) -> Result<Option<&'a Device>> {
 /// What an op can read as `T`s: `&Tensor<T>`, a [`View`], a reference to either kind of view, or a plain `T`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input of `{T}`",
-    note = "pass `&Tensor<{T}>`, a `View<{T}>` or a plain `{T}`; dtypes must match or be cast",
     note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
+    note = "an input is a `&Tensor`, a view or a plain number, and its dtype must match or be cast",
     note = "if its dtype is known only at run time, state that with `typed`, or call through `op()`"
 )]
 pub trait Input<'a, T>: Into<Arg<'a>> + sealed::Holds<T> {}
@@ -249,14 +254,19 @@ impl<T: Element> sealed::Holds<T> for T {}
 #[diagnostic::do_not_recommend]
 impl<T: Element> Input<'_, T> for T {}
 
+// No tensor meets this bound. Without a rival to the impl above, rustc takes one that lacks its `&` for a number.
+impl<T> sealed::Holds<T> for Tensor<T> {}
+#[diagnostic::do_not_recommend]
+impl<'a, T> Input<'a, T> for Tensor<T> where Tensor<T>: Into<Arg<'a>> {}
+
 /// An [`Input`], or for a float narrower than `f32` a `Plain` number, as in `mul(&halves, 0.5)`. That is taken as an
 /// `f32`, and is not rounded further.
 ///
 /// `Plain` is `f64` for the first operand of a type and `f32` for the rest, so that plain numbers alone still settle it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input of `{T}`",
-    note = "pass `&Tensor<{T}>`, a `View<{T}>` or a plain `{T}`; dtypes must match or be cast",
     note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
+    note = "an input is a `&Tensor`, a view or a plain number, and its dtype must match or be cast",
     note = "if its dtype is known only at run time, state that with `typed`, or call through `op()`"
 )]
 pub trait InputOr<'a, T, Plain>: Sized {

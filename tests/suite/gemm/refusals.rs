@@ -194,11 +194,9 @@ fn gates_and_routes_that_break_a_rule_are_refused() {
 
     let offsets = zeros(DType::I32, &[4]);
     let grouped = |offsets| matmul(&x, &experts).grouped(offsets);
-    for (dtype, shape, phrase) in [
-        (DType::I32, &[3][..], "must be 4"),
-        (DType::I64, &[4], "i32 or u32"),
-        (DType::U32, &[2, 2], "1 axis"),
-    ] {
+    for (dtype, shape, phrase) in
+        [(DType::I32, &[3][..], "must be 4"), (DType::F32, &[4], "integers"), (DType::U32, &[2, 2], "1 axis")]
+    {
         assert_refused(matmul(&x, &experts).grouped(&zeros(dtype, shape)).run(DType::F32), phrase);
     }
     assert_refused(grouped(&offsets).bias(&zeros(DType::F32, &[2, 8])).run(DType::F32), "`bias`");

@@ -14,9 +14,11 @@ const VARIABLES: [&str; 3] = ["a", "b", "c"];
 /// A dtype or two of each family, which between them take every op.
 const REPRESENTATIVES: [DType; 6] = [Bool, I8, U64, E4M3, F32, C32];
 
-/// `cast` is tested with the conversions, and row ops have tests of their own.
+/// `cast` is tested with the conversions, and row ops and random ops have tests of their own.
 fn elementwise_ops() -> impl Iterator<Item = &'static Op> {
-    catalog::all().iter().filter(|op| op.name() != "cast" && !op.is_rowwise())
+    catalog::all()
+        .iter()
+        .filter(|op| op.name() != "cast" && !op.is_rowwise() && !op.parameters().any(|name| name == "seed"))
 }
 
 fn ops_taking(dtype: DType) -> Vec<&'static Op> {

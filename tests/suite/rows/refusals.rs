@@ -74,3 +74,19 @@ fn an_output_may_be_an_input_only_element_for_element() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn pieces_and_whole_rows_are_not_mixed_up() -> Result<()> {
+    #[op]
+    fn unmerged(x: Row<f32>) -> f32 {
+        x.partial_fold(0.0, add)
+    }
+    #[op]
+    fn merged_twice(x: Row<f32>) -> f32 {
+        x.sum().merge(0.0, add)
+    }
+    let x = device().zeros::<f32>([5])?;
+    assert_says(unmerged(&x), "`merge` the pieces first");
+    assert_says(merged_twice(&x), "which come from a `partial_fold`");
+    Ok(())
+}

@@ -46,6 +46,14 @@ impl Graph {
             let reason = "a scalar result or an index comes from a `partial_fold`; `merge` the pieces first";
             return Err(OpError::misuse(name, reason));
         }
+        let mut merges =
+            graph.steps.iter().filter(|step| matches!(step.action, Action::Sweep(Sweep::Merge, _)));
+        if merges.any(|step| step.inputs.iter().all(|&input| !graph[input].is_partial)) {
+            return Err(OpError::misuse(
+                name,
+                "`merge` takes the states of pieces, which come from a `partial_fold`",
+            ));
+        }
         graph.stages = stages::cut(&graph);
         Ok(graph)
     }

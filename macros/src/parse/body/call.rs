@@ -52,12 +52,11 @@ impl Translator<'_> {
         }
         let name = Ident::new(intrinsic.name(), written.span());
         let (nodes, rust): (Vec<_>, Vec<_>) = operands.into_iter().map(|both| (both.node, both.rust)).unzip();
-        let rust = self.checked_alike(intrinsic, &rust);
-        let (receiver, arguments) = rust.split_at(1);
-        Both {
-            node: self.intrinsic(intrinsic, &nodes),
-            rust: quote_spanned!(name.span()=> (#(#receiver)*).#name(#(#arguments),*)),
-        }
+        let rust = self.checked_alike(intrinsic, &rust, |checked| {
+            let (receiver, arguments) = checked.split_at(1);
+            quote_spanned!(name.span()=> (#(#receiver)*).#name(#(#arguments),*))
+        });
+        Both { node: self.intrinsic(intrinsic, &nodes), rust }
     }
 
     pub(super) fn call(&mut self, call: &ExprCall) -> syn::Result<Both> {

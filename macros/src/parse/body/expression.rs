@@ -100,22 +100,36 @@ impl Translator<'_> {
         let node =
             self.intrinsic(intrinsic, &operands.iter().map(|operand| operand.node).collect::<Vec<_>>());
         let function = |arguments: &[TokenStream]| {
-            let arguments = self.checked_alike(intrinsic, arguments);
-            quote_spanned!(span=> #support::Value::#function(#(#arguments),*))
+            self.checked_alike(
+                intrinsic,
+                arguments,
+                |checked| quote_spanned!(span=> #support::Value::#function(#(#checked),*)),
+            )
         };
         Both { node, rust: self.mapped(function, &rust, span) }
     }
 
-    /// An intrinsic's operands, with a clear error for any that must have the first one's dtype and has not.
-    pub(super) fn checked_alike(&self, intrinsic: Intrinsic, operands: &[TokenStream]) -> Vec<TokenStream> {
-        let check = |(position, operand): (usize, &TokenStream)| {
-            let support = self.support(operand.span());
-            match position > 0 && intrinsic.takes_likes() {
-                true => quote_spanned!(operand.span()=> #support::alike(#operand)),
-                false => operand.clone(),
-            }
+    /// An intrinsic's `call`, with a clear error for any operand that must have the first one's dtype and has not.
+    pub(super) fn checked_alike(
+        &self,
+        intrinsic: Intrinsic,
+        operands: &[TokenStream],
+        call: impl FnOnce(&[TokenStream]) -> TokenStream,
+    ) -> TokenStream {
+        if operands.len() < 2 || !intrinsic.takes_likes() {
+            return call(operands);
+        }
+        let name = |(position, operand): (usize, &TokenStream)| {
+            Ident::new(&format!("operand{position}"), Span::mixed_site().located_at(operand.span()))
         };
-        operands.iter().enumerate().map(check).collect()
+        let names: Vec<Ident> = operands.iter().enumerate().map(name).collect();
+        let first = &names[0];
+        let others = names.iter().zip(operands).skip(1).map(|(name, operand)| {
+            let support = self.support(operand.span());
+            quote_spanned!(operand.span()=> #support::Pair(#first, #name).second())
+        });
+        let call = call(&Vec::from_iter([first.to_token_stream()].into_iter().chain(others)));
+        quote_spanned!(call.span()=> ::core::convert::identity(match (#(#operands),*) { (#(#names),*) => #call }))
     }
 
     fn field(&mut self, field: &ExprField) -> syn::Result<Both> {
