@@ -177,8 +177,8 @@ pub fn common_device<'a>(args: &[Arg<'a>]) -> Result<Option<&'a Device>> {
 /// What an op can read as `T`s: `&Tensor<T>`, a [`View`], a reference to either kind of view, or a plain `T`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input of `{T}`",
-    note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
     note = "an input is a `&Tensor`, a view or a plain number, and its dtype must match or be cast",
+    note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
     note = "if its dtype is known only at run time, state that with `typed`, or call through `op()`"
 )]
 pub trait Input<'a, T>: Into<Arg<'a>> + sealed::Holds<T> {}
@@ -265,8 +265,8 @@ impl<'a, T> Input<'a, T> for Tensor<T> where Tensor<T>: Into<Arg<'a>> {}
 /// `Plain` is `f64` for the first operand of a type and `f32` for the rest, so that plain numbers alone still settle it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input of `{T}`",
-    note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
     note = "an input is a `&Tensor`, a view or a plain number, and its dtype must match or be cast",
+    note = "a tensor is lent, so write `&` before it, also before a call such as `&exp(&x)?`",
     note = "if its dtype is known only at run time, state that with `typed`, or call through `op()`"
 )]
 pub trait InputOr<'a, T, Plain>: Sized {

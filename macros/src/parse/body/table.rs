@@ -3,7 +3,7 @@
 use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::op::signature::Type;
 use kernsmith_codegen::op::tree::{Literal, Node, NodeId, Pattern};
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprField, ExprForLoop, ExprMethodCall, Ident};
@@ -29,9 +29,18 @@ impl Translator<'_> {
         match ungrouped(expression) {
             Expr::Path(_) => self.local(expression).is_none(),
             Expr::Field(field) => self.names_constant(&field.base),
-            Expr::Const(_) | Expr::Array(_) => true,
+            Expr::Const(_) => true,
+            Expr::Array(array) => !self.mentions_variable(array.to_token_stream()),
             _ => false,
         }
+    }
+
+    fn mentions_variable(&self, tokens: TokenStream) -> bool {
+        tokens.into_iter().any(|token| match token {
+            TokenTree::Ident(name) => self.variable(&name).is_some(),
+            TokenTree::Group(group) => self.mentions_variable(group.stream()),
+            _ => false,
+        })
     }
 
     fn table_rank(&self, expression: &Expr) -> Option<usize> {
