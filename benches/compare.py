@@ -31,12 +31,12 @@ def main(caches: Path) -> None:
     from fitting import deficient_least_squares, tall_least_squares
     from fused import fused, sums
     from harness import Bridge
+    from indexing import optimiser, sorts, takes
     from latency import latency
     from layouts import awkward, layouts, sizes
     from models import experts, few_rows, mlp
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
-    from indexing import optimiser, sorts, takes
     from linalg import householder, least_squares
     from rows import row_cross_entropy, row_layer_norm, row_quantizing, row_rms_norm, row_softmax, scans
     from solver import small_batches, solver
