@@ -8,7 +8,7 @@ use kernsmith_codegen::op::Program;
 use super::Lists;
 use crate::family::{Family, Operand, Place, Recorder, Role, check_apart};
 use crate::ops::operands::{Slots, bind};
-use crate::{Arg, DType, Op, OpError, Precision, Result, elementwise};
+use crate::{Arg, DType, Error, Op, OpError, Precision, Result, elementwise};
 
 /// The family of ops on lists. Its operands are the op's arguments and then its outputs, list by list.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +43,14 @@ impl<'a> Entries<'a> {
         let mut shapes = vec![];
         for entry in 0..lists.entries(op.name(), operands)? {
             let args = lists.entry(operands, entry);
-            let (program, shape) = elementwise::check(op, &args, with_outputs)?;
+            let (program, shape) =
+                elementwise::check(op, &args, with_outputs).map_err(|error| match error {
+                    Error::Layout(cause) => {
+                        OpError::misuse(op.name(), format!("at position {entry} of its lists, {cause}"))
+                            .into()
+                    }
+                    other => other,
+                })?;
             for (expected, found) in first.get_or_insert(program).slots.iter().zip(&program.slots) {
                 OpError::check_dtype(op.name(), &expected.name, expected.dtype, found.dtype)?;
             }

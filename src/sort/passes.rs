@@ -7,8 +7,8 @@ use kernsmith_codegen::rows::Frame;
 use kernsmith_codegen::sort::{DIGIT_BITS, Lines, SortKernel, Step, tile_size};
 
 use crate::catalog::add;
-use crate::family::{Family, Operand, Place, Recorder, Role};
-use crate::{Arg, DType, Integer, Result, Row, op};
+use crate::family::{Family, Operand, Recorder, Role};
+use crate::{Arg, DType, Integer, Layout, Result, Row, op};
 
 /// A round of selection must keep at most one in this many elements to repay its launch.
 const LEAST_THINNING: usize = 4;
@@ -81,19 +81,20 @@ fn by_digits(lines: Lines, dtype: DType, end_bit: usize, recorder: &mut Recorder
     let buffers = (1..digits.min(3)).map(|_| Records::new(frame.clone(), &lines, dtype, recorder));
     let buffers = buffers.collect::<Result<Vec<Records>>>()?;
     let tiles = length.div_ceil(tile_size(dtype, lines.position_dtype));
-    let counts =
-        recorder.temporary(lines.position_dtype, &[frame.rest().iter().product(), tiles << DIGIT_BITS])?;
+    let layout = Layout::contiguous([frame.rest().iter().product(), tiles << DIGIT_BITS])?;
+    let address = recorder.allocate(layout.len() * lines.position_dtype.size());
+    let counts = || Arg::described(lines.position_dtype, layout).stand_in(address);
 
     for digit in 0..digits {
+        let first_bit = digit * DIGIT_BITS;
         let mut pass = |read: Lines| {
+            let counted = Lines { positions: None, outputs: [None; 2], ..read };
+            recorder.launch(&SortKernel::new(counted, Step::Count { first_bit, counts: address }))?;
+            offsets::op().record(&[counts(), counts()], recorder)?;
             let to_buffer =
                 || Lines { outputs: buffers[digit % 2].operands(Role::Write), kept: length, ..read };
-            by_digit(
-                if digit + 1 < digits { to_buffer() } else { read },
-                digit * DIGIT_BITS,
-                &counts,
-                recorder,
-            )
+            let moved = if digit + 1 < digits { to_buffer() } else { read };
+            recorder.launch(&SortKernel::new(moved, Step::Distribute { first_bit, offsets: address }))
         };
         match digit.checked_sub(1) {
             None => pass(lines)?,
@@ -101,12 +102,4 @@ fn by_digits(lines: Lines, dtype: DType, end_bit: usize, recorder: &mut Recorder
         }
     }
     Ok(())
-}
-
-fn by_digit(lines: Lines, first_bit: usize, counts: &Arg, recorder: &mut Recorder) -> Result<()> {
-    let Place::Memory { address, .. } = counts.place() else { return Ok(()) };
-    let counted = Lines { positions: None, outputs: [None; 2], ..lines };
-    recorder.launch(&SortKernel::new(counted, Step::Count { first_bit, counts: address }))?;
-    offsets::op().record(&[counts.stand_in(address), counts.stand_in(address)], recorder)?;
-    recorder.launch(&SortKernel::new(lines, Step::Distribute { first_bit, offsets: address }))
 }

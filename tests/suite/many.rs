@@ -169,7 +169,7 @@ fn mistakes_are_named_and_write_nothing() -> Result<()> {
     let (a, short, other) = (ones(&[2, 3])?, ones(&[2])?, ones(&[2, 4])?);
     let mut out = ones(&[2, 3])?;
     assert_says(add::many(&a, &short).to(&mut out).run(), "one list has 2 tensors, and another 1");
-    assert_says(add::many(&a, &other).to(&mut out).run(), "broadcast");
+    assert_says(add::many(&a, &other).to(&mut out).run(), "at position 1 of its lists");
     assert_says(add::many(&a, &a).run(), "write `.to(outputs)`");
     assert_says(reduce::argmax(copy::many(&a)).run(), "no position");
     assert_says(reduce::sum(copy::many(&a)).over([0]).run(), "reduced whole");

@@ -20,6 +20,11 @@ const THREADS: usize = 256;
 const TAKEN_VECTORS: usize = 4;
 const MOST_OPERANDS: usize = 6;
 
+// The places among a kernel's operands of the two that move in vectors. Any others follow.
+const WRITTEN: usize = 0;
+const READ: usize = 1;
+const MOVED: usize = 2;
+
 parameters! {
     /// The axis that indices pick along, of index/picks.cuh.
     #[derive(Clone, Copy)]
@@ -80,12 +85,12 @@ impl<'a> IndexKernel<'a> {
         shape: &[usize],
     ) -> IndexKernel<'a> {
         let mut walk = Walk::default();
-        let leader = if let Way::Direct(_) | Way::Atomic(_) = way { 1 } else { 0 };
+        let leader = if let Way::Direct(_) | Way::Atomic(_) = way { READ } else { WRITTEN };
         walk.cover(shape, u8::MAX, operands, leader);
         let index = Index::covering(walk.count(), operands);
         let mut kernel = IndexKernel { way, picked, operands, walk, index, width: 1 };
 
-        let largest = operands[..2].iter().map(|operand| operand.dtype.size()).max().unwrap_or(1);
+        let largest = operands[..MOVED].iter().map(|operand| operand.dtype.size()).max().unwrap_or(1);
         let widths = (0..=(WIDEST_ACCESS / largest).ilog2()).rev().map(|bits| 1 << bits);
         kernel.width = widths.into_iter().find(|&width| kernel.has_vectors_of(width)).unwrap_or(1);
         let fastest = &mut kernel.walk.axes[0];
@@ -100,7 +105,7 @@ impl<'a> IndexKernel<'a> {
         let source_step = if let Way::Sorted(_, steps) = self.way { steps.of_source } else { 0 };
         let steps = slower
             .iter()
-            .flat_map(|axis| &axis.strides[..2])
+            .flat_map(|axis| &axis.strides[..MOVED])
             .copied()
             .chain([self.picked.stride, source_step]);
         let starts_aligned = |position: usize| {
@@ -110,10 +115,10 @@ impl<'a> IndexKernel<'a> {
         };
         !matches!(self.way, Way::Atomic(_))
             && fastest.size.is_multiple_of(width)
-            && fastest.strides[..2] == [1, 1]
-            && fastest.strides[2..].iter().all(|&stride| stride == 0)
+            && fastest.strides[..MOVED] == [1; MOVED]
+            && fastest.strides[MOVED..].iter().all(|&stride| stride == 0)
             && steps.into_iter().all(|step| step % width as i64 == 0)
-            && (0..2).all(starts_aligned)
+            && (0..MOVED).all(starts_aligned)
     }
 
     /// Whether there is nothing for it to do.
