@@ -10,8 +10,10 @@ use crate::catalog::add;
 use crate::family::{Family, Operand, Recorder, Role};
 use crate::{Arg, DType, Integer, Layout, Result, Row, op};
 
-/// A round of selection must keep at most one in this many elements to repay its launch.
+/// A round of selection must keep at most one in this many elements to repay its launch, if a sort would stay on the chip.
 const LEAST_THINNING: usize = 4;
+/// The same for longer rows.
+const LEAST_LONG_THINNING: usize = 2;
 
 #[op]
 fn offsets<T: Integer>(counts: Row<T>) -> Row<T> {
@@ -61,7 +63,8 @@ pub(super) fn record(lines: Lines, dtype: DType, end_bit: usize, recorder: &mut 
     if whole.is_empty() {
         return recorder.list(&whole);
     }
-    if !whole.is_short() && lines.kept * LEAST_THINNING <= length.min(tile) {
+    let most_selected = if length <= tile { length / LEAST_THINNING } else { tile / LEAST_LONG_THINNING };
+    if !whole.is_short() && lines.kept <= most_selected {
         let selected = length / tile * lines.kept + (length % tile).min(lines.kept);
         let records = Records::new(frame.with_length(selected), &lines, dtype, recorder)?;
         recorder.launch(&SortKernel::new(

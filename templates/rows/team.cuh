@@ -79,6 +79,7 @@ class Team {
  public:
   // Whether a row may have less than a warp.
   static constexpr bool IS_SHORT = SCOPE == Scope::WARP;
+  static constexpr bool IS_CLUSTER = SCOPE == Scope::CLUSTER;
 
   // Rows are numbered in the order of the outer space, and run on past its end to fill a warp.
   i64 row;

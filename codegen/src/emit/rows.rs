@@ -71,6 +71,12 @@ impl<'a> RowBody<'a> {
                 stage.loads.iter().map(|slot| format!("const auto loaded{slot} = tile.load(x{slot});")),
             );
             if number == 0 {
+                lines.extend(
+                    stage
+                        .loads
+                        .iter()
+                        .map(|slot| format!("tile.prefetch_ahead(team, outer, operand{slot});")),
+                );
                 let later = graph.stages.iter().flat_map(|stage| &stage.streams);
                 lines.extend(later.map(|slot| format!("tile.prefetch(operand{slot}, x{slot});")));
             }

@@ -5,10 +5,9 @@ use std::hash::{Hash, Hasher};
 
 use serde_json::json;
 
-use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes, early_streams};
+use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes, needs_two_blocks};
 use super::{Division, Rows, Variant, WARP_SIZE};
 use crate::emit::{Ending, RowBody};
-use crate::ir::graph::Graph;
 use crate::kernel::{Parameter, Source, Spec, render};
 use crate::layout::{Access, Constants, Index};
 use crate::op::{OpError, identifier};
@@ -55,9 +54,7 @@ impl Spec for RowKernel<'_> {
             Scope::Grid => ("Scope::GRID", MAX_WARPS),
         };
 
-        let mut graph = Graph::clone(graph);
-        graph.load_at_start(&early_streams(program, &graph, variant));
-        let graph = &graph;
+        let blocks = if needs_two_blocks(program, graph, variant) { ", 2" } else { "" };
         let mut body = RowBody::new(program, graph);
         let entry = format!("rows_{}", identifier(&program.name));
         let variables = json!({
@@ -80,7 +77,7 @@ impl Spec for RowKernel<'_> {
             "cell_bytes": cell_bytes(graph),
             "width": width,
             "count": count,
-            "bounds": warps * WARP_SIZE,
+            "bounds": format!("{}{blocks}", warps * WARP_SIZE),
             "masked": call.lengths.is_some(),
             "lengths": accesses.len() - 1,
             "checks_indices": graph.indices().next().is_some(),

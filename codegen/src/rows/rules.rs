@@ -147,22 +147,16 @@ fn most_elements(program: &Program, graph: &Graph, width: usize) -> usize {
     (KEPT_BYTES / kept_bytes(program, graph, width).next_power_of_two()).clamp(MIN_ELEMENTS, MAX_ELEMENTS)
 }
 
-/// The streams that are loaded at the start after all. A cluster's blocks wait for each other, and have nothing to hide a
-/// late load behind, so they take as many as their registers have room for.
-pub(super) fn early_streams(program: &Program, graph: &Graph, variant: &Variant) -> Vec<usize> {
+/// Whether a multiprocessor must have registers for two of its blocks. Left alone, the compiler gives a scan so many that
+/// only one fits, and a cluster's block needs another to run while it waits.
+pub(super) fn needs_two_blocks(program: &Program, graph: &Graph, variant: &Variant) -> bool {
     let width = usize::from(variant.width);
-    let room = if variant.scope == Scope::Cluster && width > 1 {
-        KEPT_BYTES / (width * usize::from(variant.count))
-    } else {
-        0
-    };
-    let mut bytes = kept_bytes(program, graph, width);
-    let streams = graph.stages.iter().flat_map(|stage| &stage.streams).copied();
-    let fits = |&slot: &usize| {
-        bytes += program.slots[slot].dtype.size();
-        bytes <= room
-    };
-    streams.take_while(fits).collect()
+    let fits = kept_bytes(program, graph, width) * width * usize::from(variant.count) <= KEPT_BYTES;
+    let scans = graph.exchanges().any(|exchange| exchange.sweep.is_scan());
+    // Larger states and wider elements would spill.
+    let is_light =
+        if scans { cell_bytes(graph) == size_of::<f32>() } else { width * size_of::<f32>() >= WIDEST_ACCESS };
+    fits && is_light && (variant.scope == Scope::Cluster || scans && variant.scope != Scope::Warp)
 }
 
 /// The most bytes that a thread has for each of its elements at one time.

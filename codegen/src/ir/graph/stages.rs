@@ -49,14 +49,6 @@ impl Exchange {
     }
 }
 
-impl Graph {
-    /// Makes these streams loads of the first stage.
-    pub fn load_at_start(&mut self, slots: &[usize]) {
-        self.stages.iter_mut().for_each(|stage| stage.streams.retain(|slot| !slots.contains(slot)));
-        self.stages[0].loads.extend(slots);
-    }
-}
-
 /// A step on elements runs in the first stage that needs it, and any other in the first that can.
 pub(super) fn cut(graph: &Graph) -> Vec<Stage> {
     let alarms = graph.steps.iter().filter(|step| step.action == Action::Alarm);
