@@ -216,6 +216,16 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
+        self.applied(name, arguments, keywords)
+    }
+
+    /// It is apart from the parsing of the arguments, whose frames pile up on the stack.
+    fn applied(
+        &mut self,
+        name: &str,
+        mut arguments: Vec<Parsed>,
+        keywords: Vec<Keyword>,
+    ) -> Result<Parsed, OpError> {
         if self.find(name, self.own).is_none()
             && let Some(whole) = Whole::parse(name, arguments.len(), &keywords)?
         {
