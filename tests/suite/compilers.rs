@@ -30,7 +30,7 @@ fn ops(target: Target) -> Result<Vec<Sku>> {
     Ok(skus.iter().map(|sku| sku.for_target(target)).collect())
 }
 
-fn indexing(target: Target) -> Result<Vec<Sku>> {
+pub fn indexing(target: Target) -> Result<Vec<Sku>> {
     let rows = |dtype| described(dtype, &[64, 100_000]);
     let table = || described(DType::BF16, &[64, 100_000]);
     let picks = || described(DType::I32, &[64]);

@@ -94,6 +94,13 @@ fn assert_wide(op: Op, dtype: DType, layouts: &[Layout], wide: usize) -> usize {
 }
 
 #[test]
+fn takes_sorts_and_lists_use_no_local_memory() {
+    let skus = crate::compilers::indexing(Target::sm(90)).unwrap();
+    let all: Vec<Stats> = skus.par_iter().map(stats).collect();
+    assert!(all[0].global_loads.contains_key(&16) && all[0].global_stores.keys().eq(&[16]), "{}", skus[0]);
+}
+
+#[test]
 fn contiguous_data_moves_in_16_bytes() {
     let pair = [dense(&[1 << 20]); 2];
     for dtype in add::op().dtypes() {
