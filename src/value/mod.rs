@@ -128,7 +128,7 @@ impl<T: Element> Alike<T, T> for () {
     }
 }
 
-/// Two operands that must have one dtype. rustc knows both when it reaches `second`, and so gives [`Alike`]'s message.
+/// Two operands that must have one dtype. rustc knows both when it reaches `second`, and so gives `Alike`'s message.
 pub struct Pair<A: Element, B: Element>(pub Value<A>, pub Value<B>);
 
 impl<A: Element, B: Element> Pair<A, B> {
