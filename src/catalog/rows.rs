@@ -1,4 +1,4 @@
-use crate::rows::methods::{exponentials, moments};
+use crate::rows::methods::exponentials;
 use crate::{Float, Number, Row, op};
 
 /// `exp(x) / sum(exp(x))` along a row. An element of -inf gets 0, and a row of nothing else is NaN.
@@ -31,8 +31,10 @@ pub fn rms_norm<T: Float>(x: Row<T>, gain: Row<T>, epsilon: f32) -> Row<T> {
 /// `(x - mean(x)) / sqrt(var(x) + epsilon) * gain + bias` along a row.
 #[op]
 pub fn layer_norm<T: Float>(x: Row<T>, gain: Row<T>, bias: Row<T>, epsilon: f32) -> Row<T> {
-    let (mean, correction, variance) = moments(x);
-    ((x - mean - correction) * (variance + T::unrounded(epsilon)).rsqrt()).mul_add(gain, bias)
+    // A large mean is rounded coarsely, and the second one makes up for that. `var` shares both.
+    let deviations = x - x.mean();
+    let centred = deviations - deviations.mean();
+    (centred * (x.var() + T::unrounded(epsilon)).rsqrt()).mul_add(gain, bias)
 }
 
 /// `-log_softmax(logits)[label]` for each row, in `f32` or `f64`. A negative label marks padding, whose loss is 0.

@@ -89,48 +89,6 @@ pub fn cumprod<T: Number>(x: Row<T>) -> Row<T::Sum> {
     ldexp(mantissas, exponents)
 }
 
-/// A row's mean, as a rough one and a correction, and its variance, in one round. A large mean is rounded coarsely.
-#[op]
-pub(crate) fn moments<T: Float>(x: Row<T>) -> (T, T, T) {
-    let (piece_count, piece_total) = (T::unrounded(1), x).partial_fold((0.0, 0.0), add_pairs);
-    let share = piece_count.max(1.0).recip();
-    let piece_mean = piece_total * share;
-    let deviations = x - piece_mean;
-    let (excess, squares) = (deviations, deviations * deviations).partial_fold((0.0, 0.0), add_pairs);
-    let piece = (piece_count, piece_mean, excess * share, squares - excess * share * excess);
-    let (count, mean, correction, squares) = piece.merge((0.0, 0.0, 0.0, 0.0), add_moments);
-    (mean, correction, if squares < 0.0 { 0.0 } else { squares / count })
-}
-
-#[op]
-fn add_pairs<T: Float>(a: T, b: T, other_a: T, other_b: T) -> (T, T) {
-    (a + other_a, b + other_b)
-}
-
-/// Chan's update, of counts, rough means, their corrections and sums of squared deviations. The larger side keeps its rough mean.
-#[op]
-#[allow(clippy::too_many_arguments)]
-fn add_moments<T: Float>(
-    count_a: T,
-    mean_a: T,
-    correction_a: T,
-    squares_a: T,
-    count_b: T,
-    mean_b: T,
-    correction_b: T,
-    squares_b: T,
-) -> (T, T, T, T) {
-    let count = count_a + count_b;
-    let gap = (mean_b - mean_a) + (correction_b - correction_a);
-    let step = gap * (count_a.min(count_b) / count.max(1.0));
-    let squares = squares_a + squares_b + step * gap * count_a.max(count_b);
-    if count_a >= count_b {
-        (count, mean_a, correction_a + step, squares)
-    } else {
-        (count, mean_b, correction_b - step, squares)
-    }
-}
-
 /// The online softmax, in one round: `exp(x - piece_peak)`, the greatest number of this piece and that of the row,
 /// and the row's sum of `exp(x - peak)`. A NaN reaches the sum, so the peaks need not look for one.
 #[op]

@@ -65,18 +65,23 @@ impl<'a> RowBody<'a> {
         let graph = self.graph;
         let mut lines = vec![];
         let mut exchanged = 0;
+        // Prefetching a later row slows a kernel that only reads, or that quantises.
+        let stores_a_row =
+            !ending.has_sink && graph.outputs.iter().any(|&(slot, _)| self.program.is_row(slot));
         for (number, stage) in graph.stages.iter().enumerate() {
             // These come first, so that they are on their way while any scalar is waited for.
             lines.extend(
                 stage.loads.iter().map(|slot| format!("const auto loaded{slot} = tile.load(x{slot});")),
             );
-            if number == 0 {
+            if number == 0 && stores_a_row {
                 lines.extend(
                     stage
                         .loads
                         .iter()
                         .map(|slot| format!("tile.prefetch_ahead(team, outer, operand{slot});")),
                 );
+            }
+            if number == 0 {
                 let later = graph.stages.iter().flat_map(|stage| &stage.streams);
                 lines.extend(later.map(|slot| format!("tile.prefetch(operand{slot}, x{slot});")));
             }
