@@ -14,6 +14,7 @@ mod type_layout;
 pub use launch::{Dims, Geometry, Launchable};
 pub use limits::Limits;
 pub use parameter::{Address, Alarm, Parameter, Sink};
+pub(crate) use parameters::PARAMETER_ALIGNMENT;
 pub use parameters::{
     IndexCheck, MAX_PARAMETER_BYTES, MAX_PARAMETERS, NumberSlot, Parameters, SavedParameters,
     TENSOR_MAP_BYTES, TensorMap,

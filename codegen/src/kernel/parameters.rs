@@ -14,7 +14,7 @@ const MAX_ADDRESSES: usize = MAX_PARAMETER_BYTES / size_of::<u64>();
 const MAX_TENSOR_MAPS: usize = 4;
 const MAX_ALARMS: usize = 16;
 /// Each parameter starts at a multiple of this, and is padded to one.
-const ALIGNMENT: usize = 16;
+pub(crate) const PARAMETER_ALIGNMENT: usize = 16;
 
 /// Describes `[items, rows, bytes]` in memory to Hopper's TMA, which moves it in swizzled boxes.
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +68,7 @@ impl Parameters {
     /// Starts the next parameter.
     #[inline]
     pub fn next(&mut self) {
-        self.put_zeros(self.bytes.len().wrapping_neg() % ALIGNMENT);
+        self.put_zeros(self.bytes.len().wrapping_neg() % PARAMETER_ALIGNMENT);
         self.is_overfull |= self.starts.try_push(self.offset()).is_err();
     }
 
@@ -116,7 +116,8 @@ impl Parameters {
     #[inline]
     pub fn pad_to(&mut self, alignment: usize) {
         // Up to its own alignment, a parameter's start makes no difference.
-        let start = self.starts.last().filter(|_| alignment > ALIGNMENT).map_or(0, |&start| start.into());
+        let start =
+            self.starts.last().filter(|_| alignment > PARAMETER_ALIGNMENT).map_or(0, |&start| start.into());
         self.put_zeros((self.bytes.len() - start).wrapping_neg() % alignment);
     }
 
@@ -134,7 +135,7 @@ impl Parameters {
     }
 
     fn put_some_zeros(&mut self, count: usize) {
-        const FEW: usize = ALIGNMENT;
+        const FEW: usize = PARAMETER_ALIGNMENT;
         let end = self.bytes.len() + count;
         // A copy of a constant length is a single store.
         while self.bytes.len() < end && self.bytes.try_extend_from_slice(&[0; FEW]).is_ok() {}
@@ -154,7 +155,7 @@ impl Parameters {
     /// Pads the last parameter, and says whether all that was put has fitted.
     #[inline]
     pub fn finish(&mut self) -> bool {
-        self.put_zeros(self.bytes.len().wrapping_neg() % ALIGNMENT);
+        self.put_zeros(self.bytes.len().wrapping_neg() % PARAMETER_ALIGNMENT);
         !self.is_overfull
     }
 

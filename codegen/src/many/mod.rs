@@ -4,7 +4,9 @@
 
 mod render;
 
-use crate::kernel::{Address, Geometry, Launchable, MAX_PARAMETER_BYTES, Parameter, Parameters};
+use crate::kernel::{
+    Address, Geometry, Launchable, MAX_PARAMETER_BYTES, PARAMETER_ALIGNMENT, Parameter, Parameters,
+};
 use crate::layout::{Operand, Place, Table, WIDEST_ACCESS};
 use crate::op::Program;
 use crate::op::signature::Form;
@@ -15,8 +17,6 @@ const THREADS: usize = 256;
 const VECTORS: usize = 8;
 /// A launch counts elements in 32 bits.
 const MAX_ELEMENTS: usize = 1 << 31;
-/// Each parameter is padded to this.
-const PARAMETER_ALIGNMENT: usize = 16;
 
 /// What is done with each element.
 #[derive(Clone, Copy)]
