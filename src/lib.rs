@@ -108,7 +108,7 @@ pub mod __private {
     pub use crate::value::mapping::apply;
     pub use crate::value::row::{Condition, Extent, Fills, IsRow, element, extent, length, positions};
     pub use crate::value::sweep::{fold, merge, scan};
-    pub use crate::value::table::{Table, checking_indices, entries, position, table};
+    pub use crate::value::table::{Checking, Checks, Table, checking_indices, entries, position, table};
     pub use crate::value::{Constant, Pair, Plain, Value, field_dtype, lift};
 }
 

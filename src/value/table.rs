@@ -151,3 +151,37 @@ pub fn checking_indices<R>(op: &str, body: impl FnOnce() -> R) -> Result<R> {
     Err(OpError::bad_operand(op, "table[index]", format!("is at {index}, and {}", layout::Table::RULE))
         .into())
 }
+
+/// Whether an op's callees can meet a bad index.
+pub struct Checks<const INDICES: bool>;
+
+/// Gives an op's `scalar` a `Result` only if it needs one.
+pub trait Checking {
+    type Outcome<R>;
+    fn run<R>(op: &str, body: impl FnOnce() -> R) -> Self::Outcome<R>;
+    fn map<R, S>(outcome: Self::Outcome<R>, finish: impl FnOnce(R) -> S) -> Self::Outcome<S>;
+}
+
+impl Checking for Checks<true> {
+    type Outcome<R> = Result<R>;
+
+    fn run<R>(op: &str, body: impl FnOnce() -> R) -> Result<R> {
+        checking_indices(op, body)
+    }
+
+    fn map<R, S>(outcome: Result<R>, finish: impl FnOnce(R) -> S) -> Result<S> {
+        outcome.map(finish)
+    }
+}
+
+impl Checking for Checks<false> {
+    type Outcome<R> = R;
+
+    fn run<R>(_: &str, body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    fn map<R, S>(outcome: R, finish: impl FnOnce(R) -> S) -> S {
+        finish(outcome)
+    }
+}

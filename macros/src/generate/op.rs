@@ -28,7 +28,10 @@ pub fn op(op: &Op, krate: &Ident) -> syn::Result<TokenStream> {
         writer.dynamic(),
         writer.scalar(),
     ];
-    let members = members.into_iter().chain([writer.evaluate(), writer.definition()?]).collect();
+    let members = members
+        .into_iter()
+        .chain([writer.checks_indices(), writer.evaluate(), writer.definition()?])
+        .collect();
     Ok(declare(&op.attributes, visibility, &op.name, writer.allocating(), members))
 }
 

@@ -66,8 +66,8 @@ impl Writer<'_> {
         }
         let results = self.result_names();
         let computed = one_or_tuple(results.iter().map(|name| quote!(#name)));
-        let mut rounded = one_or_tuple(results.iter().map(|name| quote!(#name.get())));
-        let mut returned = one_or_tuple(self.op.results.iter().map(|Shaped { scalar, row }| {
+        let rounded = one_or_tuple(results.iter().map(|name| quote!(#name.get())));
+        let returned = one_or_tuple(self.op.results.iter().map(|Shaped { scalar, row }| {
             let ty = &scalar.rust;
             if row.is_some() { quote!(::std::vec::Vec<#ty>) } else { quote!(#ty) }
         }));
@@ -76,29 +76,58 @@ impl Writer<'_> {
             before.insert(0, quote!(let #extent = #support::Extent::new(&[#(#rows),*])?;));
             after.insert(0, quote!(#extent.check_indices(#name)?;));
         }
-        let mut evaluated = quote!(Self::__evaluate::<#generics>(#(#arguments),*));
-        if self.can_fail() {
-            evaluated = quote!(#support::checking_indices(#name, || #evaluated)?);
-            rounded = quote!(::core::result::Result::Ok(#rounded));
-            returned = quote!(::#krate::Result<#returned>);
-        }
+        let evaluated = quote!(Self::__evaluate::<#generics>(#(#arguments),*));
+        let (returned, body) = if self.can_fail() {
+            let body = quote! {
+                let #computed = #support::checking_indices(#name, || #evaluated)?;
+                #(#after)*
+                ::core::result::Result::Ok(#rounded)
+            };
+            (quote!(::#krate::Result<#returned>), body)
+        } else if self.callees_check().is_empty() {
+            (returned, quote!(let #computed = #evaluated; #(#after)* #rounded))
+        } else {
+            // A macro cannot see into the callees, so rustc chooses the type.
+            let op = &self.op.name;
+            let checks = quote!(<#support::Checks<{ #op::__CHECKS_INDICES }> as #support::Checking>);
+            let outcome = own_variable("outcome");
+            let body = quote! {
+                let #outcome = #checks::run(#name, || #evaluated);
+                #checks::map(#outcome, |#computed| { #(#after)* #rounded })
+            };
+            (quote!(#checks::Outcome<#returned>), body)
+        };
         quote! {
-            /// The same body on plain numbers.
+            /// The same body on plain numbers. It gives a `Result` if it, or an op that it calls, takes rows or an index.
             #[allow(clippy::unused_unit, clippy::let_unit_value, clippy::type_complexity)]
             #head scalar<#parameters>(#(#inputs),*) -> #returned {
                 #(#before)*
-                let #computed = #evaluated;
-                #(#after)*
-                #rounded
+                #body
             }
         }
     }
 
-    /// Whether it can meet rows of different lengths, or a bad index.
+    /// Whether its own body can meet rows of different lengths, or a bad index.
     fn can_fail(&self) -> bool {
         self.is_rowwise()
             || self.op.parameters.iter().any(|parameter| parameter.table_rank().is_some())
             || matches!(self.op.body, Body::Rust { checks_indices: true, .. })
+    }
+
+    fn callees_check(&self) -> &[TokenStream] {
+        if let Body::Rust { callees_check, .. } = &self.op.body { callees_check } else { &[] }
+    }
+
+    /// Tells the ops that call this one whether their `scalar` can fail.
+    pub fn checks_indices(&self) -> TokenStream {
+        let visibility = &self.op.visibility;
+        let can_fail = self.can_fail();
+        let callees = self.callees_check();
+        quote! {
+            #[doc(hidden)]
+            #[allow(unused, clippy::all, clippy::pedantic, clippy::restriction)]
+            #visibility const __CHECKS_INDICES: bool = #can_fail #(|| #callees)*;
+        }
     }
 
     /// What `scalar` and other ops' bodies call.

@@ -33,6 +33,8 @@ pub enum Body {
         arrays: Vec<TokenStream>,
         /// Whether it indexes an array by what may be a bad index.
         checks_indices: bool,
+        /// A constant for each op that it calls, which says the same of that op.
+        callees_check: Vec<TokenStream>,
     },
     Cuda(LitStr),
 }

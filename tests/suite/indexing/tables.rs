@@ -125,6 +125,33 @@ fn constants(n: u8, x: f64, weights: &[f64]) -> (f32, i16, f64, f64, u64) {
     (level(n) + lookup(n, &LEVELS), GRID[n % 2][n / 2] + GRID[1][2], horner, total, LEVELS.len())
 }
 
+#[op]
+fn corner(n: u8) -> i16 {
+    GRID[n][0]
+}
+
+#[op]
+fn corner_of_half(n: u8) -> i16 {
+    corner(n / 2)
+}
+
+#[op]
+fn add_corner(total: &mut i16, n: u8) {
+    use corner_of_half as looked_up;
+    *total += looked_up(n);
+}
+
+#[test]
+fn a_bad_index_in_a_callee_fails_on_plain_numbers() -> Result<()> {
+    assert_eq!(corner_of_half::scalar(2)?, 4);
+    assert_says(corner_of_half::scalar(4), "is at 2");
+    let mut total = 10;
+    add_corner::scalar(&mut total, 3)?;
+    assert_says(add_corner::scalar(&mut total, 6), "is at 3");
+    assert_eq!(total, 14);
+    Ok(())
+}
+
 #[test]
 fn constant_arrays_are_indexed_and_looped_over() -> Result<()> {
     let weights = [1.0, 10.0];

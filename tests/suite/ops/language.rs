@@ -391,17 +391,18 @@ fn two_ops_of_one_name_never_share_a_kernel() {
     maps!(step: [1] => [22]);
 }
 
+/// rustc itself finds the circle only among ops that have no table.
 #[test]
 fn mutual_recursion_is_refused() {
     #[op]
-    fn is_even(n: u32) -> bool {
-        n == 0 || is_odd(n - 1)
+    fn is_even(n: u32, steps: &[u32]) -> bool {
+        n == 0 || is_odd(n - steps[0], steps)
     }
     #[op]
-    fn is_odd(n: u32) -> bool {
-        n != 0 && is_even(n - 1)
+    fn is_odd(n: u32, steps: &[u32]) -> bool {
+        n != 0 && is_even(n - steps[0], steps)
     }
-    let error = is_even(&tensor(&[4])).unwrap_err();
+    let error = is_even(&tensor(&[4]), &tensor(&[1])).unwrap_err();
     assert!(
         matches!(error, Error::Op(OpError::Misuse { .. })) && error.to_string().contains("recursive"),
         "{error}"

@@ -141,6 +141,7 @@ impl Translator<'_> {
 
         let span = path.span();
         self.callees.push(self.hoisted(quote_spanned!(span=> #path::__definition)));
+        self.callees_check.push(self.hoisted(quote_spanned!(span=> #path::__CHECKS_INDICES)));
         let callee = Callee { position: self.callees.len() - 1, types, consts };
         let turbofish = (!generics.is_empty()).then(|| quote!(::<#(#generics),*>));
         Ok((callee, quote_spanned!(span=> #path::__evaluate #turbofish)))

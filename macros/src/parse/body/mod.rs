@@ -56,18 +56,20 @@ pub fn translate(
             constants: vec![],
             arrays: vec![],
             checks_indices: false,
+            callees_check: vec![],
             hygiene_checks: RefCell::default(),
             results: HashMap::new(),
         };
         translator.note_results_of(block);
         let extent = translator.keep_extent();
         let block = translator.block(block)?.rust;
-        let Translator { function, callees, constants, arrays, checks_indices, hygiene_checks, .. } =
+        let Translator { function, callees, constants, arrays, checks_indices, callees_check, .. } =
             translator;
-        let mut checks = hygiene_checks.into_inner();
+        let mut checks = translator.hygiene_checks.into_inner();
         checks.extend(extent);
         let block = if checks.is_empty() { block } else { quote!({ #checks #block }) };
-        Ok::<_, syn::Error>((function, Body::Rust { block, callees, constants, arrays, checks_indices }))
+        let body = Body::Rust { block, callees, constants, arrays, checks_indices, callees_check };
+        Ok::<_, syn::Error>((function, body))
     };
     // rustc lets a bare literal fall back to i32 or f64, but not a `Value`. The first pass finds which must.
     let (untyped, _) = pass(None)?;
@@ -105,6 +107,7 @@ struct Translator<'a> {
     constants: Vec<TokenStream>,
     arrays: Vec<TokenStream>,
     checks_indices: bool,
+    callees_check: Vec<TokenStream>,
     /// Statements that compile only if rustc takes each name for the variable that the tree does.
     hygiene_checks: RefCell<TokenStream>,
     /// The expressions that a row op returns, each with the position of its result.
