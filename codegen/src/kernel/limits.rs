@@ -2,6 +2,8 @@
 
 use super::Target;
 
+pub(crate) const WARP_SIZE: usize = 32;
+
 /// An H100 SXM's count, which the cost models were fitted to.
 const NOMINAL_MULTIPROCESSORS: usize = 132;
 

@@ -13,6 +13,7 @@ mod type_layout;
 
 pub use launch::{Dims, Geometry, Launchable};
 pub use limits::Limits;
+pub(crate) use limits::WARP_SIZE;
 pub use parameter::{Address, Alarm, Parameter, Sink};
 pub(crate) use parameters::PARAMETER_ALIGNMENT;
 pub use parameters::{

@@ -1,9 +1,9 @@
 //! The kernels of larft.cuh and larfb.cuh, which work on blocks of reflectors with tensor cores.
 
-use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, kernels};
 use super::{Application, Batch, shared_limit};
 use crate::dtype::DType;
-use crate::kernel::Target;
+use crate::kernel::{Target, WARP_SIZE};
 
 kernels! {
     #[template(entry = "larft", header = "linalg/larft", constants = ["b", ".w"])]

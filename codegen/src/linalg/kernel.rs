@@ -7,10 +7,11 @@ use arrayvec::ArrayVec;
 use serde_json::json;
 
 use crate::dtype::DType;
-use crate::kernel::{Geometry, Launchable, Packed, Parameter, Parameters, Source, Spec, TypeLayout, render};
+use crate::kernel::{
+    Geometry, Launchable, Packed, Parameter, Parameters, Source, Spec, TypeLayout, WARP_SIZE, render,
+};
 use crate::op::OpError;
 
-pub(super) const WARP_SIZE: usize = 32;
 /// The threads of a block whose teams are a warp or less.
 const SMALL_TEAMS_BLOCK: usize = 128;
 /// If they would need more shared memory than this, their block is one warp.

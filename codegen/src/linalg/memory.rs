@@ -1,7 +1,8 @@
 //! The kernels that work on matrices where they lie in memory.
 
-use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, kernels};
 use super::{Batch, Triangle};
+use crate::kernel::WARP_SIZE;
 
 kernels! {
     #[template(entry = "extract", header = "linalg/extract", constants = ["t"])]

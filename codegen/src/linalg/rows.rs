@@ -1,8 +1,8 @@
 //! The kernels of rows.cuh and triangles.cuh: LU, Cholesky and their solves.
 
-use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, kernels};
 use super::{Application, Batch, Triangle, size_class};
-use crate::kernel::{Alarm, IndexCheck};
+use crate::kernel::{Alarm, IndexCheck, WARP_SIZE};
 use crate::parameters;
 
 kernels! {

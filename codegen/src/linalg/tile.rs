@@ -1,10 +1,10 @@
 //! The kernels of tile.cuh, which hold a matrix in registers and need no T.
 
-use super::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
+use super::kernel::{LaunchConfig, LinalgKernel, kernels};
 use super::lstsq::Balanced;
 use super::{Application, Batch, MAX_BLOCK_SIZE, shared_limit, size_class};
 use crate::dtype::DType;
-use crate::kernel::Target;
+use crate::kernel::{Target, WARP_SIZE};
 
 kernels! {
     #[template(entry = "geqr2", header = "linalg/tile", constants = ["t", "x", ".r", "x"])]

@@ -17,7 +17,7 @@ pub use render::RowKernel;
 use self::rules::{Scope, Spread};
 use crate::dtype::DType;
 use crate::ir::graph::{Action, Graph};
-use crate::kernel::{Address, Alarm, Geometry, IndexCheck, Launchable, Parameters, Target};
+use crate::kernel::{Address, Alarm, Geometry, IndexCheck, Launchable, Parameters, Target, WARP_SIZE};
 use crate::layout::{Access, Index, MAX_OPERANDS, Nested, Operand, Place, Walk};
 use crate::op::signature::Role;
 use crate::op::{Op, OpError, Program};
@@ -30,7 +30,6 @@ pub const MAX_ROW_SLOTS: usize = MAX_OPERANDS - 2;
 pub const INDEX_RULE: &str = "an index must be at least 0 and less than the row's length";
 const LENGTH_RULE: &str = "a length must be from 0 to the size of the row's axes";
 
-const WARP_SIZE: usize = 32;
 /// The first architecture that has clusters.
 const CLUSTER_CAPABILITY: u32 = 90;
 

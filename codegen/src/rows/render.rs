@@ -6,9 +6,9 @@ use std::hash::{Hash, Hasher};
 use serde_json::json;
 
 use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes, needs_two_blocks};
-use super::{Division, Rows, Variant, WARP_SIZE};
+use super::{Division, Rows, Variant};
 use crate::emit::{Ending, RowBody};
-use crate::kernel::{Parameter, Source, Spec, render};
+use crate::kernel::{Parameter, Source, Spec, WARP_SIZE, render};
 use crate::layout::{Access, Constants, Index};
 use crate::op::{OpError, identifier};
 

@@ -2,8 +2,9 @@
 
 use arrayvec::ArrayVec;
 
-use super::{RowCall, SINK_WIDTH, Variant, WARP_SIZE};
+use super::{RowCall, SINK_WIDTH, Variant};
 use crate::ir::graph::{Action, Graph};
+use crate::kernel::WARP_SIZE;
 use crate::layout::{Access, Index, Operand, Vectors, WIDEST_ACCESS, Walk};
 use crate::op::Program;
 

@@ -5,7 +5,7 @@ mod render;
 use arrayvec::ArrayVec;
 
 use crate::dtype::DType;
-use crate::kernel::{Address, Geometry, Launchable, Parameters};
+use crate::kernel::{Address, Geometry, Launchable, Parameters, WARP_SIZE};
 use crate::layout::{Index, MAX_OPERANDS, Nested, Operand, Place, Walk};
 use crate::op::Program;
 use crate::op::signature::Role;
@@ -16,7 +16,6 @@ pub const DIGIT_BITS: usize = 8;
 /// The most operands that a key op may have. The positions, both outputs and a counter go beside them.
 pub const MAX_KEY_OPERANDS: usize = MAX_OPERANDS - 4;
 
-const WARP_SIZE: usize = 32;
 /// A distribution has a thread for each digit.
 const MAX_WARPS: usize = (1 << DIGIT_BITS) / WARP_SIZE;
 const USUAL_ITEMS: usize = 8;

@@ -5,9 +5,9 @@ use std::hash::{Hash, Hasher};
 
 use serde_json::json;
 
-use super::{Algorithm, Pass, SortKernel, Variant, WARP_SIZE};
+use super::{Algorithm, Pass, SortKernel, Variant};
 use crate::dtype::names;
-use crate::kernel::{Parameter, Source, Spec, render};
+use crate::kernel::{Parameter, Source, Spec, WARP_SIZE, render};
 use crate::layout::{Access, Index, Operand};
 use crate::op::OpError;
 

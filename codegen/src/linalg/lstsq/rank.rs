@@ -2,10 +2,10 @@
 
 use super::Balanced;
 use crate::dtype::DType;
-use crate::kernel::Address;
+use crate::kernel::{Address, WARP_SIZE};
 use crate::layout::LayoutError;
 use crate::linalg::Batch;
-use crate::linalg::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
+use crate::linalg::kernel::{LaunchConfig, LinalgKernel, kernels};
 use crate::parameters;
 
 kernels! {

@@ -1,9 +1,9 @@
 //! The kernels of stage.cuh and reduce.cuh, and how a tall matrix is cut into leaves for TSQR.
 
 use crate::dtype::DType;
-use crate::kernel::passed_as;
+use crate::kernel::{WARP_SIZE, passed_as};
 use crate::linalg::Batch;
-use crate::linalg::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
+use crate::linalg::kernel::{LaunchConfig, LinalgKernel, kernels};
 use crate::linalg::tile::panel_heights;
 use crate::parameters;
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::members::Arrays;
 use super::{Factors, PROBES, Threshold, Tree, Values};
 use crate::dtype::DType;
-use crate::kernel::{Address, Target};
-use crate::linalg::kernel::{LaunchConfig, LinalgKernel, WARP_SIZE, kernels};
+use crate::kernel::{Address, Target, WARP_SIZE};
+use crate::linalg::kernel::{LaunchConfig, LinalgKernel, kernels};
 use crate::linalg::{Application, Batch, shared_limit, wide};
 use crate::parameters;
 
