@@ -213,6 +213,25 @@ fn a_tensor_that_is_dropped_during_a_global_capture_is_freed() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn memory_for_peers_is_not_the_pools() {
+    let is_pooled = |tensor: Tensor<u8>| {
+        let mut pool: sys::CUmemoryPool = std::ptr::null_mut();
+        let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
+        // SAFETY: the attribute is a pool's handle, and the tensor is alive.
+        unsafe {
+            sys::cuPointerGetAttribute((&raw mut pool).cast(), attribute, tensor.view().buffer_address())
+        }
+        .result()
+        .unwrap();
+        !pool.is_null()
+    };
+    assert!(is_pooled(device().zeros([256]).unwrap()));
+    // SAFETY: nothing reads it.
+    assert!(!is_pooled(unsafe { kernsmith_runtime::memory::for_peers(device(), 256) }.unwrap()));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn one_kernel_runs_in_two_contexts() {
     let mut raw = std::ptr::null_mut();
     let primary = device().stream().unwrap().context();

@@ -58,3 +58,18 @@ fn an_nvrtc_that_does_not_know_the_gpu_is_passed_over() {
     assert_mentions(&inspect().succeeds().stdout, &[".target sm_90"]);
     inspect().env("KERNSMITH_NVRTC", &old).fails_saying(&["NVRTC 12.0 cannot compile for sm_90"]);
 }
+
+/// cuSOLVER and NCCL are found by the same search.
+#[test]
+fn a_wheel_is_found_unless_it_is_too_new_for_the_driver() {
+    const CUDA_12: &str = "int cuInit() { return 0; }\n\
+                           int cuDriverGetVersion(int* version) { *version = 12080; return 0; }\n\
+                           int cuDeviceGetCount(int* count) { *count = 1; return 0; }\n";
+    const WHEELS: &str = "venv/lib/python3.12/site-packages/nvidia";
+    let sandbox = Sandbox::new();
+    install(&sandbox, "driver/libcuda.so.1", CUDA_12);
+    sandbox.write(&format!("{WHEELS}/cu13/lib/libnvrtc.so.13"), b"");
+    let mut inspect = searching(&sandbox, &[&sandbox.path("driver")], "inspect a*b --arch sm_999 --emit ptx");
+    inspect.env("VIRTUAL_ENV", sandbox.path("venv"));
+    inspect.fails_saying(&["cu13/lib/libnvrtc.so.13: it is for CUDA 13, too new for a CUDA 12 driver"]);
+}

@@ -145,3 +145,16 @@ fn the_banner_tells_which_cuda_a_build_is_for() {
         assert_eq!(cuda_major(file.path()), major);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_banner_tells_which_cuda_it_needs() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert_eq!(cuda_major(file.path()), None);
+        std::fs::write(&file, b"\x7fELF\xff\0%s+cuda%s\0NCCL version 2.27.3+cuda12.9\0").unwrap();
+        assert_eq!(cuda_major(file.path()), Some(12));
+    }
+}

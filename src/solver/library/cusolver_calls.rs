@@ -191,3 +191,14 @@ fn a_library_that_lacks_a_call_is_refused_by_that_name() {
     let library = unsafe { SharedLibrary::open(Path::new("libm.so.6")) }.unwrap();
     assert_eq!(Calls::bind(&library).err().unwrap(), "it has no cusolverDnCreate");
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_name_tells_which_cuda_it_needs() {
+        let names = ["libcusolver.so.11.7.5.82", "libcusolver.so.12", "cusolver64_12.dll", "libcusolver.so"];
+        assert_eq!(names.map(|name| cuda_major(Path::new(name))), [Some(12), Some(13), Some(13), None]);
+    }
+}
