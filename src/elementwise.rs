@@ -9,7 +9,7 @@ use crate::ops::operands::{Slots, bind, common_shape};
 use crate::{Arg, LayoutError, Op, OpError, Precision, Result};
 
 /// The program for `args`, which end with an output for each result or with none, and their common shape.
-#[inline]
+#[inline(always)]
 pub fn check<'p>(op: &'p Op, args: &[Arg], with_outputs: bool) -> Result<(&'p Program, Shape)> {
     let inputs = op.check_arity(args, with_outputs)?;
     op.0.check_elementwise()?;

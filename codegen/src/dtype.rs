@@ -41,8 +41,10 @@ macro_rules! dtypes {
             }
 
             /// The bytes of one element.
+            #[inline]
             pub const fn size(self) -> usize {
-                match self { $(DType::$variant => $size),* }
+                const SIZES: &[u8] = &[$($size),*];
+                SIZES[self as usize] as usize
             }
         }
 

@@ -24,7 +24,7 @@ struct Entry<V> {
     children: [Link<V>; 1 << BRANCH_BITS],
 }
 
-/// On the stack, unless it is very long.
+/// On the stack, unless it is very long. `short` has the latest bytes.
 #[derive(Default)]
 struct KeyBytes {
     short: ArrayVec<u8, 1024>,
@@ -33,8 +33,12 @@ struct KeyBytes {
 
 impl KeyBytes {
     #[inline]
-    fn bytes(&self) -> &[u8] {
-        if self.long.is_empty() { &self.short } else { &self.long }
+    fn bytes(&mut self) -> &[u8] {
+        if self.long.is_empty() {
+            return &self.short;
+        }
+        self.spill(&[]);
+        &self.long
     }
 
     #[cold]
@@ -46,14 +50,14 @@ impl KeyBytes {
 impl Hasher for KeyBytes {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        if !self.long.is_empty() || self.short.try_extend_from_slice(bytes).is_err() {
+        if self.short.try_extend_from_slice(bytes).is_err() {
             self.spill(bytes);
         }
     }
 
-    #[inline]
+    /// Only the bytes are wanted.
     fn finish(&self) -> u64 {
-        foldhash::fast::FixedState::default().hash_one(self.bytes())
+        0
     }
 }
 
@@ -69,15 +73,15 @@ impl<V> Memo<V> {
     pub fn get_or_try<E>(&self, key: &impl Hash, make: impl FnOnce() -> Result<V, E>) -> Result<&V, E> {
         let mut bytes = KeyBytes::default();
         key.hash(&mut bytes);
-        let mut link = match self.find(&bytes) {
+        let bytes = bytes.bytes();
+        let mut link = match self.find(bytes) {
             Ok(value) => return Ok(value),
             Err(vacant) => vacant,
         };
-        let mut entry =
-            Box::new(Entry { key: bytes.bytes().into(), value: make()?, children: Default::default() });
+        let mut entry = Box::new(Entry { key: bytes.into(), value: make()?, children: Default::default() });
         loop {
             let outcome = link.set(entry);
-            match (self.find(&bytes), outcome) {
+            match (self.find(bytes), outcome) {
                 (Ok(value), _) => return Ok(value),
                 (Err(vacant), Err(refused)) => (link, entry) = (vacant, refused),
                 (Err(_), Ok(())) => unreachable!("an entry is found where it was just put"),
@@ -86,14 +90,17 @@ impl<V> Memo<V> {
     }
 
     /// The value, or else the link where it belongs.
-    fn find(&self, key: &KeyBytes) -> Result<&V, &Link<V>> {
-        let (mut link, mut path) = (&self.root, key.finish());
+    #[inline]
+    fn find(&self, key: &[u8]) -> Result<&V, &Link<V>> {
+        let mut link = &self.root;
+        let mut hash = None;
         while let Some(entry) = link.get() {
-            if *entry.key == *key.bytes() {
+            if *entry.key == *key {
                 return Ok(&entry.value);
             }
-            link = &entry.children[path as usize % entry.children.len()];
-            path = path.rotate_right(BRANCH_BITS);
+            let path = hash.get_or_insert_with(|| foldhash::fast::FixedState::default().hash_one(key));
+            link = &entry.children[*path as usize % entry.children.len()];
+            *path = path.rotate_right(BRANCH_BITS);
         }
         Err(link)
     }

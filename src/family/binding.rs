@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use kernsmith_codegen::kernel::Parameters;
-use kernsmith_codegen::layout::{MAX_OPERANDS, Place, meeting_pairs};
+use kernsmith_codegen::layout::{MAX_OPERANDS, Place, meeting_pairs, spans_meet};
 use kernsmith_runtime::launch;
 use kernsmith_runtime::memory::Turn;
 
@@ -78,12 +78,15 @@ pub(super) fn are_apart(operands: &[Arg]) -> bool {
         let spans = operands.iter().map(|arg| (arg.bytes().unwrap_or(0..0), arg.is_writable()));
         return meeting_pairs(spans).next().is_none();
     }
-    let mut outputs = operands.iter().enumerate().filter(|(_, arg)| arg.is_writable());
-    outputs.all(|(position, output)| {
-        let Some(written) = output.bytes() else { return true };
-        let others = operands[..position].iter().chain(&operands[position + 1..]);
-        others.filter_map(Arg::bytes).all(|other| other.end <= written.start || written.end <= other.start)
-    })
+    for output in operands.iter().filter(|arg| arg.is_writable()) {
+        let Some(written) = output.bytes() else { continue };
+        for other in operands.iter().filter(|&other| !std::ptr::eq(other, output)) {
+            if other.bytes().is_some_and(|bytes| spans_meet(&written, &bytes)) {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 impl<F: Family> Binding<F> {
@@ -154,8 +157,7 @@ impl<F: Family> Binding<F> {
             let _turn = (self.tape.launches.len() > 1).then(|| Turn::for_args(args));
             let mut parameters = Parameters::default();
             for (launch, numbers) in self.tape.launches.iter().zip(&self.numbers) {
-                parameters.restore(&launch.parameters);
-                parameters.relocate(|address| address::resolve(address, start_of));
+                parameters.restore(&launch.parameters, |address| address::resolve(address, start_of));
                 for &Number { offset, length, operand } in numbers {
                     if let Place::Value(bytes) = args[operand].place() {
                         parameters.overwrite(offset, &bytes[..length]);

@@ -2,7 +2,7 @@
 
 use kernsmith_codegen::layout::{Operand, Shape, check_disjoint};
 use kernsmith_codegen::op::signature::Role;
-use kernsmith_runtime::memory::common_device;
+use kernsmith_runtime::memory::{common_device, sole_device};
 use smallvec::SmallVec;
 
 use crate::ops::operands::shape_of;
@@ -68,6 +68,13 @@ pub fn check_apart<'a>(
 /// It reports a bad index that an earlier call has met there.
 #[inline]
 pub fn launch_device<'a>(call: &str, args: &[Arg<'a>]) -> Result<&'a Device> {
+    match sole_device(args) {
+        Some(device) => device.check_alarms(&[]).map(|()| device),
+        None => launch_device_among_several(call, args),
+    }
+}
+
+fn launch_device_among_several<'a>(call: &str, args: &[Arg<'a>]) -> Result<&'a Device> {
     if args.iter().any(Arg::is_described) {
         let reason = "a described operand has no memory, so it can only be planned with";
         return Err(OpError::misuse(call, reason).into());

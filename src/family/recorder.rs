@@ -8,7 +8,7 @@ use kernsmith_runtime::launch::{self, Loaded};
 use kernsmith_runtime::memory::Turn;
 
 use super::address::{self, ALIGNMENT, WORKSPACE};
-use super::tape::{Launch, Tape, place_workspace};
+use super::tape::{Launch, Tape, in_workspace};
 use super::workspace::{self, Args};
 use crate::{Arg, DType, Device, Error, Layout, Limits, Result, Sku, Target};
 
@@ -176,7 +176,9 @@ impl Loading<'_> {
             // SAFETY: the caller vouches for it.
             unsafe { self.earlier.launch(0..count, self.device, args, workspace)? };
         }
-        place_workspace(self.parameters, workspace);
+        if workspace != 0 {
+            self.parameters.relocate(in_workspace(workspace));
+        }
         // SAFETY: the same.
         unsafe { launch::launch(self.device, kernel, &geometry, self.parameters, args) }
     }

@@ -41,19 +41,15 @@ impl Tape {
     ) -> Result<()> {
         let mut parameters = Parameters::default();
         self.launches[part].iter().try_for_each(|Launch { kernel, geometry, parameters: saved, .. }| {
-            parameters.restore(saved);
-            place_workspace(&mut parameters, workspace);
+            parameters.restore(saved, in_workspace(workspace));
             // SAFETY: the caller vouches for it.
             unsafe { launch::launch(device, kernel, geometry, &mut parameters, args) }
         })
     }
 }
 
+/// Resolves the addresses that stand for parts of a workspace.
 #[inline]
-pub(super) fn place_workspace(parameters: &mut Parameters, workspace: u64) {
-    if workspace != 0 {
-        parameters.relocate(|address| {
-            address::resolve(address, |buffer| if buffer == WORKSPACE { workspace } else { 0 })
-        });
-    }
+pub(super) fn in_workspace(workspace: u64) -> impl Fn(u64) -> u64 {
+    move |address| address::resolve(address, |buffer| if buffer == WORKSPACE { workspace } else { 0 })
 }

@@ -3,6 +3,7 @@
 use arrayvec::ArrayVec;
 use kernsmith_codegen::layout::{MAX_OPERANDS, Shape, broadcast_shape};
 use kernsmith_codegen::op::Program;
+use kernsmith_codegen::op::signature::{Form, SlotSet};
 
 use crate::family::{Operand, Place, Role};
 use crate::{Arg, DType, Layout, Op, OpError, Result};
@@ -10,7 +11,6 @@ use crate::{Arg, DType, Layout, Op, OpError, Result};
 /// One for each slot of a kernel.
 pub(crate) type Slots<'a> = ArrayVec<Operand<'a>, MAX_OPERANDS>;
 
-#[inline]
 pub(crate) fn dtypes(op: &str, args: &[Arg]) -> Result<ArrayVec<DType, MAX_OPERANDS>> {
     check_operand_count(op, args.len())?;
     Ok(args.iter().map(Arg::dtype).collect())
@@ -20,8 +20,18 @@ impl Op {
     /// The op, of either kind, for these arguments. There is an output for each result, or for none.
     #[inline]
     pub(crate) fn program_for(&self, inputs: &[Arg], outputs: &[Arg]) -> Result<&Program> {
-        let plain = inputs.iter().map(|arg| arg.layout().is_none() && arg.dtype() == DType::F32).collect();
-        Ok(self.0.any_program(&dtypes(self.name(), inputs)?, plain, &dtypes(self.name(), outputs)?)?)
+        check_operand_count(self.name(), inputs.len().max(outputs.len()))?;
+        let mut dtypes = [[DType::F32; MAX_OPERANDS]; 2];
+        let [of_inputs, of_outputs] = &mut dtypes;
+        let mut plain = SlotSet::default();
+        for (position, (dtype, arg)) in of_inputs.iter_mut().zip(inputs).enumerate() {
+            *dtype = arg.dtype();
+            if arg.layout().is_none() && *dtype == DType::F32 {
+                plain.insert(position);
+            }
+        }
+        of_outputs.iter_mut().zip(outputs).for_each(|(dtype, arg)| *dtype = arg.dtype());
+        Ok(self.0.any_program(&of_inputs[..inputs.len()], plain, &of_outputs[..outputs.len()])?)
     }
 
     /// The same for an op that is fused into another kernel, and so must be elementwise.
@@ -59,7 +69,12 @@ pub(crate) fn bind<'a>(
         if arg.is_none() && slot.role != Role::Index {
             break;
         }
-        operands.push(program.operand(position, arg.map(Arg::place), u8::MAX, rank)?);
+        match arg {
+            Some(arg) if slot.form == Form::Element => {
+                operands.push(Operand { dtype: slot.dtype, ..arg.operand(&slot.name, slot.role) })
+            }
+            _ => operands.push(program.operand(position, arg.map(Arg::place), u8::MAX, rank)?),
+        }
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ impl Elementwise<'_> {
     #[inline]
     fn flat(&mut self) -> bool {
         let in_memory = || self.operands.iter().filter(|operand| operand.layout().is_some());
-        let largest = in_memory().map(|operand| operand.dtype.size()).max().unwrap_or(1);
+        let largest = in_memory().map(|operand| operand.dtype.size()).fold(1, usize::max);
         let width = WIDEST_ACCESS >> largest.trailing_zeros();
         let mut bytes_read = 0;
         for operand in self.operands {

@@ -68,7 +68,7 @@ impl Parameters {
     /// Starts the next parameter.
     #[inline]
     pub fn next(&mut self) {
-        self.put_zeros(self.bytes.len().wrapping_neg() % PARAMETER_ALIGNMENT);
+        self.put_padding(self.bytes.len(), PARAMETER_ALIGNMENT);
         self.is_overfull |= self.starts.try_push(self.offset()).is_err();
     }
 
@@ -118,7 +118,7 @@ impl Parameters {
         // Up to its own alignment, a parameter's start makes no difference.
         let start =
             self.starts.last().filter(|_| alignment > PARAMETER_ALIGNMENT).map_or(0, |&start| start.into());
-        self.put_zeros((self.bytes.len() - start).wrapping_neg() % alignment);
+        self.put_padding(self.bytes.len() - start, alignment);
     }
 
     /// Adds bytes with no padding before them.
@@ -127,20 +127,30 @@ impl Parameters {
         self.is_overfull |= self.bytes.try_extend_from_slice(bytes).is_err();
     }
 
-    #[inline]
-    fn put_zeros(&mut self, count: usize) {
-        if count > 0 {
-            self.put_some_zeros(count);
+    /// Adds the zeros that take `length` bytes to a multiple of `alignment`.
+    #[inline(always)]
+    fn put_padding(&mut self, length: usize, alignment: usize) {
+        let count = length.wrapping_neg() % alignment;
+        if count == 0 {
+            return;
+        }
+        let end = self.bytes.len() + count;
+        // A copy of a constant length is a single store.
+        match count <= PARAMETER_ALIGNMENT
+            && self.bytes.try_extend_from_slice(&[0; PARAMETER_ALIGNMENT]).is_ok()
+        {
+            true => self.bytes.truncate(end),
+            false => self.put_zeros(count),
         }
     }
 
-    fn put_some_zeros(&mut self, count: usize) {
-        const FEW: usize = PARAMETER_ALIGNMENT;
-        let end = self.bytes.len() + count;
-        // A copy of a constant length is a single store.
-        while self.bytes.len() < end && self.bytes.try_extend_from_slice(&[0; FEW]).is_ok() {}
-        self.is_overfull |= self.bytes.len() < end;
-        self.bytes.truncate(end);
+    #[inline(never)]
+    fn put_zeros(&mut self, count: usize) {
+        static ZEROS: [u8; MAX_PARAMETER_BYTES] = [0; _];
+        match ZEROS.get(..count) {
+            Some(zeros) => self.put_bytes(zeros),
+            None => self.is_overfull = true,
+        }
     }
 
     #[inline]
@@ -155,7 +165,7 @@ impl Parameters {
     /// Pads the last parameter, and says whether all that was put has fitted.
     #[inline]
     pub fn finish(&mut self) -> bool {
-        self.put_zeros(self.bytes.len().wrapping_neg() % PARAMETER_ALIGNMENT);
+        self.put_padding(self.bytes.len(), PARAMETER_ALIGNMENT);
         !self.is_overfull
     }
 
@@ -180,14 +190,7 @@ impl Parameters {
     /// Replaces each address, also in the tensor maps, by what `moved` makes of it.
     #[inline]
     pub fn relocate(&mut self, moved: impl Fn(u64) -> u64) {
-        for &offset in &self.addresses {
-            if let Some(address) = self.bytes[offset.into()..].first_chunk_mut() {
-                *address = moved(u64::from_ne_bytes(*address)).to_ne_bytes();
-            }
-        }
-        for (_, map) in &mut self.tensor_maps {
-            map.address = moved(map.address);
-        }
+        relocate(&mut self.bytes, &self.addresses, &mut self.tensor_maps, moved);
     }
 
     pub fn numbers(&self) -> &[NumberSlot] {
@@ -225,15 +228,27 @@ impl Parameters {
         }
     }
 
-    /// Becomes what was saved, but for the list of numbers.
+    /// Becomes what was saved, ready to launch, with each address replaced by what `moved` makes of it.
     #[inline]
-    pub fn restore(&mut self, saved: &SavedParameters) {
+    pub fn restore(&mut self, saved: &SavedParameters, moved: impl Fn(u64) -> u64) {
         self.clear();
         self.put_bytes(&saved.bytes);
-        self.starts.extend(saved.starts.iter().copied());
-        self.addresses.extend(saved.addresses.iter().copied());
-        self.tensor_maps.extend(saved.tensor_maps.iter().copied());
-        self.alarms.extend(saved.alarms.iter().copied());
+        saved.starts.iter().for_each(|&start| self.starts.push(start));
+        saved.tensor_maps.iter().for_each(|&map| self.tensor_maps.push(map));
+        saved.alarms.iter().for_each(|&alarm| self.alarms.push(alarm));
+        relocate(&mut self.bytes, &saved.addresses, &mut self.tensor_maps, moved);
+    }
+}
+
+#[inline]
+fn relocate(bytes: &mut [u8], addresses: &[u16], maps: &mut [(u16, TensorMap)], moved: impl Fn(u64) -> u64) {
+    for &offset in addresses {
+        if let Some(address) = bytes[offset.into()..].first_chunk_mut() {
+            *address = moved(u64::from_ne_bytes(*address)).to_ne_bytes();
+        }
+    }
+    for (_, map) in maps {
+        map.address = moved(map.address);
     }
 }
 

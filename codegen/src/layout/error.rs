@@ -210,7 +210,7 @@ impl LayoutError {
 
     #[inline]
     pub fn check_shape(expected: &[usize], found: &[usize]) -> Result<(), LayoutError> {
-        if expected == found {
+        if expected.iter().eq(found) {
             Ok(())
         } else {
             Err(LayoutError::WrongShape { expected: expected.to_vec(), found: found.to_vec() })

@@ -19,7 +19,7 @@ pub use error::LayoutError;
 pub(crate) use nested::Nested;
 pub(crate) use operand::broadcast;
 pub use operand::{Operand, Place, Shape, broadcast_shape, broadcasts_to};
-pub use overlap::{check_disjoint, check_writable, meeting_pairs};
+pub use overlap::{check_disjoint, check_writable, meeting_pairs, spans_meet};
 pub use parameter::Strided;
 pub use strided::Layout;
 pub use subset::check_within;

@@ -81,7 +81,7 @@ impl<'a> Operand<'a> {
 
     /// Starts a parameter with the operand itself if it is passed by value, or else with the address of the element
     /// `moved` on from its first.
-    #[inline]
+    #[inline(always)]
     pub fn put_data(&self, moved: i64, parameters: &mut Parameters) {
         parameters.next();
         match self.place {
@@ -130,7 +130,8 @@ pub fn broadcasts_to(own: &[usize], shape: &[usize]) -> bool {
 #[inline]
 pub(crate) fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape, LayoutError> {
     let mut shapes = shapes.into_iter();
-    let mut common: Shape = shapes.next().unwrap_or_default().iter().copied().collect();
+    let mut common = Shape::new();
+    shapes.next().unwrap_or_default().iter().for_each(|&size| common.push(size));
     for shape in shapes {
         if common.iter().eq(shape) {
             continue;

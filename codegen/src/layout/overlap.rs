@@ -19,27 +19,39 @@ pub fn check_writable(layout: &Layout) -> Result<(), LayoutError> {
 /// exactly an input, element for element.
 #[inline]
 pub fn check_disjoint(operands: &[Operand], in_place: bool) -> Result<(), LayoutError> {
-    let check = |output: &Operand, other: &Operand| {
-        if output.role.writes()
-            && collide(output, other, in_place && other.role == Role::Read && !other.is_uniform())
-        {
-            return Err(LayoutError::Overlap {
-                output: output.name.to_owned(),
-                other: other.name.to_owned(),
-            });
-        }
-        Ok(())
-    };
     if operands.len() > MAX_OPERANDS {
-        let spans = operands.iter().map(|operand| (bytes(operand), operand.role.writes()));
-        return meeting_pairs(spans)
-            .try_for_each(|[a, b]| check(&operands[a], &operands[b]).and(check(&operands[b], &operands[a])));
+        return check_long_list(operands, in_place);
     }
     for (position, output) in operands.iter().enumerate().filter(|(_, operand)| operand.role.writes()) {
-        operands[..position]
-            .iter()
-            .chain(&operands[position + 1..])
-            .try_for_each(|other| check(output, other))?;
+        let written = bytes(output);
+        for (other_position, other) in operands.iter().enumerate() {
+            if other_position != position && spans_meet(&written, &bytes(other)) {
+                check_meeting(output, other, in_place)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_long_list(operands: &[Operand], in_place: bool) -> Result<(), LayoutError> {
+    let spans = operands.iter().map(|operand| (bytes(operand), operand.role.writes()));
+    meeting_pairs(spans).try_for_each(|[a, b]| {
+        check_meeting(&operands[a], &operands[b], in_place)?;
+        check_meeting(&operands[b], &operands[a], in_place)
+    })
+}
+
+/// Whether two spans of addresses have one in common.
+#[inline]
+pub fn spans_meet(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
+/// Their spans meet, but their elements may not.
+fn check_meeting(output: &Operand, other: &Operand, in_place: bool) -> Result<(), LayoutError> {
+    let may_coincide = in_place && other.role == Role::Read && !other.is_uniform();
+    if output.role.writes() && collide(output, other, may_coincide) {
+        return Err(LayoutError::Overlap { output: output.name.to_owned(), other: other.name.to_owned() });
     }
     Ok(())
 }
@@ -80,18 +92,11 @@ fn memory<'a>(operand: &Operand<'a>) -> Option<(u64, &'a Layout)> {
     }
 }
 
-#[inline]
 fn collide(a: &Operand, b: &Operand, may_coincide: bool) -> bool {
     let (Some((a_start, a_layout)), Some((b_start, b_layout))) = (memory(a), memory(b)) else { return false };
     let at = |start: u64, operand: &Operand, position: usize| {
         start.wrapping_add((position * operand.dtype.size()) as u64)
     };
-    let a_bytes = bytes(a);
-    let b_bytes = bytes(b);
-    if a_bytes.start.max(b_bytes.start) >= a_bytes.end.min(b_bytes.end) {
-        return false;
-    }
-
     if take_turns([(a, a_layout), (b, b_layout)]) {
         return false;
     }

@@ -9,7 +9,7 @@ const MAX_ELEMENTS: usize = isize::MAX as usize >> 5;
 /// A shape, with signed strides and an offset that place it in a buffer. All count elements.
 ///
 /// The element at `index` is at `offset + index[0] * strides[0] + index[1] * strides[1] + ...`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Eq)]
 pub struct Layout {
     rank: u8,
     /// A bit for each axis whose size is a constant of the kernel.
@@ -19,6 +19,17 @@ pub struct Layout {
     offset: usize,
     /// The lowest position reached, and one past the highest; equal if there are no elements.
     reach: (usize, usize),
+}
+
+/// Every planned call does this for each operand, so it looks only at the axes that there are.
+impl PartialEq for Layout {
+    #[inline]
+    fn eq(&self, other: &Layout) -> bool {
+        let is_alike =
+            |axis: usize| (self.shape[axis], self.strides[axis]) == (other.shape[axis], other.strides[axis]);
+        (self.rank, self.fixed, self.offset) == (other.rank, other.fixed, other.offset)
+            && (0..self.rank.into()).all(is_alike)
+    }
 }
 
 impl Layout {

@@ -18,8 +18,8 @@ impl Index {
     /// For `count` elements, and the whole span of each operand.
     #[inline]
     pub fn covering(count: usize, operands: &[Operand]) -> Index {
-        let span = operands.iter().filter_map(Operand::layout).map(|layout| layout.span().len()).max();
-        Index::reaching(count, span.unwrap_or(0) as u128)
+        let spans = operands.iter().filter_map(Operand::layout).map(|layout| layout.span().len());
+        Index::reaching(count, spans.fold(0, usize::max) as u128)
     }
 
     /// For one row of some operands. Rows are found by 64-bit offsets, so only a row's own size and reach count.

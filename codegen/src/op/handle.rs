@@ -124,8 +124,8 @@ impl Op {
         plain: SlotSet,
         results: &[DType],
     ) -> Result<&Program, OpError> {
-        let key =
-            (DTypeBytes(arguments), plain, DTypeBytes(results), DTypeBytes(&self.types), &self.consts[..]);
+        let consts = (!self.consts.is_empty()).then_some(&self.consts[..]);
+        let key = (DTypeBytes(arguments), plain, DTypeBytes(results), DTypeBytes(&self.types), consts);
         self.definition.programs.get_or_try(&key, || self.specialize(arguments, plain, results))
     }
 
@@ -191,8 +191,15 @@ struct DTypeBytes<'a>(&'a [DType]);
 impl std::hash::Hash for DTypeBytes<'_> {
     #[inline]
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.0.iter().for_each(|&dtype| state.write_u8(dtype as u8));
-        state.write_u8(u8::MAX);
+        let mut word = 0u64;
+        for &dtype in self.0 {
+            word = word << u8::BITS | (dtype as u64 + 1);
+            // Only the last word is not full.
+            if word.leading_zeros() < u8::BITS {
+                state.write_u64(std::mem::take(&mut word));
+            }
+        }
+        state.write_u64(word);
     }
 }
 
@@ -203,8 +210,8 @@ impl PartialEq for Op {
         let is_same_text =
             || matches!(&self.definition.body, Body::Text(text) if text.is_body_of(other.definition()));
         (std::ptr::eq(self.definition(), other.definition()) || is_same_text())
-            && self.types == other.types
-            && self.consts == other.consts
+            && self.types.iter().eq(&other.types)
+            && self.consts.iter().eq(&other.consts)
     }
 }
 

@@ -153,6 +153,12 @@ impl SlotSet {
         self.0.checked_shr(slot as u32).is_some_and(|bits| bits & 1 == 1)
     }
 
+    /// Adds the slot at this position, which is under 64.
+    #[inline]
+    pub fn insert(&mut self, slot: usize) {
+        self.0 |= 1 << slot;
+    }
+
     /// The same slots, once one that it lacks is put in at this position.
     pub(crate) fn with_gap_at(self, slot: usize) -> SlotSet {
         let before = self.0 & ((1 << slot) - 1);

@@ -122,6 +122,12 @@ impl Device {
         &*self.0.backend
     }
 
+    /// Whether one is a clone of the other.
+    #[inline]
+    pub(crate) fn is(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     #[inline]
     pub(crate) fn context(&self) -> &Arc<Context> {
         &self.0.context

@@ -16,7 +16,9 @@ pub const WORKSPACE_ALIGNMENT: usize = 16;
 #[derive(Debug)]
 pub struct Arg<'a>(Form<'a>);
 
+/// Every call asks for its tag many times, so that is a plain byte.
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 enum Form<'a> {
     Read(View<'a>),
     Write(View<'a>),
@@ -172,6 +174,21 @@ pub fn common_device<'a>(args: &[Arg<'a>]) -> Result<Option<&'a Device>> {
     let writer = args.iter().find(|arg| arg.is_writable()).and_then(Arg::region).map(|region| region.device);
     let Some(chosen) = writer.or_else(|| devices().next()) else { return Ok(None) };
     devices().try_for_each(|other| chosen.check_shares_memory_with(other)).map(|()| Some(chosen))
+}
+
+/// The device of `args`, if all that are not plain numbers are on that very one, as in most calls.
+#[inline]
+pub fn sole_device<'a>(args: &[Arg<'a>]) -> Option<&'a Device> {
+    let mut sole = None;
+    for arg in args {
+        match &arg.0 {
+            Form::Read(view) | Form::Write(view)
+                if sole.get_or_insert(view.region.device).is(view.region.device) => {}
+            Form::Value(_) => {}
+            _ => return None,
+        }
+    }
+    sole
 }
 
 /// What an op can read as `T`s: `&Tensor<T>`, a [`View`], a reference to either kind of view, or a plain `T`.

@@ -15,7 +15,7 @@ mod turn;
 mod view;
 
 pub(crate) use allocation::Allocation;
-pub use arg::{Arg, Input, InputOr, Output, WORKSPACE_ALIGNMENT, common_device};
+pub use arg::{Arg, Input, InputOr, Output, WORKSPACE_ALIGNMENT, common_device, sole_device};
 pub use buffer::Region;
 pub(crate) use buffer::{Buffer, Owner};
 pub use room::{check_host_room, check_room};

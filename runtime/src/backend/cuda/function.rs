@@ -1,6 +1,7 @@
 //! Loading a cubin, and launching it.
 
 use std::ffi::{CString, c_void};
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::OnceLock;
 
@@ -57,22 +58,24 @@ impl Gpu {
         if geometry.shared_bytes > 0 {
             self.allow_shared(function, geometry.shared_bytes)?;
         }
-        let mut pointers = ArrayVec::<*mut c_void, MAX_PARAMETERS>::new();
-        pointers.extend(parameters.pointers().map(|pointer| pointer.cast_mut().cast()));
-        let pointers = pointers.as_mut_ptr();
-        let attributes = self.attributes(geometry)?;
+        let mut slots = [MaybeUninit::uninit(); MAX_PARAMETERS];
+        for (slot, pointer) in slots.iter_mut().zip(parameters.pointers()) {
+            slot.write(pointer);
+        }
+        let pointers: *mut *mut c_void = slots.as_mut_ptr().cast();
         let grid @ [gx, gy, gz] = geometry.grid.map(|size| size as u32);
         let block @ [bx, by, bz] = geometry.block.map(|size| size as u32);
         let shared_bytes = geometry.shared_bytes as u32;
         let handle = function.handle;
         let extra = ptr::null_mut();
 
-        let status = if attributes.is_empty() {
+        let status = if geometry.cluster == [1; 3] && !geometry.overlaps_previous {
             // SAFETY: the caller vouches for the kernel, and the driver copies the parameters before it returns.
             unsafe {
                 sys::cuLaunchKernel(handle, gx, gy, gz, bx, by, bz, shared_bytes, stream, pointers, extra)
             }
         } else {
+            let attributes = self.attributes(geometry)?;
             let config = LaunchConfig {
                 grid,
                 block,
@@ -87,7 +90,6 @@ impl Gpu {
         status.result().map_err(failed_to("launch a kernel"))
     }
 
-    #[inline]
     fn attributes(&self, geometry: &Geometry) -> Result<ArrayVec<LaunchAttribute, 2>> {
         let mut attributes = ArrayVec::new();
         let is_hopper = self.hardware.limits.target.capability() >= Some(HOPPER);

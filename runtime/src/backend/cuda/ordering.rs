@@ -67,6 +67,22 @@ impl Gpu {
     #[inline]
     pub fn in_order(&self, args: &[Arg], launch: impl FnOnce() -> Result<()>) -> Result<()> {
         self.bind()?;
+        if args.iter().filter_map(Arg::region).all(|region| self.is_home_of(region)) {
+            return launch();
+        }
+        self.among_neighbours(args, launch)
+    }
+
+    /// Whether it is a tensor of this very stream, as in most calls.
+    #[inline]
+    fn is_home_of(&self, region: &Region) -> bool {
+        matches!(region.owner, Owner::Tensor(_))
+            && std::ptr::addr_eq(region.device.backend(), self)
+            && Arc::ptr_eq(&self.home, self.stream())
+    }
+
+    #[inline(never)]
+    fn among_neighbours(&self, args: &[Arg], launch: impl FnOnce() -> Result<()>) -> Result<()> {
         let regions = || args.iter().filter_map(Arg::region);
         let neighbours = || regions().flat_map(|region| self.neighbours(region));
         let is_own = |region: &Region| {

@@ -1,5 +1,6 @@
 //! A CUDA stream as a back end.
 
+use std::convert::identity;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -139,7 +140,7 @@ impl Gpu {
         match step {
             Step::Launch { kernel, geometry, parameters, .. } => {
                 let mut restored = Parameters::default();
-                restored.restore(parameters);
+                restored.restore(parameters, identity);
                 // SAFETY: whoever launched the kernel vouched for it.
                 unsafe { self.enqueue(stream, reveal(&**kernel)?, geometry, &restored) }
             }

@@ -1,5 +1,6 @@
 //! The host as a back end. Each piece of work has ended when its call returns, so there is nothing to order.
 
+use std::convert::identity;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -137,7 +138,7 @@ impl Backend for Host {
         let mut restored = Parameters::default();
         steps.iter().try_for_each(|step| match step {
             Step::Launch { kernel, geometry, parameters, extents } => {
-                restored.restore(parameters);
+                restored.restore(parameters, identity);
                 // SAFETY: whoever launched the kernel vouched for it, and the caller vouches for its memory.
                 unsafe {
                     reveal::<HostKernel>(&**kernel)?.launch(geometry, &restored, extents.iter().cloned())
