@@ -74,10 +74,16 @@ impl<V> Memo<V> {
         let mut bytes = KeyBytes::default();
         key.hash(&mut bytes);
         let bytes = bytes.bytes();
-        let mut link = match self.find(bytes) {
-            Ok(value) => return Ok(value),
-            Err(vacant) => vacant,
-        };
+        self.find(bytes).or_else(|vacant| self.insert(vacant, bytes, make))
+    }
+
+    #[cold]
+    fn insert<'m, E>(
+        &'m self,
+        mut link: &'m Link<V>,
+        bytes: &[u8],
+        make: impl FnOnce() -> Result<V, E>,
+    ) -> Result<&'m V, E> {
         let mut entry = Box::new(Entry { key: bytes.into(), value: make()?, children: Default::default() });
         loop {
             let outcome = link.set(entry);

@@ -16,11 +16,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A shape, a view or an overlap.
     #[error(transparent)]
-    Layout(#[from] LayoutError),
+    Layout(LayoutError),
 
     /// An expression, a dtype or an op's arguments.
     #[error(transparent)]
-    Op(#[from] OpError),
+    Op(OpError),
 
     /// A kernel of an earlier call met an index that is out of range, and followed none such. That call's outputs mean
     /// nothing. This call did nothing, and the device is unharmed, so it can be made again.
@@ -217,6 +217,21 @@ pub enum Error {
     },
 }
 
+// These are cold, so that every `?` is laid out of the way of a call that succeeds.
+impl From<LayoutError> for Error {
+    #[cold]
+    fn from(error: LayoutError) -> Error {
+        Error::Layout(error)
+    }
+}
+
+impl From<OpError> for Error {
+    #[cold]
+    fn from(error: OpError) -> Error {
+        Error::Op(error)
+    }
+}
+
 #[doc(hidden)]
 impl Error {
     pub fn missing(what: &'static str, tried: Vec<String>, remedy: &str) -> Error {
@@ -247,6 +262,7 @@ impl Error {
         Error::Setting { setting, value, expected }
     }
 
+    #[cold]
     pub fn unsupported(reason: impl Into<String>) -> Error {
         Error::Unsupported { reason: reason.into() }
     }

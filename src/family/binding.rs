@@ -75,8 +75,7 @@ fn address_of(arg: &Arg) -> u64 {
 #[inline]
 pub(super) fn are_apart(operands: &[Arg]) -> bool {
     if operands.len() > MAX_OPERANDS {
-        let spans = operands.iter().map(|arg| (arg.bytes().unwrap_or(0..0), arg.is_writable()));
-        return meeting_pairs(spans).next().is_none();
+        return are_many_apart(operands);
     }
     for output in operands.iter().filter(|arg| arg.is_writable()) {
         let Some(written) = output.bytes() else { continue };
@@ -87,6 +86,13 @@ pub(super) fn are_apart(operands: &[Arg]) -> bool {
         }
     }
     true
+}
+
+#[cold]
+fn are_many_apart(operands: &[Arg]) -> bool {
+    meeting_pairs(operands.iter().map(|arg| (arg.bytes().unwrap_or(0..0), arg.is_writable())))
+        .next()
+        .is_none()
 }
 
 impl<F: Family> Binding<F> {

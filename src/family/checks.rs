@@ -74,6 +74,7 @@ pub fn launch_device<'a>(call: &str, args: &[Arg<'a>]) -> Result<&'a Device> {
     }
 }
 
+#[cold]
 fn launch_device_among_several<'a>(call: &str, args: &[Arg<'a>]) -> Result<&'a Device> {
     if args.iter().any(Arg::is_described) {
         let reason = "a described operand has no memory, so it can only be planned with";

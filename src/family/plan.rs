@@ -110,6 +110,7 @@ impl<F: Family> Plan<F> {
         }
     }
 
+    #[cold]
     fn record_afresh(&self, family: &F, device: &Device, args: Args, is_new: bool) -> Result<()> {
         let Inner { planned, bindings, .. } = &*self.0;
         let mut following = family.clone();

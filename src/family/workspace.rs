@@ -33,13 +33,25 @@ impl<'s, 'a> Args<'s, 'a> {
         size: usize,
         launch: impl FnOnce(&[Arg], u64) -> Result<()>,
     ) -> Result<()> {
+        if size == 0 && !self.has_workspace {
+            return launch(self.all, 0);
+        }
+        self.with_some_workspace(device, size, launch)
+    }
+
+    #[inline(never)]
+    fn with_some_workspace(
+        self,
+        device: &Device,
+        size: usize,
+        launch: impl FnOnce(&[Arg], u64) -> Result<()>,
+    ) -> Result<()> {
         match self.all.split_last().filter(|_| self.has_workspace) {
             Some((lent, operands)) => {
                 check_apart(lent, operands)?;
                 let address = lent.as_workspace(size)?;
                 launch(self.all, if size == 0 { 0 } else { address.next_multiple_of(ALIGNMENT) })
             }
-            None if size == 0 => launch(self.all, 0),
             None => {
                 // SAFETY: a family reads only what its earlier launches wrote there, and nothing else sees it.
                 let mut own: Tensor<u8> = unsafe { uninitialized(device, DType::U8, &[size])? };

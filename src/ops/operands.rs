@@ -48,7 +48,7 @@ pub(crate) fn check_operand_count(op: &str, count: usize) -> Result<()> {
 }
 
 /// The shape that an elementwise op's operands broadcast to. Tables take no part.
-#[inline]
+#[inline(always)]
 pub(crate) fn common_shape(program: &Program, args: &[Arg]) -> Result<Shape> {
     let slots = program.slots.iter().filter(|slot| slot.role != Role::Index);
     let numbers = slots.zip(args).filter(|(slot, _)| slot.form.is_number());

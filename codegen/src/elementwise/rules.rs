@@ -47,6 +47,7 @@ impl Elementwise<'_> {
         self.variant.flat
     }
 
+    #[inline(never)]
     fn strided(&mut self, shape: &[usize]) {
         let leader = self.operands.iter().position(|operand| operand.role.writes()).unwrap_or(0);
         self.walk.cover(shape, u8::MAX, self.operands, leader);

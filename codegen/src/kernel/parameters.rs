@@ -144,7 +144,7 @@ impl Parameters {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn put_zeros(&mut self, count: usize) {
         static ZEROS: [u8; MAX_PARAMETER_BYTES] = [0; _];
         match ZEROS.get(..count) {

@@ -210,11 +210,12 @@ impl LayoutError {
 
     #[inline]
     pub fn check_shape(expected: &[usize], found: &[usize]) -> Result<(), LayoutError> {
-        if expected.iter().eq(found) {
-            Ok(())
-        } else {
-            Err(LayoutError::WrongShape { expected: expected.to_vec(), found: found.to_vec() })
-        }
+        if expected.iter().eq(found) { Ok(()) } else { Err(LayoutError::wrong_shape(expected, found)) }
+    }
+
+    #[cold]
+    fn wrong_shape(expected: &[usize], found: &[usize]) -> LayoutError {
+        LayoutError::WrongShape { expected: expected.to_vec(), found: found.to_vec() }
     }
 
     #[inline]

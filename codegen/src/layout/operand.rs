@@ -133,19 +133,23 @@ pub(crate) fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Re
     let mut common = Shape::new();
     shapes.next().unwrap_or_default().iter().for_each(|&size| common.push(size));
     for shape in shapes {
-        if common.iter().eq(shape) {
-            continue;
+        if !common.iter().eq(shape) {
+            common = broadcast_two(&common, shape)?;
         }
-        let size = |shape: &[usize], from_end: usize| {
-            shape.len().checked_sub(from_end).map_or(1, |axis| shape[axis])
-        };
-        let meet = |from_end| match (size(&common, from_end), size(shape, from_end)) {
-            (1, size) | (size, 1) => Ok(size),
-            (left, right) if left == right => Ok(left),
-            _ => Err(LayoutError::Broadcast { left: common.to_vec(), right: shape.to_vec() }),
-        };
-        common = (1..=common.len().max(shape.len())).rev().map(meet).collect::<Result<_, _>>()?;
-        check_shape(&common)?;
     }
+    Ok(common)
+}
+
+#[inline(never)]
+fn broadcast_two(first: &[usize], second: &[usize]) -> Result<Shape, LayoutError> {
+    let size =
+        |shape: &[usize], from_end: usize| shape.len().checked_sub(from_end).map_or(1, |axis| shape[axis]);
+    let meet = |from_end| match (size(first, from_end), size(second, from_end)) {
+        (1, size) | (size, 1) => Ok(size),
+        (left, right) if left == right => Ok(left),
+        _ => Err(LayoutError::Broadcast { left: first.to_vec(), right: second.to_vec() }),
+    };
+    let common: Shape = (1..=first.len().max(second.len())).rev().map(meet).collect::<Result<_, _>>()?;
+    check_shape(&common)?;
     Ok(common)
 }

@@ -33,6 +33,7 @@ pub fn check_disjoint(operands: &[Operand], in_place: bool) -> Result<(), Layout
     Ok(())
 }
 
+#[cold]
 fn check_long_list(operands: &[Operand], in_place: bool) -> Result<(), LayoutError> {
     let spans = operands.iter().map(|operand| (bytes(operand), operand.role.writes()));
     meeting_pairs(spans).try_for_each(|[a, b]| {
@@ -48,6 +49,7 @@ pub fn spans_meet(a: &Range<u64>, b: &Range<u64>) -> bool {
 }
 
 /// Their spans meet, but their elements may not.
+#[cold]
 fn check_meeting(output: &Operand, other: &Operand, in_place: bool) -> Result<(), LayoutError> {
     let may_coincide = in_place && other.role == Role::Read && !other.is_uniform();
     if output.role.writes() && collide(output, other, may_coincide) {

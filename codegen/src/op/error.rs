@@ -173,29 +173,40 @@ pub enum OpError {
 
 #[doc(hidden)]
 impl OpError {
+    #[cold]
     pub fn misuse(op: &str, reason: impl Into<String>) -> OpError {
         OpError::Misuse { op: op.to_owned(), reason: reason.into() }
     }
 
+    #[cold]
     pub fn bad_operand(op: &str, operand: &str, rule: String) -> OpError {
         OpError::BadOperand { op: op.to_owned(), operand: operand.to_owned(), rule }
     }
 
+    #[cold]
     pub fn bad_index(list: &'static str, position: usize, value: impl ToString, rule: String) -> OpError {
         OpError::BadIndex { list, position, value: value.to_string(), rule }
     }
 
+    #[cold]
     pub fn too_many_operands(op: &str) -> OpError {
         OpError::TooManyOperands { op: op.to_owned(), limit: MAX_OPERANDS }
     }
 
     /// A builder's `option` that was given twice, where one value would have to be dropped.
+    #[cold]
     pub fn repeated(op: &str, option: &str) -> OpError {
         OpError::misuse(op, format!("`{option}` is given twice, and there can be only one"))
     }
 
+    #[inline]
     pub fn check_arity(op: &str, expected: usize, found: usize) -> Result<(), OpError> {
-        if expected == found { Ok(()) } else { Err(OpError::Arity { op: op.to_owned(), expected, found }) }
+        if expected == found { Ok(()) } else { Err(OpError::arity(op, expected, found)) }
+    }
+
+    #[cold]
+    fn arity(op: &str, expected: usize, found: usize) -> OpError {
+        OpError::Arity { op: op.to_owned(), expected, found }
     }
 
     /// Any integer converts to a bool.

@@ -109,6 +109,7 @@ impl Device {
         (0..parameters.alarms().len()).try_for_each(|position| self.tie_alarm(parameters, position))
     }
 
+    #[cold]
     fn tie_alarm(&self, parameters: &mut Parameters, position: usize) -> Result<()> {
         let (offset, check) = parameters.alarms()[position];
         let alarm = &self.0.alarm;

@@ -82,16 +82,22 @@ pub fn check(geometry: &Geometry) -> Result<()> {
     let within = |dims: &[usize; 3], limits: [usize; 3]| {
         dims.iter().zip(limits).all(|(size, limit)| (1..=limit).contains(size))
     };
-    let broken = if !within(block, MAX_BLOCK) || block.iter().product::<usize>() > MAX_THREADS {
-        format!("a block has 1 to {MAX_THREADS} threads, within {MAX_BLOCK:?}, and {block:?} does not")
+    if !within(block, MAX_BLOCK) || block.iter().product::<usize>() > MAX_THREADS {
+        refuse(format_args!(
+            "a block has 1 to {MAX_THREADS} threads, within {MAX_BLOCK:?}, and {block:?} does not"
+        ))
     } else if !within(grid, MAX_GRID) {
-        format!("the grid {grid:?} is over the limit of {MAX_GRID:?}")
+        refuse(format_args!("the grid {grid:?} is over the limit of {MAX_GRID:?}"))
     } else if *cluster != [1; 3]
         && grid.iter().zip(cluster).any(|(grid, &cluster)| grid.checked_rem(cluster) != Some(0))
     {
-        format!("the grid {grid:?} is not a whole number of clusters of {cluster:?}")
+        refuse(format_args!("the grid {grid:?} is not a whole number of clusters of {cluster:?}"))
     } else {
-        return Ok(());
-    };
-    Err(Error::unsupported(broken))
+        Ok(())
+    }
+}
+
+#[cold]
+fn refuse(reason: std::fmt::Arguments) -> Result<()> {
+    Err(Error::unsupported(reason.to_string()))
 }

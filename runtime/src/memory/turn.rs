@@ -46,6 +46,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Locks them all, whether a tensor still has them or not.
+    #[cold]
     pub(crate) fn lock(mut uses: Vec<Use<'a>>) -> Turn<'a> {
         // All threads lock in one order, so none waits for another that waits for it.
         uses.sort_unstable_by_key(|&(allocation, is_written)| (Arc::as_ptr(allocation), !is_written));

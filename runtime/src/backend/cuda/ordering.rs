@@ -81,7 +81,7 @@ impl Gpu {
             && Arc::ptr_eq(&self.home, self.stream())
     }
 
-    #[inline(never)]
+    #[cold]
     fn among_neighbours(&self, args: &[Arg], launch: impl FnOnce() -> Result<()>) -> Result<()> {
         let regions = || args.iter().filter_map(Arg::region);
         let neighbours = || regions().flat_map(|region| self.neighbours(region));
