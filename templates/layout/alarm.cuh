@@ -34,13 +34,13 @@ struct Alarm {
 
   KS_FN void raise(i64 index) const { raise(report, check, index); }
 
-  // The same with no branch. One store writes the whole report.
+  // The same with no branch, and no code at all for an index that is known to be good. One store writes the
+  // whole report.
   KS_FN void raise_if(bool is_bad, i64 index) const {
 #ifdef __CUDACC_RTC__
     asm volatile(
         "{ .reg .pred p; .reg .u64 standing; setp.ne.u32 p, %0, 0; @p ld.volatile.global.u64 standing, [%1];"
-        "setp.eq.and.u64 p, standing, 0, p; @p st.volatile.global.v2.u64 [%1], {%2, %3}; }" ::"r"(
-            u32(is_bad)),
+        "@p setp.eq.u64 p, standing, 0; @p st.volatile.global.v2.u64 [%1], {%2, %3}; }" ::"r"(u32(is_bad)),
         "l"(report), "l"(check), "l"(index));
 #else
     if (is_bad) raise(index);
