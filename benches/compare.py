@@ -34,7 +34,8 @@ def main(caches: Path) -> None:
     from indexing import optimiser, sorts, takes
     from latency import latency
     from layouts import awkward, layouts, sizes
-    from models import experts, few_rows, mlp
+    from models import experts, mlp
+    from weights import few_rows, other_weights, weights
 
     from gemm import fp8, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
@@ -68,6 +69,8 @@ def main(caches: Path) -> None:
             agreement,
             mlp,
             experts,
+            weights,
+            other_weights,
             few_rows,
             householder,
             least_squares,

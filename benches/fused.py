@@ -83,7 +83,7 @@ def fused(bridge: Bridge) -> None:
 
 
 def fastest_loader(x: torch.Tensor) -> Run:
-    """The best of many launch shapes for reading x, whose size must be a power of two, and doing nothing with it."""
+    """The best of many launch shapes for reading x, whose size must be a multiple of 128 KiB, and doing nothing with it."""
     names = {unroll: f"load_only<{unroll}>" for unroll in (1, 2, 4, 8)}
     module = cupy.RawModule(code=LOAD_ONLY, name_expressions=list(names.values()))
     vectors = nbytes(x) // 16

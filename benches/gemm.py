@@ -97,6 +97,7 @@ def microscaled(bridge: Bridge) -> None:
         (8192, 8192, 8192),
         (4096, 4096, 4096),
         (512, 8192, 8192),
+        (256, 8192, 8192),
         (128, 8192, 8192),
         (64, 8192, 8192),
         (16, 8192, 8192),
@@ -111,7 +112,7 @@ def microscaled(bridge: Bridge) -> None:
         theirs, *ours = teraflops(contenders, m, n, k)
         print_row(f"{m} x {n} x {k}", theirs, *(f"{rate:.0f} ({rate / theirs:.2f})" for rate in ours))
         gains += [rate / theirs for rate in ours[1:]]
-    print_gain("MX and FP4 products, 6 shapes", "cuBLAS bf16", gains)
+    print_gain("MX and FP4 products, 7 shapes", "cuBLAS bf16", gains)
 
 
 def quantize_vec128(x: torch.Tensor, codes: torch.Tensor, scales: torch.Tensor) -> None:

@@ -1,4 +1,4 @@
-"""The layers of language models: a dense MLP, a mixture of experts, and 4-bit weights by a few tokens."""
+"""The layers of language models: a dense MLP, and a mixture of experts."""
 
 import itertools
 import statistics
@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 from harness import Bridge, Run, compiled, print_gain, print_header, print_row, rand, rates
-from matrices import Quantized, check_distance, job, product, quantized
+from matrices import Quantized, check_distance, job, product
 
 from gemm import BF16, BF16_LIMIT, cublaslt, exact, quantize_vec128, random_fp8, sampled, teraflops, verify
 
@@ -92,22 +92,3 @@ def experts(bridge: Bridge) -> None:
                     check_distance(label, y[start:end], expected, BF16_LIMIT)
         dense, *grouped = teraflops(contenders, ROWS, n, k)
         print_row(f"N = {n}, K = {k}", dense, *(f"{rate:.0f} ({rate / dense:.0%})" for rate in grouped))
-
-
-def few_rows(bridge: Bridge) -> None:
-    counts = (1, 2, 4, 8, 16, 17, 32, 33, 48, 64)
-    print_header("us: bf16 by mxfp4 / cuBLAS bf16", *(f"M = {m}" for m in counts))
-    gains = []
-    for side in (2880, 8192):
-        w, cells = rand(side, side, dtype=BF16), []
-        narrow = quantized(bridge, w, "mxfp4")
-        for m in counts:
-            x, y = rand(m, side, dtype=BF16), torch.empty(m, side, device="cuda", dtype=BF16)
-            ours, theirs = {"kernsmith": product(bridge, x, narrow, y)}, {"cuBLAS": partial(torch.mm, x, w.T, out=y)}
-            verify(ours, y, exact(x, narrow))
-            verify({**theirs}, y, exact(x, w))
-            taken, peer = microseconds({**ours, **theirs})
-            cells.append(f"{taken:.1f} / {peer:.1f}")
-            gains.append(peer / taken)
-        print_row(f"K = N = {side}", *cells)
-    print_gain("MXFP4 weights by 1 to 64 tokens", "cuBLAS bf16", gains)

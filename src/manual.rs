@@ -2,6 +2,8 @@
 
 #[doc = include_str!("../README.md")]
 mod readme {}
+#[doc = include_str!("../docs/checkpoints.md")]
+mod checkpoints {}
 #[doc = include_str!("../docs/deployment.md")]
 mod deployment {}
 #[doc = include_str!("../docs/distributed.md")]
@@ -38,3 +40,5 @@ mod solver {}
 mod sparse {}
 #[doc = include_str!("../docs/tutorial.md")]
 mod tutorial {}
+#[doc = include_str!("../docs/weights.md")]
+mod weights {}

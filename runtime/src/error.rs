@@ -271,7 +271,7 @@ impl Error {
         Error::unsupported(format!("no thread could be started: {cause}"))
     }
 
-    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    pub fn io(path: &Path) -> impl FnOnce(io::Error) -> Error {
         move |cause| Error::Io { path: path.to_owned(), cause }
     }
 }

@@ -18,6 +18,7 @@ use crate::{Arg, DType, Input, Op, Result, Tensor};
 /// | those of `f32` | `amax / top`, and at least 2^-126 |
 /// | MX | `amax / top` rounded up to a power of two; but see [`Quantize::ocp_floor`] |
 /// | NVFP4 | `amax / (6 t)` rounded to the nearest e4m3, where the tensor scale `t` is the matrix's finite `amax / 2688` |
+/// | groups of integers | `amax / top`, or with an offset the group's range over the greatest code, rounded up to its dtype |
 ///
 /// A row or a block that holds NaN or infinity gets the scale NaN. A scalar scale is that of the finite values, and
 /// the others get FP8's NaN code; FP4 has none, so there the scale is NaN. A finite value never gets a code that would
@@ -95,6 +96,13 @@ pub fn dequantize<'a>(matrix: impl Into<Matrix<'a>>) -> Dequantize<'a> {
 pub struct Dequantize<'a>(Job<'a>);
 
 impl<'a> Dequantize<'a> {
+    /// Takes only these rows, as an embedding does. They are integers of any dtype on the device, with one axis.
+    ///
+    /// A row of -1 is padding, and gives zeros. Any other outside the matrix is a bad index.
+    pub fn gather(self, rows: impl Into<Arg<'a>>) -> Self {
+        Dequantize(self.0.with(Part::Picks, rows))
+    }
+
     /// Names the output.
     pub fn to(self, out: impl Into<Arg<'a>>) -> Job<'a> {
         self.0.with(Part::Values(Side::D), out)
@@ -102,7 +110,10 @@ impl<'a> Dequantize<'a> {
 
     /// Runs it, into a new tensor.
     pub fn run(self, dtype: DType) -> Result<Tensor> {
-        let shape = shape_in_codes(self.0.family.formats[Side::A as usize], self.0.shape_of(Side::A));
+        let mut shape = shape_in_codes(self.0.family.formats[Side::A as usize], self.0.shape_of(Side::A));
+        if let ([.., rows, _], &[picked]) = (&mut shape[..], self.0.shape_of_part(Part::Picks)) {
+            *rows = picked;
+        }
         // SAFETY: the job writes every element, or fails and the tensor is dropped.
         let mut out = unsafe { uninitialized(self.0.device()?, dtype, &shape)? };
         self.to(&mut out).run()?;

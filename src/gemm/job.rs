@@ -54,8 +54,10 @@ impl<'a> Job<'a> {
         if matrix.repeats_tensor_scale {
             self.family.mistake.get_or_insert(Mistake::Repeated(Part::TensorScale(side)));
         }
-        let parts = [Part::Values(side), Part::Scales(side), Part::TensorScale(side)];
-        for (part, arg) in parts.into_iter().zip([Some(matrix.values), matrix.scales, matrix.tensor_scale]) {
+        let parts =
+            [Part::Values(side), Part::Scales(side), Part::TensorScale(side), Part::ColumnOrder(side)];
+        let args = [Some(matrix.values), matrix.scales, matrix.tensor_scale, matrix.column_order];
+        for (part, arg) in parts.into_iter().zip(args) {
             self.family.parts.extend(arg.as_ref().map(|_| part));
             self.operands.extend(arg);
         }
@@ -67,9 +69,12 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn shape_of(&self, side: Side) -> &[usize] {
-        let values =
-            self.family.parts.iter().zip(&self.operands).find(|(part, _)| **part == Part::Values(side));
-        values.and_then(|(_, arg)| arg.layout()).map_or(&[], |layout| layout.shape())
+        self.shape_of_part(Part::Values(side))
+    }
+
+    pub(super) fn shape_of_part(&self, wanted: Part) -> &[usize] {
+        let given = self.family.parts.iter().zip(&self.operands).find(|(part, _)| **part == wanted);
+        given.and_then(|(_, arg)| arg.layout()).map_or(&[], |layout| layout.shape())
     }
 
     pub(super) fn with_operands<R>(&self, then: impl FnOnce(&Operands) -> Result<R, OpError>) -> Result<R> {

@@ -2,8 +2,8 @@
 
 use kernsmith_codegen::gemm;
 
-use super::{Format, Scaling};
-use crate::{Arg, DType, Device, Layout, OpError, Result, Tensor};
+use super::{BlockFormat, Code, Format, Scaling};
+use crate::{Arg, DType, Device, Layout, Op, OpError, Result, Tensor};
 
 /// A borrowed matrix `[rows, columns]`, or a batch of them, with its scales.
 ///
@@ -15,6 +15,7 @@ pub struct Matrix<'a> {
     pub(super) values: Arg<'a>,
     pub(super) scales: Option<Arg<'a>>,
     pub(super) tensor_scale: Option<Arg<'a>>,
+    pub(super) column_order: Option<Arg<'a>>,
     /// Whether it was given a second tensor scale, which any call that takes it refuses.
     pub(super) repeats_tensor_scale: bool,
 }
@@ -22,7 +23,7 @@ pub struct Matrix<'a> {
 impl<'a> Matrix<'a> {
     /// Quantised values and their scales, such as the buffers that cuBLASLt takes.
     ///
-    /// `values` has [`Code::dtype`](super::Code::dtype), so FP4 has half as many columns. `scales` are
+    /// `values` has [`Code::dtype`](super::Code::dtype), and [`Format::stored_columns`] in a row. `scales` are
     /// contiguous, [`Scaling::count`] of [`Scaling::dtype`] for each batch entry or for all. `u8` can stand for any
     /// one-byte dtype, and a plain `f32` for a scalar scale.
     pub fn new(format: Format, values: impl Into<Arg<'a>>, scales: impl Into<Arg<'a>>) -> Matrix<'a> {
@@ -47,7 +48,12 @@ impl<'a> Matrix<'a> {
         let Parts { values, scales, tensor_scale } = parts(format, shape.as_ref(), |dtype, shape| {
             Ok(Arg::described(dtype, Layout::contiguous(shape)?))
         })?;
-        Ok(Matrix { format: Some(format), scales, tensor_scale, ..Matrix::from(values) })
+        let columns = &shape.as_ref()[shape.as_ref().len() - 1..];
+        let column_order = match format.scaling().is_reordered() {
+            true => Some(Arg::described(DType::U32, Layout::contiguous(columns)?)),
+            false => None,
+        };
+        Ok(Matrix { format: Some(format), scales, tensor_scale, column_order, ..Matrix::from(values) })
     }
 }
 
@@ -58,6 +64,7 @@ impl<'a, A: Into<Arg<'a>>> From<A> for Matrix<'a> {
             values: values.into(),
             scales: None,
             tensor_scale: None,
+            column_order: None,
             repeats_tensor_scale: false,
         }
     }
@@ -71,10 +78,12 @@ pub struct Quantized {
     pub format: Format,
     /// The quantised values, in row-major order.
     pub values: Tensor,
-    /// The scales, with one axis, in cuBLASLt's layout.
+    /// The scales, with one axis: in cuBLASLt's layout for FP8 and FP4, row-major for integers, and empty for the rest.
     pub scales: Tensor,
     /// NVFP4's `f32` for each batch entry, or [for each row](Matrix::tensor_scale).
     pub tensor_scale: Option<Tensor>,
+    /// The true column of each that is stored, if the format is reordered. Kernels trust it to be a permutation.
+    pub(super) column_order: Option<Tensor<u32>>,
 }
 
 impl Quantized {
@@ -85,7 +94,16 @@ impl Quantized {
         scales: Tensor,
         tensor_scale: Option<Tensor>,
     ) -> Quantized {
-        Quantized { format, values, scales, tensor_scale }
+        Quantized { format, values, scales, tensor_scale, column_order: None }
+    }
+
+    /// Takes the bytes of [an author's format](super::block_format), as `[rows, bytes]` or with a batch axis.
+    pub fn from_blocks(format: Format, blocks: Tensor<u8>) -> Result<Quantized> {
+        if !matches!(format.code(), Code::Custom(_)) {
+            return Err(OpError::misuse("from_blocks", format!("{format} is not from `block_format`")).into());
+        }
+        let scales = blocks.device().zeros_of(format.scaling().dtype(), [0])?;
+        Ok(Quantized::from_parts(format, blocks.into_dyn(), scales, None))
     }
 
     /// Room for `shape` elements and their scales, all zero.
@@ -115,7 +133,10 @@ impl Quantized {
     ) -> Result<Quantized> {
         match parts(format, shape, make)? {
             Parts { values, scales: Some(scales), tensor_scale } => {
-                Ok(Quantized { format, values, scales, tensor_scale })
+                Ok(Quantized::from_parts(format, values, scales, tensor_scale))
+            }
+            Parts { values, .. } if format.code().is_for_weights() => {
+                Quantized::from_blocks(format, values.typed()?)
             }
             _ => {
                 Err(OpError::misuse(&format.to_string(), "it has no scales, so a plain tensor holds it")
@@ -124,28 +145,46 @@ impl Quantized {
         }
     }
 
-    /// The shape in elements, which for FP4 has twice the columns of `values`.
+    /// The shape in elements, which has more columns than `values` if those are packed.
     pub fn shape(&self) -> Vec<usize> {
         shape_in_codes(Some(self.format), self.values.shape())
     }
 }
 
 impl<'a> From<&'a Quantized> for Matrix<'a> {
-    fn from(Quantized { format, values, scales, tensor_scale }: &'a Quantized) -> Matrix<'a> {
-        Matrix { tensor_scale: tensor_scale.as_ref().map(Arg::from), ..Matrix::new(*format, values, scales) }
+    fn from(Quantized { format, values, scales, tensor_scale, column_order }: &'a Quantized) -> Matrix<'a> {
+        Matrix {
+            tensor_scale: tensor_scale.as_ref().map(Arg::from),
+            column_order: column_order.as_ref().map(Arg::from),
+            ..Matrix::new(*format, values, scales)
+        }
     }
 }
 
 impl<'a> From<&'a mut Quantized> for Matrix<'a> {
-    fn from(Quantized { format, values, scales, tensor_scale }: &'a mut Quantized) -> Matrix<'a> {
-        Matrix { tensor_scale: tensor_scale.as_mut().map(Arg::from), ..Matrix::new(*format, values, scales) }
+    fn from(
+        Quantized { format, values, scales, tensor_scale, column_order }: &'a mut Quantized,
+    ) -> Matrix<'a> {
+        Matrix {
+            tensor_scale: tensor_scale.as_mut().map(Arg::from),
+            column_order: column_order.as_ref().map(Arg::from),
+            ..Matrix::new(*format, values, scales)
+        }
     }
+}
+
+/// A format of your own, whose rows are blocks of `length` weights in `bytes` bytes each.
+///
+/// `decode` is an `#[op]` of the form `fn(block: &[u8], position: u32) -> f32`, which gives one weight of a block. It
+/// is compiled into the kernels that multiply and dequantise. `length` is a multiple of 8.
+pub fn block_format(decode: Op, length: usize, bytes: usize) -> Result<Format> {
+    Ok(BlockFormat::define(&decode.0, length, bytes)?)
 }
 
 pub(super) fn shape_in_codes(format: Option<Format>, of_values: &[usize]) -> Vec<usize> {
     let mut shape = of_values.to_vec();
     if let (Some(columns), Some(format)) = (shape.last_mut(), format) {
-        *columns *= format.code().per_element();
+        *columns = format.columns(*columns);
     }
     shape
 }
@@ -173,10 +212,12 @@ fn parts<T>(
     };
     gemm::Matrix::check_size([items, rows, columns])
         .map_err(|rule| OpError::bad_operand(&format.to_string(), "the matrix", rule))?;
-    if !columns.is_multiple_of(code.per_element()) {
-        return Err(refusal("a byte holds two codes, so rows must have an even length").into());
+    match format.column_unit() {
+        unit if columns.is_multiple_of(unit) => {}
+        2 => return Err(refusal("a byte holds two codes, so rows must have an even length").into()),
+        unit => return Err(refusal(&format!("rows must have a multiple of {unit} columns")).into()),
     }
-    let stored_shape = [items, rows, columns / code.per_element()];
+    let stored_shape = [items, rows, format.stored_columns(columns)];
     let missing_axes = stored_shape.len() - shape.len();
     let values = make(code.dtype(), &stored_shape[missing_axes..])?;
     let make_scales = || make(scaling.dtype(), &[items * scaling.count(rows, columns)]);

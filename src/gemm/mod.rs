@@ -33,6 +33,7 @@ mod job;
 mod matmul;
 mod matrix;
 mod multiply;
+mod shards;
 mod task;
 
 pub use call::Call;
@@ -41,9 +42,10 @@ pub use checkpoint::{Checkpoint, Linear};
 pub use convert::{Dequantize, Quantize, dequantize, pack_scales, quantize, unpack_scales};
 pub use fused::Quantizable;
 pub use job::{Job, Plan};
-pub use kernsmith_codegen::gemm::{Code, Format, Gating, Scaling};
+pub use kernsmith_codegen::gemm::{BlockFormat, Code, Format, Gating, Grouping, Offset, Scaling};
 pub use matmul::{Matmul, matmul};
-pub use matrix::{Matrix, Quantized};
+pub use matrix::{Matrix, Quantized, block_format};
+pub use shards::{Axis, join, split};
 
 /// It tries the first 2^16 sizes of a range and the last few. That covers any range of M, unless there are groups or a
 /// bias gradient. Cut other ranges to that length.

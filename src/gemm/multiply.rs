@@ -61,7 +61,7 @@ pub(super) fn multiply(
         recorder.launch(&Kernel::new(&product, choice))
     };
     if chunks.list.is_empty() {
-        if let Choice::Hopper(_) = choice {
+        if let Choice::Hopper(_) | Choice::Mixed(_) = choice {
             // Its set-up may overlap even the end of an earlier call.
             recorder.allow_overlap(true);
         }
@@ -98,6 +98,9 @@ pub(super) fn multiply(
 fn fill(given: &Matrix, room: &Matrix, recorder: &mut Recorder) -> Result<()> {
     if given.format.code() != room.format.code() {
         return recorder.launch(&Conversion::decode(given, room));
+    }
+    if let Some(reordering) = Conversion::reorder(given, room) {
+        return recorder.launch(&reordering);
     }
     let shape = given.stored_shape();
     steps::copy_elements(recorder, &memory(&given.values, shape)?, &memory(&room.values, shape)?)

@@ -51,6 +51,25 @@ KS_FN u32 permute_bytes(u32 low, u32 high, u32 selector) {
   return picked;
 }
 
+// (bits & mask) | others, in one instruction. The compiler takes two if both of those are constants.
+KS_FN u32 masked_or(u32 bits, u32 mask, u32 others) {
+#ifdef __CUDA_ARCH__
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(others));
+  return bits;
+#else
+  return (bits & mask) | others;
+#endif
+}
+
+// The greater of each two unsigned halves, which is how magnitudes are ordered too, with NaN on top.
+KS_FN u32 greater_halves(u32 a, u32 b) {
+#ifdef __CUDA_ARCH__
+  return __vmaxu2(a, b);
+#else
+  return greatest(a >> 16, b >> 16) << 16 | greatest(a & 0xffff, b & 0xffff);
+#endif
+}
+
 // The numbers in a word of two f16 or two bf16.
 template <class Half>
 KS_FN Pair widen_halves(u32 halves) {

@@ -35,6 +35,10 @@ struct Rows {
     }
   }
 
+  KS_FN Code* element(u32 item, u32 row, u32 column) const {
+    return reinterpret_cast<Code*>(data + item * item_stride + row * row_stride + column * column_stride);
+  }
+
  private:
   static constexpr int UNIT_BYTES = (BITS<Code> + 7) / 8;
 
@@ -85,15 +89,6 @@ struct Tile {
 };
 
 constexpr int QUANTIZED_RUN = 16;
-
-// The greater of each two unsigned halves, which is how magnitudes are ordered too, with NaN on top.
-KS_FN u32 greater_halves(u32 a, u32 b) {
-#ifdef __CUDA_ARCH__
-  return __vmaxu2(a, b);
-#else
-  return greatest(a >> 16, b >> 16) << 16 | greatest(a & 0xffff, b & 0xffff);
-#endif
-}
 
 template <class Code, int LENGTH>
 KS_FN f32 amax(const Run<Code, LENGTH>& run) {

@@ -322,4 +322,36 @@ struct Store : Unfetched {
   }
 };
 
+// Stores 16-bit codes 16 bytes at a time. The rows must be made of such pieces, and start at one.
+template <class Code, class Field>
+struct StoreOctets : Unfetched {
+  Field field;
+
+  template <class Strip>
+  KS_FN void operator()(const Strip& strip) const {
+    const u32 quarter = strip.lane() % 4;
+    KS_UNROLL
+    for (int n = 0; n < strip.GROUPS / 2; ++n) {
+      const int first = n / 2 * 4;
+      const int half = n % 2;
+      Vector<u32, 4> words;
+      KS_UNROLL
+      for (int i = 0; i < 4; ++i) words[i] = encode<Code>(strip.get(first + i, half));
+      // Four lanes transpose their pairs of four groups, so that each has one group whole.
+      KS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int distance = i < 2 ? 1 : 2;
+        const int left = i < 2 ? 2 * i : i - 2;
+        const bool is_upper = quarter & distance;
+        const u32 received = shuffle_xor(is_upper ? words[left] : words[left + distance], distance);
+        words[left] = is_upper ? received : words[left];
+        words[left + distance] = is_upper ? words[left + distance] : received;
+      }
+      const Cell cell = {strip.cell(0, half).row, strip.corner.column + 8 * (first + quarter)};
+      if (strip.holds(cell))
+        *reinterpret_cast<Vector<u32, 4>*>(field.at(strip, cell.row, cell.column)) = words;
+    }
+  }
+};
+
 }  // namespace ks::gemm

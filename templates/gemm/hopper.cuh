@@ -8,6 +8,7 @@
 #pragma once
 
 #include "gemm/epilogue.cuh"
+#include "gemm/ring.cuh"
 #include "gemm/stepped.cuh"
 #include "layout/space.cuh"
 
@@ -84,6 +85,7 @@ struct Hopper : Config {
   }
 
  private:
+  using Ring = gemm::Ring<STAGES>;
   using Accumulators = f32[TILE_N / 2];
   using Totals = Accumulators[SIDES * PASSES];
   static constexpr int STRIP_COLUMNS = Config::STRIP_COLUMNS, STRIPS = TILE_N / STRIP_COLUMNS;
@@ -99,19 +101,6 @@ struct Hopper : Config {
     AScales a_scales[STAGES];
     BScales b_scales[STAGES][SIDES];
     hopper::Barrier full[STAGES], empty[STAGES];
-  };
-
-  // Every role goes round the stages in the same order, on from one tile to the next.
-  struct Ring {
-    u32 stage = 0;
-    u32 phase = 0;
-
-    KS_FN void advance() {
-      if (++stage == STAGES) {
-        stage = 0;
-        phase ^= 1;
-      }
-    }
   };
 
   // What a cluster makes at once.

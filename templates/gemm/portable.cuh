@@ -73,7 +73,7 @@ struct Portable : Config {
 
  private:
   using StagedA = Staged<A, Math, TILE_M, WARPS_K, THREADS>;
-  using StagedB = Staged<B, Math, TILE_N, WARPS_K, THREADS>;
+  using StagedB = typename StagingOf<B, Math, TILE_N, WARPS_K, THREADS>::Type;
   // For each 16 columns and each 8 rows, a lane has two rows of one column and the same of another.
   using Totals = f32[COLUMNS / 16][ROWS / 2];
   // Each slice's totals, in place of the stages. The padding spreads a column over the banks.
@@ -127,7 +127,7 @@ struct Portable : Config {
   }
 
   static KS_FN void accumulate(Totals& totals, const Stage& stage, Cell own, u32 slice, u32 k, u32 end) {
-    constexpr bool PROMOTES = STEPPED<A::SCALING> || STEPPED<B::SCALING>;
+    constexpr bool PROMOTES = STEPPED<StagedA::S> || STEPPED<StagedB::S>;
     const u32 lane = threadIdx.x % WARP_SIZE;
     Fragment a[ROWS / 8][StagedA::PARTS], b[2][StagedB::PARTS];
     f32 a_scales[ROWS / 8][2], b_scales[2];

@@ -5,21 +5,18 @@
 #pragma once
 
 #include "gemm/mma.cuh"
-#include "gemm/scales.cuh"
+#include "gemm/weights.cuh"
 #include "prelude/copy.cuh"
 
 namespace ks::gemm {
 
 constexpr u32 STEP = 64;
 
-// An operand whose rows are contiguous and start at multiples of 16 bytes.
+// An operand of floating-point codes, whose rows start at multiples of 16 bytes.
 template <class Code_, Scaling S>
-struct Operand {
+struct Floats : Operand<Scales<S>> {
   using Code = Code_;
   static constexpr Scaling SCALING = S;
-  const u8* data;
-  i64 item_stride, row_stride;
-  Scales<S> scales;
 };
 
 // One round of ROWS rows: a step for each of the block's SLICES. Rows past the operand's end hold anything,
@@ -133,14 +130,42 @@ struct alignas(16) Staged {
   // The scale of column k from a word of four, twice. Padding may hold anything, NaN too, so it is read as 0.
   static KS_FN u32 tiled_scale(u32 word, u32 k, u32 end) {
     const u32 bytes = permute_bytes(word, 0, k < end ? 0x4040 + k / BLOCK<S> % 4 * 0x0101 : 0x4444);
-    if constexpr (S == Scaling::MX) {
-      // ue8m0 is the exponent of a bf16, but that its least is subnormal and its greatest NaN.
-      const u32 powers = greatest(bytes << 7, 0x00400040u);
-      return multiply_halves<bf16>(powers, 0, powers);
-    } else {
-      return to_halves<Math>(Run<e4m3, 4>{permute_bytes(bytes & 0x007f007f, 0, 0x2020)}, 0);
-    }
+    return TiledScales<S>::template as_halves<Math>(bytes);
   }
+};
+
+// The same for Weights or Blocks, which are decoded on their way to shared memory.
+template <class Operand, class Math, int ROWS, u32 SLICES, int THREADS>
+struct StagedDecoded : Staged<Floats<Math, Scaling::NONE>, Math, ROWS, SLICES, THREADS> {
+  struct Fetcher {
+    static constexpr u32 OCTETS = SLICES * STEP / OCTET;
+    const Operand& operand;
+    u32 item, first_row, end;
+
+    template <bool WHOLE>
+    KS_FN void fetch(StagedDecoded& stage, u32 round, u32 k) const {
+      const u32 octet = threadIdx.x % OCTETS;
+      const u32 column = (round * OCTETS + octet) * OCTET;
+#pragma unroll 2
+      for (u32 row = threadIdx.x / OCTETS; row < ROWS && first_row + row < end; row += THREADS / OCTETS) {
+        const Octet values = WHOLE || column < k ? operand.octet(item, first_row + row, column) : Octet{};
+        const auto run =
+            encode_run<Math, OCTET>([&](int i) { return Pair{values[2 * i], values[2 * i + 1]}; });
+        *reinterpret_cast<Vector<u32, 4>*>(stage.codes + stage.place(row, octet * sizeof(run))) =
+            bit_cast<Vector<u32, 4>>(run);
+      }
+    }
+  };
+};
+
+template <class Operand, class Math, int ROWS, u32 SLICES, int THREADS>
+struct StagingOf {
+  using Type = StagedDecoded<Operand, Math, ROWS, SLICES, THREADS>;
+};
+
+template <class Code, Scaling S, class Math, int ROWS, u32 SLICES, int THREADS>
+struct StagingOf<Floats<Code, S>, Math, ROWS, SLICES, THREADS> {
+  using Type = Staged<Floats<Code, S>, Math, ROWS, SLICES, THREADS>;
 };
 
 }  // namespace ks::gemm

@@ -104,6 +104,18 @@ KS_FN void pin(f32 (&accumulators)[COUNT]) {
   for (f32& accumulator : accumulators) asm volatile("" : "+f"(accumulator)::"memory");
 }
 
+template <int COUNT>
+KS_FN void pin(u32 (&operands)[COUNT]) {
+  KS_UNROLL
+  for (u32& operand : operands) asm volatile("" : "+r"(operand)::"memory");
+}
+
+// A barrier for the block's first THREADS.
+template <int THREADS>
+KS_FN void sync_first() {
+  asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+}
+
 KS_FN void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 KS_FN void end_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 

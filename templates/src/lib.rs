@@ -16,18 +16,26 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "gemm/codes.cuh",
     "gemm/convert.cuh",
     "gemm/epilogue.cuh",
+    "gemm/expand.cuh",
+    "gemm/fragments.cuh",
     "gemm/gating.cuh",
+    "gemm/groups.cuh",
+    "gemm/halves.cuh",
     "gemm/hopper.cuh",
+    "gemm/mixed.cuh",
     "gemm/mma.cuh",
     "gemm/order.cuh",
     "gemm/portable.cuh",
     "gemm/rescale.cuh",
+    "gemm/ring.cuh",
+    "gemm/rounding.cuh",
     "gemm/routing.cuh",
     "gemm/scales.cuh",
     "gemm/sink.cuh",
     "gemm/staged.cuh",
     "gemm/stepped.cuh",
     "gemm/strip.cuh",
+    "gemm/weights.cuh",
     "index/picks.cuh",
     "index/scatter.cuh",
     "index/take.cuh",
@@ -138,5 +146,7 @@ pub const CUSTOM: &str = include_str!("../custom/entry.cu.tera");
 pub const PRODUCT: &str = include_str!("../gemm/product.cu.tera");
 /// The Tera template of the entry point of a kernel that converts or routes a product's operands.
 pub const CONVERT: &str = include_str!("../gemm/convert.cu.tera");
+/// What calls the op of an author's format for a product or a conversion.
+pub const DECODER: &str = include_str!("../gemm/decoder.cu.tera");
 /// The Tera template of the entry point of any kernel of linear algebra.
 pub const LINALG: &str = include_str!("../linalg/entry.cu.tera");

@@ -6,13 +6,17 @@ use kernsmith::gemm::dequantize;
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::matrix::{OutputDType, Stored};
+use crate::matrix::{Dense, OutputDType, Stored, Weight};
 use crate::report::Report;
 
 #[derive(Args)]
 pub struct Dequantize {
-    /// A safetensors file from `quantize`
+    /// A safetensors file from `quantize`; or with --tensor, a model
     input: PathBuf,
+
+    /// Take this weight of a GGUF file, a safetensors file or a model's folder
+    #[arg(long, value_name = "NAME")]
+    tensor: Option<String>,
 
     /// The .npy file to write
     #[arg(short, long, value_name = "FILE")]
@@ -28,16 +32,25 @@ pub struct Dequantize {
 
 impl Dequantize {
     pub fn execute(self) -> Result<Report> {
-        let device = self.kernels.device(&[&self.input], &self.output)?;
-        let stored = Stored::read(&self.input)?;
-        let Stored { format, shape, .. } = &stored;
-        let x = dequantize(&stored.upload(&device, shape.columns())?).run(self.dtype.computed())?;
-        let staged = self.dtype.stage(&self.output, x, shape)?;
+        let weight = self.tensor.as_ref().map(|name| Weight::open(&self.input, name)).transpose()?;
+        let inputs = weight.as_ref().map_or(vec![&*self.input], Weight::files);
+        let device = self.kernels.device(&inputs, &self.output)?;
+        let (x, shape, format) = match &weight {
+            Some(weight) => {
+                let (Dense(rows), format) = weight.decode(&device)?;
+                (rows.upload(&device, rows.shape.columns())?, rows.shape, format)
+            }
+            None => {
+                let stored = Stored::read(&self.input)?;
+                let quantized = stored.upload(&device, stored.shape.columns())?;
+                (dequantize(&quantized).run(self.dtype.computed())?, stored.shape, stored.format.to_string())
+            }
+        };
+        let staged = self.dtype.stage(&self.output, x, &shape)?;
 
         let path = self.output.to_string_lossy();
         let dtype = self.dtype.stored();
-        let json =
-            json!({ "path": path, "format": format.to_string(), "dtype": dtype, "shape": shape.sizes() });
+        let json = json!({ "path": path, "format": format, "dtype": dtype, "shape": shape.sizes() });
         let json = self.kernels.finish(&device, [staged], json)?;
         Ok(Report::new(format!("{path}: {dtype} {shape} from {format}, computed on {device}"), json))
     }

@@ -58,7 +58,7 @@ impl Gemm {
         let bias = self.bias.as_ref().map(|path| read_bias(path, columns, &device)).transpose()?;
 
         // An odd row of FP4 ends in a zero, which the other operand must match.
-        let k = x.shape().columns().next_multiple_of(x.values_per_byte().max(w.values_per_byte()));
+        let k = x.shape().columns().next_multiple_of(x.column_unit().max(w.column_unit()));
         let a = x.upload(&device, k)?;
         let b = w.upload(&device, k)?;
         let mut call = matmul(a.matrix(), b.matrix());
@@ -139,8 +139,8 @@ impl OperandFile {
         }
     }
 
-    fn values_per_byte(&self) -> usize {
-        if let OperandFile::Quantized(stored) = self { stored.format.code().per_element() } else { 1 }
+    fn column_unit(&self) -> usize {
+        if let OperandFile::Quantized(stored) = self { stored.format.column_unit() } else { 1 }
     }
 
     fn upload(&self, device: &Device, columns: usize) -> Result<Operand> {

@@ -6,15 +6,19 @@ use kernsmith::gemm::{Format, quantize};
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::matrix::{Dense, Stored, scaled_format};
+use crate::matrix::{Dense, Stored, Weight, padded_columns, scaled_format};
 use crate::report::Report;
 
 #[derive(Args)]
 pub struct Quantize {
-    /// The .npy file to quantise, with blocks along its last axis
+    /// The .npy file to quantise, with blocks along its last axis; or with --tensor, a model
     input: PathBuf,
 
-    /// fp8, fp8-row, fp8-vec128, fp8-block128, mxfp8, mxfp4, nvfp4, or an element type and a scaling such as e5m2-row
+    /// Take this weight of a GGUF file, a safetensors file or a model's folder
+    #[arg(long, value_name = "NAME")]
+    tensor: Option<String>,
+
+    /// fp8, fp8-row, fp8-vec128, fp8-block128, mxfp8, mxfp4, nvfp4, int4, int4-zp, int8, int8-zp, or an element type and a scaling such as e5m2-row or int4-g64
     #[arg(long, value_parser = scaled_format)]
     format: Format,
 
@@ -36,12 +40,16 @@ pub struct Quantize {
 
 impl Quantize {
     pub fn execute(self) -> Result<Report> {
-        let device = self.kernels.device(&[&self.input], &self.output)?;
-        let dense = Dense::read(&self.input)?;
+        let weight = self.tensor.as_ref().map(|name| Weight::open(&self.input, name)).transpose()?;
+        let inputs = weight.as_ref().map_or(vec![&*self.input], Weight::files);
+        let device = self.kernels.device(&inputs, &self.output)?;
+        let dense = match &weight {
+            Some(weight) => weight.decode(&device)?.0,
+            None => Dense::read(&self.input)?,
+        };
         let format = self.format;
         let shape = &dense.0.shape;
-        let x =
-            dense.upload_as_floats(&device, shape.columns().next_multiple_of(format.code().per_element()))?;
+        let x = dense.upload_as_floats(&device, padded_columns(format, shape)?)?;
         let mut call = quantize(&x);
         if self.ocp_floor {
             call = call.ocp_floor();

@@ -6,10 +6,12 @@ use kernsmith::gemm::{Matrix, Quantized};
 mod dense;
 mod quantized;
 mod rows;
+mod weight;
 
 pub use dense::{Dense, OutputDType};
-pub use quantized::{Stored, scaled_format};
+pub use quantized::{Stored, padded_columns, scaled_format};
 pub use rows::{Rows, Shape};
+pub use weight::Weight;
 
 /// One operand of a GEMM, on a device.
 pub enum Operand {

@@ -39,6 +39,16 @@ pub fn scaled_format(name: &str) -> Result<Format> {
     Ok(format)
 }
 
+/// The columns of a row once an odd one of FP4 has gained a zero. Rows of integers must be whole.
+pub fn padded_columns(format: Format, shape: &Shape) -> Result<usize> {
+    let unit = format.column_unit();
+    ensure!(
+        !format.code().is_for_weights() || shape.columns().is_multiple_of(unit),
+        "rows of {format} must have a multiple of {unit} columns, and the shape is {shape}"
+    );
+    Ok(shape.columns().next_multiple_of(unit))
+}
+
 /// A tensor that a file must have.
 struct Part {
     name: &'static str,
@@ -53,6 +63,8 @@ fn parts(format: Format, shape: &Shape) -> Vec<Part> {
             DType::E4M3 => Dtype::F8_E4M3,
             DType::E5M2 => Dtype::F8_E5M2,
             DType::F32 => Dtype::F32,
+            DType::F16 => Dtype::F16,
+            DType::BF16 => Dtype::BF16,
             _ => Dtype::U8,
         };
         Part { name, dtype, shape }
@@ -69,7 +81,7 @@ fn parts(format: Format, shape: &Shape) -> Vec<Part> {
 
 /// The shape of the bytes that hold the quantised values.
 fn packed(format: Format, shape: &Shape) -> Shape {
-    shape.with_columns(shape.columns().div_ceil(format.code().per_element()))
+    shape.with_columns(format.stored_columns(shape.columns()))
 }
 
 impl Stored {
@@ -86,7 +98,7 @@ impl Stored {
 
     /// A GEMM reads the value after an odd row of FP4, whatever a writer left there.
     fn with_zero_padding(mut self) -> Stored {
-        if !self.shape.columns().is_multiple_of(self.format.code().per_element()) {
+        if !self.shape.columns().is_multiple_of(self.format.column_unit()) {
             let row = self.values.shape.columns();
             let last_bytes = self.values.data.iter_mut().skip(row - 1).step_by(row);
             last_bytes.for_each(|byte| *byte &= LOW_NIBBLE);
@@ -99,7 +111,7 @@ impl Stored {
     pub fn upload(&self, device: &Device, columns: usize) -> Result<Quantized> {
         let flat =
             |bytes: &[u8], dtype: DType| device.upload_bytes(bytes, dtype, [bytes.len() / dtype.size()]);
-        let values = self.values.upload(device, columns.div_ceil(self.format.code().per_element()))?;
+        let values = self.values.upload(device, self.format.stored_columns(columns))?;
         let scaling = self.format.scaling();
         let tensor_scale =
             (scaling == Scaling::Nv).then(|| flat(&self.tensor_scale, DType::F32)).transpose()?;
@@ -168,7 +180,7 @@ fn describe(metadata: &HashMap<String, String>) -> Result<(Format, Shape)> {
         metadata.get(key).with_context(|| {
             format!(
                 "its metadata has no `{key}`: either `kernsmith quantize` did not write it, \
-                 or it was saved again without its metadata"
+                 or it was saved again without its metadata. For a model's weight, see `dequantize --tensor`"
             )
         })
     };
@@ -181,5 +193,7 @@ fn describe(metadata: &HashMap<String, String>) -> Result<(Format, Shape)> {
     let shape = field(SHAPE_KEY)?;
     let sizes = serde_json::from_str(shape)
         .map_err(|_| anyhow!("its `{SHAPE_KEY}` is `{shape:.80}`, not a list of sizes such as [4, 32]"))?;
-    Ok((format, Shape::new(sizes)?))
+    let shape = Shape::new(sizes)?;
+    padded_columns(format, &shape)?;
+    Ok((format, shape))
 }

@@ -202,3 +202,55 @@ fn an_infinity_leaves_the_other_values_of_a_scalar_scale() {
     values.remove(100);
     assert_eq!(restored, values);
 }
+
+fn model(name: &str) -> String {
+    format!("{}/../tests/suite/fixtures/models/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn distance(a: &[f32], b: &[f32]) -> f32 {
+    let squares = |values: Vec<f32>| values.iter().map(|x| x * x).sum::<f32>();
+    (squares(a.iter().zip(b).map(|(a, b)| a - b).collect()) / squares(b.to_vec())).sqrt()
+}
+
+#[test]
+fn a_models_weights_are_read_by_name() {
+    let sandbox = Sandbox::new();
+    for (file, name, format, shape) in [
+        ("blocks.gguf", "q4_k.weight", "q4_k", "(5, 512)"),
+        ("blocks.gguf", "q5_k", "q5_k", "(2, 3, 512)"),
+        ("awq", "plain", "int4-g32-zp", "(32, 128)"),
+        ("modelopt/model.safetensors", "bf16.weight", "bf16", "(3, 256)"),
+    ] {
+        let run = |line: &str| sandbox.kernsmith(line).arg(model(file)).args(["--tensor", name]).json();
+        assert_eq!(run("dequantize -o w.npy")["format"], format);
+        run("quantize --format int8-zp -o q");
+        sandbox.kernsmith("dequantize q -o again.npy").json();
+        let distance =
+            distance(&sandbox.read_floats("again.npy", shape), &sandbox.read_floats("w.npy", shape));
+        assert!(distance < 0.01, "{name}: {distance}");
+    }
+    sandbox.kernsmith("dequantize --tensor norm.weight -o gain.npy").arg(model("blocks.gguf")).json();
+    assert_eq!(sandbox.read_floats("gain.npy", "(7,)"), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+}
+
+#[test]
+fn a_models_files_are_not_written_over() {
+    let sandbox = Sandbox::new();
+    let shard = fs::read(model("modelopt/model.safetensors")).unwrap();
+    sandbox.write("model/model.safetensors", &shard);
+    let line = "quantize model --tensor bf16 --format int4 -o model/model.safetensors";
+    sandbox.kernsmith(line).fails_saying(&["would replace the input"]);
+    assert!(sandbox.read("model/model.safetensors") == shard);
+}
+
+#[test]
+fn integers_multiply_and_need_whole_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("w.npy", &floats("(2, 32)", &[[7.0; 32], [-14.0; 32]].concat()));
+    sandbox.kernsmith("quantize w.npy --format int4-g32-bf16 -o w").json();
+    sandbox.kernsmith("gemm w w -o y.npy").json();
+    assert_eq!(sandbox.read_floats("y.npy", "(2, 2)"), [1568.0, -3136.0, -3136.0, 6272.0]);
+
+    sandbox.write("odd.npy", &floats("(1, 33)", &[1.0; 33]));
+    sandbox.kernsmith("quantize odd.npy --format int4 -o q").fails_saying(&["multiple of 32", "[1, 33]"]);
+}

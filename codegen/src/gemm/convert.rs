@@ -9,7 +9,8 @@ use serde_json::json;
 use super::instance::{Argument, Instance};
 use super::members::{Rows, Scales};
 use super::operands::Factor;
-use super::{Code, Format, Matrix, Operands, Part, Scaling, Side};
+use super::routing::Indices;
+use super::{Code, Format, Matrix, Operands, Part, Scaling, Side, weights};
 use crate::kernel::{Address, Geometry, Launchable, Parameters, Source, Spec, render};
 use crate::op::OpError;
 use crate::parameters;
@@ -62,15 +63,17 @@ fn tiles_of_item(matrix: &Matrix) -> usize {
     matrix.shape[1].div_ceil(TILE_SIDE) * matrix.shape[2].div_ceil(TILE_SIDE)
 }
 
-/// The two sides of a conversion, which must have one shape. The `plain` one has no scales.
-fn sides(operands: &Operands, plain: Side) -> Result<(Matrix, Matrix), OpError> {
+/// The two sides of a conversion, which must have one shape but for the rows that are picked. The `plain` one has no scales.
+fn sides(operands: &Operands, plain: Side, picks: Option<Indices>) -> Result<(Matrix, Matrix), OpError> {
     let from = Matrix::new(operands, Side::A)?;
     let to = Matrix::new(operands, Side::D)?;
     let unscaled = if plain == Side::A { &from } else { &to };
     let is_plain = unscaled.format.code.bits() >= 16 && unscaled.tensor_scale.is_none();
     operands.require(is_plain, "the unquantised matrix must be f32, bf16 or f16, with no scale")?;
-    if from.shape != to.shape {
-        let rule = format!("holds {:?} codes, where {:?} are needed", to.given_shape(), from.given_shape());
+    let mut needed = from;
+    needed.shape[1] = picks.map_or(from.shape[1], |picks| picks.count);
+    if needed.shape != to.shape {
+        let rule = format!("holds {:?} codes, where {:?} are needed", to.given_shape(), needed.given_shape());
         return Err(OpError::bad_operand(operands.call, "out", rule));
     }
     Ok((from, to))
@@ -100,10 +103,18 @@ impl Conversion {
         operands: &Operands,
         floor: bool,
     ) -> Result<(Matrix, Matrix, Option<Factor>), OpError> {
-        let (x, out) = sides(operands, Side::A)?;
+        let (x, out) = sides(operands, Side::A, None)?;
         let scaling = out.format.scaling;
         let [items, rows, _] = x.shape;
         let given = operands.factor(Part::StaticScale, items)?;
+        let is_read_only = match scaling {
+            Scaling::Groups(grouping) => grouping.is_reordered(),
+            _ => out.format.code.is_for_weights(),
+        };
+        operands.require(
+            !is_read_only,
+            "K-quants, reordered columns and an author's blocks can be read, but not made",
+        )?;
         operands.require(
             scaling != Scaling::None,
             "the output's format has no scales; `cast` converts without any",
@@ -141,6 +152,10 @@ impl Conversion {
         let scaling = out.format.scaling;
         let [items, rows, columns] = x.shape;
         let mut launches = ArrayVec::new();
+        if let Scaling::Groups(grouping) = scaling {
+            launches.push(Conversion::round(x, out, grouping.size()));
+            return launches;
+        }
         if scaling == Scaling::Row {
             let members = QuantizeRows { x: Rows::of(x), codes: Rows::of(out), scales: Scales::of(out) };
             let kernel = Instance::new("quantize-rows", "QuantizeRows", members)
@@ -182,11 +197,20 @@ impl Conversion {
 
     /// Checks a call that dequantises.
     pub fn dequantize(operands: &Operands) -> Result<Conversion, OpError> {
-        sides(operands, Side::D).map(|(from, to)| Conversion::decode(&from, &to))
+        let picks = operands.get(Part::Picks).map(Indices::new).transpose()?;
+        let (from, to) = sides(operands, Side::D, picks)?;
+        Ok(if picks.is_some() {
+            Conversion::expand(&from, &to, picks)
+        } else {
+            Conversion::decode(&from, &to)
+        })
     }
 
     /// Writes codes times their scales as other codes, of the same shape.
     pub fn decode(from: &Matrix, to: &Matrix) -> Conversion {
+        if from.format.code.is_for_weights() {
+            return Conversion::expand(from, to, None);
+        }
         let scaling =
             if from.format.scaling == Scaling::Scalar { Scaling::None } else { from.format.scaling };
         let by_row = from.tensor_scale.is_some_and(|scale| scale.by_row);
@@ -225,6 +249,8 @@ impl Conversion {
             return Err(OpError::misuse(operands.call, "the scales are missing"));
         };
         operands.require(scaling != Scaling::None, "there are no scales to move")?;
+        operands
+            .require(!scaling.is_row_major(), "the scales of integers lie in their plain shape already")?;
         let items = if let [items, _, _] = *plain.layout()?.shape() { items } else { 1 };
         let shape = [items, rows, columns];
         let [lines, blocks] = scaling.plain_shape(rows, columns);
@@ -239,6 +265,7 @@ impl Conversion {
             values,
             scales,
             tensor_scale: None,
+            column_order: None,
         };
         let [item_stride, line_stride, block_stride] = values.byte_strides();
         let members = MoveScales {
@@ -277,7 +304,12 @@ impl Spec for Conversion {
 
     fn render(&self) -> Result<Source, OpError> {
         let entry = self.kernel.label.replace('-', "_");
+        let format = self.kernel.arguments.iter().find_map(|argument| match argument {
+            Argument::Weights(format) => Some(*format),
+            _ => None,
+        });
         let variables = json!({
+            "decoder": format.map(weights::decoder).transpose()?.unwrap_or_default(),
             "entry": entry,
             "header": self.header,
             "kernel": self.kernel.declaration(),

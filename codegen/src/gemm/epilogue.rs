@@ -32,6 +32,7 @@ parameters! {
     struct SaveReciprocal { factor: Factor, reciprocals: Address }
     struct Quantize { scales: Scales }
     struct Store { field: Field, factor: Factor }
+    struct StoreOctets { field: Field }
 }
 
 /// The steps before the output is stored.
@@ -97,6 +98,15 @@ impl<'a> Epilogue<'a> {
             Argument::Flag(false),
         ];
         Instance::new(label, "Store", Store { field: d.values, factor: Factor::ONE }).of(arguments)
+    }
+
+    /// The step that stores it 16 bytes at a time, if its type and its rows allow that.
+    pub fn store_octets(d: &Matrix) -> Option<Instance> {
+        let suits = d.format.code.bits() == 16 && d.shape[2].is_multiple_of(8) && d.is_aligned();
+        let arguments = [Argument::Code(d.format.code), Argument::field(&d.values, true, d.shape[2])];
+        suits.then(|| {
+            Instance::new("store-octets", "StoreOctets", StoreOctets { field: d.values }).of(arguments)
+        })
     }
 
     /// Whether a step loads or stores something for each element.
@@ -253,7 +263,7 @@ impl Builder<'_, '_> {
         let arguments = [
             Argument::Code(code),
             Argument::field(&field, true, self.columns),
-            Argument::Flag(code.bits() == 8),
+            Argument::Flag(code.is_fp8()),
         ];
         self.push(
             Instance::new("aux", "Store", Store { field, factor: scale.unwrap_or(Factor::ONE) })
@@ -301,7 +311,7 @@ impl Builder<'_, '_> {
             "a d_scale must be a normal number, as the output's scale is its reciprocal",
         )?;
         // A block's scale shows what is not finite. Without one, each code must.
-        let has_lone_codes = d.format.code.bits() == 8 && scaling.block().is_none();
+        let has_lone_codes = d.format.code.is_fp8() && scaling.block().is_none();
         if has_lone_codes {
             self.push(map("nan", "InfinityToNan"));
         }

@@ -42,6 +42,10 @@ impl Inputs {
             !(codes.contains(&Code::F16) && codes.contains(&Code::BF16)),
             "f16 and bf16 do not mix; cast one",
         )?;
+        operands.require(
+            b.column_order.is_none() || a.format.code.bits() == 16,
+            "`b` has its columns reordered, as GPTQ's act-order has, so `a` must be bf16 or f16",
+        )?;
         if !b.shape[1].is_multiple_of(operands.sides()) {
             return b_refusal(format!("has {} rows, which gate and up cannot share equally", b.shape[1]));
         }

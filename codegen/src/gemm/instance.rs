@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 
-use super::{Code, Field, Matrix, Scaling};
+use super::{Code, Field, Format, Matrix, Scaling, weights};
 use crate::dtype::DType;
 use crate::kernel::{Packed, Parameter, Parameters, TypeLayout};
 use crate::layout::Table;
@@ -21,6 +21,10 @@ pub(super) enum Argument {
     Count(usize),
     /// `Rows` of convert.cuh, and whether they are wide.
     Rows(Code, bool),
+    /// `Weights` or `Blocks` of weights.cuh.
+    Weights(Format),
+    /// `ScaledRows` of expand.cuh, and whether they are wide.
+    ScaledRows(Format, bool),
     /// The rest are the fields of strip.cuh.
     Field {
         dtype: DType,
@@ -55,12 +59,15 @@ impl Argument {
 
     /// The type of a matrix's codes.
     pub fn rows(matrix: &Matrix) -> Argument {
+        Argument::Rows(matrix.format.code, Argument::has_wide_rows(matrix))
+    }
+
+    /// Whether they are made of whole, aligned runs.
+    pub fn has_wide_rows(matrix: &Matrix) -> bool {
         const LONGEST_RUN: usize = 16;
-        let code = matrix.format.code;
-        let wide = matrix.runs_along_rows()
+        matrix.runs_along_rows()
             && matrix.shape[2].is_multiple_of(LONGEST_RUN)
-            && matrix.values.has_rows_at((LONGEST_RUN * code.bits() / 8).min(16));
-        Argument::Rows(code, wide)
+            && matrix.values.has_rows_at((LONGEST_RUN * matrix.format.code.bits() / 8).min(16))
     }
 
     /// What a SKU's name says of it.
@@ -70,7 +77,9 @@ impl Argument {
             Argument::Name(_) | Argument::Flag(_) | Argument::Code(_) | Argument::Partner => None,
             Argument::Scaling(Scaling::None) | Argument::Count(0) => None,
             Argument::Count(count) => Some(count.to_string()),
-            Argument::Scaling(scaling) => Some(scaling.name().to_owned()),
+            Argument::Scaling(scaling) => Some(scaling.to_string()),
+            Argument::Weights(format) => Some(format.to_string()),
+            Argument::ScaledRows(format, wide) => Some(format!("{format}{}", narrow(wide))),
             Argument::Rows(code, wide) => Some(format!("{}{}", code.name(), narrow(wide))),
             Argument::Field { dtype, by_row, across } => {
                 let axes = format!(
@@ -94,7 +103,11 @@ impl fmt::Display for Argument {
         match *self {
             Argument::Name(name) => f.write_str(name),
             Argument::Code(code) => f.write_str(code.name()),
-            Argument::Scaling(scaling) => write!(f, "Scaling::{}", scaling.name().to_uppercase()),
+            Argument::Scaling(scaling) => write!(f, "Scaling::{}", scaling.to_string().to_uppercase()),
+            Argument::Weights(format) => f.write_str(&weights::declaration(format)),
+            Argument::ScaledRows(Format { code, scaling }, wide) => {
+                write!(f, "ScaledRows<{}, {}>", Argument::Rows(code, wide), Argument::Scaling(scaling))
+            }
             Argument::Flag(flag) => flag.fmt(f),
             Argument::Count(count) => count.fmt(f),
             Argument::Rows(code, wide) => write!(f, "Rows<{}, {wide}>", code.name()),

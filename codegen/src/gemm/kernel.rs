@@ -10,7 +10,7 @@ use super::instance::Instance;
 use super::product::Window;
 use super::routing::Slabs;
 use super::sizes::Sizes;
-use super::{Choice, Gating, Product, hopper, portable};
+use super::{Choice, Gating, Product, hopper, mixed, portable, weights};
 use crate::kernel::{Geometry, Launchable, Parameter, Parameters, Source, Spec, render};
 use crate::op::OpError;
 
@@ -29,12 +29,15 @@ impl<'a> Kernel<'a> {
             Choice::Hopper(tile) if tile.staging(product).is_some() => {
                 product.groups.map(|_| store("store-short").within("IfShort"))
             }
+            Choice::Mixed(tile) if tile.has_wide_strips(product) => {
+                Epilogue::store_octets(&product.d).or_else(|| Some(store("store")))
+            }
             _ => Some(store("store")),
         };
         Kernel { product, choice, store }
     }
 
-    /// The portable kernel knows nothing of N and K.
+    /// The other kernels know nothing of N and K.
     fn sizes(&self) -> Option<Sizes> {
         if let Choice::Hopper(tile) = self.choice { Some(tile.sizes(self.product)) } else { None }
     }
@@ -49,6 +52,7 @@ impl<'a> Kernel<'a> {
         match self.choice {
             Choice::Portable(_) => parameters.push(&portable::Problem::new(self.product, rows)),
             Choice::Hopper(tile) => parameters.push(&tile.problem(self.product, rows)),
+            Choice::Mixed(tile) => parameters.push(&tile.problem(self.product, rows)),
         }
     }
 
@@ -56,6 +60,7 @@ impl<'a> Kernel<'a> {
         let layout = match self.choice {
             Choice::Portable(_) => portable::Problem::<Rows>::type_layout(),
             Choice::Hopper(_) => hopper::Problem::<Rows>::type_layout(),
+            Choice::Mixed(_) => mixed::Problem::<Rows>::type_layout(),
         };
         layout.assertions("Kernel::Problem")
     }
@@ -68,6 +73,7 @@ impl Launchable for Kernel<'_> {
         match self.choice {
             Choice::Portable(blocking) => blocking.geometry(self.product),
             Choice::Hopper(tile) => tile.geometry(self.product),
+            Choice::Mixed(tile) => tile.geometry(self.product),
         }
     }
 
@@ -88,6 +94,7 @@ impl Spec for Kernel<'_> {
         let (header, mut variables) = match self.choice {
             Choice::Portable(blocking) => ("gemm/portable.cuh", blocking.variables(self.product)),
             Choice::Hopper(tile) => ("gemm/hopper.cuh", tile.variables(self.product)),
+            Choice::Mixed(tile) => ("gemm/mixed.cuh", tile.variables(self.product)),
         };
         let op_headers = epilogue.ops.iter().flat_map(|op| op.program.headers.iter().copied());
         variables["headers"] = op_headers.chain([header]).collect();
@@ -95,6 +102,7 @@ impl Spec for Kernel<'_> {
             Some(_) => ("Groups", self.problem_assertions::<Slabs>()),
             None => ("Window", self.problem_assertions::<Window>()),
         };
+        variables["decoder"] = json!(weights::decoder(self.product.b.format)?);
         variables["rows"] = json!(rows);
         variables["problem_assertions"] = json!(problem_assertions);
         variables["gating"] = json!(self.product.gating.map_or("none", Gating::name).to_uppercase());

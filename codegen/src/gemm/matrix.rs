@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
+use super::hopper::even_part;
 use super::operands::{Factor, Given};
 use super::{Code, Format, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
+use crate::kernel::TensorMap;
 use crate::layout::{Layout, LayoutError};
 use crate::op::OpError;
 
 /// The most items, rows or columns. It keeps the kernels' sums within 32 bits.
-const MAX_SIDE: usize = 1 << 27;
+pub(super) const MAX_SIDE: usize = 1 << 27;
 /// The least that a kernel makes at once. A grid must have room for all of these.
 const LEAST_TILE: [usize; 2] = [16, 8];
 /// What cp.async and the TMA need of an address and of a stride.
@@ -68,6 +70,8 @@ pub struct Matrix {
     pub(super) scales: ScaleArrays,
     /// [`Scaling::Scalar`]'s scale is here too.
     pub(super) tensor_scale: Option<Factor>,
+    /// The address of the true column of each that is stored, if they are reordered.
+    pub(super) column_order: Option<u64>,
 }
 
 impl Matrix {
@@ -93,13 +97,20 @@ impl Matrix {
                 );
             }
         };
-        let shape = [stored[0], stored[1], stored[2] * format.code.per_element()];
+        let shape = [stored[0], stored[1], format.columns(stored[2])];
         Matrix::check_size(shape).map_err(|rule| values.refusal(rule))?;
+        let field = Field { dtype: format.code.dtype(), ..values.field(stored)? };
+        if format.code.is_for_weights() {
+            Matrix::check_weights(format, stored, &field).map_err(|rule| values.refusal(rule))?;
+        }
 
         let scales = operands.get(Part::Scales(side));
         let tensor_scale = operands.get(Part::TensorScale(side));
         let (scales, tensor_scale) = match (format.scaling, scales) {
             (Scaling::None, None) => (None, tensor_scale),
+            (Scaling::None, Some(scales)) if scales.layout().is_ok_and(Layout::is_empty) => {
+                (None, tensor_scale)
+            }
             (Scaling::None, Some(scales)) => {
                 return Err(scales.refusal(format_args!("are given, and {format} has none")));
             }
@@ -114,7 +125,7 @@ impl Matrix {
             format,
             shape,
             batched,
-            values: Field { dtype: format.code.dtype(), ..values.field(stored)? },
+            values: field,
             scales: scales.map_or(Ok(ScaleArrays::default()), |scales| {
                 Matrix::check_scales(scales, format.scaling, shape)
             })?,
@@ -124,7 +135,52 @@ impl Matrix {
                     _ => scale.tensor_scale(shape),
                 })
                 .transpose()?,
+            column_order: Matrix::check_order(
+                values,
+                operands.get(Part::ColumnOrder(side)),
+                format,
+                shape[2],
+            )?,
         })
+    }
+
+    /// The error is the rule that the bytes of integers or of an author's blocks break.
+    fn check_weights(
+        format: Format,
+        stored @ [_, _, bytes]: [usize; 3],
+        values: &Field,
+    ) -> Result<(), String> {
+        let columns = format.columns(bytes);
+        if format.stored_columns(columns) != bytes {
+            let [shorter, longer] = [columns, columns + 1].map(|columns| format.stored_columns(columns));
+            return Err(format!(
+                "has rows of {bytes} bytes, and the nearest that {format} has are {shorter} and {longer}"
+            ));
+        }
+        let is_contiguous = values.strides[2] == 1 || bytes == 1;
+        if stored.contains(&0)
+            || is_contiguous && (format.code.custom().is_some() || values.has_rows_at(ALIGNMENT))
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "is {format}, so its rows must be contiguous, and those of integers start at multiples of 16 bytes"
+        ))
+    }
+
+    /// Only a checkpoint makes an order, so it is a permutation.
+    fn check_order(
+        values: Given,
+        order: Option<Given>,
+        format: Format,
+        columns: usize,
+    ) -> Result<Option<u64>, OpError> {
+        match (order.map(|order| order.flat(DType::U32)).transpose()?, format.scaling.is_reordered()) {
+            (None, false) => Ok(None),
+            (Some((address, length)), true) if length == columns => Ok(Some(address)),
+            _ => Err(values
+                .refusal("has lost or changed its order of columns; pass the `Quantized` as it was loaded")),
+        }
     }
 
     /// The error is the rule that `[items, rows, columns]` breaks.
@@ -151,13 +207,14 @@ impl Matrix {
             _ if found == each && !scales.operand.role.writes() => 0,
             _ => {
                 let needed = items * each;
-                let rule =
-                    format!("must be {needed} in cuBLASLt's layout for {rows} by {columns}, not {found}");
+                let layout = if scaling.is_row_major() { "row-major order" } else { "cuBLASLt's layout" };
+                let rule = format!("must be {needed} in {layout} for {rows} by {columns}, not {found}");
                 return Err(scales.refusal(rule));
             }
         };
-        if found > 0 && !address.is_multiple_of(4) {
-            return Err(scales.refusal("must start at a multiple of 4 bytes"));
+        let alignment = if scaling.is_row_major() { ALIGNMENT } else { size_of::<u32>() };
+        if found > 0 && !address.is_multiple_of(alignment as u64) {
+            return Err(scales.refusal(format_args!("must start at a multiple of {alignment} bytes")));
         }
         // One item may serve a whole batch.
         Ok(ScaleArrays { address, item_stride: if items == 1 { 0 } else { item_stride } })
@@ -176,7 +233,7 @@ impl Matrix {
     /// The shape of the tensor that holds the codes.
     pub fn stored_shape(&self) -> [usize; 3] {
         let [items, rows, columns] = self.shape;
-        [items, rows, columns / self.format.code.per_element()]
+        [items, rows, self.format.stored_columns(columns)]
     }
 
     /// The shape as it was given.
@@ -185,7 +242,7 @@ impl Matrix {
     }
 
     pub(super) fn row_bytes(&self) -> usize {
-        self.shape[2] * self.format.code.bits() / 8
+        self.stored_shape()[2] * self.format.code.dtype().size()
     }
 
     /// Whether a row's codes follow each other.
@@ -198,7 +255,35 @@ impl Matrix {
         let [item, row, _] = self.values.byte_strides();
         let ascends =
             item >= 0 && (self.shape[1] == 1 || row >= self.row_bytes() as i64) && item.max(row) < 1 << 40;
-        self.shape.contains(&0) || self.runs_along_rows() && self.values.has_rows_at(ALIGNMENT) && ascends
+        self.shape.contains(&0)
+            || self.runs_along_rows() && self.values.has_rows_at(self.row_alignment()) && ascends
+    }
+
+    /// What its rows must start at a multiple of. Those of an author's format are no more aligned than their length.
+    pub(super) fn row_alignment(&self) -> usize {
+        match self.format.code.custom() {
+            Some(_) => even_part(self.row_bytes().max(1), ALIGNMENT),
+            None => ALIGNMENT,
+        }
+    }
+
+    /// The items that it has in memory.
+    pub(super) fn distinct_items(&self) -> usize {
+        if self.values.strides[0] == 0 { 1 } else { self.shape[0] }
+    }
+
+    /// Describes its codes, but for a second plane, to the TMA.
+    pub(super) fn tensor_map(&self, box_bytes: usize, box_rows: usize) -> TensorMap {
+        let code = self.format.code;
+        let row_bytes = self.shape[2] * (code.bits() - code.high_bits()) / 8;
+        // The stride of an axis of size 1 is never followed, but it must be valid.
+        let [item, row, _] = self.values.byte_strides().map(|stride| stride.max(ALIGNMENT as i64) as u64);
+        TensorMap {
+            address: self.values.address,
+            sizes: [row_bytes, self.shape[1], self.distinct_items()].map(|size| size as u64),
+            strides: [row, item],
+            box_sizes: [box_bytes as u32, box_rows as u32],
+        }
     }
 
     /// The same matrix as aligned `code`s, in memory that `allocate` gives for a number of bytes.
@@ -215,15 +300,17 @@ impl Matrix {
         moved
     }
 
-    /// Some rows from a multiple of 128 on, to be copied or decoded. Only tiled scales follow them.
+    /// Some rows from a multiple of 128 on, to be copied or decoded. Only the scales that are decoded with the
+    /// codes follow them.
     pub fn rows(&self, rows: &Range<usize>) -> Matrix {
         let [items, _, columns] = self.shape;
         let mut part = *self;
         let skipped = rows.start as i64 * self.values.byte_strides()[1];
         part.shape = [items, rows.len(), columns];
         part.values.address = self.values.address.wrapping_add_signed(skipped);
-        if self.format.scaling.is_tiled() {
-            part.scales.address += self.format.scaling.count(rows.start, columns) as u64;
+        let scaling = self.format.scaling;
+        if scaling.is_tiled() || scaling.is_row_major() {
+            part.scales.address += (scaling.count(rows.start, columns) * scaling.dtype().size()) as u64;
         }
         part
     }

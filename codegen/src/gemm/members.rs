@@ -3,6 +3,7 @@
 use super::operands::Factor;
 use super::{Field, Matrix};
 use crate::kernel::{Address, passed_as};
+use crate::layout::Index;
 use crate::parameters;
 
 parameters! {
@@ -17,6 +18,9 @@ parameters! {
 
     /// `Field` of strip.cuh. Its strides count elements.
     struct FieldMembers { data: Address, item_stride: i64, row_stride: i64, column_stride: i64 }
+
+    /// `Axis<u32>` of layout/space.cuh.
+    pub(super) struct Axis { size: u32, multiplier: u32, shift: u32 }
 
     /// Of convert.cuh. Its strides count bytes.
     pub(super) struct Rows {
@@ -39,6 +43,13 @@ passed_as!(Field => FieldMembers, |field| {
     let [item_stride, row_stride, column_stride] = field.strides;
     FieldMembers { data: Address(field.address), item_stride, row_stride, column_stride }
 });
+
+impl Axis {
+    pub fn new(size: usize) -> Axis {
+        let [size, multiplier, shift] = Index::I32.axis_fields(size).map(|field| field as u32);
+        Axis { size, multiplier, shift }
+    }
+}
 
 impl Scales {
     pub fn of(matrix: &Matrix) -> Scales {

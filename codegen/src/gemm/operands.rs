@@ -39,6 +39,7 @@ pub enum Part {
     Values(Side),
     Scales(Side),
     TensorScale(Side),
+    ColumnOrder(Side),
     Alpha,
     /// The factor of the `C` that has as many before it.
     Beta,
@@ -62,7 +63,7 @@ pub enum Part {
     Partial,
     /// Where each group's rows start, and where the last one's end.
     Offsets,
-    /// The rows of A that are gathered.
+    /// The rows of A that are gathered, or that are dequantised.
     Picks,
     /// The tensor scale to quantise under.
     StaticScale,
@@ -77,6 +78,7 @@ impl Part {
             Part::TensorScale(side) => {
                 ["a.tensor_scale", "b.tensor_scale", "out.tensor_scale"][side as usize]
             }
+            Part::ColumnOrder(_) => "the order of columns",
             Part::Alpha => "alpha",
             Part::Beta | Part::Accumulation => "beta",
             Part::C => "c",

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::hopper::{self, even_part};
 use super::instance::Argument;
-use super::members::Scales;
-use super::{Format, Matrix, Product};
-use crate::kernel::{Address, Geometry};
+use super::weights::{self, Operand};
+use super::{Format, Product};
+use crate::kernel::Geometry;
 use crate::parameters;
 
 /// What a block may have on a consumer card. Two such fit on a multiprocessor of Hopper.
@@ -36,25 +36,13 @@ const CLUSTERED_BLOCK_TIME: usize = 80_000;
 parameters! {
     /// Of portable.cuh.
     pub(super) struct Problem<Rows> { a: Operand, b: Operand, rows: Rows, n: u32, k: u32 }
-
-    /// Of staged.cuh. Its strides count bytes.
-    struct Operand { data: Address, item_stride: i64, row_stride: i64, scales: Scales }
 }
 
 impl<Rows> Problem<Rows> {
     pub fn new(product: &Product, rows: Rows) -> Problem<Rows> {
-        let operand = |matrix: &Matrix| {
-            let [item_stride, row_stride, _] = matrix.values.byte_strides();
-            Operand {
-                data: Address(matrix.values.address),
-                item_stride,
-                row_stride,
-                scales: Scales::of(matrix),
-            }
-        };
         Problem {
-            a: operand(&product.a),
-            b: operand(&product.b),
+            a: Operand::of(&product.a),
+            b: Operand::of(&product.b),
             rows,
             n: product.d.shape[2] as u32,
             k: product.a.shape[2] as u32,
@@ -172,6 +160,7 @@ impl Blocking {
     /// The size of `Stage`.
     fn stage_bytes(&self, product: &Product) -> usize {
         let staged = |format: Format, rows: usize| {
+            let format = if format.code.is_for_weights() { Format::plain(product.half()) } else { format };
             let code_bytes = self.warps.k * rows * STEP_K * format.code.bits() / 8;
             let scales = if format.scaling.block().is_some() { self.warps.k * rows } else { 1 };
             code_bytes + (scales * size_of::<u32>()).next_multiple_of(128)
@@ -199,9 +188,10 @@ impl Blocking {
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {
-        let [a, b] = product
-            .formats()
-            .map(|format| format!("Operand<{}, {}>", format.code.name(), Argument::Scaling(format.scaling)));
+        let [a, b] = product.formats().map(|format| match format.code.is_for_weights() {
+            true => weights::declaration(format),
+            false => format!("Floats<{}, {}>", format.code.name(), Argument::Scaling(format.scaling)),
+        });
         let Blocking { tile_m, tile_n, warps: Warps { m, n, k }, stages, cluster } = self;
         json!({
             "kernel": "Portable",

@@ -8,6 +8,7 @@ use arrayvec::ArrayVec;
 use super::epilogue::Epilogue;
 use super::hopper::Tile;
 use super::inputs::{Inputs, output_shape};
+use super::mixed::MixedTile;
 use super::portable::Blocking;
 use super::routing::{Gather, Groups};
 use super::{Code, Constants, Conversion, Field, Format, Gating, Matrix, Operands, Part, Scaling, Side};
@@ -20,6 +21,8 @@ use crate::parameters;
 pub const ROW_UNIT: usize = 512;
 /// Up to this many rows, decoding weights in registers beats expanding them in memory for wgmma.
 const FEW_ROWS: usize = 128;
+/// Above this many rows, decoding B once into 16 bits takes less time than decoding it for each tile.
+const MOST_MIXED_ROWS: usize = 4096;
 /// Groups never expand more weights than this, which take 1 GiB: a model's experts would take many times that.
 const MOST_GROUPED_WEIGHTS: usize = 1 << 29;
 
@@ -58,13 +61,14 @@ pub struct Product<'a> {
 pub enum Choice {
     Portable(Blocking),
     Hopper(Tile),
+    Mixed(MixedTile),
 }
 
 /// The output as it is quantised, if it has a scalar or a tensor scale that no d_scale settles. An output that the
 /// epilogue refuses is left to it.
 fn to_be_measured(operands: &Operands, d: &Matrix) -> Option<Matrix> {
     let scaling = match d.format.scaling {
-        Scaling::None | Scaling::Scalar if d.format.code.bits() == 8 => Scaling::Scalar,
+        Scaling::None | Scaling::Scalar if d.format.code.is_fp8() => Scaling::Scalar,
         Scaling::Nv => Scaling::Nv,
         _ => return None,
     };
@@ -82,6 +86,10 @@ impl<'a> Product<'a> {
     ) -> Result<Product<'a>, OpError> {
         let Inputs { mut a, b, gather, groups, shape } = Inputs::new(operands)?;
         let mut d = Matrix::new(operands, Side::D)?;
+        operands.require(
+            !d.format.code.is_for_weights(),
+            "a product cannot write integers or an author's blocks; `quantize` its result",
+        )?;
         if d.shape != shape {
             let rule =
                 format!("holds {:?} codes, where {:?} are needed", d.given_shape(), output_shape(operands)?);
@@ -141,15 +149,22 @@ impl<'a> Product<'a> {
     /// meets MX scales, none does, and this is the type that it is split into.
     pub(super) fn half(&self) -> Code {
         let any = |holds: fn(&Format) -> bool| self.formats().iter().any(holds);
-        let needs_range = any(|format| format.code == Code::BF16 || format.scaling == Scaling::Mx);
+        let needs_range = any(|format| match format.code {
+            Code::BF16 | Code::Custom(_) => true,
+            code if code.is_integer() => matches!(format.scaling.dtype(), DType::BF16 | DType::F32),
+            _ => format.scaling == Scaling::Mx,
+        });
         // FP4 decodes faster to bf16, and FP8 to f16.
-        if needs_range || !any(|format| format.code != Code::E2M1) { Code::BF16 } else { Code::F16 }
+        if needs_range || !any(|format| format.code == Code::F16 || format.code.is_fp8()) {
+            Code::BF16
+        } else {
+            Code::F16
+        }
     }
 
     /// What wgmma multiplies, for A and for B.
     pub(super) fn wgmma_codes(&self) -> [Code; 2] {
-        let is_fp8 =
-            self.formats().iter().all(|format| format.code.bits() == 8 && !format.scaling.is_tiled());
+        let is_fp8 = self.formats().iter().all(|format| format.code.is_fp8() && !format.scaling.is_tiled());
         if is_fp8 { self.formats().map(|format| format.code) } else { [self.half(); 2] }
     }
 
@@ -210,6 +225,12 @@ impl<'a> Product<'a> {
         let decodes_in_registers = expands && self.planned_rows() <= FEW_ROWS || is_vast;
         let suits_hopper = self.a.shape[2] > 0 && !splits && !straddles && !decodes_in_registers;
         let for_hopper = target == Target::HOPPER && !portable;
+        let expanding_pays = suits_hopper && self.planned_rows() > MOST_MIXED_ROWS;
+        if let Some(tile) =
+            (for_hopper && !splits && !expanding_pays).then(|| MixedTile::choose(self)).flatten()
+        {
+            return Ok(Choice::Mixed(tile));
+        }
         Ok(match for_hopper && suits_hopper {
             true => Choice::Hopper(Tile::choose(self)),
             false => Choice::Portable(Blocking::choose(self, for_hopper)),
@@ -221,6 +242,7 @@ impl<'a> Product<'a> {
         let rivals: Vec<Choice> = match choice {
             Choice::Portable(blocking) => blocking.candidates(self).map(Choice::Portable).collect(),
             Choice::Hopper(_) => Tile::candidates(self).map(Choice::Hopper).collect(),
+            Choice::Mixed(_) => MixedTile::candidates(self).map(Choice::Mixed).collect(),
         };
         [choice].into_iter().chain(rivals.into_iter().filter(|rival| *rival != choice)).collect()
     }
@@ -237,16 +259,41 @@ impl<'a> Product<'a> {
         choice: Choice,
         mut allocate: impl FnMut(usize) -> u64,
     ) -> [Option<Matrix>; 2] {
-        let [a_code, b_code] = self.wgmma_codes();
-        [(&mut self.a, a_code), (&mut self.b, b_code)].map(|(matrix, code)| {
-            let given = *matrix;
-            if matches!(choice, Choice::Hopper(_)) && given.format.code != code {
-                *matrix = given.with_scales_if(Scaling::is_stepped).relocated(code, &mut allocate);
-                return Some(given.with_scales_if(Scaling::is_tiled));
-            }
-            (!given.is_aligned())
-                .then(|| std::mem::replace(matrix, given.relocated(given.format.code, &mut allocate)))
-        })
+        let [a_code, b_code] = self.codes_read(choice);
+        let b = Product::make_room(&mut self.b, b_code, None, &mut allocate);
+        // A follows the order that B has by now.
+        [Product::make_room(&mut self.a, a_code, self.b.column_order, &mut allocate), b]
+    }
+
+    /// The codes that a kernel reads, for A and for B.
+    fn codes_read(&self, choice: Choice) -> [Code; 2] {
+        let [a, b] = self.formats().map(|format| format.code);
+        match choice {
+            Choice::Hopper(_) => self.wgmma_codes(),
+            Choice::Portable(_) if !a.is_for_weights() => [a, b],
+            Choice::Portable(_) | Choice::Mixed(_) => [self.half(), b],
+        }
+    }
+
+    /// Gives back the matrix as it was, if it must move to have these codes, this order of columns, or aligned rows.
+    fn make_room(
+        matrix: &mut Matrix,
+        code: Code,
+        order: Option<u64>,
+        allocate: impl FnOnce(usize) -> u64,
+    ) -> Option<Matrix> {
+        let given = *matrix;
+        if given.format.code != code {
+            *matrix = given.with_scales_if(Scaling::is_stepped).relocated(code, allocate);
+            matrix.column_order = None;
+            return Some(given.with_scales_if(|scaling| !scaling.is_stepped()));
+        }
+        if given.is_aligned() && order.is_none() {
+            return None;
+        }
+        *matrix = given.relocated(code, allocate);
+        matrix.column_order = order.or(given.column_order);
+        Some(given)
     }
 
     /// What must run before its kernel, and before `relocate`'s operands are filled.
@@ -254,6 +301,7 @@ impl<'a> Product<'a> {
         let height = match choice {
             Choice::Portable(blocking) => blocking.slab_height(),
             Choice::Hopper(tile) => tile.slab_height(),
+            Choice::Mixed(tile) => tile.slab_height(),
         };
         let gathering = self.gather.map(|(gather, to)| gather.copying(&to));
         self.groups.map(|groups| groups.listing(height)).into_iter().chain(gathering)
@@ -270,6 +318,7 @@ impl fmt::Display for Choice {
         match self {
             Choice::Portable(blocking) => blocking.fmt(f),
             Choice::Hopper(tile) => tile.fmt(f),
+            Choice::Mixed(tile) => tile.fmt(f),
         }
     }
 }

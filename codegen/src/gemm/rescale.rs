@@ -33,7 +33,10 @@ fn layout(arguments: &[Argument]) -> TypeLayout {
 
 /// Whether its values, before this step, can be anywhere in the range of `f32`.
 fn is_wide(format: Format) -> bool {
-    format.code == Code::BF16 || format.scaling == Scaling::Mx || format.scaling.is_stepped()
+    format.code == Code::BF16
+        || format.code.is_for_weights()
+        || format.scaling == Scaling::Mx
+        || format.scaling.is_stepped()
 }
 
 impl Builder<'_, '_> {

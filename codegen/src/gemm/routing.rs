@@ -38,14 +38,17 @@ parameters! {
 
 /// Contiguous integers.
 #[derive(Clone, Copy, Debug)]
-struct Indices {
+pub(super) struct Indices {
     address: u64,
-    count: usize,
+    pub count: usize,
     dtype: DType,
 }
 
 impl Indices {
-    fn new(given: Given) -> Result<Indices, OpError> {
+    /// What a kernel takes for no indices.
+    pub const NONE: Indices = Indices { address: 0, count: 0, dtype: DType::U32 };
+
+    pub fn new(given: Given) -> Result<Indices, OpError> {
         let dtype = given.operand.dtype;
         let shape = given.layout()?.shape();
         if shape.len() != 1 {
@@ -69,6 +72,10 @@ passed_as!(Indices => IndicesMembers, |indices| IndicesMembers {
 fn check_routable(operands: &Operands, a: &Matrix) -> Result<(), OpError> {
     operands
         .require(a.shape[0] == 1 && !a.batched, "an `a` that is grouped or gathered has no batch axis")?;
+    operands.require(
+        !a.format.code.is_for_weights(),
+        "an `a` that is grouped or gathered holds floats; `dequantize` can gather the rows of other formats",
+    )?;
     operands.require(
         a.format.scaling != Scaling::Block128,
         "the rows of an `a` that is grouped or gathered cannot share 128x128 scales; use 1x128",

@@ -32,7 +32,12 @@ impl QuantizingSink {
         let [items, rows, columns] = x.shape;
         let spans_rows = scaling == Scaling::Block128 || out.tensor_scale.is_some() && given.is_none();
         let is_countable = (1..=u32::MAX as usize).contains(&(items * rows));
-        if spans_rows || !is_countable || columns == 0 || !columns.is_multiple_of(SINK_WIDTH) {
+        if spans_rows
+            || scaling.is_row_major()
+            || !is_countable
+            || columns == 0
+            || !columns.is_multiple_of(SINK_WIDTH)
+        {
             return Ok(None);
         }
         let members = QuantizeResult {

@@ -116,6 +116,12 @@ leaf!(bool, size: 1, alignment: 1, |flag, sink| sink.put([u8::from(flag)]));
 leaf!(TensorMap, size: TENSOR_MAP_BYTES, alignment: 64, |map, sink| sink.put_tensor_map(map));
 leaf!(Alarm, size: 16, alignment: 8, |alarm, sink| sink.put_alarm(alarm.0));
 
+// A kernel that is given none must never raise it.
+leaf!(Option<Alarm>, size: 16, alignment: 8, |alarm, sink| match alarm {
+    Some(alarm) => alarm.write(sink),
+    None => [0u64; 2].write(sink),
+});
+
 impl Parameter for Address {
     const ALIGNMENT: usize = size_of::<u64>();
 

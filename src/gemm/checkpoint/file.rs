@@ -10,18 +10,11 @@ use crate::DType;
 /// The crate's own reader does not tell a truncated file from a foreign one, and its sum of lengths can overflow.
 pub fn unframe(file: &[u8]) -> Result<(Metadata, &[u8]), String> {
     let truncated = || format!("it is truncated: it ends inside its header, after {} bytes", file.len());
-    let foreign = |what: &str| Err(format!("it is {what}"));
-    match file {
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => {}
-        [0x93, b'N', b'U', b'M', ..] => return foreign("an .npy file, not safetensors"),
-        [b'P', b'K', 3, 4, ..] => {
-            return foreign("a zip archive, as from torch.save or numpy.savez, not safetensors");
-        }
-        _ if file.starts_with(b"version https://git-lfs") => {
-            return foreign("a Git LFS pointer; run `git lfs pull`");
-        }
+    match (file, foreign_file(file)) {
+        ([_, _, _, _, 0, 0, 0, 0, b'{', ..], _) => {}
+        (_, Some(what)) => return Err(format!("it is {what}")),
         _ if file.len() <= 8 => return Err(truncated()),
-        _ => return foreign("not a safetensors file"),
+        _ => return Err("it is not a safetensors file".to_owned()),
     }
     let (length, rest) = file.split_first_chunk().ok_or_else(truncated)?;
     let (text, data) = rest.split_at_checked(u64::from_le_bytes(*length) as usize).ok_or_else(truncated)?;
@@ -34,6 +27,17 @@ pub fn unframe(file: &[u8]) -> Result<(Metadata, &[u8]), String> {
         return Err(format!("it is {state}: its tensors need {needed} bytes, and it has {found}"));
     }
     Ok((header, data))
+}
+
+/// What a file is, if it is of a kind that is often given for a model's.
+pub(super) fn foreign_file(file: &[u8]) -> Option<&'static str> {
+    match file {
+        [0x93, b'N', b'U', b'M', ..] => Some("an .npy file, not safetensors"),
+        [b'P', b'K', 3, 4, ..] => Some("a zip archive, as from torch.save or numpy.savez, not safetensors"),
+        [b'G', b'G', b'U', b'F', ..] => Some("a GGUF file, not safetensors"),
+        _ if file.starts_with(b"version https://git-lfs") => Some("a Git LFS pointer; run `git lfs pull`"),
+        _ => None,
+    }
 }
 
 /// Ours, if there is one. Bytes stand for ue8m0.

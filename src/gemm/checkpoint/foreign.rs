@@ -10,9 +10,19 @@ use crate::{Error, Result};
 pub(super) const COMFY_METADATA: &str = "_quantization_metadata";
 const COMFY_LAYOUT: &str = "ComfyUI's layout, with tiled scales and the high nibble first, is not supported";
 
-/// Tensors that change no weight: a calibrated scale of the input, those of attention's cache, and the weight's shape.
-const UNUSED: [&str; 8] =
-    ["input_scale", "activation_scale", "q_scale", "k_scale", "v_scale", "k_bias", "v_bias", "weight_shape"];
+/// Tensors that change no weight: what calibrates the input, those of attention's cache, and the weight's shape.
+const UNUSED: [&str; 10] = [
+    "input_scale",
+    "input_scale_ub",
+    "input_zero_point",
+    "activation_scale",
+    "q_scale",
+    "k_scale",
+    "v_scale",
+    "k_bias",
+    "v_bias",
+    "weight_shape",
+];
 
 /// Every tensor under the projection's name must be one of its convention's, or be known not to matter.
 pub(super) fn check(checkpoint: &Checkpoint, name: &str, convention: &Convention) -> Result<()> {

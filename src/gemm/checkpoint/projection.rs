@@ -2,30 +2,94 @@
 
 use std::borrow::Cow;
 
-use kernsmith_codegen::gemm::Matrix;
+use super::convention::{Convention, FLOATS, Storage};
+use super::tensor::{CheckedTensor, MatrixShape};
+use super::{Checkpoint, Kind, floats, foreign, gguf, integers};
+use crate::gemm::Format;
+use crate::{DType, Error, Result};
 
-use super::convention::{Convention, FLOATS};
-use super::{Checkpoint, foreign};
-use crate::gemm::Scaling;
-use crate::{DType, Error, Result, bf16, f16};
+/// A matrix as the kernels read it, but that its scales are in row-major order.
+pub(super) struct Weight<'a> {
+    pub format: Format,
+    pub shape: MatrixShape,
+    pub values: Cow<'a, [u8]>,
+    pub scales: Cow<'a, [u8]>,
+    /// The true column of each that is stored, if they are reordered.
+    pub column_order: Option<Vec<u32>>,
+}
 
-/// The last axis of gpt-oss's weights: a block of 32 FP4 values.
-const GPT_OSS_BLOCK_BYTES: usize = 16;
-const UE8M0_BIAS: i32 = 127;
-const UE8M0_NAN: u8 = 0xff;
+impl<'a> Weight<'a> {
+    pub fn new(
+        format: Format,
+        shape: MatrixShape,
+        values: impl Into<Cow<'a, [u8]>>,
+        scales: impl Into<Cow<'a, [u8]>>,
+    ) -> Weight<'a> {
+        Weight { format, shape, values: values.into(), scales: scales.into(), column_order: None }
+    }
+}
+
+/// The tensors whose names start with a projection's.
+pub(super) struct Tensors<'a, 'n> {
+    pub checkpoint: &'a Checkpoint<'a>,
+    pub name: &'n str,
+    pub convention: &'static Convention,
+}
+
+impl<'a> Tensors<'a, '_> {
+    fn name_of(&self, suffix: &str) -> String {
+        format!("{}{suffix}", self.name)
+    }
+
+    pub fn has(&self, suffix: &str) -> bool {
+        self.checkpoint.tensors.contains_key(&self.name_of(suffix))
+    }
+
+    pub fn read(&self, suffix: &str, dtypes: &[DType]) -> Result<CheckedTensor<'a>> {
+        CheckedTensor::read(self.checkpoint, self.name_of(suffix), dtypes)
+    }
+
+    pub fn read_if_there(&self, suffix: &str, dtypes: &[DType]) -> Result<Option<CheckedTensor<'a>>> {
+        self.has(suffix).then(|| self.read(suffix, dtypes)).transpose()
+    }
+
+    pub fn values(&self) -> Result<CheckedTensor<'a>> {
+        self.read(self.convention.values, self.convention.value_dtypes())
+    }
+
+    pub fn scales(&self) -> Result<CheckedTensor<'a>> {
+        self.read(self.convention.scales, self.convention.scale_dtypes())
+    }
+
+    fn weight(&self) -> Result<Weight<'a>> {
+        let values = self.name_of(self.convention.values);
+        if let Some(unsupported) =
+            self.checkpoint.config.as_ref().and_then(|config| config.unsupported.as_ref())
+        {
+            return Err(Error::checkpoint(
+                &values,
+                format!("is of a model that is quantised by {unsupported}, which is not supported"),
+            ));
+        }
+        if let Kind::Blocks(blocks) = self.checkpoint.get(&values)?.kind {
+            return gguf::read(&CheckedTensor::of_blocks(self.checkpoint, values)?, blocks);
+        }
+        match self.convention.storage {
+            Storage::Plain => floats::plain(self),
+            Storage::Fp8 => floats::fp8(self),
+            Storage::Fp4(format) => floats::fp4(self, format),
+            Storage::QWeight => integers::qweight(self),
+            Storage::PackedIntegers | Storage::Int8 => integers::compressed_tensors(self),
+        }
+    }
+}
 
 /// A projection whose tensors have been checked against each other.
 pub(super) struct Projection<'a> {
     pub name: String,
     pub convention: &'static Convention,
-    /// How many experts it holds, if it has an axis for them.
-    pub experts: Option<usize>,
-    pub rows: usize,
-    pub columns: usize,
-    pub values: &'a [u8],
-    /// In row-major order, as the bytes of [`Scaling::dtype`].
-    pub scales: Cow<'a, [u8]>,
-    /// These two multiply.
+    pub weight: Weight<'a>,
+    /// It multiplies.
     pub tensor_scale: Option<f32>,
     /// It is 0 if calibration saw only zeros, as it may for an idle expert.
     pub input_scale: Option<f32>,
@@ -33,140 +97,37 @@ pub(super) struct Projection<'a> {
 }
 
 impl<'a> Projection<'a> {
-    pub fn read(checkpoint: &Checkpoint<'a>, name: &str) -> Result<Projection<'a>> {
-        let convention = Convention::of(checkpoint, name)?;
-        let code = convention.format.code();
-        let scaling = convention.format.scaling();
-        let has = |suffix: &str| checkpoint.tensors.contains_key(&format!("{name}{suffix}"));
-        let read = |suffix: &str, dtypes| CheckedTensor::read(checkpoint, format!("{name}{suffix}"), dtypes);
+    pub fn read(checkpoint: &'a Checkpoint<'a>, name: &str) -> Result<Projection<'a>> {
+        // The weight's own name stands for its projection, whose bias would otherwise be missed.
+        let name = name.strip_suffix(".weight").unwrap_or(name);
+        let convention = Convention::of(checkpoint, name);
+        let tensors = Tensors { checkpoint, name, convention };
+        let weight = tensors.weight()?;
 
-        let code_dtypes = [code.dtype()];
-        let values = read(convention.values, &code_dtypes)?;
-        let (batch, rows, stored) = match (convention.is_gpt_oss, &values.shape[..]) {
-            (false, [batch @ .., rows, stored]) if batch.len() <= 1 => (batch, *rows, *stored),
-            (true, [batch @ .., rows, blocks, GPT_OSS_BLOCK_BYTES]) if batch.len() <= 1 => {
-                (batch, *rows, blocks.saturating_mul(GPT_OSS_BLOCK_BYTES))
+        let [tensor_scale, input_scale] = match convention.tensor_scales {
+            Some([own, input]) => {
+                let input = tensors.read_if_there(input, FLOATS)?;
+                let own = tensors.read(own, FLOATS)?.scale(convention.is_reciprocal)?;
+                [Some(own), input.map(|input| input.input_scale(convention.is_reciprocal)).transpose()?]
             }
-            (false, _) => return Err(values.misshapen("2 axes, or 3 with experts")),
-            (true, _) => return Err(values.misshapen("[experts, rows, blocks, 16]")),
+            None => [None; 2],
         };
-        let experts = batch.first().copied();
-        let columns = stored.saturating_mul(code.per_element());
-        Matrix::check_size([experts.unwrap_or(1), rows, columns]).map_err(|rule| values.refusal(rule))?;
-        if values.bytes.is_empty() {
-            return Err(values.misshapen("no axis of size 0"));
-        }
-
-        let scales = read(convention.scales, convention.scale_dtypes())?;
-        let blocks = scaling.plain_shape(rows, columns);
-        let is_per_tensor_or_row =
-            matches!(scales.shape[..], [] | [1]) || scales.shape.ends_with(&[rows, 1]) && blocks != [rows, 1];
-        if scaling == Scaling::Block128 && is_per_tensor_or_row {
-            return Err(scales.misshapen("one for each 128 by 128; FP8 by tensor or by row is not supported"));
-        }
-        let scales = scales.shaped(batch, &blocks)?;
-        let bias =
-            || Ok::<_, Error>(read(convention.bias, FLOATS)?.shaped(batch, &[rows])?.floats().collect());
-        let projection = Projection {
-            name: name.to_owned(),
-            convention,
-            experts,
-            rows,
-            columns,
-            values: values.bytes,
-            scales: match scaling {
-                Scaling::Block128 => scales.floats().flat_map(f32::to_ne_bytes).collect(),
-                _ => scales.bytes.into(),
-            },
-            tensor_scale: convention
-                .tensor_scales
-                .map(|[own, _]| read(own, FLOATS)?.scale(convention.is_reciprocal))
-                .transpose()?,
-            input_scale: convention
-                .tensor_scales
-                .filter(|[_, input]| has(input))
-                .map(|[_, input]| read(input, FLOATS)?.input_scale(convention.is_reciprocal))
-                .transpose()?,
-            bias: (convention.is_gpt_oss || has(convention.bias)).then(bias).transpose()?,
+        let bias = match convention.is_gpt_oss || tensors.has(convention.bias) {
+            true => Some(
+                tensors
+                    .read(convention.bias, FLOATS)?
+                    .shaped(&weight.shape.around(&[weight.shape.rows]))?
+                    .floats()
+                    .collect(),
+            ),
+            false => None,
         };
         foreign::check(checkpoint, name, convention)?;
-        Ok(projection)
+        Ok(Projection { name: name.to_owned(), convention, weight, tensor_scale, input_scale, bias })
     }
 
     /// An error that names one of its tensors.
     pub fn refusal(&self, suffix: &str, reason: String) -> Error {
         Error::checkpoint(&format!("{}{suffix}", self.name), reason)
-    }
-}
-
-/// A tensor that has one of the dtypes that were asked for.
-struct CheckedTensor<'a> {
-    name: String,
-    dtype: DType,
-    shape: Vec<usize>,
-    bytes: &'a [u8],
-}
-
-impl<'a> CheckedTensor<'a> {
-    fn read(checkpoint: &Checkpoint<'a>, name: String, dtypes: &[DType]) -> Result<CheckedTensor<'a>> {
-        let (tensor, dtype) = checkpoint.get(&name)?;
-        if !dtypes.contains(&dtype) {
-            let needed: Vec<&str> = dtypes.iter().map(|dtype| dtype.name()).collect();
-            return Err(Error::checkpoint(
-                &name,
-                format!("is {dtype}, where {} is needed", needed.join(" or ")),
-            ));
-        }
-        Ok(CheckedTensor { name, dtype, shape: tensor.shape.clone(), bytes: tensor.bytes })
-    }
-
-    fn refusal(&self, reason: String) -> Error {
-        Error::checkpoint(&self.name, reason)
-    }
-
-    fn misshapen(&self, needed: &str) -> Error {
-        self.refusal(format!("is {:?}, and it must have {needed}", self.shape))
-    }
-
-    fn shaped(self, batch: &[usize], each: &[usize]) -> Result<Self> {
-        let shape = [batch, each].concat();
-        if self.shape == shape { Ok(self) } else { Err(self.misshapen(&format!("the shape {shape:?}"))) }
-    }
-
-    fn floats(&self) -> impl Iterator<Item = f32> {
-        self.bytes.chunks(self.dtype.size()).map(|bytes| match (self.dtype, bytes) {
-            (DType::F32, &[a, b, c, d]) => f32::from_le_bytes([a, b, c, d]),
-            (DType::BF16, &[a, b]) => bf16::from_le_bytes([a, b]).to_f32(),
-            (DType::F16, &[a, b]) => f16::from_le_bytes([a, b]).to_f32(),
-            (_, &[exponent]) if exponent != UE8M0_NAN => 2f64.powi(i32::from(exponent) - UE8M0_BIAS) as f32,
-            _ => f32::NAN,
-        })
-    }
-
-    /// Its one element, which makers store with no axis or with one.
-    fn element(&self) -> Result<f32> {
-        match self.floats().take(2).collect::<Vec<_>>()[..] {
-            [stored] => Ok(stored),
-            _ => Err(self.misshapen("one element")),
-        }
-    }
-
-    /// As a multiplier.
-    fn scale(&self, is_reciprocal: bool) -> Result<f32> {
-        let stored = self.element()?;
-        let scale = if is_reciprocal { stored.recip() } else { stored };
-        let is_usable = scale.is_normal() && scale > 0.0;
-        if is_usable { Ok(scale) } else { Err(self.refusal(format!("is {stored:e}, which is no scale"))) }
-    }
-
-    /// The same, but 0 for what an input of zeros calibrates to.
-    fn input_scale(&self, is_reciprocal: bool) -> Result<f32> {
-        let stored = self.element()?;
-        let scale = if is_reciprocal { stored.recip() } else { stored };
-        if scale.is_sign_positive() && scale < f32::MIN_POSITIVE {
-            Ok(0.0)
-        } else {
-            self.scale(is_reciprocal)
-        }
     }
 }

@@ -18,7 +18,7 @@ pub struct Linear {
     /// `[N, K]` or `[E, N, K]`, with exactly the quantised values and the scales that were shipped.
     ///
     /// Merged projections whose tensor scales differ get one for each row, and those that meet within a block of
-    /// 128x128 get 1x128 scales.
+    /// 128x128 get 1x128 scales. A projection that was not quantised has the format `bf16`, `f16` or `f32`, and no scales.
     pub weight: Quantized,
     /// `[N]` or `[E, N]`.
     pub bias: Option<Tensor<f32>>,
@@ -36,10 +36,10 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
     let first = &model[0];
     let all = || experts.iter().flatten();
 
-    let batch = if stacked { Some(experts.len()) } else { first.experts };
+    let batch = if stacked { Some(experts.len()) } else { first.weight.shape.experts };
     let items = batch.unwrap_or(1);
-    let rows = model.iter().map(|projection| projection.rows).sum();
-    Matrix::check_size([items, rows, first.columns])
+    let rows = model.iter().map(|projection| projection.weight.shape.rows).sum();
+    Matrix::check_size([items, rows, first.weight.shape.columns])
         .map_err(|rule| first.refusal(first.convention.values, rule))?;
     let shape = |each: &[usize]| [batch.as_slice(), each].concat();
     // The parts of one item, and which item of theirs it is.
@@ -48,12 +48,14 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
         || (0..items).map(parts).flat_map(|(parts, item)| parts.iter().map(move |part| (part, item)));
 
     let values: Cow<[u8]> = match all().count() {
-        1 => first.values.into(),
-        _ => {
-            every_part().map(|(part, item)| part.share(part.values, item)).collect::<Vec<_>>().concat().into()
-        }
+        1 => first.weight.values[..].into(),
+        _ => every_part()
+            .map(|(part, item)| part.share(&part.weight.values, item))
+            .collect::<Vec<_>>()
+            .concat()
+            .into(),
     };
-    let format = merged_format(model);
+    let format = merged_format(model)?;
     let code = format.code();
     let scaling = format.scaling();
     let scales: Vec<u8> =
@@ -62,7 +64,8 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
         experts.iter().any(|parts| parts.iter().any(|part| part.tensor_scale != parts[0].tensor_scale));
     let tensor_scale = first.tensor_scale.map(|_| match is_by_row {
         true => {
-            let scales = every_part().flat_map(|(part, _)| std::iter::repeat_n(part.tensor_scale, part.rows));
+            let scales = every_part()
+                .flat_map(|(part, _)| std::iter::repeat_n(part.tensor_scale, part.weight.shape.rows));
             device.upload(&scales.flatten().collect::<Vec<_>>(), shape(&[rows, 1]))
         }
         false => device.upload(
@@ -75,13 +78,15 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
             every_part().map(|(part, item)| part.share(part.bias.as_deref().unwrap_or_default(), item));
         device.upload(&shares.collect::<Vec<_>>().concat(), shape(&[rows]))
     });
-    let values_shape = shape(&[rows, first.columns / code.per_element()]);
+    let values_shape = shape(&[rows, format.stored_columns(first.weight.shape.columns)]);
     let values = device.upload_bytes(&values, code.dtype(), values_shape)?;
     let scales = device.upload_bytes(&scales, scaling.dtype(), [scales.len() / scaling.dtype().size()])?;
     let tensor_scale = tensor_scale.transpose()?.map(Tensor::into_dyn);
     let greatest_input_scale = all().filter_map(|part| part.input_scale).reduce(f32::max);
+    let column_order =
+        first.weight.column_order.as_ref().map(|order| device.upload(order, [order.len()])).transpose()?;
     Ok(Linear {
-        weight: Quantized::from_parts(format, values, scales, tensor_scale),
+        weight: Quantized { column_order, ..Quantized::from_parts(format, values, scales, tensor_scale) },
         bias: bias.transpose()?,
         input_scale: greatest_input_scale.filter(|&scale| scale > 0.0),
     })
@@ -90,12 +95,13 @@ pub(super) fn merged(device: &Device, experts: &[Vec<Projection>], stacked: bool
 impl Projection<'_> {
     /// One expert's share of one of its tensors.
     fn share<'t, T>(&self, whole: &'t [T], item: usize) -> &'t [T] {
-        let each = whole.len() / self.experts.unwrap_or(1);
+        let each = whole.len() / self.weight.shape.items();
         &whole[item * each..][..each]
     }
 
     fn shape(&self) -> Vec<usize> {
-        [self.experts.as_slice(), &[self.rows, self.columns]].concat()
+        let shape = self.weight.shape;
+        shape.around(&[shape.rows, shape.columns])
     }
 }
 
@@ -106,14 +112,22 @@ fn check_alike(projections: &[Projection], model: &[Projection], stacked: bool) 
     }
     let first = &model[0];
     for (own, counterpart) in projections.iter().zip(model) {
-        let experts = first.experts.filter(|_| !stacked);
-        let needed = [experts.as_slice(), &[counterpart.rows, first.columns]].concat();
-        if (own.convention.format, own.shape()) != (first.convention.format, needed.clone()) {
-            let found = own.convention.format;
-            let format = first.convention.format;
+        let experts = first.weight.shape.experts.filter(|_| !stacked);
+        let needed =
+            [experts.as_slice(), &[counterpart.weight.shape.rows, first.weight.shape.columns]].concat();
+        if (own.weight.format, own.shape()) != (first.weight.format, needed.clone()) {
+            let found = own.weight.format;
+            let format = first.weight.format;
             let reason = format!(
                 "holds {found} {:?}, where {format} {needed:?} is needed to join `{}`",
                 own.shape(),
+                first.name
+            );
+            return Err(own.refusal(own.convention.values, reason));
+        }
+        if own.weight.column_order != first.weight.column_order {
+            let reason = format!(
+                "has another act-order than `{}`, so they cannot be one weight; load each alone",
                 first.name
             );
             return Err(own.refusal(own.convention.values, reason));
@@ -130,26 +144,37 @@ fn check_alike(projections: &[Projection], model: &[Projection], stacked: bool) 
     Ok(())
 }
 
-fn merged_format(parts: &[Projection]) -> Format {
-    let splits_blocks = parts.iter().rev().skip(1).any(|part| !part.rows.is_multiple_of(BLOCK_ROWS));
-    match parts[0].convention.format {
-        Format::FP8_BLOCK128 if splits_blocks => Format::FP8_VEC128,
-        format => format,
-    }
+fn merged_format(parts: &[Projection]) -> Result<Format> {
+    let format = parts[0].weight.format;
+    let splits_blocks =
+        parts.iter().rev().skip(1).any(|part| !part.weight.shape.rows.is_multiple_of(BLOCK_ROWS));
+    let scaling = match format.scaling() {
+        Scaling::Block128 if splits_blocks => Scaling::Vec128,
+        Scaling::Scalar if parts.len() > 1 => Scaling::Row,
+        scaling => scaling,
+    };
+    Ok(Format::new(format.code(), scaling)?)
 }
 
 /// The scales of one batch entry of each part, in cuBLASLt's layout. This is done on the host so that loading needs no
 /// kernel.
 fn packed_scales(parts: &[Projection], item: usize, scaling: Scaling) -> Vec<u8> {
-    let rows = parts.iter().map(|part| part.rows).sum();
-    let columns = parts[0].columns;
+    if scaling == Scaling::None || scaling.is_row_major() {
+        return parts.iter().map(|part| part.share(&part.weight.scales, item)).collect::<Vec<_>>().concat();
+    }
+    let rows = parts.iter().map(|part| part.weight.shape.rows).sum();
+    let columns = parts[0].weight.shape.columns;
     let size = scaling.dtype().size();
     let mut packed = vec![0; scaling.count(rows, columns) * size];
     let line_bytes = scaling.plain_shape(rows, columns)[1] * size;
     let lines = parts.iter().flat_map(|part| {
-        let repeats = if part.convention.format.scaling() == scaling { 1 } else { BLOCK_ROWS };
-        let lines = part.share(&part.scales, item).chunks(line_bytes);
-        lines.flat_map(move |line| std::iter::repeat_n(line, repeats)).take(part.rows)
+        let repeats = match part.weight.format.scaling() {
+            own if own == scaling => 1,
+            Scaling::Block128 => BLOCK_ROWS,
+            _ => part.weight.shape.rows,
+        };
+        let lines = part.share(&part.weight.scales, item).chunks(line_bytes);
+        lines.flat_map(move |line| std::iter::repeat_n(line, repeats)).take(part.weight.shape.rows)
     });
     for (line, scales) in lines.enumerate() {
         for (block, scale) in scales.chunks(size).enumerate() {

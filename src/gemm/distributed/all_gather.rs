@@ -6,7 +6,7 @@ use super::collectives::{Collectives, Span, Transfer};
 use super::context::Context;
 use super::loaded::Loaded;
 use super::schedule::{chunk_count, cut};
-use super::shards::{Axis, check_cut};
+use crate::gemm::shards::{Axis, check_cut};
 use crate::gemm::{Format, Job, Matrix, Scaling, pack_scales, unpack_scales};
 use crate::{Arg, DType, Device, OpError, Result, catalog};
 
@@ -32,6 +32,10 @@ impl<'a> AllGather<'a> {
         let scaling = format.scaling();
         gemm::Matrix::check_size([1, rows, k])
             .map_err(|rule| OpError::bad_operand("AllGather", "a", rule))?;
+        if format.code().is_for_weights() {
+            let rule = format!("{format} is a format for weights, which are not gathered");
+            return Err(OpError::bad_operand("AllGather", "a", rule).into());
+        }
         check_cut("AllGather", format, Axis::Rows, own_rows)?;
 
         // Each rank has its own scale for the whole matrix, so that becomes a scale for each row.

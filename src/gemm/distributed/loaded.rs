@@ -53,6 +53,7 @@ impl<'a> Job<'a> {
             values,
             scales,
             tensor_scale,
+            column_order: self.take(Part::ColumnOrder(side)),
             repeats_tensor_scale: false,
         })
     }

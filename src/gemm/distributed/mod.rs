@@ -32,13 +32,12 @@ mod options;
 mod reduce;
 mod rendezvous;
 mod schedule;
-mod shards;
 mod staging;
 mod threads;
 mod world;
 
+pub use super::shards::{Axis, join, split};
 pub use communicator::{Communicator, Form};
 pub use nccl::UniqueId;
 pub use options::Options;
-pub use shards::{Axis, join, split};
 pub use world::World;

@@ -151,17 +151,12 @@ fn what_would_load_wrongly_is_refused() {
     }
     let name = "block_fp8.weight_scale_inv";
     assert_names(
-        load_changed(&["block_fp8"], set(name, Dtype::F32, &[160, 1], vec![0; 640])),
+        load_changed(&["block_fp8"], set(name, Dtype::F32, &[160, 2], vec![0; 1280])),
         name,
-        "by row",
+        "it must have the shape [2, 2]",
     );
     let name = "modelopt.pre_quant_scale";
     assert_names(load_changed(&["modelopt"], set(name, Dtype::U8, &[1], vec![0])), name, "AWQ");
-    assert_names(
-        load_changed(&["plain"], set("plain.weight", Dtype::BF16, &[1, 1], vec![0; 2])),
-        "plain.weight",
-        "not quantised",
-    );
     assert_names(load_changed(&["nothing"], |_| {}), "nothing.weight", "is missing");
     assert_names(load_changed(&["block_fp8", "modelopt"], |_| {}), "modelopt.weight", "to join `block_fp8`");
     let both = ["modelopt", "compressed"];

@@ -16,3 +16,4 @@ mod ranges;
 mod refusals;
 mod routing;
 mod sizes;
+mod weights;

@@ -8,11 +8,10 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::instance::Argument;
-use super::members::Scales;
+use super::members::{Axis, Scales};
 use super::sizes::{Known, Sizes};
-use super::{Code, Constants, Format, Gating, Matrix, Product, Scaling};
+use super::{Code, Constants, Format, Gating, Product, Scaling};
 use crate::kernel::{Geometry, TensorMap};
-use crate::layout::Index;
 use crate::parameters;
 
 pub(super) const SHARED_LIMIT: usize = 227 << 10;
@@ -47,9 +46,6 @@ parameters! {
         rounds: u32,
         tiles_across: Axis,
     }
-
-    /// `Axis<u32>` of layout/space.cuh.
-    struct Axis { size: u32, multiplier: u32, shift: u32 }
 }
 
 /// What a block makes at once, and how it is fed.
@@ -221,34 +217,15 @@ impl Tile {
         }
     }
 
-    /// The items that a matrix has in memory.
-    fn distinct_items(matrix: &Matrix) -> usize {
-        if matrix.values.strides[0] == 0 { 1 } else { matrix.shape[0] }
-    }
-
     fn tensor_maps(&self, product: &Product) -> [TensorMap; 3] {
-        let map = |matrix: &Matrix, box_bytes: usize, box_rows: usize| {
-            // The stride of an axis of size 1 is never followed, but it must be valid.
-            let [item, row, _] = matrix.values.byte_strides().map(|stride| (stride as u64).max(16));
-            let sizes =
-                [matrix.row_bytes(), matrix.shape[1], Tile::distinct_items(matrix)].map(|size| size as u64);
-            TensorMap {
-                address: matrix.values.address,
-                sizes,
-                strides: [row, item],
-                box_sizes: [box_bytes as u32, box_rows as u32],
-            }
-        };
-        let a = map(&product.a, STAGE_BYTES, self.tile_m / self.cluster.n);
-        let b = map(&product.b, STAGE_BYTES, self.tile_n / self.cluster.m);
-        [a, b, self.staging(product).map_or(a, |staging| map(&product.d, staging.box_bytes, STRIP_ROWS))]
+        let a = product.a.tensor_map(STAGE_BYTES, self.tile_m / self.cluster.n);
+        let b = product.b.tensor_map(STAGE_BYTES, self.tile_n / self.cluster.m);
+        [a, b, self.staging(product).map_or(a, |staging| product.d.tensor_map(staging.box_bytes, STRIP_ROWS))]
     }
 
     pub(super) fn problem<Rows>(&self, product: &Product, rows: Rows) -> Problem<Rows> {
         let [a, b, d] = self.tensor_maps(product);
         let n = product.d.shape[2];
-        let [size, multiplier, shift] =
-            Index::I32.axis_fields(self.clusters_across(n)).map(|field| field as u32);
         Problem {
             a,
             b,
@@ -256,11 +233,11 @@ impl Tile {
             a_scales: Scales::of(&product.a),
             b_scales: Scales::of(&product.b),
             rows,
-            a_items: Tile::distinct_items(&product.a) as u32,
-            b_items: Tile::distinct_items(&product.b) as u32,
+            a_items: product.a.distinct_items() as u32,
+            b_items: product.b.distinct_items() as u32,
             n: n as u32,
             rounds: rounds(product) as u32,
-            tiles_across: Axis { size, multiplier, shift },
+            tiles_across: Axis::new(self.clusters_across(n)),
         }
     }
 

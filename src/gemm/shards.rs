@@ -1,8 +1,8 @@
-//! Cutting a quantised matrix into the ranks' parts, and putting those together.
+//! Cutting a quantised matrix into parts, and putting those together.
 
 use std::ops::Range;
 
-use crate::gemm::{Format, Quantized, Scaling, pack_scales, unpack_scales};
+use crate::gemm::{Format, Grouping, Quantized, Scaling, pack_scales, unpack_scales};
 use crate::{DType, OpError, Result, Tensor, View, ViewMut, catalog};
 
 /// An axis of a matrix.
@@ -37,21 +37,41 @@ pub fn split(matrix: &Quantized, axis: Axis, parts: usize) -> Result<Vec<Quantiz
     if parts > 1 {
         check_cut("split", matrix.format, axis, each)?;
     }
-    let part = |number: usize| {
-        let [value_range, scale_range] =
-            whole.stored(matrix.format, axis, number * each..(number + 1) * each);
-        let values = copied(matrix.values.view().slice(whole.position(axis), value_range)?)?;
-        let scales = scales.view().slice(whole.position(axis), scale_range)?;
-        let tensor_scale =
-            matrix.tensor_scale.as_ref().map(|scale| match axis == Axis::Rows && is_by_row(scale, &whole) {
-                true => {
-                    copied(scale.view().slice(scale.shape().len() - 2, number * each..(number + 1) * each)?)
-                }
-                false => copied(scale.view()),
-            });
-        assemble(matrix.format, values, scales, tensor_scale.transpose()?, whole.with(axis, each))
-    };
-    (0..parts).map(part).collect()
+    (0..parts).map(|number| cut(matrix, &scales, axis, number * each..(number + 1) * each)).collect()
+}
+
+impl Quantized {
+    /// A copy of some rows, of each matrix if it is a batch. Under 128x128 scales they must start at a multiple of 128.
+    ///
+    /// To look rows up by their numbers, as an embedding does, see [`gather`](super::Dequantize::gather).
+    pub fn slice_rows(&self, rows: Range<usize>) -> Result<Quantized> {
+        let length = MatrixShape::of("slice_rows", self)?.along(Axis::Rows);
+        if rows.start > rows.end || rows.end > length {
+            return Err(OpError::misuse("slice_rows", format!("{rows:?} is not within {length} rows")).into());
+        }
+        check_cut("slice_rows", self.format, Axis::Rows, rows.start)?;
+        cut(self, &plain_scales(self)?, Axis::Rows, rows)
+    }
+}
+
+/// `scales` are the matrix's, in their plain shape.
+fn cut(matrix: &Quantized, scales: &Tensor, axis: Axis, range: Range<usize>) -> Result<Quantized> {
+    let format = matrix.format;
+    let whole = MatrixShape(matrix.shape());
+    let shape = whole.with(axis, range.len());
+    let position = whole.position(axis);
+    let mut values = matrix.values.device().zeros_of(matrix.values.dtype(), shape.of_values(format))?;
+    let planes = whole.values_in(format, axis, range.clone());
+    for (from, to) in planes.into_iter().zip(shape.values_in(format, axis, 0..range.len())) {
+        copy(matrix.values.view().slice(position, from)?, values.view_mut().slice(position, to)?)?;
+    }
+    let scales = scales.view().slice(position, whole.scales_in(format.scaling(), axis, range.clone()))?;
+    let tensor_scale =
+        matrix.tensor_scale.as_ref().map(|scale| match axis == Axis::Rows && is_by_row(scale, &whole) {
+            true => copied(scale.view().slice(scale.shape().len() - 2, range)?),
+            false => copied(scale.view()),
+        });
+    assemble(matrix, values, scales, tensor_scale.transpose()?, shape)
 }
 
 /// The reverse of [`split`]. The parts may differ in length, but each except the last must be whole blocks.
@@ -65,11 +85,16 @@ pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
     let device = first.values.device();
     let shapes = parts.iter().map(|part| MatrixShape::of("join", part)).collect::<Result<Vec<_>>>()?;
     let whole = shapes[0].with(axis, shapes.iter().map(|shape| shape.along(axis)).sum());
-    let shares_scales =
-        matches!((format.scaling(), axis), (Scaling::Scalar, _) | (Scaling::Row, Axis::Columns));
+    let shares_scales = spans(format.scaling(), axis);
     let shared = |part: &Quantized| -> Result<_> {
         let scales = shares_scales.then_some(&part.scales);
-        scales.into_iter().chain(&part.tensor_scale).map(Tensor::to_bytes).collect::<Result<Vec<_>>>()
+        let order = part.column_order.iter().map(Tensor::to_bytes);
+        scales
+            .into_iter()
+            .chain(&part.tensor_scale)
+            .map(Tensor::to_bytes)
+            .chain(order)
+            .collect::<Result<Vec<_>>>()
     };
     let mut keeps_rows_scales = false;
     if axis == Axis::Rows && !shares_scales && parts.iter().all(|part| part.tensor_scale.is_some()) {
@@ -83,8 +108,7 @@ pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
         false => first.tensor_scale.as_ref().map(|scale| copied(scale.view())).transpose()?,
     };
 
-    let stored = whole.with(Axis::Columns, whole.along(Axis::Columns) / format.code().per_element());
-    let mut values = device.zeros_of(first.values.dtype(), stored.0)?;
+    let mut values = device.zeros_of(first.values.dtype(), whole.of_values(format))?;
     let mut scales = device.zeros_of(format.scaling().dtype(), whole.of_scales(format.scaling()))?;
     let mut start = 0;
     for (number, (part, shape)) in parts.iter().zip(&shapes).enumerate() {
@@ -97,21 +121,31 @@ pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
             ));
         }
         if !keeps_rows_scales && shared(part)? != shared(first)? {
-            return refusal(format!("part {number} differs from the first in a scale that they would share"));
+            return refusal(format!(
+                "part {number} differs from the first in a scale or an order that they would share"
+            ));
         }
         check_cut("join", format, axis, start)?;
-        let [value_range, scale_range] = whole.stored(format, axis, start..start + shape.along(axis));
+        let range = start..start + shape.along(axis);
+        let position = whole.position(axis);
         if let (true, Some(own), Some(all)) = (keeps_rows_scales, &part.tensor_scale, &mut tensor_scale) {
-            copy(
-                for_each_row(own, shape)?,
-                all.view_mut().slice(whole.position(axis), value_range.clone())?,
-            )?;
+            copy(for_each_row(own, shape)?, all.view_mut().slice(position, range.clone())?)?;
         }
-        copy(part.values.view(), values.view_mut().slice(whole.position(axis), value_range)?)?;
-        copy(plain_scales(part)?.view(), scales.view_mut().slice(whole.position(axis), scale_range)?)?;
+        let planes = shape.values_in(format, axis, 0..range.len());
+        for (from, to) in planes.into_iter().zip(whole.values_in(format, axis, range.clone())) {
+            copy(part.values.view().slice(position, from)?, values.view_mut().slice(position, to)?)?;
+        }
+        let scale_range = whole.scales_in(format.scaling(), axis, range);
+        copy(plain_scales(part)?.view(), scales.view_mut().slice(position, scale_range)?)?;
         start += shape.along(axis);
     }
-    assemble(format, values, scales.view(), tensor_scale, whole)
+    assemble(first, values, scales.view(), tensor_scale, whole)
+}
+
+/// Whether one scale serves the whole of an axis.
+fn spans(scaling: Scaling, axis: Axis) -> bool {
+    let is_by_row = scaling == Scaling::Row || scaling.block() == Some(Grouping::WHOLE_ROW);
+    scaling == Scaling::Scalar || is_by_row && axis == Axis::Columns
 }
 
 fn is_by_row(tensor_scale: &Tensor, shape: &MatrixShape) -> bool {
@@ -128,12 +162,19 @@ fn for_each_row<'a>(tensor_scale: &'a Tensor, shape: &MatrixShape) -> Result<Vie
     }
 }
 
-/// Refuses a cut after this many rows or columns, if that is within a block of scales or a byte of FP4.
+/// Refuses a cut after this many rows or columns, if that is within a block of scales or of codes.
 pub(super) fn check_cut(call: &str, format: Format, axis: Axis, at: usize) -> Result<(), OpError> {
+    let scaling = format.scaling();
     let unit = match axis {
-        Axis::Rows if format.scaling() == Scaling::Block128 => 128,
+        Axis::Rows if scaling == Scaling::Block128 => 128,
         Axis::Rows => 1,
-        Axis::Columns => format.scaling().block().unwrap_or(format.code().per_element()),
+        Axis::Columns if scaling.is_reordered() && at > 0 => {
+            return Err(OpError::misuse(
+                call,
+                format!("{format} keeps its columns in an order of its own, so only its rows can be parted"),
+            ));
+        }
+        Axis::Columns => scaling.block().filter(|_| !spans(scaling, axis)).unwrap_or(format.column_unit()),
     };
     if at.is_multiple_of(unit) {
         return Ok(());
@@ -189,39 +230,62 @@ impl MatrixShape {
         [&self.0[..self.0.len() - 2], &scaling.plain_shape(rows, columns)].concat()
     }
 
-    /// Where some rows or columns are among the stored values, and among the plain scales.
-    fn stored(&self, format: Format, axis: Axis, range: Range<usize>) -> [Range<usize>; 2] {
-        let per_element = if axis == Axis::Rows { 1 } else { format.code().per_element() };
-        let scales = |end: usize| self.with(axis, end).of_scales(format.scaling())[self.position(axis)];
-        // One scale that spans the whole axis is there even before its start.
-        [
-            range.start / per_element..range.end / per_element,
-            scales(range.start) - scales(0)..scales(range.end),
-        ]
+    fn of_values(&self, format: Format) -> Vec<usize> {
+        self.with(Axis::Columns, format.stored_columns(self.along(Axis::Columns))).0
     }
+
+    /// Where some rows or columns are among the stored values. Columns are in each plane.
+    fn values_in(&self, format: Format, axis: Axis, range: Range<usize>) -> Vec<Range<usize>> {
+        match axis {
+            Axis::Rows => vec![range],
+            Axis::Columns => format.planes(self.along(axis), range).into(),
+        }
+    }
+
+    /// Where they are among the plain scales.
+    fn scales_in(&self, scaling: Scaling, axis: Axis, range: Range<usize>) -> Range<usize> {
+        let up_to = |end: usize| self.with(axis, end).of_scales(scaling)[self.position(axis)];
+        if spans(scaling, axis) { 0..up_to(range.end) } else { up_to(range.start)..up_to(range.end) }
+    }
+}
+
+/// Whether the scales lie in their plain shape, if there are any.
+fn is_plain(scaling: Scaling) -> bool {
+    scaling.is_row_major() || scaling == Scaling::None
 }
 
 fn plain_scales(matrix: &Quantized) -> Result<Tensor> {
     let scaling = matrix.format.scaling();
     let shape = MatrixShape(matrix.shape());
+    if is_plain(scaling) {
+        return copied(matrix.scales.view().reshape(shape.of_scales(scaling))?);
+    }
     let mut plain = matrix.values.device().zeros_of(scaling.dtype(), shape.of_scales(scaling))?;
     unpack_scales(scaling, shape.rows_and_columns(), &matrix.scales, &mut plain).run()?;
     Ok(plain)
 }
 
+/// A matrix with the format and the order of columns of `model`.
 fn assemble(
-    format: Format,
+    model: &Quantized,
     values: Tensor,
     plain: View,
     tensor_scale: Option<Tensor>,
     shape: MatrixShape,
 ) -> Result<Quantized> {
-    let scaling = format.scaling();
+    let scaling = model.format.scaling();
     let [rows, columns] = shape.rows_and_columns();
     let items: usize = shape.0.iter().rev().skip(2).product();
     let mut scales = values.device().zeros_of(scaling.dtype(), [items * scaling.count(rows, columns)])?;
-    pack_scales(scaling, [rows, columns], plain, &mut scales).run()?;
-    Ok(Quantized::from_parts(format, values, scales, tensor_scale))
+    match is_plain(scaling) {
+        true => copy(plain, scales.view_mut().reshape(shape.of_scales(scaling))?)?,
+        false => pack_scales(scaling, [rows, columns], plain, &mut scales).run()?,
+    }
+    let order = model.column_order.as_ref().map(|order| copied(order.view().into_dyn())?.typed());
+    Ok(Quantized {
+        column_order: order.transpose()?,
+        ..Quantized::from_parts(model.format, values, scales, tensor_scale)
+    })
 }
 
 fn copy(from: View, to: ViewMut) -> Result<()> {

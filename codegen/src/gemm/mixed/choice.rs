@@ -1,0 +1,75 @@
+//! Which products get the mixed-input kernel, and with which tile.
+
+use super::MixedTile;
+use crate::gemm::Product;
+
+/// Up to this many rows, the portable kernel decodes both sides in less time than a launch that expands A takes.
+const FEW_QUANTIZED_ROWS: usize = 64;
+const CANDIDATES: usize = 4;
+const CLUSTERS: [usize; 4] = [1, 2, 4, 8];
+
+/// A tile's rows of A, weight rows, round and slices, and the picoseconds that a block takes for each weight.
+/// Those were measured with 4-bit weights on an H100. Of two that take the same time, the first is chosen.
+const SHAPES: [([usize; 4], f64); 16] = [
+    ([16, 128, 512, 2], 29.0),
+    ([16, 128, 256, 2], 30.0),
+    ([16, 64, 512, 4], 30.0),
+    ([16, 256, 128, 1], 34.0),
+    ([32, 128, 256, 2], 33.0),
+    ([32, 64, 512, 4], 34.0),
+    ([32, 256, 128, 1], 37.0),
+    ([64, 128, 256, 1], 39.0),
+    ([64, 64, 256, 2], 42.0),
+    ([64, 256, 128, 1], 44.0),
+    ([128, 128, 128, 1], 52.0),
+    ([128, 64, 128, 2], 58.0),
+    ([128, 256, 64, 1], 60.0),
+    ([256, 128, 128, 1], 83.0),
+    ([256, 128, 64, 1], 90.0),
+    ([256, 64, 128, 2], 100.0),
+];
+/// Picoseconds: to start and finish a tile, more for each of its rows, and more if a cluster adds it up.
+const TILE_COST: f64 = 1.0e6;
+const ROW_COST: f64 = 1.0e4;
+const CLUSTER_COST: f64 = 3.5e6;
+/// Clusters of four or more leave up to this share of the multiprocessors idle, as each must fit in one GPC.
+const UNREACHED_SHARE: f64 = 0.1;
+
+impl MixedTile {
+    pub(in crate::gemm) fn choose(product: &Product) -> Option<MixedTile> {
+        let [a, b] = product.formats();
+        let decodes_b = product.wgmma_codes()[1] != b.code;
+        let is_stepped = a.scaling.is_stepped() || b.scaling.is_stepped();
+        let expands_few =
+            a.code.bits() < 16 && !b.code.is_for_weights() && product.planned_rows() <= FEW_QUANTIZED_ROWS;
+        if !decodes_b || is_stepped || expands_few || product.a.shape[2] == 0 {
+            return None;
+        }
+        MixedTile::candidates(product).next()
+    }
+
+    /// The few that the model finds quickest, in that order.
+    pub(in crate::gemm) fn candidates(product: &Product) -> impl Iterator<Item = MixedTile> {
+        let mut timed = vec![];
+        for ([tile_m, weight_rows, round_k, slices], weight_cost) in SHAPES {
+            for cluster in CLUSTERS {
+                let tile =
+                    MixedTile { tile_m, weight_rows, round_k, slices, cluster, ..MixedTile::default() };
+                timed.extend(tile.fitted(product).map(|tile| (tile, tile.time(product, weight_cost))));
+            }
+        }
+        timed.sort_by(|(_, a), (_, b)| a.total_cmp(b));
+        timed.into_iter().take(CANDIDATES).map(|(tile, _)| tile)
+    }
+
+    fn time(&self, product: &Product, weight_cost: f64) -> f64 {
+        let slabs = product.planned_items().saturating_mul(product.planned_rows().div_ceil(self.tile_m));
+        let tiles = slabs as f64 * self.tiles_across(product) as f64;
+        let reached = if self.cluster > 2 { 1.0 - UNREACHED_SHARE } else { 1.0 };
+        let resident = (product.resident_clusters(self.cluster) as f64 * reached).floor().max(1.0);
+        let weights = self.weight_rows * self.round_k * self.rounds(product).div_ceil(self.cluster);
+        let adding = if self.cluster > 1 { CLUSTER_COST } else { 0.0 };
+        let each = weights as f64 * weight_cost + TILE_COST + self.tile_m as f64 * ROW_COST + adding;
+        (tiles / resident).ceil() * each
+    }
+}
