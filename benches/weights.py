@@ -120,7 +120,8 @@ def summarize(gains: list[float]) -> None:
 
 def weights(bridge: Bridge) -> None:
     races = [race(bridge, n, k, ROWS) for n, k in SHAPES]
-    over_humming, over_cublas = (sum(gains, []) for gains in zip(*races, strict=True))
+    over_humming = [gain for gains, _ in races for gain in gains]
+    over_cublas = [gain for _, gains in races for gain in gains]
     summarize(over_humming)
     print_gain("4-bit weights by 1 to 2048 tokens", "Humming", over_humming)
     print_gain("4-bit weights by 1 to 2048 tokens", "cuBLAS bf16", over_cublas)

@@ -136,7 +136,7 @@ fn unframe(file: &[u8]) -> Result<(String, usize)> {
         None if file.starts_with(b"PK") => bail!("it is an .npz archive; unzip it, and pass an .npy inside"),
         None if matches!(file, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => bail!(
             "it is safetensors, not .npy; `kernsmith dequantize` converts a file from `kernsmith quantize`, \
-             and a checkpoint's tensor must be saved with numpy.save"
+             and with --tensor a model's weight"
         ),
         None if file.starts_with(b"version https://git-lfs") => {
             bail!("it is a Git LFS pointer; run `git lfs pull`")

@@ -122,7 +122,7 @@ pub fn join(parts: &[Quantized], axis: Axis) -> Result<Quantized> {
         }
         if !keeps_rows_scales && shared(part)? != shared(first)? {
             return refusal(format!(
-                "part {number} differs from the first in a scale or an order that they would share"
+                "part {number} differs from the first in a scale that they would share, or in its order of columns"
             ));
         }
         check_cut("join", format, axis, start)?;

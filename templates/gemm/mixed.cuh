@@ -117,13 +117,12 @@ struct Mixed : Config {
     hopper::Barrier full[STAGES], empty[STAGES];
   };
 
-  // The rounds that this block takes. It has at least one.
+  // The rounds that a block of the cluster takes. It has at least one.
   struct Share {
     u32 first, end;
 
-    explicit KS_FN Share(const Problem& problem) {
+    explicit KS_FN Share(const Problem& problem, u32 rank = blockIdx.x % CLUSTER) {
       const u32 rounds = (problem.b.columns + ROUND_K - 1) / ROUND_K;
-      const u32 rank = blockIdx.x % CLUSTER;
       first = rounds * rank / CLUSTER;
       end = rounds * (rank + 1) / CLUSTER;
       __builtin_assume(first < end);
@@ -221,9 +220,9 @@ struct Mixed : Config {
     });
   }
 
-  static KS_FN void release(Shared& shared, u32 stage) {
+  static KS_FN void release(Shared& shared, u32 stage, bool is_held = true) {
     __syncwarp();
-    if (threadIdx.x % WARP_SIZE == 0) shared.empty[stage].arrive();
+    shared.empty[stage].arrive_if(is_held && threadIdx.x % WARP_SIZE == 0);
   }
 
   template <class... Steps>
@@ -250,8 +249,7 @@ struct Mixed : Config {
     return stage + steps - (stage + steps >= STAGES ? STAGES : 0);
   }
 
-  // Each batch's codes are loaded before the batch before it is multiplied. To load ahead of the last round
-  // is to read a stage for the sums, to no effect.
+  // Each batch's codes are loaded before the batch before it is multiplied.
   static KS_FN void multiply(Totals& totals, const Problem& problem, Shared& shared, OwnRing& ring, u32 row,
                              u32 slice) {
     constexpr u32 BATCHES = SLICE_K / BATCH;
@@ -260,18 +258,21 @@ struct Mixed : Config {
     const typename OwnFragments::Cursor cursor = {row, slice};
     const u64 first_a = hopper::describe(shared.stages[0].a[slice * (SLICE_K / BOX_K)]);
     Held held;
+    u32 stage = 0;
+    u32 previous = 0;
     const auto load = [&](u32 round, u32 batch) {
       if (batch == 0) shared.full[ring.stage].wait(ring.phase);
+      // The stage after the last round's is for the sums, so a load ahead reads the last round again.
+      const u32 from = LOADS_AHEAD && round == share.end ? stage : ring.stage;
       KS_UNROLL
       for (u32 i = 0; i < 2; ++i)
-        held[i].load(shared.stages[ring.stage].b, cursor, 8 * i, batch, problem.b.columns - round * ROUND_K);
+        held[i].load(shared.stages[from].b, cursor, 8 * i, batch, problem.b.columns - round * ROUND_K);
     };
 
-    u32 previous = 0;
     if (LOADS_AHEAD) load(share.first, 0);
     KS_ROLLED
     for (u32 round = share.first; round < share.end; ++round) {
-      const u32 stage = ring.stage;
+      stage = ring.stage;
       if (!LOADS_AHEAD) load(round, 0);
       KS_UNROLL
       for (u32 batch = 0; batch < BATCHES; ++batch) {
@@ -281,7 +282,7 @@ struct Mixed : Config {
         if (LOADS_AHEAD || batch + 1 < BATCHES) load(round + (batch + 1) / BATCHES, (batch + 1) % BATCHES);
         start_products(totals, weights, first_a + stage * u32(sizeof(Stage) / 16), batch);
         hopper::await_products<1>();
-        if (batch == 0) shared.empty[previous].arrive_if(round > share.first && threadIdx.x % WARP_SIZE == 0);
+        if (batch == 0) release(shared, previous, round > share.first);
       }
       previous = stage;
     }
@@ -346,26 +347,31 @@ struct Mixed : Config {
       const Strip<WIDTH, true, GATING> strip = {values[0], values[SIDES - 1], place.item,
                                                 corner,    place.end,         problem.n};
       if (strip.is_outside()) continue;
-      Sums& sums = sums_in(shared, stage_after(first_stage, start.row / CHUNK_M));
       KS_UNROLL
       for (int side = 0; side < SIDES; ++side)
-        add_up(strip.side(side), sums,
-               {start.row % CHUNK_M, side_start<GATING>(side, start.column, WIDTH, TILE_N)});
+        add_up(strip.side(side), problem, shared, first_stage,
+               {start.row, side_start<GATING>(side, start.column, WIDTH, TILE_N)});
       (steps(strip), ...);
     }
   }
 
   // Fills a strip with the sums of all the slices of all the cluster's blocks, from `start` on.
   template <class Strip>
-  static KS_FN void add_up(const Strip& strip, Sums& own, Cell start) {
-    const u32 row = start.row + strip.lane() / 4;
+  static KS_FN void add_up(const Strip& strip, const Problem& problem, Shared& shared, u32 first_stage,
+                           Cell start) {
+    const u32 row = start.row % CHUNK_M + strip.lane() / 4;
     const u32 column = start.column + strip.lane() % 4 * 2;
     // A wide strip has no registers for more than one part's loads.
     constexpr u32 TOGETHER = Config::STRIP_COLUMNS * SIDES > 64 ? 1 : CLUSTER * SLICES;
     strip.for_each([&](int group, int half) { strip.set(group, half, Pair{-0.0f, -0.0f}); });
 #pragma unroll TOGETHER
     for (u32 part = 0; part < CLUSTER * SLICES; ++part) {
-      const auto& terms = (CLUSTER > 1 ? *cluster_peer(&own, part / SLICES) : own)[part % SLICES];
+      // Each block of a cluster has its sums in the stages after its own rounds.
+      const u32 rank = part / SLICES;
+      const Share share(problem, rank);
+      const u32 first = CLUSTER > 1 ? (share.end - share.first) % STAGES : first_stage;
+      Sums& own = sums_in(shared, stage_after(first, start.row / CHUNK_M));
+      const auto& terms = (CLUSTER > 1 ? *cluster_peer(&own, rank) : own)[part % SLICES];
       strip.for_each([&](int group, int half) {
         const Pair term = *vector_at<2>(&terms[row + 8 * half][column + 8 * group]);
         const Pair sum = strip.get(group, half);

@@ -57,19 +57,21 @@ fn products_and_conversions(target: Target) -> Result<Vec<Sku>> {
     let matrix = |format: &str, rows| Matrix::described(format.parse()?, [rows, SIDE]);
     let plain = || described(DType::BF16, &[SIDE, SIDE]);
     let mut jobs = vec![];
-    for format in ["fp8", "e5m2-row", "mxfp8", "nvfp4"] {
+    for format in ["fp8", "e5m2-row", "mxfp8", "nvfp4", "int4-zp"] {
         jobs.push(quantize(plain()).to(matrix(format, SIDE)?));
     }
     let normalized = kernsmith::catalog::rms_norm::op().lazy([plain(), plain(), 1e-6f32.into()]);
     jobs.push(quantize(normalized).to(matrix("mxfp4", SIDE)?));
-    for format in ["fp8-block128", "nvfp4"] {
+    for format in ["fp8-block128", "nvfp4", "q6_k"] {
         jobs.push(dequantize(matrix(format, SIDE)?).to(plain()));
     }
     if target.capability() >= Some(80) {
         let fp8 = |rows| Ok::<_, Error>(matmul(matrix("fp8-vec128", SIDE)?, matrix("fp8-block128", rows)?));
         jobs.push(fp8(SIDE)?.bias(described(DType::BF16, &[SIDE])).gelu().to(plain()));
         jobs.push(fp8(2 * SIDE)?.swiglu(Gating::Halves).to(matrix("fp8-vec128", SIDE)?));
-        jobs.push(matmul(matrix("bf16", 8)?, matrix("nvfp4", SIDE)?).to(matrix("bf16", 8)?));
+        for (x, w) in [("bf16", "nvfp4"), ("bf16", "q5_k"), ("f16", "int8-zp")] {
+            jobs.push(matmul(matrix(x, 8)?, matrix(w, SIDE)?).to(matrix(x, 8)?));
+        }
     }
     let plans = jobs.iter().map(|job| job.plan_for(target)).collect::<Result<Vec<_>>>()?;
     Ok(plans.iter().flat_map(|plan| plan.skus().to_vec()).collect())

@@ -41,7 +41,7 @@ impl Dequantize {
                 (rows.upload(&device, rows.shape.columns())?, rows.shape, format)
             }
             None => {
-                let stored = Stored::read(&self.input)?;
+                let stored = Stored::read(&self.input).map_err(|cause| Weight::advise(cause, &self.input))?;
                 let quantized = stored.upload(&device, stored.shape.columns())?;
                 (dequantize(&quantized).run(self.dtype.computed())?, stored.shape, stored.format.to_string())
             }

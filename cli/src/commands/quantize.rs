@@ -45,7 +45,7 @@ impl Quantize {
         let device = self.kernels.device(&inputs, &self.output)?;
         let dense = match &weight {
             Some(weight) => weight.decode(&device)?.0,
-            None => Dense::read(&self.input)?,
+            None => Dense::read(&self.input).map_err(|cause| Weight::advise(cause, &self.input))?,
         };
         let format = self.format;
         let shape = &dense.0.shape;

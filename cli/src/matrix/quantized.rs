@@ -180,7 +180,7 @@ fn describe(metadata: &HashMap<String, String>) -> Result<(Format, Shape)> {
         metadata.get(key).with_context(|| {
             format!(
                 "its metadata has no `{key}`: either `kernsmith quantize` did not write it, \
-                 or it was saved again without its metadata. For a model's weight, see `dequantize --tensor`"
+                 or it was saved again without its metadata"
             )
         })
     };

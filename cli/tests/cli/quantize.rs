@@ -231,6 +231,11 @@ fn a_models_weights_are_read_by_name() {
     }
     sandbox.kernsmith("dequantize --tensor norm.weight -o gain.npy").arg(model("blocks.gguf")).json();
     assert_eq!(sandbox.read_floats("gain.npy", "(7,)"), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    sandbox
+        .kernsmith("dequantize --tensor nrm -o y.npy")
+        .arg(model("blocks.gguf"))
+        .fails_saying(&["norm.weight"]);
+    sandbox.kernsmith("dequantize -o y.npy").arg(model("awq")).fails_saying(&["--tensor"]);
 }
 
 #[test]

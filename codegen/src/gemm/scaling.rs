@@ -44,7 +44,7 @@ pub enum Scaling {
 pub enum Offset {
     /// A weight is `scale * (code - middle)`, where the middle code is 8 for 4 bits and 128 for 8.
     None,
-    /// A weight is `scale * (code - zero)`. The zero point is a whole number, in the dtype of the scale.
+    /// A weight is `scale * (code - zero)`. The zero point has the dtype of the scale, and is rounded to a whole number.
     ZeroPoint,
     /// A weight is `scale * code + minimum`.
     Minimum,
@@ -74,7 +74,7 @@ impl Grouping {
             }
             _ => format!("a scale is f16, bf16 or f32, not {dtype}"),
         };
-        Err(OpError::misuse("Grouping::new", rule))
+        Err(OpError::misuse("a format of integers", rule))
     }
 
     /// The weights of a group.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::gemm::Grouping;
 use crate::{Error, Result};
 
 /// The methods whose tensors tell all that there is to know.
@@ -31,11 +32,36 @@ pub(super) enum Packer {
     Awq,
 }
 
+/// How some of a model's layers are grouped.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scheme {
+    pub group_size: usize,
+    pub needs_zero_points: bool,
+    pub needs_order: bool,
+}
+
+impl Scheme {
+    fn parse(section: &Value) -> Option<Scheme> {
+        let group_size = match field(section, &["group_size", "q_group_size"]).as_i64() {
+            Some(size @ 1..) => usize::try_from(size).ok()?,
+            _ if section["strategy"] == "channel" => Grouping::WHOLE_ROW,
+            _ => return None,
+        };
+        let order = field(section, &["desc_act", "actorder"]);
+        let is_reordered = *order == true || *order == "group" || *order == "dynamic";
+        Some(Scheme {
+            group_size,
+            needs_zero_points: section["symmetric"] == false,
+            needs_order: is_reordered && section["static_groups"] != true,
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Config {
     pub packer: Option<Packer>,
-    /// Each that it names. Only they tell where a row's last group is shorter.
-    pub group_sizes: Vec<usize>,
+    /// Each that it has for groups. Only they tell where a row's last group is shorter.
+    pub schemes: Vec<Scheme>,
     /// What it is, if its projections cannot be read.
     pub unsupported: Option<String>,
 }
@@ -63,7 +89,12 @@ fn members(object: &Value) -> impl Iterator<Item = &Value> {
 impl Config {
     /// It takes a whole config or its quantisation section, and gives nothing for a model that has none.
     pub fn parse(text: &[u8]) -> Result<Option<Config>> {
-        let whole = parse_json(text)?;
+        // Python writes these words, which JSON lacks, and nothing that is read here has them.
+        let mut text = String::from_utf8_lossy(text).into_owned();
+        for word in ["-Infinity", "Infinity", "NaN"] {
+            text = text.replace(word, "null");
+        }
+        let whole = parse_json(text.as_bytes())?;
         let nested = [&whole, &whole["text_config"]]
             .map(|part| field(part, &["quantization_config", "compression_config"]));
         let section = nested.into_iter().find(|section| section.is_object()).unwrap_or(&whole);
@@ -77,12 +108,8 @@ impl Config {
             None => "a method with no `quant_method`".to_owned(),
         };
 
-        let schemes = members(&section["config_groups"]).map(|group| &group["weights"]);
-        let sizes = schemes
-            .chain([section])
-            .filter_map(|scheme| field(scheme, &["group_size", "q_group_size"]).as_u64());
-        let group_sizes =
-            sizes.filter_map(|size| usize::try_from(size).ok()).filter(|&size| size > 0).collect();
+        let weights = members(&section["config_groups"]).map(|group| &group["weights"]);
+        let schemes = weights.chain([section]).filter_map(Scheme::parse).collect();
         let packer = match &method[..] {
             "gptq" => gptq(section).map(Some),
             "awq" => awq(section).map(Some),
@@ -93,7 +120,7 @@ impl Config {
             _ => Err(method),
         };
         Ok(Some(Config {
-            group_sizes,
+            schemes,
             unsupported: packer.as_ref().err().cloned(),
             packer: packer.unwrap_or_default(),
         }))

@@ -1,5 +1,8 @@
 //! Puts any maker's integers, scales and zero points into one format.
 
+use std::collections::BTreeSet;
+
+use super::config::Scheme;
 use super::packing::pack_row;
 use super::projection::{Tensors, Weight};
 use super::tensor::{CheckedTensor, MatrixShape};
@@ -65,16 +68,40 @@ impl Grouped<'_> {
         Ok(Weight { column_order, ..Weight::new(format, self.shape, values, scales) })
     }
 
+    /// The config's schemes that give a row this many groups.
+    fn schemes(&self, tensors: &Tensors) -> Vec<Scheme> {
+        let all = tensors.checkpoint.config.iter().flat_map(|config| &config.schemes);
+        all.copied().filter(|scheme| self.shape.columns.div_ceil(scheme.group_size) == self.groups).collect()
+    }
+
+    /// Reads a tensor that some layers lack. It must be there if every scheme that fits `needs` it.
+    pub fn optional<'a>(
+        &self,
+        tensors: &Tensors<'a, '_>,
+        suffix: &str,
+        dtypes: &[DType],
+        needs: fn(&Scheme) -> bool,
+    ) -> Result<Option<CheckedTensor<'a>>> {
+        let schemes = self.schemes(tensors);
+        match !schemes.is_empty() && schemes.iter().all(needs) {
+            true => tensors.read(suffix, dtypes).map(Some),
+            false => tensors.read_if_there(suffix, dtypes),
+        }
+    }
+
     fn group_size(&self, tensors: &Tensors) -> Result<usize> {
-        let columns = self.shape.columns;
-        let declared = tensors.checkpoint.config.iter().flat_map(|config| &config.group_sizes).copied();
-        let even = columns.checked_div(self.groups).filter(|size| size * self.groups == columns);
-        let mut sizes = declared.chain([Grouping::WHOLE_ROW]).chain(even);
-        let size = sizes.find(|&size| columns.div_ceil(size) == self.groups);
-        size.ok_or_else(|| {
-            self.scales
-                .refusal(format!("has {} groups, which do not fit rows of {columns} weights", self.groups))
-        })
+        let (columns, groups) = (self.shape.columns, self.groups);
+        let sizes: BTreeSet<usize> = self.schemes(tensors).iter().map(|scheme| scheme.group_size).collect();
+        let even = columns.checked_div(groups).filter(|size| size * groups == columns);
+        match (Vec::from_iter(sizes).as_slice(), even) {
+            (&[size], _) => Ok(size),
+            _ if groups == 1 => Ok(Grouping::WHOLE_ROW),
+            // Another size could be a power of two with a short last group.
+            ([], Some(size)) if size.is_power_of_two() => Ok(size),
+            _ => Err(self.scales.refusal(format!(
+                "has {groups} groups for rows of {columns} weights, and the config does not give one size that fits"
+            ))),
+        }
     }
 
     fn format(&self, size: usize, has_zero_points: bool, is_reordered: bool) -> Result<Format> {

@@ -93,7 +93,7 @@ pub(super) fn qweight<'a>(tensors: &Tensors<'a, '_>) -> Result<Weight<'a>> {
         field([stored.wrapping_add(zero_offset), 0, 0, 0], 0, bits)
     };
     let grouped = Grouped { values: &values, scales: &scales, shape, bits, groups, is_symmetric };
-    let order = tensors.read_if_there(".g_idx", INDICES)?;
+    let order = grouped.optional(tensors, ".g_idx", INDICES, |scheme| scheme.needs_order)?;
     let words = transposed(values.bytes, width);
     grouped.assemble(
         tensors,
@@ -115,6 +115,7 @@ pub(super) fn qweight<'a>(tensors: &Tensors<'a, '_>) -> Result<Weight<'a>> {
 /// Both its packed integers, which are unsigned, and its plain `i8`s.
 pub(super) fn compressed_tensors<'a>(tensors: &Tensors<'a, '_>) -> Result<Weight<'a>> {
     const SIGN: u8 = 0x80;
+    const ZERO_POINTS: &str = ".weight_zero_point";
     let values = tensors.values()?;
     let is_packed = values.dtype == DType::I32;
     let stored = values.matrix_shape(|stored| stored)?;
@@ -137,7 +138,11 @@ pub(super) fn compressed_tensors<'a>(tensors: &Tensors<'a, '_>) -> Result<Weight
     let per_word = WORD_BITS / bits;
     let middle = 1 << (bits - 1);
     let word_rows = shape.rows.div_ceil(per_word);
-    let zeros = tensors.read_if_there(".weight_zero_point", &[DType::I32, DType::I8])?;
+    let is_symmetric = !tensors.has(ZERO_POINTS);
+    let grouped =
+        Grouped { values: &values, scales: &scales, shape, bits, groups: groups.unwrap_or(1), is_symmetric };
+    let zeros = grouped
+        .optional(tensors, ZERO_POINTS, &[DType::I32, DType::I8], |scheme| scheme.needs_zero_points)?;
     let zeros = zeros.map(|zeros| match (zeros.dtype, groups) {
         (DType::I32, Some(groups)) => zeros.shaped(&shape.around(&[word_rows, groups])),
         (DType::I32, None) => Err(zeros.refusal("is packed, and there is one scale")),
@@ -154,15 +159,7 @@ pub(super) fn compressed_tensors<'a>(tensors: &Tensors<'a, '_>) -> Result<Weight
         }
     };
 
-    let grouped = Grouped {
-        values: &values,
-        scales: &scales,
-        shape,
-        bits,
-        groups: groups.unwrap_or(1),
-        is_symmetric: zeros.is_none(),
-    };
-    let order = tensors.read_if_there(".weight_g_idx", INDICES)?;
+    let order = grouped.optional(tensors, ".weight_g_idx", INDICES, |scheme| scheme.needs_order)?;
     let row_bytes = stored.columns * values.dtype.size();
     grouped.assemble(
         tensors,

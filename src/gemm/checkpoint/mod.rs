@@ -70,7 +70,9 @@ impl Shipped<'_> {
     fn dtype(&self, name: &str) -> Result<DType> {
         let reason = match &self.kind {
             Kind::Elements(dtype) => return Ok(*dtype),
-            Kind::Blocks(blocks) => format!("is quantised as {}; load it with `linear`", blocks.format),
+            Kind::Blocks(blocks) => {
+                format!("is quantised as {}; a matrix of those loads with `linear`", blocks.format)
+            }
             Kind::Unsupported(kind) => format!("is {kind}, which is not supported"),
         };
         Err(Error::checkpoint(name, reason))

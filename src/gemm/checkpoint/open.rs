@@ -34,10 +34,16 @@ impl Checkpoint<'static> {
             || path.extension().is_some_and(|extension| extension == "gguf")
         {
             checkpoint.add_gguf_parts(path, &bytes)?;
+            return Ok(checkpoint);
+        }
+        let folder = path.parent().unwrap_or(path);
+        // A projection's tensors may be in different shards.
+        if is_shard(path) && folder.join(MAIN_INDEX).exists() {
+            checkpoint.add_indexed(folder, MAIN_INDEX)?;
         } else {
             checkpoint.add_shard(&bytes).map_err(in_file(path))?;
-            checkpoint.find_config(path.parent().unwrap_or(path))?;
         }
+        checkpoint.find_config(folder)?;
         Ok(checkpoint)
     }
 
@@ -49,8 +55,9 @@ impl Checkpoint<'static> {
     fn add_folder(&mut self, folder: &Path) -> Result<()> {
         let names = visible_files(folder)?;
         let ending_in = |suffix: &str| names.iter().filter(|name| name.ends_with(suffix)).collect::<Vec<_>>();
-        let shards = match (&ending_in(INDEX_SUFFIX)[..], ending_in(".safetensors"), &ending_in(".gguf")[..])
-        {
+        let mut ggufs = ending_in(".gguf");
+        ggufs.retain(|name| !name.contains("-of-0") || name.contains("-00001-of-"));
+        let shards = match (&ending_in(INDEX_SUFFIX)[..], ending_in(".safetensors"), &ggufs[..]) {
             _ if names.contains(MAIN_FILE) => BTreeSet::from([MAIN_FILE.to_owned()]),
             _ if names.contains(MAIN_INDEX) => return self.add_indexed(folder, MAIN_INDEX),
             ([only], _, _) => return self.add_indexed(folder, only),
@@ -133,6 +140,12 @@ impl Checkpoint<'static> {
         }
         Ok(())
     }
+}
+
+/// Whether it is named as the files of `MAIN_INDEX` are.
+fn is_shard(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| name.starts_with("model-") && name.contains("-of-"))
 }
 
 /// Without those such as `._model.safetensors`, which macOS leaves beside the real ones.

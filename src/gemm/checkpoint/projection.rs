@@ -63,9 +63,8 @@ impl<'a> Tensors<'a, '_> {
 
     fn weight(&self) -> Result<Weight<'a>> {
         let values = self.name_of(self.convention.values);
-        if let Some(unsupported) =
-            self.checkpoint.config.as_ref().and_then(|config| config.unsupported.as_ref())
-        {
+        let config = self.checkpoint.config.as_ref();
+        if let Some(unsupported) = config.and_then(|config| config.unsupported.as_ref()) {
             return Err(Error::checkpoint(
                 &values,
                 format!("is of a model that is quantised by {unsupported}, which is not supported"),

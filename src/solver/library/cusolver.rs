@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::CudaStream;
 
@@ -10,6 +10,10 @@ use super::cusolver_calls::{self as api, Calls, Code, Handle, check};
 use super::{Lapack, RawMatrix, Workspace};
 use crate::linalg::{Status, Transpose, Triangle};
 use crate::{DType, Device, Error, Result, Tensor};
+
+/// Held through an SVD or an eigenproblem. Those iterate on the host, in LAPACK routines that keep their state in
+/// static variables, so two at once can give wrong values even with handles of their own.
+static HOST_LAPACK: Mutex<()> = Mutex::new(());
 
 pub(super) struct CuSolver {
     calls: &'static Calls,
@@ -263,6 +267,7 @@ impl Lapack for CuSolver {
             columns if columns == a.rows => b'A',
             _ => b'S',
         } as i8;
+        let _alone = HOST_LAPACK.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the same.
         let info = unsafe {
             call! {
@@ -287,6 +292,7 @@ impl Lapack for CuSolver {
         let real_type = values.data_type();
         let uplo = fill_mode(triangle);
         let job = c_int::from(has_vectors);
+        let _alone = HOST_LAPACK.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the same.
         let info = unsafe {
             call!(

@@ -109,7 +109,8 @@ fn large_products_on_hopper_use_wgmma_and_few_rows_keep_weights_narrow() {
     for (formats, m, portable, kernel, math, has_workspace) in [
         (fp8, 4096, false, "wgmma", DType::E4M3, false),
         (fp8, 4096, true, "mma", DType::F16, false),
-        (fp4, 4096, false, "wgmma", DType::BF16, true),
+        (fp4, 8192, false, "wgmma", DType::BF16, true),
+        (fp4, 4096, false, "mixed", DType::BF16, true),
         (fp4, 16, false, "mma", DType::BF16, false),
     ] {
         let plan = plan(formats, m, portable);

@@ -120,7 +120,7 @@ const FP8: [&str; 2] = ["fp8-vec128", "fp8-block128"];
 const CLUSTERED: [([&str; 2], [usize; 3], &str); 3] = [
     (["fp8", "fp8"], [2100, 256, 8192], ".c2x1."),
     (["bf16", "bf16"], [2100, 304, 4096], ".c1x2."),
-    (["bf16", "mxfp4"], [20, 40, 12808], ".c2."),
+    (["mxfp4", "mxfp4"], [20, 40, 12808], ".c2."),
 ];
 
 fn plan_on_hopper([a, b]: [&str; 2], [m, n, k]: [usize; 3], experts: usize) -> Plan {
@@ -140,9 +140,11 @@ fn groups_take_every_kind_of_cluster() {
 
 #[test]
 fn many_experts_are_never_expanded() {
-    let workspace =
-        |experts| plan_on_hopper(["bf16", "mxfp4"], [experts * 512, 5760, 2880], experts).workspace_size();
-    assert!(workspace(8) > 8 * 5760 * 2880 && workspace(128) < 1 << 20);
+    let workspace = |experts, rows| {
+        plan_on_hopper(["bf16", "mxfp4"], [experts * rows, 5760, 2880], experts).workspace_size()
+    };
+    assert!(workspace(8, 8192) > 8 * 5760 * 2880);
+    assert!(workspace(8, 512) < 1 << 20 && workspace(128, 8192) < 1 << 20);
 }
 
 #[test]

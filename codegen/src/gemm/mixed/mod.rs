@@ -73,7 +73,10 @@ impl MixedTile {
         self.stages = (SHARED_LIMIT / (self.stage_bytes(product) + BARRIER_BYTES)).min(*STAGES.end());
         let has_whole_blocks =
             product.b.format.code.custom().is_none_or(|blocks| self.round_k.is_multiple_of(blocks.length()));
+        // Four warpgroups leave too few registers for an author's op, so only the widest tile has them.
+        let starves_op = product.b.format.code.custom().is_some() && self.slices > 1 && self.warpgroups() > 2;
         let fits = has_whole_blocks
+            && !starves_op
             && (copied == 0 || self.copy_bytes >= NARROWEST_COPY)
             && self.tile_n(product).is_multiple_of(product.least_columns())
             && STAGES.contains(&self.stages)

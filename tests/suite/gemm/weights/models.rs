@@ -131,6 +131,59 @@ fn shards_are_found_by_their_index() -> Result<()> {
 }
 
 #[test]
+fn a_tensor_that_the_config_calls_for_must_be_there() -> Result<()> {
+    let file = fixture("compressed_tensors/model.safetensors");
+    for (weights, cause) in [
+        (json!({ "group_size": 128, "symmetric": false }), "`w4a16.weight_zero_point` is missing"),
+        (json!({ "group_size": 128, "actorder": "group" }), "`w4a16.weight_g_idx` is missing"),
+    ] {
+        let mut model = Checkpoint::new();
+        model.add_safetensors(&file)?;
+        let groups = json!({ "first": { "weights": weights } });
+        model.add_config(
+            json!({ "quant_method": "compressed-tensors", "config_groups": groups }).to_string(),
+        )?;
+        assert_says(model.linear(device(), ["w4a16"]), cause);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_group_size_is_never_guessed() -> Result<()> {
+    let load = |sizes: &[usize]| {
+        let mut model = Checkpoint::new();
+        model.add_tensor("p.weight", DType::I8, [1, 192], &[0; 192])?;
+        model.add_tensor("p.weight_scale", DType::F16, [1, 2], &[0; 4])?;
+        let groups: Value = sizes
+            .iter()
+            .map(|size| (size.to_string(), json!({ "weights": { "group_size": size } })))
+            .collect();
+        model.add_config(
+            json!({ "quant_method": "compressed-tensors", "config_groups": groups }).to_string(),
+        )?;
+        Ok(model.linear(device(), ["p"])?.weight.format.to_string())
+    };
+    assert_eq!([load(&[128])?, load(&[96, 32])?], ["int8", "int8-g96"]);
+    assert_says(load(&[]), "one size that fits");
+    assert_says(load(&[96, 128]), "one size that fits");
+    Ok(())
+}
+
+#[test]
+fn one_shard_opens_its_whole_model() -> Result<()> {
+    let [first, second] = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"];
+    let index = json!({ "weight_map": { "plain.qweight": first, "fp8.weight": second } }).to_string();
+    let folder = folder(&[
+        (first, &fixture("awq/model.safetensors")),
+        (second, &fixture("modelopt/model.safetensors")),
+        ("model.safetensors.index.json", index.as_bytes()),
+        ("config.json", b"{\"time_step_limit\": [-Infinity, Infinity, NaN]}"),
+    ]);
+    assert_decodes(&Checkpoint::open(folder.path().join(first))?, "fp8", "fp8");
+    Ok(())
+}
+
+#[test]
 fn other_forms_are_refused_by_their_names() -> Result<()> {
     let file = fixture("awq/model.safetensors");
     for (config, name) in [

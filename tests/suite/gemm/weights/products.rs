@@ -173,7 +173,8 @@ fn experts_and_batches_have_weights_of_their_own() -> Result<()> {
 #[ignore = "needs sm_90"]
 fn every_tile_and_split_of_k_gives_the_portable_kernels_sums() -> Result<()> {
     let mut random = Rng::with_seed(6);
-    for [n, k] in [[256, 8192], [1024, 4096], [4104, 2080], [8192, 4096], [20000, 512]] {
+    // The first two give the blocks of a cluster different numbers of rounds.
+    for [n, k] in [[256, 8736], [2048, 4608], [1024, 4096], [4104, 2080], [8192, 4096], [20000, 512]] {
         let (w, _) = activations(DType::BF16, &[n, k], &mut random);
         let w = quantize(&w).run(Format::MXFP4)?;
         for m in [1, 32, 50, 128, 256, 700] {
