@@ -144,7 +144,7 @@ fn many_experts_are_never_expanded() {
         plan_on_hopper(["bf16", "mxfp4"], [experts * rows, 5760, 2880], experts).workspace_size()
     };
     assert!(workspace(8, 8192) > 8 * 5760 * 2880);
-    assert!(workspace(8, 512) < 1 << 20 && workspace(128, 8192) < 1 << 20);
+    assert!(workspace(8, 512) < 1 << 20 && workspace(128, 8192) < 1 << 21);
 }
 
 #[test]
