@@ -69,8 +69,8 @@ fn products_and_conversions(target: Target) -> Result<Vec<Sku>> {
         let fp8 = |rows| Ok::<_, Error>(matmul(matrix("fp8-vec128", SIDE)?, matrix("fp8-block128", rows)?));
         jobs.push(fp8(SIDE)?.bias(described(DType::BF16, &[SIDE])).gelu().to(plain()));
         jobs.push(fp8(2 * SIDE)?.swiglu(Gating::Halves).to(matrix("fp8-vec128", SIDE)?));
-        for (x, w) in [("bf16", "nvfp4"), ("bf16", "q5_k"), ("f16", "int8-zp")] {
-            jobs.push(matmul(matrix(x, 8)?, matrix(w, SIDE)?).to(matrix(x, 8)?));
+        for (x, w, rows) in [("bf16", "nvfp4", 8), ("bf16", "q5_k", 64), ("f16", "int8-zp", 1024)] {
+            jobs.push(matmul(matrix(x, rows)?, matrix(w, SIDE)?).to(matrix(x, rows)?));
         }
     }
     let plans = jobs.iter().map(|job| job.plan_for(target)).collect::<Result<Vec<_>>>()?;

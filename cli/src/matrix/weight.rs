@@ -58,7 +58,7 @@ impl<'a> Weight<'a> {
             return Ok((tensor, format));
         }
         let linear = self.checkpoint.linear(device, [self.name]);
-        let weight = linear.with_context(|| self.advice())?.weight;
+        let weight = linear.map_err(|cause| anyhow!("{cause}\n{}", self.advice()))?.weight;
         Ok((dequantize(&weight).run(DType::F32)?, weight.format.to_string()))
     }
 
@@ -69,7 +69,7 @@ impl<'a> Weight<'a> {
         names.sort_by_key(|name| Reverse(shared(name)));
         names.truncate(SUGGESTIONS);
         format!(
-            "name a tensor of floats, or a projection such as P of P.qweight (the nearest tensors are {names:?})"
+            "--tensor takes a tensor of floats, or a projection such as P of P.qweight. The nearest tensors are {names:?}."
         )
     }
 }

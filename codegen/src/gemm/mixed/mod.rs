@@ -217,7 +217,6 @@ impl MixedTile {
     fn registers(&self) -> [usize; 2] {
         match (self.warpgroups(), self.tile_m) {
             (2, 256) => [216, 72],
-            (4, _) => [96, 96],
             _ => [0, 0],
         }
     }
