@@ -11,7 +11,7 @@ use crate::op::signature::{Form, Role};
 use crate::op::{Op, OpError, Program};
 
 /// Kernels decode this many neighbours at once.
-const OCTET: usize = 8;
+pub(super) const OCTET: usize = 8;
 /// The most weights, and the most bytes, of a block.
 const MAX_BLOCK: usize = 1 << 16;
 

@@ -1,5 +1,6 @@
 //! The launches of expand.cuh and rounding.cuh, which convert the formats that only weights have.
 
+use super::block_format::OCTET;
 use super::instance::{Argument, Instance};
 use super::members::{Rows, Scales};
 use super::operands::Factor;
@@ -9,8 +10,6 @@ use super::{Conversion, Matrix};
 use crate::kernel::{Address, Alarm, IndexCheck, Parameter};
 use crate::parameters;
 
-/// The columns of a thread.
-const OCTET: usize = 8;
 const THREADS: usize = 256;
 
 const PICKS: IndexCheck = IndexCheck {

@@ -253,10 +253,18 @@ pub fn error(got: &[f64], want: &[f64]) -> f64 {
 
 #[track_caller]
 pub fn assert_equal(got: &[f64], want: &[f64], context: impl std::fmt::Debug) {
+    assert_none_wrong(got, want, context, |got, want| got != want && !(got.is_nan() && want.is_nan()));
+}
+
+#[track_caller]
+pub fn assert_none_wrong(
+    got: &[f64],
+    want: &[f64],
+    context: impl std::fmt::Debug,
+    is_wrong: impl Fn(f64, f64) -> bool,
+) {
     assert_eq!(got.len(), want.len(), "{context:?}");
-    let wrong: Vec<usize> = (0..got.len())
-        .filter(|&at| got[at] != want[at] && !(got[at].is_nan() && want[at].is_nan()))
-        .collect();
+    let wrong: Vec<usize> = (0..got.len()).filter(|&at| is_wrong(got[at], want[at])).collect();
     if let Some(&at) = wrong.first() {
         panic!(
             "{context:?}: {} of {} are wrong; element {at} is {}, not {}",

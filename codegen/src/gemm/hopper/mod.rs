@@ -19,11 +19,11 @@ pub(super) const SHARED_LIMIT: usize = 227 << 10;
 const STAGE_BYTES: usize = 128;
 const MAX_STAGES: usize = 8;
 /// The rows of a warp's accumulators, and so of a box of the output.
-const STRIP_ROWS: usize = 16;
+pub(super) const STRIP_ROWS: usize = 16;
 /// What `Shared` has for a warp's boxes if there are none.
 const NO_BOXES_BYTES: usize = 4;
 /// The rows that one wgmma makes.
-const WGMMA_M: usize = 64;
+pub(super) const WGMMA_M: usize = 64;
 /// The warpgroup that feeds the others.
 const PRODUCER_THREADS: usize = 128;
 /// The columns that wgmma makes, and takes the scales of, together.

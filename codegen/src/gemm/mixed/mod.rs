@@ -7,23 +7,19 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::hopper::{SHARED_LIMIT, even_part};
+use super::hopper::{SHARED_LIMIT, STRIP_ROWS, WGMMA_M, even_part};
 use super::members::Axis;
 use super::weights::{self, Operand};
 use super::{Code, Offset, Product, Scaling};
 use crate::kernel::{Geometry, TensorMap, WARP_SIZE};
 use crate::parameters;
 
-/// The weight rows that one wgmma takes.
-const WGMMA_M: usize = 64;
 const WARPGROUP_THREADS: usize = 4 * WARP_SIZE;
 /// The widest box that can be swizzled, and what a stage is aligned to for that.
 const BOX_BYTES: usize = 128;
 const STAGE_ALIGNMENT: usize = 1024;
 const STAGES: RangeInclusive<usize> = 3..=8;
 const BARRIER_BYTES: usize = 2 * size_of::<u64>();
-/// The rows of a strip of the epilogue.
-const STRIP_ROWS: usize = 16;
 /// The columns of a word of factors in both kinds of super-block, and what counts as a group where there is none.
 const SUPER_BLOCK_WORD_K: usize = 32;
 const UNSCALED_GROUP: usize = 128;
@@ -176,7 +172,7 @@ impl MixedTile {
         product.d.shape[2].div_ceil(self.tile_n(product))
     }
 
-    /// It has room for a stage more, so that `Shared` fits whatever pads it.
+    /// The stages and their barriers, and so much that no second block shares the multiprocessor.
     fn shared_bytes(&self, product: &Product) -> usize {
         (self.stages * self.stage_bytes(product) + STAGE_ALIGNMENT)
             .clamp(SHARED_LIMIT.div_ceil(2), SHARED_LIMIT)

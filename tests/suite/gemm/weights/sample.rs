@@ -4,7 +4,7 @@ use fastrand::Rng;
 use kernsmith::gemm::{Code, Format, Offset, Quantized, Scaling, block_format};
 use kernsmith::{DType, Device, f16, op};
 
-use crate::gemm::oracle::{Data, Stored, floats, format, rounded};
+use crate::gemm::oracle::{Data, Stored, assert_none_wrong, floats, format, rounded};
 
 const LEVELS: [f32; 16] =
     [-1.0, -0.7, -0.5, -0.4, -0.3, -0.2, -0.1, 0.0, 0.08, 0.16, 0.25, 0.34, 0.44, 0.56, 0.72, 1.0];
@@ -187,17 +187,6 @@ pub fn product(a: &[f64], b: &[f64], k: usize) -> Vec<f64> {
 /// No element may be further off than `limit` times their root mean square.
 #[track_caller]
 pub fn assert_near(got: &[f64], want: &[f64], limit: f64, context: impl std::fmt::Debug) {
-    assert_eq!(got.len(), want.len(), "{context:?}");
     let size = (want.iter().map(|x| x * x).sum::<f64>() / want.len() as f64).sqrt();
-    let wrong: Vec<usize> =
-        (0..got.len()).filter(|&at| got[at].is_nan() || (got[at] - want[at]).abs() > limit * size).collect();
-    if let Some(&at) = wrong.first() {
-        panic!(
-            "{context:?}: {} of {} are wrong; element {at} is {}, not {}",
-            wrong.len(),
-            got.len(),
-            got[at],
-            want[at]
-        );
-    }
+    assert_none_wrong(got, want, context, |got, want| got.is_nan() || (got - want).abs() > limit * size);
 }
