@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use memmap2::Mmap;
 
@@ -13,7 +14,18 @@ use crate::{Error, Result};
 pub(super) struct MappedFile {
     path: PathBuf,
     file: File,
+    modified: SystemTime,
     map: Mmap,
+}
+
+impl MappedFile {
+    fn check_unchanged(&self) -> io::Result<()> {
+        let now = self.file.metadata()?;
+        match now.len() == self.map.len() as u64 && now.modified()? == self.modified {
+            true => Ok(()),
+            false => Err(io::Error::other("it has changed since it was opened")),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -30,10 +42,11 @@ impl<'a> Bytes<'a> {
                 return Err(io::Error::other("it is not a regular file"));
             }
             let file = File::open(path)?;
-            // SAFETY: the bytes are only read, with every index checked, and `get` refuses a file that has shrunk.
+            let modified = file.metadata()?.modified()?;
+            // SAFETY: the bytes are only read, with every index checked, and `get` refuses a file that has changed.
             // Like any memory, a file must not be changed from outside while a call reads it.
             let map = unsafe { Mmap::map(&file)? };
-            Ok(MappedFile { path: path.to_owned(), file, map })
+            Ok(MappedFile { path: path.to_owned(), file, modified, map })
         };
         let mapped = map().map_err(Error::io(path))?;
         let length = mapped.map.len();
@@ -44,12 +57,7 @@ impl<'a> Bytes<'a> {
         match self {
             Bytes::Borrowed(bytes) => Ok(bytes),
             Bytes::Mapped(mapped, range) => {
-                let length = mapped.file.metadata().map_err(Error::io(&mapped.path))?.len();
-                if length != mapped.map.len() as u64 {
-                    return Err(Error::io(&mapped.path)(io::Error::other(
-                        "it has changed since it was opened",
-                    )));
-                }
+                mapped.check_unchanged().map_err(Error::io(&mapped.path))?;
                 Ok(&mapped.map[range.clone()])
             }
         }

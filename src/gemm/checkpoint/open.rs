@@ -20,7 +20,7 @@ const CONFIGS: [&str; 3] = ["config.json", "quantize_config.json", "quant_config
 impl Checkpoint<'static> {
     /// Opens a model's folder, a GGUF file, or one safetensors file with the config beside it.
     ///
-    /// Files are mapped, not copied, and only their headers are read now. They must not be changed while it is in use.
+    /// Files are mapped, not copied, and only their headers are read now. Loading from one that has changed is an error.
     pub fn open(path: impl AsRef<Path>) -> Result<Checkpoint<'static>> {
         let path = path.as_ref();
         let mut checkpoint = Checkpoint::new();

@@ -184,6 +184,21 @@ fn one_shard_opens_its_whole_model() -> Result<()> {
 }
 
 #[test]
+fn a_file_that_changes_after_it_is_opened_is_refused() -> Result<()> {
+    let file = fixture("blocks.gguf");
+    for length in [0, file.len()] {
+        let folder = folder(&[("model.gguf", &file)]);
+        let path = folder.path().join("model.gguf");
+        // The clock of a file system may not tick between two writes.
+        fs::File::options().write(true).open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        let model = Checkpoint::open(&path)?;
+        fs::write(&path, vec![0; length]).unwrap();
+        assert_says(model.linear(device(), ["q4_0"]), "has changed");
+    }
+    Ok(())
+}
+
+#[test]
 fn other_forms_are_refused_by_their_names() -> Result<()> {
     let file = fixture("awq/model.safetensors");
     for (config, name) in [
