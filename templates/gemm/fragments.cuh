@@ -56,8 +56,9 @@ class Fragments {
   static constexpr u32 SPAN = least(Scales::SPAN & -Scales::SPAN, ROUND_K), SPANS = ROUND_K / SPAN;
   // The columns of a word of factors, and the words of a slice, which move a chunk at a time.
   static constexpr u32 WORD_K = least(GROUP * Decoder::GROUPS_OF_WORD, SLICE_K), WORDS = SLICE_K / WORD_K;
-  static constexpr u32 CHUNK_WORDS = least(WORDS, 4u), CHUNKS = WORDS / CHUNK_WORDS;
-  using Chunk = Vector<u32, CHUNK_WORDS>;
+  using Word = typename Decoder::Word;
+  static constexpr u32 CHUNK_WORDS = least<u32>(WORDS, 16 / sizeof(Word)), CHUNKS = WORDS / CHUNK_WORDS;
+  using Chunk = Vector<Word, CHUNK_WORDS>;
 
  public:
   static constexpr bool NEEDS_HELPER = Decoder::IS_SCALED;
@@ -177,14 +178,15 @@ class Fragments {
   // The codes from this column of the round on are zeros, and their scales could be NaN.
   KS_FN void clear_factors(u32 end) {
     constexpr u32 CHUNK_K = CHUNK_WORDS * WORD_K, HALVES = 2 * CHUNK_WORDS;
+    constexpr Word LOW_HALF = Word(~0ull) >> 4 * sizeof(Word);
     KS_ROLLED
-    for (u32 n = threadIdx.x % WARP_SIZE; n < sizeof(factors) / sizeof(u16); n += WARP_SIZE) {
+    for (u32 n = threadIdx.x % WARP_SIZE; n < 2 * sizeof(factors) / sizeof(Word); n += WARP_SIZE) {
       // A lane clears its own rows, whose factors it has stored.
       const u32 row = n % ROWS;
       const u32 half = n / ROWS % HALVES;
       const u32 number = n / ROWS / HALVES;
       const u32 group_start = (number * CHUNK_K + half * WORD_K / 2) / GROUP * GROUP;
-      if (group_start >= end) factors[number][row][half / 2] &= half % 2 == 0 ? 0xffff0000 : 0x0000ffff;
+      if (group_start >= end) factors[number][row][half / 2] &= half % 2 == 0 ? ~LOW_HALF : LOW_HALF;
     }
   }
 };

@@ -44,7 +44,7 @@ struct GroupScales : RowMajorScales<T> {
     const f32 scale = widen(stored[first]);
     const f32 offset = widen(stored[first + WIDTH - 1]);
     if constexpr (OFFSET == Offset::MINIMUM) return {scale, 0, offset};
-    return {scale, OFFSET == Offset::NONE ? middle : rintf(offset), 0};
+    return {scale, OFFSET == Offset::NONE ? middle : offset, 0};
   }
 };
 

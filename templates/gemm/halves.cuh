@@ -27,6 +27,7 @@ KS_FN u32 add_halves(u32 a, u32 b) {
 }
 
 // Each group has a factor: its scale in a half of a word, and if it has an offset, that in the other half.
+// A zero point need not be whole, so its word is twice as long, with what rounding it took from each weight.
 template <class Code, class Scales, class Half>
 class HalfDecoder {
   static constexpr bool IS_BF16 = SAME<Half, bf16>, IS_INTEGER = MIDDLE<Code> > 0;
@@ -37,12 +38,13 @@ class HalfDecoder {
  public:
   static constexpr bool IS_SCALED = !SAME<Scales, NoScales>;
   static constexpr u32 GROUPS_OF_WORD = Scales::OFFSET == Offset::NONE ? 2 : 1;
+  using Word = typename Either<Scales::OFFSET == Offset::ZERO_POINT, u64, u32>::Type;
   // What the sums must be multiplied by.
   static constexpr f32 SHORTFALL = SCALE_MOVES_EXPONENT ? 0x1p8f : 1;
 
   // The factors of the groups at two columns, or of the first if a word has one.
-  static KS_FN u32 factors(const typename Scales::Stored& first, u32 first_column,
-                           const typename Scales::Stored& second, u32 second_column) {
+  static KS_FN Word factors(const typename Scales::Stored& first, u32 first_column,
+                            const typename Scales::Stored& second, u32 second_column) {
     if constexpr (!IS_INTEGER) {
       const auto byte = [](u32 column) { return column % Scales::SPAN / Scales::GROUP; };
       const u32 scales = Scales::template as_halves<Half>(
@@ -53,21 +55,25 @@ class HalfDecoder {
       // Counting from the middle code halves the error of a rounded scale.
       if constexpr (Scales::OFFSET == Offset::MINIMUM)
         return encode<Half>({affine.scale, fmaf(affine.scale, MIDDLE<Code>, affine.minimum)});
-      if constexpr (Scales::OFFSET == Offset::ZERO_POINT)
-        return encode<Half>({affine.scale, -(BIAS + affine.zero)});
+      if constexpr (Scales::OFFSET == Offset::ZERO_POINT) {
+        const u32 halves = encode<Half>({affine.scale, -(BIAS + affine.zero)});
+        const f32 rounded_zero = -widen_halves<Half>(halves)[1] - BIAS;
+        return Word(u64(encode<Half>({affine.scale * (rounded_zero - affine.zero), 0})) << 32 | halves);
+      }
       return encode<Half>({affine.scale, Scales::affine(second, second_column, MIDDLE<Code>).scale});
     }
   }
 
   // A pair of an octet. Its group is the one at `place` in its word of factors.
-  static KS_FN u32 decode(const u32* low, const u32* high, u32 octet, u32 pair, u32 factors, u32 place) {
+  static KS_FN u32 decode(const u32* low, const u32* high, u32 octet, u32 pair, Word factors, u32 place) {
     const u32 codes = as_halves(low, high, octet, pair);
     const u32 scale = spread_half(factors, place);
     const u32 offset = spread_half(factors, 1);
     if constexpr (!IS_SCALED) return codes;
     if constexpr (!IS_INTEGER) return multiply_halves<Half>(codes, scale);
     if constexpr (Scales::OFFSET == Offset::ZERO_POINT)
-      return multiply_halves<Half>(add_halves<Half>(codes, offset), scale);
+      return multiply_halves<Half>(add_halves<Half>(codes, offset), scale,
+                                   spread_half(u64(factors) >> 32, 0));
     const u32 centred =
         BIAS + MIDDLE<Code> == 0 ? codes : add_halves<Half>(codes, POWER + SIGNS + twice(MIDDLE<Code>));
     return Scales::OFFSET == Offset::MINIMUM ? multiply_halves<Half>(centred, scale, offset)

@@ -5,8 +5,9 @@
 // scales. Each warpgroup decodes a batch of its 64 weight rows while the tensor cores multiply its last
 // batch.
 //
-// Warpgroups in different SLICES share each round out, and the blocks of a CLUSTER share the rounds out.
-// Their sums, which are transposed, meet in the next few stages of the ring, and are added in a fixed order.
+// Warpgroups in different SLICES share each round out, and the blocks of a CLUSTER share a tile's rounds out:
+// those of every tile, or only those of a last wave that would leave half the GPU idle. Their sums, which are
+// transposed, meet in the next few stages of the ring, and are added in a fixed order.
 #pragma once
 
 #include "gemm/epilogue.cuh"
@@ -44,6 +45,8 @@ struct Mixed : Config {
     // The rows of A that a box has. There may be fewer than a tile's, whose others then hold anything.
     u32 box_rows;
     u32 n;
+    // The first tiles, which a block makes alone. They are whole waves, or all there are.
+    u32 whole_tiles;
     Axis<u32> tiles_across;
   };
 
@@ -62,8 +65,8 @@ struct Mixed : Config {
       problem.a.prefetch();
     }
     if (threadIdx.x < STAGES) {
-      shared.full[threadIdx.x].initialize(1 + OwnFragments::NEEDS_HELPER);
-      shared.empty[threadIdx.x].initialize(4 * GROUPS);
+      shared.full[threadIdx.x].initialize(1 + WARP_SIZE * OwnFragments::NEEDS_HELPER);
+      shared.empty[threadIdx.x].initialize(128 * GROUPS);
       hopper::publish_barriers();
     }
     __syncthreads();
@@ -80,8 +83,8 @@ struct Mixed : Config {
       if constexpr (OwnFragments::NEEDS_HELPER) {
         if (warp > 4 * GROUPS) help(problem, shared, warp - 4 * GROUPS - 1);
       }
-      // A cluster makes one tile, and these meet where its sums are whole.
-      if constexpr (CLUSTER > 1) cluster_sync();
+      // A cluster shares at most one tile, and these meet where its sums are whole.
+      if (CLUSTER > 1 && whole_tiles(problem) + blockIdx.x / CLUSTER < tiles(problem)) cluster_sync();
     }
     if constexpr (CLUSTER > 1) outlive_cluster();
   }
@@ -97,7 +100,7 @@ struct Mixed : Config {
   // Whether a round's first codes are loaded during the round before. That pays only where decoding sets the
   // pace, and an author's op loads as it decodes.
   static constexpr bool LOADS_AHEAD = TILE_M <= 32 && !B::IS_CUSTOM;
-  static constexpr u32 CHUNKS = TILE_M / CHUNK_M;
+  static constexpr u32 CHUNKS = (TILE_M + CHUNK_M - 1) / CHUNK_M;
   static constexpr u32 CODE_BOXES = OwnFragments::ROW_BYTES / OwnFragments::BOX_BYTES;
 
   // A lane's upper row and its lower one.
@@ -119,26 +122,45 @@ struct Mixed : Config {
 
   // The rounds that a block of the cluster takes. It has at least one.
   struct Share {
+    // The blocks that make the tile, and which of them this is.
+    u32 blocks, rank;
     u32 first, end;
 
-    explicit KS_FN Share(const Problem& problem, u32 rank = blockIdx.x % CLUSTER) {
+    KS_FN Share(const Problem& problem, bool is_shared, u32 cluster_rank = blockIdx.x % CLUSTER)
+        : blocks(is_shared ? CLUSTER : 1), rank(is_shared ? cluster_rank : 0) {
       const u32 rounds = (problem.b.columns + ROUND_K - 1) / ROUND_K;
-      first = rounds * rank / CLUSTER;
-      end = rounds * (rank + 1) / CLUSTER;
+      first = is_shared ? rounds * rank / CLUSTER : 0;
+      end = is_shared ? rounds * (rank + 1) / CLUSTER : rounds;
       __builtin_assume(first < end);
     }
+
+    KS_FN u32 rounds() const { return end - first; }
   };
+
+  static KS_FN u32 tiles(const Problem& problem) {
+    return problem.rows.template slabs<TILE_M>() * problem.tiles_across.size;
+  }
+
+  static KS_FN u32 whole_tiles(const Problem& problem) {
+    return CLUSTER == 1 ? tiles(problem) : Config::HAS_WHOLE_WAVES ? problem.whole_tiles : 0;
+  }
 
   static KS_FN Place place_of(const Problem& problem, u32 number) {
     return problem.rows.template place<TILE_M, TILE_N>(number, problem.tiles_across);
   }
 
+  // Visits the block's tiles, with its share of each.
   template <class Visit>
   static KS_FN void for_each_tile(const Problem& problem, Visit visit) {
-    const u32 tiles = problem.rows.template slabs<TILE_M>() * problem.tiles_across.size;
+    const u32 all = tiles(problem);
+    const u32 whole = whole_tiles(problem);
     KS_ROLLED
-    for (u32 number = blockIdx.x / CLUSTER; number < tiles; number += gridDim.x / CLUSTER)
-      visit(place_of(problem, number));
+    for (u32 turn = blockIdx.x;; turn += gridDim.x) {
+      const bool is_shared = CLUSTER > 1 && turn >= whole;
+      const u32 number = is_shared ? whole + (turn - whole) / CLUSTER : turn;
+      if (number >= all) return;
+      visit(place_of(problem, number), Share(problem, is_shared));
+    }
   }
 
   // The first of the weight rows that make one side of a tile.
@@ -150,8 +172,9 @@ struct Mixed : Config {
   static KS_FN void prefetch_weights(const Problem& problem) {
     if constexpr (CODE_BOXES > 0) {
       constexpr u32 BOXES = (32 << 10) / (TILE_N * OwnFragments::BOX_BYTES);
-      const Place place = place_of(problem, blockIdx.x / CLUSTER);
-      const u32 first = Share(problem).first * OwnFragments::ROW_BYTES;
+      const bool is_shared = CLUSTER > 1 && whole_tiles(problem) == 0;
+      const Place place = place_of(problem, is_shared ? blockIdx.x / CLUSTER : blockIdx.x);
+      const u32 first = Share(problem, is_shared).first * OwnFragments::ROW_BYTES;
       KS_ROLLED
       for (u32 i = 0; i < BOXES; ++i)
         problem.codes.prefetch(first + i / SIDES * OwnFragments::BOX_BYTES, b_row(problem, place, i % SIDES),
@@ -160,9 +183,8 @@ struct Mixed : Config {
   }
 
   static KS_FN void fetch(const Problem& problem, Shared& shared) {
-    const Share share(problem);
     OwnRing ring;
-    for_each_tile(problem, [&](const Place& place) {
+    for_each_tile(problem, [&](const Place& place, const Share& share) {
       const bool reads_b_once = place.rows <= TILE_M && problem.b_items == problem.rows.items;
       const u32 a_item = least(place.item, problem.a_items - 1);
       const u32 b_item = least(place.item, problem.b_items - 1);
@@ -197,10 +219,9 @@ struct Mixed : Config {
 
   // The helpers take the stages by turns, so that each can wait for memory while the others work.
   static KS_FN void help(const Problem& problem, Shared& shared, u32 helper) {
-    const Share share(problem);
     OwnRing ring;
     u32 turn = 0;
-    for_each_tile(problem, [&](const Place& place) {
+    for_each_tile(problem, [&](const Place& place, const Share& share) {
       const auto row_of = [&](u32 own) {
         const int side = SIDES > 1 ? own / TILE_N : 0;
         return least(b_row(problem, place, side) + own - side * TILE_N, SIDES * problem.n - 1);
@@ -211,8 +232,7 @@ struct Mixed : Config {
         const auto await_room = [&] { shared.empty[ring.stage].wait(ring.phase ^ 1); };
         if (turn == helper) {
           round < share.end ? filler.fill(shared.stages[ring.stage].b, round, await_room) : await_room();
-          __syncwarp();
-          if (threadIdx.x % WARP_SIZE == 0) shared.full[ring.stage].arrive();
+          shared.full[ring.stage].arrive();
         }
         turn = turn + 1 == HELPERS ? 0 : turn + 1;
         ring.advance();
@@ -220,9 +240,9 @@ struct Mixed : Config {
     });
   }
 
+  // Every lane arrives, as each has read the stage itself.
   static KS_FN void release(Shared& shared, u32 stage, bool is_held = true) {
-    __syncwarp();
-    shared.empty[stage].arrive_if(is_held && threadIdx.x % WARP_SIZE == 0);
+    shared.empty[stage].arrive_if(is_held);
   }
 
   template <class... Steps>
@@ -231,13 +251,13 @@ struct Mixed : Config {
     // A lane has this weight row and the one 8 on.
     const u32 row = warp / 4 % SLABS * 64 + warp % 4 * 16 + threadIdx.x % WARP_SIZE / 4;
     OwnRing ring;
-    for_each_tile(problem, [&](const Place& place) {
+    for_each_tile(problem, [&](const Place& place, const Share& share) {
       Totals totals = {};
-      multiply(totals, problem, shared, ring, row, slice);
+      multiply(totals, problem, share, shared, ring, row, slice);
       const u32 first_stage = ring.stage;
       store_sums(totals, shared, ring, row, slice);
-      CLUSTER > 1 ? cluster_sync() : hopper::sync_first<128 * GROUPS>();
-      finish(problem, shared, place, first_stage, warp, steps...);
+      share.blocks > 1 ? cluster_sync() : hopper::sync_first<128 * GROUPS>();
+      finish(problem, share, shared, place, first_stage, warp, steps...);
       // The TMA writes these stages next.
       hopper::publish_writes();
       KS_UNROLL
@@ -250,11 +270,10 @@ struct Mixed : Config {
   }
 
   // Each batch's codes are loaded before the batch before it is multiplied.
-  static KS_FN void multiply(Totals& totals, const Problem& problem, Shared& shared, OwnRing& ring, u32 row,
-                             u32 slice) {
+  static KS_FN void multiply(Totals& totals, const Problem& problem, const Share& share, Shared& shared,
+                             OwnRing& ring, u32 row, u32 slice) {
     constexpr u32 BATCHES = SLICE_K / BATCH;
     static_assert(BATCHES % 2 == 0 && SLICE_K % BOX_K == 0, "batches use two sets of registers by turns");
-    const Share share(problem);
     const typename OwnFragments::Cursor cursor = {row, slice};
     const u64 first_a = hopper::describe(shared.stages[0].a[slice * (SLICE_K / BOX_K)]);
     Held held;
@@ -324,7 +343,7 @@ struct Mixed : Config {
       shared.full[ring.stage].wait(ring.phase);
       auto* const own = sums_in(shared, ring.stage)[slice] + threadIdx.x % 4 * 2;
       KS_UNROLL
-      for (u32 i = 0; i < CHUNK_M / 2; ++i) {
+      for (u32 i = 0; i < least(CHUNK_M, TILE_M - chunk * CHUNK_M) / 2; ++i) {
         const f32 total = totals[chunk * CHUNK_M / 2 + i];
         own[i / 4 * 8 + i % 2][row + i / 2 % 2 * 8] = total * OwnFragments::SHORTFALL;
       }
@@ -333,12 +352,12 @@ struct Mixed : Config {
 
   // Takes the tile's strips through the epilogue, shared out over the cluster's warps.
   template <class... Steps>
-  static KS_FN void finish(const Problem& problem, Shared& shared, const Place& place, u32 first_stage,
-                           u32 warp, const Steps&... steps) {
+  static KS_FN void finish(const Problem& problem, const Share& share, Shared& shared, const Place& place,
+                           u32 first_stage, u32 warp, const Steps&... steps) {
     constexpr u32 WIDTH = Config::STRIP_COLUMNS, ACROSS = TILE_N / WIDTH;
     KS_ROLLED
-    for (u32 number = warp * CLUSTER + blockIdx.x % CLUSTER; number < TILE_M / 16 * ACROSS;
-         number += CLUSTER * 4 * GROUPS) {
+    for (u32 number = warp * share.blocks + share.rank; number < TILE_M / 16 * ACROSS;
+         number += share.blocks * 4 * GROUPS) {
       const Cell start = {number / ACROSS * 16, number % ACROSS * WIDTH};
       // Whatever follows from a column that never changes would be held in registers through the loop.
       const u32 column = place.corner.column + start.column;
@@ -348,30 +367,32 @@ struct Mixed : Config {
                                                 corner,    place.end,         problem.n};
       if (strip.is_outside()) continue;
       KS_UNROLL
-      for (int side = 0; side < SIDES; ++side)
-        add_up(strip.side(side), problem, shared, first_stage,
-               {start.row, side_start<GATING>(side, start.column, WIDTH, TILE_N)});
+      for (int side = 0; side < SIDES; ++side) {
+        const Cell first = {start.row, side_start<GATING>(side, start.column, WIDTH, TILE_N)};
+        share.blocks > 1 ? add_up<CLUSTER>(strip.side(side), problem, share, shared, first_stage, first)
+                         : add_up<1>(strip.side(side), problem, share, shared, first_stage, first);
+      }
       (steps(strip), ...);
     }
   }
 
-  // Fills a strip with the sums of all the slices of all the cluster's blocks, from `start` on.
-  template <class Strip>
-  static KS_FN void add_up(const Strip& strip, const Problem& problem, Shared& shared, u32 first_stage,
-                           Cell start) {
+  // Fills a strip with the sums of all the slices of all the tile's BLOCKS, from `start` on.
+  template <u32 BLOCKS, class Strip>
+  static KS_FN void add_up(const Strip& strip, const Problem& problem, const Share& share, Shared& shared,
+                           u32 first_stage, Cell start) {
     const u32 row = start.row % CHUNK_M + strip.lane() / 4;
     const u32 column = start.column + strip.lane() % 4 * 2;
     // A wide strip has no registers for more than one part's loads.
-    constexpr u32 TOGETHER = Config::STRIP_COLUMNS * SIDES > 64 ? 1 : CLUSTER * SLICES;
+    constexpr u32 TOGETHER = Config::STRIP_COLUMNS * SIDES > 64 ? 1 : BLOCKS * SLICES;
     strip.for_each([&](int group, int half) { strip.set(group, half, Pair{-0.0f, -0.0f}); });
 #pragma unroll TOGETHER
-    for (u32 part = 0; part < CLUSTER * SLICES; ++part) {
+    for (u32 part = 0; part < BLOCKS * SLICES; ++part) {
       // Each block of a cluster has its sums in the stages after its own rounds.
       const u32 rank = part / SLICES;
-      const Share share(problem, rank);
-      const u32 first = CLUSTER > 1 ? (share.end - share.first) % STAGES : first_stage;
+      const u32 rounds = Share(problem, BLOCKS > 1, rank).rounds();
+      const u32 first = BLOCKS > 1 ? (first_stage + STAGES + rounds - share.rounds()) % STAGES : first_stage;
       Sums& own = sums_in(shared, stage_after(first, start.row / CHUNK_M));
-      const auto& terms = (CLUSTER > 1 ? *cluster_peer(&own, rank) : own)[part % SLICES];
+      const auto& terms = (BLOCKS > 1 ? *cluster_peer(&own, rank) : own)[part % SLICES];
       strip.for_each([&](int group, int half) {
         const Pair term = *vector_at<2>(&terms[row + 8 * half][column + 8 * group]);
         const Pair sum = strip.get(group, half);

@@ -37,7 +37,8 @@ KS_FN Cell in_bands(u32 number, u32 down, const Count& across) {
 
 // A launch's rows are one of the next two. Either is cut into slabs, which are rows of tiles.
 
-// The same rows of every item of a batch. They start at a whole tile, and end at one or with the output.
+// The same rows of every item of a batch. They start at a multiple of 128 rows, and end at one or with the
+// output.
 struct Window {
   static constexpr bool GROUPED = false;
   u32 first, rows, m, items;
@@ -52,7 +53,7 @@ struct Window {
     const u32 down = (rows + HEIGHT - 1) / HEIGHT;
     const u32 item_tiles = down * across.size;
     const Cell tile = in_bands<HEIGHT>(number % item_tiles, down, across);
-    return {number / item_tiles, {first + tile.row * HEIGHT, tile.column * WIDTH}, m, m};
+    return {number / item_tiles, {first + tile.row * HEIGHT, tile.column * WIDTH}, m, first + rows};
   }
 };
 

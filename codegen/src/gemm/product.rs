@@ -17,7 +17,7 @@ use crate::kernel::{Limits, Target};
 use crate::op::{Op, OpError};
 use crate::parameters;
 
-/// Every tile and every cluster of tiles has a height that divides this.
+/// Every tile that stores itself whole, and every cluster of those, has a height that divides this.
 pub const ROW_UNIT: usize = 512;
 /// Up to this many rows, decoding weights in registers beats expanding them in memory for wgmma.
 const FEW_ROWS: usize = 128;
@@ -184,6 +184,13 @@ impl<'a> Product<'a> {
         // Groups differ in size. A low tile costs little more at twice the height, and a second one reads B again.
         let average = self.rows.len().div_ceil(groups.count.max(1)).next_power_of_two();
         (2 * average).min(64).max(average).clamp(16, 8192)
+    }
+
+    /// The same in four steps to each doubling, for tiles that come in as many heights.
+    pub(super) fn finely_planned_rows(&self) -> usize {
+        let coarse = self.planned_rows();
+        let step = (coarse / 8).max(16);
+        if self.groups.is_some() { coarse } else { self.rows.len().clamp(1, coarse).next_multiple_of(step) }
     }
 
     /// The items that they plan for.

@@ -175,6 +175,16 @@ fn few_kernels_serve_every_m_and_a_bundle_leaves_hoppers_to_hopper() {
 }
 
 #[test]
+fn two_dozen_kernels_serve_every_m_of_decoded_weights() {
+    for [n, k] in [[1024, 4096], [4096, 4096], [4096, 14336], [6144, 4096], [28672, 8192]] {
+        let describe =
+            |sizes: &[usize]| Ok(job(["bf16", "int4", "bf16"], [16 * sizes[0], n, k], |call| call));
+        let reached = reachable(HOPPER, [1..=256], describe).unwrap();
+        assert!((8..=24).contains(&reached.len()), "{n} x {k}: {}", reached.len());
+    }
+}
+
+#[test]
 fn formats_print_as_they_parse() {
     for name in [
         "fp8",

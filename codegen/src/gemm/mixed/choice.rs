@@ -6,11 +6,12 @@ use crate::gemm::Product;
 /// Up to this many rows, the portable kernel decodes both sides in less time than a launch that expands A takes.
 const FEW_QUANTIZED_ROWS: usize = 64;
 const CANDIDATES: usize = 4;
-const CLUSTERS: [usize; 4] = [1, 2, 4, 8];
+/// The blocks of a cluster, and whether they make whole tiles before the last wave. Only pairs reach every multiprocessor.
+const CLUSTERS: [(usize, bool); 5] = [(1, false), (2, false), (4, false), (8, false), (2, true)];
 
 /// A tile's rows of A, weight rows, round and slices, and the picoseconds that a block takes for each weight.
 /// Those were measured with 4-bit weights on an H100. Of two that take the same time, the first is chosen.
-const SHAPES: [([usize; 4], f64); 16] = [
+const SHAPES: [([usize; 4], f64); 25] = [
     ([16, 128, 512, 2], 29.0),
     ([16, 128, 256, 2], 30.0),
     ([16, 64, 512, 4], 30.0),
@@ -18,12 +19,21 @@ const SHAPES: [([usize; 4], f64); 16] = [
     ([32, 128, 256, 2], 33.0),
     ([32, 64, 512, 4], 34.0),
     ([32, 256, 128, 1], 37.0),
+    ([48, 128, 256, 1], 36.0),
+    ([48, 64, 256, 2], 38.0),
     ([64, 128, 256, 1], 39.0),
     ([64, 64, 256, 2], 42.0),
     ([64, 256, 128, 1], 44.0),
+    ([96, 128, 256, 1], 44.0),
+    ([96, 64, 128, 2], 49.0),
     ([128, 128, 128, 1], 52.0),
     ([128, 64, 128, 2], 58.0),
     ([128, 256, 64, 1], 60.0),
+    ([160, 128, 128, 1], 58.0),
+    ([160, 64, 128, 2], 66.0),
+    ([192, 128, 128, 1], 65.0),
+    ([192, 64, 128, 2], 72.0),
+    ([224, 128, 128, 1], 74.0),
     ([256, 128, 128, 1], 83.0),
     ([256, 128, 64, 1], 90.0),
     ([256, 64, 128, 2], 100.0),
@@ -51,10 +61,23 @@ impl MixedTile {
     /// The few that the model finds quickest, in that order.
     pub(in crate::gemm) fn candidates(product: &Product) -> impl Iterator<Item = MixedTile> {
         let mut timed = vec![];
-        for ([tile_m, weight_rows, round_k, slices], weight_cost) in SHAPES {
-            for cluster in CLUSTERS {
-                let tile =
-                    MixedTile { tile_m, weight_rows, round_k, slices, cluster, ..MixedTile::default() };
+        // Groups are of any size, which a few heights serve as well as many.
+        let suits = |tile_m: usize| {
+            tile_m <= product.planned_rows() && (product.groups.is_none() || tile_m.is_power_of_two())
+        };
+        for ([tile_m, weight_rows, round_k, slices], weight_cost) in
+            SHAPES.into_iter().filter(|([tile_m, ..], _)| suits(*tile_m))
+        {
+            for (cluster, has_whole_waves) in CLUSTERS {
+                let tile = MixedTile {
+                    tile_m,
+                    weight_rows,
+                    round_k,
+                    slices,
+                    cluster,
+                    has_whole_waves,
+                    ..MixedTile::default()
+                };
                 timed.extend(tile.fitted(product).map(|tile| (tile, tile.time(product, weight_cost))));
             }
         }
@@ -63,13 +86,18 @@ impl MixedTile {
     }
 
     fn time(&self, product: &Product, weight_cost: f64) -> f64 {
-        let slabs = product.planned_items().saturating_mul(product.planned_rows().div_ceil(self.tile_m));
-        let tiles = slabs as f64 * self.tiles_across(product) as f64;
+        let slabs =
+            product.planned_items().saturating_mul(product.finely_planned_rows().div_ceil(self.tile_m));
+        let tiles = slabs.saturating_mul(self.tiles_across(product));
+        let whole = self.whole_tiles(product, tiles);
+        let tile_time = |blocks: usize| {
+            let weights = self.weight_rows * self.round_k * self.rounds(product).div_ceil(blocks);
+            weights as f64 * weight_cost + TILE_COST + self.tile_m as f64 * ROW_COST
+        };
+        let clusters = product.resident_clusters(self.cluster);
+        let whole_waves = whole.div_ceil(clusters * self.cluster) as f64;
         let reached = if self.cluster > 2 { 1.0 - UNREACHED_SHARE } else { 1.0 };
-        let resident = (product.resident_clusters(self.cluster) as f64 * reached).floor().max(1.0);
-        let weights = self.weight_rows * self.round_k * self.rounds(product).div_ceil(self.cluster);
-        let adding = if self.cluster > 1 { CLUSTER_COST } else { 0.0 };
-        let each = weights as f64 * weight_cost + TILE_COST + self.tile_m as f64 * ROW_COST + adding;
-        (tiles / resident).ceil() * each
+        let shared_waves = ((tiles - whole) as f64 / (clusters as f64 * reached).floor().max(1.0)).ceil();
+        whole_waves * tile_time(1) + shared_waves * (tile_time(self.cluster) + CLUSTER_COST)
     }
 }

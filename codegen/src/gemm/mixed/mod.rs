@@ -40,6 +40,7 @@ parameters! {
         b_items: u32,
         box_rows: u32,
         n: u32,
+        whole_tiles: u32,
         tiles_across: Axis,
     }
 }
@@ -53,6 +54,8 @@ pub struct MixedTile {
     slices: usize,
     round_k: usize,
     cluster: usize,
+    /// Whether a cluster shares only a tile of the last wave.
+    has_whole_waves: bool,
     stages: usize,
     /// What a helper copies at once, if it copies anything.
     copy_bytes: usize,
@@ -76,7 +79,7 @@ impl MixedTile {
             && (copied == 0 || self.copy_bytes >= NARROWEST_COPY)
             && self.tile_n(product).is_multiple_of(product.least_columns())
             && STAGES.contains(&self.stages)
-            && self.stages >= self.tile_m / self.chunk_m(product)?
+            && self.stages >= self.tile_m.div_ceil(self.chunk_m(product)?)
             && self.cluster <= self.rounds(product)
             && (self.cluster == 1 || product.groups.is_none());
         fits.then_some(self)
@@ -144,7 +147,9 @@ impl MixedTile {
             0 => 0,
             bytes => ((bytes / self.copy_bytes) | 1) * self.copy_bytes,
         };
-        let factors = self.factor_words(product) * size_of::<u32>();
+        let has_zero_points = matches!(product.b.format.scaling, Scaling::Groups(grouping) if grouping.offset() == Offset::ZeroPoint);
+        let factors =
+            self.factor_words(product) * if has_zero_points { size_of::<u64>() } else { size_of::<u32>() };
         let b = self.weight_rows * (self.code_bytes(product) + factors + copied) + usize::from(copied == 0);
         (a + b).next_multiple_of(STAGE_ALIGNMENT)
     }
@@ -153,14 +158,14 @@ impl MixedTile {
     fn chunk_m(&self, product: &Product) -> Option<usize> {
         let row_bytes = self.slices * (self.weight_rows + PADDING) * size_of::<f32>();
         let rows = self.stage_bytes(product) / row_bytes;
-        (rows >= STRIP_ROWS).then(|| self.tile_m.min(1 << rows.ilog2()))
+        (rows >= STRIP_ROWS).then(|| self.tile_m.min(rows / STRIP_ROWS * STRIP_ROWS))
     }
 
     /// The columns that the epilogue takes at once: so few that every warp has some, if the output's blocks allow.
     fn strip_columns(&self, product: &Product) -> usize {
         let tile_n = self.tile_n(product);
         let each_warp = self.tile_m / STRIP_ROWS * tile_n / (self.cluster * 4 * self.warpgroups());
-        each_warp.clamp(8, tile_n.min(64)).max(product.least_columns())
+        each_warp.next_power_of_two().clamp(8, tile_n.min(64)).max(product.least_columns())
     }
 
     /// Whether four lanes can trade their pairs for an octet each.
@@ -172,6 +177,20 @@ impl MixedTile {
         product.d.shape[2].div_ceil(self.tile_n(product))
     }
 
+    fn tiles(&self, product: &Product) -> usize {
+        product.slabs(self.tile_m) * self.tiles_across(product)
+    }
+
+    /// How many of so many tiles a block makes alone. Clusters share the rest.
+    fn whole_tiles(&self, product: &Product, tiles: usize) -> usize {
+        if self.cluster > 1 && !self.has_whole_waves {
+            return 0;
+        }
+        let clusters = product.resident_clusters(self.cluster);
+        let last_wave = tiles % (clusters * self.cluster);
+        if self.cluster > 1 && last_wave <= clusters { tiles - last_wave } else { tiles }
+    }
+
     /// The stages and their barriers, and so much that no second block shares the multiprocessor.
     fn shared_bytes(&self, product: &Product) -> usize {
         (self.stages * self.stage_bytes(product) + STAGE_ALIGNMENT)
@@ -179,8 +198,9 @@ impl MixedTile {
     }
 
     pub(super) fn geometry(&self, product: &Product) -> Geometry {
-        let tiles = product.slabs(self.tile_m) * self.tiles_across(product);
-        let clusters = if self.cluster > 1 { tiles } else { tiles.min(product.resident_clusters(1)) };
+        let tiles = self.tiles(product);
+        let shares_all = self.cluster > 1 && !self.has_whole_waves;
+        let clusters = if shares_all { tiles } else { tiles.min(product.resident_clusters(self.cluster)) };
         let threads = (self.warpgroups() + 1) * WARPGROUP_THREADS;
         Geometry {
             cluster: [self.cluster, 1, 1],
@@ -205,6 +225,7 @@ impl MixedTile {
             b_items: product.b.distinct_items() as u32,
             box_rows: box_rows as u32,
             n: product.d.shape[2] as u32,
+            whole_tiles: self.whole_tiles(product, self.tiles(product)) as u32,
             tiles_across: Axis::new(self.tiles_across(product)),
         }
     }
@@ -212,7 +233,7 @@ impl MixedTile {
     /// The registers of a thread that multiplies and of one that does not, if they trade any.
     fn registers(&self) -> [usize; 2] {
         match (self.warpgroups(), self.tile_m) {
-            (2, 256) => [216, 72],
+            (2, 192..) => [216, 72],
             _ => [0, 0],
         }
     }
@@ -232,6 +253,7 @@ impl MixedTile {
                 format!("using Math = {math}"),
                 format!("static constexpr u32 TILE_M = {tile_m}, TILE_N = {tile_n}, ROUND_K = {round_k}, STAGES = {stages}"),
                 format!("static constexpr u32 SLICES = {slices}, CLUSTER = {cluster}"),
+                format!("static constexpr bool HAS_WHOLE_WAVES = {}", self.has_whole_waves),
                 format!("static constexpr u32 COPY_BYTES = {copy_bytes}, CHUNK_M = {chunk_m}"),
                 format!("static constexpr int REGISTERS = {registers}, PRODUCER_REGISTERS = {producer_registers}"),
                 format!("static constexpr int STRIP_COLUMNS = {}", self.strip_columns(product)),
@@ -243,11 +265,21 @@ impl MixedTile {
 
 impl fmt::Display for MixedTile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let MixedTile { tile_m, weight_rows, slices, round_k, cluster, stages, copy_bytes, groups_together } =
-            self;
+        let MixedTile {
+            tile_m,
+            weight_rows,
+            slices,
+            round_k,
+            cluster,
+            stages,
+            copy_bytes,
+            groups_together,
+            ..
+        } = self;
+        let waves = if self.has_whole_waves { "w" } else { "" };
         write!(
             f,
-            "mixed.{tile_m}x{weight_rows}x{round_k}.k{slices}.c{cluster}.s{stages}.v{copy_bytes}.g{groups_together}"
+            "mixed.{tile_m}x{weight_rows}x{round_k}.k{slices}.c{cluster}{waves}.s{stages}.v{copy_bytes}.g{groups_together}"
         )
     }
 }

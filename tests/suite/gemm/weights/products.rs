@@ -173,16 +173,22 @@ fn experts_and_batches_have_weights_of_their_own() -> Result<()> {
 #[ignore = "needs sm_90"]
 fn every_tile_and_split_of_k_gives_the_portable_kernels_sums() -> Result<()> {
     let mut random = Rng::with_seed(6);
+    let mut kernels = String::new();
     // The first two give the blocks of a cluster different numbers of rounds.
-    for [n, k] in [[256, 8736], [2048, 4608], [1024, 4096], [4104, 2080], [8192, 4096], [20000, 512]] {
+    for [n, k] in [[256, 8736], [2048, 4608], [1024, 4096], [4104, 2080], [6100, 4192], [20000, 512]] {
         let (w, _) = activations(DType::BF16, &[n, k], &mut random);
         let w = quantize(&w).run(Format::MXFP4)?;
-        for m in [1, 32, 50, 128, 256, 700] {
+        for m in [1, 32, 40, 90, 128, 200, 256, 300, 700, 1024] {
             let (x, _) = activations(DType::BF16, &[m, k], &mut random);
             // Every sum is exact, so their order does not matter.
             let want = matmul(&x, &w).portable().run(DType::BF16)?.to_bytes()?;
             assert!(matmul(&x, &w).run(DType::BF16)?.to_bytes()? == want, "{m} x {n} x {k}");
+            let mut y = device().zeros_of(DType::BF16, [m, n])?;
+            kernels += &matmul(&x, &w).to(&mut y).plan()?.skus()[0].to_string();
         }
+    }
+    for kind in [".c1.", ".c2.", ".c4.", ".c2w.", "mixed.48x", "mixed.96x", "mixed.192x"] {
+        assert!(kernels.contains(kind), "none of {kernels} has {kind}");
     }
     Ok(())
 }
@@ -196,6 +202,9 @@ fn decoded_weights_need_no_workspace_and_spill_nothing() -> Result<()> {
         ("q6_k", 128),
         ("nvfp4", 256),
         ("q8_0", 4096),
+        ("int4-g32-zp", 8),
+        ("q4_k", 224),
+        ("int4-zp", 640),
         ("custom32", 32),
     ];
     for (name, m) in cases {

@@ -103,7 +103,8 @@ fn group(codes: &[u32], bits: usize, dtype: DType, offset: Offset, random: &mut 
     let middle = (1 << (bits - 1)) as f64;
     let scale = (0.25 + random.f64()) / middle;
     let numbers = match offset {
-        Offset::ZeroPoint => vec![scale, f64::from(random.u32(..=1 << bits))],
+        // Most makers' are whole, but not all.
+        Offset::ZeroPoint => vec![scale, f64::from(random.u32(..=4 << bits)) / 4.0],
         Offset::Minimum => vec![scale, -2.0 * random.f64()],
         _ => vec![scale],
     };
