@@ -64,7 +64,9 @@ fn any_range_of_n_or_of_k_needs_few_kernels() {
         ["bf16", "mxfp8", "bf16"],
     ];
     let rows = [16, 128, 256, 512, 1024, 2048, 8192];
-    let cases: Vec<_> = formats.iter().flat_map(|&formats| rows.map(|m| (formats, m))).collect();
+    let mut cases: Vec<_> = formats.iter().flat_map(|&formats| rows.map(|m| (formats, m))).collect();
+    // Decoded weights have tiles for the rows in between.
+    cases.extend([48, 80, 160, 192, 384, 640, 768, 896].map(|m| (["bf16", "mxfp8", "bf16"], m)));
     let sizes = telling_sizes();
     let count = |&(formats, m): &([&str; 3], usize)| {
         let counts = TARGETS.map(|target| {

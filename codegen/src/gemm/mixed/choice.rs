@@ -2,10 +2,16 @@
 
 use super::MixedTile;
 use crate::gemm::Product;
+use crate::gemm::hopper::{STRIP_ROWS, WGMMA_M};
 
 /// Up to this many rows, the portable kernel decodes both sides in less time than a launch that expands A takes.
 const FEW_QUANTIZED_ROWS: usize = 64;
 const CANDIDATES: usize = 4;
+/// The highest tile that suits a product's rows is this many times the lowest.
+const HEIGHT_RANGE: usize = 4;
+const HIGHEST_TILE: usize = 256;
+/// Tiles up to this height come in every size of cluster.
+const FEW_ROWS: usize = 32;
 /// The blocks of a cluster, and whether they make whole tiles before the last wave. Only pairs reach every multiprocessor.
 const CLUSTERS: [(usize, bool); 5] = [(1, false), (2, false), (4, false), (8, false), (2, true)];
 
@@ -61,28 +67,38 @@ impl MixedTile {
     /// The few that the model finds quickest, in that order.
     pub(in crate::gemm) fn candidates(product: &Product) -> impl Iterator<Item = MixedTile> {
         let mut timed = vec![];
-        // Groups are of any size, which a few heights serve as well as many.
-        let suits = |tile_m: usize| {
-            tile_m <= product.planned_rows() && (product.groups.is_none() || tile_m.is_power_of_two())
-        };
-        for ([tile_m, weight_rows, round_k, slices], weight_cost) in
-            SHAPES.into_iter().filter(|([tile_m, ..], _)| suits(*tile_m))
-        {
+        for ([tile_m, weight_rows, round_k, slices], weight_cost) in SHAPES {
             for (cluster, has_whole_waves) in CLUSTERS {
-                let tile = MixedTile {
-                    tile_m,
-                    weight_rows,
-                    round_k,
-                    slices,
-                    cluster,
-                    has_whole_waves,
-                    ..MixedTile::default()
-                };
-                timed.extend(tile.fitted(product).map(|tile| (tile, tile.time(product, weight_cost))));
+                let shape = MixedTile { tile_m, weight_rows, round_k, slices, ..MixedTile::default() };
+                let tile = MixedTile { cluster, has_whole_waves, ..shape };
+                let fitted = tile.is_offered(product).then(|| tile.fitted(product)).flatten();
+                timed.extend(fitted.map(|tile| (tile, tile.time(product, weight_cost))));
             }
         }
         timed.sort_by(|(_, a), (_, b)| a.total_cmp(b));
         timed.into_iter().take(CANDIDATES).map(|(tile, _)| tile)
+    }
+
+    /// Whether it is one of the few that are tried for a product's rows, so that all N share two dozen kernels.
+    fn is_offered(&self, product: &Product) -> bool {
+        let MixedTile { tile_m, cluster, .. } = *self;
+        let rows = product.finely_planned_rows();
+        let lowest = product.planned_rows().min(HIGHEST_TILE) / HEIGHT_RANGE;
+        let is_near = (lowest..=product.planned_rows()).contains(&tile_m);
+        let is_high = 2 * tile_m >= rows.min(HIGHEST_TILE);
+        let is_filled = rows.next_multiple_of(tile_m) - rows <= STRIP_ROWS;
+        let suits_rows =
+            is_near && (tile_m.is_power_of_two() && tile_m < HIGHEST_TILE || is_high && is_filled);
+        let is_large = self.weight_rows > WGMMA_M && 2 * tile_m > rows.min(HIGHEST_TILE);
+        let suits_cluster = match (cluster, self.has_whole_waves) {
+            (1, _) => true,
+            (_, true) => is_large,
+            // With more slabs, the form with whole waves serves in its place.
+            (2, false) => !is_large || rows <= 2 * tile_m,
+            // Above these, a lower tile fills the GPU as well as a larger cluster would.
+            _ => tile_m <= lowest.max(FEW_ROWS) && tile_m.is_power_of_two(),
+        };
+        suits_rows && suits_cluster
     }
 
     fn time(&self, product: &Product, weight_cost: f64) -> f64 {
