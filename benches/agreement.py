@@ -1,6 +1,7 @@
 """Gives the very same buffers to cuBLASLt and to kernsmith, and compares what they write. Nothing is timed."""
 
 import ctypes
+import functools
 from ctypes import byref, c_float, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 
 import torch
@@ -24,55 +25,79 @@ TRANSA, EPILOGUE, BIAS, AUX, AUX_LD, A_SCALE, B_SCALE, D_SCALE, AMAX_D, A_MODE, 
     31,
     32,
 )
+TRANSB = 4
+# cublasLtEpilogue_t
+BGRADA, BGRADB = 256, 512
 Tensors = dict[str, torch.Tensor]
+Attributes = dict[int, c_int32 | c_int64 | c_void_p]
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcublasLt.so.13")
+
+
+def made(name: str, *arguments: object) -> c_void_p:
+    handle = c_void_p()
+    assert getattr(library(), name)(byref(handle), *arguments) == 0, name
+    return handle
+
+
+def layout(x: torch.Tensor) -> c_void_p:
+    rows, columns = x.shape
+    return made("cublasLtMatrixLayoutCreate", DATA_TYPES[x.dtype], c_uint64(columns), c_uint64(rows), c_int64(columns))
+
+
+def pointer(x: torch.Tensor) -> c_void_p:
+    return c_void_p(x.data_ptr())
+
+
+def multiply(attributes: Attributes, a: torch.Tensor, b: torch.Tensor, tensors: Tensors) -> bool:
+    """Whether cuBLASLt can do it. It is column-major, so its A is `b`."""
+    description = made("cublasLtMatmulDescCreate", COMPUTE_32F, 0)
+    for number, value in attributes.items():
+        size = c_size_t(ctypes.sizeof(value))
+        assert library().cublasLtMatmulDescSetAttribute(description, number, byref(value), size) == 0
+
+    d = tensors["d"]
+    c = tensors.get("c", d if d.itemsize > 1 else d.bfloat16())
+    matrices: list[object] = [argument for x in (b, a) for argument in (pointer(x), layout(x))]
+    matrices += [byref(c_float(float(tensors.get("beta", 0)))), pointer(c), layout(c), pointer(d), layout(d)]
+    scratch = (pointer(workspace()), c_size_t(32 << 20))
+    status = library().cublasLtMatmul(
+        made("cublasLtCreate"), description, byref(c_float(1)), *matrices, None, *scratch, None
+    )
+    assert status in (0, NOT_SUPPORTED), f"cublasLtMatmul gave {status}"
+    torch.cuda.synchronize()
+    return bool(status == 0)
 
 
 def cublaslt(a: Quantized, b: Quantized, activation: str | None, tensors: Tensors) -> bool:
-    """Whether cuBLASLt can do it. It is column-major, so its A is `b`."""
-    library = ctypes.CDLL("libcublasLt.so.13")
-
-    def made(name: str, *arguments: object) -> c_void_p:
-        handle = c_void_p()
-        assert getattr(library, name)(byref(handle), *arguments) == 0, name
-        return handle
-
-    def layout(x: torch.Tensor) -> c_void_p:
-        rows, columns = x.shape
-        return made(
-            "cublasLtMatrixLayoutCreate", DATA_TYPES[x.dtype], c_uint64(columns), c_uint64(rows), c_int64(columns)
-        )
-
-    def pointer(x: torch.Tensor) -> c_void_p:
-        return c_void_p(x.data_ptr())
-
-    d, saved = tensors["d"], tensors.get("mask", tensors.get("aux"))
+    saved = tensors.get("mask", tensors.get("aux"))
     epilogue = (
         {None: 0, "relu": 2, "gelu": 32, "dgelu": 64}[activation] + 4 * ("bias" in tensors) + 128 * (saved is not None)
     )
-    attributes: dict[int, c_int32 | c_int64 | c_void_p] = {TRANSA: c_int32(1), EPILOGUE: c_int32(epilogue or 1)}
+    attributes: Attributes = {TRANSA: c_int32(1), EPILOGUE: c_int32(epilogue or 1)}
     attributes |= {A_MODE: c_int32(SCALE_MODES[b.scaling]), B_MODE: c_int32(SCALE_MODES[a.scaling])}
     pointed = {A_SCALE: b.scales, B_SCALE: a.scales, AUX: saved, BIAS: tensors.get("bias")}
     pointed |= {D_SCALE: tensors.get("d_scale"), AMAX_D: tensors.get("amax")}
     attributes |= {number: pointer(x) for number, x in pointed.items() if x is not None}
     if saved is not None:
         attributes[AUX_LD] = c_int64(saved.shape[1] * (8 if "mask" in tensors else 1))
-    description = made("cublasLtMatmulDescCreate", COMPUTE_32F, 0)
-    for number, value in attributes.items():
-        assert (
-            library.cublasLtMatmulDescSetAttribute(description, number, byref(value), c_size_t(ctypes.sizeof(value)))
-            == 0
-        )
+    return multiply(attributes, a.values, b.values, tensors)
 
-    c = tensors.get("c", d if d.itemsize > 1 else d.bfloat16())
-    matrices: list[object] = [argument for x in (b.values, a.values) for argument in (pointer(x), layout(x))]
-    matrices += [byref(c_float(float(tensors.get("beta", 0)))), pointer(c), layout(c), pointer(d), layout(d)]
-    scratch = (pointer(workspace()), c_size_t(32 << 20))
-    status = library.cublasLtMatmul(
-        made("cublasLtCreate"), description, byref(c_float(1)), *matrices, None, *scratch, None
-    )
-    assert status in (0, NOT_SUPPORTED), f"cublasLtMatmul gave {status}"
-    torch.cuda.synchronize()
-    return bool(status == 0)
+
+def compare_bias_gradient(bridge: Bridge, a: torch.Tensor, b: torch.Tensor, name: str) -> str:
+    """Both operands are `[K, rows]`, as a weight's gradient has them. cuBLASLt takes no other order for this."""
+    epilogue, rows = (BGRADB, a.shape[1]) if name == "bias_gradient_a" else (BGRADA, b.shape[1])
+    theirs = {"d": a.new_zeros(a.shape[1], b.shape[1]), name: a.new_zeros(rows)}
+    ours = {key: x.clone() for key, x in theirs.items()}
+    if not multiply({TRANSB: c_int32(1), EPILOGUE: c_int32(epilogue), BIAS: pointer(theirs[name])}, a, b, theirs):
+        return "cuBLASLt refuses"
+    job(bridge, "matmul", None, False, "plain", False, a=a.T, b=b.T, **ours)()
+    for key, found in ours.items():
+        check_distance(key, found, theirs[key], 3e-3)
+    return f"{distance(ours['d'], theirs['d']):.0e}, the gradient {distance(ours[name], theirs[name]):.0e}"
 
 
 def compare(
@@ -84,7 +109,7 @@ def compare(
     errors = []
     for portable in (False, True):
         ours = {name: x.clone() for name, x in outputs.items()}
-        job(bridge, "matmul", activation, portable, "plain", a=a, b=b, **inputs, **ours)()
+        job(bridge, "matmul", activation, portable, "plain", False, a=a, b=b, **inputs, **ours)()
         for name, found in ours.items():
             # A rounding to few bits may fall either way, and so may the sign of a value near zero.
             check_distance(name, found, theirs[name], {4: 1e-3, 2: 3e-3, 1: 2e-2}[found.itemsize])
@@ -130,3 +155,8 @@ def agreement(bridge: Bridge) -> None:
     }
     for name, (activation, inputs, outputs) in epilogues.items():
         print_row(name, compare(bridge, a, b, activation, inputs, outputs))
+
+    for dtype in (torch.bfloat16, torch.float32):
+        dy, inputs_of_layer = rand(k, 392, dtype=dtype), rand(k, n, dtype=dtype)
+        for name, theirs in (("bias_gradient_b", "BGRADA"), ("bias_gradient_a", "BGRADB")):
+            print_row(f"{theirs} in {str(dtype)[6:]}", compare_bias_gradient(bridge, dy, inputs_of_layer, name))

@@ -1,6 +1,6 @@
 """Times kernsmith beside PyTorch, torch.compile and CuPy on one GPU, and prints Markdown tables.
 
-    cargo build --release --example bridge --example overheads
+    cargo build --release --example bridge --example overheads --example stalls
     python benches/compare.py [section ...] | tee results.md
     python benches/tables.py results.md
     python benches/chart.py results.md > docs/speed.svg
@@ -32,12 +32,13 @@ def main(caches: Path) -> None:
     from fused import fused, sums
     from harness import Bridge
     from indexing import optimiser, sorts, takes
-    from latency import latency
+    from latency import latency, stalls
     from layouts import awkward, layouts, sizes
     from models import experts, mlp
+    from unrounded import orders, unrounded
     from weights import few_rows, other_weights, weights
 
-    from gemm import fp8, fused_gemm, microscaled, quantizing
+    from gemm import fp8, fp8_rows, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
     from rows import row_cross_entropy, row_layer_norm, row_quantizing, row_rms_norm, row_softmax, scans
     from solver import small_batches, solver
@@ -47,6 +48,7 @@ def main(caches: Path) -> None:
         section.__name__: section
         for section in (
             latency,
+            stalls,
             cells,
             layouts,
             awkward,
@@ -63,6 +65,9 @@ def main(caches: Path) -> None:
             sorts,
             optimiser,
             fp8,
+            fp8_rows,
+            unrounded,
+            orders,
             microscaled,
             fused_gemm,
             quantizing,

@@ -89,6 +89,25 @@ def fp8(bridge: Bridge) -> None:
     )
 
 
+def fp8_rows(bridge: Bridge) -> None:
+    n, k = 4096, 14336
+    modes = {name: MODES[name] for name in ("scalar", "1x128 by 128x128")}
+    weights = {name: random_fp8(formats[1], n, k) for name, formats in modes.items()}
+    print_header(
+        f"us, M x {n} x {k}", *(f"{name}: {column}" for name in modes for column in ("kernsmith", "cuBLASLt", "gain"))
+    )
+    for m in range(48, 1009, 48):
+        cells, out = [], torch.empty(m, n, device="cuda", dtype=BF16)
+        for name, (format, _) in modes.items():
+            a, b = random_fp8(format, m, k), weights[name]
+            run = bridge.specialized(job(bridge, "matmul", mode="specializing", a=a, b=b, d=out))
+            contenders = {"kernsmith": run, "cuBLASLt": cublaslt(a, b, out)}
+            verify(contenders, out, exact(a, b))
+            ours, theirs = (1 / rate / 1e3 for rate in rates(contenders, 1).values())
+            cells += [f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}"]
+        print_row(f"M = {m}", *cells)
+
+
 def microscaled(bridge: Bridge) -> None:
     pairs = [("bf16", "bf16"), ("mxfp8", "mxfp8"), ("mxfp4", "mxfp4"), ("nvfp4", "nvfp4"), ("bf16", "mxfp4")]
     gains = []

@@ -17,6 +17,7 @@ Run = Callable[[], object]
 DTYPE_NAMES = {
     torch.bool: "bool",
     torch.uint8: "u8",
+    torch.int8: "i8",
     torch.int32: "i32",
     torch.int64: "i64",
     torch.float8_e4m3fn: "e4m3",
@@ -27,6 +28,7 @@ DTYPE_NAMES = {
     torch.float64: "f64",
 }
 ROUNDS = 3
+EARNING_CALLS = 70
 
 
 class Bridge:
@@ -50,6 +52,13 @@ class Bridge:
             for step in steps:
                 step()
         return lambda: (graph.replay(), steps)
+
+    def specialized(self, run: Run) -> Run:
+        """Repeats a call of the mode "specializing" until it has earned its own kernels, and waits for those."""
+        for _ in range(EARNING_CALLS):
+            run()
+        self.library.kernsmith_finish_specializing()
+        return run
 
     def prepare(
         self,

@@ -63,3 +63,9 @@ def latency(bridge: Bridge) -> None:
     print_warm("torch.add", partial(torch.add, a, b, out=out))
     for line in subprocess.check_output([bridge.folder / "overheads"], text=True).splitlines():
         print_row(*line.split("\t"))
+
+
+def stalls(bridge: Bridge) -> None:
+    columns = ("longest first call", "longest call that loads", "steady call", "steady, having waited")
+    print_header("us, 200 new fixed shapes", *columns)
+    print(subprocess.run([bridge.folder / "stalls"], capture_output=True, text=True, check=True).stdout, end="")

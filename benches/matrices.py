@@ -70,7 +70,7 @@ class Quantized:
 
 @functools.cache
 def workspace() -> torch.Tensor:
-    return torch.empty(300 << 20, device="cuda", dtype=torch.uint8)
+    return torch.empty(1 << 30, device="cuda", dtype=torch.uint8)
 
 
 def job(
@@ -79,6 +79,7 @@ def job(
     activation: str | None = None,
     portable: bool = False,
     mode: str = "plain",
+    tf32: bool = False,
     **operands: torch.Tensor | Quantized,
 ) -> Run:
     """`op` on operands by the names that bridge/gemm.rs knows."""
@@ -89,7 +90,13 @@ def job(
             tensors |= dict(zip((name, f"{name}.scales", f"{name}.tensor_scale"), operand.parts(), strict=False))
         else:
             tensors[name] = operand
-    description = {"names": list(tensors), "formats": formats, "activation": activation, "portable": portable}
+    description = {
+        "names": list(tensors),
+        "formats": formats,
+        "activation": activation,
+        "portable": portable,
+        "tf32": tf32,
+    }
     return bridge.prepare(op, *tensors.values(), gemm=dict(description), mode=mode)
 
 

@@ -2,9 +2,9 @@
 
 use kernsmith_codegen::elementwise::Elementwise;
 
-use crate::catalog::{copy, fill};
+use crate::catalog::{self, copy};
 use crate::family::{Operand, Place, Recorder, Role};
-use crate::{DType, Layout, Op, Result};
+use crate::{DType, Layout, Op, Result, Scalar};
 
 /// Elements of an operand or of the workspace.
 pub(crate) struct Memory {
@@ -15,6 +15,15 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    /// The elements of a tensor.
+    #[cfg(feature = "gemm")]
+    pub fn of(arg: &crate::Arg) -> Result<Memory> {
+        match arg.place() {
+            Place::Memory { address, layout } => Ok(Memory { dtype: arg.dtype(), address, layout: *layout }),
+            _ => Err(crate::Error::unsupported("a number has no memory")),
+        }
+    }
+
     fn operand(&self, role: Role) -> Operand<'_> {
         let place = Place::Memory { address: self.address, layout: &self.layout };
         Operand { name: "memory", dtype: self.dtype, role, place }
@@ -32,17 +41,27 @@ pub(crate) fn copy_elements(recorder: &mut Recorder, from: &Memory, to: &Memory)
 }
 
 pub(crate) fn clear(recorder: &mut Recorder, memory: &Memory) -> Result<()> {
-    let zero = Operand { name: "zero", dtype: memory.dtype, role: Role::Read, place: Place::Value(&[0; 16]) };
-    map(recorder, fill::op(), zero, memory)
+    fill(recorder, Scalar::from(0u8), memory)
 }
 
-/// Sums `f32`s along one axis, which has size 1 in `to`.
+pub(crate) fn fill(recorder: &mut Recorder, number: Scalar, memory: &Memory) -> Result<()> {
+    let number = number.cast(memory.dtype);
+    let from = Operand {
+        name: "number",
+        dtype: memory.dtype,
+        role: Role::Read,
+        place: Place::Value(number.bytes()),
+    };
+    map(recorder, catalog::fill::op(), from, memory)
+}
+
+/// Sums `f32`s or `f64`s along one axis, which has size 1 in `to`.
 #[cfg(feature = "gemm")]
 pub(crate) fn sum(recorder: &mut Recorder, from: &Memory, axis: usize, to: &Memory) -> Result<()> {
     use kernsmith_codegen::reduce::{Reducer, Reduction};
 
-    let add = crate::catalog::add::op();
-    let reducer = Reducer::plain(add.program(&[DType::F32; 2])?, &[[0; 16]]);
+    let add = catalog::add::op();
+    let reducer = Reducer::plain(add.program(&[from.dtype; 2])?, &[[0; 16]]);
     let operands = [from.operand(Role::Read), to.operand(Role::Write)];
     recorder.allow_overlap(false);
     Reduction::new(reducer, &operands, from.layout.shape(), 1 << axis)

@@ -21,6 +21,7 @@ pub struct Job {
     formats: HashMap<String, String>,
     activation: Option<String>,
     portable: bool,
+    tf32: bool,
 }
 
 struct Operands<'a> {
@@ -90,6 +91,9 @@ impl Job {
                 };
                 call = operands.take("offsets").into_iter().fold(call, Matmul::grouped);
                 call = operands.take("rows").into_iter().fold(call, Matmul::gather);
+                call = operands.take("bias_gradient_a").into_iter().fold(call, Matmul::bias_gradient_a);
+                call = operands.take("bias_gradient_b").into_iter().fold(call, Matmul::bias_gradient_b);
+                call = if self.tf32 { call.tf32() } else { call };
                 call = amax.into_iter().fold(call, |call, amax| call.amax(amax));
                 call = floats.get("d_scale").into_iter().fold(call, |call, scale| call.d_scale(scale.view()));
                 if self.portable { call.portable() } else { call }.to(operands.matrix("d")?)

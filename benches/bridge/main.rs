@@ -45,6 +45,9 @@ enum Mode {
     Plain,
     Tuned,
     Captured,
+    /// As by default, a shape that recurs gets its own kernels. The others keep to general ones, so that no kernel
+    /// changes while it is timed.
+    Specializing,
 }
 
 #[derive(Deserialize)]
@@ -69,15 +72,16 @@ type Routine = fn(&str, Vec<ViewMut<'static>>) -> Result<(), Box<dyn Error>>;
 pub struct Call(Box<dyn FnMut() -> Result<(), Box<dyn Error>>>);
 
 /// One for each mode. They are on the default stream, which is PyTorch's too, but that cannot be captured.
-static DEVICES: LazyLock<[Device; 3]> = LazyLock::new(|| {
+static DEVICES: LazyLock<[Device; 4]> = LazyLock::new(|| {
     if std::env::var_os("SHOW_TUNING").is_some() {
         tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).without_time().init();
     }
     let stream = CudaContext::new(0).expect("a GPU").default_stream();
-    let [plain, tuned] = [false, true]
-        .map(|tune| Device::on_stream(stream.clone(), &Config::new().tune(tune)).expect("a GPU"));
+    let general = Config::new().specialize_in_background(false);
+    let [plain, tuned, specializing] = [general.clone(), general.tune(true), Config::new()]
+        .map(|config| Device::on_stream(stream.clone(), &config).expect("a GPU"));
     let captured = plain.on_new_stream().expect("a stream");
-    [plain, tuned, captured]
+    [plain, tuned, captured, specializing]
 });
 
 impl Memory {
@@ -154,6 +158,12 @@ pub unsafe extern "C" fn kernsmith_prepare(request: *const c_char) -> Option<Box
 #[unsafe(no_mangle)]
 pub extern "C" fn kernsmith_run(call: &mut Call) -> bool {
     (call.0)().inspect_err(|error| eprintln!("{error}")).is_ok()
+}
+
+/// Waits for the kernels of the shapes that have recurred.
+#[unsafe(no_mangle)]
+pub extern "C" fn kernsmith_finish_specializing() {
+    DEVICES[Mode::Specializing as usize].finish_specializing();
 }
 
 /// The stream of the calls that are to be captured.

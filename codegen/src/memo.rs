@@ -8,6 +8,12 @@ use arrayvec::ArrayVec;
 
 const BRANCH_BITS: u32 = 3;
 
+/// A quick hasher, which gives the same hashes in every run.
+#[inline]
+pub fn hasher() -> impl Hasher {
+    foldhash::fast::FixedState::default().build_hasher()
+}
+
 /// Remembers a value for each key.
 ///
 /// A key is the bytes that its `Hash` writes, so keys may borrow, and looking one up allocates nothing.

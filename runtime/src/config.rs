@@ -23,6 +23,7 @@ pub struct Config {
     pub(crate) line_info: bool,
     pub(crate) checked: bool,
     pub(crate) tune: bool,
+    pub(crate) specialize_in_background: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +89,7 @@ impl Config {
             line_info: false,
             checked: false,
             tune: false,
+            specialize_in_background: true,
         }
     }
 
@@ -148,6 +150,14 @@ impl Config {
     /// winner in the cache. The trials write only to scratch memory.
     pub fn tune(self, tune: bool) -> Config {
         Config { tune, ..self }
+    }
+
+    /// Lets a call run a general kernel that is loaded, and gives the same bits, while one for its shape is compiled on
+    /// another thread. That is so for fixed axes, and for a shape that keeps recurring. It is on by default.
+    ///
+    /// With it off, or with the tuner on, a fixed shape waits for its kernel, and no other shape gets one.
+    pub fn specialize_in_background(self, specialize_in_background: bool) -> Config {
+        Config { specialize_in_background, ..self }
     }
 
     pub(crate) fn selection(&self) -> Result<Selection> {

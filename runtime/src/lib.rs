@@ -20,5 +20,5 @@ pub use backend::host::{Fault, FaultKind};
 pub use cache::{Bundle, Cache, CacheStats, Counters, Record};
 pub use compile::{Compiler, Inspection, Stats, Tool};
 pub use config::Config;
-pub use device::{Device, Graph, Warming, graph, launch, tuner};
+pub use device::{Device, Graph, Warming, graph, launch, specializing, tuner};
 pub use error::{Error, Result};

@@ -31,6 +31,13 @@ pub unsafe trait Family: Clone + Debug + PartialEq + Send + Sync {
     /// Nothing is launched unless all of it succeeds. For a plan, the operands may only be described.
     fn record(&self, operands: &[Arg], recorder: &mut Recorder) -> Result<Precision>;
 
+    /// Whether a job may run its general kernels while those for its shape are compiled. Say so only if operands with
+    /// [fixed](crate::Layout::fix) axes give the same bits as those with none. It is asked at every call, before any check.
+    #[inline]
+    fn specializing(&self, _operands: &[Arg], _limits: Limits) -> Specializing {
+        Specializing::Waits
+    }
+
     /// Makes any choice that a plan is to keep, before the plan's job is recorded.
     fn settle(&mut self, _operands: &[Arg], _limits: Limits) -> Result<()> {
         Ok(())
@@ -47,6 +54,17 @@ pub unsafe trait Family: Clone + Debug + PartialEq + Send + Sync {
     fn settled_size(&self, start: usize) -> usize {
         start.saturating_add(TRIED_SIZES)
     }
+}
+
+/// When a job gets kernels for its shape [in the background](crate::Config::specialize_in_background).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Specializing {
+    /// Never: it waits for the kernels of its operands as they are.
+    Waits,
+    /// If an operand has a fixed axis.
+    WhenFixed,
+    /// Then, and if its shape keeps recurring, as if all its axes were fixed.
+    WhenRecurring,
 }
 
 /// The job that a plan was made from.

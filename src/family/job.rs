@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::checks::launch_device;
 use super::definition::Family;
 use super::recorder::record_and_run;
+use super::specializing::{self, Reason};
 use super::workspace::Args;
 use crate::ops::counted;
 use crate::{Arg, DType, OpError, Output, Result, Tensor};
@@ -114,6 +115,9 @@ impl<'a> Deref for Recorded<'a> {
 #[inline]
 fn run_args(family: &impl Family, args: Args) -> Result<()> {
     let device = launch_device(family.name(), args.all)?;
+    if let Some(reason) = Reason::of(family, device, args.operands()) {
+        return specializing::run(family, device, args, reason);
+    }
     // SAFETY: the family vouches for its launches, and the arguments share the device's memory.
     unsafe { record_and_run(device, args, |operands, recorder| family.record(operands, recorder).map(drop)) }
 }

@@ -12,13 +12,14 @@ mod job;
 mod plan;
 mod reachable;
 mod recorder;
+mod specializing;
 mod tape;
 mod tuning;
 mod workspace;
 
 pub(crate) use checks::check_outputs;
 pub use checks::{Operands, check_apart, check_operands, check_output, launch_device};
-pub use definition::{Family, Planned, Precision};
+pub use definition::{Family, Planned, Precision, Specializing};
 pub use job::{Job, run};
 pub(crate) use job::{Recorded, copies, run_into_new};
 pub use kernsmith_codegen::kernel::{

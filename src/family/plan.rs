@@ -8,6 +8,7 @@ use super::checks::{launch_device, limits_of};
 use super::definition::{Family, Planned, Precision};
 use super::job::Job;
 use super::recorder::{Recorder, SkuSet, record_and_run};
+use super::specializing;
 use super::workspace::Args;
 use crate::{Arg, DType, Device, Layout, Limits, Result, Sku};
 
@@ -115,10 +116,13 @@ impl<F: Family> Plan<F> {
         let Inner { planned, bindings, .. } = &*self.0;
         let mut following = family.clone();
         following.follow(args.operands(), device.limits(), planned)?;
-        let is_worth_keeping =
-            is_new && has_shapes(args.operands(), planned) && bindings.has_room_for(args.operands());
+        let general = specializing::general_for_plan(&following, device, args.operands())?;
+        let is_worth_keeping = general.is_none()
+            && is_new
+            && has_shapes(args.operands(), planned)
+            && bindings.has_room_for(args.operands());
         let describe = |operands: &[Arg], recorder: &mut Recorder| {
-            following.record(operands, recorder)?;
+            following.record(general.as_deref().unwrap_or(operands), recorder)?;
             if is_worth_keeping {
                 bindings.add(Binding::new(family.clone(), &following, device, operands)?);
             }

@@ -35,6 +35,8 @@ struct Loading<'r> {
     earlier: Tape,
     last: Option<(&'r Loaded, Geometry)>,
     parameters: &'r mut Parameters,
+    /// If there is a list, the kernels that would need compiling go on it, and have no launch.
+    missing: Option<Vec<Sku>>,
 }
 
 impl<'r> Recorder<'r> {
@@ -111,8 +113,26 @@ impl<'r> Recorder<'r> {
     /// Loads the kernels, and keeps the launches. The `parameters` are scratch, and too large to move.
     #[inline]
     pub(super) fn loading(device: &'r Device, parameters: &'r mut Parameters) -> Recorder<'r> {
-        let loading = Loading { device, earlier: Tape::default(), last: None, parameters };
+        let loading = Loading { device, earlier: Tape::default(), last: None, parameters, missing: None };
         Recorder { sink: Sink::Load(loading), limits: device.limits(), used: 0, may_overlap: false }
+    }
+
+    /// The same, but it compiles nothing.
+    pub(super) fn at_hand(device: &'r Device, parameters: &'r mut Parameters) -> Recorder<'r> {
+        let mut recorder = Recorder::loading(device, parameters);
+        if let Sink::Load(loading) = &mut recorder.sink {
+            loading.missing = Some(vec![]);
+        }
+        recorder
+    }
+
+    /// The kernels that it has left out. It must not be run if there are any.
+    pub(super) fn take_missing(&mut self) -> Vec<Sku> {
+        if let Sink::Load(loading) = &mut self.sink {
+            loading.missing.take().unwrap_or_default()
+        } else {
+            vec![]
+        }
     }
 
     #[inline]
@@ -152,7 +172,13 @@ impl Loading<'_> {
         if !self.parameters.finish() {
             return Err(too_many_parameters());
         }
-        self.last = Some((launch::load(self.device, kernel)?, geometry));
+        let loaded = match &mut self.missing {
+            None => Some(launch::load(self.device, kernel)?),
+            Some(missing) => {
+                launch::load_at_hand(self.device, kernel)?.map_err(|sku| missing.push(sku.clone())).ok()
+            }
+        };
+        self.last = loaded.map(|loaded| (loaded, geometry));
         Ok(())
     }
 

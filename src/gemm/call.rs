@@ -1,5 +1,7 @@
 //! A product or a conversion without its memory: its options, and checking operands against them.
 
+use std::sync::Arc;
+
 use kernsmith_codegen::gemm::{Activation, Choice, Operands, Part, Product, Side};
 use kernsmith_codegen::op::Op;
 use smallvec::SmallVec;
@@ -20,13 +22,14 @@ pub struct Call {
     pub(super) mistake: Option<Mistake>,
     pub(super) gating: Option<Gating>,
     pub(super) portable: bool,
+    pub(super) allows_tf32: bool,
     pub(super) formats: [Option<Format>; 3],
     /// What each operand is.
     pub(super) parts: SmallVec<[Part; 16]>,
     /// The op whose result is quantised. Its arguments follow those operands.
     pub(super) source: Option<Box<crate::Op>>,
     /// The kernel that a plan has chosen, and then those that a device may have at hand in its place.
-    pub(super) planned: Option<[Choice; 4]>,
+    pub(super) planned: Option<Arc<[Choice]>>,
 }
 
 /// An option that a job would otherwise have to drop, or to take in another order than it was written.
@@ -48,6 +51,7 @@ impl Call {
             mistake: None,
             gating: None,
             portable: false,
+            allows_tf32: false,
             formats: [None; 3],
             parts: SmallVec::new(),
             source: None,
@@ -96,6 +100,8 @@ impl Call {
             formats: self.formats,
             gating: self.gating,
             activations: &self.activations,
+            allows_tf32: self.allows_tf32,
+            batch: None,
         })
     }
 

@@ -6,8 +6,8 @@ use super::call::Call;
 use super::multiply::{Chunks, multiply};
 use super::task::Task;
 use super::{Format, Gating};
-use crate::family::{Family, Planned, Recorder};
-use crate::{Arg, DType, Limits, OpError, Precision, Result};
+use crate::family::{Family, Planned, Recorder, Specializing};
+use crate::{Arg, DType, Limits, OpError, Precision, Result, Target};
 
 // SAFETY: an op vouches for its own launches. The rules check every operand's dtype and size against what its kernel touches. Outputs are writable and
 // apart, and each launch reads of the workspace only what an earlier one wrote.
@@ -30,19 +30,25 @@ unsafe impl Family for Call {
         if recorder.is_tuning() && self.planned.is_none() && !self.has(Part::Offsets) {
             choice = self.tune(args, choice, recorder)?;
         }
-        self.multiply(args, choice, Chunks::WHOLE, recorder)
+        let precision = self.multiply(args, choice, Chunks::WHOLE, recorder)?;
+        self.sum_rows(args, recorder)?;
+        Ok(precision)
+    }
+
+    fn specializing(&self, _: &[Arg], limits: Limits) -> Specializing {
+        // Only a wgmma kernel has constants, and its tile changes no bit.
+        match self.task {
+            Task::Product if limits.target == Target::HOPPER && !self.portable => Specializing::WhenRecurring,
+            _ => Specializing::WhenFixed,
+        }
     }
 
     fn settle(&mut self, args: &[Arg], limits: Limits) -> Result<()> {
         self.check(args)?;
         if self.task == Task::Product {
-            let nominal = Limits::from(limits.target);
-            self.planned = Some([
-                self.choose(args, limits, Some(Constants::BOTH))?,
-                self.choose(args, limits, None)?,
-                self.choose(args, nominal, Some(Constants::BOTH))?,
-                self.choose(args, nominal, None)?,
-            ]);
+            let wanted = self.choose(args, limits, Some(Constants::ALL))?;
+            let rivals = self.rivals(args, limits, true)?;
+            self.planned = Some([wanted].into_iter().chain(rivals).collect());
         }
         Ok(())
     }
@@ -56,7 +62,7 @@ unsafe impl Family for Call {
             );
             return Err(OpError::misuse(self.name(), reason).into());
         }
-        self.planned = planned.family.planned;
+        self.planned = planned.family.planned.clone();
         Ok(())
     }
 }
@@ -65,7 +71,7 @@ unsafe impl Family for Call {
 #[derive(PartialEq)]
 struct Outline {
     task: Task,
-    target: crate::Target,
+    target: Target,
     product: Option<ProductOutline>,
 }
 
@@ -76,6 +82,7 @@ struct ProductOutline {
     k: usize,
     gating: Option<Gating>,
     portable: bool,
+    allows_tf32: bool,
 }
 
 impl Call {
@@ -87,6 +94,7 @@ impl Call {
             k: b.shape[2],
             gating: self.gating,
             portable: self.portable,
+            allows_tf32: self.allows_tf32,
         });
         Ok(Outline { task: self.task, target: limits.target, product })
     }
@@ -116,7 +124,8 @@ impl Call {
         self.with_operands(args, |operands| {
             let mut product = Product::new(operands, &self.ops, |bytes| recorder.allocate(bytes))?;
             product.multiprocessors = recorder.limits().multiprocessors;
-            let precision = Precision::of(product.math(choice)).accumulating_in(DType::F32);
+            let precision =
+                Precision::of(product.math_of(choice)).accumulating_in(choice.accumulator(&product));
             multiply(product, choice, chunks, recorder)?;
             Ok(precision)
         })
@@ -129,44 +138,51 @@ impl Call {
         Ok(product.choose(limits.target, self.portable)?)
     }
 
-    /// The rules' choice or the plan's, unless the device would have to compile that and has another at hand.
-    ///
-    /// Kernels that were bundled or warmed for a bare target are those of a nominal GPU. And a wgmma kernel gives the
-    /// same results whether N and K are its constants or its arguments, so a bundle of either serves both.
+    /// The rules' choice or the plan's, unless the device would have to compile that and has a rival at hand.
     fn choose_for(&self, args: &[Arg], recorder: &Recorder) -> Result<Choice> {
         let limits = recorder.limits();
-        let nominal = Limits::from(limits.target);
-        let wanted =
-            self.planned.map_or_else(|| self.choose(args, limits, None), |[planned, ..]| Ok(planned))?;
+        let (wanted, planned_rivals) = match self.planned.as_deref() {
+            Some([wanted, rivals @ ..]) => (*wanted, Some(rivals)),
+            _ => (self.choose(args, limits, None)?, None),
+        };
         let swaps_constants = matches!(wanted, Choice::Hopper(_)) && recorder.has_bundles();
-        if !swaps_constants && limits == nominal {
-            return Ok(wanted);
-        }
-
-        let mut others = vec![];
-        match self.planned {
-            Some(planned) if swaps_constants => others.extend(planned),
-            Some([_, _, planned_for_nominal, _]) => others.push(planned_for_nominal),
-            None if swaps_constants => {
-                for limits in [limits, nominal] {
-                    for constants in [None, Some(Constants::BOTH), Some(Constants::NONE)] {
-                        others.push(self.choose(args, limits, constants)?);
-                    }
-                }
-            }
-            None => others.push(self.choose(args, nominal, None)?),
-        }
-        if others.iter().all(|other| *other == wanted) {
-            return Ok(wanted);
-        }
-        for choice in [wanted].into_iter().chain(others) {
+        let is_at_hand = |choice| {
             let mut product = self.product(args, limits)?;
-            product.relocate(choice, |_| 0);
-            if recorder.is_at_hand(&Kernel::new(&product, choice))? {
-                return Ok(choice);
+            product.relocate(choice, |_| 0)?;
+            recorder.is_at_hand(&Kernel::new(&product, choice))
+        };
+        if !swaps_constants && limits == Limits::from(limits.target) || is_at_hand(wanted)? {
+            return Ok(wanted);
+        }
+        let chosen =
+            planned_rivals.is_none().then(|| self.rivals(args, limits, swaps_constants)).transpose()?;
+        for rival in planned_rivals.into_iter().flatten().copied().chain(chosen.into_iter().flatten()) {
+            if rival != wanted && is_at_hand(rival)? {
+                return Ok(rival);
             }
         }
         Ok(wanted)
+    }
+
+    /// The kernels that may be at hand in place of a product's own.
+    ///
+    /// Those that were bundled or warmed for a bare target are a nominal GPU's. And a wgmma kernel gives the same
+    /// results whatever its tile and its constants, so a bundle of any form serves all.
+    fn rivals(
+        &self,
+        args: &[Arg],
+        limits: Limits,
+        swaps_constants: bool,
+    ) -> Result<impl Iterator<Item = Choice>> {
+        let of = |limits: Limits| -> Result<_> {
+            let product = self.product(args, limits)?;
+            let own = product.choose(limits.target, self.portable)?;
+            let others = (swaps_constants && matches!(own, Choice::Hopper(_))).then(|| product.other_forms());
+            Ok([own].into_iter().chain(others.into_iter().flatten()))
+        };
+        let nominal = Limits::from(limits.target);
+        let of_nominal = (limits != nominal).then(|| of(nominal)).transpose()?;
+        Ok(of(limits)?.chain(of_nominal.into_iter().flatten()))
     }
 
     #[cold]
@@ -174,7 +190,7 @@ impl Call {
         let mut product = self.product(args, recorder.limits())?;
         let candidates = product.candidates(choice);
         let work = product.d.shape.iter().product::<usize>().saturating_mul(product.a.shape[2]);
-        product.relocate(choice, |_| 0);
+        product.relocate(choice, |_| 0)?;
         let default = Kernel::new(&product, choice);
         let record = |rival, stand_ins: &[Arg], recorder: &mut Recorder| {
             self.multiply(stand_ins, rival, Chunks::WHOLE, recorder).map(drop)

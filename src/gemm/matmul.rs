@@ -8,16 +8,16 @@ use super::{Format, Gating, Job, Matrix, Quantized};
 use crate::family::uninitialized;
 use crate::{Arg, DType, Input, Op, Output, Result, Tensor};
 
-/// `a` times `b` transposed, for `[M, K]` and `[N, K]`. Either may have a batch axis in front.
+/// `a` times `b` transposed, for `[M, K]` and `[N, K]`. Any axes in front are a batch, and broadcast as in NumPy.
 ///
-/// They hold FP8 or FP4 with any scaling, `bf16` or `f16`, in any pairing but `bf16` with `f16`. One whose rows
-/// are not contiguous and 16-byte aligned is first copied to the workspace.
+/// They hold `f32`, `bf16`, `f16` or any quantised format, in any pairing but `bf16` with `f16`; or both hold `f64`, or
+/// both `i8`. One that the kernel cannot fetch where it lies is first copied to the workspace.
 pub fn matmul<'a>(a: impl Into<Matrix<'a>>, b: impl Into<Matrix<'a>>) -> Matmul<'a> {
     let job = Job::of(Task::Product).with_matrix(Side::A, a.into());
     Matmul(job.with_matrix(Side::B, b.into()))
 }
 
-/// A product that has not run yet. It computes in `f32`:
+/// A product that has not run yet. It computes in `f32`, or in `f64` if its operands are that or its output is `i32`:
 ///
 /// 1. `x = alpha * a bᵀ + beta * c_scale * c + bias`
 /// 2. `aux = aux_scale * x`, and `aux_amax = max |x|`
@@ -28,7 +28,7 @@ pub fn matmul<'a>(a: impl Into<Matrix<'a>>, b: impl Into<Matrix<'a>>) -> Matmul<
 /// Alphas, terms and activations may be repeated, and all count. Any other option may be given once. Options may come in
 /// any order, except that `add` or `accumulate` after an activation is an error, as it would read as a residual.
 ///
-/// Each factor is a number, or a tensor on the device with one element or with one for each item.
+/// Each factor is a number, or a tensor of that type on the device with one element or with one for each item.
 #[derive(Debug)]
 #[must_use = "a product does nothing until it is run"]
 pub struct Matmul<'a>(Job<'a>);
@@ -74,28 +74,28 @@ impl<'a> Matmul<'a> {
     /// Takes row `rows[i]` of `a` as row `i`, so M is the length of these `i32`s or `u32`s on the device.
     ///
     /// -1 gives a row of zeros, as padding. Any other index outside `a` is an [`Error::BadIndex`](crate::Error::BadIndex)
-    /// from a later call or wait. The picked rows pass through the workspace.
+    /// from a later call or wait. A wgmma kernel loads the picked rows itself, and for the others they pass through the workspace.
     pub fn gather(self, rows: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Picks, rows)
     }
 
     /// Multiplies the product.
-    pub fn alpha(self, alpha: impl Input<'a, f32>) -> Self {
+    pub fn alpha(self, alpha: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Alpha, alpha)
     }
 
     /// Adds `beta` times floats that broadcast to the output. If `beta` is 0 they are not read.
-    pub fn add(self, beta: impl Input<'a, f32>, c: impl Into<Arg<'a>>) -> Self {
+    pub fn add(self, beta: impl Into<Arg<'a>>, c: impl Into<Arg<'a>>) -> Self {
         self.before_activations("add").with(Part::Beta, beta).with(Part::C, c)
     }
 
     /// Does [`Matmul::add`] with the output as `c`. The output must have no scales.
-    pub fn accumulate(self, beta: impl Input<'a, f32>) -> Self {
+    pub fn accumulate(self, beta: impl Into<Arg<'a>>) -> Self {
         self.before_activations("accumulate").with(Part::Accumulation, beta)
     }
 
     /// Multiplies `c`, as its scale if it is FP8. There must be just one `c`.
-    pub fn c_scale(self, scale: impl Input<'a, f32>) -> Self {
+    pub fn c_scale(self, scale: impl Into<Arg<'a>>) -> Self {
         self.with(Part::CScale, scale)
     }
 
@@ -110,12 +110,12 @@ impl<'a> Matmul<'a> {
     }
 
     /// Multiplies what [`Matmul::aux`] writes.
-    pub fn aux_scale(self, scale: impl Input<'a, f32>) -> Self {
+    pub fn aux_scale(self, scale: impl Into<Arg<'a>>) -> Self {
         self.with(Part::AuxScale, scale)
     }
 
     /// Writes the greatest magnitude of the first activation's input, over the whole batch, or NaN if there is one.
-    pub fn aux_amax(self, amax: impl Output<'a, f32>) -> Self {
+    pub fn aux_amax(self, amax: impl Into<Arg<'a>>) -> Self {
         self.with(Part::AuxAmax, amax)
     }
 
@@ -146,11 +146,11 @@ impl<'a> Matmul<'a> {
         self.activated(Activation::GeluGradient).with(Part::AuxIn, aux)
     }
 
-    /// Activates by any op of one result. Its first argument is `x` as an `f32`, and `operands` are the rest, in order.
+    /// Activates by any op of one result. Its first argument is `x` in the type of the epilogue, or as an `i32` if that is the output's, and `operands` are the rest, in order.
     /// In a text op a variable named `x` is that, wherever it stands.
     ///
     /// They are numbers, or broadcast to the output: `[N]` by column, `[M, 1]` by row, `[M, N]` by element. A
-    /// generic op sees narrow floats as `f32`.
+    /// generic op sees narrower floats as that type too.
     pub fn apply(mut self, op: Op, operands: impl IntoIterator<Item = Arg<'a>>) -> Self {
         self.0.family.ops.push(op.0);
         let before = self.0.operands.len();
@@ -173,7 +173,7 @@ impl<'a> Matmul<'a> {
     }
 
     /// Writes the greatest magnitude before `d_scale`, over the whole batch, or NaN if there is one.
-    pub fn amax(self, amax: impl Output<'a, f32>) -> Self {
+    pub fn amax(self, amax: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Amax, amax)
     }
 
@@ -182,9 +182,28 @@ impl<'a> Matmul<'a> {
         self.with(Part::BiasGradient, gradient)
     }
 
+    /// Writes the sum of each row of `a`, to the shape of `a` without K. It is cuBLASLt's `BGRADB`.
+    ///
+    /// A layer's weight gradient is `dyᵀ x`, and with `dyᵀ` as `a` this is its bias gradient. The sums are of the
+    /// operand's values, under its scales, and no step of the epilogue touches them.
+    pub fn bias_gradient_a(self, gradient: impl Into<Arg<'a>>) -> Self {
+        self.with(Part::RowSums(Side::A), gradient)
+    }
+
+    /// Does [`Matmul::bias_gradient_a`] for `b`. It is cuBLASLt's `BGRADA`, as its A is `b`.
+    pub fn bias_gradient_b(self, gradient: impl Into<Arg<'a>>) -> Self {
+        self.with(Part::RowSums(Side::B), gradient)
+    }
+
+    /// Lets two `f32` operands be rounded to TF32, which has 11 bits, where that is faster: on sm_90.
+    pub fn tf32(mut self) -> Self {
+        self.0.family.allows_tf32 = true;
+        self
+    }
+
     /// Multiplies the result before it is stored. An output's scalar or tensor scale is set to its reciprocal,
     /// which spares measuring one, and values that are too large for it saturate. An output with 1x128 or MX scales takes none.
-    pub fn d_scale(self, scale: impl Input<'a, f32>) -> Self {
+    pub fn d_scale(self, scale: impl Into<Arg<'a>>) -> Self {
         self.with(Part::DScale, scale)
     }
 
@@ -194,12 +213,12 @@ impl<'a> Matmul<'a> {
         self
     }
 
-    /// Names the output: floats, FP8 with a scalar scale, or FP8 or FP4 with 1x128, MX or NVFP4 scales.
+    /// Names the output: floats, `i32` from `i8`s, FP8 with a scalar scale, or FP8 or FP4 with 1x128, MX or NVFP4 scales.
     pub fn to(self, out: impl Into<Matrix<'a>>) -> Job<'a> {
         self.0.with_matrix(Side::D, out.into())
     }
 
-    /// Runs it, into a new tensor of `f32`, `bf16`, `f16` or FP8.
+    /// Runs it, into a new tensor of floats, or of `i32` if the operands are `i8`.
     pub fn run(self, dtype: DType) -> Result<Tensor> {
         let device = self.0.device()?;
         let shape = self.0.with_operands(output_shape)?;

@@ -205,11 +205,10 @@ fn parts<T>(
     let scaling = format.scaling();
     let refusal =
         |rule: &str| OpError::misuse(&format.to_string(), format!("{rule}, and the shape is {shape:?}"));
-    let [items, rows, columns] = match *shape {
-        [rows, columns] => [1, rows, columns],
-        [items, rows, columns] => [items, rows, columns],
-        _ => return Err(refusal("a matrix has 2 axes, or 3 with a batch").into()),
+    let [ref batch @ .., rows, columns] = *shape else {
+        return Err(refusal("a matrix has 2 axes, or more with a batch").into());
     };
+    let items = batch.iter().fold(1, |items: usize, &size| items.saturating_mul(size));
     gemm::Matrix::check_size([items, rows, columns])
         .map_err(|rule| OpError::bad_operand(&format.to_string(), "the matrix", rule))?;
     match format.column_unit() {
@@ -217,9 +216,7 @@ fn parts<T>(
         2 => return Err(refusal("a byte holds two codes, so rows must have an even length").into()),
         unit => return Err(refusal(&format!("rows must have a multiple of {unit} columns")).into()),
     }
-    let stored_shape = [items, rows, format.stored_columns(columns)];
-    let missing_axes = stored_shape.len() - shape.len();
-    let values = make(code.dtype(), &stored_shape[missing_axes..])?;
+    let values = make(code.dtype(), &[batch, &[rows, format.stored_columns(columns)]].concat())?;
     let make_scales = || make(scaling.dtype(), &[items * scaling.count(rows, columns)]);
     let scales = (scaling != Scaling::None).then(make_scales).transpose()?;
     let tensor_scale = (scaling == Scaling::Nv).then(|| make(DType::F32, &[items])).transpose()?;

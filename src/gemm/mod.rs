@@ -1,4 +1,4 @@
-//! Matrix products of FP8, FP4 and 16-bit operands with block scales and fused epilogues, and quantising.
+//! Matrix products of floats of every width and of integers, with block scales and fused epilogues, and quantising.
 //!
 //! [`matmul`] makes `a` times `b` transposed, where `a` is `[M, K]` and `b` is `[N, K]`, as a linear layer has
 //! its input and its weights. Scales lie as cuBLASLt has them.
@@ -33,6 +33,7 @@ mod job;
 mod matmul;
 mod matrix;
 mod multiply;
+mod row_sums;
 mod shards;
 mod task;
 

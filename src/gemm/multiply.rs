@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kernsmith_codegen::gemm::{Choice, Conversion, Field, Kernel, Matrix, Product};
+use kernsmith_codegen::gemm::{Choice, Conversion, Field, Kernel, Matrix, Product, Transfer};
 
 use crate::family::Recorder;
 use crate::steps::{self, Memory};
@@ -40,25 +40,16 @@ pub(super) fn multiply(
     mut chunks: Chunks,
     recorder: &mut Recorder,
 ) -> Result<()> {
-    for &(address, bytes) in product.cleared() {
-        let layout = Layout::contiguous([bytes / size_of::<u32>()])?;
-        steps::clear(recorder, &Memory { dtype: DType::U32, address, layout })?;
-    }
-    let is_empty = product.is_empty();
+    product.cleared().iter().try_for_each(|&(address, bytes)| clear(address, bytes, recorder))?;
     let all = product.rows.clone();
-    product.preparations(choice).filter(|_| !is_empty).try_for_each(|launch| recorder.launch(&launch))?;
-    let [a, b] =
-        if is_empty { [None; 2] } else { product.relocate(choice, |bytes| recorder.allocate(bytes)) };
-    b.map_or(Ok(()), |given| fill(&given, &product.b, recorder))?;
-
+    let given = (!product.is_empty())
+        .then(|| product.relocate(choice, |bytes| recorder.allocate(bytes)))
+        .transpose()?;
+    let [before, _] = product.transfers();
+    transfer(before, recorder)?;
+    let mut maker = given.map(|given| Maker::prepare(&mut product, choice, given, recorder)).transpose()?;
     let mut make = |rows: &Range<usize>, spared: usize, recorder: &mut Recorder| {
-        if is_empty {
-            return Ok(());
-        }
-        a.map_or(Ok(()), |given| fill(&given.rows(rows), &product.a.rows(rows), recorder))?;
-        product.rows = rows.clone();
-        product.spared = spared;
-        recorder.launch(&Kernel::new(&product, choice))
+        maker.as_mut().map_or(Ok(()), |maker| maker.make(rows, spared, recorder))
     };
     if chunks.list.is_empty() {
         if let Choice::Hopper(_) | Choice::Mixed(_) = choice {
@@ -84,14 +75,82 @@ pub(super) fn multiply(
     if let Some((sums, gradient)) = product.bias_gradient() {
         let [items, m, n] = product.d.shape;
         let layout = Layout::contiguous([items, m.div_ceil(STRIP_ROWS), n])?;
-        steps::sum(
-            recorder,
-            &Memory { dtype: DType::F32, address: sums, layout },
-            1,
-            &memory(&gradient, [items, 1, n])?,
-        )?;
+        let sums = Memory { dtype: product.value(), address: sums, layout };
+        steps::sum(recorder, &sums, 1, &memory(&gradient, [items, 1, n])?)?;
     }
-    Ok(())
+    let [_, after] = product.transfers();
+    transfer(after, recorder)
+}
+
+/// Makes rows of a product, whose B is ready.
+struct Maker<'p, 'a> {
+    product: &'p mut Product<'a>,
+    choice: Choice,
+    /// A as it was given, if it must be moved.
+    given_a: Option<Matrix>,
+    split: Option<Split<'a>>,
+}
+
+/// The product of the parts of `f32`s.
+struct Split<'a> {
+    parts: Product<'a>,
+    choice: Choice,
+    /// The address of the word that is set if they cannot stand for those.
+    unusual: u64,
+}
+
+impl<'p, 'a> Maker<'p, 'a> {
+    /// Its operands have been relocated, and those that moved are `given` as they were.
+    fn prepare(
+        product: &'p mut Product<'a>,
+        choice: Choice,
+        given: [Option<Matrix>; 2],
+        recorder: &mut Recorder,
+    ) -> Result<Self> {
+        let [given_a, given_b] = given;
+        let listing = product.listing(choice).filter(|_| !matches!(choice, Choice::Split(..)));
+        listing.iter().chain(&product.gathering(choice)).try_for_each(|launch| recorder.launch(launch))?;
+        given_b.map_or(Ok(()), |given| fill(&given, &product.b, recorder))?;
+
+        let mut split = None;
+        if let Choice::Split(_, tile) = choice {
+            let unusual = recorder.allocate(size_of::<u32>());
+            clear(unusual, size_of::<u32>(), recorder)?;
+            let parts = product.split(unusual, |bytes| recorder.allocate(bytes));
+            recorder.launch(&Conversion::split(&product.b, &parts.b, unusual))?;
+            split = Some(Split { parts, choice: Choice::Hopper(tile), unusual });
+        }
+        Ok(Maker { product, choice, given_a, split })
+    }
+
+    fn make(&mut self, rows: &Range<usize>, spared: usize, recorder: &mut Recorder) -> Result<()> {
+        let Maker { product, choice, given_a, split } = self;
+        given_a.map_or(Ok(()), |given| fill(&given.rows(rows), &product.a.rows(rows), recorder))?;
+        if let Some(Split { parts, choice: of_parts, unusual }) = split {
+            recorder.launch(&Conversion::split(&product.a.rows(rows), &parts.a.rows(rows), *unusual))?;
+            parts.rows = rows.clone();
+            parts.spared = spared;
+            // The two kernels have tiles of their own, and take turns with one list.
+            parts.listing(*of_parts).map_or(Ok(()), |listing| recorder.launch(&listing))?;
+            recorder.launch(&Kernel::new(parts, *of_parts))?;
+            product.listing(*choice).map_or(Ok(()), |listing| recorder.launch(&listing))?;
+        }
+        product.rows = rows.clone();
+        product.spared = spared;
+        recorder.launch(&Kernel::new(product, *choice))
+    }
+}
+
+fn clear(address: u64, bytes: usize, recorder: &mut Recorder) -> Result<()> {
+    let layout = Layout::contiguous([bytes / size_of::<u32>()])?;
+    steps::clear(recorder, &Memory { dtype: DType::U32, address, layout })
+}
+
+fn transfer(transfers: &[Transfer], recorder: &mut Recorder) -> Result<()> {
+    transfers.iter().try_for_each(|&Transfer { dtype, from, to }| {
+        let [from, to] = [from, to].map(|(address, layout)| Memory { dtype, address, layout });
+        steps::copy_elements(recorder, &from, &to)
+    })
 }
 
 /// Puts an operand in the room that it was relocated to.

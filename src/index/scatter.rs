@@ -10,10 +10,10 @@ use kernsmith_codegen::op::COMBINES_NUMBERS;
 
 use super::operands::{Placed, check_indices, launch};
 use crate::catalog::add;
-use crate::family::{Family, Operand, Place, Recorder, Role, check_operands, copies};
+use crate::family::{Family, Operand, Place, Recorder, Role, Specializing, check_operands, copies};
 use crate::ops::operands::shape_of;
 use crate::sort::{self, Gives, Rows};
-use crate::{Arg, Axis, DType, Integer, LayoutError, Op, OpError, Precision, Result, op};
+use crate::{Arg, Axis, DType, Integer, LayoutError, Limits, Op, OpError, Precision, Result, op};
 
 /// The most bytes that one atomic step changes.
 const ATOMIC_BYTES: usize = 8;
@@ -205,5 +205,9 @@ unsafe impl Family for Scatter {
         ];
         recorder.launch(&IndexKernel::new(Way::Sorted(combine, steps), picked, &operands, &shape))?;
         Ok(precision)
+    }
+
+    fn specializing(&self, _: &[Arg], _: Limits) -> Specializing {
+        Specializing::WhenFixed
     }
 }

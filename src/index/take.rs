@@ -5,9 +5,9 @@ use kernsmith_codegen::layout::Shape;
 
 use super::Gathers;
 use super::operands::{Placed, check_indices, launch};
-use crate::family::{Family, Recorder, Role, check_outputs};
+use crate::family::{Family, Recorder, Role, Specializing, check_outputs};
 use crate::ops::operands::shape_of;
-use crate::{Arg, Axis, DType, OpError, Precision, Result};
+use crate::{Arg, Axis, DType, Limits, OpError, Precision, Result};
 
 /// The family of takes. Its operands are the source, the indices and the output.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,5 +68,9 @@ unsafe impl Family for Take {
         let picked = Picked::new(self.call_name(), source_shape[axis], stride);
         launch(&IndexKernel::new(Way::Take, picked, &operands, &shape), recorder)?;
         Ok(Precision::of(dtype.compute()))
+    }
+
+    fn specializing(&self, _: &[Arg], _: Limits) -> Specializing {
+        Specializing::WhenFixed
     }
 }

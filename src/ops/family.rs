@@ -8,8 +8,11 @@ use smallvec::SmallVec;
 
 use super::Op;
 use super::operands::check_operand_count;
-use crate::family::{self, Family, Planned, Recorder, launch_device, uninitialized};
-use crate::{Arg, DType, Limits, OpError, Precision, Result, Tensor, elementwise, rows};
+use crate::family::{self, Family, Planned, Recorder, Specializing, launch_device, uninitialized};
+use crate::{Arg, DType, Layout, Limits, OpError, Precision, Result, Tensor, elementwise, rows};
+
+/// With fewer elements than this, the launch takes longer than the kernel.
+const LEAST_SPECIALIZED: usize = 1 << 16;
 
 type Borrowed<'a> = ArrayVec<Arg<'a>, MAX_OPERANDS>;
 
@@ -32,6 +35,19 @@ unsafe impl Family for Op {
             elementwise::record(self, args, recorder)
         } else {
             rows::record(self, args, recorder)
+        }
+    }
+
+    #[inline]
+    fn specializing(&self, args: &[Arg], _: Limits) -> Specializing {
+        // Constants spare a kernel only the arithmetic of strides.
+        let Some(out) = args.last().and_then(Arg::layout).filter(|out| out.len() >= LEAST_SPECIALIZED) else {
+            return Specializing::WhenFixed;
+        };
+        let is_flat = |layout: &Layout| layout.is_contiguous() && layout.len() == out.len();
+        match self.is_plain() && !args.iter().filter_map(Arg::layout).all(is_flat) {
+            true => Specializing::WhenRecurring,
+            false => Specializing::WhenFixed,
         }
     }
 

@@ -12,7 +12,9 @@ use smallvec::SmallVec;
 use super::call::Call;
 use super::combine::Promotion;
 use super::steps::Steps;
-use crate::family::{Family, Operand, Place, Planned, Recorder, Role, check_apart, check_output};
+use crate::family::{
+    Family, Operand, Place, Planned, Recorder, Role, Specializing, check_apart, check_output,
+};
 use crate::many::Entries;
 use crate::ops::operands::{Slots, bind, common_shape};
 use crate::{Arg, DType, Layout, LayoutError, Limits, OpError, Precision, Result};
@@ -33,6 +35,10 @@ unsafe impl Family for Call {
         check_apart(read.chain(outputs.iter().map(|out| (out, out.operand("out", Role::Write)))), false)?;
         prepared.record(inputs, outputs, recorder)?;
         Ok(prepared.precision())
+    }
+
+    fn specializing(&self, _: &[Arg], _: Limits) -> Specializing {
+        Specializing::WhenFixed
     }
 
     fn follow(&mut self, operands: &[Arg], _: Limits, planned: &Planned<Self>) -> Result<()> {

@@ -17,6 +17,7 @@ constexpr int BITS<e2m1> = 4;
 template <class Code>
 constexpr f32 LARGEST = SAME<Code, e2m1>   ? 6
                         : SAME<Code, e4m3> ? 448
+                        : SAME<Code, i8>   ? 127
                                            : 57344;
 
 using Pair = Vector<f32, 2>;
@@ -36,6 +37,10 @@ template <class T>
 constexpr KS_FN T greatest(T a, T b) {
   return a > b ? a : b;
 }
+
+KS_FN f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
+KS_FN f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }
+KS_FN i32 multiply_add(i32 a, i32 b, i32 c) { return a * b + c; }
 
 // Each nibble of `selector` picks one of the eight bytes; with its top bit set, copies of that byte's sign.
 KS_FN u32 permute_bytes(u32 low, u32 high, u32 selector) {
@@ -108,6 +113,9 @@ KS_FN auto encode(Pair x) {
     return x;
   } else if constexpr (SAME<Code, e2m1>) {
     return u8(encode_e2m1<1>([&](int) { return x; }));
+  } else if constexpr (SAME<Code, i8>) {
+    const auto one = [](f32 x) { return u8(i8(rintf(fminf(fmaxf(x, -LARGEST<i8>), LARGEST<i8>)))); };
+    return u16(one(x[0]) | one(x[1]) << 8);
   } else {
     typename UnsignedOf<2 * sizeof(Code)>::Type bits;
 #if KS_CONVERTS_FP8
@@ -175,6 +183,9 @@ template <class Code, int LENGTH>
 KS_FN Pair decode(const Run<Code, LENGTH>& run, int i) {
   if constexpr (SAME<Code, f32>) {
     return {bit_cast<f32>(run.words[2 * i]), bit_cast<f32>(run.words[2 * i + 1])};
+  } else if constexpr (SAME<Code, i8>) {
+    const u32 codes = run.words[i / 2] >> i % 2 * 16;
+    return {f32(i8(codes)), f32(i8(codes >> 8))};
   } else if constexpr (SAME<Code, bf16>) {
     return widen_halves<bf16>(run.words[i]);
   } else {

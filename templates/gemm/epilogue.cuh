@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gemm/ceiling.cuh"
+#include "gemm/doubles.cuh"
 #include "gemm/rescale.cuh"
 
 #ifndef __CUDACC_RTC__
@@ -11,7 +12,9 @@
 
 namespace ks::gemm {
 
-constexpr f32 LOG2_E = 1.4426950409f;
+constexpr f64 LOG2_E = 1.4426950408889634;
+// GELU's tanh form takes that of GELU_RATE * (x + GELU_CUBIC * x^3).
+constexpr f64 GELU_RATE = 0.7978845608028654, GELU_CUBIC = 0.044715;
 
 // 1 / (1 + 2^exponent)
 KS_FN f32 falling_gate(f32 exponent) {
@@ -26,16 +29,19 @@ KS_FN f32 falling_gate(f32 exponent) {
 #endif
 }
 
-// GELU's tanh form is x * gate(x). This way of writing it does not cancel for negative x.
-KS_FN f32 gelu_gate(f32 x) {
-  constexpr f32 RATE = -2 * 0.7978845608f * LOG2_E;
-  return falling_gate(x * fmaf(x * x, RATE * 0.044715f, RATE));
+KS_FN f64 falling_gate(f64 exponent) { return 1 / (1 + exp2(exponent)); }
+
+// GELU is x * gate(x). This way of writing it does not cancel for negative x.
+template <class V>
+KS_FN V gelu_gate(V x) {
+  constexpr V RATE = -2 * V(GELU_RATE) * V(LOG2_E);
+  return falling_gate(x * multiply_add(x * x, RATE * V(GELU_CUBIC), RATE));
 }
 
 // clang-format off
-struct Relu  { KS_FN f32 operator()(f32 x) const { return x <= 0 ? 0 : x; } };
-struct Gelu  { KS_FN f32 operator()(f32 x) const { return x * gelu_gate(x); } };
-struct Plus  { KS_FN f32 operator()(f32 x, f32 y) const { return x + y; } };
+struct Relu { template <class V> KS_FN V operator()(V x) const { return x <= 0 ? 0 : x; } };
+struct Gelu { template <class V> KS_FN V operator()(V x) const { return x * gelu_gate(x); } };
+struct Plus { template <class V, class T> KS_FN V operator()(V x, T y) const { return x + V(widen(y)); } };
 // clang-format on
 
 struct InfinityToNan {
@@ -43,15 +49,22 @@ struct InfinityToNan {
 };
 
 struct Swiglu {
-  KS_FN f32 operator()(f32 gate, f32 up) const { return gate * falling_gate(gate * -LOG2_E) * up; }
+  template <class V>
+  KS_FN V operator()(V gate, V up) const {
+    return gate * falling_gate(gate * -V(LOG2_E)) * up;
+  }
 };
 
 struct TimesGeluSlope {
-  KS_FN f32 operator()(f32 x, f32 input) const {
+  template <class V, class T>
+  KS_FN V operator()(V x, T stored) const {
     // The slope is 0 or 1 long before this, and the cube stays finite.
-    const f32 at = fabsf(input) > 100 ? copysignf(100, input) : input;
-    const f32 gate = gelu_gate(at);
-    return x * fmaf(gate * (1 - gate), 2 * 0.7978845608f * at * fmaf(at * at, 0.134145f, 1), gate);
+    constexpr V FAR = 100;
+    const V input = widen(stored);
+    const V at = input > FAR ? FAR : input < -FAR ? -FAR : input;
+    const V gate = gelu_gate(at);
+    const V inner_slope = 2 * V(GELU_RATE) * at * multiply_add(at * at, V(3 * GELU_CUBIC), V(1));
+    return x * multiply_add(gate * (1 - gate), inner_slope, gate);
   }
 };
 
@@ -103,6 +116,7 @@ struct IfShort : Step {
 struct Unzip : Unfetched {
   template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
+    using Pair = typename Strip::Pair;
     const u32 lane = strip.lane();
     const u32 quarter = lane % 4;
     const u32 source = lane - quarter + quarter % 2 * 2;
@@ -111,7 +125,7 @@ struct Unzip : Unfetched {
     const bool is_odd = quarter % 2;
     const bool takes_second = quarter / 2;
     const auto take = [](Pair pair, u32 from) {
-      return Pair{__shfl_sync(WHOLE_WARP, pair[0], from), __shfl_sync(WHOLE_WARP, pair[1], from)};
+      return shuffle_words(pair, [=](u32 word) { return __shfl_sync(WHOLE_WARP, word, from); });
     };
     Pair sorted[2 * Strip::GROUPS][2];
     strip.for_each([&](int group, int half) {
@@ -168,17 +182,18 @@ struct Scale : Unfetched {
 
 // Raises a word that starts at zero. Magnitudes are ordered as their bits are, with NaN on top.
 struct Amax : Unfetched {
-  u32* bits;
+  void* word;
 
   template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
-    f32 largest = 0;
+    using Value = typename Strip::Value;
+    Value largest = 0;
     strip.for_each([&](int group, int half) {
-      const Pair pair = strip.inside(group, half);
+      const auto pair = strip.inside(group, half);
       largest = amax(largest, amax(pair[0], pair[1]));
     });
     largest = amax_of_lanes<WARP_SIZE>(largest);
-    if (strip.lane() == 0) atomicMax(bits, bit_cast<u32>(largest));
+    if (strip.lane() == 0) atomicMax(static_cast<Bits<Value>*>(word), bit_cast<Bits<Value>>(largest));
   }
 };
 
@@ -191,8 +206,8 @@ struct SaveMask : Unfetched {
   KS_FN void operator()(const Strip& strip) const {
     KS_UNROLL
     for (int group = 0; group < strip.GROUPS; ++group) {
-      const Pair upper = strip.inside(group, 0);
-      const Pair lower = strip.inside(group, 1);
+      const auto upper = strip.inside(group, 0);
+      const auto lower = strip.inside(group, 1);
       u32 bits = (upper[0] > 0) | (upper[1] > 0) << 1 | (lower[0] > 0) << 8 | (lower[1] > 0) << 9;
       bits <<= strip.lane() % 4 * 2;
       bits |= shuffle_xor(bits, 1);
@@ -213,7 +228,7 @@ struct ApplyMask : Unfetched {
     strip.for_each([&](int group, int half) {
       const Cell cell = strip.cell(group, half);
       const u32 bits = *mask.at(strip, cell.row, strip.clamp(cell.column) / 8) >> cell.column % 8;
-      const Pair pair = strip.get(group, half);
+      const auto pair = strip.get(group, half);
       strip.set(group, half, {bits & 1 ? pair[0] : 0, bits & 2 ? pair[1] : 0});
     });
   }
@@ -221,14 +236,16 @@ struct ApplyMask : Unfetched {
 
 // Sums each column of a strip into [item, strip, column], for a reduction to finish.
 struct SumColumns : Unfetched {
-  f32* sums;
+  void* sums;
 
   template <class Strip>
   KS_FN void operator()(const Strip& strip) const {
-    f32* const own = sums + (u64(strip.item) * ((strip.m + 15) / 16) + strip.corner.row / 16) * strip.n;
+    using Value = typename Strip::Value;
+    Value* const own = static_cast<Value*>(sums) +
+                       (u64(strip.item) * ((strip.m + 15) / 16) + strip.corner.row / 16) * strip.n;
     KS_UNROLL
     for (int i = 0; i < 2 * strip.GROUPS; ++i) {
-      f32 sum = strip.inside(i / 2, 0)[i % 2] + strip.inside(i / 2, 1)[i % 2];
+      Value sum = strip.inside(i / 2, 0)[i % 2] + strip.inside(i / 2, 1)[i % 2];
       KS_UNROLL
       for (u32 distance = 4; distance < WARP_SIZE; distance *= 2) sum += shuffle_xor(sum, distance);
       const u32 column = strip.cell(i / 2, 0).column + i % 2;

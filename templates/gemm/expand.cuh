@@ -87,7 +87,7 @@ struct Expand {
   }
 };
 
-// Column j of y becomes column order[j] of x. Both have 16-bit codes, and whole octets.
+// Column j of y becomes column order[j] of x. Both have f32s or 16-bit codes, and whole octets.
 template <class In, class Out>
 struct Reorder {
   using Code = typename In::Code;

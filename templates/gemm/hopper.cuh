@@ -4,12 +4,15 @@
 // warpgroups multiply by wgmma. Its FP8 sums keep only 13 bits, so each stage's product starts from zero and
 // is then promoted: scaled, and added to an f32 total. While one warpgroup promotes, the other has the tensor
 // cores. Blocks of a cluster make neighbouring tiles, and each fetches a part of the operand that they share
-// for both.
+// for both. f32s come in the bf16 parts of split.cuh, and are promoted likewise.
 #pragma once
 
 #include "gemm/epilogue.cuh"
+#include "gemm/gathered.cuh"
+#include "gemm/parts.cuh"
 #include "gemm/ring.cuh"
 #include "gemm/stepped.cuh"
+#include "gemm/tiles.cuh"
 #include "layout/space.cuh"
 
 namespace ks::gemm {
@@ -24,8 +27,12 @@ struct Hopper : Config {
   // The output leaves through SLOTS boxes of each warp, or with no slots by a step of the epilogue.
   using Config::BOX_BYTES, Config::SLOTS;
   using Output = typename Config::Output;
+  // What wgmma sums in, and what the epilogue computes in.
+  using Sum = typename Config::Sum;
+  using Value = typename Config::Value;
+  // Whether the operands are the parts of f32s, and whether the rows of A are picked from a source.
+  using Config::IS_SPLIT, Config::GATHERS;
 
-  static constexpr int STAGE_BYTES = 128;
   // A warpgroup multiplies 64 rows in a pass. In a lower tile it reads on past them, and ignores those.
   static constexpr int GROUPS = TILE_M > 64 ? 2 : 1;
   static constexpr int PASSES = TILE_M > 128 ? 2 : 1;
@@ -35,9 +42,10 @@ struct Hopper : Config {
   static constexpr Gating GATING = Config::GATING;
   static constexpr int SIDES = gemm::SIDES<GATING>;
   static constexpr bool GROUPED = Config::Rows::GROUPED;
-  static constexpr bool PROMOTES = STEPPED<A_SCALING> || STEPPED<B_SCALING> || CODE_BYTES == 1;
+  static constexpr bool PROMOTES =
+      STEPPED<A_SCALING> || STEPPED<B_SCALING> || (CODE_BYTES == 1 && SAME<Sum, f32>);
   static_assert(CLUSTER_M == 1 || CLUSTER_N == 1);
-  static_assert(TILE_M / CLUSTER_N % 8 == 0 && TILE_N / CLUSTER_M % 8 == 0, "a swizzle repeats after 8 rows");
+  static_assert(!GATHERS || CLUSTER_N == 1);
 
   struct Problem {
     hopper::TensorMap a, b, d;
@@ -49,6 +57,9 @@ struct Hopper : Config {
     u32 n, rounds;
     // Of what a cluster makes at once.
     Axis<u32> tiles_across;
+    Source source;
+    // If the operands are split, there is no work to do if this is set.
+    const u32* is_unusual;
   };
 
   template <class... Steps>
@@ -64,7 +75,7 @@ struct Hopper : Config {
       problem.b.prefetch();
     }
     if (threadIdx.x < STAGES) {
-      shared.full[threadIdx.x].initialize(1);
+      shared.full[threadIdx.x].initialize(1 + (GATHERS ? Picks::THREADS : 0));
       shared.empty[threadIdx.x].initialize(4 * GROUPS * CLUSTER);
       hopper::publish_barriers();
     }
@@ -72,10 +83,11 @@ struct Hopper : Config {
     admit_next_kernel();
     if (!GROUPED && threadIdx.x == 128 * GROUPS) prefetch_weights(problem);
     await_previous_kernel();
+    if (IS_SPLIT && *problem.is_unusual) return;
 
     if (warp >= 4 * GROUPS) {
       if constexpr (GROUPS == 2) hopper::set_registers<40, false>();
-      if (threadIdx.x == 128 * GROUPS) fetch(problem, shared);
+      if (GATHERS || threadIdx.x == 128 * GROUPS) fetch(problem, shared);
     } else {
       if constexpr (GROUPS == 2) hopper::set_registers<232, true>();
       make_tiles(problem, shared, warp, steps...);
@@ -86,21 +98,28 @@ struct Hopper : Config {
 
  private:
   using Ring = gemm::Ring<STAGES>;
-  using Accumulators = f32[TILE_N / 2];
+  using Accumulators = Sum[TILE_N / 2];
   using Totals = Accumulators[SIDES * PASSES];
   static constexpr int STRIP_COLUMNS = Config::STRIP_COLUMNS, STRIPS = TILE_N / STRIP_COLUMNS;
-  using OwnStrip = Strip<STRIP_COLUMNS, N_UNIT % STRIP_COLUMNS != 0, GATING>;
+  using OwnStrip = Strip<STRIP_COLUMNS, N_UNIT % STRIP_COLUMNS != 0, GATING, Value>;
+  // The TMA rounds f32s to TF32 if it knows them for that.
+  static constexpr u32 UNIT = CODE_BYTES == sizeof(f32) ? sizeof(f32) : 1;
+  using ATile = OperandTile<TILE_M, CLUSTER_N, Config::A_TURNED, UNIT>;
+  using BTile = OperandTile<TILE_N, CLUSTER_M, Config::B_TURNED, UNIT>;
+  using Picks = TilePicks<GATHERS ? TILE_M : 4>;
   using AScales = RowScales<A_SCALING, TILE_M>;
   using BScales = RowScales<B_SCALING, TILE_N>;
   using ABlocks = BlockScales<A_SCALING, 64 * PASSES>;
   using BBlocks = BlockScales<B_SCALING, TILE_N, GATING == Gating::HALVES ? N_UNIT : 0>;
 
   struct Shared {
-    u8 a[STAGES][TILE_M * STAGE_BYTES], b[STAGES][SIDES][TILE_N * STAGE_BYTES];
+    ATile a[STAGES];
+    BTile b[STAGES][SIDES];
     u8 boxes[4 * GROUPS][SLOTS > 0 ? SLOTS * 16 * BOX_BYTES : 4];
     AScales a_scales[STAGES];
     BScales b_scales[STAGES][SIDES];
     hopper::Barrier full[STAGES], empty[STAGES];
+    Picks picks;
   };
 
   // What a cluster makes at once.
@@ -143,52 +162,55 @@ struct Hopper : Config {
     return side_start<GATING>(side, place.corner.column, TILE_N, columns_of(problem));
   }
 
-  // Where the rows start that this block fetches for its cluster.
-  static KS_FN u32 b_part() { return blockIdx.x % CLUSTER_M * (TILE_N / CLUSTER_M); }
-
   // Starts on the first tile's weights while the previous kernel ends.
   static KS_FN void prefetch_weights(const Problem& problem) {
     const u32 ahead = least<u32>((32 << 10) / (SIDES * TILE_N * STAGE_BYTES), rounds_of(problem));
     const Place place = place_of(problem, blockIdx.x / CLUSTER);
     KS_ROLLED
     for (u32 i = 0; i < ahead * SIDES; ++i)
-      problem.b.prefetch(i / SIDES * STAGE_BYTES, b_row(problem, place, i % SIDES) + b_part(),
-                         least(place.item, problem.b_items - 1));
+      BTile::prefetch(problem.b, least(place.b_item, problem.b_items - 1), b_row(problem, place, i % SIDES),
+                      i / SIDES);
   }
 
   static KS_FN void fetch(const Problem& problem, Shared& shared) {
-    const u32 a_part = blockIdx.x % CLUSTER_N * (TILE_M / CLUSTER_N);
     Ring ring;
     for_each_tile(problem, [&](const Place& place) {
-      const bool reads_b_once = place.rows <= TILE_M * CLUSTER_M && problem.b_items == problem.rows.items;
-      const u32 item = place.item;
-      const u32 row = place.corner.row;
+      if constexpr (GATHERS) shared.picks.load(problem.source, place);
       KS_ROLLED
       for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
-        const u32 stage = ring.stage;
-        const u32 byte = round * STAGE_BYTES;
-        const u32 block = round / CODE_BYTES;
-        hopper::Barrier& full = shared.full[stage];
-        shared.empty[stage].wait(ring.phase ^ 1);
-        KS_UNROLL
-        for (int side = 0; side < SIDES; ++side) {
-          u8* const to = shared.b[stage][side] + b_part() * STAGE_BYTES;
-          const u32 first = b_row(problem, place, side) + b_part();
-          const u32 b_item = least(item, problem.b_items - 1);
-          reads_b_once ? problem.b.template load_once<CLUSTER_M>(to, byte, first, b_item, full)
-                       : problem.b.template load<CLUSTER_M>(to, byte, first, b_item, full);
-        }
-        problem.a.template load<CLUSTER_N>(shared.a[stage] + a_part * STAGE_BYTES, byte, row + a_part,
-                                           least(item, problem.a_items - 1), full);
-        u32 bytes = (TILE_M + SIDES * TILE_N) * STAGE_BYTES;
-        bytes += shared.a_scales[stage].fetch(problem.a_scales, item, row, block, full);
-        KS_UNROLL
-        for (int side = 0; side < SIDES; ++side)
-          bytes += shared.b_scales[stage][side].fetch(problem.b_scales, item, b_row(problem, place, side),
-                                                      block, full);
-        full.arrive_expecting(bytes);
+        shared.empty[ring.stage].wait(ring.phase ^ 1);
+        if constexpr (GATHERS)
+          shared.picks.fetch(problem.source, shared.a[ring.stage].bytes, round, shared.full[ring.stage]);
+        if (!GATHERS || threadIdx.x == 128 * GROUPS) fetch_stage(problem, shared, place, round, ring.stage);
       }
     });
+    // A thread must outlive its copies.
+    if constexpr (GATHERS) {
+      end_copy_group();
+      await_copy_groups<0>();
+    }
+  }
+
+  // All that the TMA brings.
+  static KS_FN void fetch_stage(const Problem& problem, Shared& shared, const Place& place, u32 round,
+                                u32 stage) {
+    const bool reads_b_once = place.rows <= TILE_M * CLUSTER_M && problem.b_items == problem.rows.items;
+    const u32 row = place.corner.row;
+    const u32 block = round / CODE_BYTES;
+    hopper::Barrier& full = shared.full[stage];
+    KS_UNROLL
+    for (int side = 0; side < SIDES; ++side)
+      shared.b[stage][side].fetch(problem.b, least(place.b_item, problem.b_items - 1),
+                                  b_row(problem, place, side), round, full, reads_b_once);
+    if constexpr (!GATHERS)
+      shared.a[stage].fetch(problem.a, least(place.a_item, problem.a_items - 1), row, round, full);
+    u32 bytes = (GATHERS ? 0 : sizeof(ATile)) + SIDES * sizeof(BTile);
+    bytes += shared.a_scales[stage].fetch(problem.a_scales, place.a_item, row, block, full);
+    KS_UNROLL
+    for (int side = 0; side < SIDES; ++side)
+      bytes += shared.b_scales[stage][side].fetch(problem.b_scales, place.b_item, b_row(problem, place, side),
+                                                  block, full);
+    full.arrive_expecting(bytes);
   }
 
   template <class... Steps>
@@ -204,9 +226,10 @@ struct Hopper : Config {
         for (int i = 0; i < PASSES * STRIPS; ++i) {
           const u32 pass = i / STRIPS;
           const u32 column = i % STRIPS * STRIP_COLUMNS;
+          Value converted[SIDES][STRIP_COLUMNS / 2];
           const auto values = [&](int side) {
             const u32 start = side_start<GATING>(side, column, STRIP_COLUMNS, TILE_N);
-            return totals[start / TILE_N * PASSES + pass] + start % TILE_N / 2;
+            return as_values(totals[start / TILE_N * PASSES + pass] + start % TILE_N / 2, converted[side]);
           };
           const Cell own = {place.corner.row + warp_row + 64 * pass, place.corner.column + column};
           const OwnStrip strip = {values(0), values(SIDES - 1), place.item,
@@ -215,7 +238,9 @@ struct Hopper : Config {
         }
       };
       for_each_strip([&](const OwnStrip& strip) { (steps.prefetch(strip), ...); });
-      if constexpr (PROMOTES) {
+      if constexpr (IS_SPLIT) {
+        multiply_parts(totals, shared, ring, group_row, rounds_of(problem));
+      } else if constexpr (PROMOTES) {
         multiply_promoting(totals, problem, shared, ring, place, group_row, warp_row);
       } else {
         multiply(totals, shared, ring, group_row, rounds_of(problem));
@@ -231,13 +256,31 @@ struct Hopper : Config {
     hopper::await_store_reads<0>();
   }
 
-  // Starts the product of one stage, for the 64 rows from `row` on.
-  static KS_FN void start_pass(Accumulators& d, Shared& shared, u32 stage, u32 row, int side,
+  // A strip's sums where they are, or in `room` if they must be converted.
+  static KS_FN Value* as_values(Sum* sums, Value (&room)[STRIP_COLUMNS / 2]) {
+    if constexpr (SAME<Sum, Value>) {
+      return sums;
+    } else {
+      KS_UNROLL
+      for (int i = 0; i < STRIP_COLUMNS / 2; ++i) room[i] = sums[i];
+      return room;
+    }
+  }
+
+  // Starts the product of two tiles, for the 64 rows from `row` on.
+  static KS_FN void start_pass(Accumulators& d, const ATile& a_tile, const BTile& b_tile, u32 row,
                                bool accumulate) {
-    const u64 a = hopper::describe(shared.a[stage] + row * STAGE_BYTES);
-    const u64 b = hopper::describe(shared.b[stage][side]);
+    const u64 a = a_tile.describe(row);
+    const u64 b = b_tile.describe(0);
     KS_UNROLL
-    for (int i = 0; i < 4; ++i) Config::multiply(d, a + 2 * i, b + 2 * i, accumulate || i > 0);
+    for (int i = 0; i < 4; ++i)
+      Config::multiply(d, a + ATile::STEP * i, b + BTile::STEP * i, accumulate || i > 0);
+  }
+
+  static KS_FN void await_stage(Shared& shared, const Ring& ring) {
+    shared.full[ring.stage].wait(ring.phase);
+    // wgmma reads as the TMA does, and so must be shown what threads have copied.
+    if constexpr (GATHERS) hopper::publish_writes();
   }
 
   static KS_FN void release(Shared& shared, u32 stage) {
@@ -255,12 +298,13 @@ struct Hopper : Config {
     u32 previous = 0;
     KS_ROLLED
     for (u32 round = 0; round < rounds; ++round, previous = ring.stage, ring.advance()) {
-      shared.full[ring.stage].wait(ring.phase);
+      await_stage(shared, ring);
       pin();
       hopper::begin_products();
       KS_UNROLL
       for (int i = 0; i < SIDES * PASSES; ++i)
-        start_pass(totals[i], shared, ring.stage, group_row + i % PASSES * 64, i / PASSES, true);
+        start_pass(totals[i], shared.a[ring.stage], shared.b[ring.stage][i / PASSES],
+                   group_row + i % PASSES * 64, true);
       hopper::end_products();
       hopper::await_products<1>();
       if (round > 0) release(shared, previous);
@@ -268,6 +312,41 @@ struct Hopper : Config {
     hopper::await_products<0>();
     pin();
     release(shared, previous);
+  }
+
+  // Three stages have the parts of the same columns. Of their nine products, the three least are below f32's
+  // last bit. The others are summed from the least up, as wgmma truncates.
+  static KS_FN void multiply_parts(Totals& totals, Shared& shared, Ring& ring, u32 group_row, u32 rounds) {
+    static_assert(PASSES == 1 && STAGES >= SPLIT_PARTS);
+    constexpr int PAIRS[][2] = {{2, 0}, {0, 2}, {1, 1}, {1, 0}, {0, 1}, {0, 0}};
+    Accumulators part;
+    KS_ROLLED
+    for (u32 round = 0; round < rounds; round += SPLIT_PARTS) {
+      u32 stages[SPLIT_PARTS];
+      KS_UNROLL
+      for (u32& stage : stages) {
+        await_stage(shared, ring);
+        stage = ring.stage;
+        ring.advance();
+      }
+      KS_UNROLL
+      for (int side = 0; side < SIDES; ++side) {
+        hopper::pin(part);
+        hopper::begin_products();
+        KS_UNROLL
+        for (int i = 0; i < 6; ++i)
+          start_pass(part, shared.a[stages[PAIRS[i][0]]], shared.b[stages[PAIRS[i][1]]][side], group_row,
+                     i > 0);
+        hopper::end_products();
+        hopper::await_products<0>();
+        hopper::pin(part);
+        KS_UNROLL
+        for (u32 i = 0; i < (side == SIDES - 1 ? SPLIT_PARTS : 0); ++i) release(shared, stages[i]);
+        KS_UNROLL
+        for (int i = 0; i < TILE_N / 2; ++i)
+          totals[side][i] = fmaf(part[i], 1 / (SPLIT_SCALE * SPLIT_SCALE), totals[side][i]);
+      }
+    }
   }
 
   // Calls `visit(round)` for each, in a loop that is unrolled. Where the rounds fill its turns, a turn has no
@@ -291,20 +370,20 @@ struct Hopper : Config {
   static KS_FN void multiply_promoting(Totals& totals, const Problem& problem, Shared& shared, Ring& ring,
                                        const Place& place, u32 group_row, u32 warp_row) {
     const u32 lane = threadIdx.x % WARP_SIZE;
-    const u32 item = place.item;
-    const typename ABlocks::Lines a_lines(problem.a_scales, item, place.corner.row + group_row);
-    const typename BBlocks::Lines b_lines[] = {{problem.b_scales, item, b_row(problem, place, 0)},
-                                               {problem.b_scales, item, b_row(problem, place, SIDES - 1)}};
+    const typename ABlocks::Lines a_lines(problem.a_scales, place.a_item, place.corner.row + group_row);
+    const typename BBlocks::Lines b_lines[] = {
+        {problem.b_scales, place.b_item, b_row(problem, place, 0)},
+        {problem.b_scales, place.b_item, b_row(problem, place, SIDES - 1)}};
     Accumulators part;
     for_each_round(problem, ring, [&](u32 round) {
       const u32 block = round / CODE_BYTES;
       const ABlocks a_block(a_lines, block);
       const BBlocks b_blocks[] = {{b_lines[0], block}, {b_lines[SIDES - 1], block}};
       // Only a group's tiles can start within a chunk of scales.
-      const u32 a_lead = AScales::lead(problem.a_scales, item, GROUPED ? place.corner.row : 0, block);
-      const u32 b_lead = N_UNIT % 4 == 0 ? 0 : BScales::lead(problem.b_scales, item, 0, block);
+      const u32 a_lead = AScales::lead(problem.a_scales, place.a_item, GROUPED ? place.corner.row : 0, block);
+      const u32 b_lead = N_UNIT % 4 == 0 ? 0 : BScales::lead(problem.b_scales, place.b_item, 0, block);
       const f32* const a_rows = shared.a_scales[ring.stage].values + a_lead + warp_row % TILE_M + lane / 4;
-      shared.full[ring.stage].wait(ring.phase);
+      await_stage(shared, ring);
 
       KS_UNROLL
       for (int side = 0; side < SIDES; ++side) {
@@ -323,7 +402,7 @@ struct Hopper : Config {
               AScales::STAGED ? Pair{a_rows[64 * pass], a_rows[64 * pass + 8]} : a_block.of(0);
           hopper::pin(part);
           hopper::begin_products();
-          start_pass(part, shared, ring.stage, group_row + 64 * pass, side, false);
+          start_pass(part, shared.a[ring.stage], shared.b[ring.stage][side], group_row + 64 * pass, false);
           hopper::end_products();
           hopper::await_products<0>();
           hopper::pin(part);
@@ -337,6 +416,14 @@ struct Hopper : Config {
     });
   }
 
+  static KS_FN auto as_stored(Vector<Value, 2> pair) {
+    if constexpr (SAME<Value, f32>) {
+      return encode<Output>(pair);
+    } else {
+      return Vector<Output, 2>{nearest<Output>(pair[0]), nearest<Output>(pair[1])};
+    }
+  }
+
   // Hands a strip to the TMA box by box, so that the warp goes on while it is written.
   static KS_FN void store(const OwnStrip& strip, const hopper::TensorMap& d, u8* boxes, u32& slot) {
     constexpr int GROUP_BYTES = BITS<Output>, BOX_GROUPS = BOX_BYTES / GROUP_BYTES;
@@ -348,7 +435,7 @@ struct Hopper : Config {
       __syncwarp();
       KS_UNROLL
       for (int i = 0; i < 2 * BOX_GROUPS; ++i) {
-        auto codes = encode<Output>(strip.get(first + i / 2, i % 2));
+        auto codes = as_stored(strip.get(first + i / 2, i % 2));
         // The swizzle flips bits of the column by the row, and repeats after 8 rows.
         const u32 own = hopper::swizzle<BOX_BYTES>(lane / 4 * BOX_BYTES + lane % 4 * sizeof(codes));
         const u32 offset = (own ^ i / 2 * GROUP_BYTES) + i % 2 * 8 * BOX_BYTES;

@@ -178,7 +178,7 @@ struct Mixed : Config {
       KS_ROLLED
       for (u32 i = 0; i < BOXES; ++i)
         problem.codes.prefetch(first + i / SIDES * OwnFragments::BOX_BYTES, b_row(problem, place, i % SIDES),
-                               least(place.item, problem.b_items - 1));
+                               least(place.b_item, problem.b_items - 1));
     }
   }
 
@@ -186,8 +186,8 @@ struct Mixed : Config {
     OwnRing ring;
     for_each_tile(problem, [&](const Place& place, const Share& share) {
       const bool reads_b_once = place.rows <= TILE_M && problem.b_items == problem.rows.items;
-      const u32 a_item = least(place.item, problem.a_items - 1);
-      const u32 b_item = least(place.item, problem.b_items - 1);
+      const u32 a_item = least(place.a_item, problem.a_items - 1);
+      const u32 b_item = least(place.b_item, problem.b_items - 1);
       KS_ROLLED
       for (u32 round = share.first; round < share.end; ++round, ring.advance()) {
         Stage& stage = shared.stages[ring.stage];
@@ -226,7 +226,8 @@ struct Mixed : Config {
         const int side = SIDES > 1 ? own / TILE_N : 0;
         return least(b_row(problem, place, side) + own - side * TILE_N, SIDES * problem.n - 1);
       };
-      const typename OwnFragments::template Helper<decltype(row_of)> filler = {problem.b, place.item, row_of};
+      const typename OwnFragments::template Helper<decltype(row_of)> filler = {problem.b, place.b_item,
+                                                                               row_of};
       KS_ROLLED
       for (u32 round = share.first; round < share.end + CHUNKS; ++round) {
         const auto await_room = [&] { shared.empty[ring.stage].wait(ring.phase ^ 1); };

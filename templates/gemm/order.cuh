@@ -10,11 +10,16 @@ struct Cell {
   u32 row, column;
 };
 
+// What stands for a row of zeros among those that are picked.
+constexpr u32 PADDING = u32(-1);
+
 // A tile. Its item has `rows` rows, which stop before `end`.
 struct Place {
   u32 item;
   Cell corner;
   u32 rows, end;
+  // The items of the operands that make it.
+  u32 a_item = item, b_item = item;
 };
 
 // How many tiles lie across the output. An Axis can take its place, and divides faster by a run-time size.
@@ -35,7 +40,7 @@ KS_FN Cell in_bands(u32 number, u32 down, const Count& across) {
   return {first + i % height, i / height};
 }
 
-// A launch's rows are one of the next two. Either is cut into slabs, which are rows of tiles.
+// A launch's rows are one of the next three. Each is cut into slabs, which are rows of tiles.
 
 // The same rows of every item of a batch. They start at a multiple of 128 rows, and end at one or with the
 // output.
@@ -54,6 +59,28 @@ struct Window {
     const u32 item_tiles = down * across.size;
     const Cell tile = in_bands<HEIGHT>(number % item_tiles, down, across);
     return {number / item_tiles, {first + tile.row * HEIGHT, tile.column * WIDTH}, m, first + rows};
+  }
+};
+
+// The same for a batch of several axes, along which the operands may be broadcast, or lie in any order.
+struct Batches : Window {
+  // The innermost comes first. A step along it passes so many items of each operand.
+  struct Axis {
+    u32 size, a_items, b_items;
+  };
+  Axis axes[6];
+  u32 rank;
+
+  template <u32 HEIGHT, u32 WIDTH, class Count>
+  KS_FN Place place(u32 number, const Count& across) const {
+    Place place = Window::place<HEIGHT, WIDTH>(number, across);
+    place.a_item = place.b_item = 0;
+    KS_ROLLED
+    for (u32 i = 0, outer = place.item; i < rank; outer /= axes[i++].size) {
+      place.a_item += outer % axes[i].size * axes[i].a_items;
+      place.b_item += outer % axes[i].size * axes[i].b_items;
+    }
+    return place;
   }
 };
 

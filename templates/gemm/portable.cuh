@@ -88,10 +88,10 @@ struct Portable : Config {
                              u32 slice) {
     const auto b_fetcher = [&](int side) -> typename StagedB::Fetcher {
       const u32 first = side_start<GATING>(side, place.corner.column, TILE_N, problem.n);
-      return {problem.b, place.item, first, side_end<GATING>(side, problem.n)};
+      return {problem.b, place.b_item, first, side_end<GATING>(side, problem.n)};
     };
     const typename StagedB::Fetcher b[] = {b_fetcher(0), b_fetcher(SIDES - 1)};
-    const typename StagedA::Fetcher a(problem.a, place.item, place.corner.row, place.end);
+    const typename StagedA::Fetcher a(problem.a, place.a_item, place.corner.row, place.end);
     Stage* const stages = dynamic_shared<Stage>();
     const u32 rounds = (problem.k + TILE_K - 1) / TILE_K;
     const u32 rank = blockIdx.x % CLUSTER;

@@ -8,8 +8,6 @@
 
 namespace ks::gemm {
 
-constexpr u32 PADDING = u32(-1);
-
 // Integers of any type.
 struct Indices {
   const void* values;
@@ -88,52 +86,53 @@ struct ListSlabs {
   }
 };
 
-// Copies the picked rows of a matrix with their scales, a tile to a block. Padding is a row of zeros.
-template <class In, class Out, Scaling S>
-struct GatherRows {
-  In x;
-  Out out;
-  Scales<S> x_scales, out_scales;
+// Checks the picks, and writes them as u32s, with PADDING for a bad one. It copies the picked rows' scales,
+// which are zeros for padding. A thread has one row of one block.
+template <Scaling S>
+struct PickRows {
   Indices picks;
+  u32* checked;
+  u32 source_rows, rows;
+  Scales<S> source_scales, scales;
   Alarm alarm;
 
   KS_FN void run() const {
-    // A row of no codes may still have a scale.
-    const Picked picked = {*this, out.rows, greatest(out.columns, 1u)};
-    const Tile<typename In::Code, QUANTIZED_RUN> tile(picked, blockIdx.x);
-    const bool leads_block = S == Scaling::ROW ? tile.column == 0 : tile.column % BLOCK<S> == 0;
-    if (S != Scaling::NONE && leads_block && tile.column < picked.columns) {
-      const u32 block = tile.column / BLOCK<S>;
-      typename Scales<S>::Stored scales[tile.COUNT];
-      KS_UNROLL
-      for (u32 i = 0; i < tile.COUNT; ++i)
-        scales[i] = pick(tile.row(i)) < x.rows ? *x_scales.entry(0, pick(tile.row(i)), block) : 0;
-      KS_UNROLL
-      for (u32 i = 0; i < tile.COUNT; ++i) {
-        if (tile.row(i) < out.rows) *out_scales.entry(0, tile.row(i), block) = scales[i];
-      }
+    const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+    const u32 row = number % rows;
+    const u64 block = number / rows;
+    const u32 pick = picks[row];
+    const bool is_row = pick < source_rows;
+    if (block == 0) {
+      checked[row] = is_row ? pick : PADDING;
+      if (!is_row && pick != PADDING) alarm.raise(picks.as_given(row));
     }
+    if (S != Scaling::NONE && block < scales.blocks)
+      *scales.entry(0, row, block) = is_row ? *source_scales.entry(0, pick, block) : 0;
+  }
+};
+
+// Copies the codes of those rows, a tile to a block. Padding is a row of zeros.
+template <class In, class Out>
+struct GatherRows {
+  In x;
+  Out out;
+  const u32* picks;
+
+  KS_FN void run() const {
+    const Picked picked = {*this, out.rows, out.columns};
+    const Tile<typename In::Code, QUANTIZED_RUN> tile(picked, blockIdx.x);
     KS_UNROLL
     for (u32 i = 0; i < tile.COUNT; ++i) out.store(0, tile.row(i), tile.column, tile.runs[i]);
-    check_picks();
   }
 
  private:
-  // There are more threads than rows.
-  KS_FN void check_picks() const {
-    const u64 row = u64(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (row < out.rows && picks[row] >= x.rows && picks[row] != PADDING) alarm.raise(picks.as_given(row));
-  }
-
-  KS_FN u32 pick(u32 row) const { return row < out.rows ? least(picks[row], x.rows) : x.rows; }
-
   struct Picked {
     const GatherRows& gather;
     u32 rows, columns;
 
     template <int LENGTH>
     KS_FN auto load(u32 item, u32 row, u32 column) const {
-      return gather.x.template load<LENGTH>(item, gather.pick(row), column);
+      return gather.x.template load<LENGTH>(item, row < rows ? gather.picks[row] : PADDING, column);
     }
   };
 };

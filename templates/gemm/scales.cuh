@@ -88,9 +88,13 @@ KS_FN f32 amax(f32 a, f32 b) {
 #endif
 }
 
+KS_FN f64 amax(f64 a, f64 b) {
+  return bit_cast<f64>(greatest(bit_cast<u64>(fabs(a)), bit_cast<u64>(fabs(b))));
+}
+
 // Over each group of LANES neighbouring threads.
-template <u32 LANES>
-KS_FN f32 amax_of_lanes(f32 largest) {
+template <u32 LANES, class Value>
+KS_FN Value amax_of_lanes(Value largest) {
   KS_UNROLL
   for (u32 distance = 1; distance < LANES; distance *= 2)
     largest = amax(largest, shuffle_xor(largest, distance));

@@ -12,13 +12,6 @@ namespace ks::gemm {
 
 constexpr u32 STEP = 64;
 
-// An operand of floating-point codes, whose rows start at multiples of 16 bytes.
-template <class Code_, Scaling S>
-struct Floats : Operand<Scales<S>> {
-  using Code = Code_;
-  static constexpr Scaling SCALING = S;
-};
-
 // One round of ROWS rows: a step for each of the block's SLICES. Rows past the operand's end hold anything,
 // as they only make what is outside the output.
 template <class Operand, class Math, int ROWS, u32 SLICES, int THREADS>

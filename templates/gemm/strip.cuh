@@ -9,12 +9,14 @@ namespace ks::gemm {
 
 // 16 rows of the output, from `corner` on, as tensor cores leave them in a warp: of each group of 8 columns,
 // a lane has one pair in an upper row and the same in a lower. Only a RAGGED strip can pass the last column.
-template <int COLUMNS_, bool RAGGED_, Gating GATING = Gating::NONE>
+template <int COLUMNS_, bool RAGGED_, Gating GATING = Gating::NONE, class Value_ = f32>
 struct Strip {
+  using Value = Value_;
+  using Pair = Vector<Value, 2>;
   static constexpr int COLUMNS = COLUMNS_, GROUPS = COLUMNS / 8;
   static constexpr bool RAGGED = RAGGED_;
   // A gated product has its second side in `partners`.
-  f32 *values, *partners;
+  Value *values, *partners;
   u32 item;
   Cell corner;
   u32 m, n;
@@ -28,7 +30,7 @@ struct Strip {
   KS_FN u32 clamp(u32 column, u32 span = 1) const { return RAGGED ? least(column, n - span) : column; }
 
   // One side, as a strip of the product.
-  KS_FN Strip<COLUMNS, RAGGED> side(int which) const {
+  KS_FN Strip<COLUMNS, RAGGED, Gating::NONE, Value> side(int which) const {
     const Cell start = {corner.row, side_start<GATING>(which, corner.column, COLUMNS, n)};
     return {which == 0 ? values : partners, nullptr, item, start, m, side_end<GATING>(which, n)};
   }
@@ -86,6 +88,7 @@ enum class Across { NOT, IN_PAIRS, STRIDED };
 // Elements in memory that are broadcast to the output. Past its edges a load takes the nearest.
 template <class T, bool BY_ROW, Across ACROSS>
 struct Field {
+  using Element = T;
   T* data;
   i64 item_stride, row_stride, column_stride;
 
@@ -183,7 +186,7 @@ struct Coordinate : Unfetched {
 // A field of the up that goes with each gate.
 struct Partner : Unfetched {
   template <class Strip>
-  KS_FN Pair load(const Strip& strip, int group, int half) const {
+  KS_FN auto load(const Strip& strip, int group, int half) const {
     return strip.side(1).get(group, half);
   }
 };

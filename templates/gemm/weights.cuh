@@ -1,5 +1,5 @@
-// Matrices whose weights are decoded one by one: integer codes in groups, and blocks of an author's own
-// format.
+// A product's operands, whose values can be decoded one by one: floats, integer codes in groups, and blocks
+// of an author's own format.
 #pragma once
 
 #include "gemm/groups.cuh"
@@ -63,6 +63,35 @@ struct Operand {
   Alarm alarm;
 
   KS_FN const u8* row_at(u32 item, u32 row) const { return data + item * item_stride + row * row_stride; }
+};
+
+// An operand of codes that are numbers, whose rows start at multiples of 16 bytes.
+template <class Code_, Scaling S>
+struct Floats : Operand<Scales<S>> {
+  using Code = Code_;
+  static constexpr Scaling SCALING = S;
+
+  // The values from `column` on, and zeros past the row's end.
+  KS_FN Octet octet(u32 item, u32 row, u32 column) const {
+    using Codes = Run<Code, OCTET>;
+    constexpr int WORDS = least<int>(sizeof(Codes), 16) / 4;
+    const u8* const first = this->row_at(item, row) + column / OCTET * u64(sizeof(Codes));
+    const u32 bytes = least(this->columns - column, OCTET) * BITS<Code> / 8;
+    Codes codes = {};
+    if (bytes == sizeof(Codes)) {
+      codes = bit_cast<Codes>(
+          *reinterpret_cast<const Vector<Vector<u32, WORDS>, sizeof(Codes) / 4 / WORDS>*>(first));
+    } else {
+      KS_UNROLL
+      for (u32 i = 0; i < sizeof(Codes); ++i) codes.words[i / 4] |= i < bytes ? first[i] << i % 4 * 8 : 0;
+    }
+    const f32 scale = S == Scaling::NONE ? 1 : Scales<S>::value(*this->scales.of(item, row, column));
+    Octet values;
+    KS_UNROLL
+    for (u32 i = 0; i < OCTET; ++i)
+      values[i] = i * BITS<Code> < 8 * bytes ? decode(codes, i / 2)[i % 2] * scale : 0;
+    return values;
+  }
 };
 
 // Codes, and the scales of their groups.

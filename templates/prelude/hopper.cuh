@@ -97,6 +97,13 @@ KS_FN u32 swizzle(u32 offset) {
 // Describes to wgmma a tile of swizzled 128-byte rows. Adding 1 moves it on by 16 bytes.
 KS_FN u64 describe(const void* tile) { return 0x4000004000000000ull | (shared_address(tile) & 0x3ffff) >> 4; }
 
+// The same for a tile that is turned, so that each row is one column of K. Those come in boxes of 64, and
+// each box has the next 64 rows of the operand.
+KS_FN u64 describe_turned(const void* tile) {
+  constexpr u64 BOX_BYTES = 64 * 128;
+  return describe(tile) | BOX_BYTES / 16 << 16;
+}
+
 // The compiler does not know that wgmma's fence and wait guard the accumulators, so they are pinned there.
 template <int COUNT>
 KS_FN void pin(f32 (&accumulators)[COUNT]) {
@@ -104,10 +111,10 @@ KS_FN void pin(f32 (&accumulators)[COUNT]) {
   for (f32& accumulator : accumulators) asm volatile("" : "+f"(accumulator)::"memory");
 }
 
-template <int COUNT>
-KS_FN void pin(u32 (&operands)[COUNT]) {
+template <class Word, int COUNT>
+KS_FN void pin(Word (&operands)[COUNT]) {
   KS_UNROLL
-  for (u32& operand : operands) asm volatile("" : "+r"(operand)::"memory");
+  for (Word& operand : operands) asm volatile("" : "+r"(operand)::"memory");
 }
 
 // A barrier for the block's first THREADS.

@@ -33,6 +33,7 @@ mod rows;
 mod solver;
 #[cfg(feature = "sparse")]
 mod sparse;
+mod specializing;
 mod speed;
 mod strided;
 mod subviews;

@@ -18,9 +18,11 @@ pub fn config() -> Config {
 }
 
 fn settings() -> Config {
+    // A test of a fixed shape must run the kernel for that shape.
+    let config = Config::new().specialize_in_background(false);
     match std::env::var_os("KERNSMITH_CACHE_DIR") {
-        Some(_) => Config::new(),
-        None => Config::new().cache_dir(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernels")),
+        Some(_) => config,
+        None => config.cache_dir(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernels")),
     }
 }
 

@@ -6,7 +6,7 @@ use kernsmith::gemm::dequantize;
 use serde_json::json;
 
 use crate::kernels::Kernels;
-use crate::matrix::{Dense, OutputDType, Stored, Weight};
+use crate::matrix::{Dense, OutputDType, Stored, Weight, stage};
 use crate::report::Report;
 
 #[derive(Args)]
@@ -46,7 +46,7 @@ impl Dequantize {
                 (dequantize(&quantized).run(self.dtype.computed())?, stored.shape, stored.format.to_string())
             }
         };
-        let staged = self.dtype.stage(&self.output, x, &shape)?;
+        let staged = stage(&self.output, x, self.dtype.stored(), &shape)?;
 
         let path = self.output.to_string_lossy();
         let dtype = self.dtype.stored();

@@ -1,31 +1,36 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use kernsmith::gemm::matmul;
 use kernsmith::{DType, Device, Tensor};
 use serde_json::{Value, json};
 
+use crate::cast::cast;
 use crate::kernels::Kernels;
-use crate::matrix::{Dense, Operand, OutputDType, Shape, Stored};
+use crate::matrix::{Dense, Operand, OutputDType, Shape, Stored, stage};
 use crate::npy;
 use crate::report::Report;
 
 #[derive(Args)]
 pub struct Gemm {
-    /// The input, [M, K]: a file from `quantize`, or a float16 .npy
+    /// The input, [M, K]: a file from `quantize`, or an .npy file of floats or int8
     x: PathBuf,
 
-    /// The weights, [N, K]: a file from `quantize`, or a float16 .npy
+    /// The weights, [N, K]: the same
     w: PathBuf,
 
     /// The .npy file to write, [M, N]
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
-    /// The output's dtype
-    #[arg(long, value_enum, default_value_t = OutputDType::F32)]
-    dtype: OutputDType,
+    /// The output's dtype [default: f64 from float64, i32 from int8, and f32 from the rest]
+    #[arg(long, value_enum)]
+    dtype: Option<OutputDType>,
+
+    /// Lets float32 operands be rounded to TF32, which is faster and has 11 bits
+    #[arg(long)]
+    tf32: bool,
 
     /// An .npy file of N numbers to add to each row
     #[arg(long, value_name = "FILE")]
@@ -55,31 +60,55 @@ impl Gemm {
         let failure = || format!("cannot multiply {} by {}", self.x.display(), self.w.display());
         let shape = product_shape(x.shape(), w.shape()).with_context(failure)?;
         let columns = w.shape().rows().unwrap_or(1);
-        let bias = self.bias.as_ref().map(|path| read_bias(path, columns, &device)).transpose()?;
+        let [computed, stored] = self.output_dtypes([x.plain_dtype(), w.plain_dtype()]);
+        let bias = self.bias.as_ref().map(|path| read_bias(path, columns, computed, &device)).transpose()?;
 
         // An odd row of FP4 ends in a zero, which the other operand must match.
         let k = x.shape().columns().next_multiple_of(x.column_unit().max(w.column_unit()));
-        let a = x.upload(&device, k)?;
-        let b = w.upload(&device, k)?;
+        let mut a = x.upload(&device, k)?;
+        let mut b = w.upload(&device, k)?;
+        // Otherwise one axis stands for the whole batch, however many it has.
+        if x.shape().batch() != w.shape().batch() && x.shape().items() != 1 && w.shape().items() != 1 {
+            a = a.with_batch(x.shape().batch())?;
+            b = b.with_batch(w.shape().batch())?;
+        }
         let mut call = matmul(a.matrix(), b.matrix());
         if let Some(bias) = &bias {
             call = call.bias(bias);
+        }
+        if self.tf32 {
+            call = call.tf32();
         }
         call = match self.activation {
             Some(Activation::Relu) => call.relu(),
             Some(Activation::Gelu) => call.gelu(),
             None => call,
         };
-        let advice = x.advice(&self.x).or_else(|| w.advice(&self.w)).unwrap_or_default();
-        let y = call.run(self.dtype.computed()).map_err(|cause| anyhow!("{}: {cause}{advice}", failure()))?;
-        let staged = self.dtype.stage(&self.output, y, &shape)?;
+        let y = call.run(computed).with_context(failure)?;
+        let staged = stage(&self.output, y, stored, &shape)?;
 
         let path = self.output.to_string_lossy();
-        let dtype = self.dtype.stored();
         let json =
-            json!({ "path": path, "dtype": dtype, "shape": shape.sizes(), "x": x.json(), "w": w.json() });
+            json!({ "path": path, "dtype": stored, "shape": shape.sizes(), "x": x.json(), "w": w.json() });
         let json = self.kernels.finish(&device, [staged], json)?;
-        Ok(Report::new(format!("{path}: {dtype} {shape}, computed on {device}"), json))
+        Ok(Report::new(format!("{path}: {stored} {shape}, computed on {device}"), json))
+    }
+
+    /// What the product writes, and what the file holds, for operands that have these dtypes if they are not quantised.
+    fn output_dtypes(&self, operands: [Option<DType>; 2]) -> [DType; 2] {
+        let natural = match operands {
+            [Some(DType::F64), Some(DType::F64)] => DType::F64,
+            // GELU's values are not whole.
+            [Some(DType::I8), Some(DType::I8)] if !matches!(self.activation, Some(Activation::Gelu)) => {
+                DType::I32
+            }
+            _ => DType::F32,
+        };
+        match (self.dtype, natural) {
+            (None, _) => [natural; 2],
+            (Some(asked), DType::F32) => [asked.computed(), asked.stored()],
+            (Some(asked), _) => [DType::F64, asked.stored()],
+        }
     }
 }
 
@@ -91,15 +120,13 @@ fn product_shape(x: &Shape, w: &Shape) -> Result<Shape> {
     );
     let rank = x.batch().len().max(w.batch().len());
     let [of_x, of_w] = [x, w].map(|side| [&vec![1; rank - side.batch().len()], side.batch()].concat());
-    ensure!(
-        of_x == of_w || x.items() == 1 || w.items() == 1,
-        "they are {x} and {w}, and their batches must agree unless one is a single matrix"
-    );
-    let batch = if x.items() == 1 { of_w } else { of_x };
+    let meet = |(a, b): (usize, usize)| (a == b || b == 1).then_some(a).or((a == 1).then_some(b));
+    let batch: Option<Vec<usize>> = of_x.into_iter().zip(of_w).map(meet).collect();
+    let batch = batch.with_context(|| format!("they are {x} and {w}, and their batches must broadcast"))?;
     Shape::new(batch.into_iter().chain(x.rows()).chain(w.rows()).collect())
 }
 
-fn read_bias(path: &Path, columns: usize, device: &Device) -> Result<Tensor> {
+fn read_bias(path: &Path, columns: usize, output: DType, device: &Device) -> Result<Tensor> {
     let bias = Dense::read(path)?;
     let shape = &bias.0.shape;
     ensure!(
@@ -107,7 +134,16 @@ fn read_bias(path: &Path, columns: usize, device: &Device) -> Result<Tensor> {
         "the bias must be [{columns}], one for each row of the weights, and {} is {shape}",
         path.display()
     );
-    Ok(bias.upload_as_floats(device, columns)?.reshape([columns])?)
+    ensure!(
+        output != DType::I32 || !matches!(bias.0.dtype, DType::F16 | DType::F32 | DType::F64),
+        "a product of int8 gives int32, and {} holds no integers; choose a float `--dtype`",
+        path.display()
+    );
+    let uploaded = match output {
+        DType::F64 | DType::I32 => cast(bias.0.upload(device, columns)?, DType::F64)?,
+        _ => bias.upload_as_floats(device, columns)?,
+    };
+    Ok(uploaded.reshape([columns])?)
 }
 
 enum OperandFile {
@@ -125,8 +161,10 @@ impl OperandFile {
             }
             let dense = Dense::parse(file)?;
             match dense.0.dtype {
-                DType::F16 | DType::F32 | DType::F64 => Ok(OperandFile::Dense(dense)),
-                dtype => bail!("it is {dtype}; run `kernsmith quantize` on it first, or save it as float16"),
+                DType::F16 | DType::F32 | DType::F64 | DType::I8 => Ok(OperandFile::Dense(dense)),
+                dtype => bail!(
+                    "it is {dtype}; run `kernsmith quantize` on it first, or save it as floats or as int8"
+                ),
             }
         };
         read().with_context(|| format!("cannot read {}", path.display()))
@@ -150,11 +188,8 @@ impl OperandFile {
         })
     }
 
-    /// What to do about a dtype that the library refuses.
-    fn advice(&self, path: &Path) -> Option<String> {
-        matches!(self, OperandFile::Dense(dense) if dense.0.dtype != DType::F16).then(|| {
-            format!("\nRun `kernsmith quantize` on {} first, or save it as float16.", path.display())
-        })
+    fn plain_dtype(&self) -> Option<DType> {
+        if let OperandFile::Dense(dense) = self { Some(dense.0.dtype) } else { None }
     }
 
     fn json(&self) -> Value {

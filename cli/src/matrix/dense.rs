@@ -64,14 +64,14 @@ impl OutputDType {
         }
     }
 
-    /// What to ask of the library, which writes no `f64`.
+    /// What to ask of a kernel that computes in `f32`.
     pub fn computed(self) -> DType {
         if let OutputDType::F64 = self { DType::F32 } else { self.stored() }
     }
+}
 
-    /// Writes a result as an array of this dtype, without the columns that `shape` lacks.
-    pub fn stage(self, path: &Path, result: Tensor, shape: &Shape) -> Result<Staged> {
-        let Rows { dtype, data, .. } = Rows::download(&cast(result, self.stored())?, shape.clone())?;
-        npy::stage(path, dtype, shape.sizes(), &data)
-    }
+/// Writes a result as an array of this dtype, without the columns that `shape` lacks.
+pub fn stage(path: &Path, result: Tensor, dtype: DType, shape: &Shape) -> Result<Staged> {
+    let Rows { data, .. } = Rows::download(&cast(result, dtype)?, shape.clone())?;
+    npy::stage(path, dtype, shape.sizes(), &data)
 }

@@ -8,7 +8,7 @@ mod quantized;
 mod rows;
 mod weight;
 
-pub use dense::{Dense, OutputDType};
+pub use dense::{Dense, OutputDType, stage};
 pub use quantized::{Stored, padded_columns, scaled_format};
 pub use rows::{Rows, Shape};
 pub use weight::Weight;
@@ -20,6 +20,21 @@ pub enum Operand {
 }
 
 impl Operand {
+    /// The same matrices, with these axes in place of the one that their batch has.
+    pub fn with_batch(self, batch: &[usize]) -> kernsmith::Result<Operand> {
+        let unfolded = |values: Tensor| {
+            let shape = [batch, &values.shape()[values.shape().len() - 2..]].concat();
+            values.reshape(shape)
+        };
+        Ok(match self {
+            Operand::Dense(tensor) => Operand::Dense(unfolded(tensor)?),
+            Operand::Quantized(mut quantized) => {
+                quantized.values = unfolded(quantized.values)?;
+                Operand::Quantized(quantized)
+            }
+        })
+    }
+
     pub fn matrix(&self) -> Matrix<'_> {
         match self {
             Operand::Dense(tensor) => tensor.into(),

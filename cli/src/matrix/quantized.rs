@@ -62,6 +62,7 @@ fn parts(format: Format, shape: &Shape) -> Vec<Part> {
         let dtype = match dtype {
             DType::E4M3 => Dtype::F8_E4M3,
             DType::E5M2 => Dtype::F8_E5M2,
+            DType::I8 => Dtype::I8,
             DType::F32 => Dtype::F32,
             DType::F16 => Dtype::F16,
             DType::BF16 => Dtype::BF16,

@@ -60,7 +60,7 @@ impl<'a> Builder<'_, 'a> {
                 }
                 Activation::GeluGradient => {
                     let aux = inputs.next().ok_or_else(missing)?;
-                    aux.float_code()?;
+                    self.check_numbers(aux)?;
                     self.zip("dgelu", "TimesGeluSlope", aux.whole_field(self.shape)?, true)
                 }
                 Activation::Swiglu => Instance::new("swiglu", "Zip", NoMembers {})

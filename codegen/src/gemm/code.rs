@@ -17,8 +17,14 @@ pub enum Code {
     F16,
     /// bfloat16.
     BF16,
-    /// `f32`, which a product can write but not read.
+    /// `f32`.
     F32,
+    /// `f64`.
+    F64,
+    /// `i8`. Unlike [`Code::Int8`], it is a signed number as it stands, and is multiplied as an integer.
+    I8,
+    /// `i32`, which a product of [`Code::I8`]s can write.
+    I32,
     /// An unsigned integer of 4 bits. `docs/weights.md` says how the integers are packed.
     Int4,
     /// The same of 5 bits.
@@ -32,8 +38,18 @@ pub enum Code {
 }
 
 impl Code {
-    pub(super) const FLOATS: [Code; 6] =
-        [Code::E2M1, Code::E4M3, Code::E5M2, Code::F16, Code::BF16, Code::F32];
+    /// Those that are numbers as they stand. All but the first are dtypes.
+    pub(super) const NUMBERS: [Code; 9] = [
+        Code::E2M1,
+        Code::E4M3,
+        Code::E5M2,
+        Code::F16,
+        Code::BF16,
+        Code::F32,
+        Code::F64,
+        Code::I8,
+        Code::I32,
+    ];
     pub(super) const INTEGERS: [Code; 4] = [Code::Int4, Code::Int5, Code::Int6, Code::Int8];
 
     /// The dtype of the tensor that holds the codes.
@@ -44,6 +60,9 @@ impl Code {
             Code::F16 => DType::F16,
             Code::BF16 => DType::BF16,
             Code::F32 => DType::F32,
+            Code::F64 => DType::F64,
+            Code::I8 => DType::I8,
+            Code::I32 => DType::I32,
             _ => DType::U8,
         }
     }
@@ -75,6 +94,12 @@ impl Code {
         matches!(self, Code::E4M3 | Code::E5M2)
     }
 
+    /// Whether it is `f32`, or a narrower float.
+    #[doc(hidden)]
+    pub fn is_within_f32(self) -> bool {
+        matches!(self, Code::E2M1 | Code::E4M3 | Code::E5M2 | Code::F16 | Code::BF16 | Code::F32)
+    }
+
     pub(super) fn is_integer(self) -> bool {
         matches!(self, Code::Int4 | Code::Int5 | Code::Int6 | Code::Int8)
     }
@@ -89,7 +114,7 @@ impl Code {
         if let Code::Custom(blocks) = self { Some(blocks) } else { None }
     }
 
-    /// A float's is also its C++ type.
+    /// A number's is also its C++ type.
     pub(super) fn name(self) -> &'static str {
         match self {
             Code::E2M1 => "e2m1",
@@ -105,6 +130,6 @@ impl Code {
     /// The code that a tensor of this dtype holds, if the dtype tells.
     #[doc(hidden)]
     pub fn of(dtype: DType) -> Option<Code> {
-        Code::FLOATS[1..].iter().copied().find(|code| code.dtype() == dtype)
+        Code::NUMBERS[1..].iter().copied().find(|code| code.dtype() == dtype)
     }
 }

@@ -11,7 +11,8 @@ use super::instance::{Across, Argument, Instance};
 use super::members::{NoMembers, Scales};
 use super::operands::{Factor, Given};
 use super::user_op::{USER_OP, UserOp};
-use super::{Code, Field, Matrix, Operands, Part, Scaling};
+use super::{Code, Field, Matrix, Operands, Part, Scaling, doubles};
+use crate::dtype::DType;
 use crate::kernel::{Address, MAX_PARAMETERS};
 use crate::op::{Op, OpError};
 use crate::parameters;
@@ -26,7 +27,7 @@ const PARAMETER_ALIGNMENT: usize = 16;
 parameters! {
     struct AddAll { field: Field, count: u64 }
     struct AddScaled { field: Field, factors: [Factor; 2] }
-    struct Amax { bits: Address }
+    struct Amax { word: Address }
     struct SumColumns { sums: Address }
     struct Scale { d_scale: Factor }
     struct SaveReciprocal { factor: Factor, reciprocals: Address }
@@ -36,7 +37,10 @@ parameters! {
 }
 
 /// The steps before the output is stored.
+#[derive(Clone)]
 pub(super) struct Epilogue<'a> {
+    /// What they compute in. With no steps, the `i32`s of an integer product stay as they are.
+    pub value: DType,
     pub steps: SmallVec<[Instance; 6]>,
     /// The caller's ops, in the order of their steps.
     pub ops: Vec<UserOp<'a>>,
@@ -52,8 +56,10 @@ pub(super) struct Builder<'o, 'a> {
     pub shape: [usize; 3],
     /// The output's. A field of a gated product has aligned pairs in both sides only if this is even.
     pub columns: usize,
-    /// The output's: 3 with a batch axis, and else 2.
+    /// The output's axes, as the caller sees them.
     pub rank: usize,
+    /// Whether the output is `i32`.
+    pub is_integer: bool,
     /// B's items, if each has a group of rows.
     groups: Option<usize>,
     pub epilogue: Epilogue<'a>,
@@ -64,11 +70,13 @@ impl<'a> Epilogue<'a> {
     pub fn new(
         operands: &Operands,
         [a, b, d]: [&Matrix; 3],
+        value: DType,
         is_grouped: bool,
         ops: &'a [Op],
         allocate: impl FnOnce(usize) -> u64,
     ) -> Result<Epilogue<'a>, OpError> {
         let epilogue = Epilogue {
+            value,
             steps: SmallVec::new(),
             ops: Vec::new(),
             cleared: ArrayVec::new(),
@@ -76,8 +84,10 @@ impl<'a> Epilogue<'a> {
         };
         let shape = [d.shape[0], d.shape[1], b.shape[1]];
         let groups = is_grouped.then_some(b.shape[0]);
-        let rank = 2 + usize::from(d.batched);
-        let mut builder = Builder { operands, shape, columns: d.shape[2], rank, groups, epilogue };
+        let rank = 2 + operands.batch.map_or(usize::from(d.batched), <[usize]>::len);
+        let is_integer = d.format.code == Code::I32;
+        let mut builder =
+            Builder { operands, shape, columns: d.shape[2], rank, is_integer, groups, epilogue };
         builder.add_partials()?;
         builder.rescale(a, b)?;
         builder.add_terms(d)?;
@@ -87,11 +97,17 @@ impl<'a> Epilogue<'a> {
         builder.bias_gradient(allocate)?;
         builder.quantize(d)?;
         builder.epilogue.check_size(operands.call)?;
+        if is_integer && builder.epilogue.steps.is_empty() {
+            builder.epilogue.value = DType::I32;
+        }
         Ok(builder.epilogue)
     }
 
     /// The step that stores the output, for a kernel that has no faster way.
-    pub fn store(label: &'static str, d: &Matrix) -> Instance {
+    pub fn store(&self, label: &'static str, d: &Matrix) -> Instance {
+        if self.value != DType::F32 {
+            return doubles::store(label, d.values, d.shape[2]);
+        }
         let arguments = [
             Argument::Code(d.format.code),
             Argument::field(&d.values, true, d.shape[2]),
@@ -132,7 +148,7 @@ impl<'a> Epilogue<'a> {
     /// What the template needs to write the caller's ops as steps.
     pub fn op_variables(&self) -> impl Iterator<Item = Value> {
         self.numbered_steps()
-            .filter_map(|(step, op)| op.map(|number| self.ops[number].variables(number, step)))
+            .filter_map(|(step, op)| op.map(|number| self.ops[number].variables(number, step, self.value)))
     }
 
     fn check_size(&self, call: &str) -> Result<(), OpError> {
@@ -158,6 +174,18 @@ pub(super) fn map(label: &'static str, function: &'static str) -> Instance {
 impl Builder<'_, '_> {
     pub fn push(&mut self, step: Instance) {
         self.epilogue.steps.push(step);
+    }
+
+    pub fn is_double(&self) -> bool {
+        self.epilogue.value == DType::F64
+    }
+
+    /// Refuses an operand whose numbers the epilogue does not hold.
+    pub fn check_numbers(&self, given: Given) -> Result<(), OpError> {
+        match given.operand.dtype {
+            DType::F64 | DType::I32 if self.is_double() => Ok(()),
+            _ => given.float_code().map(drop),
+        }
     }
 
     /// How many may each have their own factor, bias or operand.
@@ -197,8 +225,7 @@ impl Builder<'_, '_> {
     /// Each beta times its C or the output, and each bias.
     fn add_terms(&mut self, d: &Matrix) -> Result<(), OpError> {
         let operands = self.operands;
-        let c_scale = self.factor(Part::CScale)?;
-        if c_scale.is_some() {
+        if operands.get(Part::CScale).is_some() {
             let terms = operands.all(Part::C).chain(operands.all(Part::Accumulation)).count();
             operands.require(terms > 0, "there is a c_scale but no C")?;
             operands.require(
@@ -206,14 +233,10 @@ impl Builder<'_, '_> {
                 "a c_scale is for one C, and there are several; fold it into its beta",
             )?;
         }
-        let add = |field: Field, field_type: Argument, beta: Factor| {
-            let members = AddScaled { field, factors: [beta, c_scale.unwrap_or(Factor::ONE)] };
-            Instance::new("add", "AddScaled", members).of([field_type, Argument::Flag(c_scale.is_some())])
-        };
         for (beta, c) in operands.all(Part::Beta).zip(operands.all(Part::C)) {
-            c.float_code()?;
+            self.check_numbers(c)?;
             let (field, field_type) = self.broadcast(c)?;
-            self.push(add(field, field_type, beta.factor(self.items())?));
+            self.push(self.add(field, field_type, beta)?);
         }
         for beta in operands.all(Part::Accumulation) {
             let is_plain =
@@ -221,13 +244,24 @@ impl Builder<'_, '_> {
             operands.require(is_plain, "only an output without scales can accumulate")?;
             operands.require(operands.gating.is_none(), "a gated product cannot accumulate")?;
             let field_type = Argument::field(&d.values, true, self.columns);
-            self.push(add(d.values, field_type, beta.factor(self.items())?));
+            self.push(self.add(d.values, field_type, beta)?);
         }
         for bias in operands.all(Part::Bias) {
-            bias.float_code()?;
+            self.check_numbers(bias)?;
             self.push(self.zip("bias", "Plus", self.vector(bias)?, false));
         }
         Ok(())
+    }
+
+    /// The step that adds a field times `beta`, and times the c_scale if there is one.
+    fn add(&self, field: Field, field_type: Argument, beta: Given) -> Result<Instance, OpError> {
+        if self.is_double() {
+            return self.add_doubles(field, field_type, beta);
+        }
+        let c_scale = self.factor(Part::CScale)?;
+        let members =
+            AddScaled { field, factors: [beta.factor(self.items())?, c_scale.unwrap_or(Factor::ONE)] };
+        Ok(Instance::new("add", "AddScaled", members).of([field_type, Argument::Flag(c_scale.is_some())]))
     }
 
     /// An operand of `[N]` or `[items, N]`.
@@ -245,21 +279,30 @@ impl Builder<'_, '_> {
 
     fn amax(&mut self, part: Part) -> Result<(), OpError> {
         if let Some(given) = self.operands.get(part) {
-            let address = given.floats(1)?;
-            self.epilogue.cleared.push((address, size_of::<f32>()));
-            self.push(Instance::new("amax", "Amax", Amax { bits: Address(address) }));
+            let address = given.exactly(self.epilogue.value, 1)?;
+            self.epilogue.cleared.push((address, self.epilogue.value.size()));
+            self.push(Instance::new("amax", "Amax", Amax { word: Address(address) }));
         }
         Ok(())
     }
 
     fn save_aux(&mut self) -> Result<(), OpError> {
-        let scale = self.factor(Part::AuxScale)?;
         self.amax(Part::AuxAmax)?;
         let Some(aux) = self.operands.get(Part::AuxOut) else {
-            return self.operands.require(scale.is_none(), "there is an aux_scale but no aux output");
+            return self.operands.require(
+                self.operands.get(Part::AuxScale).is_none(),
+                "there is an aux_scale but no aux output",
+            );
         };
-        let code = aux.float_code()?;
+        self.check_numbers(aux)?;
         let field = aux.field(self.shape)?;
+        if self.is_double() {
+            self.operands.require(field.dtype.size() > 1, "an epilogue in f64 writes no FP8")?;
+            self.push(self.save_doubles(field)?);
+            return Ok(());
+        }
+        let code = aux.float_code()?;
+        let scale = self.factor(Part::AuxScale)?;
         let arguments = [
             Argument::Code(code),
             Argument::field(&field, true, self.columns),
@@ -274,11 +317,11 @@ impl Builder<'_, '_> {
 
     fn bias_gradient(&mut self, allocate: impl FnOnce(usize) -> u64) -> Result<(), OpError> {
         if let Some(gradient) = self.operands.get(Part::BiasGradient) {
-            gradient.float_code()?;
+            self.check_numbers(gradient)?;
             self.operands.require(self.groups.is_none(), "a grouped product has no bias gradient")?;
             let [items, m, n] = self.shape;
             let field = self.vector(gradient)?;
-            let sums = allocate(items * m.div_ceil(16) * n * size_of::<f32>());
+            let sums = allocate(items * m.div_ceil(16) * n * self.epilogue.value.size());
             self.epilogue.bias_gradient = Some((sums, field));
             self.push(Instance::new("bgrad", "SumColumns", SumColumns { sums: Address(sums) }));
         }
@@ -286,6 +329,9 @@ impl Builder<'_, '_> {
     }
 
     fn quantize(&mut self, d: &Matrix) -> Result<(), OpError> {
+        if self.is_double() {
+            return self.multiply_doubles("d_scale", Part::DScale);
+        }
         // Groups share the output's tensor scale.
         let items = if d.tensor_scale.is_some() { self.shape[0] } else { self.items() };
         let scaling = d.format.scaling;
@@ -343,7 +389,7 @@ impl Builder<'_, '_> {
 
 impl Hash for Epilogue<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.steps, &self.ops).hash(state);
+        (self.value, &self.steps, &self.ops).hash(state);
     }
 }
 

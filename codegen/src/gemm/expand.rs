@@ -41,7 +41,12 @@ parameters! {
 
 impl Conversion {
     /// A thread for each `columns` of each row.
-    fn by_pieces(header: &'static str, kernel: Instance, matrix: &Matrix, columns: usize) -> Conversion {
+    pub(super) fn by_pieces(
+        header: &'static str,
+        kernel: Instance,
+        matrix: &Matrix,
+        columns: usize,
+    ) -> Conversion {
         let [items, rows, length] = matrix.shape;
         let blocks = (items * rows * length.div_ceil(columns)).div_ceil(THREADS);
         Conversion { header, kernel, blocks, threads: THREADS }
@@ -75,7 +80,7 @@ impl Conversion {
         Conversion::by_pieces("expand", kernel.of([Argument::rows(to)]), to, OCTET)
     }
 
-    /// Copies 16-bit codes to a matrix whose columns are reordered, if `to` is one and `from` is not.
+    /// Copies plain codes to a matrix whose columns are reordered, if `to` is one and `from` is not.
     pub fn reorder(from: &Matrix, to: &Matrix) -> Option<Conversion> {
         let order = Address(to.column_order.filter(|_| from.column_order.is_none())?);
         let members = Reorder { x: Rows::of(from), y: Rows::of(to), items: to.shape[0] as u32, order };

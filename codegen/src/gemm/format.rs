@@ -46,6 +46,8 @@ named_formats! {
     MXFP4 = "mxfp4", E2M1, Scaling::Mx;
     /// e2m1 with an e4m3 scale for each 16 of a row, under one `f32` scale.
     NVFP4 = "nvfp4", E2M1, Scaling::Nv;
+    /// `i8` with a scale for each row, for products in integers.
+    I8_ROW = "i8-row", I8, Scaling::Row;
     /// 4-bit integers with an f16 scale for each 128 of a row.
     INT4 = "int4", Int4, groups(128, Offset::None);
     /// The same with a zero point for each.
@@ -92,6 +94,9 @@ impl Format {
             Scaling::SignedSuperBlocks if code != Code::Int6 => "only Q6_K has these scales",
             _ if scaling != Scaling::None && code.custom().is_some() => {
                 "an author's blocks hold their own scales"
+            }
+            _ if code == Code::I8 && !matches!(scaling, Scaling::None | Scaling::Row) => {
+                "i8 takes only row scales"
             }
             _ if scaling != Scaling::None && code.bits() > 8 => "only FP8, FP4 and integers take scales",
             _ => return Ok(format),
@@ -182,10 +187,10 @@ impl FromStr for Format {
         if let Some(&(_, format)) = Format::NAMED.iter().find(|(known, _)| *known == name) {
             return Ok(format);
         }
-        let mut floats = Code::FLOATS
+        let mut numbers = Code::NUMBERS
             .into_iter()
             .flat_map(|code| Scaling::OF_FLOATS.map(|scaling| Format { code, scaling }));
-        if let Some(Format { code, scaling }) = floats.find(|format| format.spelled_out() == name) {
+        if let Some(Format { code, scaling }) = numbers.find(|format| format.spelled_out() == name) {
             return Format::new(code, scaling);
         }
         let integers = name.split_once('-').and_then(|(code, grouping)| {

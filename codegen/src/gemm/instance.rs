@@ -21,7 +21,7 @@ pub(super) enum Argument {
     Count(usize),
     /// `Rows` of convert.cuh, and whether they are wide.
     Rows(Code, bool),
-    /// `Weights` or `Blocks` of weights.cuh.
+    /// `Floats`, `Weights` or `Blocks` of weights.cuh.
     Weights(Format),
     /// `ScaledRows` of expand.cuh, and whether they are wide.
     ScaledRows(Format, bool),
@@ -104,7 +104,7 @@ impl fmt::Display for Argument {
             Argument::Name(name) => f.write_str(name),
             Argument::Code(code) => f.write_str(code.name()),
             Argument::Scaling(scaling) => write!(f, "Scaling::{}", scaling.to_string().to_uppercase()),
-            Argument::Weights(format) => f.write_str(&weights::declaration(format)),
+            Argument::Weights(format) => f.write_str(&weights::operand_declaration(format)),
             Argument::ScaledRows(Format { code, scaling }, wide) => {
                 write!(f, "ScaledRows<{}, {}>", Argument::Rows(code, wide), Argument::Scaling(scaling))
             }

@@ -5,12 +5,13 @@ use std::hash::{Hash, Hasher};
 
 use serde_json::json;
 
+use super::batch::{Batch, Batches};
 use super::epilogue::Epilogue;
 use super::instance::Instance;
 use super::product::Window;
-use super::routing::Slabs;
+use super::routing::{Groups, Slabs};
 use super::sizes::Sizes;
-use super::{Choice, Gating, Product, hopper, mixed, portable, weights};
+use super::{Choice, Gating, Product, direct, hopper, mixed, portable, weights};
 use crate::kernel::{Geometry, Launchable, Parameter, Parameters, Source, Spec, render};
 use crate::op::OpError;
 
@@ -21,10 +22,28 @@ pub struct Kernel<'a> {
     store: Option<Instance>,
 }
 
+/// Which of order.cuh's kinds its rows are.
+enum Rows<'a> {
+    Window,
+    Batches(&'a Batch),
+    Groups(Groups),
+}
+
+impl Rows<'_> {
+    /// What its name says of them.
+    fn label(&self) -> Option<&'static str> {
+        match self {
+            Rows::Window => None,
+            Rows::Batches(_) => Some("broadcast"),
+            Rows::Groups(_) => Some("grouped"),
+        }
+    }
+}
+
 impl<'a> Kernel<'a> {
     /// Both operands must be where it can fetch them.
     pub fn new(product: &'a Product<'a>, choice: Choice) -> Kernel<'a> {
-        let store = |label| Epilogue::store(label, &product.d);
+        let store = |label| product.epilogue.store(label, &product.d);
         let store = match choice {
             Choice::Hopper(tile) if tile.staging(product).is_some() => {
                 product.groups.map(|_| store("store-short").within("IfShort"))
@@ -42,6 +61,22 @@ impl<'a> Kernel<'a> {
         if let Choice::Hopper(tile) = self.choice { Some(tile.sizes(self.product)) } else { None }
     }
 
+    /// What else a wgmma kernel is told of how its operands lie, as its name says it.
+    fn traits(&self) -> [Option<&'static str>; 4] {
+        let Choice::Hopper(tile) = self.choice else { return [None; 4] };
+        let [a, b] = tile.turned(self.product);
+        let gathered = tile.gathers(self.product).then_some("gathered");
+        [a.map(|_| "a-turned"), b.map(|_| "b-turned"), gathered, self.product.unusual.map(|_| "split")]
+    }
+
+    fn rows(&self) -> Rows<'_> {
+        match (self.product.groups, self.product.batch.as_deref()) {
+            (Some(groups), _) => Rows::Groups(groups),
+            (_, Some(batch)) if batch.needs_table() => Rows::Batches(batch),
+            _ => Rows::Window,
+        }
+    }
+
     /// The epilogue's steps, and then the store.
     fn steps(&self) -> impl Iterator<Item = &Instance> {
         self.product.epilogue.steps.iter().chain(&self.store)
@@ -53,14 +88,18 @@ impl<'a> Kernel<'a> {
             Choice::Portable(_) => parameters.push(&portable::Problem::new(self.product, rows)),
             Choice::Hopper(tile) => parameters.push(&tile.problem(self.product, rows)),
             Choice::Mixed(tile) => parameters.push(&tile.problem(self.product, rows)),
+            Choice::Direct(_) | Choice::Split(..) => {
+                parameters.push(&direct::Problem::new(self.product, rows))
+            }
         }
     }
 
-    fn problem_assertions<Rows: Parameter>(&self) -> String {
+    fn problem_assertions<R: Parameter>(&self) -> String {
         let layout = match self.choice {
-            Choice::Portable(_) => portable::Problem::<Rows>::type_layout(),
-            Choice::Hopper(_) => hopper::Problem::<Rows>::type_layout(),
-            Choice::Mixed(_) => mixed::Problem::<Rows>::type_layout(),
+            Choice::Portable(_) => portable::Problem::<R>::type_layout(),
+            Choice::Hopper(_) => hopper::Problem::<R>::type_layout(),
+            Choice::Mixed(_) => mixed::Problem::<R>::type_layout(),
+            Choice::Direct(_) | Choice::Split(..) => direct::Problem::<R>::type_layout(),
         };
         layout.assertions("Kernel::Problem")
     }
@@ -74,13 +113,15 @@ impl Launchable for Kernel<'_> {
             Choice::Portable(blocking) => blocking.geometry(self.product),
             Choice::Hopper(tile) => tile.geometry(self.product),
             Choice::Mixed(tile) => tile.geometry(self.product),
+            Choice::Direct(tile) | Choice::Split(tile, _) => tile.geometry(self.product),
         }
     }
 
     fn put_parameters(&self, parameters: &mut Parameters) {
-        match self.product.groups {
-            Some(groups) => self.put_problem(groups.slabs(), parameters),
-            None => self.put_problem(self.product.window(), parameters),
+        match self.rows() {
+            Rows::Window => self.put_problem(self.product.window(), parameters),
+            Rows::Batches(batch) => self.put_problem(batch.table(self.product.window()), parameters),
+            Rows::Groups(groups) => self.put_problem(groups.slabs(), parameters),
         }
         self.steps().for_each(|step| step.put(parameters));
     }
@@ -95,13 +136,18 @@ impl Spec for Kernel<'_> {
             Choice::Portable(blocking) => ("gemm/portable.cuh", blocking.variables(self.product)),
             Choice::Hopper(tile) => ("gemm/hopper.cuh", tile.variables(self.product)),
             Choice::Mixed(tile) => ("gemm/mixed.cuh", tile.variables(self.product)),
+            Choice::Direct(tile) | Choice::Split(tile, _) => {
+                ("gemm/direct.cuh", tile.variables(self.product))
+            }
         };
         let op_headers = epilogue.ops.iter().flat_map(|op| op.program.headers.iter().copied());
         variables["headers"] = op_headers.chain([header]).collect();
-        let (rows, problem_assertions) = match self.product.groups {
-            Some(_) => ("Groups", self.problem_assertions::<Slabs>()),
-            None => ("Window", self.problem_assertions::<Window>()),
+        let (rows, problem_assertions) = match self.rows() {
+            Rows::Window => ("Window", self.problem_assertions::<Window>()),
+            Rows::Batches(_) => ("Batches", self.problem_assertions::<Batches>()),
+            Rows::Groups(_) => ("Groups", self.problem_assertions::<Slabs>()),
         };
+        variables["value"] = json!(epilogue.value.name());
         variables["decoder"] = json!(weights::decoder(self.product.b.format)?);
         variables["rows"] = json!(rows);
         variables["problem_assertions"] = json!(problem_assertions);
@@ -120,18 +166,19 @@ impl Spec for Kernel<'_> {
 
 impl Hash for Kernel<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Product { a, b, d, gating, groups, epilogue, .. } = self.product;
-        ([a.format, b.format, d.format], gating, groups.is_some()).hash(state);
-        (self.sizes(), self.choice, epilogue, &self.store).hash(state);
+        let Product { a, b, d, gating, epilogue, .. } = self.product;
+        ([a.format, b.format, d.format], gating, self.rows().label()).hash(state);
+        (self.sizes(), self.traits(), self.choice, epilogue, &self.store).hash(state);
     }
 }
 
 impl fmt::Display for Kernel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Product { a, b, d, gating, groups, epilogue, .. } = self.product;
+        let Product { a, b, d, gating, epilogue, .. } = self.product;
         write!(f, "{},{}>{}:{}", a.format, b.format, d.format, self.choice)?;
         self.sizes().iter().try_for_each(|sizes| sizes.fmt(f))?;
-        let mut traits = groups.map(|_| "grouped").into_iter().chain(gating.map(Gating::name));
+        let mut traits =
+            [self.rows().label(), gating.map(Gating::name)].into_iter().chain(self.traits()).flatten();
         traits.try_for_each(|name| write!(f, ".{name}"))?;
         epilogue.fmt(f)?;
         self.store.iter().try_for_each(|store| write!(f, "+{store}"))

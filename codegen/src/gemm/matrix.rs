@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use super::batch::merged;
 use super::hopper::even_part;
 use super::operands::{Factor, Given};
 use super::{Code, Format, Operands, Part, Scaling, Side};
 use crate::dtype::DType;
 use crate::kernel::TensorMap;
-use crate::layout::{Layout, LayoutError};
+use crate::layout::{Layout, LayoutError, Place};
 use crate::op::OpError;
 
 /// The most items, rows or columns. It keeps the kernels' sums within 32 bits.
@@ -75,26 +76,37 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    /// The format that was given, or else that of the values' dtype.
+    pub fn format_of(given: Option<Format>, dtype: DType) -> Option<Format> {
+        given.or(Code::of(dtype).map(Format::plain))
+    }
+
     /// Checks one side of a call.
     pub fn new(operands: &Operands, side: Side) -> Result<Matrix, OpError> {
         let values = operands
             .get(Part::Values(side))
             .ok_or_else(|| OpError::misuse(operands.call, "a matrix is missing"))?;
         let dtype = values.operand.dtype;
-        let format =
-            operands.formats[side as usize].or(Code::of(dtype).map(Format::plain)).ok_or_else(|| {
-                values.refusal(format_args!(
-                    "is {dtype}, and a matrix holds f32, bf16, f16 or FP8, or bytes that `Matrix::new` gave a format"
-                ))
-            })?;
+        let format = Matrix::format_of(operands.formats[side as usize], dtype).ok_or_else(|| {
+            values.refusal(format_args!(
+                "is {dtype}, and a matrix holds floats or i8, or bytes that `Matrix::new` gave a format"
+            ))
+        })?;
         values.check_dtype(format.code.dtype())?;
-        let (stored, batched) = match *values.layout()?.shape() {
-            [rows, columns] => ([1, rows, columns], false),
-            [items, rows, columns] => ([items, rows, columns], true),
-            ref shape => {
-                return Err(
-                    values.refusal(format_args!("must have 2 axes, or 3 with a batch; it is {shape:?}"))
-                );
+        let given = values.layout()?;
+        let Some(batch_axes) = given.shape().len().checked_sub(2) else {
+            return Err(values
+                .refusal(format_args!("must have 2 axes, or more with a batch; it is {:?}", given.shape())));
+        };
+        let batched = batch_axes > 0;
+        let stored = match *given.shape() {
+            [rows, columns] => [1, rows, columns],
+            [items, rows, columns] => [items, rows, columns],
+            _ => {
+                let flat = merged(given, batch_axes).ok_or_else(|| {
+                    values.refusal("must have one stride from each item of its batch to the next")
+                })?;
+                return Matrix::with_values(operands, side, &flat);
             }
         };
         let shape = [stored[0], stored[1], format.columns(stored[2])];
@@ -142,6 +154,17 @@ impl Matrix {
                 shape[2],
             )?,
         })
+    }
+
+    /// The same side of the call, if its values had this layout.
+    fn with_values(operands: &Operands, side: Side, flat: &Layout) -> Result<Matrix, OpError> {
+        let mut all = operands.operands.to_vec();
+        for (part, operand) in operands.parts.iter().zip(&mut all) {
+            if let (true, Place::Memory { layout, .. }) = (*part == Part::Values(side), &mut operand.place) {
+                *layout = flat;
+            }
+        }
+        Matrix::new(&Operands { operands: &all, ..*operands }, side)
     }
 
     /// The error is the rule that the bytes of integers or of an author's blocks break.
@@ -259,6 +282,17 @@ impl Matrix {
             || self.runs_along_rows() && self.values.has_rows_at(self.row_alignment()) && ascends
     }
 
+    /// Its columns as rows, if it has 16-bit codes that run along those and the TMA can fetch them so.
+    pub(super) fn turned(&self) -> Option<Matrix> {
+        let [items, rows, columns] = self.shape;
+        if self.runs_along_rows() || self.format.code.bits() != 16 || rows == 1 {
+            return None;
+        }
+        let [item, row, column] = self.values.strides;
+        let values = Field { strides: [item, column, row], ..self.values };
+        Some(Matrix { shape: [items, columns, rows], values, ..*self }).filter(Matrix::is_aligned)
+    }
+
     /// What its rows must start at a multiple of. Those of an author's format are no more aligned than their length.
     pub(super) fn row_alignment(&self) -> usize {
         match self.format.code.custom() {
@@ -283,6 +317,7 @@ impl Matrix {
             sizes: [row_bytes, self.shape[1], self.distinct_items()].map(|size| size as u64),
             strides: [row, item],
             box_sizes: [box_bytes as u32, box_rows as u32],
+            rounds_to_tf32: false,
         }
     }
 

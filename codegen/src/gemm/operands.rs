@@ -57,6 +57,8 @@ pub enum Part {
     Amax,
     DScale,
     BiasGradient,
+    /// The sums of the rows of A or of B.
+    RowSums(Side),
     /// An operand of one of the caller's ops.
     Extra,
     /// Matrices `[count, M, N]` that are added to the product.
@@ -91,6 +93,8 @@ impl Part {
             Part::Amax => "amax",
             Part::DScale => "d_scale",
             Part::BiasGradient => "bias_gradient",
+            Part::RowSums(Side::A) => "bias_gradient_a",
+            Part::RowSums(_) => "bias_gradient_b",
             Part::Extra => "an operand of the op",
             Part::Partial => "the partial sums",
             Part::Offsets => "offsets",
@@ -109,7 +113,7 @@ impl Part {
     pub fn is_written(self) -> bool {
         use Part::*;
         matches!(self, Values(Side::D) | Scales(Side::D) | TensorScale(Side::D))
-            || matches!(self, MaskOut | AuxOut | AuxAmax | Amax | BiasGradient)
+            || matches!(self, MaskOut | AuxOut | AuxAmax | Amax | BiasGradient | RowSums(_))
     }
 }
 
@@ -128,6 +132,10 @@ pub struct Operands<'a> {
     pub gating: Option<Gating>,
     /// In the order in which they are applied. If there is a `gating`, the first joins the two sides.
     pub activations: &'a [Activation],
+    /// Whether `f32`s may be rounded to TF32.
+    pub allows_tf32: bool,
+    /// The axes that each operand's one batch axis stands for, if there were several.
+    pub batch: Option<&'a [usize]>,
 }
 
 /// A number for each item of a batch: in memory if it has an address, or else a value.
@@ -200,6 +208,7 @@ impl<'a> Given<'a> {
     pub fn float_code(&self) -> Result<Code, OpError> {
         let dtype = self.operand.dtype;
         Code::of(dtype)
+            .filter(|code| code.is_within_f32())
             .ok_or_else(|| self.refusal(format_args!("is {dtype}, where f32, bf16, f16 or FP8 is needed")))
     }
 
@@ -213,21 +222,36 @@ impl<'a> Given<'a> {
         Ok((self.operand.start(0), layout.len()))
     }
 
-    /// The address of exactly `count` contiguous `f32`s.
-    pub fn floats(&self, count: usize) -> Result<u64, OpError> {
-        match self.flat(DType::F32)? {
+    /// The address of exactly `count` contiguous elements.
+    pub fn exactly(&self, dtype: DType, count: usize) -> Result<u64, OpError> {
+        match self.flat(dtype)? {
             (address, found) if found == count => Ok(address),
             (_, found) => Err(self.refusal(format_args!("must have {count} elements, not {found}"))),
         }
     }
 
-    pub fn factor(&self, items: usize) -> Result<Factor, OpError> {
-        self.check_dtype(DType::F32)?;
-        if let Place::Value(&[a, b, c, d, ..]) = self.operand.place {
-            return Ok(Factor { value: f32::from_ne_bytes([a, b, c, d]), ..Factor::ONE });
+    /// Its value, if it is a plain `f32`, `f64` or `i32`.
+    pub fn number(&self) -> Option<f64> {
+        let Place::Value(bytes) = self.operand.place else { return None };
+        match self.operand.dtype {
+            DType::F32 => Some(f32::from_ne_bytes(*bytes.first_chunk()?).into()),
+            DType::F64 => Some(f64::from_ne_bytes(*bytes.first_chunk()?)),
+            DType::I32 => Some(i32::from_ne_bytes(*bytes.first_chunk()?).into()),
+            _ => None,
         }
+    }
+
+    pub fn factor(&self, items: usize) -> Result<Factor, OpError> {
+        if let Some(number) = self.number() {
+            let value = number as f32;
+            if value.is_finite() != number.is_finite() || (value == 0.0) != (number == 0.0) {
+                return Err(self.refusal(format_args!("is {number:e}, which f32 does not hold")));
+            }
+            return Ok(Factor { value, ..Factor::ONE });
+        }
+        self.check_dtype(DType::F32)?;
         let shared = self.layout()?.len() == 1 && (items == 1 || !self.operand.role.writes());
-        let address = self.floats(if shared { 1 } else { items })?;
+        let address = self.exactly(DType::F32, if shared { 1 } else { items })?;
         Ok(Factor { address, item_stride: u32::from(!shared), ..Factor::ONE })
     }
 
@@ -238,7 +262,7 @@ impl<'a> Given<'a> {
             return self.factor(items);
         }
         let shared = items == 1 || shape.len() == 2;
-        let address = self.floats(if shared { rows } else { items * rows })?;
+        let address = self.exactly(DType::F32, if shared { rows } else { items * rows })?;
         Ok(Factor { address, item_stride: if shared { 0 } else { rows as u32 }, value: 1.0, by_row: true })
     }
 

@@ -5,14 +5,13 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::hopper::{self, even_part};
-use super::instance::Argument;
 use super::weights::{self, Operand};
 use super::{Format, Product};
 use crate::kernel::Geometry;
 use crate::parameters;
 
 /// What a block may have on a consumer card. Two such fit on a multiprocessor of Hopper.
-const SHARED_LIMIT: usize = 99 << 10;
+pub(super) const SHARED_LIMIT: usize = 99 << 10;
 const WARPS: usize = 8;
 /// A block's totals must fit in its shared memory.
 const MOST_TOTALS: usize = 128 * 128;
@@ -188,10 +187,7 @@ impl Blocking {
     }
 
     pub(super) fn variables(&self, product: &Product) -> Value {
-        let [a, b] = product.formats().map(|format| match format.code.is_for_weights() {
-            true => weights::declaration(format),
-            false => format!("Floats<{}, {}>", format.code.name(), Argument::Scaling(format.scaling)),
-        });
+        let [a, b] = product.formats().map(weights::operand_declaration);
         let Blocking { tile_m, tile_n, warps: Warps { m, n, k }, stages, cluster } = self;
         json!({
             "kernel": "Portable",

@@ -33,7 +33,7 @@ fn layout(arguments: &[Argument]) -> TypeLayout {
 
 /// Whether its values, before this step, can be anywhere in the range of `f32`.
 fn is_wide(format: Format) -> bool {
-    format.code == Code::BF16
+    matches!(format.code, Code::BF16 | Code::F32)
         || format.code.is_for_weights()
         || format.scaling == Scaling::Mx
         || format.scaling.is_stepped()
@@ -41,6 +41,9 @@ fn is_wide(format: Format) -> bool {
 
 impl Builder<'_, '_> {
     pub fn rescale(&mut self, a: &Matrix, b: &Matrix) -> Result<(), OpError> {
+        if self.is_double() {
+            return self.multiply_doubles("scale", Part::Alpha);
+        }
         let mut scalars = SmallVec::<[Factor; 4]>::new();
         for alpha in self.operands.all(Part::Alpha) {
             scalars.push(alpha.factor(self.items())?);

@@ -15,6 +15,7 @@ const LEAST_HEIGHT: usize = 16;
 /// The size of `Groups::Slab`. The count goes before the list, in as many bytes.
 const SLAB_BYTES: usize = 16;
 const MAX_LISTING_THREADS: usize = 256;
+const PICKING_THREADS: usize = 256;
 
 const OFFSETS: IndexCheck = IndexCheck {
     op: "matmul",
@@ -33,7 +34,20 @@ parameters! {
 
     struct ListSlabs { groups: Slabs, offsets: Indices, height: u32, alarm: Alarm }
 
-    struct GatherRows { x: Rows, out: Rows, x_scales: Scales, out_scales: Scales, picks: Indices, alarm: Alarm }
+    struct PickRows {
+        picks: Indices,
+        checked: Address,
+        source_rows: u32,
+        rows: u32,
+        source_scales: Scales,
+        scales: Scales,
+        alarm: Alarm,
+    }
+
+    struct GatherRows { x: Rows, out: Rows, picks: Address }
+
+    /// Of gathered.cuh.
+    pub(super) struct Source { data: Address, row_stride: u64, picks: Address, row_bytes: u32 }
 }
 
 /// Contiguous integers.
@@ -74,7 +88,7 @@ fn check_routable(operands: &Operands, a: &Matrix) -> Result<(), OpError> {
         .require(a.shape[0] == 1 && !a.batched, "an `a` that is grouped or gathered has no batch axis")?;
     operands.require(
         !a.format.code.is_for_weights(),
-        "an `a` that is grouped or gathered holds floats; `dequantize` can gather the rows of other formats",
+        "an `a` that is grouped or gathered holds floats or i8; `dequantize` can gather the rows of other formats",
     )?;
     operands.require(
         a.format.scaling != Scaling::Block128,
@@ -147,8 +161,12 @@ impl Groups {
 /// Where the rows of A come from.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gather {
-    source: Matrix,
+    pub source: Matrix,
     picks: Indices,
+    /// The address of the picks once they are checked.
+    checked: u64,
+    /// The picked rows, with their scales.
+    pub picked: Matrix,
 }
 
 impl Gather {
@@ -164,18 +182,19 @@ impl Gather {
         )?;
         a.shape[1] = picks.count;
         Matrix::check_size(a.shape).map_err(|rule| given.refusal(rule))?;
-        Ok(Some(Gather { source, picks }))
+        Ok(Some(Gather { source, picks, checked: 0, picked: *a }))
     }
 
-    /// Moves `a` to the workspace, where the picked rows will be.
-    pub fn make_room(a: &mut Matrix, mut allocate: impl FnMut(usize) -> u64) {
+    /// Moves the scales of `a` to the workspace, and gives its codes the layout that they will have if they follow.
+    pub fn with_room(self, a: &mut Matrix, mut allocate: impl FnMut(usize) -> u64) -> Gather {
         let [_, rows, columns] = a.shape;
         let scaling = Gather::moved(a);
-        *a = a.relocated(a.format.code, &mut allocate);
+        *a = a.relocated(a.format.code, |_| 0);
         a.scales = ScaleArrays {
             address: allocate(scaling.count(rows, columns) * scaling.dtype().size()),
             item_stride: 0,
         };
+        Gather { checked: allocate(rows * size_of::<u32>()), picked: *a, ..self }
     }
 
     /// The scales that belong to rows.
@@ -183,19 +202,49 @@ impl Gather {
         Some(matrix.format.scaling).filter(|&scaling| scaling != Scaling::Scalar).unwrap_or(Scaling::None)
     }
 
-    pub fn copying(&self, to: &Matrix) -> Conversion {
-        let members = GatherRows {
-            x: Rows::of(&self.source),
-            out: Rows::of(to),
-            x_scales: Scales::of(&self.source),
-            out_scales: Scales::of(to),
+    /// Checks the picks, and copies their scales.
+    pub fn picking(&self) -> Conversion {
+        let [_, rows, columns] = self.picked.shape;
+        let scaling = Gather::moved(&self.picked);
+        let members = PickRows {
             picks: self.picks,
+            checked: Address(self.checked),
+            source_rows: self.source.shape[1] as u32,
+            rows: rows as u32,
+            source_scales: Scales::of(&self.source),
+            scales: Scales::of(&self.picked),
             alarm: Alarm(PICKS),
         };
-        let arguments =
-            [Argument::rows(&self.source), Argument::rows(to), Argument::Scaling(Gather::moved(to))];
+        let kernel = Instance::new("pick", "PickRows", members).of([Argument::Scaling(scaling)]);
+        let [_, scales_of_row] = scaling.plain_shape(rows, columns);
+        let blocks = (rows * scales_of_row.max(1)).div_ceil(PICKING_THREADS);
+        Conversion { header: "routing", kernel, blocks, threads: PICKING_THREADS }
+    }
+
+    /// Copies the codes after that, for a kernel that does not gather them itself.
+    pub fn copying(&self) -> Conversion {
+        let members = GatherRows {
+            x: Rows::of(&self.source),
+            out: Rows::of(&self.picked),
+            picks: Address(self.checked),
+        };
+        let arguments = [Argument::rows(&self.source), Argument::rows(&self.picked)];
         let kernel = Instance::new("gather", "GatherRows", members).of(arguments);
-        let tiles = Matrix { shape: [1, to.shape[1], to.shape[2].max(1)], ..*to };
-        Conversion { header: "routing", ..Conversion::by_tiles(kernel, &tiles) }
+        Conversion { header: "routing", ..Conversion::by_tiles(kernel, &self.picked) }
+    }
+}
+
+impl Source {
+    /// What a kernel takes that gathers nothing.
+    pub const NONE: Source =
+        Source { data: Address::NULL, row_stride: 0, picks: Address::NULL, row_bytes: 0 };
+
+    pub fn of(Gather { source, checked, .. }: &Gather) -> Source {
+        Source {
+            data: Address(source.values.address),
+            row_stride: source.values.byte_strides()[1] as u64,
+            picks: Address(*checked),
+            row_bytes: source.row_bytes() as u32,
+        }
     }
 }

@@ -9,13 +9,17 @@ use super::{Operands, Part, Side};
 pub struct Constants {
     pub(super) n: bool,
     pub(super) k: bool,
+    /// M is an argument all the same, but the tile is chosen for it and not for a power of two.
+    pub(super) m: bool,
 }
 
 impl Constants {
     /// N and K are both arguments.
-    pub const NONE: Constants = Constants { n: false, k: false };
-    /// N and K are both constants, as in a plan.
-    pub const BOTH: Constants = Constants { n: true, k: true };
+    pub const NONE: Constants = Constants { n: false, k: false, m: false };
+    /// N and K are both constants.
+    pub const BOTH: Constants = Constants { n: true, k: true, m: false };
+    /// And the tile is chosen for M itself, as in a plan.
+    pub const ALL: Constants = Constants { m: true, ..Constants::BOTH };
 
     /// Those that the caller has fixed in any matrix that has them.
     pub(super) fn fixed_in(operands: &Operands) -> Constants {
@@ -28,6 +32,7 @@ impl Constants {
         Constants {
             n: is_fixed(Side::B, 2) || is_fixed(Side::D, 1),
             k: is_fixed(Side::A, 1) || is_fixed(Side::B, 1),
+            m: is_fixed(Side::A, 2) || is_fixed(Side::D, 2),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::epilogue::Builder;
 use super::instance::{Argument, Instance};
 use super::members::NoMembers;
 use super::operands::Given;
-use super::{Field, Part};
+use super::{Activation, Field, Operands, Part};
 use crate::dtype::{DType, Kind};
 use crate::kernel::{Alarm, Parameter, TypeLayout};
 use crate::layout::{Place, Table};
@@ -43,6 +43,7 @@ fn layout(arguments: &[Argument]) -> TypeLayout {
 }
 
 /// An op that a step calls.
+#[derive(Clone)]
 pub(super) struct UserOp<'a> {
     pub program: &'a Program,
     /// Which of its arguments is the strip's own value: x, or the gate.
@@ -65,6 +66,25 @@ fn bind_product(op: &Op, is_gate: bool) -> (usize, Option<usize>) {
     (gate, Some(up.unwrap_or(first_but(Some(gate)))))
 }
 
+/// Whether each of the extra operands of these ops is a table.
+pub(super) fn tables<'o>(operands: &Operands<'o>, ops: &'o [Op]) -> impl Iterator<Item = bool> + use<'o> {
+    let is_gated = operands.gating.is_some();
+    let calls = operands
+        .activations
+        .iter()
+        .enumerate()
+        .filter(|(_, activation)| matches!(activation, Activation::Op { .. }));
+    calls.zip(ops).flat_map(move |((number, _), op)| {
+        let (own, partner) = bind_product(op, is_gated && number == 0);
+        let extras = op
+            .signature()
+            .arguments()
+            .enumerate()
+            .filter(move |&(position, _)| position != own && Some(position) != partner);
+        extras.map(|(_, parameter)| !parameter.broadcasts())
+    })
+}
+
 impl<'a> Builder<'_, 'a> {
     /// `extras` are the positions of its operands among those of all the ops.
     pub fn user_op(&mut self, op: &'a Op, extras: Range<usize>, is_gate: bool) -> Result<Instance, OpError> {
@@ -77,20 +97,24 @@ impl<'a> Builder<'_, 'a> {
             !(is_gate && op.is_text() && count > 2 && names("gate") != names("up")),
             "an expression with operands must name both `gate` and `up`, or neither",
         )?;
-        let program = |seen: fn(DType) -> DType| {
+        let program = |value: DType, seen: &dyn Fn(DType) -> DType| {
             let mut extras = extras().map(|extra| extra.operand.dtype);
             let is_table =
                 |position| op.signature().arguments().nth(position).is_some_and(|own| !own.broadcasts());
             let dtype = |position| match position == own || Some(position) == partner {
-                true => DType::F32,
+                true => value,
                 // Only too few operands run out, and the op refuses those.
-                false if is_table(position) => extras.next().unwrap_or(DType::F32),
-                false => extras.next().map_or(DType::F32, seen),
+                false if is_table(position) => extras.next().unwrap_or(value),
+                false => extras.next().map_or(value, seen),
             };
             op.program(&(0..count).map(dtype).collect::<SmallVec<[DType; 8]>>(), &[])
         };
-        // A generic op meets an f32 product, so its narrow operands come to it as f32 too.
-        let program = program(DType::compute).or_else(|_| program(|dtype| dtype))?;
+        let value = self.epilogue.value;
+        // A generic op meets the product's floats, so its narrower operands come to it as those too.
+        let widened = |dtype: DType| if dtype.compute() == DType::F32 { value } else { dtype };
+        let of_floats = || program(value, &widened).or_else(|_| program(value, &|dtype| dtype));
+        let of_integers = self.is_integer.then(|| program(DType::I32, &|dtype| dtype).ok()).flatten();
+        let program = of_integers.map_or_else(of_floats, Ok)?;
         let is_usable = program.slots.iter().filter(|slot| slot.role.writes()).count() == 1
             && program.results().count() == 1
             && program.slots.iter().all(|slot| slot.dtype.kind() != Kind::Complex);
@@ -135,7 +159,12 @@ impl<'a> Builder<'_, 'a> {
         let argument = match (place, given) {
             (Place::Index { axes, .. }, _) if slot.form != Form::Element => {
                 step.push_member(&NoMembers {});
-                Argument::Coordinate((axes.trailing_zeros() as usize + self.shape.len() - self.rank) as u8)
+                let from_end = self.rank - axes.trailing_zeros() as usize;
+                self.operands.require(
+                    from_end <= 2 || self.rank == self.shape.len(),
+                    "an epilogue op has no `#[index]` along one of several batch axes; pass those positions as an operand",
+                )?;
+                Argument::Coordinate((self.shape.len() - from_end) as u8)
             }
             (Place::Memory { .. }, Some(given)) => {
                 let (field, field_type) = self.broadcast(given)?;
@@ -168,23 +197,31 @@ impl<'a> Builder<'_, 'a> {
 
 impl UserOp<'_> {
     /// What the template needs to write it as `step`. `number` tells it from the epilogue's other ops.
-    pub fn variables(&self, number: usize, step: &Instance) -> Value {
+    pub fn variables(&self, number: usize, step: &Instance, value: DType) -> Value {
         let program = self.program;
         let fields = step.arguments.iter().map(|argument| {
             let storage = match *argument {
                 Argument::Field { dtype, .. } => Form::Element.storage(dtype),
                 Argument::Constant(dtype, form) => form.storage(dtype),
-                Argument::Partner => Form::Element.storage(DType::F32),
+                Argument::Partner => Form::Element.storage(value),
                 _ => Form::Element.storage(DType::U64),
             };
             json!({ "storage": storage, "declaration": argument.to_string() })
         });
         let mut numbers = 1..;
         let mut arguments = 0..;
+        let partner = step.arguments.iter().position(|argument| matches!(argument, Argument::Partner));
+        // An integer product has been through f64 by now.
+        let of_product = |slot: &Slot, name: String| {
+            if slot.dtype == DType::I32 { format!("gemm::nearest<i32>({name})") } else { name }
+        };
         let places = program.slots.iter().map(|slot| match slot.role {
             Role::Write => "y".to_owned(),
-            Role::Read if arguments.next() == Some(self.own) => "x0".to_owned(),
-            _ => program.widen(&format!("x{}", numbers.next().unwrap_or_default())),
+            Role::Read if arguments.next() == Some(self.own) => of_product(slot, "x0".to_owned()),
+            _ => match numbers.next().unwrap_or_default() {
+                number if partner == Some(number - 1) => of_product(slot, format!("x{number}")),
+                number => program.widen(&format!("x{number}")),
+            },
         });
         json!({
             "number": number,

@@ -33,12 +33,15 @@ impl Operand {
     }
 }
 
-/// The C++ type of an operand in this format, whose scales must be decoded with its codes if it has any.
-pub(super) fn declaration(format: Format) -> String {
-    declaration_loading(format, 1)
+/// The C++ type of an operand in this format, whose scales are those that change along K.
+pub(super) fn operand_declaration(format: Format) -> String {
+    match format.code.is_for_weights() {
+        true => declaration_loading(format, 1),
+        false => format!("Floats<{}, {}>", format.code.name(), Argument::Scaling(format.scaling)),
+    }
 }
 
-/// The same, where the scales of this many groups are loaded together.
+/// That of weights whose scales are decoded with their codes, and loaded for this many groups together.
 pub(super) fn declaration_loading(Format { code, scaling }: Format, together: usize) -> String {
     let scales = match scaling {
         Scaling::Groups(grouping) => {

@@ -27,6 +27,8 @@ pub struct TensorMap {
     pub strides: [u64; 2],
     /// 32, 64 or 128 bytes, and rows.
     pub box_sizes: [u32; 2],
+    /// Whether it holds `f32`s that a load rounds to TF32. A kernel then counts across it in those, not in bytes.
+    pub rounds_to_tf32: bool,
 }
 
 /// Indices that a kernel reads from memory, in the words of the error that a bad one becomes.

@@ -224,6 +224,18 @@ impl Layout {
         Ok(Layout { fixed: self.fixed | axes.list().bits(self.shape().len())?, ..*self })
     }
 
+    /// Whether any axis is [fixed](Layout::fix).
+    #[inline]
+    pub fn has_fixed_axes(&self) -> bool {
+        self.fixed != 0
+    }
+
+    /// The same elements, with all axes fixed or with none.
+    #[doc(hidden)]
+    pub fn with_fixed_axes(&self, are_fixed: bool) -> Layout {
+        Layout { fixed: if are_fixed { ((1u16 << self.rank) - 1) as u8 } else { 0 }, ..*self }
+    }
+
     /// The same elements with `rank` axes. Its own go, last to last, to those that are not in `gaps`, which must leave
     /// room for them. The others have size 1.
     #[doc(hidden)]

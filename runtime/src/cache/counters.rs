@@ -18,6 +18,10 @@ pub struct Counters {
     pub compiles: u64,
     /// The time that those compiles took, added up over all threads.
     pub compile_time: Duration,
+    /// Kernels for one shape that were left to another thread. They count above once it has them.
+    pub background_kernels: u64,
+    /// Calls that ran general kernels meanwhile, or as compiling is forbidden.
+    pub general_runs: u64,
 }
 
 const STRIPES: usize = 32;

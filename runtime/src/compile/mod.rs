@@ -44,10 +44,7 @@ impl Compiler {
 
     /// The cubin of a kernel, or its shared library if its target is the host.
     pub fn binary(&self, sku: &Sku) -> Result<Vec<u8>> {
-        // A bundle's kernels have neither checks nor line numbers.
-        let plain = if sku.target() == Target::HOST { !self.config.checked } else { !self.config.line_info };
-        let bundles = if plain { &self.config.bundles[..] } else { &[] };
-        if let Some(binary) = bundles.iter().find_map(|bundle| bundle.find(sku)) {
+        if let Some(binary) = self.bundled(sku) {
             tracing::debug!(%sku, "found in a bundle");
             self.count(|counters| counters.bundle_hits += 1);
             return Ok(binary.to_vec());
@@ -63,6 +60,16 @@ impl Compiler {
         self.nvrtc.with(Some(sku.target()), |nvrtc| {
             self.cached(sku, &nvrtc.identity, |options| Ok(nvrtc.compile(sku, options)?.cubin))
         })
+    }
+
+    fn bundled(&self, sku: &Sku) -> Option<&[u8]> {
+        // A bundle's kernels have neither checks nor line numbers.
+        let plain = if sku.target() == Target::HOST { !self.config.checked } else { !self.config.line_info };
+        self.config.bundles.iter().filter(|_| plain).find_map(|bundle| bundle.find(sku))
+    }
+
+    pub(crate) fn is_bundled(&self, sku: &Sku) -> bool {
+        self.bundled(sku).is_some()
     }
 
     /// The disk cache's binary from the compiler of this `identity`, which `compile` makes if there is none.

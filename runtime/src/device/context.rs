@@ -12,7 +12,9 @@ use kernsmith_codegen::kernel::{Sku, Spec};
 use kernsmith_codegen::memo::Memo;
 
 use super::alarm::Alarm;
+use super::background::Background;
 use super::launch::Loaded;
+use super::recurrence::Recurrence;
 use crate::cache::{Counters, HitCounter};
 use crate::compile::in_parallel;
 use crate::process::{ExitDelay, PerProcess, ProcessBound};
@@ -33,12 +35,16 @@ pub(crate) struct Context {
     alarms: Memo<Arc<Alarm>>,
     /// Whether each kernel that has been asked about was at hand then.
     pub at_hand: Memo<bool>,
+    /// Those that a call has looked for and could do without, each rendered once.
+    wanted: Memo<Sku>,
+    pub(super) background: Background,
+    pub(super) recurrence: OnceLock<Recurrence>,
 }
 
 #[derive(Default)]
 struct Slot {
     kernel: OnceLock<Loaded>,
-    /// A kernel that has been warmed, if loading it would run a user's code.
+    /// A kernel that has been compiled in the background, or warmed if loading it would run a user's code.
     unopened: OnceLock<Vec<u8>>,
     loading: PerProcess<Mutex<()>>,
 }
@@ -61,6 +67,9 @@ impl Context {
             winners: Memo::new(),
             alarms: Memo::new(),
             at_hand: Memo::new(),
+            wanted: Memo::new(),
+            background: Background::default(),
+            recurrence: OnceLock::new(),
         })
     }
 
@@ -79,6 +88,28 @@ impl Context {
     pub fn has(&self, sku: &Sku) -> bool {
         self.by_sku.get(sku).is_some_and(|slot| slot.is_ready())
     }
+
+    /// Has `fill` work on a kernel's slot, which no other thread does meanwhile.
+    fn with_slot<R>(&self, sku: &Sku, fill: impl FnOnce(&Slot) -> R) -> R {
+        // The shard's lock ends with this statement. Only the slot's own is held while compiling.
+        let slot = self.by_sku.entry(sku.clone()).or_default().clone();
+        let _loading = slot.loading.get().lock().unwrap_or_else(PoisonError::into_inner);
+        if slot.is_ready() {
+            self.hits.add();
+        }
+        fill(&slot)
+    }
+
+    /// Gets a kernel's binary, for a later call to load.
+    pub(super) fn compile(&self, sku: &Sku) -> Result<()> {
+        let _delay = ExitDelay::begin();
+        self.with_slot(sku, |slot| {
+            if !slot.is_ready() {
+                _ = slot.unopened.set(self.compiler.binary(sku)?);
+            }
+            Ok(())
+        })
+    }
 }
 
 impl Device {
@@ -95,22 +126,25 @@ impl Device {
         Ok(kernel)
     }
 
-    /// Has `fill` work on a kernel's slot, which no other thread does meanwhile.
-    fn with_slot<R>(&self, sku: &Sku, fill: impl FnOnce(&Slot) -> R) -> R {
-        // The shard's lock ends with this statement. Only the slot's own is held while compiling.
-        let slot = self.context().by_sku.entry(sku.clone()).or_default().clone();
-        let _loading = slot.loading.get().lock().unwrap_or_else(PoisonError::into_inner);
-        if slot.is_ready() {
-            self.context().hits.add();
+    /// The kernel if it needs no compiling, and otherwise its SKU.
+    pub(super) fn kernel_at_hand<S: Spec>(&self, spec: &S) -> Result<Result<&Loaded, &Sku>> {
+        let context = self.context();
+        if let Ok(kernel) = context.by_spec.get_or_try(&spec.key(), || Err(())) {
+            context.hits.add();
+            return Ok(Ok(kernel));
         }
-        fill(&slot)
+        let sku = context.wanted.get_or_try(&spec.key(), || Sku::new(spec, self.target()))?;
+        if !context.has(sku) && !context.compiler.is_bundled(sku) {
+            return Ok(Err(sku));
+        }
+        context.by_spec.get_or_try(&spec.key(), || self.load(sku)).map(Ok)
     }
 
     #[cold]
     fn load(&self, sku: &Sku) -> Result<Loaded> {
         let compiler = &self.context().compiler;
         let _delay = ExitDelay::begin();
-        self.with_slot(sku, |slot| {
+        self.context().with_slot(sku, |slot| {
             if let Some(kernel) = slot.kernel.get() {
                 return Ok(kernel.clone());
             }
@@ -121,16 +155,11 @@ impl Device {
     }
 
     fn warm_one(&self, sku: &Sku) -> Result<()> {
-        if !self.backend().loading_runs_code() {
-            return self.load(sku).map(drop);
+        if self.backend().loading_runs_code() {
+            self.context().compile(sku)
+        } else {
+            self.load(sku).map(drop)
         }
-        let _delay = ExitDelay::begin();
-        self.with_slot(sku, |slot| {
-            if !slot.is_ready() {
-                _ = slot.unopened.set(self.context().compiler.binary(sku)?);
-            }
-            Ok(())
-        })
     }
 
     /// Compiles and loads these kernels in parallel, whatever target they name, so that no call waits for them.
@@ -155,17 +184,25 @@ impl Device {
         Ok(Warming { thread: ProcessBound::new("the warming", Some(thread)), is_wanted })
     }
 
-    /// The kernels that have been loaded here, by name. A [`Record`](crate::Record) saves them.
+    /// The kernels that have been loaded here or left to the background, by name. A [`Record`](crate::Record) saves them.
     pub fn loaded(&self) -> Vec<Sku> {
+        let mut all = self.context().background.asked();
         let loaded = self.context().by_sku.iter().filter(|entry| entry.is_ready());
-        let mut skus: Vec<Sku> = loaded.map(|entry| entry.key().clone()).collect();
+        all.extend(loaded.map(|entry| entry.key().clone()));
+        let mut skus: Vec<Sku> = all.into_iter().collect();
         skus.sort_by_cached_key(Sku::to_string);
         skus
     }
 
     /// Where this device's kernels have come from so far.
     pub fn counters(&self) -> Counters {
-        Counters { memory_hits: self.context().hits.total(), ..self.context().compiler.counters() }
+        let Context { hits, background, compiler, .. } = &**self.context();
+        Counters {
+            memory_hits: hits.total(),
+            background_kernels: background.asked_count() as u64,
+            general_runs: background.general_runs.load(Ordering::Relaxed),
+            ..compiler.counters()
+        }
     }
 }
 

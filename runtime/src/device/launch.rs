@@ -24,6 +24,11 @@ pub fn load<'a>(device: &'a Device, spec: &impl Spec) -> Result<&'a Loaded> {
     device.kernel(spec)
 }
 
+/// Does [`load`] if that needs no compiling, and otherwise gives the kernel's SKU.
+pub fn load_at_hand<'a>(device: &'a Device, spec: &impl Spec) -> Result<Result<&'a Loaded, &'a Sku>> {
+    device.kernel_at_hand(spec)
+}
+
 /// Devices with the same number have the same [`Loaded`] kernels.
 #[inline]
 pub fn context_id(device: &Device) -> u64 {

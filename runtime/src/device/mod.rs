@@ -1,9 +1,12 @@
 //! A place where kernels run.
 
 mod alarm;
+mod background;
 mod context;
 pub mod graph;
 pub mod launch;
+mod recurrence;
+pub mod specializing;
 mod timer;
 pub mod tuner;
 

@@ -73,6 +73,18 @@ impl<'a> Arg<'a> {
         if let Form::Value(scalar) = self.0 { scalar.cast(dtype).into() } else { self }
     }
 
+    /// The same elements, with all axes fixed or with none.
+    #[doc(hidden)]
+    pub fn with_fixed_axes(mut self, are_fixed: bool) -> Arg<'a> {
+        if let Form::Read(View { layout, .. })
+        | Form::Write(View { layout, .. })
+        | Form::Described { layout, .. } = &mut self.0
+        {
+            *layout = layout.with_fixed_axes(are_fixed);
+        }
+        self
+    }
+
     /// The same dtype and layout in a buffer that is only said to be at `address`, or the same number.
     pub fn stand_in(&self, address: u64) -> Arg<'static> {
         Arg(match self.0 {

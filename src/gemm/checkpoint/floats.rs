@@ -9,7 +9,9 @@ use crate::{DType, Result};
 const GPT_OSS_BLOCK_BYTES: usize = 16;
 
 fn code_of(values: &CheckedTensor) -> Result<Code> {
-    Code::of(values.dtype).ok_or_else(|| values.refusal("does not hold floats"))
+    Code::of(values.dtype)
+        .filter(|code| code.is_within_f32())
+        .ok_or_else(|| values.refusal("does not hold floats"))
 }
 
 pub(super) fn plain<'a>(tensors: &Tensors<'a, '_>) -> Result<Weight<'a>> {

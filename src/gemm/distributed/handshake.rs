@@ -22,6 +22,9 @@ pub(super) fn describe(form: Form, job: &Job, device: &Device, options: &Options
     if job.has(Part::Offsets) || job.has(Part::Picks) {
         return refusal("the rows can be neither grouped nor gathered");
     }
+    if job.has(Part::RowSums(Side::A)) || job.has(Part::RowSums(Side::B)) {
+        return refusal("an operand's rows are not summed, as no rank need have them whole");
+    }
     if job.device()?.stream() != device.stream() {
         return refusal("the output must be on the communicator's device and stream");
     }

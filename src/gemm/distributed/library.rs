@@ -32,7 +32,9 @@ const REMOTE_ERROR: Status = 6;
 pub(super) const IN_PROGRESS: Status = 7;
 pub(super) const SUM: c_int = 0;
 pub(super) const UINT8: c_int = 1;
+pub(super) const INT32: c_int = 2;
 pub(super) const FLOAT32: c_int = 7;
+pub(super) const FLOAT64: c_int = 8;
 pub(super) const BFLOAT16: c_int = 9;
 
 #[repr(C)]

@@ -11,7 +11,7 @@ use kernsmith_runtime::failed_to;
 
 use super::collectives::{Collectives, Span, Transfer};
 use super::library::{
-    BFLOAT16, FLOAT32, Handle, NcclConfig, NcclLibrary, RawId, SUCCESS, SUM, Status, UINT8,
+    BFLOAT16, FLOAT32, FLOAT64, Handle, INT32, NcclConfig, NcclLibrary, RawId, SUCCESS, SUM, Status, UINT8,
 };
 use crate::{DType, Device, Error, Result};
 
@@ -142,7 +142,12 @@ impl Nccl {
             }
             &Transfer::Sum(Span { address, bytes }, dtype) => {
                 let count = bytes / dtype.size();
-                let kind = if dtype == DType::F32 { FLOAT32 } else { BFLOAT16 };
+                let kind = match dtype {
+                    DType::I32 => INT32,
+                    DType::F32 => FLOAT32,
+                    DType::F64 => FLOAT64,
+                    _ => BFLOAT16,
+                };
                 // SAFETY: the same.
                 library.check(unsafe {
                     (library.all_reduce)(address, address, count, kind, SUM, *handle, stream)

@@ -56,6 +56,7 @@ impl Options {
     }
 
     /// What partial sums travel as: `f32` by default, or `bf16`, which halves the traffic and rounds each.
+    /// Those of `f64` and of `i32` travel as they are.
     pub fn partial_sums(self, partial_sums: DType) -> Options {
         Options { partial_sums, ..self }
     }

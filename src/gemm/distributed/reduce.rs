@@ -2,7 +2,7 @@
 //!
 //! The epilogue comes last, as a GEMM with no K that adds up what has arrived.
 
-use kernsmith_codegen::gemm::{Part, ROW_UNIT, Side, output_shape};
+use kernsmith_codegen::gemm::{Code, MAX_I8_TERMS, Matrix, Part, ROW_UNIT, Side, output_shape};
 
 use super::Form;
 use super::collectives::{Collectives, Span, Transfer};
@@ -21,6 +21,22 @@ pub(super) struct Reduce<'a> {
     epilogue: Loaded<'a>,
 }
 
+/// What the partial sums are, and the dtype of two empty operands whose epilogue computes as the job's does.
+fn sum_types(job: &Job, context: &Context) -> Result<(DType, DType)> {
+    let [a, out] = [Side::A, Side::D].map(|side| job.with_operands(|operands| Matrix::new(operands, side)));
+    let a = a?;
+    match (a.format.code(), out?.format.code()) {
+        (Code::F64, _) => Ok((DType::F64, DType::F64)),
+        (Code::I8, Code::I32 | Code::F64) if a.shape[2] * context.ring.size > MAX_I8_TERMS => {
+            let rule =
+                format!("the ranks' K add up to over {MAX_I8_TERMS}, so a sum of i8 products could pass i32");
+            Err(OpError::misuse("a distributed product", rule).into())
+        }
+        (Code::I8, Code::I32 | Code::F64) => Ok((DType::I32, DType::I8)),
+        _ => Ok((context.options.partial_sums, DType::BF16)),
+    }
+}
+
 impl<'a> Reduce<'a> {
     pub fn prepare(mut job: Job<'a>, form: Form, mut context: Context<'a>) -> Result<Reduce<'a>> {
         let Context { device, ring, options, .. } = context;
@@ -28,7 +44,7 @@ impl<'a> Reduce<'a> {
         let m = job.with_operands(output_shape)?[0];
         // A gated product's sums have both sides.
         let n = job.shape_of(Side::B)[0];
-        let dtype = options.partial_sums;
+        let (dtype, empty_dtype) = sum_types(&job, &context)?;
         let others = ring.size - 1;
         if scatters && !m.is_multiple_of(ring.size) {
             let rule = format!("has {m} rows, which {} ranks cannot share equally", ring.size);
@@ -43,11 +59,13 @@ impl<'a> Reduce<'a> {
 
         let mut product = Job::of(Task::Product);
         product.family.portable = job.family.portable;
+        product.family.allows_tf32 = job.family.allows_tf32;
         for (side, rows) in [(Side::A, own_rows), (Side::B, n)] {
             product = product.with_matrix(side, job.take_matrix(side)?);
-            job = job.with_matrix(side, view(nothing, DType::BF16, &[rows, 0])?.into());
+            job = job.with_matrix(side, view(nothing, empty_dtype, &[rows, 0])?.into());
         }
-        while let Some(alpha) = job.take(Part::Alpha) {
+        // Scaled, the sums cannot overflow where the result does not. Integers would be rounded.
+        while let Some(alpha) = (dtype != DType::I32).then(|| job.take(Part::Alpha)).flatten() {
             product = product.with(Part::Alpha, alpha);
         }
         product = product.with_matrix(Side::D, view(sums, dtype, &[m, n])?.into());

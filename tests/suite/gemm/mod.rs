@@ -1,5 +1,6 @@
 //! Quantising, matrix products and their epilogues.
 
+mod batches;
 #[cfg(feature = "checkpoint")]
 mod checkpoints;
 mod composing;
@@ -13,7 +14,9 @@ mod oracle;
 mod products;
 mod quantizing;
 mod ranges;
+mod reference;
 mod refusals;
 mod routing;
 mod sizes;
+mod unrounded;
 mod weights;

@@ -1,7 +1,10 @@
 //! Which tile a product gets, of those that suit it, by the model of its time.
 
-use super::{COLUMN_GROUP, Cluster, Tile, WIDEST_UNIT, is_stepped, promotes, rounds};
-use crate::gemm::{Product, Scaling};
+use super::{
+    COLUMN_GROUP, Cluster, TURNED_SIDE, Tile, WIDEST_UNIT, is_stepped, planned_rows, promotes, rounds,
+    turnable,
+};
+use crate::gemm::{Arithmetic, Product, Scaling};
 
 /// From this many rounds on, the power that a cluster saves is worth keeping its blocks in step.
 const LONG_ROUNDS: usize = 64;
@@ -19,11 +22,13 @@ const FEW_ROWS: usize = 128;
 const LEAST_WIDE_N: usize = 8192;
 const NARROW_N: usize = 4096;
 const WIDE_N: usize = 1 << 16;
+/// Both sides of the one tile that has the stages for two sets of parts.
+const SPLIT_SIDE: usize = 128;
 
 impl Tile {
     pub(in crate::gemm) fn choose(product: &Product) -> Tile {
         let n = product.d.shape[2];
-        let rows = product.planned_rows();
+        let rows = planned_rows(product);
         let clusters_pay = rows > FEW_ROWS && !is_stepped(product) && rounds(product) >= LONG_ROUNDS;
         let best = Tile::offered(product)
             .filter(|tile| {
@@ -39,6 +44,15 @@ impl Tile {
             && Tile::shapes(product).any(|tile| tile == paired)
             && 4 * paired.clocks(product, n) < 5 * best.clocks(product, n);
         if pays { paired } else { best }.with_stages(product)
+    }
+
+    /// The tile for a product of parts, if the output's blocks allow it.
+    pub(in crate::gemm) fn for_parts(product: &Product) -> Option<Tile> {
+        let tile = Tile {
+            cluster: Cluster::SHARING_A,
+            ..Tile::shape(product, SPLIT_SIDE, SPLIT_SIDE / product.sides())
+        };
+        tile.tile_n.is_multiple_of(product.least_columns()).then(|| tile.with_stages(product))
     }
 
     pub(in crate::gemm) fn candidates(product: &Product) -> impl Iterator<Item = Tile> {
@@ -72,7 +86,7 @@ impl Tile {
     /// The best tile for a typical N, so that only two ever have ragged kernels.
     fn ragged(product: &Product) -> Option<Tile> {
         let typical = if product.d.shape[2] < LEAST_WIDE_N { NARROW_N } else { WIDE_N };
-        let rows = product.planned_rows();
+        let rows = planned_rows(product);
         Tile::shapes(product)
             .filter(|tile| tile.cluster == Cluster::SINGLE && tile.reads_few_rows_once(rows))
             .min_by_key(|tile| tile.clocks(product, typical))
@@ -96,17 +110,22 @@ impl Tile {
 
     /// Every tile that fits the registers and the output's blocks, and is on the menu if it must be, before it has stages.
     fn shapes(product: &Product) -> impl Iterator<Item = Tile> {
-        let rows = product.planned_rows();
+        let rows = planned_rows(product);
         let block = product.least_columns();
         let sides = product.sides();
         let fits_registers = Tile::register_test(product);
-        // The widest blocks leave few tiles as it is.
-        let takes_any = product.constants.n || block == WIDEST_UNIT;
+        let is_turned = turnable(product)[1].is_some();
+        // The widest blocks leave few tiles as it is, and so does a B that is turned.
+        let takes_any = product.constants.n || block == WIDEST_UNIT || is_turned;
+        let block = if is_turned { block.max(TURNED_SIDE) } else { block };
+        // wgmma has fewer widths for integers.
+        let finest = if product.arithmetic == Arithmetic::I8 { 32 } else { 64 };
+        let gathers = product.can_gather_itself();
         let heights =
             [16, 32, 64, 128, 256].into_iter().filter(move |tile_m| (rows.min(64)..=rows).contains(tile_m));
         let widths = (COLUMN_GROUP..=256)
             .step_by(COLUMN_GROUP)
-            .filter(move |&tile_n| tile_n.is_multiple_of(block.max(if tile_n > 64 { 16 } else { 8 })));
+            .filter(move |&tile_n| tile_n.is_multiple_of(block.max(if tile_n > finest { 16 } else { 8 })));
         let clusters = [Cluster::SINGLE, Cluster::SHARING_A, Cluster::SHARING_B];
         heights
             .flat_map(move |tile_m| widths.clone().map(move |tile_n| Tile::shape(product, tile_m, tile_n)))
@@ -114,6 +133,7 @@ impl Tile {
             .filter(fits_registers)
             .flat_map(move |tile| clusters.map(|cluster| Tile { cluster, ..tile }))
             .filter(|tile| (tile.tile_n / tile.cluster.m).is_multiple_of(COLUMN_GROUP))
+            .filter(move |tile| !gathers || tile.cluster.n == 1)
     }
 
     /// Says of a tile whether a thread has the registers for its share.

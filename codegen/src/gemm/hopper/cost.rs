@@ -26,6 +26,9 @@ const BARRIER_CLOCKS: usize = 10;
 /// For each column that has a scale of its own in each round.
 const SCALE_CLOCKS: usize = 2;
 
+/// With more rows than this, one wave more or less matters little.
+pub(in crate::gemm) const MOST_EXACT_ROWS: usize = 2048;
+
 impl Tile {
     /// About the clocks that the whole product would take, if its output had `n` columns.
     pub(super) fn clocks(&self, product: &Product, n: usize) -> usize {
@@ -37,7 +40,14 @@ impl Tile {
     }
 
     fn waves(&self, product: &Product, n: usize) -> usize {
-        let slabs = product.planned_items() * product.planned_rows().div_ceil(self.slab_height());
+        let is_exact =
+            self.constants.m && product.groups.is_none() && product.planned_rows() <= MOST_EXACT_ROWS;
+        let rows = if is_exact {
+            product.rows.len().clamp(1, product.planned_rows())
+        } else {
+            product.planned_rows()
+        };
+        let slabs = product.planned_items() * rows.div_ceil(self.slab_height());
         let clusters = slabs * self.clusters_across(n);
         clusters.div_ceil(product.resident_clusters(self.cluster.blocks()))
     }

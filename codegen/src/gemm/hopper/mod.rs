@@ -7,11 +7,14 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+pub(super) use self::cost::MOST_EXACT_ROWS;
 use super::instance::Argument;
 use super::members::{Axis, Scales};
+use super::routing::Source;
 use super::sizes::{Known, Sizes};
-use super::{Code, Constants, Format, Gating, Product, Scaling};
-use crate::kernel::{Geometry, TensorMap};
+use super::{Arithmetic, Code, Constants, Format, Gating, Matrix, Product, Scaling};
+use crate::dtype::DType;
+use crate::kernel::{Address, Geometry, TensorMap};
 use crate::parameters;
 
 pub(super) const SHARED_LIMIT: usize = 227 << 10;
@@ -30,6 +33,12 @@ const PRODUCER_THREADS: usize = 128;
 const COLUMN_GROUP: usize = 8;
 /// No strip and no block of scales is wider.
 const WIDEST_UNIT: usize = 128;
+/// Both sides of a box of an operand that is turned.
+const TURNED_SIDE: usize = STAGE_BYTES / size_of::<u16>();
+/// What `Shared` has for picks if there are none.
+const NO_PICKS: usize = 4;
+/// An epilogue in `f64` has the registers for no wider strip.
+const WIDEST_DOUBLE_STRIP: usize = 32;
 
 parameters! {
     /// Of hopper.cuh.
@@ -45,6 +54,8 @@ parameters! {
         n: u32,
         rounds: u32,
         tiles_across: Axis,
+        source: Source,
+        is_unusual: Address,
     }
 }
 
@@ -96,7 +107,7 @@ fn is_stepped(product: &Product) -> bool {
 
 /// Whether each stage's product starts from zero, and is then added to an `f32` total.
 fn promotes(product: &Product) -> bool {
-    product.wgmma_codes()[0].bits() == 8 || is_stepped(product)
+    product.wgmma_codes()[0].is_fp8() || is_stepped(product)
 }
 
 /// The stages that a tile goes through.
@@ -104,11 +115,47 @@ fn rounds(product: &Product) -> usize {
     (product.a.shape[2] * product.wgmma_codes()[0].bits() / 8).div_ceil(STAGE_BYTES)
 }
 
+/// Each operand that a tile of the right size could read as it lies, though it runs along its columns.
+fn turnable(product: &Product) -> [Option<Matrix>; 2] {
+    // A group's first row may be at any byte.
+    [product.a.turned().filter(|_| product.groups.is_none()), product.b.turned()]
+}
+
+/// The rows of an item that a tile is chosen for.
+fn planned_rows(product: &Product) -> usize {
+    let least = if turnable(product)[0].is_some() { TURNED_SIDE } else { 0 };
+    product.planned_rows().max(least)
+}
+
 impl Tile {
+    /// Each operand that it reads so, with its columns as rows.
+    pub(super) fn turned(&self, product: &Product) -> [Option<Matrix>; 2] {
+        let [a, b] = turnable(product);
+        [
+            a.filter(|_| self.tile_m.is_multiple_of(TURNED_SIDE)),
+            b.filter(|_| self.tile_n.is_multiple_of(TURNED_SIDE)),
+        ]
+    }
+
+    /// Whether it fetches the rows that are picked itself.
+    pub(super) fn gathers(&self, product: &Product) -> bool {
+        let fits = || self.stages * self.stage_bytes(product) + self.least_bytes(true) <= SHARED_LIMIT;
+        product.can_gather_itself() && self.cluster.n == 1 && fits()
+    }
+
+    fn pick_bytes(&self, gathers: bool) -> usize {
+        size_of::<u32>() * if gathers { self.tile_m } else { NO_PICKS }
+    }
+
+    /// What `Shared` has with no stages and no boxes.
+    fn least_bytes(&self, gathers: bool) -> usize {
+        NO_BOXES_BYTES * self.warps() + self.pick_bytes(gathers)
+    }
+
     /// A stage more gains more than room for a second box of the output.
     fn with_stages(self, product: &Product) -> Tile {
         let boxes = self.boxes(product).map_or(0, |box_bytes| self.warps() * STRIP_ROWS * box_bytes);
-        let room = SHARED_LIMIT - NO_BOXES_BYTES * self.warps() - boxes;
+        let room = SHARED_LIMIT - self.least_bytes(product.can_gather_itself()) - boxes;
         Tile { stages: (room / self.stage_bytes(product)).min(MAX_STAGES), ..self }
     }
 
@@ -168,7 +215,8 @@ impl Tile {
 
     /// The shared memory that the stages leave.
     fn room(&self, product: &Product) -> Option<usize> {
-        SHARED_LIMIT.checked_sub(self.stages * self.stage_bytes(product) + NO_BOXES_BYTES * self.warps())
+        SHARED_LIMIT
+            .checked_sub(self.stages * self.stage_bytes(product) + self.least_bytes(self.gathers(product)))
     }
 
     fn output_bytes(&self, product: &Product) -> usize {
@@ -179,6 +227,8 @@ impl Tile {
     fn strip_columns(&self, product: &Product) -> usize {
         let block = product.d.format.scaling.block().unwrap_or(1);
         let (least, most) = if product.epilogue.touches_matrices() { (16, block.max(64)) } else { (32, 128) };
+        let (least, most) =
+            if product.value() == DType::F64 { (COLUMN_GROUP, WIDEST_DOUBLE_STRIP) } else { (least, most) };
         Some(even_part(self.tile_n, most)).filter(|&columns| columns >= least).unwrap_or(self.tile_n)
     }
 
@@ -201,7 +251,9 @@ impl Tile {
         let boxes = self
             .staging(product)
             .map_or(NO_BOXES_BYTES, |staging| staging.slots * STRIP_ROWS * staging.box_bytes);
-        self.stages * self.stage_bytes(product) + self.warps() * boxes
+        self.stages * self.stage_bytes(product)
+            + self.warps() * boxes
+            + self.pick_bytes(self.gathers(product))
     }
 
     pub(super) fn geometry(&self, product: &Product) -> Geometry {
@@ -218,8 +270,17 @@ impl Tile {
     }
 
     fn tensor_maps(&self, product: &Product) -> [TensorMap; 3] {
-        let a = product.a.tensor_map(STAGE_BYTES, self.tile_m / self.cluster.n);
-        let b = product.b.tensor_map(STAGE_BYTES, self.tile_n / self.cluster.m);
+        let map = |matrix: &Matrix, turned: Option<Matrix>, rows: usize, blocks: usize| match turned {
+            Some(turned) => turned.tensor_map(STAGE_BYTES, TURNED_SIDE / blocks),
+            None => TensorMap {
+                rounds_to_tf32: product.arithmetic == Arithmetic::Tf32,
+                ..matrix.tensor_map(STAGE_BYTES, rows / blocks)
+            },
+        };
+        let [turned_a, turned_b] = self.turned(product);
+        let b = map(&product.b, turned_b, self.tile_n, self.cluster.m);
+        let a =
+            if self.gathers(product) { b } else { map(&product.a, turned_a, self.tile_m, self.cluster.n) };
         [a, b, self.staging(product).map_or(a, |staging| product.d.tensor_map(staging.box_bytes, STRIP_ROWS))]
     }
 
@@ -238,6 +299,8 @@ impl Tile {
             n: n as u32,
             rounds: rounds(product) as u32,
             tiles_across: Axis::new(self.clusters_across(n)),
+            source: product.gather.as_ref().map_or(Source::NONE, Source::of),
+            is_unusual: product.unusual.map_or(Address::NULL, Address),
         }
     }
 
@@ -245,17 +308,34 @@ impl Tile {
         let Tile { tile_m, tile_n, cluster, stages, .. } = *self;
         let Sizes { columns, rounds } = self.sizes(product);
         let bits = product.a.format.code.bits();
-        let [a, b] = product.wgmma_codes().map(Code::name);
+        let [a, b] = product.wgmma_codes().map(|code| match code {
+            Code::F32 => "tf32",
+            Code::I8 => "s8",
+            _ => code.name(),
+        });
+        let [a_turned, b_turned] = self.turned(product).map(|turned| turned.is_some());
+        let is_integer = product.arithmetic == Arithmetic::I8;
+        // Floats are told that both signs are positive, and 16-bit ones whether they are turned.
+        let immediates = match bits {
+            _ if is_integer => String::new(),
+            16 => format!(", 1, 1, {}, {}", u8::from(a_turned), u8::from(b_turned)),
+            _ => ", 1, 1".to_owned(),
+        };
+        let (sum, sum_in_ptx, constraint) =
+            if is_integer { ("i32", "s32", "r") } else { ("f32", "f32", "f") };
         let [a_scaling, b_scaling] = product.formats().map(|format| Argument::Scaling(format.scaling));
         let Staging { box_bytes, slots } = self.staging(product).unwrap_or_default();
         json!({
             "kernel": "Hopper",
-            "instruction": format!("wgmma.mma_async.sync.aligned.m64n{tile_n}k{}.f32.{a}.{b}", 256 / bits),
+            "instruction": format!("wgmma.mma_async.sync.aligned.m64n{tile_n}k{}.{sum_in_ptx}.{a}.{b}", 256 / bits),
             "accumulators": tile_n / 2,
-            // Both signs are positive, and 16-bit operands are not transposed.
-            "immediates": if bits == 8 { "1, 1" } else { "1, 1, 0, 0" },
+            "immediates": immediates,
+            "constraint": constraint,
             "config": [
                 format!("using Output = {}", product.d.format.code.name()),
+                format!("using Sum = {sum}"),
+                format!("static constexpr bool A_TURNED = {a_turned}, B_TURNED = {b_turned}"),
+                format!("static constexpr bool IS_SPLIT = {}, GATHERS = {}", product.unusual.is_some(), self.gathers(product)),
                 format!("static constexpr Scaling A_SCALING = {a_scaling}, B_SCALING = {b_scaling}"),
                 format!("static constexpr int N_UNIT = {}, ROUNDS_UNIT = {}", columns.unit(), rounds.unit()),
                 format!("static constexpr bool CONSTANT_N = {}", columns.is_constant()),

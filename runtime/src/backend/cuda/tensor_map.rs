@@ -10,6 +10,7 @@ use crate::Result;
 
 // The values of cuda.h's `CU_TENSOR_MAP_` enums.
 const DATA_TYPE_UINT8: c_int = 0;
+const DATA_TYPE_TFLOAT32: c_int = 11;
 const INTERLEAVE_NONE: c_int = 0;
 const SWIZZLE_32B: c_int = 1;
 const SWIZZLE_64B: c_int = 2;
@@ -26,17 +27,20 @@ impl Gpu {
             64 => SWIZZLE_64B,
             _ => SWIZZLE_128B,
         };
+        let (data_type, size) =
+            if map.rounds_to_tf32 { (DATA_TYPE_TFLOAT32, 4) } else { (DATA_TYPE_UINT8, 1) };
+        let [row_bytes, all_rows, items] = map.sizes;
         let mut encoded = EncodedTensorMap([0; _]);
         // SAFETY: each array is as long as rank 3 needs, and the driver only records the address.
         let status = unsafe {
             (self.hardware.calls.encode_tensor_map)(
                 &mut encoded,
-                DATA_TYPE_UINT8,
+                data_type,
                 3,
                 map.address,
-                map.sizes.as_ptr(),
+                [row_bytes / u64::from(size), all_rows, items].as_ptr(),
                 map.strides.as_ptr(),
-                [bytes, rows, 1].as_ptr(),
+                [bytes / size, rows, 1].as_ptr(),
                 [1; 3].as_ptr(),
                 INTERLEAVE_NONE,
                 swizzle,

@@ -7,6 +7,7 @@ use kernsmith::{DType, Layout, Tensor, View, catalog};
 use super::{on_ranks, sample};
 use crate::gemm::gating::lopsidedly;
 use crate::gemm::oracle::{Stored, assert_equal, error, floats, numbers};
+use crate::gemm::reference::{download, is_hopper, small_integers, upload};
 use crate::support::device;
 
 const FORMS: [Form; 3] = [Form::AllGather, Form::ReduceScatter, Form::AllReduce];
@@ -277,6 +278,36 @@ fn a_gated_product_in_halves_is_cut_by_its_projections() {
             let mut out = device().zeros::<f32>(expected.shape()).unwrap();
             ranks.run(form, lopsidedly(matmul(&x, &w), Gating::Halves).to(&mut out)).unwrap();
             assert_eq!(numbers(&out), numbers_in(expected), "{form:?}");
+        });
+    }
+}
+
+#[test]
+fn f32_f64_and_i8_take_every_form() {
+    let mut random = fastrand::Rng::with_seed(1);
+    // On sm_90 each rank's f32s are split into parts, a chunk at a time.
+    let [m, n, k] = if is_hopper() { [2048, 2048, 2048] } else { [1024, 8, 32] };
+    for (dtype, out_dtype, large) in
+        [(DType::F32, DType::F32, 1e3), (DType::F64, DType::F64, 1e15), (DType::I8, DType::I32, 1e9)]
+    {
+        let [a, b] = [m, n].map(|rows| small_integers(device(), dtype, &[rows, k], &mut random));
+        // No narrower type holds the results.
+        let bias = upload(device(), out_dtype, &vec![large; n], &[n]);
+        let whole = matmul(&a, &b).alpha(3).bias(&bias).run(out_dtype).unwrap();
+        on_ranks(2, &Options::new(), |mut ranks| {
+            let rank = ranks.rank();
+            for form in FORMS {
+                let own = share(form, [m, n], rank, 2);
+                let along = usize::from(form != Form::AllGather);
+                let [a, b] = [&a, &b].map(|matrix| {
+                    let length = matrix.shape()[along] / 2;
+                    matrix.view().slice(along, rank * length..(rank + 1) * length).unwrap()
+                });
+                let mut out = device().zeros_of(out_dtype, [own[0].len(), own[1].len()]).unwrap();
+                let call = matmul(a, b).alpha(3).bias(bias.view().slice(0, own[1].clone()).unwrap());
+                ranks.run(form, call.to(&mut out)).unwrap();
+                assert_equal(&download(out.view()), &download(part(whole.view(), &own)), (form, dtype));
+            }
         });
     }
 }

@@ -4,4 +4,4 @@ mod conversions;
 mod cuts;
 mod models;
 mod products;
-mod sample;
+pub mod sample;

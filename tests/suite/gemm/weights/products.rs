@@ -6,6 +6,7 @@ use kernsmith::{DType, Result, Target, Tensor};
 
 use super::sample::{FORMATS, Sample, assert_near, named, product};
 use crate::gemm::oracle::{floats, kernels, numbers};
+use crate::gemm::reference::is_hopper;
 use crate::support::{checked, compiler, device};
 
 /// Rounding each weight to bf16 moves a sum by about 2^-9 of its usual size, and a few by several times that.
@@ -15,10 +16,6 @@ const F16_LIMIT: f64 = 0.003;
 fn activations(dtype: DType, shape: &[usize], random: &mut Rng) -> (Tensor, Vec<f64>) {
     let values: Vec<f64> = (0..shape.iter().product()).map(|_| f64::from(random.i8(-8..=8)) / 8.0).collect();
     (floats(device(), dtype, &values, shape), values)
-}
-
-fn is_hopper() -> bool {
-    device().target() == Target::sm(90)
 }
 
 /// The host's one kernel has no more to show at more rows.
