@@ -97,69 +97,105 @@ struct Direct : Config {
     }
   };
 
+  // Four i8s make a term of the tensor cores, and an f32 is widened to one.
+  using Unit = typename Either<SAME<Element, i8>, u32, Element>::Type;
+  using Term = typename Either<SAME<Element, i8>, u32, f64>::Type;
+  static constexpr u32 STEPS = PIECES * sizeof(Piece) / sizeof(Unit) / 4;
+
+  // A lane's term of each group of rows and of columns, for one step of the tensor cores.
+  struct Terms {
+    Term rows[ROW_GROUPS], columns[COLUMN_GROUPS];
+
+    KS_FN void load(const Stage& stage, Cell own, u32 slice, u32 step) {
+      const u32 row = threadIdx.x % WARP_SIZE / 4;
+      const u32 number = 4 * step + threadIdx.x % 4;
+      KS_UNROLL
+      for (int j = 0; j < COLUMN_GROUPS; ++j)
+        columns[j] = stage.template read_b<Unit>(slice, int(own.column) + 8 * j, row, number);
+      KS_UNROLL
+      for (int i = 0; i < ROW_GROUPS; ++i)
+        rows[i] = stage.a.template read<Unit>(slice, int(own.row) + 8 * i, row, number);
+    }
+
+    KS_FN void add_to(Totals& totals) const {
+      KS_UNROLL
+      for (int n = 0; n < ROW_GROUPS / 2 * COLUMN_GROUPS; ++n) {
+        const int i = n / COLUMN_GROUPS * 2;
+        const int j = n % COLUMN_GROUPS;
+        multiply_terms(totals[i][j], totals[i + 1][j], rows[i], rows[i + 1], columns[j]);
+      }
+    }
+  };
+
+  // The stage that is being multiplied, and the one before it.
+  struct Turn {
+    u32 stage = STAGES - 1, vacant = 0;
+
+    KS_FN void await_next() {
+      await_copy_groups<STAGES - 2>();
+      __syncthreads();
+      vacant = stage;
+      stage = stage + 1 == STAGES ? 0 : stage + 1;
+    }
+  };
+
+  template <bool WHOLE>
+  static KS_FN void fetch(const Problem& problem, const Place& place, Stage& stage, u32 round) {
+    stage.a.template fetch<WHOLE>(problem.a, place.a_item, place.corner.row, place.end, round);
+    KS_UNROLL
+    for (int side = 0; side < SIDES; ++side) {
+      const u32 first = side_start<GATING>(side, place.corner.column, TILE_N, problem.n);
+      stage.b[side].template fetch<WHOLE>(problem.b, place.b_item, first, side_end<GATING>(side, problem.n),
+                                          round);
+    }
+    end_copy_group();
+  }
+
+  // Each round is fetched while the one STAGES - 1 before it is multiplied. While those are whole the loop
+  // has no branch, so its copies hide among the multiplications.
   static KS_FN void multiply(Totals& totals, const Problem& problem, const Place& place, Cell own,
                              u32 slice) {
+    constexpr u32 AHEAD = STAGES - 1;
     Stage* const stages = dynamic_shared<Stage>();
-    const u32 rounds = (problem.k + ROUND_K - 1) / ROUND_K;
-    const auto fetch = [&](Stage& stage, u32 round) {
-      stage.a.fetch(problem.a, place.a_item, place.corner.row, place.end, round);
-      KS_UNROLL
-      for (int side = 0; side < SIDES; ++side) {
-        const u32 first = side_start<GATING>(side, place.corner.column, TILE_N, problem.n);
-        stage.b[side].fetch(problem.b, place.b_item, first, side_end<GATING>(side, problem.n), round);
-      }
-    };
-
-    // Each turn fetches a round, and multiplies the one that was fetched STAGES - 1 turns before.
+    Turn turn;
+    Terms terms;
     KS_ROLLED
-    for (u32 round = 0, stage = 0; round < rounds + STAGES - 1; ++round) {
-      const bool is_primed = round >= STAGES - 1;
-      if (is_primed) {
-        await_copy_groups<STAGES - 2>();
-        __syncthreads();
-      }
-      if (round < rounds) fetch(stages[stage], round);
-      end_copy_group();
-      stage = stage + 1 == STAGES ? 0 : stage + 1;
-      if (!is_primed) continue;
-      if constexpr (HAS_TENSOR_SUMS<Sum>) {
-        add_by_tensor_cores(totals, stages[stage], own, slice);
-      } else {
-        add_by_lanes(totals, stages[stage], own, slice);
-      }
+    for (u32 round = 0; round < AHEAD; ++round) fetch<false>(problem, place, stages[round], round);
+    turn.await_next();
+    if (problem.k == 0) return;
+    if constexpr (HAS_TENSOR_SUMS<Sum>) terms.load(stages[turn.stage], own, slice, 0);
+
+    u32 round = AHEAD;
+    KS_ROLLED
+    for (; round < problem.k / ROUND_K; ++round) {
+      fetch<true>(problem, place, stages[turn.vacant], round);
+      add_round(totals, terms, turn, own, slice);
+    }
+    KS_ROLLED
+    for (; round < (problem.k + ROUND_K - 1) / ROUND_K + AHEAD; ++round) {
+      fetch<false>(problem, place, stages[turn.vacant], round);
+      add_round(totals, terms, turn, own, slice);
     }
   }
 
-  static KS_FN void add_by_tensor_cores(Totals& totals, const Stage& stage, Cell own, u32 slice) {
-    // Four i8s make a term, and an f32 is widened to one.
-    using Unit = typename Either<SAME<Element, i8>, u32, Element>::Type;
-    using Terms = Vector<typename Either<SAME<Element, i8>, u32, f64>::Type, 2>;
-    const u32 row = threadIdx.x % WARP_SIZE / 4;
-    KS_UNROLL
-    for (u32 first = 0; first < PIECES * sizeof(Piece) / sizeof(Unit); first += 8) {
-      const u32 number = first + threadIdx.x % 4;
-      const auto of_a = [&](int group) {
-        const int rows = int(own.row) + 8 * group;
-        return Terms{stage.a.template read<Unit>(slice, rows, row, number),
-                     stage.a.template read<Unit>(slice, rows, row, number + 4)};
-      };
-      Terms columns[COLUMN_GROUPS];
+  // `terms` are those of the round's first step, and become those of the next round's.
+  static KS_FN void add_round(Totals& totals, Terms& terms, Turn& turn, Cell own, u32 slice) {
+    const Stage* const stages = dynamic_shared<Stage>();
+    if constexpr (HAS_TENSOR_SUMS<Sum>) {
       KS_UNROLL
-      for (int n = 0; n < 2 * COLUMN_GROUPS; ++n)
-        columns[n / 2][n % 2] =
-            stage.template read_b<Unit>(slice, int(own.column) + n / 2 * 8, row, number + n % 2 * 4);
-      KS_UNROLL
-      for (int i = 0; i < ROW_GROUPS; i += 2) {
-        const Terms upper = of_a(i);
-        const Terms lower = of_a(i + 1);
-        KS_UNROLL
-        for (int j = 0; j < COLUMN_GROUPS; ++j)
-          multiply_terms(totals[i][j], totals[i + 1][j], upper, lower, columns[j]);
+      for (u32 step = 1; step <= STEPS; ++step) {
+        const Terms current = terms;
+        if (step == STEPS) turn.await_next();
+        terms.load(stages[turn.stage], own, slice, step % STEPS);
+        current.add_to(totals);
       }
+    } else {
+      add_by_lanes(totals, stages[turn.stage], own, slice);
+      turn.await_next();
     }
   }
 
-  // A step's sums start from zero, which keeps most roundings small.
+  // A round's sums start from zero, which keeps most roundings small.
   static KS_FN void add_by_lanes(Totals& totals, const Stage& stage, Cell own, u32 slice) {
     constexpr int LENGTH = sizeof(Piece) / sizeof(Element);
     const u32 lane = threadIdx.x % WARP_SIZE;

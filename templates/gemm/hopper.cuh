@@ -48,7 +48,8 @@ struct Hopper : Config {
   static_assert(!GATHERS || CLUSTER_N == 1);
 
   struct Problem {
-    hopper::TensorMap a, b, d;
+    // The boxes of `short_a` have the rows that are left after the last whole tile.
+    hopper::TensorMap a, short_a, b, d;
     Scales<A_SCALING> a_scales;
     Scales<B_SCALING> b_scales;
     typename Config::Rows rows;
@@ -72,6 +73,7 @@ struct Hopper : Config {
 
     if (threadIdx.x == 128 * GROUPS) {
       problem.a.prefetch();
+      problem.short_a.prefetch();
       problem.b.prefetch();
     }
     if (threadIdx.x < STAGES) {
@@ -87,7 +89,10 @@ struct Hopper : Config {
 
     if (warp >= 4 * GROUPS) {
       if constexpr (GROUPS == 2) hopper::set_registers<40, false>();
-      if (GATHERS || threadIdx.x == 128 * GROUPS) fetch(problem, shared);
+      if (threadIdx.x == 128 * GROUPS) fetch(problem, shared);
+      if constexpr (GATHERS) {
+        if (warp >= (THREADS - Picks::THREADS) / WARP_SIZE) gather(problem, shared);
+      }
     } else {
       if constexpr (GROUPS == 2) hopper::set_registers<232, true>();
       make_tiles(problem, shared, warp, steps...);
@@ -106,7 +111,7 @@ struct Hopper : Config {
   static constexpr u32 UNIT = CODE_BYTES == sizeof(f32) ? sizeof(f32) : 1;
   using ATile = OperandTile<TILE_M, CLUSTER_N, Config::A_TURNED, UNIT>;
   using BTile = OperandTile<TILE_N, CLUSTER_M, Config::B_TURNED, UNIT>;
-  using Picks = TilePicks<GATHERS ? TILE_M : 4>;
+  using Picks = TilePicks<GATHERS ? TILE_M : 8>;
   using AScales = RowScales<A_SCALING, TILE_M>;
   using BScales = RowScales<B_SCALING, TILE_N>;
   using ABlocks = BlockScales<A_SCALING, 64 * PASSES>;
@@ -175,20 +180,40 @@ struct Hopper : Config {
   static KS_FN void fetch(const Problem& problem, Shared& shared) {
     Ring ring;
     for_each_tile(problem, [&](const Place& place) {
-      if constexpr (GATHERS) shared.picks.load(problem.source, place);
       KS_ROLLED
       for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
         shared.empty[ring.stage].wait(ring.phase ^ 1);
-        if constexpr (GATHERS)
-          shared.picks.fetch(problem.source, shared.a[ring.stage].bytes, round, shared.full[ring.stage]);
-        if (!GATHERS || threadIdx.x == 128 * GROUPS) fetch_stage(problem, shared, place, round, ring.stage);
+        fetch_stage(problem, shared, place, round, ring.stage);
+      }
+    });
+  }
+
+  static KS_FN void gather(const Problem& problem, Shared& shared) {
+    Ring ring;
+    for_each_tile(problem, [&](const Place& place) {
+      shared.picks.load(problem.source, place);
+      KS_ROLLED
+      for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
+        shared.empty[ring.stage].wait(ring.phase ^ 1);
+        shared.picks.fetch(problem.source, shared.a[ring.stage].bytes, round, shared.full[ring.stage]);
       }
     });
     // A thread must outlive its copies.
-    if constexpr (GATHERS) {
-      end_copy_group();
-      await_copy_groups<0>();
-    }
+    end_copy_group();
+    await_copy_groups<0>();
+  }
+
+  // Gives the bytes that it fetches. The TMA is slow to fill rows past the last with zeros, so where it can
+  // they are left to hold anything.
+  static KS_FN u32 fetch_a(const Problem& problem, ATile& tile, const Place& place, u32 round,
+                           hopper::Barrier& full) {
+    constexpr bool CAN_BE_SHORT = !GROUPED && !Config::A_TURNED && CLUSTER_N == 1;
+    const u32 row = place.corner.row;
+    const u32 rows = CAN_BE_SHORT ? least<u32>(greatest<int>(place.rows - row, 0), TILE_M) : TILE_M;
+    if (GATHERS || rows == 0) return 0;
+    tile.fetch(rows < TILE_M ? problem.short_a : problem.a, least(place.a_item, problem.a_items - 1), row,
+               round, full);
+    return rows * STAGE_BYTES;
   }
 
   // All that the TMA brings.
@@ -202,9 +227,7 @@ struct Hopper : Config {
     for (int side = 0; side < SIDES; ++side)
       shared.b[stage][side].fetch(problem.b, least(place.b_item, problem.b_items - 1),
                                   b_row(problem, place, side), round, full, reads_b_once);
-    if constexpr (!GATHERS)
-      shared.a[stage].fetch(problem.a, least(place.a_item, problem.a_items - 1), row, round, full);
-    u32 bytes = (GATHERS ? 0 : sizeof(ATile)) + SIDES * sizeof(BTile);
+    u32 bytes = SIDES * sizeof(BTile) + fetch_a(problem, shared.a[stage], place, round, full);
     bytes += shared.a_scales[stage].fetch(problem.a_scales, place.a_item, row, block, full);
     KS_UNROLL
     for (int side = 0; side < SIDES; ++side)

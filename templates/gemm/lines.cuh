@@ -25,7 +25,9 @@ class Lines {
     return reinterpret_cast<const Unit*>(own + first * int(PIECES))[number % UNITS];
   }
 
-  // Starts to copy the rows from `first` on, up to `end`. Zeros follow the last column.
+  // Starts to copy the rows from `first` on, up to `end`. A round that is not WHOLE gets zeros after the last
+  // column.
+  template <bool WHOLE>
   KS_FN void fetch(const Floats<Element, Scaling::NONE>& operand, u32 item, u32 first, u32 end, u32 round) {
     constexpr u32 ACROSS = SLICES * PIECES, DOWN = THREADS / ACROSS;
     static_assert(THREADS % ACROSS == 0 && ROWS % DOWN == 0);
@@ -34,11 +36,11 @@ class Lines {
     const u32 column = round * ROUND_K + number * LENGTH;
     const int rows_left = int(end - first) - int(row);
     const u8* from = operand.row_at(item, first + row) + u64(column) * sizeof(Element);
-    if ((round + 1) * ROUND_K <= operand.columns) {
+    if constexpr (WHOLE) {
       KS_UNROLL
       for (int below = 0; below < ROWS; below += DOWN, from += DOWN * operand.row_stride)
-        start_copy_if<16>(below < rows_left, &at(row + below, number), from);
-    } else {
+        start_copy_if<16>(below < rows_left, &at(row + below % 8, number) + below / 8 * 8 * PIECES, from);
+    } else if (round * ROUND_K < operand.columns) {
       const u32 present = least<int>(greatest<int>(operand.columns - column, 0), LENGTH) * sizeof(Element);
       KS_ROLLED
       for (int below = 0; below < least(ROWS, rows_left); below += DOWN, from += DOWN * operand.row_stride)
@@ -47,7 +49,7 @@ class Lines {
   }
 
   // The same for any other format.
-  template <class Operand>
+  template <bool WHOLE, class Operand>
   KS_FN void fetch(const Operand& operand, u32 item, u32 first, u32 end, u32 round) {
     constexpr u32 ACROSS = ROUND_K / OCTET, DOWN = THREADS / ACROSS;
     const u32 octet = threadIdx.x % ACROSS;

@@ -67,30 +67,27 @@ constexpr bool HAS_TENSOR_SUMS = false;
 #endif
 
 // Adds products of 16 by 8 to a lane's pairs of its upper and its lower row. A term is an f64 or four i8s.
-// Lane 4 g + q brings terms q and q + 4 of the first operand's rows g and g + 8, and of the second's row g.
+// Lane 4 g + q brings term q of the first operand's rows g and g + 8, and of the second's row g.
 template <class Sum, class Term>
-KS_FN void multiply_terms(Sum (&upper_sums)[2], Sum (&lower_sums)[2], const Vector<Term, 2>& upper,
-                          const Vector<Term, 2>& lower, const Vector<Term, 2>& column) {
-#define KS_MMA(shape_and_types, sum, term)                                                                   \
-  asm("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : sum(upper_sums[0]), sum(upper_sums[1]), sum(lower_sums[0]), sum(lower_sums[1])                       \
-      : term(upper[0]), term(lower[0]), term(upper[1]), term(lower[1]), term(column[0]), term(column[1]))
+KS_FN void multiply_terms(Sum (&upper_sums)[2], Sum (&lower_sums)[2], Term upper, Term lower, Term column) {
+#define KS_MMA(shape_and_types, sum, term)                                                       \
+  asm("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+      : sum(upper_sums[0]), sum(upper_sums[1]), sum(lower_sums[0]), sum(lower_sums[1])           \
+      : term(upper), term(lower), term(column))
+#define KS_HALF_MMA(sums, row)                                                          \
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+d"(sums[0]), "+d"(sums[1])                                                    \
+      : "d"(row), "d"(column))
 #if __CUDA_ARCH__ >= 900
-  if constexpr (SAME<Sum, f64>) KS_MMA("m16n8k8.row.col.f64.f64.f64.f64", "+d", "d");
+  if constexpr (SAME<Sum, f64>) KS_MMA("m16n8k4.row.col.f64.f64.f64.f64", "+d", "d");
 #elif __CUDA_ARCH__ >= 800
-  if constexpr (SAME<Sum, f64>) {
-    KS_UNROLL
-    for (int n = 0; n < 4; ++n) {
-      Sum(&sums)[2] = n % 2 == 0 ? upper_sums : lower_sums;
-      asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-          : "+d"(sums[0]), "+d"(sums[1])
-          : "d"((n % 2 == 0 ? upper : lower)[n / 2]), "d"(column[n / 2]));
-    }
-  }
+  if constexpr (SAME<Sum, f64>) KS_HALF_MMA(upper_sums, upper);
+  if constexpr (SAME<Sum, f64>) KS_HALF_MMA(lower_sums, lower);
 #endif
 #if __CUDA_ARCH__ >= 800
-  if constexpr (SAME<Sum, i32>) KS_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r", "r");
+  if constexpr (SAME<Sum, i32>) KS_MMA("m16n8k16.row.col.s32.s8.s8.s32", "+r", "r");
 #endif
+#undef KS_HALF_MMA
 #undef KS_MMA
 }
 

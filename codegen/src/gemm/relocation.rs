@@ -2,6 +2,7 @@
 
 use arrayvec::ArrayVec;
 
+use super::routing::Source;
 use super::{Choice, Code, Conversion, Matrix, Product, Scaling, Side, Transfer};
 use crate::op::OpError;
 
@@ -43,7 +44,7 @@ impl Product<'_> {
     pub(super) fn can_gather_itself(&self) -> bool {
         let code = self.a.format.code;
         // Only the TMA rounds to TF32.
-        self.gather.is_some_and(|gather| gather.source.is_aligned())
+        self.gather.is_some_and(|gather| Source::suits(&gather.source))
             && self.wgmma_codes()[0] == code
             && code != Code::F32
     }

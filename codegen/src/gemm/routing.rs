@@ -47,7 +47,7 @@ parameters! {
     struct GatherRows { x: Rows, out: Rows, picks: Address }
 
     /// Of gathered.cuh.
-    pub(super) struct Source { data: Address, row_stride: u64, picks: Address, row_bytes: u32 }
+    pub(super) struct Source { data: Address, picks: Address, row_stride: u32, row_bytes: u32 }
 }
 
 /// Contiguous integers.
@@ -235,6 +235,13 @@ impl Gather {
 }
 
 impl Source {
+    /// Whether a kernel can copy this matrix's rows piece by piece.
+    pub fn suits(matrix: &Matrix) -> bool {
+        const PIECE_BYTES: usize = 16;
+        let is_near = u32::try_from(matrix.values.byte_strides()[1]).is_ok();
+        matrix.is_aligned() && is_near && matrix.row_bytes().is_multiple_of(PIECE_BYTES)
+    }
+
     /// What a kernel takes that gathers nothing.
     pub const NONE: Source =
         Source { data: Address::NULL, row_stride: 0, picks: Address::NULL, row_bytes: 0 };
@@ -242,7 +249,7 @@ impl Source {
     pub fn of(Gather { source, checked, .. }: &Gather) -> Source {
         Source {
             data: Address(source.values.address),
-            row_stride: source.values.byte_strides()[1] as u64,
+            row_stride: source.values.byte_strides()[1] as u32,
             picks: Address(*checked),
             row_bytes: source.row_bytes() as u32,
         }

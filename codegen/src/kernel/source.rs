@@ -1,11 +1,15 @@
 //! A kernel's text, with every header that it reaches.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::op::OpError;
+
+/// What each built-in header includes. Reading through them would be half of the time that a kernel takes to render.
+static INCLUDED: [OnceLock<Vec<&str>>; kernsmith_templates::HEADERS.len()] = [const { OnceLock::new() }; _];
 
 /// A file that a kernel includes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,12 +39,16 @@ impl Source {
         let mut wanted: Vec<String> = texts.flat_map(included_names).map(str::to_owned).collect();
         wanted.push(Source::HOST_ENTRY.to_owned());
         while let Some(wanted_name) = wanted.pop() {
-            let built_in = kernsmith_templates::HEADERS.iter().find(|(name, _)| *name == wanted_name);
-            if let Some(&(name, text)) =
+            let built_in = kernsmith_templates::HEADERS
+                .iter()
+                .zip(&INCLUDED)
+                .find(|((name, _), _)| *name == wanted_name);
+            if let Some((&(name, text), included)) =
                 built_in.filter(|_| source.headers.iter().all(|known| known.name != wanted_name))
             {
                 source.headers.push(Header { name: name.into(), text: text.into() });
-                wanted.extend(included_names(text).map(str::to_owned));
+                let included = included.get_or_init(|| included_names(text).collect());
+                wanted.extend(included.iter().map(|&name| name.to_owned()));
             }
         }
         source

@@ -4,7 +4,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
 use kernsmith_codegen::kernel::Sku;
@@ -44,14 +44,26 @@ impl Queue {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// It stops early if every device of the context has been dropped.
-    fn work(&self, context: &Weak<Context>) {
+    /// If a thread cannot start, the next call that misses a kernel tries again.
+    fn start_thread(self: &Arc<Queue>, state: &mut State, context: Weak<Context>) {
+        let queue = self.clone();
+        let builder = thread::Builder::new().name("kernsmith-compile".to_owned());
+        state.threads += usize::from(builder.spawn(move || queue.work(context)).is_ok());
+    }
+
+    /// It stops early if every device of the context has been dropped. It starts any helpers, to spare the caller.
+    fn work(self: Arc<Queue>, weak_context: Weak<Context>) {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let most_threads = (cores / CORES_PER_THREAD).min(MAX_THREADS);
         loop {
             let mut state = self.lock();
-            let (Some(sku), Some(context)) = (state.waiting.pop_front(), context.upgrade()) else {
+            let (Some(sku), Some(context)) = (state.waiting.pop_front(), weak_context.upgrade()) else {
                 state.threads -= 1;
                 return self.is_idle.notify_all();
             };
+            if !state.waiting.is_empty() && state.threads < most_threads {
+                self.start_thread(&mut state, weak_context.clone());
+            }
             drop(state);
             if let Err(error) = context.compile(&sku) {
                 tracing::warn!(%sku, %error, "cannot compile it, so a general kernel goes on serving");
@@ -70,9 +82,6 @@ impl Background {
     }
 
     pub fn ask(&self, context: &Arc<Context>, skus: &[Sku]) {
-        static THREADS: LazyLock<usize> = LazyLock::new(|| {
-            (thread::available_parallelism().map_or(1, usize::from) / CORES_PER_THREAD).clamp(1, MAX_THREADS)
-        });
         let queue = self.queue.get();
         let mut state = queue.lock();
         for sku in skus {
@@ -80,14 +89,8 @@ impl Background {
                 state.waiting.push_back(sku.clone());
             }
         }
-        if !state.waiting.is_empty() && state.threads < *THREADS {
-            let queue = queue.clone();
-            let context = Arc::downgrade(context);
-            // If it cannot start, the next call that misses a kernel tries again.
-            let started = thread::Builder::new()
-                .name("kernsmith-compile".to_owned())
-                .spawn(move || queue.work(&context));
-            state.threads += usize::from(started.is_ok());
+        if !state.waiting.is_empty() && state.threads == 0 {
+            queue.start_thread(&mut state, Arc::downgrade(context));
         }
     }
 

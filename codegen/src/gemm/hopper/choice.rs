@@ -32,7 +32,10 @@ impl Tile {
         let clusters_pay = rows > FEW_ROWS && !is_stepped(product) && rounds(product) >= LONG_ROUNDS;
         let best = Tile::offered(product)
             .filter(|tile| {
-                (clusters_pay || tile.cluster == Cluster::SINGLE) && tile.reads_few_rows_once(rows)
+                // One wave of FP8 is over before power matters.
+                let is_brief = promotes(product) && tile.waves(product, n) == 1;
+                (clusters_pay && !is_brief || tile.cluster == Cluster::SINGLE)
+                    && tile.reads_few_rows_once(rows)
             })
             .min_by_key(|tile| tile.clocks(product, n));
         let best = best.unwrap_or(Tile::shape(product, 64, 128));
@@ -98,7 +101,7 @@ impl Tile {
         match (rows, tile_m) {
             (..=FEW_ROWS, _) => !matches!(columns, 160 | 208 | 240),
             (256, 64) => matches!(columns, 40 | 64 | 80 | 96 | 112 | 128),
-            (256, 128) => matches!(columns, 80 | 96 | 112 | 128 | 144 | 160 | 176 | 192 | 224 | 256),
+            (256, 128) => matches!(columns, 64 | 80 | 96 | 112 | 128 | 144 | 160 | 176 | 192 | 224 | 256),
             (..=1024, 64) => matches!(columns, 48 | 80 | 96 | 128 | 144),
             (..=1024, 128) => matches!(columns, 80 | 96 | 128 | 144 | 176 | 192 | 256),
             (..=1024, _) => matches!(columns, 112 | 128),

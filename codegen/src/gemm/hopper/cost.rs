@@ -1,12 +1,12 @@
 //! A model of the time that a product takes with a tile, in clocks of an H100. Its figures are fitted to measurements.
 //!
 //! ```text
-//! clocks = waves * (rounds * (multiplying + feeding + scaling) + epilogue)
+//! clocks = waves * (rounds * (multiplying + feeding + scaling + promoting) + epilogue)
 //! ```
 //!
 //! A wave is the tiles that run at once, and a round is one stage of K.
 
-use super::{Tile, WGMMA_M, rounds};
+use super::{Tile, WGMMA_M, is_stepped, promotes, rounds};
 use crate::gemm::{Product, Scaling};
 
 /// The outputs that a multiprocessor's tensor cores take through a round in a clock.
@@ -25,6 +25,10 @@ const ROUND_CLOCKS: usize = 20;
 const BARRIER_CLOCKS: usize = 10;
 /// For each column that has a scale of its own in each round.
 const SCALE_CLOCKS: usize = 2;
+/// For each column whose partial sums are added to its totals.
+const PROMOTING_CLOCKS: usize = 2;
+/// For each round that looks up the scales of blocks.
+const STEPPING_CLOCKS: usize = 40;
 
 /// With more rows than this, one wave more or less matters little.
 pub(in crate::gemm) const MOST_EXACT_ROWS: usize = 2048;
@@ -33,13 +37,16 @@ impl Tile {
     /// About the clocks that the whole product would take, if its output had `n` columns.
     pub(super) fn clocks(&self, product: &Product, n: usize) -> usize {
         let multiplying = self.multiplying_clocks(product);
-        let round = multiplying + self.feeding_clocks(product) + self.scaling_clocks(product);
+        let round = multiplying
+            + self.feeding_clocks(product)
+            + self.scaling_clocks(product)
+            + self.promoting_clocks(product);
         // Both are in proportion to the accumulators.
         let epilogue = multiplying;
         self.waves(product, n).saturating_mul(rounds(product) * round + epilogue)
     }
 
-    fn waves(&self, product: &Product, n: usize) -> usize {
+    pub(super) fn waves(&self, product: &Product, n: usize) -> usize {
         let is_exact =
             self.constants.m && product.groups.is_none() && product.planned_rows() <= MOST_EXACT_ROWS;
         let rows = if is_exact {
@@ -66,9 +73,16 @@ impl Tile {
         loading + ROUND_CLOCKS + BARRIER_CLOCKS * self.cluster.blocks()
     }
 
+    /// Two warpgroups hide each other's promotions, and a lone one leaves the tensor cores idle meanwhile.
+    fn promoting_clocks(&self, product: &Product) -> usize {
+        let is_exposed = promotes(product) && self.tile_m == WGMMA_M && product.planned_rows() > WGMMA_M;
+        if is_exposed { PROMOTING_CLOCKS * product.sides() * self.tile_n } else { 0 }
+    }
+
     /// Every thread reads a quarter of the columns' scales, however low the tile is.
     fn scaling_clocks(&self, product: &Product) -> usize {
         let has_column_scales = product.b.format.scaling == Scaling::Vec128;
-        if has_column_scales { SCALE_CLOCKS * product.sides() * self.tile_n } else { 0 }
+        let of_columns = if has_column_scales { SCALE_CLOCKS * product.sides() * self.tile_n } else { 0 };
+        of_columns + if is_stepped(product) { STEPPING_CLOCKS } else { 0 }
     }
 }

@@ -36,7 +36,7 @@ const WIDEST_UNIT: usize = 128;
 /// Both sides of a box of an operand that is turned.
 const TURNED_SIDE: usize = STAGE_BYTES / size_of::<u16>();
 /// What `Shared` has for picks if there are none.
-const NO_PICKS: usize = 4;
+const NO_PICKS: usize = 8;
 /// An epilogue in `f64` has the registers for no wider strip.
 const WIDEST_DOUBLE_STRIP: usize = 32;
 
@@ -44,6 +44,7 @@ parameters! {
     /// Of hopper.cuh.
     pub(super) struct Problem<Rows> {
         a: TensorMap,
+        short_a: TensorMap,
         b: TensorMap,
         d: TensorMap,
         a_scales: Scales,
@@ -269,7 +270,7 @@ impl Tile {
         }
     }
 
-    fn tensor_maps(&self, product: &Product) -> [TensorMap; 3] {
+    fn tensor_maps(&self, product: &Product) -> [TensorMap; 4] {
         let map = |matrix: &Matrix, turned: Option<Matrix>, rows: usize, blocks: usize| match turned {
             Some(turned) => turned.tensor_map(STAGE_BYTES, TURNED_SIDE / blocks),
             None => TensorMap {
@@ -281,14 +282,26 @@ impl Tile {
         let b = map(&product.b, turned_b, self.tile_n, self.cluster.m);
         let a =
             if self.gathers(product) { b } else { map(&product.a, turned_a, self.tile_m, self.cluster.n) };
-        [a, b, self.staging(product).map_or(a, |staging| product.d.tensor_map(staging.box_bytes, STRIP_ROWS))]
+        let rest = product.a.shape[1] % self.tile_m;
+        let short_a = if rest == 0 || turned_a.is_some() {
+            a
+        } else {
+            TensorMap { box_sizes: [STAGE_BYTES as u32, rest as u32], ..a }
+        };
+        [
+            a,
+            short_a,
+            b,
+            self.staging(product).map_or(a, |staging| product.d.tensor_map(staging.box_bytes, STRIP_ROWS)),
+        ]
     }
 
     pub(super) fn problem<Rows>(&self, product: &Product, rows: Rows) -> Problem<Rows> {
-        let [a, b, d] = self.tensor_maps(product);
+        let [a, short_a, b, d] = self.tensor_maps(product);
         let n = product.d.shape[2];
         Problem {
             a,
+            short_a,
             b,
             d,
             a_scales: Scales::of(&product.a),
