@@ -74,7 +74,7 @@ impl<'a> Matmul<'a> {
     /// Takes row `rows[i]` of `a` as row `i`, so M is the length of these `i32`s or `u32`s on the device.
     ///
     /// -1 gives a row of zeros, as padding. Any other index outside `a` is an [`Error::BadIndex`](crate::Error::BadIndex)
-    /// from a later call or wait. A wgmma kernel loads the picked rows itself, and for the others they pass through the workspace.
+    /// from a later call or wait. The picked rows pass through the workspace.
     pub fn gather(self, rows: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Picks, rows)
     }

@@ -1,60 +1,81 @@
-// How picked rows of A reach a stage of hopper.cuh. The TMA takes only rows that lie evenly, so two warps
-// copy them, 16 bytes to a thread.
+// How hopper.cuh gathers the picked rows of A while it multiplies the earlier ones.
+//
+// The TMA takes only rows that lie evenly. Threads could copy them into each stage, but would do so again for
+// each tile across, and that makes a product of FP8 a third slower. So idle warps copy each row once, to the
+// workspace, and the thread that fetches waits until a tile's rows are there.
 #pragma once
 
 #include "gemm/order.cuh"
-#include "prelude/copy.cuh"
-#include "prelude/hopper.cuh"
+#include "prelude/block.cuh"
 
 namespace ks::gemm {
 
-// The rows that are picked from. They are made of whole pieces of 16 bytes.
-struct Source {
-  const u8* data;
-  // The row for each of the product's, or PADDING.
+// Rows are made of whole pieces of 16 bytes.
+struct Gathering {
+  const u8* source;
+  u8* picked;
+  // The row of the source for each, or PADDING.
   const u32* picks;
-  u32 row_stride, row_bytes;
-};
+  GatheringProgress* progress;
+  u64 source_stride;
+  u32 rows, row_bytes;
 
-// The picks of a tile of ROWS rows. Eight threads share every eighth row, which the swizzle treats alike.
-template <u32 ROWS>
-struct alignas(16) TilePicks {
-  static constexpr u32 LINE_BYTES = 128, ACROSS = LINE_BYTES / 16, DOWN = 8, THREADS = ACROSS * DOWN;
-  static constexpr u32 OWN_ROWS = ROWS / DOWN;
-  u32 picks[DOWN][OWN_ROWS];
-
-  static KS_FN u32 first_row() { return threadIdx.x / ACROSS % DOWN; }
-
-  KS_FN void load(const Source& source, const Place& place) {
-    __syncwarp();
-    KS_UNROLL
-    for (u32 i = threadIdx.x % ACROSS; i < OWN_ROWS; i += ACROSS) {
-      const u32 row = place.corner.row + first_row() + i * DOWN;
-      picks[first_row()][i] = row < place.end ? source.picks[row] : PADDING;
+  // A warp copies rows until `end` or later has been taken. They are taken in order by warps that are
+  // running, so none waits for a block that has not started.
+  KS_FN void copy_rows(u32 end) const {
+    const u32 lane = threadIdx.x % WARP_SIZE;
+    for (u32 row = 0; row < least(end, rows);) {
+      if (lane == 0) row = atomicAdd(&progress->taken, 1);
+      row = __shfl_sync(WHOLE_WARP, row, 0);
+      if (row >= rows) return;
+      copy_row(row, lane);
+      __syncwarp();
+      if (lane < 2) count(lane == 0 ? &progress->done : progress->of_run(row));
     }
-    __syncwarp();
   }
 
-  // Each thread arrives at `full` when its bytes have.
-  KS_FN void fetch(const Source& source, u8* tile, u32 round, hopper::Barrier& full) const {
-    constexpr u32 TOGETHER = least(OWN_ROWS, 4u);
-    const u32 own_byte = threadIdx.x % ACROSS * 16;
-    const u32 byte = round * LINE_BYTES + own_byte;
-    // Past the end of K, every row is padding.
-    const u32 end = byte < source.row_bytes ? PADDING : 0;
-    u8* const to = tile + hopper::swizzle<LINE_BYTES>(first_row() * LINE_BYTES + own_byte);
-    const u8* from = source.data + byte;
-    // Or the compiler would add its two parts to each row's.
-    asm volatile("" : "+l"(from));
-    KS_UNROLL
-    for (u32 i = 0; i < OWN_ROWS; i += TOGETHER) {
-      const auto some = *vector_at<TOGETHER>(picks[first_row()] + i);
-      KS_UNROLL
-      for (u32 n = 0; n < TOGETHER; ++n)
-        start_copy_or_zeros(some[n] < end, to + (i + n) * DOWN * LINE_BYTES,
-                            from + u64(some[n]) * source.row_stride);
+  // Waits until the TMA may fetch these rows. It says whether that is so of all, which spares later tiles the
+  // few microseconds that asking takes.
+  KS_FN bool await_rows(u32 first, u32 end) const {
+    const bool has_all = read(&progress->done) == rows;
+    KS_ROLLED
+    for (u32 row = first / COUNTED_ROWS * COUNTED_ROWS; !has_all && row < end; row += COUNTED_ROWS) {
+      while (read(progress->of_run(row)) < least(rows - row, COUNTED_ROWS)) continue;
     }
-    full.arrive_after_copies();
+    asm volatile("fence.proxy.async.global;" ::: "memory");
+    return has_all;
+  }
+
+ private:
+  static KS_FN void count(u32* rows) {
+    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(rows) : "memory");
+  }
+
+  static KS_FN u32 read(const u32* rows) {
+    u32 count;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(rows) : "memory");
+    return count;
+  }
+
+  KS_FN void copy_row(u32 row, u32 lane) const {
+    constexpr u32 TOGETHER = 4;
+    const u32 pick = picks[row];
+    const u32 pieces = row_bytes / sizeof(uint4);
+    const auto* const from =
+        reinterpret_cast<const uint4*>(source + (pick == PADDING ? 0 : pick * source_stride));
+    auto* const to = reinterpret_cast<uint4*>(picked) + u64(row) * pieces;
+    KS_ROLLED
+    for (u32 first = lane; first < pieces; first += TOGETHER * WARP_SIZE) {
+      uint4 held[TOGETHER] = {};
+      KS_UNROLL
+      for (u32 i = 0; i < TOGETHER; ++i) {
+        if (pick != PADDING && first + i * WARP_SIZE < pieces) held[i] = from[first + i * WARP_SIZE];
+      }
+      KS_UNROLL
+      for (u32 i = 0; i < TOGETHER; ++i) {
+        if (first + i * WARP_SIZE < pieces) to[first + i * WARP_SIZE] = held[i];
+      }
+    }
   }
 };
 

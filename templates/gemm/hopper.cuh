@@ -45,7 +45,6 @@ struct Hopper : Config {
   static constexpr bool PROMOTES =
       STEPPED<A_SCALING> || STEPPED<B_SCALING> || (CODE_BYTES == 1 && SAME<Sum, f32>);
   static_assert(CLUSTER_M == 1 || CLUSTER_N == 1);
-  static_assert(!GATHERS || CLUSTER_N == 1);
 
   struct Problem {
     // The boxes of `short_a` have the rows that are left after the last whole tile.
@@ -58,7 +57,7 @@ struct Hopper : Config {
     u32 n, rounds;
     // Of what a cluster makes at once.
     Axis<u32> tiles_across;
-    Source source;
+    Gathering gathering;
     // If the operands are split, there is no work to do if this is set.
     const u32* is_unusual;
   };
@@ -77,7 +76,7 @@ struct Hopper : Config {
       problem.b.prefetch();
     }
     if (threadIdx.x < STAGES) {
-      shared.full[threadIdx.x].initialize(1 + (GATHERS ? Picks::THREADS : 0));
+      shared.full[threadIdx.x].initialize(1);
       shared.empty[threadIdx.x].initialize(4 * GROUPS * CLUSTER);
       hopper::publish_barriers();
     }
@@ -90,11 +89,11 @@ struct Hopper : Config {
     if (warp >= 4 * GROUPS) {
       if constexpr (GROUPS == 2) hopper::set_registers<40, false>();
       if (threadIdx.x == 128 * GROUPS) fetch(problem, shared);
-      if constexpr (GATHERS) {
-        if (warp >= (THREADS - Picks::THREADS) / WARP_SIZE) gather(problem, shared);
-      }
+      if (GATHERS && warp > 4 * GROUPS) problem.gathering.copy_rows(problem.gathering.rows);
     } else {
       if constexpr (GROUPS == 2) hopper::set_registers<232, true>();
+      // These have nothing to multiply until the first rows are there.
+      if constexpr (GATHERS) problem.gathering.copy_rows(BAND_ROWS / 2);
       make_tiles(problem, shared, warp, steps...);
     }
     // A block must outlive its peer's signals.
@@ -111,7 +110,6 @@ struct Hopper : Config {
   static constexpr u32 UNIT = CODE_BYTES == sizeof(f32) ? sizeof(f32) : 1;
   using ATile = OperandTile<TILE_M, CLUSTER_N, Config::A_TURNED, UNIT>;
   using BTile = OperandTile<TILE_N, CLUSTER_M, Config::B_TURNED, UNIT>;
-  using Picks = TilePicks<GATHERS ? TILE_M : 8>;
   using AScales = RowScales<A_SCALING, TILE_M>;
   using BScales = RowScales<B_SCALING, TILE_N>;
   using ABlocks = BlockScales<A_SCALING, 64 * PASSES>;
@@ -124,7 +122,6 @@ struct Hopper : Config {
     AScales a_scales[STAGES];
     BScales b_scales[STAGES][SIDES];
     hopper::Barrier full[STAGES], empty[STAGES];
-    Picks picks;
   };
 
   // What a cluster makes at once.
@@ -179,28 +176,17 @@ struct Hopper : Config {
 
   static KS_FN void fetch(const Problem& problem, Shared& shared) {
     Ring ring;
+    bool has_all_rows = !GATHERS;
     for_each_tile(problem, [&](const Place& place) {
+      if (!has_all_rows)
+        has_all_rows =
+            problem.gathering.await_rows(place.corner.row, least(place.corner.row + TILE_M, place.end));
       KS_ROLLED
       for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
         shared.empty[ring.stage].wait(ring.phase ^ 1);
         fetch_stage(problem, shared, place, round, ring.stage);
       }
     });
-  }
-
-  static KS_FN void gather(const Problem& problem, Shared& shared) {
-    Ring ring;
-    for_each_tile(problem, [&](const Place& place) {
-      shared.picks.load(problem.source, place);
-      KS_ROLLED
-      for (u32 round = 0; round < rounds_of(problem); ++round, ring.advance()) {
-        shared.empty[ring.stage].wait(ring.phase ^ 1);
-        shared.picks.fetch(problem.source, shared.a[ring.stage].bytes, round, shared.full[ring.stage]);
-      }
-    });
-    // A thread must outlive its copies.
-    end_copy_group();
-    await_copy_groups<0>();
   }
 
   // Gives the bytes that it fetches. The TMA is slow to fill rows past the last with zeros, so where it can
@@ -210,7 +196,7 @@ struct Hopper : Config {
     constexpr bool CAN_BE_SHORT = !GROUPED && !Config::A_TURNED && CLUSTER_N == 1;
     const u32 row = place.corner.row;
     const u32 rows = CAN_BE_SHORT ? least<u32>(greatest<int>(place.rows - row, 0), TILE_M) : TILE_M;
-    if (GATHERS || rows == 0) return 0;
+    if (rows == 0) return 0;
     tile.fetch(rows < TILE_M ? problem.short_a : problem.a, least(place.a_item, problem.a_items - 1), row,
                round, full);
     return rows * STAGE_BYTES;
@@ -300,12 +286,6 @@ struct Hopper : Config {
       Config::multiply(d, a + ATile::STEP * i, b + BTile::STEP * i, accumulate || i > 0);
   }
 
-  static KS_FN void await_stage(Shared& shared, const Ring& ring) {
-    shared.full[ring.stage].wait(ring.phase);
-    // wgmma reads as the TMA does, and so must be shown what threads have copied.
-    if constexpr (GATHERS) hopper::publish_writes();
-  }
-
   static KS_FN void release(Shared& shared, u32 stage) {
     const u32 lane = threadIdx.x % WARP_SIZE;
     __syncwarp();
@@ -321,7 +301,7 @@ struct Hopper : Config {
     u32 previous = 0;
     KS_ROLLED
     for (u32 round = 0; round < rounds; ++round, previous = ring.stage, ring.advance()) {
-      await_stage(shared, ring);
+      shared.full[ring.stage].wait(ring.phase);
       pin();
       hopper::begin_products();
       KS_UNROLL
@@ -348,7 +328,7 @@ struct Hopper : Config {
       u32 stages[SPLIT_PARTS];
       KS_UNROLL
       for (u32& stage : stages) {
-        await_stage(shared, ring);
+        shared.full[ring.stage].wait(ring.phase);
         stage = ring.stage;
         ring.advance();
       }
@@ -406,7 +386,7 @@ struct Hopper : Config {
       const u32 a_lead = AScales::lead(problem.a_scales, place.a_item, GROUPED ? place.corner.row : 0, block);
       const u32 b_lead = N_UNIT % 4 == 0 ? 0 : BScales::lead(problem.b_scales, place.b_item, 0, block);
       const f32* const a_rows = shared.a_scales[ring.stage].values + a_lead + warp_row % TILE_M + lane / 4;
-      await_stage(shared, ring);
+      shared.full[ring.stage].wait(ring.phase);
 
       KS_UNROLL
       for (int side = 0; side < SIDES; ++side) {

@@ -12,6 +12,18 @@ struct Cell {
 
 // What stands for a row of zeros among those that are picked.
 constexpr u32 PADDING = u32(-1);
+// Picked rows are counted in runs of this many, as they are gathered.
+constexpr u32 COUNTED_ROWS = 128;
+
+// How many rows warps have taken to gather, and how many they have done. A count for each run follows it.
+struct GatheringProgress {
+  u32 taken, done;
+
+  KS_FN u32* of_run(u32 row) { return reinterpret_cast<u32*>(this + 1) + row / COUNTED_ROWS; }
+};
+
+// The rows of the tiles that are in flight together.
+constexpr u32 BAND_ROWS = 2048;
 
 // A tile. Its item has `rows` rows, which stop before `end`.
 struct Place {
@@ -33,7 +45,7 @@ struct TileCount {
 // those in flight share operands in the L2 cache.
 template <u32 HEIGHT, class Count>
 KS_FN Cell in_bands(u32 number, u32 down, const Count& across) {
-  constexpr u32 BAND = 2048 / HEIGHT;
+  constexpr u32 BAND = BAND_ROWS / HEIGHT;
   const u32 first = across.divide(number / BAND) * BAND;
   const u32 height = least(BAND, down - first);
   const u32 i = number - first * across.size;

@@ -87,22 +87,26 @@ struct ListSlabs {
 };
 
 // Checks the picks, and writes them as u32s, with PADDING for a bad one. It copies the picked rows' scales,
-// which are zeros for padding. A thread has one row of one block.
+// which are zeros for padding. A thread has one row of one block. It also clears the counts of gathered.cuh.
 template <Scaling S>
 struct PickRows {
   Indices picks;
   u32* checked;
+  GatheringProgress* progress;
   u32 source_rows, rows;
   Scales<S> source_scales, scales;
   Alarm alarm;
 
   KS_FN void run() const {
-    const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
-    const u32 row = number % rows;
-    const u64 block = number / rows;
+    const u32 blocks_down = (rows + blockDim.x - 1) / blockDim.x;
+    const u32 block = blockIdx.x / blocks_down;
+    const u32 row = blockIdx.x % blocks_down * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
     const u32 pick = picks[row];
     const bool is_row = pick < source_rows;
     if (block == 0) {
+      if (row == 0) *progress = {};
+      if (row % COUNTED_ROWS == 0) *progress->of_run(row) = 0;
       checked[row] = is_row ? pick : PADDING;
       if (!is_row && pick != PADDING) alarm.raise(picks.as_given(row));
     }

@@ -37,12 +37,6 @@ struct Barrier {
                  : "memory");
   }
 
-  // Arrives when the copies that this thread has started are done.
-  KS_FN void arrive_after_copies() {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(this))
-                 : "memory");
-  }
-
   KS_FN void arrive_expecting(u32 bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
                  "r"(bytes)

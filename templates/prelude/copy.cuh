@@ -44,19 +44,6 @@ KS_FN void start_copy_if(bool is_wanted, void* shared, const void* global) {
 #endif
 }
 
-// Starts to copy 16 bytes, or to write zeros. That takes fewer instructions than a count of bytes does.
-KS_FN void start_copy_or_zeros(bool is_present, void* shared, const void* global) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p; }" ::"r"(
-          u32(__cvta_generic_to_shared(shared))),
-      "l"(global), "r"(u32(is_present))
-      : "memory");
-#else
-  start_copy<16>(shared, global, is_present ? 16 : 0);
-#endif
-}
-
 KS_FN void end_copy_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");

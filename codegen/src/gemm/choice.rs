@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::direct::DirectTile;
-use super::hopper::{MOST_EXACT_ROWS, Tile, WGMMA_M};
+use super::hopper::Tile;
 use super::mixed::MixedTile;
 use super::portable::Blocking;
 use super::{Arithmetic, Code, Constants, Format, Gating, Product, Scaling};
@@ -132,8 +132,8 @@ impl Product<'_> {
         let most = self.planned_rows();
         let own =
             [Constants::ALL, Constants::BOTH, Constants::NONE].map(|constants| (constants, self.rows.len()));
-        let has_others = self.groups.is_none() && most <= MOST_EXACT_ROWS;
-        let others = (most / 2 + 1..=most).rev().step_by(WGMMA_M).filter(move |_| has_others);
+        let has_others = self.groups.is_none();
+        let others = (most / 2 + 1..=most).rev().step_by(self.close_step()).filter(move |_| has_others);
         own.into_iter().chain(others.map(|rows| (Constants::ALL, rows))).map(move |(constants, rows)| {
             self.constants = constants;
             self.rows = 0..rows;

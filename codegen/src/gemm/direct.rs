@@ -12,7 +12,6 @@ use crate::dtype::DType;
 use crate::kernel::{Address, Geometry, WARP_SIZE};
 use crate::parameters;
 
-const WARPS: usize = 4;
 /// What a warp takes of a row at a step.
 const LINE_BYTES: usize = 128;
 const MAX_STAGES: usize = 4;
@@ -24,7 +23,8 @@ const HIGHEST_DECODING_TILE: usize = 64;
 
 /// A tile's rows, its columns of the product, and its warps along M, N and K. The last two are for outputs whose
 /// blocks are wide.
-const SHAPES: [([usize; 2], [usize; 3]); 7] = [
+const SHAPES: [([usize; 2], [usize; 3]); 8] = [
+    ([128, 128], [2, 4, 1]),
     ([128, 64], [2, 2, 1]),
     ([64, 64], [2, 2, 1]),
     ([32, 64], [1, 2, 2]),
@@ -62,6 +62,8 @@ pub struct DirectTile {
     columns: usize,
     warps: [usize; 3],
     pub(super) sum: DType,
+    /// Whether it may count on all of that GPU's shared memory.
+    for_hopper: bool,
 }
 
 impl DirectTile {
@@ -74,7 +76,7 @@ impl DirectTile {
             _ => DType::F32,
         };
         let [.., widest] =
-            SHAPES.map(|([tile_m, columns], warps)| DirectTile { tile_m, columns, warps, sum });
+            SHAPES.map(|([tile_m, columns], warps)| DirectTile { tile_m, columns, warps, sum, for_hopper });
         widest.candidates(product).min_by_key(|tile| tile.time(product)).unwrap_or(widest)
     }
 
@@ -82,7 +84,10 @@ impl DirectTile {
     pub(super) fn candidates(self, product: &Product) -> impl Iterator<Item = DirectTile> {
         let tiles = SHAPES.map(|([tile_m, columns], warps)| DirectTile { tile_m, columns, warps, ..self });
         let decodes = product.formats().iter().any(|format| format.code.dtype() != product.math());
-        let fits = move |tile: &DirectTile| !decodes || tile.tile_m <= HIGHEST_DECODING_TILE;
+        let fits = move |tile: &DirectTile| {
+            (!decodes || tile.tile_m <= HIGHEST_DECODING_TILE)
+                && (tile.for_hopper || tile.shared_bytes() <= SHARED_LIMIT)
+        };
         tiles
             .into_iter()
             .filter(fits)
@@ -94,6 +99,10 @@ impl DirectTile {
         let slabs = product.planned_items() * product.planned_rows().div_ceil(self.tile_m);
         let waves = (slabs * self.tiles_across(product)).div_ceil(product.resident_clusters(1));
         waves.saturating_mul(self.tile_m * self.columns + FETCHING_COST * (self.tile_m + self.columns))
+    }
+
+    fn warp_count(&self) -> usize {
+        self.warps.iter().product()
     }
 
     fn tile_n(&self, product: &Product) -> usize {
@@ -127,7 +136,7 @@ impl DirectTile {
     /// The columns that the epilogue takes at once: so few that every warp has some, if the output's blocks allow.
     fn strip_columns(&self, product: &Product) -> usize {
         let tile_n = self.tile_n(product);
-        let each_warp = self.tile_m / STRIP_ROWS * tile_n / WARPS;
+        let each_warp = self.tile_m / STRIP_ROWS * tile_n / self.warp_count();
         each_warp.min(tile_n).min(WIDEST_STRIP).max(product.least_columns())
     }
 
@@ -135,7 +144,7 @@ impl DirectTile {
         let tiles = product.slabs(self.tile_m) * self.tiles_across(product);
         Geometry {
             shared_bytes: self.shared_bytes(),
-            ..Geometry::new([tiles, 1, 1], [WARPS * WARP_SIZE, 1, 1])
+            ..Geometry::new([tiles, 1, 1], [self.warp_count() * WARP_SIZE, 1, 1])
         }
     }
 
@@ -162,7 +171,7 @@ impl DirectTile {
 
 impl fmt::Display for DirectTile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let DirectTile { tile_m, columns, warps: [m, n, k], sum } = self;
+        let DirectTile { tile_m, columns, warps: [m, n, k], sum, .. } = self;
         write!(f, "direct.{tile_m}x{columns}.w{m}x{n}x{k}.{sum}")
     }
 }

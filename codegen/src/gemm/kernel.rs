@@ -65,7 +65,7 @@ impl<'a> Kernel<'a> {
     fn traits(&self) -> [Option<&'static str>; 4] {
         let Choice::Hopper(tile) = self.choice else { return [None; 4] };
         let [a, b] = tile.turned(self.product);
-        let gathered = tile.gathers(self.product).then_some("gathered");
+        let gathered = self.product.gathering_in_kernel().map(|_| "gathered");
         [a.map(|_| "a-turned"), b.map(|_| "b-turned"), gathered, self.product.unusual.map(|_| "split")]
     }
 

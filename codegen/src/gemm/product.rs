@@ -176,8 +176,20 @@ impl<'a> Product<'a> {
 
     /// The same in four steps to each doubling, for tiles that come in as many heights.
     pub(super) fn finely_planned_rows(&self) -> usize {
+        self.planned_rows_in_steps((self.planned_rows() / 8).max(16))
+    }
+
+    /// The same in eight, for a kernel that is meant for one M.
+    pub(super) fn closely_planned_rows(&self) -> usize {
+        self.planned_rows_in_steps(self.close_step())
+    }
+
+    pub(super) fn close_step(&self) -> usize {
+        (self.planned_rows() / 16).max(64).min(self.planned_rows())
+    }
+
+    fn planned_rows_in_steps(&self, step: usize) -> usize {
         let coarse = self.planned_rows();
-        let step = (coarse / 8).max(16);
         if self.groups.is_some() { coarse } else { self.rows.len().clamp(1, coarse).next_multiple_of(step) }
     }
 

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::routing::Source;
+use super::routing::Gathering;
 use super::{Choice, Code, Conversion, Matrix, Product, Scaling, Side, Transfer};
 use crate::op::OpError;
 
@@ -14,10 +14,6 @@ impl Product<'_> {
         choice: Choice,
         mut allocate: impl FnMut(usize) -> u64,
     ) -> Result<[Option<Matrix>; 2], OpError> {
-        if let (false, Some(gather)) = (self.gathers_itself(choice), &mut self.gather) {
-            gather.picked = gather.picked.relocated(gather.picked.format.code, &mut allocate);
-            self.a.values = gather.picked.values;
-        }
         let mut given = [None; 2];
         for side in [Side::B, Side::A] {
             let code = self.codes_read(choice)[side as usize];
@@ -40,17 +36,9 @@ impl Product<'_> {
         Ok(given)
     }
 
-    /// Whether a kernel could fetch the rows that are picked from where they lie.
-    pub(super) fn can_gather_itself(&self) -> bool {
-        let code = self.a.format.code;
-        // Only the TMA rounds to TF32.
-        self.gather.is_some_and(|gather| Source::suits(&gather.source))
-            && self.wgmma_codes()[0] == code
-            && code != Code::F32
-    }
-
-    fn gathers_itself(&self, choice: Choice) -> bool {
-        matches!(choice, Choice::Hopper(tile) if tile.gathers(self))
+    /// What a wgmma kernel needs to gather the rows that are picked, unless a launch before it must.
+    pub(super) fn gathering_in_kernel(&self) -> Option<Gathering> {
+        self.gather.filter(|gather| gather.code() == self.wgmma_codes()[0])?.in_kernel()
     }
 
     /// The codes that a kernel reads, for A and for B.
@@ -90,7 +78,8 @@ impl Product<'_> {
 
     /// What must run before `relocate`'s operands are filled.
     pub fn gathering(&self, choice: Choice) -> ArrayVec<Conversion, 2> {
-        let copying = self.gather.filter(|_| !self.gathers_itself(choice)).map(|gather| gather.copying());
+        let is_left = matches!(choice, Choice::Hopper(_)) && self.gathering_in_kernel().is_some();
+        let copying = self.gather.filter(|_| !is_left).map(|gather| gather.copying());
         self.gather.map(|gather| gather.picking()).into_iter().chain(copying).collect()
     }
 

@@ -4,7 +4,7 @@ use super::instance::{Argument, Instance};
 use super::matrix::ScaleArrays;
 use super::members::{Rows, Scales};
 use super::operands::Given;
-use super::{Conversion, Matrix, Operands, Part, Scaling};
+use super::{Code, Conversion, Matrix, Operands, Part, Scaling};
 use crate::dtype::{DType, Kind};
 use crate::kernel::{Address, Alarm, IndexCheck, passed_as};
 use crate::op::OpError;
@@ -16,6 +16,9 @@ const LEAST_HEIGHT: usize = 16;
 const SLAB_BYTES: usize = 16;
 const MAX_LISTING_THREADS: usize = 256;
 const PICKING_THREADS: usize = 256;
+/// As order.cuh has them.
+const COUNTED_ROWS: usize = 128;
+const PROGRESS_BYTES: usize = 8;
 
 const OFFSETS: IndexCheck = IndexCheck {
     op: "matmul",
@@ -37,6 +40,7 @@ parameters! {
     struct PickRows {
         picks: Indices,
         checked: Address,
+        progress: Address,
         source_rows: u32,
         rows: u32,
         source_scales: Scales,
@@ -47,7 +51,16 @@ parameters! {
     struct GatherRows { x: Rows, out: Rows, picks: Address }
 
     /// Of gathered.cuh.
-    pub(super) struct Source { data: Address, picks: Address, row_stride: u32, row_bytes: u32 }
+    #[derive(Default)]
+    pub(super) struct Gathering {
+        source: Address,
+        picked: Address,
+        picks: Address,
+        progress: Address,
+        source_stride: u64,
+        rows: u32,
+        row_bytes: u32,
+    }
 }
 
 /// Contiguous integers.
@@ -161,12 +174,14 @@ impl Groups {
 /// Where the rows of A come from.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gather {
-    pub source: Matrix,
+    source: Matrix,
     picks: Indices,
     /// The address of the picks once they are checked.
     checked: u64,
+    /// That of the counts of the rows that a product has gathered.
+    progress: u64,
     /// The picked rows, with their scales.
-    pub picked: Matrix,
+    picked: Matrix,
 }
 
 impl Gather {
@@ -182,19 +197,21 @@ impl Gather {
         )?;
         a.shape[1] = picks.count;
         Matrix::check_size(a.shape).map_err(|rule| given.refusal(rule))?;
-        Ok(Some(Gather { source, picks, checked: 0, picked: *a }))
+        Ok(Some(Gather { source, picks, checked: 0, progress: 0, picked: *a }))
     }
 
-    /// Moves the scales of `a` to the workspace, and gives its codes the layout that they will have if they follow.
+    /// Moves `a` to the workspace, where the picked rows will be.
     pub fn with_room(self, a: &mut Matrix, mut allocate: impl FnMut(usize) -> u64) -> Gather {
         let [_, rows, columns] = a.shape;
         let scaling = Gather::moved(a);
-        *a = a.relocated(a.format.code, |_| 0);
+        *a = a.relocated(a.format.code, &mut allocate);
         a.scales = ScaleArrays {
             address: allocate(scaling.count(rows, columns) * scaling.dtype().size()),
             item_stride: 0,
         };
-        Gather { checked: allocate(rows * size_of::<u32>()), picked: *a, ..self }
+        let checked = allocate(rows * size_of::<u32>());
+        let progress = allocate(PROGRESS_BYTES + rows.div_ceil(COUNTED_ROWS) * size_of::<u32>());
+        Gather { checked, progress, picked: *a, ..self }
     }
 
     /// The scales that belong to rows.
@@ -209,6 +226,7 @@ impl Gather {
         let members = PickRows {
             picks: self.picks,
             checked: Address(self.checked),
+            progress: Address(self.progress),
             source_rows: self.source.shape[1] as u32,
             rows: rows as u32,
             source_scales: Scales::of(&self.source),
@@ -217,7 +235,7 @@ impl Gather {
         };
         let kernel = Instance::new("pick", "PickRows", members).of([Argument::Scaling(scaling)]);
         let [_, scales_of_row] = scaling.plain_shape(rows, columns);
-        let blocks = (rows * scales_of_row.max(1)).div_ceil(PICKING_THREADS);
+        let blocks = rows.div_ceil(PICKING_THREADS) * scales_of_row.max(1);
         Conversion { header: "routing", kernel, blocks, threads: PICKING_THREADS }
     }
 
@@ -232,26 +250,23 @@ impl Gather {
         let kernel = Instance::new("gather", "GatherRows", members).of(arguments);
         Conversion { header: "routing", ..Conversion::by_tiles(kernel, &self.picked) }
     }
-}
 
-impl Source {
-    /// Whether a kernel can copy this matrix's rows piece by piece.
-    pub fn suits(matrix: &Matrix) -> bool {
+    /// What a wgmma kernel needs to copy the codes itself, if their rows are made of aligned pieces.
+    pub fn in_kernel(&self) -> Option<Gathering> {
         const PIECE_BYTES: usize = 16;
-        let is_near = u32::try_from(matrix.values.byte_strides()[1]).is_ok();
-        matrix.is_aligned() && is_near && matrix.row_bytes().is_multiple_of(PIECE_BYTES)
+        let Gather { source, picked, .. } = self;
+        (source.is_aligned() && source.row_bytes().is_multiple_of(PIECE_BYTES)).then(|| Gathering {
+            source: Address(source.values.address),
+            picked: Address(picked.values.address),
+            picks: Address(self.checked),
+            progress: Address(self.progress),
+            source_stride: source.values.byte_strides()[1] as u64,
+            rows: picked.shape[1] as u32,
+            row_bytes: source.row_bytes() as u32,
+        })
     }
 
-    /// What a kernel takes that gathers nothing.
-    pub const NONE: Source =
-        Source { data: Address::NULL, row_stride: 0, picks: Address::NULL, row_bytes: 0 };
-
-    pub fn of(Gather { source, checked, .. }: &Gather) -> Source {
-        Source {
-            data: Address(source.values.address),
-            row_stride: source.values.byte_strides()[1] as u32,
-            picks: Address(*checked),
-            row_bytes: source.row_bytes() as u32,
-        }
+    pub fn code(&self) -> Code {
+        self.source.format.code
     }
 }

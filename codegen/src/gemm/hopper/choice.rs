@@ -123,7 +123,6 @@ impl Tile {
         let block = if is_turned { block.max(TURNED_SIDE) } else { block };
         // wgmma has fewer widths for integers.
         let finest = if product.arithmetic == Arithmetic::I8 { 32 } else { 64 };
-        let gathers = product.can_gather_itself();
         let heights =
             [16, 32, 64, 128, 256].into_iter().filter(move |tile_m| (rows.min(64)..=rows).contains(tile_m));
         let widths = (COLUMN_GROUP..=256)
@@ -136,7 +135,6 @@ impl Tile {
             .filter(fits_registers)
             .flat_map(move |tile| clusters.map(|cluster| Tile { cluster, ..tile }))
             .filter(|tile| (tile.tile_n / tile.cluster.m).is_multiple_of(COLUMN_GROUP))
-            .filter(move |tile| !gathers || tile.cluster.n == 1)
     }
 
     /// Says of a tile whether a thread has the registers for its share.

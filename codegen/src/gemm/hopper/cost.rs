@@ -30,9 +30,6 @@ const PROMOTING_CLOCKS: usize = 2;
 /// For each round that looks up the scales of blocks.
 const STEPPING_CLOCKS: usize = 40;
 
-/// With more rows than this, one wave more or less matters little.
-pub(in crate::gemm) const MOST_EXACT_ROWS: usize = 2048;
-
 impl Tile {
     /// About the clocks that the whole product would take, if its output had `n` columns.
     pub(super) fn clocks(&self, product: &Product, n: usize) -> usize {
@@ -47,13 +44,7 @@ impl Tile {
     }
 
     pub(super) fn waves(&self, product: &Product, n: usize) -> usize {
-        let is_exact =
-            self.constants.m && product.groups.is_none() && product.planned_rows() <= MOST_EXACT_ROWS;
-        let rows = if is_exact {
-            product.rows.len().clamp(1, product.planned_rows())
-        } else {
-            product.planned_rows()
-        };
+        let rows = if self.constants.m { product.closely_planned_rows() } else { product.planned_rows() };
         let slabs = product.planned_items() * rows.div_ceil(self.slab_height());
         let clusters = slabs * self.clusters_across(n);
         clusters.div_ceil(product.resident_clusters(self.cluster.blocks()))

@@ -7,10 +7,9 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-pub(super) use self::cost::MOST_EXACT_ROWS;
 use super::instance::Argument;
 use super::members::{Axis, Scales};
-use super::routing::Source;
+use super::routing::Gathering;
 use super::sizes::{Known, Sizes};
 use super::{Arithmetic, Code, Constants, Format, Gating, Matrix, Product, Scaling};
 use crate::dtype::DType;
@@ -35,8 +34,6 @@ const COLUMN_GROUP: usize = 8;
 const WIDEST_UNIT: usize = 128;
 /// Both sides of a box of an operand that is turned.
 const TURNED_SIDE: usize = STAGE_BYTES / size_of::<u16>();
-/// What `Shared` has for picks if there are none.
-const NO_PICKS: usize = 8;
 /// An epilogue in `f64` has the registers for no wider strip.
 const WIDEST_DOUBLE_STRIP: usize = 32;
 
@@ -55,7 +52,7 @@ parameters! {
         n: u32,
         rounds: u32,
         tiles_across: Axis,
-        source: Source,
+        gathering: Gathering,
         is_unusual: Address,
     }
 }
@@ -138,25 +135,10 @@ impl Tile {
         ]
     }
 
-    /// Whether it fetches the rows that are picked itself.
-    pub(super) fn gathers(&self, product: &Product) -> bool {
-        let fits = || self.stages * self.stage_bytes(product) + self.least_bytes(true) <= SHARED_LIMIT;
-        product.can_gather_itself() && self.cluster.n == 1 && fits()
-    }
-
-    fn pick_bytes(&self, gathers: bool) -> usize {
-        size_of::<u32>() * if gathers { self.tile_m } else { NO_PICKS }
-    }
-
-    /// What `Shared` has with no stages and no boxes.
-    fn least_bytes(&self, gathers: bool) -> usize {
-        NO_BOXES_BYTES * self.warps() + self.pick_bytes(gathers)
-    }
-
     /// A stage more gains more than room for a second box of the output.
     fn with_stages(self, product: &Product) -> Tile {
         let boxes = self.boxes(product).map_or(0, |box_bytes| self.warps() * STRIP_ROWS * box_bytes);
-        let room = SHARED_LIMIT - self.least_bytes(product.can_gather_itself()) - boxes;
+        let room = SHARED_LIMIT - NO_BOXES_BYTES * self.warps() - boxes;
         Tile { stages: (room / self.stage_bytes(product)).min(MAX_STAGES), ..self }
     }
 
@@ -216,8 +198,7 @@ impl Tile {
 
     /// The shared memory that the stages leave.
     fn room(&self, product: &Product) -> Option<usize> {
-        SHARED_LIMIT
-            .checked_sub(self.stages * self.stage_bytes(product) + self.least_bytes(self.gathers(product)))
+        SHARED_LIMIT.checked_sub(self.stages * self.stage_bytes(product) + NO_BOXES_BYTES * self.warps())
     }
 
     fn output_bytes(&self, product: &Product) -> usize {
@@ -252,9 +233,7 @@ impl Tile {
         let boxes = self
             .staging(product)
             .map_or(NO_BOXES_BYTES, |staging| staging.slots * STRIP_ROWS * staging.box_bytes);
-        self.stages * self.stage_bytes(product)
-            + self.warps() * boxes
-            + self.pick_bytes(self.gathers(product))
+        self.stages * self.stage_bytes(product) + self.warps() * boxes
     }
 
     pub(super) fn geometry(&self, product: &Product) -> Geometry {
@@ -280,8 +259,7 @@ impl Tile {
         };
         let [turned_a, turned_b] = self.turned(product);
         let b = map(&product.b, turned_b, self.tile_n, self.cluster.m);
-        let a =
-            if self.gathers(product) { b } else { map(&product.a, turned_a, self.tile_m, self.cluster.n) };
+        let a = map(&product.a, turned_a, self.tile_m, self.cluster.n);
         let rest = product.a.shape[1] % self.tile_m;
         let short_a = if rest == 0 || turned_a.is_some() {
             a
@@ -312,7 +290,7 @@ impl Tile {
             n: n as u32,
             rounds: rounds(product) as u32,
             tiles_across: Axis::new(self.clusters_across(n)),
-            source: product.gather.as_ref().map_or(Source::NONE, Source::of),
+            gathering: product.gathering_in_kernel().unwrap_or_default(),
             is_unusual: product.unusual.map_or(Address::NULL, Address),
         }
     }
@@ -348,7 +326,7 @@ impl Tile {
                 format!("using Output = {}", product.d.format.code.name()),
                 format!("using Sum = {sum}"),
                 format!("static constexpr bool A_TURNED = {a_turned}, B_TURNED = {b_turned}"),
-                format!("static constexpr bool IS_SPLIT = {}, GATHERS = {}", product.unusual.is_some(), self.gathers(product)),
+                format!("static constexpr bool IS_SPLIT = {}, GATHERS = {}", product.unusual.is_some(), product.gathering_in_kernel().is_some()),
                 format!("static constexpr Scaling A_SCALING = {a_scaling}, B_SCALING = {b_scaling}"),
                 format!("static constexpr int N_UNIT = {}, ROUNDS_UNIT = {}", columns.unit(), rounds.unit()),
                 format!("static constexpr bool CONSTANT_N = {}", columns.is_constant()),
