@@ -34,6 +34,7 @@ fn vectors_and_batches_multiply_as_in_numpy() {
         ("(1, 2, 1, 3)", &X, "(2, 3)", &W, "(1, 2, 1, 2)", &Y),
         ("(1, 1, 1, 3)", &X[..3], "(2, 1, 3)", &W, "(1, 2, 1, 1)", &Y[..2]),
         ("(2, 1, 3)", &X, "(2, 1, 3)", &W, "(2, 1, 1)", &[Y[0], Y[3]]),
+        ("(2, 1, 1, 3)", &X, "(2, 1, 3)", &W, "(2, 2, 1, 1)", &Y),
         ("(0, 3)", &[], "(2, 3)", &W, "(0, 2)", &[]),
         ("(2, 0)", &[], "(2, 0)", &[], "(2, 2)", &[0.0; 4]),
     ] {
@@ -76,15 +77,41 @@ fn float16_takes_a_bias_and_an_activation() {
 }
 
 #[test]
+fn f32_f64_and_i8_give_f32_f64_and_i32() {
+    let sandbox = Sandbox::new();
+    let fine = 1.0 + 2f64.powi(-40);
+    let cases = [
+        (floats("(1, 2)", &[1025.0, 1.0]), floats("(1, 1)", &[1_050_627.0])),
+        (
+            npy("<f8", "(1, 2)", &[fine, 0.0].map(f64::to_le_bytes).concat()),
+            npy("<f8", "(1, 1)", &(fine * fine + 1.0).to_le_bytes()),
+        ),
+        (
+            npy("|i1", "(1, 2001)", &[127; 2001]),
+            npy("<i4", "(1, 1)", &(2001 * 127 * 127 + 1i32).to_le_bytes()),
+        ),
+    ];
+    sandbox.write("one.npy", &npy("<i8", "(1,)", &1i64.to_le_bytes()));
+    for (x, y) in cases {
+        sandbox.write("x.npy", &x);
+        sandbox.kernsmith("gemm x.npy x.npy --bias one.npy -o y.npy").succeeds();
+        assert_eq!(sandbox.read("y.npy"), y);
+    }
+}
+
+#[test]
 fn operands_that_do_not_fit_are_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("x.npy", &halves("(2, 1, 3)", &X));
     sandbox.write("w.npy", &halves("(3, 1, 3)", &[0.0; 9]));
     sandbox.write("short.npy", &halves("(3, 2)", &W));
     sandbox.write("i.npy", &npy("|i1", "(3,)", &[1, 2, 3]));
+    sandbox.write("u.npy", &npy("|u1", "(3,)", &[1, 2, 3]));
+    sandbox.write("half.npy", &floats("(1,)", &[0.5]));
     for (arguments, phrases) in [
-        ("x.npy a.npy", &["is f32", "cuBLAS", "`kernsmith quantize` on a.npy"][..]),
-        ("i.npy x.npy", &["i.npy", "is i8", "`kernsmith quantize`"]),
+        ("i.npy x.npy", &["i.npy", "i8 pairs only with i8"][..]),
+        ("u.npy x.npy", &["u.npy", "is u8", "`kernsmith quantize`"]),
+        ("i.npy i.npy --bias half.npy", &["gives int32", "half.npy holds no integers"]),
         ("x.npy short.npy", &["[2, 1, 3] and [3, 2]", "last axes"]),
         ("x.npy w.npy", &["[2, 1, 3] and [3, 1, 3]", "batches"]),
         ("x.npy x.npy --bias a.npy", &["must be [1]", "a.npy is [3]"]),

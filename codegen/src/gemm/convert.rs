@@ -68,14 +68,14 @@ fn sides(operands: &Operands, plain: Side, picks: Option<Indices>) -> Result<(Ma
     let from = Matrix::new(operands, Side::A)?;
     let to = Matrix::new(operands, Side::D)?;
     let unscaled = if plain == Side::A { &from } else { &to };
-    let is_plain = unscaled.format.code.is_within_f32()
-        && unscaled.format.code.bits() >= 16
-        && unscaled.tensor_scale.is_none();
+    for (side, matrix) in [(Side::A, &from), (Side::D, &to)] {
+        let code = matrix.format.code;
+        if let (Code::F64 | Code::I32, Some(values)) = (code, operands.get(Part::Values(side))) {
+            return Err(values.refusal(format_args!("is {}, which is never quantised; cast it", code.name())));
+        }
+    }
+    let is_plain = unscaled.format.code.bits() >= 16 && unscaled.tensor_scale.is_none();
     operands.require(is_plain, "the unquantised matrix must be f32, bf16 or f16, with no scale")?;
-    operands.require(
-        !matches!(from.format.code, Code::F64 | Code::I32),
-        "f64 and i32 are not quantised; `cast` converts them",
-    )?;
     let mut needed = from;
     needed.shape[1] = picks.map_or(from.shape[1], |picks| picks.count);
     if needed.shape != to.shape {

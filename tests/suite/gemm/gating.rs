@@ -64,7 +64,7 @@ fn both_orders_are_exact_with_a_bias_and_quantize_by_the_rule() {
 
 /// On sm_90, two tiles share their weights in the first, and blocks share K in the others, unevenly.
 const CLUSTERED: [([&str; 2], [usize; 3], &str); 3] = [
-    (["fp8-vec128", "fp8-block128"], [130, 2 * 4352, 48], ".c2x1."),
+    (["fp8-vec128", "fp8-block128"], [200, 2 * 4352, 48], ".c2x1."),
     (["mxfp4", "mxfp4"], [13, 2 * 40, 4200], ".c2."),
     (["bf16", "mxfp4"], [13, 2 * 40, 4200], ".c8."),
 ];

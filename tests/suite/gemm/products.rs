@@ -228,14 +228,14 @@ fn tuning_leaves_an_accumulated_output_right() {
 
 /// Products long enough for the rules to choose a cluster.
 const CLUSTERED: [([&str; 2], [usize; 3], &str); 2] =
-    [(["fp8", "fp8"], [1100, 500, 8192], ".c2x1."), (["bf16", "bf16"], [2100, 300, 4096], ".c1x2.")];
+    [(["bf16", "bf16"], [1040, 512, 4096], ".c2x1."), (["bf16", "bf16"], [2100, 320, 4096], ".c1x2.")];
 
 #[test]
 fn long_products_take_both_kinds_of_cluster() {
     for ([a, b], [m, n, k], cluster) in CLUSTERED {
         let described = |name, shape| Matrix::described(format(name), shape).unwrap();
         let job = matmul(described(a, [m, k]), described(b, [n, k])).to(described("f32", [m, n]));
-        let name = job.plan_for(kernsmith::Target::sm(90)).unwrap().skus()[0].to_string();
+        let name = super::kernels::unplanned(job, kernsmith::Target::sm(90))[0].to_string();
         assert!(name.contains(cluster), "{name}");
     }
 }

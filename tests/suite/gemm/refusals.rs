@@ -29,9 +29,8 @@ fn operands_that_break_a_rule_are_refused() {
     let mx = quantized(Format::MXFP8, [64, 64]);
     let mut out = device().upload(&[7.0f32; 64 * 64], [64, 64]).unwrap();
     let mut refuse = |a: Matrix, phrase| assert_refused(matmul(a, &half).to(&mut out).run(), phrase);
-    refuse((&zeros(DType::F32, &[64, 64])).into(), "cuBLAS");
-    refuse((&zeros(DType::F64, &[64, 64])).into(), "cuBLAS");
-    refuse((&zeros(DType::I8, &[64, 64])).into(), "`a` is i8");
+    refuse((&zeros(DType::F64, &[64, 64])).into(), "pairs only with f64");
+    refuse((&zeros(DType::I16, &[64, 64])).into(), "`a` is i16");
     refuse((&zeros(DType::F16, &[64, 64])).into(), "do not mix");
     refuse((&zeros(DType::BF16, &[64])).into(), "2 axes");
     refuse((&zeros(DType::BF16, &[64, 32])).into(), "[N, K] and [M, K]");
@@ -61,7 +60,7 @@ fn operands_that_break_a_rule_are_refused() {
         "multiple of 16 bytes",
     );
     refuse(Matrix::new(Format::FP8, &mx.values, 1.0f32).tensor_scale(1.0f32), "one scale");
-    refuse(Matrix::new(Format::FP8, &mx.values, 1.0f64), "needs f32");
+    refuse(Matrix::new(Format::FP8, &mx.values, 1e-60), "which f32 does not hold");
     assert_eq!(numbers(&out), [7.0; 64 * 64]);
 }
 
@@ -81,7 +80,7 @@ fn epilogues_that_break_a_rule_are_refused() {
     assert_refused(start().amax(&mut two).run(DType::F32), "must have 1 element");
     assert_refused(start().c_scale(2.0).run(DType::F32), "no C");
     assert_refused(start().aux_scale(2.0).run(DType::F32), "no aux");
-    assert_refused(start().run(DType::I32), "`out` is i32");
+    assert_refused(start().run(DType::I32), "only a product of i8s writes i32");
     assert_refused(start().run_quantized(Format::FP8_ROW), "quantise it afterwards");
     assert_refused(start().run_quantized("e2m1-scalar".parse().unwrap()), "FP4 has no NaN");
     assert_refused(start().d_scale(2.0).run_quantized(Format::MXFP8), "no d_scale");
@@ -134,7 +133,7 @@ fn a_conversion_names_operands_as_its_signature_does() {
     let mut plain = zeros(DType::F32, &[4, 2]);
     assert_refused(
         quantize(&zeros(DType::F64, &[4, 2])).run(Format::FP8),
-        "`x` is f64, and a matrix holds f32",
+        "`x` is f64, which is never quantised",
     );
     assert_refused(unpack_scales(Scaling::Vec128, [4, 256], &short, &mut plain).run(), "`packed` must be 8");
     let codes = zeros(DType::E4M3, &[4, 2]);

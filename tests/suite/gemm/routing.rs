@@ -118,7 +118,7 @@ const FP8: [&str; 2] = ["fp8-vec128", "fp8-block128"];
 
 /// Two groups of these shapes get these clusters on sm_90.
 const CLUSTERED: [([&str; 2], [usize; 3], &str); 3] = [
-    (["fp8", "fp8"], [2100, 256, 8192], ".c2x1."),
+    (["bf16", "bf16"], [2100, 256, 4096], ".c2x1."),
     (["bf16", "bf16"], [2100, 304, 4096], ".c1x2."),
     (["mxfp4", "mxfp4"], [20, 40, 12808], ".c2."),
 ];

@@ -303,7 +303,7 @@ fn each_has_its_kernel_and_none_spills() {
         (["f32", "q4_k", "bf16"], 4096, false, "split"),
         (["f32", "mxfp4", "f32"], 1, false, "direct.16x32"),
         (["f32", "f32", "f32"], 4096, true, "wgmma"),
-        (["f64", "f64", "f64"], 4096, false, "direct.128x64"),
+        (["f64", "f64", "f64"], 4096, false, "direct.128x128"),
         (["i8", "i8", "i32"], 4096, false, "wgmma"),
         (["i8-row", "i8-row", "bf16"], 100, false, "wgmma"),
     ];

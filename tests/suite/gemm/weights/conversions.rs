@@ -104,7 +104,7 @@ fn mistakes_are_refused_by_their_cause() -> Result<()> {
     assert_says(quantize(&x).run(Format::Q4_K), "can be read, but not made");
     assert_says(quantize(x.view().slice(1, ..48)?).run(Format::INT4), "a multiple of 32 columns");
     let square = device().zeros_of(DType::BF16, [256, 256])?;
-    assert_says(matmul(&x, &square).run_quantized(Format::INT4), "cannot write integers");
+    assert_says(matmul(&x, &square).run_quantized(Format::INT4), "cannot write narrow integers");
 
     let w = Quantized::zeros(device(), Format::Q5_0, [4, 256])?;
     let cut = Matrix::new(w.format, w.values.view().slice(1, ..100)?, &w.scales);
