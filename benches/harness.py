@@ -28,7 +28,7 @@ DTYPE_NAMES = {
     torch.float64: "f64",
 }
 ROUNDS = 3
-EARNING_CALLS = 70
+EARNING_CALLS = 501
 
 
 class Bridge:

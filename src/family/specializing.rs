@@ -123,12 +123,8 @@ pub(super) fn run(family: &impl Family, device: &Device, args: Args, reason: Rea
     let general = with_fixed_axes(args.operands(), false);
 
     let may_compile = device_side::may_compile(device);
-    if let Reason::Recurs(shape) = reason {
-        let recurrence = device_side::recurrence(device);
-        if !recurrence.admit(shape) || !may_compile {
-            recurrence.refuse(shape);
-            return run_form(family, device, &general, args);
-        }
+    if matches!(reason, Reason::Recurs(shape) if !device_side::recurrence(device).admit(shape, may_compile)) {
+        return run_form(family, device, &general, args);
     }
     if may_compile && device_side::is_captured(device)? {
         return run_form(family, device, &special, args);

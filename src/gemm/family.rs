@@ -1,12 +1,15 @@
 //! Choosing a call's kernels, and recording its launches.
 
-use kernsmith_codegen::gemm::{Choice, Constants, Conversion, Kernel, Operands, Part, Product};
+use kernsmith_codegen::gemm::{
+    Choice, Constants, Conversion, Kernel, Operands, Part, Product, Side, has_scattered_batch,
+};
 
 use super::call::Call;
 use super::multiply::{Chunks, multiply};
 use super::task::Task;
 use super::{Format, Gating};
-use crate::family::{Family, Planned, Recorder, Specializing};
+use crate::family::{Family, Planned, Recorder, Specializing, copies};
+use crate::steps::{self, Memory};
 use crate::{Arg, DType, Limits, OpError, Precision, Result, Target};
 
 // SAFETY: an op vouches for its own launches. The rules check every operand's dtype and size against what its kernel touches. Outputs are writable and
@@ -22,7 +25,7 @@ unsafe impl Family for Call {
             return self.quantize_result(op, floor, args, recorder);
         }
         if self.task != Task::Product {
-            self.with_operands(args, |operands| self.convert(operands, recorder))?;
+            self.convert_in_any_layout(args, recorder)?;
             return Ok(Precision::of(DType::F32));
         }
         let mut choice = self.choose_for(args, recorder)?;
@@ -97,6 +100,27 @@ impl Call {
             allows_tf32: self.allows_tf32,
         });
         Ok(Outline { task: self.task, target: limits.target, product })
+    }
+
+    /// A conversion's kernels take one stride through a batch, so an unquantised matrix with none is copied.
+    fn convert_in_any_layout(&self, args: &[Arg], recorder: &mut Recorder) -> Result<()> {
+        let plain = Part::Values(if self.task == Task::Dequantize { Side::D } else { Side::A });
+        let position = self.parts.iter().position(|part| *part == plain);
+        let Some(position) = position.filter(|&at| args[at].layout().is_some_and(has_scattered_batch)) else {
+            return self.with_operands(args, |operands| self.convert(operands, recorder));
+        };
+        let given = Memory::of(&args[position])?;
+        let dense = recorder.temporary(given.dtype, given.layout.shape())?;
+        let staged =
+            copies(args.iter().enumerate().map(|(at, arg)| if at == position { &dense } else { arg }));
+        if !plain.is_written() {
+            steps::copy_elements(recorder, &given, &Memory::of(&dense)?)?;
+        }
+        self.with_operands(&staged, |operands| self.convert(operands, recorder))?;
+        if plain.is_written() {
+            steps::copy_elements(recorder, &Memory::of(&dense)?, &given)?;
+        }
+        Ok(())
     }
 
     fn convert(&self, operands: &Operands, recorder: &mut Recorder) -> Result<()> {

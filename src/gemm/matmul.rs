@@ -99,7 +99,7 @@ impl<'a> Matmul<'a> {
         self.with(Part::CScale, scale)
     }
 
-    /// Adds floats of `[N]`, or of `[items, N]`, to every row.
+    /// Adds floats of `[N]`, or with batch axes in front, to every row.
     pub fn bias(self, bias: impl Into<Arg<'a>>) -> Self {
         self.with(Part::Bias, bias)
     }
@@ -177,7 +177,7 @@ impl<'a> Matmul<'a> {
         self.with(Part::Amax, amax)
     }
 
-    /// Writes the sum of the rows after the activation, to floats of `[N]`, or of `[items, N]` for a batch.
+    /// Writes the sum of the rows after the activation, to floats of `[N]`, with the batch's axes in front.
     pub fn bias_gradient(self, gradient: impl Into<Arg<'a>>) -> Self {
         self.with(Part::BiasGradient, gradient)
     }

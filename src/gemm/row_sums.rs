@@ -58,6 +58,16 @@ impl Call {
         };
 
         let dtype = partner_of(format.code());
+        let holds_sums = match out.dtype() {
+            DType::F16 | DType::BF16 | DType::F32 => true,
+            DType::F64 => matches!(dtype, DType::F64 | DType::I8),
+            DType::I32 => dtype == DType::I8,
+            _ => false,
+        };
+        if !holds_sums {
+            let rule = format!("is {}, which a product of {format} cannot write", out.dtype());
+            return Err(OpError::bad_operand(self.name(), name, rule).into());
+        }
         let ones = recorder.temporary(dtype, &[1, format.columns(*stored_columns)])?;
         steps::fill(recorder, Scalar::from(1u8), &Memory::of(&ones)?)?;
         let mut call = Call { portable: self.portable, ..Call::new(Task::Product) };

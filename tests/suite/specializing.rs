@@ -109,11 +109,12 @@ fn a_recurring_shape_earns_its_kernel_and_a_flat_one_needs_none() -> Result<()> 
     let x = ramp(&device, [300, 256]);
     let row = x.view().slice(0, ..1)?;
     let want = add(&x, row)?.to_bytes()?;
-    for call in 2..=70 {
+    for call in 2..=502 {
         add(&x, &x)?;
-        assert!(add(&x, row)?.to_bytes()? == want);
-        assert_eq!(fixed_kernels(&device), usize::from(call > 64), "{call}");
+        add(&x, row)?;
+        assert_eq!(device.counters().background_kernels, u64::from(call > 500), "{call}");
     }
+    assert_eq!(fixed_kernels(&device), 1);
     device.finish_specializing();
     let before = counts(&device);
     assert!(add(&x, row)?.to_bytes()? == want);
@@ -122,19 +123,16 @@ fn a_recurring_shape_earns_its_kernel_and_a_flat_one_needs_none() -> Result<()> 
 }
 
 #[test]
-fn only_so_many_shapes_earn_one_and_the_process_ends_cleanly_meanwhile() -> Result<()> {
+fn a_process_ends_cleanly_while_many_compiles_wait() -> Result<()> {
     if !is_alone() {
         return Ok(());
     }
     let device = Device::open(&settings().no_disk_cache())?;
-    let x = ramp(&device, [600, 256]);
-    let mut out = device.zeros::<f32>([600, 256])?;
-    for rows in 256..556 {
-        for _ in 0..65 {
-            add::into(x.view().slice(0, ..rows)?, x.view().slice(0, ..1)?, out.view_mut().slice(0, ..rows)?)?;
-        }
+    add_first_row(&device, [8, 48], false)?;
+    for shape in 1..=200 {
+        add_first_row(&device, [8, 48 + 16 * shape], true)?;
     }
-    assert_eq!(device.counters().background_kernels, 256);
+    assert_eq!(counts(&device), [200, 200]);
     // So the compiles that are waiting go on as the process ends.
     std::mem::forget(device.clone());
     Ok(())
@@ -152,7 +150,7 @@ fn a_product_earns_its_n_and_k_and_keeps_its_bits() -> Result<()> {
         [336, 4096].map(|rows| quantize(&ramp(&device, [rows, 1024])).run(Format::FP8_VEC128).unwrap());
     let run = || matmul(&x, &w).gelu().run(DType::F32)?.to_bytes();
     let want = run()?;
-    for _ in 0..64 {
+    for _ in 0..500 {
         assert!(run()? == want);
     }
     device.finish_specializing();

@@ -76,6 +76,11 @@ pub(super) fn merged(layout: &Layout, count: usize) -> Option<Layout> {
     layout.reshape(shape).ok()
 }
 
+/// Whether a matrix's batch has several axes, and no one stride leads through them.
+pub fn has_scattered_batch(layout: &Layout) -> bool {
+    layout.shape().len() > 3 && merged(layout, layout.shape().len() - 2).is_none()
+}
+
 impl Input {
     fn sizes(&self) -> &[usize] {
         &self.given.1.shape()[..self.steps.len()]
@@ -114,6 +119,10 @@ impl Batch {
         let (Some(a), Some(b)) = (matrix(Side::A), matrix(Side::B)) else { return Ok(None) };
         let [of_a, of_b] = [a, b].map(|(_, layout)| &layout.shape()[..layout.shape().len() - 2]);
         if of_a.len().max(of_b.len()) <= 1 {
+            if let Some((_, out)) = matrix(Side::D).filter(|(_, out)| out.shape().len() > 3) {
+                let rule = format!("is {:?}, which has more batch axes than `a` and `b`", out.shape());
+                return Err(OpError::bad_operand(operands.call, "out", rule));
+            }
             return Ok(None);
         }
         operands.require(
@@ -157,6 +166,10 @@ impl Batch {
                 Part::AuxOut => stage(2, false)?,
                 Part::Bias => stage(1, true)?,
                 Part::BiasGradient => stage(1, false)?,
+                Part::Alpha | Part::Beta | Part::CScale | Part::AuxScale | Part::DScale => {
+                    let is_one = operand.layout().is_none_or(|layout| layout.len() == 1);
+                    if is_one { None } else { stage(0, true)? }
+                }
                 _ => None,
             });
         }
@@ -191,7 +204,10 @@ impl Batch {
         }
         let whole: Shape = self.shape.iter().chain(own).copied().collect();
         let given = (address, layout.expand(&whole).map_err(refusal)?);
-        if let Some(layout) = merged(&given.1, self.shape.len()) {
+        // A factor has no stride of its own.
+        if let Some(layout) =
+            merged(&given.1, self.shape.len()).filter(|flat| own_axes > 0 || flat.is_contiguous())
+        {
             return Ok(Some((address, layout)));
         }
         let dtype = operand.dtype;

@@ -15,8 +15,9 @@ use crate::op::OpError;
 const FEW_ROWS: usize = 128;
 /// Above this many rows, decoding B once into 16 bits takes less time than decoding it for each tile.
 const MOST_MIXED_ROWS: usize = 4096;
-/// Groups never expand more weights than this, which take 1 GiB: a model's experts would take many times that.
-const MOST_GROUPED_WEIGHTS: usize = 1 << 29;
+/// Groups never expand more quantised weights than this, which take 1 GiB, and no product splits more. A model's
+/// experts would take many times that.
+const MOST_EXPANDED_WEIGHTS: usize = 1 << 29;
 
 /// A kernel and its tiles. It serves any M.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,10 +92,8 @@ impl Product<'_> {
         let expands = self.wgmma_codes() != self.formats().map(|format| format.code);
         let splits =
             self.half() == Code::BF16 && self.formats().iter().any(|format| format.code == Code::F16);
-        let weights = self.b.shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
-        let is_vast = self.groups.is_some()
-            && weights > MOST_GROUPED_WEIGHTS
-            && self.wgmma_codes()[1] != self.b.format.code;
+        let is_vast =
+            self.groups.is_some() && self.has_vast_weights() && self.wgmma_codes()[1] != self.b.format.code;
         let decodes_in_registers = expands && self.planned_rows() <= FEW_ROWS || is_vast;
         let suits_hopper = self.suits_wgmma() && !splits && !decodes_in_registers;
         let expanding_pays = suits_hopper && self.planned_rows() > MOST_MIXED_ROWS;
@@ -115,10 +114,17 @@ impl Product<'_> {
         match self.arithmetic {
             _ if !for_hopper || !self.suits_wgmma() => Choice::Direct(direct),
             Arithmetic::Tf32 | Arithmetic::I8 => Choice::Hopper(Tile::choose(self)),
-            Arithmetic::F32 if self.pays_to_split() => Tile::for_parts(&self.of_parts(|_| 0))
-                .map_or(Choice::Direct(direct), |tile| Choice::Split(direct, tile)),
+            Arithmetic::F32 if self.pays_to_split() && !self.has_vast_weights() => {
+                Tile::for_parts(&self.of_parts(|_| 0))
+                    .map_or(Choice::Direct(direct), |tile| Choice::Split(direct, tile))
+            }
             _ => Choice::Direct(direct),
         }
+    }
+
+    fn has_vast_weights(&self) -> bool {
+        let weights = self.b.shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+        self.b.format.code.bits() < 16 && weights > MOST_EXPANDED_WEIGHTS
     }
 
     fn suits_wgmma(&self) -> bool {

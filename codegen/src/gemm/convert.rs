@@ -76,6 +76,18 @@ fn sides(operands: &Operands, plain: Side, picks: Option<Indices>) -> Result<(Ma
     }
     let is_plain = unscaled.format.code.bits() >= 16 && unscaled.tensor_scale.is_none();
     operands.require(is_plain, "the unquantised matrix must be f32, bf16 or f16, with no scale")?;
+    let batch =
+        |side| Some(operands.get(Part::Values(side))?.layout().ok()?.shape().split_last_chunk::<2>()?.0);
+    if let (Some(given), Some(out)) = (batch(Side::A), batch(Side::D))
+        && given.len().max(out.len()) > 1
+        && given != out
+    {
+        return Err(OpError::bad_operand(
+            operands.call,
+            "out",
+            format!("has the batch {out:?}, where {given:?} is needed"),
+        ));
+    }
     let mut needed = from;
     needed.shape[1] = picks.map_or(from.shape[1], |picks| picks.count);
     if needed.shape != to.shape {

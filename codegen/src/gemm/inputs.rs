@@ -40,9 +40,9 @@ impl Inputs {
         let b_refusal = |rule| Err(OpError::bad_operand(operands.call, "b", rule));
         if a.shape[2] != b.shape[2] || operands.batch.is_none() && ![1, items].contains(&b.shape[0]) {
             return b_refusal(format!(
-                "is {:?} and `a` is {:?}; they must be [N, K] and [M, K], in one batch",
-                b.given_shape(),
-                a.given_shape()
+                "is {} and `a` is {}; they must be [N, K] and [M, K], in one batch",
+                operands.shown(b.given_shape()),
+                operands.shown(a.given_shape())
             ));
         }
         let arithmetic = Arithmetic::of(operands, &a, &b)?;

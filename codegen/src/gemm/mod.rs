@@ -36,7 +36,7 @@ mod weights;
 
 pub use activation::Activation;
 pub use arithmetic::{Arithmetic, MAX_I8_TERMS};
-pub use batch::Transfer;
+pub use batch::{Transfer, has_scattered_batch};
 pub use block_format::BlockFormat;
 pub use choice::Choice;
 pub use code::Code;

@@ -172,6 +172,14 @@ impl<'a> Operands<'a> {
         self.get(part).map(|given| given.factor(items)).transpose()
     }
 
+    /// A shape for an error. A batch that had several axes is checked by then, and no longer has its own shape.
+    pub(super) fn shown(&self, shape: &[usize]) -> String {
+        match (self.batch, shape) {
+            (Some(_), [.., rows, columns]) => format!("[.., {rows}, {columns}]"),
+            _ => format!("{shape:?}"),
+        }
+    }
+
     /// Refuses a combination of operands.
     pub(super) fn require(&self, holds: bool, rule: &str) -> Result<(), OpError> {
         if holds { Ok(()) } else { Err(OpError::misuse(self.call, rule)) }

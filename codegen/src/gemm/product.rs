@@ -93,8 +93,11 @@ impl<'a> Product<'a> {
         let mut d = Matrix::new(operands, Side::D)?;
         let value = arithmetic.value(operands, [&a, &b, &d])?;
         if d.shape != shape {
-            let rule =
-                format!("holds {:?} codes, where {:?} are needed", d.given_shape(), output_shape(operands)?);
+            let rule = format!(
+                "holds {} codes, where {} are needed",
+                operands.shown(d.given_shape()),
+                operands.shown(&output_shape(operands)?)
+            );
             return Err(OpError::bad_operand(operands.call, "out", rule));
         }
         let groups = groups.map(|groups| groups.with_room(&mut allocate));

@@ -1,6 +1,6 @@
 //! Compiles kernels that a call could do without, while the caller goes on.
 //!
-//! Its threads only compile. The next call that wants a kernel loads it, so they never touch the device.
+//! Its threads only compile. The next call that wants a kernel loads it, so they never wait for the device.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

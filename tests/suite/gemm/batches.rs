@@ -1,7 +1,7 @@
 //! Batches of several axes, operands that run along their columns, and the sums of an operand's rows.
 
 use fastrand::Rng;
-use kernsmith::gemm::{Format, Gating, dequantize, matmul, quantize};
+use kernsmith::gemm::{Format, Gating, Quantized, dequantize, matmul, quantize};
 use kernsmith::{Arg, DType, Device, Layout, Result, Tensor, View, catalog, op};
 
 use super::kernels::{HOPPER, tensor, unplanned};
@@ -100,6 +100,30 @@ fn quantised_operands_keep_their_own_scales() -> Result<()> {
         let fused = dequantize(&matmul(&a, &b).run_quantized(Format::MXFP8)?).run(DType::F32)?;
         assert!(error(&download(fused.view()), &want) < 0.04, "{formats:?}");
     }
+    Ok(())
+}
+
+#[test]
+fn heads_are_quantised_and_scaled_as_they_lie() -> Result<()> {
+    let x = small_integers(device(), DType::F32, &[2, 4, 3, 32], &mut Rng::with_seed(7));
+    let heads = x.view().transpose(1, 2)?;
+    let quantized = quantize(heads).run(Format::MXFP8)?;
+    let mut restored = device().zeros_of(DType::F32, x.shape())?;
+    dequantize(&quantized).to(restored.view_mut().transpose(1, 2)?).run()?;
+    assert_eq!(download(restored.view()), download(x.view()));
+    assert_says(
+        quantize(&x).to(&mut Quantized::zeros(device(), Format::MXFP8, [4, 2, 3, 32])?).run(),
+        "[2, 4] is needed",
+    );
+
+    let by_head = device().upload(&[1f32, 2.0, 4.0], [3])?;
+    let sums = batched_product(heads, heads, &[2, 3]).into_iter().enumerate();
+    let want = Vec::from_iter(sums.map(|(at, sum)| sum * f64::from(1 << (at / 16 % 3))));
+    assert_equal(&download(matmul(heads, heads).alpha(&by_head).run(DType::F32)?.view()), &want, "alpha");
+    assert_says(
+        matmul(heads, heads).alpha(&device().zeros::<f32>([3, 2])?).run(DType::F32),
+        "broadcast to the batch",
+    );
     Ok(())
 }
 

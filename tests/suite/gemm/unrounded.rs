@@ -297,6 +297,12 @@ fn what_does_not_pair_is_refused() {
 }
 
 #[test]
+fn vast_quantised_weights_are_never_split() {
+    let plan = job(["f32", "int4", "f32"], [512, 128_256, 8192], |call| call).plan_for(HOPPER).unwrap();
+    assert_eq!(plan.workspace_size(), 0);
+}
+
+#[test]
 fn each_has_its_kernel_and_none_spills() {
     let cases = [
         (["f32", "f32", "f32"], 4096, false, "split"),

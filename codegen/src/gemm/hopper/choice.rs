@@ -32,8 +32,8 @@ impl Tile {
         let clusters_pay = rows > FEW_ROWS && !is_stepped(product) && rounds(product) >= LONG_ROUNDS;
         let best = Tile::offered(product)
             .filter(|tile| {
-                // One wave of FP8 is over before power matters.
-                let is_brief = promotes(product) && tile.waves(product, n) == 1;
+                // A wave or two of FP8 is over before power matters.
+                let is_brief = promotes(product) && tile.waves(product, n) <= 2;
                 (clusters_pay && !is_brief || tile.cluster == Cluster::SINGLE)
                     && tile.reads_few_rows_once(rows)
             })
