@@ -41,10 +41,18 @@ class Lines {
       for (int below = 0; below < ROWS; below += DOWN, from += DOWN * operand.row_stride)
         start_copy_if<16>(below < rows_left, &at(row + below % 8, number) + below / 8 * 8 * PIECES, from);
     } else if (round * ROUND_K < operand.columns) {
-      const u32 present = least<int>(greatest<int>(operand.columns - column, 0), LENGTH) * sizeof(Element);
+      const int present = operand.columns - column;
       KS_ROLLED
-      for (int below = 0; below < least(ROWS, rows_left); below += DOWN, from += DOWN * operand.row_stride)
-        start_copy<16>(&at(row + below, number), from, present);
+      for (int below = 0; below < least(ROWS, rows_left); below += DOWN, from += DOWN * operand.row_stride) {
+        Piece& to = at(row + below, number);
+        if (present >= int(LENGTH)) {
+          start_copy<16>(&to, from);
+          continue;
+        }
+        KS_ROLLED
+        for (int i = 0; i < int(LENGTH); ++i)
+          to[i] = i < present ? reinterpret_cast<const Element*>(from)[i] : 0;
+      }
     }
   }
 

@@ -20,7 +20,7 @@ use crate::parameters;
 /// Each step is a parameter of the kernel, and so are its problem and the step that stores the output.
 const MAX_STEPS: usize = MAX_PARAMETERS - 2;
 /// What those two leave of CUDA's 4 KiB of parameters.
-const MAX_STEP_BYTES: usize = 3456;
+const MAX_STEP_BYTES: usize = 3264;
 const PARAMETER_ALIGNMENT: usize = 16;
 
 // Steps of epilogue.cuh and rescale.cuh, which explain their members.

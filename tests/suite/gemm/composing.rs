@@ -161,6 +161,6 @@ fn an_epilogue_is_as_long_as_a_kernels_parameters_allow() {
     assert_equal(&numbers(&biases(62).run(DType::F32).unwrap()), &[60.0, 67.0, 65.0, 61.0], "the most steps");
     assert_refused(biases(63).run(DType::F32), "63 steps");
     let terms = |count| (0..count).fold(matmul(&x, &w), |call, _| call.add(1.0, &ones));
-    assert_equal(&numbers(&terms(54).run(DType::F32).unwrap()), &[52.0, 59.0, 57.0, 53.0], "the most bytes");
-    assert_refused(terms(55).run(DType::F32), "3520 bytes");
+    assert_equal(&numbers(&terms(51).run(DType::F32).unwrap()), &[49.0, 56.0, 54.0, 50.0], "the most bytes");
+    assert_refused(terms(52).run(DType::F32), "3328 bytes");
 }

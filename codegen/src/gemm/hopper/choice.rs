@@ -32,8 +32,8 @@ impl Tile {
         let clusters_pay = rows > FEW_ROWS && !is_stepped(product) && rounds(product) >= LONG_ROUNDS;
         let best = Tile::offered(product)
             .filter(|tile| {
-                // A wave or two of FP8 is over before power matters.
-                let is_brief = promotes(product) && tile.waves(product, n) <= 2;
+                // FP8 is over before power matters, with a wave or two or with one slab of the highest tile.
+                let is_brief = promotes(product) && (rows <= 2 * FEW_ROWS || tile.waves(product, n) <= 2);
                 (clusters_pay && !is_brief || tile.cluster == Cluster::SINGLE)
                     && tile.reads_few_rows_once(rows)
             })
