@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::hopper::STRIP_ROWS;
-use super::portable::SHARED_LIMIT;
+use super::portable::{self, SHARED_LIMIT};
 use super::weights::{self, Operand};
 use super::{Arithmetic, Product};
 use crate::dtype::DType;
@@ -43,14 +43,8 @@ parameters! {
 
 impl<Rows> Problem<Rows> {
     pub fn new(product: &Product, rows: Rows) -> Problem<Rows> {
-        Problem {
-            a: Operand::of(&product.a),
-            b: Operand::of(&product.b),
-            rows,
-            n: product.d.shape[2] as u32,
-            k: product.a.shape[2] as u32,
-            is_unusual: product.unusual.map_or(Address::NULL, Address),
-        }
+        let portable::Problem { a, b, rows, n, k } = portable::Problem::new(product, rows);
+        Problem { a, b, rows, n, k, is_unusual: product.unusual.map_or(Address::NULL, Address) }
     }
 }
 

@@ -34,7 +34,7 @@ const CLUSTERED_BLOCK_TIME: usize = 80_000;
 
 parameters! {
     /// Of portable.cuh.
-    pub(super) struct Problem<Rows> { a: Operand, b: Operand, rows: Rows, n: u32, k: u32 }
+    pub(super) struct Problem<Rows> { pub a: Operand, pub b: Operand, pub rows: Rows, pub n: u32, pub k: u32 }
 }
 
 impl<Rows> Problem<Rows> {

@@ -199,8 +199,7 @@ fn quantized_outputs_follow_the_rules_of_quantize() {
                 .run()
                 .unwrap();
             let y = case.each(|_, j, x| (x + 3.0 * small(0, j)).max(0.0));
-            let want =
-                reference(out.format, [1, case.m, case.n], &y, d_scale.map(|scale| 1.0 / f64::from(scale)));
+            let want = reference(out.format, [1, case.m, case.n], &y, d_scale.map(|scale| 1.0 / scale));
             assert_stored(&Stored::download(&out), &want);
         });
     }

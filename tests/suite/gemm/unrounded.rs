@@ -82,7 +82,8 @@ fn f32_errors(a: &Tensor, b: &Tensor, call: Matmul) -> Result<[f64; 2]> {
 #[test]
 fn f32_is_no_less_accurate_than_a_plain_sum() -> Result<()> {
     let mut random = Rng::with_seed(2);
-    let kinds: [(&str, fn(&mut Rng) -> f64); 5] = [
+    type Draw = fn(&mut Rng) -> f64;
+    let kinds: [(&str, Draw); 5] = [
         ("signed", |random| random.f64() - 0.5),
         ("positive", |random| random.f64()),
         ("widely scaled", |random| (random.f64() - 0.5) * 2f64.powi(random.i32(-40..40))),
