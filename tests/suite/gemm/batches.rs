@@ -66,7 +66,8 @@ fn check_random_batches(device: &Device, cases: usize, [m, n, k]: [usize; 3]) ->
 
 #[test]
 fn random_batches_broadcast_as_in_numpy() -> Result<()> {
-    check_random_batches(device(), 16, [8, 16, 24])
+    // The host takes a second to compile each layout's copies.
+    check_random_batches(device(), if is_hopper() { 16 } else { 8 }, [8, 16, 24])
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Products of f32, f64 and i8.
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
 use kernsmith::gemm::{Format, Gating, Matmul, dequantize, matmul, quantize};
 use kernsmith::{Arg, DType, Device, Result, Tensor, catalog, op};
@@ -314,14 +316,16 @@ fn each_has_its_kernel_and_none_spills() {
         (["i8", "i8", "i32"], 4096, false, "wgmma"),
         (["i8-row", "i8-row", "bf16"], 100, false, "wgmma"),
     ];
+    let mut all = HashSet::new();
     for (formats, m, tf32, kind) in cases {
         let describe = || job(formats, [m, 4096, 4096], |call| if tf32 { call.tf32() } else { call });
         let skus = unplanned(describe(), HOPPER);
         assert!(skus.iter().any(|sku| sku.to_string().contains(kind)), "{skus:?}");
-        for sku in skus.iter().chain(&unplanned(describe(), kernsmith::Target::sm(80))) {
-            let inspection = compiler().inspect(sku).unwrap();
-            assert_eq!(inspection.stats().spill_bytes, 0, "{sku}");
-            assert!(!inspection.log().contains("Potential Performance Loss"), "{sku}");
-        }
+        all.extend(skus.into_iter().chain(unplanned(describe(), kernsmith::Target::sm(80))));
+    }
+    for sku in all {
+        let inspection = compiler().inspect(&sku).unwrap();
+        assert_eq!(inspection.stats().spill_bytes, 0, "{sku}");
+        assert!(!inspection.log().contains("Potential Performance Loss"), "{sku}");
     }
 }
