@@ -29,21 +29,16 @@ pub(super) enum Reason {
 impl Reason {
     #[inline]
     pub fn of(family: &impl Family, device: &Device, operands: &[Arg]) -> Option<Reason> {
-        let is_fixed = operands.iter().any(|operand| operand.layout().is_some_and(Layout::has_fixed_axes));
-        let reason = match family.specializing(operands, device.limits()) {
-            Specializing::Waits => return None,
-            _ if is_fixed => Reason::Fixed,
-            Specializing::WhenFixed => return None,
-            Specializing::WhenRecurring => Reason::Recurs(hash_of(family.name(), operands)),
-        };
-        let is_due = || {
-            if let Reason::Recurs(shape) = reason {
-                device_side::recurrence(device).count(shape)
-            } else {
-                true
+        let is_fixed = || operands.iter().filter_map(Arg::layout).any(Layout::has_fixed_axes);
+        match family.specializing(operands, device.limits()) {
+            Specializing::Waits => None,
+            _ if is_fixed() => device_side::is_on(device).then_some(Reason::Fixed),
+            Specializing::WhenRecurring if device_side::is_on(device) => {
+                let shape = hash_of(family.name(), operands);
+                device_side::recurrence(device).count(shape).then_some(Reason::Recurs(shape))
             }
-        };
-        (device_side::is_on(device) && is_due()).then_some(reason)
+            Specializing::WhenRecurring | Specializing::WhenFixed => None,
+        }
     }
 }
 
