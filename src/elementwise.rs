@@ -3,8 +3,9 @@
 use kernsmith_codegen::elementwise::{Blocking, Elementwise};
 use kernsmith_codegen::layout::{Shape, check_disjoint};
 use kernsmith_codegen::op::Program;
+use kernsmith_codegen::wgsl;
 
-use crate::family::{Planned, Recorder, Role, check_apart, check_output};
+use crate::family::{Operand, Planned, Recorder, Role, check_apart, check_output};
 use crate::ops::operands::{Slots, bind, common_shape};
 use crate::{Arg, LayoutError, Op, OpError, Precision, Result};
 
@@ -38,6 +39,10 @@ pub fn record(op: &Op, args: &[Arg], recorder: &mut Recorder) -> Result<Precisio
     } else {
         check_disjoint(&operands, true)?;
     }
+    let precision = Precision::of(program.compute_dtype());
+    if recorder.is_for_webgpu() {
+        return launch(program, &operands, &shape, recorder).map(|()| precision);
+    }
     Elementwise::with(program, &operands, &shape, |kernel| {
         if kernel.count() == 0 {
             return recorder.list(kernel);
@@ -47,7 +52,22 @@ pub fn record(op: &Op, args: &[Arg], recorder: &mut Recorder) -> Result<Precisio
         }
         recorder.launch(kernel)
     })?;
-    Ok(Precision::of(program.compute_dtype()))
+    Ok(precision)
+}
+
+/// Records an op on operands that have been checked, with no tuning.
+pub fn launch(
+    program: &Program,
+    operands: &[Operand],
+    shape: &[usize],
+    recorder: &mut Recorder,
+) -> Result<()> {
+    if recorder.is_for_webgpu() {
+        return wgsl::elementwise(recorder, program, operands, shape);
+    }
+    Elementwise::with(program, operands, shape, |kernel| {
+        if kernel.count() == 0 { recorder.list(kernel) } else { recorder.launch(kernel) }
+    })
 }
 
 /// The operands must have the planned dtypes, and broadcast to the planned shape.

@@ -79,9 +79,11 @@ pub use kernsmith_macros::kernel;
 pub use kernsmith_macros::op;
 pub use kernsmith_runtime::element::{Dyn, Element, Scalar};
 pub use kernsmith_runtime::memory::{Arg, Input, InputOr, Output, Tensor, View, ViewMut};
+#[cfg(feature = "webgpu")]
+pub use kernsmith_runtime::wgpu;
 pub use kernsmith_runtime::{
-    Bundle, Cache, CacheStats, Compiler, Config, Counters, Device, Driver, Error, Fault, FaultKind, Graph,
-    Inspection, Record, Result, Stats, Warming,
+    Adapter, Bundle, Cache, CacheStats, Compiler, Config, Counters, Device, Driver, Error, Fault, FaultKind,
+    Graph, Inspection, Record, Result, Stats, Warming,
 };
 pub use num_complex::{Complex32, Complex64};
 pub use ops::{Op, Plan};

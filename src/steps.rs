@@ -1,10 +1,8 @@
 //! Copying, clearing and summing, as steps of another family's call.
 
-use kernsmith_codegen::elementwise::Elementwise;
-
 use crate::catalog::{self, copy};
 use crate::family::{Operand, Place, Recorder, Role};
-use crate::{DType, Layout, Op, Result, Scalar};
+use crate::{DType, Layout, Op, Result, Scalar, elementwise};
 
 /// Elements of an operand or of the workspace.
 pub(crate) struct Memory {
@@ -33,7 +31,10 @@ impl Memory {
 fn map(recorder: &mut Recorder, op: Op, from: Operand, to: &Memory) -> Result<()> {
     let program = op.program(&[to.dtype])?;
     let operands = [from, to.operand(Role::Write)];
-    Elementwise::with(program, &operands, to.layout.shape(), |kernel| recorder.launch(kernel))
+    if to.layout.is_empty() {
+        return Ok(());
+    }
+    elementwise::launch(program, &operands, to.layout.shape(), recorder)
 }
 
 pub(crate) fn copy_elements(recorder: &mut Recorder, from: &Memory, to: &Memory) -> Result<()> {

@@ -23,6 +23,7 @@ pub mod rows;
 pub mod sort;
 pub mod text;
 pub mod value;
+pub mod wgsl;
 
 /// The conversions that `#[serde(into = "String", try_from = "String")]` needs, by `Display` and `FromStr`.
 macro_rules! serialised_as_text {

@@ -3,6 +3,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::backend::adapter::WebGpuChoice;
 use crate::{Bundle, Error, Result};
 
 const DEFAULT_CACHE_LIMIT: u64 = 1 << 30;
@@ -57,6 +58,7 @@ pub(crate) enum Selection {
     Best,
     Host,
     Cuda(usize),
+    WebGpu(WebGpuChoice),
 }
 
 /// An environment variable that is set and not empty.
@@ -93,7 +95,9 @@ impl Config {
         }
     }
 
-    /// Chooses the device: `host`, `cuda`, `cuda:N`, or `best` for a GPU if there is one.
+    /// Chooses the device: `host`, `cuda`, `cuda:N`, `webgpu`, `webgpu:N`, or `best` for a CUDA GPU if there is one.
+    ///
+    /// `webgpu-baseline` and `webgpu-baseline:N` have only the limits and features that every adapter has.
     pub fn device(self, name: impl Into<String>) -> Config {
         Config { device: Some(name.into()), ..self }
     }
@@ -162,18 +166,22 @@ impl Config {
 
     pub(crate) fn selection(&self) -> Result<Selection> {
         let name = self.device.as_deref().unwrap_or("best");
-        match name.trim().to_ascii_lowercase().as_str() {
-            "best" => Some(Selection::Best),
-            "host" => Some(Selection::Host),
-            "cuda" => Some(Selection::Cuda(0)),
-            other => {
-                other.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()).map(Selection::Cuda)
+        let lowercase = name.trim().to_ascii_lowercase();
+        let (kind, ordinal) = lowercase.split_once(':').unwrap_or((&lowercase, "0"));
+        match (kind, ordinal.parse()) {
+            _ if lowercase == "best" => Some(Selection::Best),
+            _ if lowercase == "host" => Some(Selection::Host),
+            ("cuda", Ok(ordinal)) => Some(Selection::Cuda(ordinal)),
+            ("webgpu", Ok(ordinal)) => Some(Selection::WebGpu(WebGpuChoice { ordinal, is_baseline: false })),
+            ("webgpu-baseline", Ok(ordinal)) => {
+                Some(Selection::WebGpu(WebGpuChoice { ordinal, is_baseline: true }))
             }
+            _ => None,
         }
         .ok_or_else(|| Error::Setting {
             setting: "the device (KERNSMITH_DEVICE)",
             value: name.to_owned(),
-            expected: "`host`, `cuda`, `cuda:N` or `best`",
+            expected: "`host`, `cuda`, `cuda:N`, `webgpu`, `webgpu:N` or `best`",
         })
     }
 }

@@ -228,7 +228,10 @@ impl From<LayoutError> for Error {
 impl From<OpError> for Error {
     #[cold]
     fn from(error: OpError) -> Error {
-        Error::Op(error)
+        match error {
+            OpError::Unsupported { reason, .. } => Error::Unsupported { reason },
+            error => Error::Op(error),
+        }
     }
 }
 

@@ -15,6 +15,7 @@ pub mod memory;
 pub mod nvidia;
 pub mod process;
 
+pub use backend::adapter::Adapter;
 pub use backend::cuda::{Driver, failed_to};
 pub use backend::host::{Fault, FaultKind};
 pub use cache::{Bundle, Cache, CacheStats, Counters, Record};
@@ -22,3 +23,5 @@ pub use compile::{Compiler, Inspection, Stats, Tool};
 pub use config::Config;
 pub use device::{Device, Graph, Warming, graph, launch, specializing, tuner};
 pub use error::{Error, Result};
+#[cfg(feature = "webgpu")]
+pub use wgpu;

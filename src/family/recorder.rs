@@ -4,6 +4,7 @@ use kernsmith_codegen::kernel::{
     Geometry, Launchable, MAX_PARAMETER_BYTES, MAX_PARAMETERS, Parameters, Spec,
 };
 use kernsmith_codegen::memo::Memo;
+use kernsmith_codegen::wgsl::{Encoder, Shader};
 use kernsmith_runtime::launch::{self, Loaded};
 use kernsmith_runtime::memory::Turn;
 
@@ -44,6 +45,12 @@ impl<'r> Recorder<'r> {
     #[inline]
     pub fn limits(&self) -> Limits {
         self.limits
+    }
+
+    /// Whether the kernels must be shaders.
+    #[inline]
+    pub(crate) fn is_for_webgpu(&self) -> bool {
+        self.limits.target == Target::WEBGPU
     }
 
     /// The address of some bytes of the workspace, which is a multiple of 256. They hold anything.
@@ -106,7 +113,7 @@ impl<'r> Recorder<'r> {
     }
 
     /// Only adds the kernels to `skus`.
-    pub(super) fn listing(skus: &'r mut SkuSet, limits: Limits, is_plan: bool) -> Recorder<'r> {
+    pub(crate) fn listing(skus: &'r mut SkuSet, limits: Limits, is_plan: bool) -> Recorder<'r> {
         Recorder { sink: Sink::List { skus, is_plan }, limits, used: 0, may_overlap: false }
     }
 
@@ -159,6 +166,22 @@ impl<'r> Recorder<'r> {
         args.with_workspace(loading.device, size, |args, workspace| unsafe {
             loading.launch(args, workspace)
         })
+    }
+}
+
+impl Encoder for Recorder<'_> {
+    type Error = Error;
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn allocate(&mut self, bytes: usize) -> u64 {
+        Recorder::allocate(self, bytes)
+    }
+
+    fn dispatch(&mut self, shader: &Shader) -> Result<()> {
+        if shader.is_empty() { self.list(shader) } else { self.launch(shader) }
     }
 }
 

@@ -3,6 +3,7 @@
 use kernsmith_codegen::gemm::{
     Choice, Constants, Conversion, Kernel, Operands, Part, Product, Side, has_scattered_batch,
 };
+use kernsmith_codegen::wgsl;
 
 use super::call::Call;
 use super::multiply::{Chunks, multiply};
@@ -28,6 +29,10 @@ unsafe impl Family for Call {
             self.convert_in_any_layout(args, recorder)?;
             return Ok(Precision::of(DType::F32));
         }
+        if recorder.is_for_webgpu() {
+            self.with_operands(args, |operands| wgsl::product(recorder, operands, &self.ops))?;
+            return Ok(Precision::of(DType::F32).accumulating_in(DType::F32));
+        }
         let mut choice = self.choose_for(args, recorder)?;
         // The time of groups depends on what their offsets hold, so one call's says little of the next.
         if recorder.is_tuning() && self.planned.is_none() && !self.has(Part::Offsets) {
@@ -48,7 +53,7 @@ unsafe impl Family for Call {
 
     fn settle(&mut self, args: &[Arg], limits: Limits) -> Result<()> {
         self.check(args)?;
-        if self.task == Task::Product {
+        if self.task == Task::Product && limits.target != Target::WEBGPU {
             let wanted = self.choose(args, limits, Some(Constants::ALL))?;
             let rivals = self.rivals(args, limits, true)?;
             self.planned = Some([wanted].into_iter().chain(rivals).collect());

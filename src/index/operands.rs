@@ -1,8 +1,9 @@
 //! The operands of a take or a scatter, in the layouts that its kernel needs.
 
 use kernsmith_codegen::dtype::Kind;
-use kernsmith_codegen::index::IndexKernel;
+use kernsmith_codegen::index::{IndexKernel, Picked, Way};
 use kernsmith_codegen::layout::Shape;
+use kernsmith_codegen::wgsl;
 
 use crate::catalog::copy;
 use crate::family::{Family, Operand, Place, Recorder, Role};
@@ -18,8 +19,18 @@ pub(super) fn check_indices(call: &str, indices: &Arg) -> Result<()> {
     }
 }
 
-pub(super) fn launch(kernel: &IndexKernel, recorder: &mut Recorder) -> Result<()> {
-    if kernel.is_empty() { recorder.list(kernel) } else { recorder.launch(kernel) }
+pub(super) fn launch(
+    way: Way,
+    picked: Picked,
+    operands: &[Operand],
+    shape: &[usize],
+    recorder: &mut Recorder,
+) -> Result<()> {
+    if recorder.is_for_webgpu() {
+        return wgsl::index(recorder, way, picked, operands, shape);
+    }
+    let kernel = IndexKernel::new(way, picked, operands, shape);
+    if kernel.is_empty() { recorder.list(&kernel) } else { recorder.launch(&kernel) }
 }
 
 /// An argument's elements in a layout of its own. A plain number is one element that has no axis.

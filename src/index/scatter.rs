@@ -4,7 +4,7 @@
 //! combines in order.
 
 use kernsmith_codegen::dtype::Kind;
-use kernsmith_codegen::index::{Combine, IndexKernel, Picked, Steps, Way, along_shape, taken_shape};
+use kernsmith_codegen::index::{Combine, Picked, Steps, Way, along_shape, taken_shape};
 use kernsmith_codegen::layout::Shape;
 use kernsmith_codegen::op::COMBINES_NUMBERS;
 
@@ -169,18 +169,12 @@ unsafe impl Family for Scatter {
         let picked = Picked::new(self.call_name(), size, stride);
         let may_repeat = shape[axis] > 1 && !shape.contains(&0);
         let precision = Precision::of(dtype.compute());
-        let Some(unsorted) = indices.stand_in().filter(|_| may_repeat && !self.is_atomic) else {
-            let way = if self.is_atomic { Way::Atomic(combine) } else { Way::Direct(combine) };
-            launch(
-                &IndexKernel::new(
-                    way,
-                    picked,
-                    &[target.operand(), source.operand(), indices.operand()],
-                    &shape,
-                ),
-                recorder,
-            )?;
-            return Ok(Precision { repeatable: !self.is_atomic, ..precision });
+        // WebGPU has no atomics on floats, and the sorted order is among those that atomics may take.
+        let is_atomic = self.is_atomic && !recorder.is_for_webgpu();
+        let Some(unsorted) = indices.stand_in().filter(|_| may_repeat && !is_atomic) else {
+            let way = if is_atomic { Way::Atomic(combine) } else { Way::Direct(combine) };
+            launch(way, picked, &[target.operand(), source.operand(), indices.operand()], &shape, recorder)?;
+            return Ok(Precision { repeatable: !is_atomic, ..precision });
         };
 
         let [positions, order] = sort_positions(unsorted, axis, size, recorder)?;
@@ -203,7 +197,7 @@ unsafe impl Family for Scatter {
             order.operand(),
             counter,
         ];
-        recorder.launch(&IndexKernel::new(Way::Sorted(combine, steps), picked, &operands, &shape))?;
+        launch(Way::Sorted(combine, steps), picked, &operands, &shape, recorder)?;
         Ok(precision)
     }
 

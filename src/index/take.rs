@@ -1,6 +1,6 @@
 //! `take` and `take_along_axis`.
 
-use kernsmith_codegen::index::{IndexKernel, Picked, Way, along_shape, taken_shape};
+use kernsmith_codegen::index::{Picked, Way, along_shape, taken_shape};
 use kernsmith_codegen::layout::Shape;
 
 use super::Gathers;
@@ -66,7 +66,7 @@ unsafe impl Family for Take {
         }
         let operands = [outputs[0].operand("out", Role::Write), source.operand(), indices.operand()];
         let picked = Picked::new(self.call_name(), source_shape[axis], stride);
-        launch(&IndexKernel::new(Way::Take, picked, &operands, &shape), recorder)?;
+        launch(Way::Take, picked, &operands, &shape, recorder)?;
         Ok(Precision::of(dtype.compute()))
     }
 

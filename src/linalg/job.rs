@@ -52,6 +52,9 @@ unsafe impl Family for Call {
         let call = self.routine.name();
         let operands = Operands { call, operands: &check_operands(call, args, &self.routine.operands())? };
         let dtype = operands.dtype()?;
+        if recorder.is_for_webgpu() {
+            self.routine.check_for_webgpu(dtype)?;
+        }
         let mut launches = Launches::new(recorder, dtype, self.block_size);
         self.routine.describe(&operands, &mut launches)?;
         Ok(Precision::of(launches.math).accumulating_in(dtype))

@@ -1,6 +1,7 @@
 //! The algorithms, as the launches that they are made of. Operands have been checked.
 
 use kernsmith_codegen::linalg::{self, Application, Batch, Jacobi, MAX_BLOCK_SIZE, Part, Tile, panel_width};
+use kernsmith_codegen::wgsl;
 
 use crate::family::Recorder;
 use crate::steps::{self, Memory};
@@ -24,6 +25,9 @@ impl<'a, 'r> Launches<'a, 'r> {
 
     /// Takes panels off the left, and updates what is right of them, until the rest fits in registers.
     pub fn factor(&mut self, mut a: Batch, mut tau: Batch) -> Result<()> {
+        if self.target == Target::WEBGPU {
+            return wgsl::linalg::factor(self.recorder, a, tau);
+        }
         while !a.is_empty() {
             let may_finish = self.block_size.is_none_or(|size| tau.rows <= size);
             if let Some(tile) = Tile::holding(a.dtype, a.rows, a.columns).filter(|_| may_finish) {
@@ -51,8 +55,15 @@ impl<'a, 'r> Launches<'a, 'r> {
         self.multiply(v, tau, c, application, false)
     }
 
+    pub fn extract(&mut self, part: Part, packed: Batch, out: Batch) -> Result<()> {
+        match self.target {
+            Target::WEBGPU => wgsl::linalg::extract(self.recorder, part, packed, out),
+            _ => self.recorder.launch(&linalg::extract(part, packed, out)),
+        }
+    }
+
     pub fn form_q(&mut self, v: Batch, tau: Batch, q: Batch) -> Result<()> {
-        self.recorder.launch(&linalg::extract(Part::V, v.submatrix(..0, ..0), q))?;
+        self.extract(Part::V, v.submatrix(..0, ..0), q)?;
         // A later reflector leaves these columns of the identity as they are.
         self.multiply(
             v.submatrix(.., ..q.columns),
@@ -73,6 +84,9 @@ impl<'a, 'r> Launches<'a, 'r> {
     ) -> Result<()> {
         if v.is_empty() || c.is_empty() {
             return Ok(());
+        }
+        if self.target == Target::WEBGPU {
+            return wgsl::linalg::reflect(self.recorder, v, tau, c, application.adjoint);
         }
         if let Some(tile) = Tile::reflecting(v, c, self.target).filter(|_| self.block_size.is_none()) {
             return self.recorder.launch(&tile.reflect(v, tau, c, application));

@@ -2,8 +2,9 @@
 
 use kernsmith_codegen::layout::Operand;
 use kernsmith_codegen::linalg::ItemKind::{Matrix, Scalar, Vector};
-use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Part, extract};
+use kernsmith_codegen::linalg::{Application, Batch, MAX_BLOCK_SIZE, Operands, Part};
 use kernsmith_codegen::op::signature::Role::{Read, Write};
+use kernsmith_codegen::wgsl;
 use smallvec::SmallVec;
 
 use super::launches::Launches;
@@ -11,7 +12,7 @@ use super::lstsq::Lstsq;
 use super::options::{Side, Transpose};
 use super::signature::{NamedRoles, Signature, check_length};
 use super::small::Small;
-use crate::{Arg, OpError, Result};
+use crate::{Arg, DType, Error, OpError, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Routine {
@@ -70,6 +71,15 @@ impl Routine {
         matches!(self, Routine::Geqrf | Routine::Ormqr(..) | Routine::Orgqr)
     }
 
+    /// Refuses what WebGPU has no shaders for.
+    pub fn check_for_webgpu(self, dtype: DType) -> Result<()> {
+        use Routine::*;
+        if !matches!(self, Larfg | Larf(..) | Extract(_) | Geqrf | Ormqr(..) | Orgqr | Lstsq(_)) {
+            return Err(Error::unsupported(format!("{} does not run on WebGPU", self.name())));
+        }
+        Ok(wgsl::linalg::check_dtype(dtype)?)
+    }
+
     /// Names the arguments, of which the last may be missing.
     pub fn bind<'a>(self, args: &'a [Arg]) -> SmallVec<[Operand<'a>; 8]> {
         let named = self.operands().into_iter().zip(args);
@@ -116,7 +126,7 @@ impl Routine {
                         format!("have at most {rows} rows, and {columns} columns")
                     }),
                 }?;
-                launches.recorder.launch(&extract(part, factors, out))
+                launches.extract(part, factors, out)
             }
             Routine::Geqrf => {
                 let [a, tau] = call.batches([Matrix, Vector])?;
@@ -142,7 +152,7 @@ impl Routine {
             #[cfg(feature = "solver")]
             Routine::Intake { triangle, scale, in_place } => {
                 let matrix = (call.dtype()?, Matrix);
-                let size = (crate::DType::F64, Scalar);
+                let size = (DType::F64, Scalar);
                 let batches = match in_place {
                     true => call.typed_batches([matrix, size]).map(|[a, sizes]| [a, a, sizes])?,
                     false => {

@@ -1,6 +1,5 @@
 //! An op on lists, without its memory.
 
-use kernsmith_codegen::elementwise::Elementwise;
 use kernsmith_codegen::layout::Shape;
 use kernsmith_codegen::many::{Entry, ManyKernel, Work};
 use kernsmith_codegen::op::Program;
@@ -137,12 +136,14 @@ unsafe impl Family for Call {
         )?;
 
         let bound = entries.bind()?;
-        let (together, apart) = entries.divide(&bound);
+        // A shader has too few bindings for a list.
+        let (together, apart) =
+            if recorder.is_for_webgpu() { (vec![], bound.iter().collect()) } else { entries.divide(&bound) };
         for kernel in ManyKernel::cover(Work::Map(program), &entries.is_listed, &together) {
             recorder.launch(&kernel)?;
         }
         for (operands, shape) in apart {
-            Elementwise::with(program, operands, shape, |kernel| recorder.launch(kernel))?;
+            elementwise::launch(program, operands, shape, recorder)?;
         }
         Ok(Precision::of(program.compute_dtype()))
     }

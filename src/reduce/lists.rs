@@ -6,6 +6,7 @@ use arrayvec::ArrayVec;
 use kernsmith_codegen::layout::Shape;
 use kernsmith_codegen::many::{ManyKernel, Work};
 use kernsmith_codegen::reduce::{MAX_COMPONENTS, Reducer, Reduction};
+use kernsmith_codegen::wgsl;
 
 use super::call::Call;
 use super::passes::Prepared;
@@ -52,6 +53,10 @@ pub(super) fn record(
 ) -> Result<()> {
     let first = Reducer { finish: None, ..reducer };
     let bound = entries.bind()?;
+    if recorder.is_for_webgpu() {
+        let entries: Vec<_> = bound.iter().map(|(inputs, shape)| (&inputs[..], *shape)).collect();
+        return wgsl::reduce(recorder, reducer, &entries, u8::MAX, outputs);
+    }
     let (together, apart) = entries.divide(&bound);
     let kernels = ManyKernel::cover(Work::Fold(first, &[]), &entries.is_listed, &together);
     let one_state = Layout::contiguous([0; 0])?;

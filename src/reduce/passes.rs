@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use kernsmith_codegen::layout::{Shape, broadcast_shape};
 use kernsmith_codegen::op::Program;
 use kernsmith_codegen::reduce::{MAX_COMPONENTS, Reducer, Reduction};
+use kernsmith_codegen::wgsl;
 use smallvec::SmallVec;
 
 use super::call::Call;
@@ -198,6 +199,9 @@ impl<'d> Prepared<'d> {
                 role: Role::Index,
                 place: Place::Index { axes: self.folded, first: 0 },
             });
+        }
+        if recorder.is_for_webgpu() {
+            return wgsl::reduce(recorder, reducer, &[(&inputs, &self.shape)], self.folded, &outputs);
         }
         let direct: Slots = inputs.iter().copied().chain(outputs.iter().copied()).collect();
         let whole = Reduction::new(reducer, &direct, &self.shape, self.folded);

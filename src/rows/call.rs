@@ -4,6 +4,7 @@ use kernsmith_codegen::dtype::Kind;
 use kernsmith_codegen::layout::broadcasts_to;
 use kernsmith_codegen::op::{Program, Slot};
 use kernsmith_codegen::rows::{Frame, RowCall, Rows, Sink};
+use kernsmith_codegen::wgsl;
 use smallvec::SmallVec;
 
 use super::LENGTHS;
@@ -132,6 +133,11 @@ impl<'a> Checked<'a> {
 }
 
 pub(super) fn launch(call: RowCall, recorder: &mut Recorder) -> Result<Precision> {
+    let (math, accumulator) = call.dtypes()?;
+    let precision = Precision { accumulator, ..Precision::of(math) };
+    if recorder.is_for_webgpu() {
+        return wgsl::rows(recorder, call).map(|()| precision);
+    }
     Rows::with(call, recorder.limits().target, |rows| {
         let workspace = match rows.workspace_bytes() {
             0 => 0,
@@ -140,6 +146,6 @@ pub(super) fn launch(call: RowCall, recorder: &mut Recorder) -> Result<Precision
         for kernel in rows.launches(workspace) {
             if rows.is_empty() { recorder.list(&kernel)? } else { recorder.launch(&kernel)? }
         }
-        Ok(Precision { accumulator: rows.accumulator(), ..Precision::of(call.program.compute_dtype()) })
+        Ok(precision)
     })
 }

@@ -1,6 +1,5 @@
 //! Runs an expression that calls row ops, sorts or takes, kernel by kernel.
 
-use kernsmith_codegen::elementwise::Elementwise;
 use kernsmith_codegen::rows::RowCall;
 use kernsmith_codegen::text::{Framing, Kernel, Origin, Routine, Schedule, Step, Whole};
 
@@ -10,7 +9,7 @@ use crate::index::Take;
 use crate::ops::Results;
 use crate::ops::operands::{dtypes, placed, shape_of};
 use crate::sort::{self, Gives, Rows};
-use crate::{Arg, DType, Layout, LayoutError, Op, OpError, Precision, Result};
+use crate::{Arg, DType, Layout, LayoutError, Op, OpError, Precision, Result, elementwise};
 
 fn schedule<'a>(op: &'a Op, inputs: &[Arg]) -> Result<Schedule<'a>> {
     let shapes: Vec<&[usize]> = inputs.iter().map(shape_of).collect();
@@ -86,8 +85,6 @@ fn record_kernel(op: &Op, kernel: &Kernel, args: &[&Arg], recorder: &mut Recorde
         );
     }
     let shape = args.last().map_or(&[][..], |result| shape_of(result));
-    Elementwise::with(program, &operands, shape, |kernel| {
-        if kernel.count() == 0 { recorder.list(kernel) } else { recorder.launch(kernel) }
-    })?;
+    elementwise::launch(program, &operands, shape, recorder)?;
     Ok(Precision::of(program.compute_dtype()))
 }

@@ -6,6 +6,7 @@ use kernsmith_codegen::op::Program;
 use kernsmith_codegen::rows::Frame;
 use kernsmith_codegen::sort::{Lines, MAX_KEY_OPERANDS};
 use kernsmith_codegen::text::Framing;
+use kernsmith_codegen::wgsl;
 
 use super::passes;
 use crate::family::{Family, Recorder, Role, check_outputs, copies};
@@ -167,7 +168,11 @@ unsafe impl Family for Call {
             kept: self.kept.unwrap_or(frame.length()),
             is_descending: self.is_descending,
         };
-        passes::record(lines, dtype, self.bits.unwrap_or(u8::BITS as usize * dtype.size()), recorder)?;
+        if recorder.is_for_webgpu() {
+            wgsl::sort(recorder, lines)?;
+        } else {
+            passes::record(lines, dtype, self.bits.unwrap_or(u8::BITS as usize * dtype.size()), recorder)?;
+        }
 
         if self.gives == Gives::PositionsAndCount {
             reduce::Call::sum(self.key.clone())

@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use kernsmith_codegen::linalg::{ItemKind, Operands, sparse};
+use kernsmith_codegen::wgsl::linalg::{check_dtype, sparse::Shaders};
 
 use super::factors::Factors;
 use super::operands::operand;
 use super::symbolic::{DenseRows, Symbolic};
 use super::{Options, Pattern};
-use crate::family::SkuSet;
+use crate::family::{Recorder, SkuSet};
 use crate::{Arg, DType, Device, Layout, Result, Sku, Target};
 
 /// A pattern, ready to have any values factored on a device. Clones are cheap.
@@ -65,7 +66,14 @@ impl Analysis {
         let values = Arg::described(dtype, Layout::contiguous([1])?);
         Operands { call: "skus", operands: &[operand("values", &values)] }.batches([ItemKind::Vector])?;
         let mut listed = SkuSet::default();
-        sparse::kernels(dtype, target).try_for_each(|kernel| listed.add(&kernel, target))?;
+        if target == Target::WEBGPU {
+            check_dtype(dtype)?;
+            let limits =
+                Some(self.device().limits()).filter(|own| own.target == target).unwrap_or(target.into());
+            Shaders::list(&mut Recorder::listing(&mut listed, limits, true))?;
+        } else {
+            sparse::kernels(dtype, target).try_for_each(|kernel| listed.add(&kernel, target))?;
+        }
         Ok(listed.skus)
     }
 

@@ -7,6 +7,7 @@ use kernsmith_codegen::linalg::sparse::{self, Given, Values};
 use kernsmith_runtime::memory::check_room;
 
 use super::arena::{Arena, Arrays, Items};
+use super::kernels::Kernels;
 use super::pass::{Pass, launch_all};
 use super::rule::Rule;
 use super::storage::{factors_in, progress_in, scratch_in, values_in};
@@ -62,11 +63,11 @@ impl Factors {
             values_in(arena, &symbolic, dtype, weights, given.damping)
         })?;
 
-        let gather = sparse::gather_values(uploaded.placed.pattern, &values, given);
+        let kernels = Kernels { tables: uploaded.placed, values: *values };
         let mut args = args;
         args.push((&mut values.memory).into());
         // SAFETY: the tables were made from checked indices, and the caller vouches for the operands.
-        unsafe { launch_all(&symbolic, args, |recorder| recorder.launch(&gather))? };
+        unsafe { launch_all(&symbolic, args, |recorder| kernels.gather_values(recorder, given))? };
         let rule = Rule::new(&symbolic, dtype, tolerance);
         Factors::of_values(symbolic, Arc::new(values), rule)
     }

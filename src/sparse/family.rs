@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kernsmith_codegen::layout::Shape;
-use kernsmith_codegen::linalg::sparse::{self, Given, PROBES, Verdicts};
+use kernsmith_codegen::linalg::sparse::{Given, PROBES, Verdicts};
 use kernsmith_codegen::linalg::{ItemKind, Operands, wide};
 
 use super::arena::{Arena, Items};
@@ -45,7 +45,7 @@ unsafe impl Family for Call {
         let outputs = &OUTPUTS[..OUTPUTS.len() - usize::from(!self.has_condition)];
         let mut roles: Vec<_> = inputs.iter().chain(&["b"]).map(|&name| (name, Role::Read)).collect();
         roles.extend(outputs.iter().map(|&name| (name, Role::Write)));
-        roles.extend(uploaded.tensors.iter().map(|_| ("the analysis", Role::Read)));
+        roles.push(("the analysis", Role::Read));
         let operands = check_operands(NAME, args, &roles)?;
 
         let (inputs, rest) = operands.split_at(inputs.len());
@@ -55,12 +55,12 @@ unsafe impl Family for Call {
         let b = batching.check(NAME, rest[0], self.shape[0])?;
         let answers = self.answers(&b, outputs, recorder)?;
 
-        let address =
-            |table: &Operand| if let Place::Memory { address, .. } = table.place { address } else { 0 };
-        let tables = self.symbolic.placed(tables.iter().map(address), uploaded.placed.pattern.fullest_row);
+        let address = if let Place::Memory { address, .. } = tables[0].place { address } else { 0 };
+        let tables = self.symbolic.placed(address, uploaded.placed.pattern.fullest_row);
         self.launch(tables, &given, &b, answers, recorder)?;
         // As in dense QR, 32-bit reflectors may be applied on f64 tensor cores.
-        Ok(Precision::of(wide(batching.dtype)).accumulating_in(batching.dtype))
+        let math = if recorder.is_for_webgpu() { batching.dtype } else { wide(batching.dtype) };
+        Ok(Precision::of(math).accumulating_in(batching.dtype))
     }
 }
 
@@ -119,7 +119,7 @@ impl Call {
         let scratch = Arena::in_workspace(recorder, items, |arena| scratch_in(arena, symbolic, dtype));
         let verdicts = Arena::in_workspace(recorder, items, |arena| verdicts_in(arena, dtype));
         let pass = Pass::new(symbolic, tables, &values, &factors, Items::All(items), target);
-        recorder.launch(&sparse::gather_values(tables.pattern, &values, given))?;
+        pass.kernels.gather_values(recorder, given)?;
         pass.factor(recorder, &scratch.factoring(&pass, &rule, progress))?;
 
         // The probes cost least if they go through R beside b.

@@ -77,7 +77,7 @@ impl<'a> LeastSquares<'a> {
         operands.extend(weights);
         operands.extend([self.b, x.into(), residual.into(), rank.into(), status.into()]);
         operands.extend(self.condition);
-        operands.extend(symbolic.uploaded()?.tensors.iter().map(Arg::from));
+        operands.push((&symbolic.uploaded()?.tensor).into());
         Ok(Job::new(call, operands))
     }
 }

@@ -31,6 +31,7 @@ mod family;
 mod fronts;
 mod given;
 mod item;
+mod kernels;
 mod lstsq;
 mod operands;
 mod ordering;

@@ -2,8 +2,10 @@
 
 use kernsmith_codegen::linalg::sparse::{self, Criteria, Factoring, Group, Values, Verdicts};
 use kernsmith_codegen::linalg::{Application, Batch};
+use kernsmith_codegen::wgsl::linalg::sparse::Level;
 
 use super::arena::{Arena, Items};
+use super::kernels::Kernels;
 use super::rule::{EXCHANGE_GAIN, Rule};
 use super::symbolic::{Placed, Symbolic};
 use crate::family::{Args, Recorder, record_and_run};
@@ -11,11 +13,12 @@ use crate::{Arg, DType, Result, Target};
 
 /// What the launches for some items need.
 pub(super) struct Pass {
-    pub tables: Placed,
-    pub values: Values,
+    pub kernels: Kernels,
     factors: sparse::Factors,
     /// From the leaves up.
     groups: Vec<Group>,
+    /// The same for WebGPU.
+    levels: Vec<Level>,
     fronts: usize,
     target: Target,
 }
@@ -101,20 +104,27 @@ impl Pass {
         target: Target,
     ) -> Pass {
         Pass {
-            tables,
-            values: values.map(|array| items.of(array)),
+            kernels: Kernels { tables, values: values.map(|array| items.of(array)) },
             factors: factors.map(|array| items.of(array)),
             groups: symbolic.tree.schedule.groups(items.count()),
+            levels: if target == Target::WEBGPU {
+                symbolic.tree.schedule.for_shaders(&symbolic.tree.tables)
+            } else {
+                vec![]
+            },
             fronts: symbolic.tree.tables.fronts.len(),
             target,
         }
     }
 
     pub fn factor(&self, recorder: &mut Recorder, with: &Factoring) -> Result<()> {
+        if let Some(shaders) = self.kernels.shaders(recorder) {
+            return shaders.factor(recorder, &self.factors, &self.levels, with);
+        }
         self.groups.iter().enumerate().try_for_each(|(launch, group)| {
             let tickets = with.progress.submatrix(self.fronts + launch.., ..).address;
             recorder.launch(&sparse::factor_fronts(
-                self.tables.tree,
+                self.kernels.tables.tree,
                 &self.factors,
                 group,
                 with,
@@ -131,8 +141,11 @@ impl Pass {
         operands: [Batch; 2],
         application: Application,
     ) -> Result<()> {
+        if let Some(shaders) = self.kernels.shaders(recorder) {
+            return shaders.reflect(recorder, &self.factors, &self.levels, operands, application.adjoint);
+        }
         let launch = |group| {
-            let tree = self.tables.tree;
+            let tree = self.kernels.tables.tree;
             recorder.launch(&sparse::reflect_fronts(
                 tree,
                 &self.factors,
@@ -162,8 +175,16 @@ impl Pass {
     pub fn solve(&self, recorder: &mut Recorder, vectors: &Vectors) -> Result<()> {
         self.reflect_long(recorder, vectors, Application::ADJOINT)?;
         let operands = [vectors.long, vectors.short];
+        if let Some(shaders) = self.kernels.shaders(recorder) {
+            return shaders.back_substitute(recorder, &self.factors, &self.levels, operands);
+        }
         self.groups.iter().rev().try_for_each(|group| {
-            recorder.launch(&sparse::back_substitute(self.tables.tree, &self.factors, group, operands))
+            recorder.launch(&sparse::back_substitute(
+                self.kernels.tables.tree,
+                &self.factors,
+                group,
+                operands,
+            ))
         })
     }
 
@@ -171,9 +192,17 @@ impl Pass {
     /// with the live columns are a short one.
     pub fn solve_adjoint(&self, recorder: &mut Recorder, vectors: &Vectors) -> Result<()> {
         let operands = [vectors.short, vectors.long, vectors.carried];
-        self.groups.iter().try_for_each(|group| {
-            recorder.launch(&sparse::forward_substitute(self.tables.tree, &self.factors, group, operands))
-        })?;
+        match self.kernels.shaders(recorder) {
+            Some(shaders) => shaders.forward_substitute(recorder, &self.factors, &self.levels, operands)?,
+            None => self.groups.iter().try_for_each(|group| {
+                recorder.launch(&sparse::forward_substitute(
+                    self.kernels.tables.tree,
+                    &self.factors,
+                    group,
+                    operands,
+                ))
+            })?,
+        }
         self.reflect_long(recorder, vectors, Application::PLAIN)
     }
 
@@ -186,18 +215,13 @@ impl Pass {
         rule: &Rule,
     ) -> Result<()> {
         let pivot_rows = self.factors.pivot_rows;
-        recorder.launch(&sparse::sum_dead(
-            self.tables.pattern,
-            &self.values,
-            [pivot_rows, vectors.long],
-            rule.dead,
-        ))?;
+        self.kernels.sum_dead(recorder, [pivot_rows, vectors.long], rule.dead)?;
         self.solve(recorder, vectors)?;
         self.assess(recorder, vectors, verdicts, rule.confirming())?;
         let multiples = vectors.short.submatrix(.., ..vectors.long.columns);
         let operands = [pivot_rows, vectors.long, multiples, verdicts.status];
         // The sketch that let the model's choice stand may have erred the other way.
-        recorder.launch(&sparse::confirm(&self.values, operands, rule.dead, 2.0 * EXCHANGE_GAIN))
+        self.kernels.confirm(recorder, operands, rule.dead, 2.0 * EXCHANGE_GAIN)
     }
 
     /// Fills `verdicts` from the probes' solutions.
@@ -209,7 +233,7 @@ impl Pass {
         criteria: Criteria,
     ) -> Result<()> {
         let operands = [self.factors.pivot_rows, vectors.probes()];
-        recorder.launch(&sparse::assess(self.tables.pattern, &self.values, operands, verdicts, criteria))
+        self.kernels.assess(recorder, operands, verdicts, criteria)
     }
 }
 
@@ -223,7 +247,7 @@ pub(super) unsafe fn launch_all(
     describe: impl Fn(&mut Recorder) -> Result<()>,
 ) -> Result<()> {
     let mut args = args;
-    args.extend(symbolic.uploaded()?.tensors.iter().map(Arg::from));
+    args.push((&symbolic.uploaded()?.tensor).into());
     // SAFETY: the caller vouches for the kernels.
     unsafe {
         record_and_run(&symbolic.device, Args::without_workspace(&mut args), |_, recorder| describe(recorder))

@@ -1,9 +1,10 @@
 //! Which fronts share a launch, and in what order their strips start.
 
-use kernsmith_codegen::linalg::sparse::Group;
+use kernsmith_codegen::linalg::sparse::{Group, STRIP};
+use kernsmith_codegen::wgsl::linalg::sparse::Level;
 
 use super::fronts::Fronts;
-use super::tables::Tables;
+use super::tables::{Front, Tables};
 
 /// So few blocks go sooner beside taller ones than in a launch of their own.
 pub(super) const FEW_BLOCKS: usize = 128;
@@ -33,6 +34,31 @@ impl Schedule {
             levels.push(groups.collect());
         }
         Schedule { levels, tasks }
+    }
+
+    /// The groups as WebGPU takes them, from the leaves up.
+    pub fn for_shaders(&self, tables: &Tables) -> Vec<Level> {
+        let level = |group: &Group| {
+            let fronts = &tables.fronts[group.fronts.clone()];
+            let strips = |front: &Front| front.strips.range().len();
+            // Once a front's rows have run out, all its other strips end in one step.
+            let steps = |front: &Front| {
+                strips(front).min((front.pivots as usize + front.sources.range().len()).div_ceil(STRIP) + 1)
+            };
+            let tasks = &self.tasks[group.tasks.clone()];
+            let start = |step: usize| {
+                group.tasks.start
+                    + tasks.partition_point(|&strip| {
+                        (tables.strips[strip as usize].left as usize) < step * STRIP
+                    })
+            };
+            Level {
+                group: group.clone(),
+                strips: fronts.iter().map(strips).max().unwrap_or(0),
+                step_starts: (0..fronts.iter().map(steps).max().unwrap_or(0)).map(start).collect(),
+            }
+        };
+        self.levels.iter().flatten().map(level).collect()
     }
 
     /// The launches for a batch, from the leaves up.

@@ -1,7 +1,7 @@
 //! The launches that take right-hand sides to their solutions.
 
 use kernsmith_codegen::linalg::Batch;
-use kernsmith_codegen::linalg::sparse::{self, Criteria, Verdicts};
+use kernsmith_codegen::linalg::sparse::{Criteria, Verdicts};
 
 use super::arena::Arena;
 use super::pass::{Pass, Sides, Vectors};
@@ -57,7 +57,7 @@ impl Solving {
     /// Writes b to the scratch, weighted and scaled.
     pub fn scale(&self, pass: &Pass, recorder: &mut Recorder) -> Result<()> {
         let operands = [self.b, self.scratch.given, self.scratch.side_scales];
-        recorder.launch(&sparse::scale_sides(pass.tables.pattern, &pass.values, operands))
+        pass.kernels.scale_sides(recorder, operands)
     }
 
     /// Writes x and the verdicts.
@@ -73,19 +73,13 @@ impl Solving {
         }
         let operands = [*found, self.answers.x, *side_scales];
         let verdicts = [&self.known, &self.answers.verdicts];
-        recorder.launch(&sparse::unscale_solutions(pass.tables.pattern, &pass.values, operands, verdicts))
+        pass.kernels.unscale_solutions(recorder, operands, verdicts)
     }
 
     /// Writes the residuals of x.
     pub fn measure(&self, pass: &Pass, recorder: &mut Recorder) -> Result<()> {
         let Answers { x, residual, verdicts } = self.answers;
         let operands = [self.b, x, self.scratch.given];
-        recorder.launch(&sparse::residual(
-            pass.tables.pattern,
-            &pass.values,
-            operands,
-            residual,
-            verdicts.status,
-        ))
+        pass.kernels.residual(recorder, operands, residual, verdicts.status)
     }
 }

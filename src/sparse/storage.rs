@@ -69,7 +69,7 @@ impl Scratch {
     pub fn factoring(&self, pass: &Pass, rule: &Rule, progress: Batch) -> Factoring {
         let none = progress.submatrix(..0, ..0);
         Factoring {
-            values: pass.values,
+            values: pass.kernels.values,
             dead: rule.dead,
             dead_if_chosen: rule.dead_if_chosen(),
             chosen: none,
@@ -78,7 +78,7 @@ impl Scratch {
             counts: self.counts,
             places: self.places,
             progress,
-            tasks: pass.tables.tasks,
+            tasks: pass.kernels.tables.tasks,
         }
     }
 }

@@ -6,13 +6,13 @@ use std::thread;
 use bytemuck::cast_slice;
 use kernsmith_codegen::kernel::Address;
 use kernsmith_codegen::linalg::sparse;
-use kernsmith_runtime::memory::check_host_room;
+use kernsmith_runtime::memory::{check_host_room, uninitialized};
 
 use super::background;
 use super::compressed::{Compressed, Lists};
 use super::ordering::{Options, Tree};
 use super::pattern::Pattern;
-use crate::{Device, Result, Tensor};
+use crate::{DType, Device, Result, Tensor};
 
 /// The most that an analysis takes for each row, column and entry before it knows the fronts.
 const BYTES_A_COUNT: usize = 100;
@@ -22,6 +22,9 @@ const LEAST_DENSE: usize = 1000;
 const DENSE_ROOTS: usize = 10;
 /// How many operations of a dense factorisation on the device take as long as one of the update on the host.
 const DEVICE_GAIN: f64 = 4096.0;
+
+/// Each table starts on a cache line.
+const TABLE_ALIGNMENT: usize = 128;
 
 /// Whether M's dense rows are in its fronts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,9 +50,9 @@ pub(super) struct Symbolic {
     uploaded: OnceLock<Uploaded>,
 }
 
-/// The tables on the device.
+/// The tables on the device. They lie in one allocation, as a shader has few bindings.
 pub(super) struct Uploaded {
-    pub tensors: Vec<Tensor<u8>>,
+    pub tensor: Tensor<u8>,
     pub placed: Placed,
 }
 
@@ -59,6 +62,8 @@ pub(super) struct Placed {
     pub tree: sparse::Tree,
     pub pattern: sparse::Pattern,
     pub tasks: u64,
+    /// Of them all.
+    pub bytes: usize,
 }
 
 impl Symbolic {
@@ -114,7 +119,15 @@ impl Symbolic {
     }
 
     pub fn table_bytes(&self) -> usize {
-        self.tables().map(<[u8]>::len).sum()
+        self.tables().map(|table| table.len().next_multiple_of(TABLE_ALIGNMENT)).sum()
+    }
+
+    /// Each table with its offset.
+    fn laid_out(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.tables().scan(0, |end, table| {
+            let start = std::mem::replace(end, *end + table.len().next_multiple_of(TABLE_ALIGNMENT));
+            Some((start, table))
+        })
     }
 
     /// The tables go to the device at their first use.
@@ -122,18 +135,20 @@ impl Symbolic {
         if let Some(uploaded) = self.uploaded.get() {
             return Ok(uploaded);
         }
-        let uploads = self.tables().map(|table| self.device.upload(table, [table.len()]));
-        let tensors: Vec<Tensor<u8>> = uploads.collect::<Result<_>>()?;
+        self.device.refuse_in_capture("upload")?;
+        // SAFETY: no kernel uses what lies between the tables.
+        let mut tensor = unsafe { uninitialized(&self.device, DType::U8, &[self.table_bytes()])? };
+        self.laid_out().try_for_each(|(offset, table)| tensor.write_bytes(offset, table))?;
         let [rows, _] = self.shape;
         let fullest_row = (0..rows).map(|row| self.rows.range(row).len()).max().unwrap_or(0);
-        let placed =
-            self.placed(tensors.iter().map(|tensor| tensor.view().buffer_address()), fullest_row as i64);
-        Ok(self.uploaded.get_or_init(|| Uploaded { tensors, placed }))
+        let placed = self.placed(tensor.view().buffer_address(), fullest_row as i64);
+        Ok(self.uploaded.get_or_init(|| Uploaded { tensor, placed }))
     }
 
-    /// For the tables at these addresses, in the order of their tensors.
-    pub fn placed(&self, mut addresses: impl Iterator<Item = u64>, fullest_row: i64) -> Placed {
-        let mut next = || Address(addresses.next().unwrap_or_default());
+    /// For the tables in a tensor at this address.
+    pub fn placed(&self, address: u64, fullest_row: i64) -> Placed {
+        let mut addresses = self.laid_out().map(|(offset, _)| Address(address + offset as u64));
+        let mut next = || addresses.next().unwrap_or_default();
         let tree = sparse::Tree {
             fronts: next(),
             strips: next(),
@@ -154,7 +169,7 @@ impl Symbolic {
             fullest_row,
         };
         let Address(tasks) = next();
-        Placed { tree, pattern, tasks }
+        Placed { tree, pattern, tasks, bytes: self.table_bytes() }
     }
 }
 

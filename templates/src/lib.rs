@@ -8,6 +8,8 @@ macro_rules! embed {
     };
 }
 
+pub mod wgsl;
+
 /// C++ headers, by the name that kernels include them under.
 pub const HEADERS: &[(&str, &str)] = embed![
     "elementwise/sweep.cuh",

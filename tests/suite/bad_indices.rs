@@ -4,7 +4,7 @@ use kernsmith::catalog::{add, fill};
 use kernsmith::gemm::matmul;
 use kernsmith::{DType, Device, Result, Tensor, bf16};
 
-use crate::support::{assert_reports, checked, device};
+use crate::support::{assert_reports, checked, cpp_device};
 
 /// Rows of ones and twos, by two experts of ones, on a stream whose reports no other test can take.
 struct Layer {
@@ -36,7 +36,7 @@ impl Layer {
 
 #[test]
 fn the_next_wait_names_the_op_and_the_index_once() {
-    for layer in [device(), checked()].map(Layer::on) {
+    for layer in [cpp_device(), checked()].map(Layer::on) {
         for (offsets, rows, operand, index) in [
             ([0, 1, 3], [0, 2, 1], "rows", 2),
             ([0, 1, 3], [0, -2, 1], "rows", -2),
@@ -53,7 +53,7 @@ fn the_next_wait_names_the_op_and_the_index_once() {
 
 #[test]
 fn every_kind_of_wait_reports_it() {
-    let layer = Layer::on(device());
+    let layer = Layer::on(cpp_device());
     let waits: [&dyn Fn() -> Result<()>; 4] = [
         &|| layer.device.synchronize(),
         &|| layer.device.upload(&[1u8], [1]).map(drop),
@@ -69,7 +69,7 @@ fn every_kind_of_wait_reports_it() {
 
 #[test]
 fn a_later_call_reports_it_after_someone_elses_wait_and_does_nothing() {
-    let layer = Layer::on(device());
+    let layer = Layer::on(cpp_device());
     let mut counter = layer.device.zeros::<i32>([1]).unwrap();
     let offsets = layer.indices(&[0, 1, 1]);
     let rows = layer.device.upload(&[4_000_000_000u32], [1]).unwrap();
@@ -82,7 +82,7 @@ fn a_later_call_reports_it_after_someone_elses_wait_and_does_nothing() {
 
 #[test]
 fn a_replay_reports_it_each_time() {
-    let layer = Layer::on(device());
+    let layer = Layer::on(cpp_device());
     let offsets = layer.indices(&[0, 1, 1]);
     let mut rows = layer.indices(&[0]);
     let mut y = None;
@@ -100,8 +100,8 @@ fn a_replay_reports_it_each_time() {
 
 #[test]
 fn a_stream_that_uses_the_result_hears_of_it() {
-    let layer = Layer::on(device());
-    let mut total = device().on_new_stream().unwrap().zeros::<f32>([1, 1]).unwrap();
+    let layer = Layer::on(cpp_device());
+    let mut total = cpp_device().on_new_stream().unwrap().zeros::<f32>([1, 1]).unwrap();
     add::assign(&mut total, 0.0).unwrap();
     let y = layer.run_on(&[0, 1, 1], &[7]);
     assert_reports(add::assign(&mut total, &y).and_then(|()| total.to_vec()), ("matmul", "rows", 7));
@@ -111,9 +111,9 @@ fn a_stream_that_uses_the_result_hears_of_it() {
 #[test]
 #[ignore = "needs a GPU"]
 fn an_applications_own_graph_and_devices_report_it() {
-    let stream = device().stream().unwrap().context().new_stream().unwrap();
-    let for_one_call = || device().with_stream(stream.clone()).unwrap();
-    let layer = Layer { device: for_one_call(), ..Layer::on(device()) };
+    let stream = cpp_device().stream().unwrap().context().new_stream().unwrap();
+    let for_one_call = || cpp_device().with_stream(stream.clone()).unwrap();
+    let layer = Layer { device: for_one_call(), ..Layer::on(cpp_device()) };
     let offsets = layer.indices(&[0, 1, 1]);
     let rows = layer.indices(&[9]);
     let mut y = layer.device.zeros::<f32>([1, 1]).unwrap();
@@ -135,7 +135,7 @@ fn an_applications_own_graph_and_devices_report_it() {
 fn a_pivot_that_names_no_row_is_reported() {
     use kernsmith::linalg::{Transpose, getrs};
 
-    for device in [device(), checked()].map(|device| device.on_new_stream().unwrap()) {
+    for device in [cpp_device(), checked()].map(|device| device.on_new_stream().unwrap()) {
         let identity = device.upload(&[1.0f64, 0.0, 0.0, 1.0], [2, 2]).unwrap();
         for bad in [0, 3, i32::MIN] {
             let pivots = device.upload(&[1, bad], [2]).unwrap();

@@ -5,7 +5,7 @@ use kernsmith::{
 };
 use rayon::prelude::*;
 
-use crate::support::{checked, compiler, device};
+use crate::support::{checked, compiler, cpp_device};
 
 kernel! {
     unsafe fn count_atomically<T: Real>(cells: &mut [T]) = "kernels/builtins.cuh";
@@ -19,7 +19,7 @@ fn check_counting<T: Real>(count: u8) -> Result<()> {
     let all = f32::from(count);
     let before = [0.0, all, 0.0, all, 0.0, 0.0, 0.0, 0.0].map(|cell| [cell; 2]);
     let after = [all, 0.0, all - 1.0, 1.0, 1.0, all - 1.0, 7.0, 1.0].map(|cell| [cell; 2]);
-    let mut cells = catalog::cast::<f32, T>(&device().upload(before.as_flattened(), [16])?)?;
+    let mut cells = catalog::cast::<f32, T>(&cpp_device().upload(before.as_flattened(), [16])?)?;
     // SAFETY: the kernel works on 16 cells.
     unsafe { count_atomically(Launch::new(4, usize::from(count / 2)), &mut cells) }?;
     assert_eq!(catalog::cast::<T, f32>(&cells)?.to_vec()?, after.as_flattened(), "{}", T::DTYPE);
@@ -48,7 +48,7 @@ fn atomics_take_every_integer_and_float() -> Result<()> {
 }
 
 fn check_bits<T: Integer>() -> Result<()> {
-    let mut cells = catalog::cast::<i32, T>(&device().upload(&[0, 127, 1, 99], [4])?)?;
+    let mut cells = catalog::cast::<i32, T>(&cpp_device().upload(&[0, 127, 1, 99], [4])?)?;
     // SAFETY: the kernel works on three cells.
     unsafe { set_bits_atomically(Launch::new(3, 49), &mut cells) }?;
     assert_eq!(catalog::cast::<T, i32>(&cells)?.to_vec()?, [127, 0, 126, 99], "{}", T::DTYPE);
@@ -64,7 +64,7 @@ fn bitwise_atomics_take_every_width() -> Result<()> {
 
 #[test]
 fn atomics_add_complex_numbers_match_a_nan_and_count_in_a_ring() -> Result<()> {
-    for device in [device(), checked()] {
+    for device in [cpp_device(), checked()] {
         let mut sum = device.zeros([])?;
         let mut nan = device.upload(&[f32::from_bits(0x7fc0_0000)], [])?;
         let mut counters = device.zeros([2])?;
@@ -79,8 +79,8 @@ fn atomics_add_complex_numbers_match_a_nan_and_count_in_a_ring() -> Result<()> {
 
 #[test]
 fn loads_shuffles_and_maths_take_narrow_and_mixed_types() -> Result<()> {
-    let x = device().upload(&(0..32u8).map(bf16::from).collect::<Vec<_>>(), [32])?;
-    let mut out = device().zeros([9])?;
+    let x = cpp_device().upload(&(0..32u8).map(bf16::from).collect::<Vec<_>>(), [32])?;
+    let mut out = cpp_device().zeros([9])?;
     // SAFETY: the block is one warp, with an element of `x` for each thread, and it writes nine numbers.
     unsafe { mixed_types(Launch::new(1, 32), &x, &mut out) }?;
     for (found, right) in out.to_vec()?.into_iter().zip([3.0, -1.0, 3.0, 8.0, 9.0, 9.0, 11.0, 1.0, 0.0]) {

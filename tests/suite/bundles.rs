@@ -9,7 +9,7 @@ use tempfile::tempdir;
 
 use crate::jit::{edited, sku_of};
 use crate::kernels::power;
-use crate::support::{compiler, config, device};
+use crate::support::{compiler, cpp_config, cpp_device};
 
 const RECORD_V1: &str = include_str!("fixtures/v1.record.json");
 const BUNDLE_V1: &[u8] = include_bytes!("fixtures/v1.bundle");
@@ -50,7 +50,7 @@ fn record_from(text: &str) -> Result<Record> {
 
 /// Settings under which only the bundle can supply a kernel.
 fn only(bundle: Bundle) -> Config {
-    config().nvrtc("absent").host_compiler("absent").bundle(bundle).forbid_compiling(true)
+    cpp_config().nvrtc("absent").host_compiler("absent").bundle(bundle).forbid_compiling(true)
 }
 
 fn supplies(bundle: &Bundle, sku: &Sku) -> bool {
@@ -63,7 +63,7 @@ fn supplies(bundle: &Bundle, sku: &Sku) -> bool {
 
 #[test]
 fn a_recorded_application_runs_from_its_bundle_with_no_compiler() -> Result<()> {
-    let recorded = Device::open(&config())?;
+    let recorded = Device::open(&cpp_config())?;
     let folder = tempdir().unwrap();
     assert_eq!(application(&recorded)?, [205.0]);
     Record::from_iter(recorded.loaded()).save(folder.path().join("record"))?;
@@ -71,7 +71,7 @@ fn a_recorded_application_runs_from_its_bundle_with_no_compiler() -> Result<()> 
     assert_eq!(record.skus(), recorded.loaded());
 
     let heard = std::sync::Mutex::new(vec![]);
-    let targets = [Target::sm(75), device().target()];
+    let targets = [Target::sm(75), cpp_device().target()];
     let bundle =
         Bundle::build(compiler(), record.skus(), &targets, |sku| heard.lock().unwrap().push(sku.clone()))?;
     assert_eq!(heard.into_inner().unwrap().len(), bundle.skus().len());
@@ -84,11 +84,11 @@ fn a_recorded_application_runs_from_its_bundle_with_no_compiler() -> Result<()> 
 
 #[test]
 fn a_kernel_outside_the_bundle_is_compiled_unless_that_is_forbidden() -> Result<()> {
-    let bundle = built(&[sku_of("a + b")], device().target());
-    assert_eq!(application(&Device::open(&config().bundle(bundle.clone()))?)?, [205.0]);
+    let bundle = built(&[sku_of("a + b")], cpp_device().target());
+    assert_eq!(application(&Device::open(&cpp_config().bundle(bundle.clone()))?)?, [205.0]);
 
     // The disk cache has it now, which must not hide the gap.
-    let error = application(&Device::open(&config().bundle(bundle).forbid_compiling(true))?).unwrap_err();
+    let error = application(&Device::open(&cpp_config().bundle(bundle).forbid_compiling(true))?).unwrap_err();
     assert!(
         matches!(error, Error::NotBundled { .. }) && error.to_string().contains("elementwise:halve"),
         "{error}"

@@ -6,7 +6,7 @@ use std::thread;
 use kernsmith::catalog::{add, copy, fill, mul};
 use kernsmith::{Device, Error, Result, reduce};
 
-use crate::support::{checked, config, device};
+use crate::support::{checked, config, cpp_device, device};
 
 fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, words: &str) {
     let error = outcome.unwrap_err();
@@ -142,12 +142,12 @@ fn products_and_factorisations_are_recorded_with_their_own_workspaces() {
     use kernsmith::linalg::lstsq;
 
     let [m, n, k] = [130, 64, 256];
-    let w = quantize(&device().upload(&vec![0.5f32; n * k], [n, k]).unwrap()).run(Format::MXFP4).unwrap();
-    let a = device().upload(&[2.0f32, 0.0, 0.0, 4.0], [2, 2]).unwrap();
-    let mut input = device().zeros::<f32>([m, k]).unwrap();
-    let mut y = device().zeros::<f32>([m, n]).unwrap();
+    let w = quantize(&cpp_device().upload(&vec![0.5f32; n * k], [n, k]).unwrap()).run(Format::MXFP4).unwrap();
+    let a = cpp_device().upload(&[2.0f32, 0.0, 0.0, 4.0], [2, 2]).unwrap();
+    let mut input = cpp_device().zeros::<f32>([m, k]).unwrap();
+    let mut y = cpp_device().zeros::<f32>([m, n]).unwrap();
     let mut fit = None;
-    let graph = device().capture(|| {
+    let graph = cpp_device().capture(|| {
         let x = quantize(&input).run(Format::MXFP8)?;
         matmul(&x, &w).to(&mut y).run()?;
         fit = Some(lstsq(&a, y.view().slice(0, ..2)?.slice(1, ..1)?).run()?);
@@ -169,10 +169,10 @@ fn products_and_factorisations_are_recorded_with_their_own_workspaces() {
 fn the_solver_leaves_a_graphs_tensor_as_it_is() {
     use kernsmith::solver::{Array, Solver};
 
-    let a = device().upload(&[4.0f32, 2.0, 2.0, 10.0], [2, 2]).unwrap();
-    let mut seen = device().zeros::<f32>([2, 2]).unwrap();
-    let graph = device().capture(|| copy::into(&a, &mut seen)).unwrap();
-    Solver::new(device()).unwrap().lu(Array::from(a).transposed()).wait().unwrap();
+    let a = cpp_device().upload(&[4.0f32, 2.0, 2.0, 10.0], [2, 2]).unwrap();
+    let mut seen = cpp_device().zeros::<f32>([2, 2]).unwrap();
+    let graph = cpp_device().capture(|| copy::into(&a, &mut seen)).unwrap();
+    Solver::new(cpp_device()).unwrap().lu(Array::from(a).transposed()).wait().unwrap();
     graph.launch().unwrap();
     assert_eq!(seen.to_vec().unwrap(), [4.0, 2.0, 2.0, 10.0]);
 }
@@ -183,14 +183,14 @@ fn a_sparse_solve_is_recorded_and_keeps_its_factors() {
     use kernsmith::sparse::{Analysis, Options, Pattern};
 
     let pattern = Pattern::csr([3, 2], &[0, 1, 2, 4], &[0, 1, 0, 1]).unwrap();
-    let analysis = Analysis::new(device(), &pattern, &Options::new()).unwrap();
-    let values = device().upload(&[1.0f64; 4], [4]).unwrap();
+    let analysis = Analysis::new(cpp_device(), &pattern, &Options::new()).unwrap();
+    let values = cpp_device().upload(&[1.0f64; 4], [4]).unwrap();
     let qr = analysis.factor(&values).run().unwrap();
-    let mut b = device().upload(&[1.0f64, 2.0, 3.0], [3]).unwrap();
+    let mut b = cpp_device().upload(&[1.0f64, 2.0, 3.0], [3]).unwrap();
     let mut solution = None;
-    assert_refused(device().capture(|| qr.solve(&b).map(drop)), "call `ranks` first");
+    assert_refused(cpp_device().capture(|| qr.solve(&b).map(drop)), "call `ranks` first");
     assert_eq!(qr.ranks().unwrap(), [2]);
-    let graph = device().capture(|| {
+    let graph = cpp_device().capture(|| {
         assert_refused(analysis.factor(&values).run(), "factor");
         mul::assign(&mut b, 2.0)?;
         solution = Some(qr.solve(&b)?);

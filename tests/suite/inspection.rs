@@ -7,7 +7,7 @@ use kernsmith::{Arg, Bundle, Compiler, DType, Error, Layout, Op, Result, Sku, Ta
 
 use crate::jit::{described, sku_of};
 use crate::kernels::{marked_line, neighbours, power, scale, shuffles, tally};
-use crate::support::{compiler, config};
+use crate::support::{compiler, cpp_config};
 
 const HOPPER: Target = Target::sm(90);
 
@@ -40,7 +40,7 @@ fn line_info_ties_the_ptx_to_the_users_lines() -> Result<()> {
     let text = include_str!("kernels/measured.cuh");
     assert!(!compiler().inspect(&sku)?.ptx().contains(".loc"));
 
-    let with_lines = Compiler::new(&config().line_info(true));
+    let with_lines = Compiler::new(&cpp_config().line_info(true));
     let ptx = with_lines.inspect(&sku)?.ptx_with_source();
     let comment =
         format!("// kernels/measured.cuh:{}: held[threadIdx.x]", marked_line(text, "the wide load"));
@@ -101,7 +101,7 @@ fn a_sample_of_every_family_compiles_for_every_architecture() -> Result<()> {
 
     let targets = [75, 80, 86, 89, 90, 100, 120].map(Target::sm);
     let bundle = Bundle::build(compiler(), &skus, &targets, |_| {})?;
-    let bundled = Compiler::new(&config().bundle(bundle).forbid_compiling(true));
+    let bundled = Compiler::new(&cpp_config().bundle(bundle).forbid_compiling(true));
     for sku in skus.iter().flat_map(|sku| targets.map(|target| sku.for_target(target))) {
         assert!(bundled.binary(&sku)?.starts_with(b"\x7fELF"), "{sku}");
     }

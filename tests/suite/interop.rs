@@ -8,7 +8,7 @@ use kernsmith::cudarc::driver::sys::{self, CUgraphInstantiate_flags, CUstreamCap
 use kernsmith::cudarc::driver::{CudaContext, CudaStream, DevicePtr};
 use kernsmith::{Complex64, DType, Device, Error, Launch, Tensor, e4m3, f16, kernel, op, reduce};
 
-use crate::support::{capture, config, device, is_alone};
+use crate::support::{capture, cpp_config, cpp_device, is_alone};
 
 kernel! {
     unsafe fn store(values: &mut [f32], position: i64, value: f32) = "store.cuh";
@@ -25,12 +25,12 @@ fn slowly(x: f32) -> f32 {
 }
 
 fn new_stream() -> Arc<CudaStream> {
-    device().stream().unwrap().context().new_stream().unwrap()
+    cpp_device().stream().unwrap().context().new_stream().unwrap()
 }
 
 #[test]
 fn host_slices_are_used_in_place() {
-    let host = Device::open(&config().device("host")).unwrap();
+    let host = Device::open(&cpp_config().device("host")).unwrap();
     let mut halves = [1.0, 2.0, 3.0].map(f16::from_f32);
     add::assign(host.view_slice_mut(&mut halves[1..]).unwrap(), f16::ONE).unwrap();
     assert_eq!(halves.map(f32::from), [1.0, 3.0, 4.0]);
@@ -52,7 +52,7 @@ fn host_slices_are_used_in_place() {
 /// Runs one elementwise plan and one reduction plan from eight threads, each on the device that `open` gives it.
 fn share_plans(open: impl Fn() -> Device + Sync) {
     const LENGTH: usize = 1 << 18;
-    let ones: Tensor<i64> = device().upload(&vec![1; LENGTH], [LENGTH]).unwrap();
+    let ones: Tensor<i64> = cpp_device().upload(&vec![1; LENGTH], [LENGTH]).unwrap();
     let scale = mul::plan(&ones, 0).unwrap();
     let total = reduce::sum(&ones).plan().unwrap();
     let work = |factor: i64| {
@@ -71,15 +71,15 @@ fn share_plans(open: impl Fn() -> Device + Sync) {
 
 #[test]
 fn one_plan_serves_eight_threads() {
-    share_plans(|| device().clone());
+    share_plans(|| cpp_device().clone());
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn one_plan_serves_eight_streams_and_per_thread_streams() {
-    share_plans(|| device().with_stream(new_stream()).unwrap());
+    share_plans(|| cpp_device().with_stream(new_stream()).unwrap());
     let per_thread =
-        || device().with_stream(device().stream().unwrap().context().per_thread_stream()).unwrap();
+        || cpp_device().with_stream(cpp_device().stream().unwrap().context().per_thread_stream()).unwrap();
     share_plans(per_thread);
     let shared = per_thread();
     share_plans(|| shared.clone());
@@ -88,9 +88,9 @@ fn one_plan_serves_eight_streams_and_per_thread_streams() {
 #[test]
 #[ignore = "needs a GPU"]
 fn tensors_are_ordered_across_streams() {
-    let other = device().with_stream(new_stream()).unwrap();
+    let other = cpp_device().with_stream(new_stream()).unwrap();
     for round in 1..4 {
-        let mut x = device().zeros::<f32>([256]).unwrap();
+        let mut x = cpp_device().zeros::<f32>([256]).unwrap();
         let mut y = other.zeros::<f32>([256]).unwrap();
         slowly::into(round as f32, &mut x).unwrap();
         slowly::into(&x, &mut y).unwrap();
@@ -105,8 +105,8 @@ fn cudarc_slices_are_ordered_against_cudarcs_own_work() {
     let theirs = new_stream();
     let first = new_stream();
     let second = new_stream();
-    let first = device().with_stream(first).unwrap();
-    let second = device().with_stream(second).unwrap();
+    let first = cpp_device().with_stream(first).unwrap();
+    let second = cpp_device().with_stream(second).unwrap();
     for round in 1..4 {
         let mut x = theirs.clone_htod(&[round as f32; 256]).unwrap();
         let mut y = theirs.alloc_zeros::<f32>(256).unwrap();
@@ -130,7 +130,7 @@ fn cudarc_slices_are_ordered_where_cudarc_keeps_no_events() {
     };
     let of_another_handle = CudaContext::new(0).unwrap().new_stream().unwrap();
     for theirs in [CudaContext::new(0).unwrap().default_stream(), untracked(), of_another_handle] {
-        let stand_in = device().with_stream(theirs.clone()).unwrap();
+        let stand_in = cpp_device().with_stream(theirs.clone()).unwrap();
         for value in (1..=10).map(|round| round as f32) {
             // Their work is slow, and ours must wait for it.
             let mut x = theirs.alloc_zeros::<f32>(256).unwrap();
@@ -138,16 +138,16 @@ fn cudarc_slices_are_ordered_where_cudarc_keeps_no_events() {
             // SAFETY: these are the slice's elements, written on its own stream.
             let raw = unsafe { stand_in.view_raw_mut(address, DType::F32, 256) }.unwrap();
             slowly::into(value, raw.typed().unwrap()).unwrap();
-            assert_eq!(copy(device().view(&x).unwrap()).unwrap().to_vec().unwrap(), [value; 256]);
+            assert_eq!(copy(cpp_device().view(&x).unwrap()).unwrap().to_vec().unwrap(), [value; 256]);
 
             // Ours is slow, and their copy must wait.
-            slowly::into(2.0 * value, device().view_mut(&mut x).unwrap()).unwrap();
+            slowly::into(2.0 * value, cpp_device().view_mut(&mut x).unwrap()).unwrap();
             assert_eq!(theirs.clone_dtoh(&x).unwrap(), [2.0 * value; 256]);
 
             // So must their freeing it, and using the memory again.
-            let mut y = device().zeros::<f32>([256]).unwrap();
+            let mut y = cpp_device().zeros::<f32>([256]).unwrap();
             slowly::assign(&mut y).unwrap();
-            copy::into(device().view(&x).unwrap(), &mut y).unwrap();
+            copy::into(cpp_device().view(&x).unwrap(), &mut y).unwrap();
             drop(x);
             let _reused = theirs.alloc_zeros::<f32>(256).unwrap();
             assert_eq!(y.to_vec().unwrap(), [2.0 * value; 256]);
@@ -158,10 +158,10 @@ fn cudarc_slices_are_ordered_where_cudarc_keeps_no_events() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_replay_is_ordered_against_its_tensors_streams() {
-    let other = device().with_stream(new_stream()).unwrap();
+    let other = cpp_device().with_stream(new_stream()).unwrap();
     let mut x = other.zeros::<f32>([256]).unwrap();
     let mut y = other.zeros::<f32>([256]).unwrap();
-    let graph = device().capture(|| slowly::into(&x, &mut y)).unwrap();
+    let graph = cpp_device().capture(|| slowly::into(&x, &mut y)).unwrap();
     for value in [1.0, 2.0, 3.0] {
         slowly::into(value, &mut x).unwrap();
         graph.launch().unwrap();
@@ -170,7 +170,7 @@ fn a_replay_is_ordered_against_its_tensors_streams() {
     }
 
     let mut slice = new_stream().alloc_zeros::<f32>(1).unwrap();
-    let borrowing = device().capture(|| add::assign(device().view_mut(&mut slice)?, 1.0));
+    let borrowing = cpp_device().capture(|| add::assign(cpp_device().view_mut(&mut slice)?, 1.0));
     assert!(matches!(borrowing, Err(Error::Unsupported { .. })));
 }
 
@@ -183,12 +183,12 @@ fn a_tensor_that_is_dropped_during_a_global_capture_is_freed() {
         return;
     }
     let pooled_bytes = || {
-        device().synchronize().unwrap();
+        cpp_device().synchronize().unwrap();
         let mut pool = std::ptr::null_mut();
         let mut bytes = 0usize;
         // SAFETY: the pointers are to locals, and the attribute is a 64-bit count.
         unsafe {
-            sys::cuDeviceGetMemPool(&mut pool, device().stream().unwrap().context().cu_device())
+            sys::cuDeviceGetMemPool(&mut pool, cpp_device().stream().unwrap().context().cu_device())
                 .result()
                 .unwrap();
             let used = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
@@ -196,10 +196,10 @@ fn a_tensor_that_is_dropped_during_a_global_capture_is_freed() {
         }
         bytes
     };
-    let captured = device().with_stream(new_stream()).unwrap();
+    let captured = cpp_device().with_stream(new_stream()).unwrap();
     let stream = captured.stream().unwrap();
     let mut x = captured.zeros::<f32>([1]).unwrap();
-    let doomed = device().zeros::<u8>([BYTES]).unwrap();
+    let doomed = cpp_device().zeros::<u8>([BYTES]).unwrap();
     assert!(pooled_bytes() >= BYTES);
 
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
@@ -225,16 +225,16 @@ fn memory_for_peers_is_not_the_pools() {
         .unwrap();
         !pool.is_null()
     };
-    assert!(is_pooled(device().zeros([256]).unwrap()));
+    assert!(is_pooled(cpp_device().zeros([256]).unwrap()));
     // SAFETY: nothing reads it.
-    assert!(!is_pooled(unsafe { kernsmith_runtime::memory::for_peers(device(), 256) }.unwrap()));
+    assert!(!is_pooled(unsafe { kernsmith_runtime::memory::for_peers(cpp_device(), 256) }.unwrap()));
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn one_kernel_runs_in_two_contexts() {
     let mut raw = std::ptr::null_mut();
-    let primary = device().stream().unwrap().context();
+    let primary = cpp_device().stream().unwrap().context();
     // SAFETY: the context is new, and cudarc takes it over.
     let context = unsafe {
         kernsmith::cudarc::driver::sys::cuCtxCreate_v4(
@@ -247,8 +247,8 @@ fn one_kernel_runs_in_two_contexts() {
         .unwrap();
         CudaContext::from_raw_context(primary.ordinal(), primary.cu_device(), raw).unwrap()
     };
-    let second = Device::on_stream(context.default_stream(), &config()).unwrap();
-    let [x, y] = [device(), &second].map(|device| device.upload(&[1.0f32, 2.0], [2]).unwrap());
+    let second = Device::on_stream(context.default_stream(), &cpp_config()).unwrap();
+    let [x, y] = [cpp_device(), &second].map(|device| device.upload(&[1.0f32, 2.0], [2]).unwrap());
     for tensor in [&x, &y, &x] {
         assert_eq!(add(tensor, tensor).unwrap().to_vec().unwrap(), [2.0, 4.0]);
     }
@@ -261,14 +261,14 @@ fn one_kernel_runs_in_two_contexts() {
 fn one_product_plan_is_captured_and_replayed_on_eight_streams() {
     use kernsmith::gemm::{Format, Quantized, matmul, quantize};
     let [m, n, k] = [300, 256, 512];
-    let w = quantize(&device().upload(&vec![0.5f32; n * k], [n, k]).unwrap()).run(Format::MXFP4).unwrap();
-    let x = Quantized::zeros(device(), Format::MXFP8, [m, k]).unwrap();
-    let mut y = device().zeros::<f32>([m, n]).unwrap();
+    let w = quantize(&cpp_device().upload(&vec![0.5f32; n * k], [n, k]).unwrap()).run(Format::MXFP4).unwrap();
+    let x = Quantized::zeros(cpp_device(), Format::MXFP8, [m, k]).unwrap();
+    let mut y = cpp_device().zeros::<f32>([m, n]).unwrap();
     let plan = matmul(&x, &w).to(&mut y).plan().unwrap();
-    device().synchronize().unwrap();
+    cpp_device().synchronize().unwrap();
     let replay = |value: f32| {
         let stream = new_stream();
-        let own = device().with_stream(stream.clone()).unwrap();
+        let own = cpp_device().with_stream(stream.clone()).unwrap();
         let mut input = own.zeros::<f32>([m, k]).unwrap();
         let mut x = Quantized::zeros(&own, Format::MXFP8, [m, k]).unwrap();
         let mut y = own.zeros::<f32>([m, n]).unwrap();
@@ -296,7 +296,7 @@ fn every_family_is_captured_and_replayed() {
     const LENGTH: usize = 1 << 20;
     let stream = new_stream();
     // A new device, so that its kernels are loaded during the capture.
-    let own = Device::on_stream(stream.clone(), &config().tune(true)).unwrap();
+    let own = Device::on_stream(stream.clone(), &cpp_config().tune(true)).unwrap();
     let mut x = stream.alloc_zeros::<f32>(LENGTH).unwrap();
     let mut sum = own.zeros::<f32>([]).unwrap();
     let needed = reduce::sum(own.view(&x).unwrap()).plan().unwrap().workspace_size();
@@ -304,7 +304,7 @@ fn every_family_is_captured_and_replayed() {
     let dropped_meanwhile = own.zeros::<u8>([64]).unwrap();
 
     let graph = capture(&stream, || {
-        thread::spawn(|| Device::open(&config()).map(drop))
+        thread::spawn(|| Device::open(&cpp_config()).map(drop))
             .join()
             .unwrap()
             .expect("opening spares a capture");
@@ -330,7 +330,7 @@ fn after_a_kernel_fails_every_call_does_and_no_drop_panics() {
     if !is_alone() {
         return;
     }
-    let doomed = Device::open(&config()).unwrap();
+    let doomed = Device::open(&cpp_config()).unwrap();
     let mut x = doomed.zeros::<f32>([4]).unwrap();
     // SAFETY: it is not; the GPU catches the store, and this process does nothing else.
     unsafe { store(Launch::new(1, 1), &mut x, 1 << 44, 1.0) }.unwrap();
@@ -351,7 +351,7 @@ fn a_product_that_starts_early_waits_for_what_writes_its_weights() {
     const SIDE: usize = 1024;
     let stream = new_stream();
     let shape = [SIDE, SIDE];
-    let device = Device::on_stream(stream.clone(), &config()).unwrap();
+    let device = Device::on_stream(stream.clone(), &cpp_config()).unwrap();
     let swap: Vec<bf16> =
         (0..SIDE * SIDE).map(|at| f32::from(at / SIDE == (at % SIDE) ^ 1)).map(bf16::from_f32).collect();
     let swap = device.upload(&swap, shape).unwrap();

@@ -12,13 +12,13 @@ use kernsmith::{
 use tempfile::{TempDir, tempdir};
 
 use crate::kernels::{broken, power};
-use crate::support::{compiler, config};
+use crate::support::{compiler, cpp_config};
 
 /// Settings with an empty cache, which lasts as long as its folder.
 fn cold() -> (Config, TempDir) {
     compiler();
     let folder = tempdir().unwrap();
-    (config().cache_dir(folder.path()), folder)
+    (cpp_config().cache_dir(folder.path()), folder)
 }
 
 pub fn described(dtype: DType, shape: &[usize]) -> Arg<'static> {
@@ -74,7 +74,7 @@ fn counters_follow_a_kernel_from_compiler_to_disk_to_memory() -> Result<()> {
 
 #[test]
 fn sixteen_new_threads_compile_a_kernel_once() -> Result<()> {
-    let device = Device::open(&config().no_disk_cache())?;
+    let device = Device::open(&cpp_config().no_disk_cache())?;
     let start = Barrier::new(16);
     std::thread::scope(|scope| {
         for _ in 0..16 {
@@ -90,7 +90,7 @@ fn sixteen_new_threads_compile_a_kernel_once() -> Result<()> {
 
 #[test]
 fn lengths_1_to_1000_cost_two_compiles() -> Result<()> {
-    let device = Device::open(&config().no_disk_cache())?;
+    let device = Device::open(&cpp_config().no_disk_cache())?;
     let values: Vec<i32> = (0..1000).collect();
     for length in 1..=values.len() {
         let negated = neg(&device.upload(&values[..length], [length])?)?.to_vec()?;
@@ -157,7 +157,7 @@ fn the_least_recently_used_entry_goes_first_and_foreign_files_stay() -> Result<(
 
 #[test]
 fn after_warming_no_call_compiles() -> Result<()> {
-    let device = Device::open(&config().no_disk_cache())?;
+    let device = Device::open(&cpp_config().no_disk_cache())?;
     let x = device.upload(&[1.0f32, 2.0, 3.0, 4.0], [4])?;
     device.warm(&[sku_of("a * b"), sku_of("a * b").for_target(Target::sm(80))])?;
     assert_eq!(device.counters().compiles, 1);
@@ -175,7 +175,7 @@ fn after_warming_no_call_compiles() -> Result<()> {
 
 #[test]
 fn a_dropped_warming_leaves_no_compile_running() -> Result<()> {
-    let device = Device::open(&config().no_disk_cache())?;
+    let device = Device::open(&cpp_config().no_disk_cache())?;
     let skus: Vec<Sku> = (0..1000).map(|n| sku_of(&format!("a * b + {n}"))).collect();
     let warming = device.warm_in_background(skus.clone())?;
     device.warm(&skus[..1])?;
@@ -204,7 +204,7 @@ fn warming_runs_none_of_a_users_code() -> Result<()> {
         #[allow(dead_code)]
         unsafe fn initialiser(x: &mut [i32]) = "kernels/initialiser.cuh";
     }
-    let host = Device::open(&config().device("host"))?;
+    let host = Device::open(&cpp_config().device("host"))?;
     let sku = initialiser::sku(Target::HOST)?;
     host.warm(std::slice::from_ref(&sku))?;
     assert_eq!(host.loaded(), [sku]);

@@ -2,7 +2,7 @@
 
 use kernsmith::{Complex64, Device, Error, Launch, Number, OpError, Result, Sku, Target, bf16, f16, kernel};
 
-use crate::support::{checked, compiler, device};
+use crate::support::{checked, compiler, cpp_device};
 
 kernel! {
     pub unsafe fn scale<T: Number, const TIMES: u32, const NEGATE: bool>(x: &[T], y: &mut [T], count: u32)
@@ -23,7 +23,7 @@ kernel! {
 }
 
 fn devices() -> [&'static Device; 2] {
-    [device(), checked()]
+    [cpp_device(), checked()]
 }
 
 /// The number of the line that ends with this comment.
@@ -182,7 +182,7 @@ fn a_kernel_written_for_nvcc_runs_unchanged() -> Result<()> {
 #[test]
 fn a_file_may_have_a_byte_order_mark_and_crlf() -> Result<()> {
     assert!(include_bytes!("kernels/windows.cu").starts_with(b"\xef\xbb\xbf#include \"offset.cuh\"\r\n"));
-    let mut x = device().zeros::<i32>([1])?;
+    let mut x = cpp_device().zeros::<i32>([1])?;
     // SAFETY: the kernel writes one element.
     unsafe { from_windows(Launch::new(1, 1), &mut x) }?;
     assert_eq!(x.to_vec()?, [200]);
@@ -236,7 +236,7 @@ fn a_signature_that_disagrees_with_the_file_is_refused() -> Result<()> {
 
 #[test]
 fn a_launch_that_cannot_be_made_writes_nothing() -> Result<()> {
-    let mut x = device().upload(&[1, 2, 3, 4], [4])?;
+    let mut x = cpp_device().upload(&[1, 2, 3, 4], [4])?;
     let fitting = Launch::new(1, 4).shared_bytes(16);
     for (launch, phrase) in [
         (Launch::new(1, 0), "1 to 1024 threads"),
@@ -274,10 +274,10 @@ fn on_the_host_a_cluster_is_one_block() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn blocks_of_a_cluster_read_each_others_shared_memory() -> Result<()> {
-    let mut out = device().zeros([8])?;
+    let mut out = cpp_device().zeros([8])?;
     // SAFETY: there is an element for each block, and the kernel is told the cluster's size.
     let launched = unsafe { neighbours(Launch::new(8, 1).cluster(4), &mut out, 4) };
-    if device().target().capability().expect("this test needs a GPU") < 90 {
+    if cpp_device().target().capability().expect("this test needs a GPU") < 90 {
         assert!(launched.is_err_and(|error| error.to_string().contains("sm_90")));
     } else {
         launched?;

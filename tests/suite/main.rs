@@ -39,3 +39,4 @@ mod strided;
 mod subviews;
 mod support;
 mod views;
+mod webgpu;

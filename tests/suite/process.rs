@@ -9,7 +9,7 @@ use std::time::Duration;
 use kernsmith::catalog::add;
 use kernsmith::{Arg, Compiler, DType, Device, Error, Layout, Op, Target};
 
-use crate::support::{compiler, config, device, is_alone};
+use crate::support::{compiler, cpp_config, cpp_device, is_alone};
 
 const STATUS: i32 = 7;
 
@@ -47,7 +47,7 @@ fn a_process_may_end_while_nvrtc_compiles() {
         compiler();
     }
     end_during(|begin| {
-        let compiler = Compiler::new(&config().no_disk_cache());
+        let compiler = Compiler::new(&cpp_config().no_disk_cache());
         begin();
         for op in endless_ops() {
             let plan = op.plan([Arg::described(DType::F32, Layout::contiguous([64]).unwrap())]).unwrap();
@@ -59,7 +59,7 @@ fn a_process_may_end_while_nvrtc_compiles() {
 #[test]
 fn a_process_may_end_while_a_device_compiles_and_loads() {
     end_during(|begin| {
-        let x = Device::open(&config().no_disk_cache()).unwrap().zeros::<f32>([64]).unwrap();
+        let x = Device::open(&cpp_config().no_disk_cache()).unwrap().zeros::<f32>([64]).unwrap();
         begin();
         for op in endless_ops() {
             op.call([(&x).into()]).unwrap();
@@ -73,10 +73,10 @@ fn a_process_may_end_during_a_solvers_request() {
     use kernsmith::solver::{Array, Solver, Vectors};
 
     end_during(|begin| {
-        let order = if device().stream().is_some() { 600 } else { 80 };
+        let order = if cpp_device().stream().is_some() { 600 } else { 80 };
         let mut random = fastrand::Rng::with_seed(1);
         let a = Array::new((0..order * order).map(|_| random.f32()).collect(), [order, order]).unwrap();
-        let solver = Solver::new(device()).unwrap();
+        let solver = Solver::new(cpp_device()).unwrap();
         // A request's first kernels may take long to compile.
         solver.lu(Array::new(vec![1.0f32], [1, 1]).unwrap()).wait().unwrap();
         begin();
@@ -109,7 +109,7 @@ fn the_host_device_works_in_a_forked_child() {
     if !is_alone() {
         return;
     }
-    let open = || Device::open(&config().device("host")).unwrap();
+    let open = || Device::open(&cpp_config().device("host")).unwrap();
     let check = |host: &Device| {
         let ones = host.upload(&vec![1.0f32; LENGTH], [LENGTH]).unwrap();
         assert!(add(&ones, &ones).unwrap().to_vec().unwrap().iter().all(|&sum| sum == 2.0));
@@ -129,7 +129,7 @@ fn a_child_does_not_wait_for_a_replay_of_its_parents() {
     if !is_alone() {
         return;
     }
-    let host = Device::open(&config().device("host")).unwrap();
+    let host = Device::open(&cpp_config().device("host")).unwrap();
     let mut x = host.zeros::<f32>([LENGTH]).unwrap();
     let graph = host.capture(|| add::assign(&mut x, 1.0)).unwrap();
     graph.launch().unwrap();
@@ -158,7 +158,7 @@ fn an_inherited_solver_is_an_error_and_a_new_one_works() {
     if !is_alone() {
         return;
     }
-    let host = Device::open(&config().device("host")).unwrap();
+    let host = Device::open(&cpp_config().device("host")).unwrap();
     let factor = |solver: &Solver| solver.lu(Array::new(vec![2.0f32], [1, 1]).unwrap()).wait();
     let inherited = Solver::new(&host).unwrap();
     factor(&inherited).unwrap();
@@ -176,18 +176,18 @@ fn a_gpu_is_an_error_in_a_forked_child() {
     if !is_alone() {
         return;
     }
-    let x = add(&device().zeros::<f32>([4]).unwrap(), 1.0).unwrap();
+    let x = add(&cpp_device().zeros::<f32>([4]).unwrap(), 1.0).unwrap();
     in_fork(|| {
         assert!(matches!(add(&x, 1.0), Err(Error::Forked { .. })));
         assert!(matches!(x.to_vec(), Err(Error::Forked { .. })));
-        assert!(matches!(Device::open(&config()), Err(Error::Forked { .. })));
+        assert!(matches!(Device::open(&cpp_config()), Err(Error::Forked { .. })));
         drop(x);
     });
 }
 
 #[test]
 fn more_than_the_host_has_is_refused_before_it_is_touched() {
-    let host = Device::open(&config().device("host")).unwrap();
+    let host = Device::open(&cpp_config().device("host")).unwrap();
     let report = std::fs::read_to_string("/proc/meminfo").unwrap();
     let kibibytes = |name| {
         let line = report.lines().find_map(|line| line.strip_prefix(name)).unwrap();

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 
 use crate::layouts::seeded;
 use crate::strided::{self, Small, convert, indices, numbers, position};
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device, device};
 
 /// Sums, or finds the first maximum of, a view over `axes`. Returns the number of launches.
 fn check<T: Small + Ordered>(device: &Device, layout: Layout, axes: &[usize], finds_position: bool) -> usize {
@@ -229,9 +229,10 @@ fn results_repeat_bit_for_bit_at_any_address_and_on_either_device() {
     let first = total(device(), 0);
     let exact = values.iter().map(|&x| f64::from(x)).sum::<f64>();
     assert!((f64::from(first) - exact).abs() < 1.0, "{first} against {exact}");
-    for (device, padding) in [(device(), 0), (device(), 1), (device(), 4), (&Device::host(), 0)] {
+    for (device, padding) in [(device(), 0), (device(), 1), (device(), 4)] {
         assert_eq!(total(device, padding).to_bits(), first.to_bits());
     }
+    assert_eq!(total(cpp_device(), 0).to_bits(), total(&Device::host(), 0).to_bits());
 }
 
 #[op]

@@ -3,10 +3,10 @@
 use kernsmith::catalog::{add, softmax};
 use kernsmith::{Bundle, Config, Device, Error, Result, Tensor, reduce};
 
-use crate::support::{compiler, config, is_alone};
+use crate::support::{compiler, cpp_config, is_alone};
 
 fn settings() -> Config {
-    config().specialize_in_background(true)
+    cpp_config().specialize_in_background(true)
 }
 
 fn ramp(device: &Device, shape: [usize; 2]) -> Tensor<f32> {

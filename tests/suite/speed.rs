@@ -8,7 +8,7 @@ use kernsmith::catalog::{add, cast, logical_and, mul, pow};
 use kernsmith::{Arg, Cache, DType, Device, Float, Layout, Op, Sku, Stats, Target, f16, op, reduce};
 use rayon::prelude::*;
 
-use crate::support::{compiler, config, device};
+use crate::support::{compiler, cpp_config, cpp_device};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -39,7 +39,7 @@ fn momentum<T: Float>(p: &mut T, v: &mut T, g: T, rate: T, decay: T) {
 
 #[test]
 fn a_warm_call_does_not_allocate() {
-    let [a, b, mut out, mut other] = [(); 4].map(|()| device().zeros::<f32>([8, 24]).unwrap());
+    let [a, b, mut out, mut other] = [(); 4].map(|()| cpp_device().zeros::<f32>([8, 24]).unwrap());
     let text = Op::parse("a * b + 1").unwrap();
     let mut calls = || {
         add::into(&a, &b, &mut out).unwrap();
@@ -60,7 +60,7 @@ fn a_warm_call_does_not_allocate() {
 
 #[test]
 fn a_thousand_lengths_need_two_kernels() {
-    let device = Device::open(&config()).unwrap();
+    let device = Device::open(&cpp_config()).unwrap();
     let x = device.upload(&[f16::ONE; 1000], [1000]).unwrap();
     for length in 1..=1000 {
         let part = x.view().slice(0, ..length).unwrap();
@@ -216,7 +216,7 @@ fn indices_are_32_bits_where_the_span_allows() {
 #[test]
 fn tuning_leaves_data_alone_and_is_remembered() {
     let folder = tempfile::tempdir().unwrap();
-    let config = config().cache_dir(folder.path()).tune(true);
+    let config = cpp_config().cache_dir(folder.path()).tune(true);
     let step = |device: &Device| {
         let [mut p, mut v, g] =
             [10.0f32, 2.0, 1.0].map(|value| device.upload(&[value; 3001], [3001]).unwrap());

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use kernsmith::__private::Tool;
 use kernsmith::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use kernsmith::cudarc::driver::{CudaGraph, CudaStream};
-use kernsmith::{Compiler, Config, Device, Driver, Error, Result};
+use kernsmith::{Compiler, Config, DType, Device, Driver, Error, Result, Target, wgpu};
 
 /// The environment's settings, with a cache of the tests' own unless it names one.
 pub fn config() -> Config {
@@ -30,6 +30,33 @@ fn settings() -> Config {
 pub fn device() -> &'static Device {
     static DEVICE: LazyLock<Device> = LazyLock::new(|| Device::open(&config()).unwrap());
     &DEVICE
+}
+
+pub fn is_webgpu() -> bool {
+    device().target() == Target::WEBGPU
+}
+
+/// The settings for what exists only in C++, which are the host's if the device under test is WebGPU.
+pub fn cpp_config() -> Config {
+    if is_webgpu() { config().device("host") } else { config() }
+}
+
+/// The device of those.
+pub fn cpp_device() -> &'static Device {
+    static HOST: LazyLock<Device> = LazyLock::new(|| Device::open(&cpp_config()).unwrap());
+    if is_webgpu() { &HOST } else { device() }
+}
+
+/// The device under test if it can compute in `dtype`, and else the host.
+pub fn device_for(dtype: DType) -> &'static Device {
+    let has_doubles =
+        device().wgpu().is_none_or(|(own, _)| own.features().contains(wgpu::Features::SHADER_F64));
+    if has_doubles || !matches!(dtype, DType::F64 | DType::C64) { device() } else { cpp_device() }
+}
+
+/// The same for linear algebra, which WebGPU has in `f32`.
+pub fn algebra_device(dtype: DType) -> &'static Device {
+    if dtype == DType::F32 { device() } else { cpp_device() }
 }
 
 /// The host device, watching every access. It is slow, so give it small cases.

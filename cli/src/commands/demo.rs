@@ -5,7 +5,7 @@ use kernsmith::{Compiler, Config, Device, Error, Float, Target, f16, op};
 use serde_json::json;
 
 use super::setup::Setup;
-use super::{describe, gigabytes_per_second};
+use super::{describe, gigabytes_per_second, unused_gpu};
 use crate::report::{Report, fields};
 
 #[derive(Args)]
@@ -60,9 +60,11 @@ impl Demo {
         let speed = gigabytes_per_second((2 * gates.len() + ups.len()) * size_of::<f16>(), time);
 
         let sku = swiglu::plan(&gate, &up)?.sku().clone();
+        let is_shader = sku.target() == Target::WEBGPU;
         let counters = device.counters();
         let target = Target::sm(sku.target().capability().unwrap_or(90));
         let (stats, on_gpu) = match compiler.inspect(&sku.for_target(target)).map(|kernel| kernel.stats()) {
+            _ if is_shader => (None, "not needed".to_owned()),
             Ok(stats) => {
                 let widest = stats.global_loads.keys().max().unwrap_or(&0);
                 let line = format!("{} registers and {widest}-byte loads on {target}", stats.registers);
@@ -72,11 +74,13 @@ impl Demo {
             Err(error) => return Err(error.into()),
         };
         let origin = match counters.compiles {
+            _ if is_shader => "by the adapter's driver".to_owned(),
             0 => "earlier, and found in the disk cache".to_owned(),
             _ => format!("in {:.0?}", counters.compile_time),
         };
+        let hint = unused_gpu(&device).map_or(String::new(), |hint| format!("; {hint}"));
         let summary = fields([
-            ("device", describe(&device)),
+            ("device", describe(&device) + &hint),
             ("operands", format!("f16 {shape:?} and f16 [{COLUMNS}]")),
             ("kernel", sku.to_string()),
             ("compiled", origin),

@@ -1,6 +1,6 @@
 use anyhow::{Result, anyhow, ensure};
 use kernsmith::__private::Tool;
-use kernsmith::{Cache, Compiler, Config, Device, Driver, catalog};
+use kernsmith::{Adapter, Cache, Compiler, Config, Device, Driver, catalog};
 use serde_json::{Map, Value, json};
 
 use crate::report::{Report, fields};
@@ -19,6 +19,7 @@ pub fn execute() -> Report {
         ("nvrtc", tool(&compiler, Tool::Nvrtc)),
         ("host_compiler", tool(&compiler, Tool::HostCompiler)),
         ("nvdisasm", tool(&compiler, Tool::Nvdisasm)),
+        ("webgpu", adapters()),
         ("cache", cache(&config)),
         ("device", device),
     ];
@@ -40,12 +41,25 @@ pub fn execute() -> Report {
 
 fn driver() -> Finding {
     let Some(Driver { cuda_version: (major, minor), gpus, .. }) = Driver::probe()? else {
-        return Ok(("none, so kernels run on the host".to_owned(), Value::Null));
+        return Ok(("none, so kernels run on the host by default".to_owned(), Value::Null));
     };
     Ok((
         format!("CUDA {major}.{minor}, {gpus} GPUs"),
         json!({ "cuda": format!("{major}.{minor}"), "gpus": gpus }),
     ))
+}
+
+fn adapters() -> Finding {
+    let adapters = Adapter::all();
+    let named =
+        || adapters.iter().enumerate().map(|(ordinal, adapter)| (format!("webgpu:{ordinal}"), adapter));
+    let line = match adapters.len() {
+        _ if !Adapter::IS_BUILT => "not in this build".to_owned(),
+        0 => "no adapter".to_owned(),
+        _ => named().map(|(name, adapter)| format!("{name} is {adapter}")).collect::<Vec<_>>().join("; "),
+    };
+    let entry = |(name, adapter): (String, &Adapter)| json!({ "name": name, "model": adapter.model, "api": adapter.api, "is_gpu": adapter.is_gpu, "has_f64": adapter.has_f64 });
+    Ok((line, json!({ "is_built": Adapter::IS_BUILT, "adapters": named().map(entry).collect::<Vec<_>>() })))
 }
 
 fn tool(compiler: &Compiler, tool: Tool) -> Finding {
@@ -72,6 +86,8 @@ fn device(config: &Config) -> Finding {
     let device = Device::open(&config.clone().no_disk_cache())?;
     let sum = catalog::add(&device.upload(&[1.0f32, 2.0], [2])?, 0.5f32)?.to_vec()?;
     ensure!(sum == [1.5, 2.5], "[1, 2] + 0.5 gave {sum:?} on {device}");
-    let json = json!({ "name": device.to_string(), "model": device.model(), "target": device.target() });
-    Ok((format!("{} compiled and ran a kernel", super::describe(&device)), json))
+    let hint = super::unused_gpu(&device);
+    let json = json!({ "name": device.to_string(), "model": device.model(), "target": device.target(), "hint": hint });
+    let hint = hint.map_or(String::new(), |hint| format!("; {hint}"));
+    Ok((format!("{} compiled and ran a kernel{hint}", super::describe(&device)), json))
 }

@@ -49,12 +49,14 @@ pub struct Inspect {
     from: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Emit {
     Source,
     Ptx,
     Sass,
     Stats,
+    /// The whole shader that WebGPU runs
+    Wgsl,
 }
 
 fn layout(text: &str) -> Result<Layout> {
@@ -77,17 +79,32 @@ impl Inspect {
         Ok(Report::new(texts.join("\n"), json))
     }
 
+    /// The one that the options name, if any.
+    fn target(&self) -> Result<Option<Target>> {
+        if self.emit != Emit::Wgsl {
+            return Ok(self.arch);
+        }
+        ensure!(self.arch.is_none_or(|arch| arch == Target::WEBGPU), "WGSL is for WebGPU; leave out --arch");
+        Ok(Some(Target::WEBGPU))
+    }
+
     fn show(&self, sku: &Sku) -> Result<(String, Value)> {
         let own = Some(sku.target()).filter(|&target| target != Target::HOST);
-        let sku = sku.for_target(self.arch.or(own).unwrap_or(DEFAULT_TARGET));
+        let sku = sku.for_target(self.target()?.or(own).unwrap_or(DEFAULT_TARGET));
+        sku.check_language()?;
         ensure!(sku.suits(sku.target()), "{} lacks the instructions of this kernel", sku.target());
 
-        let has_form = sku.target() != Target::HOST || matches!(self.emit, Emit::Source);
-        ensure!(has_form, "the host's kernels have only source to show; choose a GPU, as in --arch sm_90");
+        let has_form = sku.target().capability().is_some() || matches!(self.emit, Emit::Source | Emit::Wgsl);
+        ensure!(
+            has_form,
+            "the {}'s kernels have only source to show; choose a GPU, as in --arch sm_90",
+            sku.target()
+        );
         let compile = || Compiler::new(&Config::new().line_info(self.lines)).inspect(&sku);
         let as_text = |key, text: String| (key, Value::from(&text[..]), text);
         let (key, value, text) = match self.emit {
             Emit::Source => as_text("source", sku.source().to_owned()),
+            Emit::Wgsl => as_text("wgsl", String::from_utf8(Compiler::new(&Config::new()).binary(&sku)?)?),
             Emit::Ptx if self.lines => as_text("ptx", compile()?.ptx_with_source()),
             Emit::Ptx => as_text("ptx", compile()?.ptx().to_owned()),
             Emit::Sass => as_text("sass", compile()?.sass()?),
@@ -137,7 +154,12 @@ impl Inspect {
             [layout] => alike(&op, &dtypes, layout)?,
             _ => dtypes.iter().zip(layouts).map(|(&dtype, layout)| Arg::described(dtype, layout)).collect(),
         };
-        Ok(op.plan(args)?.skus().to_vec())
+        let plan = op.plan(args)?;
+        if self.target()? != Some(Target::WEBGPU) {
+            return Ok(plan.skus().to_vec());
+        }
+        let operands: Vec<Arg> = plan.planned().operands.iter().map(|operand| operand.stand_in(0)).collect();
+        Ok(op.job(operands).plan_for(Target::WEBGPU)?.skus().to_vec())
     }
 
     fn named(&self) -> Result<Sku> {

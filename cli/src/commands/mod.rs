@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Subcommand;
-use kernsmith::{Device, Target};
+use kernsmith::{Adapter, Device, Target};
 
 use crate::report::Report;
 
@@ -46,7 +46,7 @@ pub enum Command {
     Lstsq(lstsq::Lstsq),
     /// List the catalog's ops
     List,
-    /// Show a kernel's source, PTX, SASS or figures; needs no GPU
+    /// Show a kernel's source, PTX, SASS, WGSL or figures; needs no GPU
     Inspect(inspect::Inspect),
     /// Look after the compiled kernels on disk
     #[command(subcommand)]
@@ -82,8 +82,21 @@ impl Command {
 fn describe(device: &Device) -> String {
     match device.target() {
         Target::HOST => device.to_string(),
+        Target::WEBGPU => format!("{device} ({})", device.model()),
         target => format!("{device} ({}, {target})", device.model()),
     }
+}
+
+/// What to say if kernels run on the host although WebGPU could reach a GPU.
+fn unused_gpu(device: &Device) -> Option<String> {
+    if device.target() != Target::HOST {
+        return None;
+    }
+    if !Adapter::IS_BUILT {
+        return Some("for an AMD, Intel or Apple GPU, build with `--features webgpu`".to_owned());
+    }
+    let gpu = Adapter::all().into_iter().find(|adapter| adapter.is_gpu)?;
+    Some(format!("{} is going unused; set KERNSMITH_DEVICE=webgpu to run on it", gpu.model))
 }
 
 fn gigabytes_per_second(bytes: usize, time: Duration) -> f64 {

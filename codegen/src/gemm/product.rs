@@ -14,7 +14,7 @@ use super::{
 };
 use crate::dtype::DType;
 use crate::kernel::{Limits, Target};
-use crate::op::{Op, OpError};
+use crate::op::{Op, OpError, Program};
 use crate::parameters;
 
 /// Every tile that stores itself whole, and every cluster of those, has a height that divides this.
@@ -148,6 +148,11 @@ impl<'a> Product<'a> {
     /// If there is a bias gradient: the address of `[items, strips of 16 rows, N]` sums, and where theirs goes.
     pub fn bias_gradient(&self) -> Option<(u64, Field)> {
         self.epilogue.bias_gradient
+    }
+
+    /// The caller's ops in order, each with the position of the argument that the product fills.
+    pub(crate) fn user_ops(&self) -> impl Iterator<Item = (&'a Program, usize)> {
+        self.epilogue.ops.iter().map(|op| (op.program, op.own))
     }
 
     /// What its epilogue computes in.

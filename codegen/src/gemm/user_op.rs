@@ -47,7 +47,7 @@ fn layout(arguments: &[Argument]) -> TypeLayout {
 pub(super) struct UserOp<'a> {
     pub program: &'a Program,
     /// Which of its arguments is the strip's own value: x, or the gate.
-    own: usize,
+    pub own: usize,
 }
 
 /// Which of an op's arguments the product fills: x, or else gate and up.

@@ -28,7 +28,7 @@ const MOVED: usize = 2;
 parameters! {
     /// The axis that indices pick along, of index/picks.cuh.
     #[derive(Clone, Copy)]
-    pub struct Picked { size: i64, stride: i64, alarm: Alarm }
+    pub struct Picked { pub(crate) size: i64, pub(crate) stride: i64, pub(crate) alarm: Alarm }
 
     /// How far the operands of a sorted scatter step along that axis, of index/scatter.cuh.
     #[derive(Clone, Copy)]

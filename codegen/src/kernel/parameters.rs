@@ -177,6 +177,11 @@ impl Parameters {
         self.starts.iter().map(|&start| self.bytes.as_ptr().wrapping_add(start.into()))
     }
 
+    /// All the parameters, one after another.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// The bytes of each parameter, with its padding.
     #[inline]
     pub fn sizes(&self) -> impl Iterator<Item = usize> {

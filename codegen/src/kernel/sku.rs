@@ -49,9 +49,13 @@ impl Sku {
         Sku { target, ..self.clone() }
     }
 
-    /// Whether it can be compiled for `target`. Kernels that use tensor cores need a GPU that has their instructions.
+    /// Whether it can be compiled for `target`. Kernels that use tensor cores need a GPU that has their instructions,
+    /// and WebGPU has kernels of its own.
     pub fn suits(&self, target: Target) -> bool {
         match target.capability() {
+            _ if self.source.is_wgsl() || target == Target::WEBGPU => {
+                self.source.is_wgsl() && target == Target::WEBGPU
+            }
             _ if self.source.needs_hopper() => target == Target::HOPPER,
             Some(..80) => !self.source.includes("gemm/mma.cuh"),
             _ => true,
@@ -72,7 +76,17 @@ impl Sku {
 #[doc(hidden)]
 impl Sku {
     pub fn new<S: Spec>(spec: &S, target: Target) -> Result<Sku, OpError> {
-        Ok(Sku::from_parts(&format!("{}:{spec}", S::FAMILY), target, spec.render()?))
+        let sku = Sku::from_parts(&format!("{}:{spec}", S::FAMILY), target, spec.render()?);
+        sku.check_language().map(|()| sku)
+    }
+
+    /// Refuses C++ for WebGPU, and WGSL for anything else.
+    pub fn check_language(&self) -> Result<(), OpError> {
+        if self.source.is_wgsl() == (self.target == Target::WEBGPU) {
+            return Ok(());
+        }
+        let language = if self.source.is_wgsl() { "WGSL" } else { "CUDA C++" };
+        Err(OpError::unsupported(format!("{} is in {language}, which {} cannot run", self.name, self.target)))
     }
 
     pub fn from_parts(name: &str, target: Target, source: Source) -> Sku {

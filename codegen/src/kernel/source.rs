@@ -19,7 +19,7 @@ pub struct Header {
     pub text: Cow<'static, str>,
 }
 
-/// All the text that decides a kernel. It is the same for every target.
+/// All the text that decides a kernel. A kernel in C++ has the same for every target.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Source {
@@ -68,6 +68,12 @@ impl Source {
     #[doc(hidden)]
     pub fn is_cooperative(&self) -> bool {
         self.includes("prelude/host/cooperative.cuh")
+    }
+
+    /// Whether it is a shader for WebGPU. It is then its header followed by its text.
+    #[doc(hidden)]
+    pub fn is_wgsl(&self) -> bool {
+        self.includes(crate::wgsl::PRELUDE)
     }
 
     pub(super) fn includes(&self, name: &str) -> bool {

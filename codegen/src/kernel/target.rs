@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::op::OpError;
 use crate::serialised_as_text;
 
-/// What a kernel is compiled for: `host`, or a GPU architecture such as `sm_90`.
+/// What a kernel is compiled for: `host`, `webgpu`, or a GPU architecture such as `sm_90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Target(Architecture);
@@ -14,12 +14,16 @@ pub struct Target(Architecture);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Architecture {
     Host,
+    WebGpu,
     Cuda { capability: u32 },
 }
 
 impl Target {
     /// The host device.
     pub const HOST: Target = Target(Architecture::Host);
+
+    /// Any WebGPU device. Its kernels are shaders in WGSL.
+    pub const WEBGPU: Target = Target(Architecture::WebGpu);
 
     #[doc(hidden)]
     pub const HOPPER: Target = Target::sm(90);
@@ -29,11 +33,11 @@ impl Target {
         Target(Architecture::Cuda { capability })
     }
 
-    /// The compute capability, if this is a GPU.
+    /// The compute capability, if this is a CUDA GPU.
     pub const fn capability(self) -> Option<u32> {
         match self.0 {
             Architecture::Cuda { capability } => Some(capability),
-            Architecture::Host => None,
+            Architecture::Host | Architecture::WebGpu => None,
         }
     }
 }
@@ -45,6 +49,7 @@ impl FromStr for Target {
         match name.strip_prefix("sm_").map(str::parse) {
             Some(Ok(capability)) => Ok(Target::sm(capability)),
             _ if name == "host" => Ok(Target::HOST),
+            _ if name == "webgpu" => Ok(Target::WEBGPU),
             _ => Err(OpError::UnknownTarget { name: name.to_owned() }),
         }
     }
@@ -55,6 +60,7 @@ impl fmt::Display for Target {
         match self.0 {
             Architecture::Cuda { capability } => write!(f, "sm_{capability}"),
             Architecture::Host => f.write_str("host"),
+            Architecture::WebGpu => f.write_str("webgpu"),
         }
     }
 }

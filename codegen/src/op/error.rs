@@ -69,7 +69,7 @@ pub enum OpError {
     },
 
     /// A name is no target's.
-    #[error("`{name}` is not a target; write `host`, or an architecture such as `sm_90`")]
+    #[error("`{name}` is not a target; write `host`, `webgpu`, or an architecture such as `sm_90`")]
     #[non_exhaustive]
     UnknownTarget {
         /// The name.
@@ -160,6 +160,12 @@ pub enum OpError {
         reason: String,
     },
 
+    /// The target cannot do what was asked. kernsmith's `Error` has this as a variant of its own.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    #[doc(hidden)]
+    Unsupported { reason: String },
+
     /// A Tera template does not render.
     #[error("the template {name} does not render: {message}")]
     #[non_exhaustive]
@@ -176,6 +182,11 @@ impl OpError {
     #[cold]
     pub fn misuse(op: &str, reason: impl Into<String>) -> OpError {
         OpError::Misuse { op: op.to_owned(), reason: reason.into() }
+    }
+
+    #[cold]
+    pub fn unsupported(reason: impl Into<String>) -> OpError {
+        OpError::Unsupported { reason: reason.into() }
     }
 
     #[cold]

@@ -59,7 +59,7 @@ pub struct Program {
     pub(crate) headers: BTreeSet<&'static str>,
     main: String,
     compute_dtype: DType,
-    sees_nan_bits: bool,
+    pub(crate) sees_nan_bits: bool,
     /// The parameter that the op returns untouched, if that is all it does.
     pub(crate) copies: Option<usize>,
     /// The slots that are rows. An elementwise op has none.

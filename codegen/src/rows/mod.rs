@@ -75,6 +75,46 @@ pub struct RowCall<'a> {
     pub sink: Option<&'a dyn Sink>,
 }
 
+impl<'a> RowCall<'a> {
+    pub(crate) fn graph(&self) -> Result<&'a Graph, OpError> {
+        if self.program.slots.len() > MAX_ROW_SLOTS {
+            return Err(OpError::TooManyOperands { op: self.program.name.clone(), limit: MAX_ROW_SLOTS });
+        }
+        self.program.graph()
+    }
+
+    /// How it computes: the widest type of its operands, and that of its running results if it has any.
+    pub fn dtypes(&self) -> Result<(DType, Option<DType>), OpError> {
+        let graph = self.graph()?;
+        let states = graph.exchanges().flat_map(|exchange| exchange.values(graph));
+        let accumulator =
+            states.map(|value| graph[value].dtype).max_by_key(|dtype| (dtype.kind(), dtype.size()));
+        Ok((self.program.compute_dtype(), accumulator))
+    }
+
+    pub(crate) fn length_check(&self) -> Option<IndexCheck> {
+        self.lengths.map(|_| self.check("lengths", LENGTH_RULE))
+    }
+
+    /// Only a declared op's names last long enough to be given.
+    pub(crate) fn index_check(&self, graph: &Graph) -> Option<IndexCheck> {
+        let parameter = |mut index| {
+            if let Action::Cast(_) = graph.action(index) {
+                index = graph.steps[graph[index].step].inputs[0];
+            }
+            if let Action::Operand(slot) = graph.action(index) { Some(slot) } else { None }
+        };
+        let slot = graph.indices().map(parameter).reduce(|a, b| a.filter(|_| a == b))?;
+        let named = |slot: usize| Some(&self.op.declared()?.function.signature.parameters[slot].name[..]);
+        Some(self.check(slot.and_then(named).unwrap_or("row[index]"), INDEX_RULE))
+    }
+
+    fn check(&self, operand: &'static str, rule: &'static str) -> IndexCheck {
+        let op = self.op.declared().map_or("expression", |definition| &definition.name);
+        IndexCheck { op, operand, rule }
+    }
+}
+
 #[derive(Clone, Debug, Hash)]
 struct Variant {
     scope: Scope,
@@ -113,10 +153,7 @@ impl Rows<'_> {
         then: impl FnOnce(&Rows) -> Result<R, E>,
     ) -> Result<R, E> {
         let RowCall { program, frame, .. } = call;
-        if program.slots.len() > MAX_ROW_SLOTS {
-            return Err(OpError::TooManyOperands { op: program.name.clone(), limit: MAX_ROW_SLOTS }.into());
-        }
-        let graph = program.graph()?;
+        let graph = call.graph()?;
         let counter = |axes| Operand {
             name: "",
             dtype: DType::U64,
@@ -153,12 +190,6 @@ impl Rows<'_> {
     /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.outer.count() == 0
-    }
-
-    /// The widest type of its running results, if it has any.
-    pub fn accumulator(&self) -> Option<DType> {
-        let states = self.graph.exchanges().flat_map(|exchange| exchange.values(self.graph));
-        states.map(|value| self.graph[value].dtype).max_by_key(|dtype| (dtype.kind(), dtype.size()))
     }
 
     /// The scratch memory that its launches need.
@@ -211,25 +242,6 @@ impl Rows<'_> {
     fn row_groups(&self) -> usize {
         self.outer.count().div_ceil(self.rows_of_warp())
     }
-
-    /// Only a declared op's names last long enough to be given.
-    fn index_check(&self) -> Option<IndexCheck> {
-        let parameter = |mut index| {
-            if let Action::Cast(_) = self.graph.action(index) {
-                index = self.graph.steps[self.graph[index].step].inputs[0];
-            }
-            if let Action::Operand(slot) = self.graph.action(index) { Some(slot) } else { None }
-        };
-        let slot = self.graph.indices().map(parameter).reduce(|a, b| a.filter(|_| a == b))?;
-        let named =
-            |slot: usize| Some(&self.call.op.declared()?.function.signature.parameters[slot].name[..]);
-        Some(self.check(slot.and_then(named).unwrap_or("row[index]"), INDEX_RULE))
-    }
-
-    fn check(&self, operand: &'static str, rule: &'static str) -> IndexCheck {
-        let op = self.call.op.declared().map_or("expression", |definition| &definition.name);
-        IndexCheck { op, operand, rule }
-    }
 }
 
 impl Launchable for RowKernel<'_> {
@@ -261,8 +273,7 @@ impl Launchable for RowKernel<'_> {
         for position in 0..variant.accesses.len() {
             rows.nested().put_operand(operands, position, parameters);
         }
-        let length_check = call.lengths.map(|_| rows.check("lengths", LENGTH_RULE));
-        for check in length_check.into_iter().chain(rows.index_check()) {
+        for check in call.length_check().into_iter().chain(call.index_check(rows.graph)) {
             parameters.push(&Alarm(check));
         }
         if let Some(sink) = call.sink {

@@ -103,7 +103,7 @@ pub struct SortKernel<'a> {
 }
 
 impl Lines<'_> {
-    fn value_dtype(&self) -> DType {
+    pub(crate) fn value_dtype(&self) -> DType {
         self.key
             .and_then(|key| key.results().next())
             .map_or_else(|| self.inputs[0].dtype, |result| result.dtype)

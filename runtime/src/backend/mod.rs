@@ -2,14 +2,18 @@
 //!
 //! All that the rest of the runtime asks of a kind of device is in [`Backend`].
 
+pub(crate) mod adapter;
 pub(crate) mod cuda;
 pub(crate) mod host;
+#[cfg(feature = "webgpu")]
+mod webgpu;
 
 use std::any::Any;
 use std::fmt::Display;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
 use kernsmith_codegen::kernel::{Geometry, Limits, Parameters, SavedParameters, Sku};
@@ -26,6 +30,9 @@ pub(crate) enum MemorySpace {
     Host,
     /// That of the CUDA context with this handle.
     Cuda(usize),
+    /// That of the wgpu device at this address.
+    #[cfg(feature = "webgpu")]
+    WebGpu(usize),
 }
 
 /// Where memory comes from.
@@ -37,10 +44,21 @@ pub(crate) enum Allocator {
     Plain,
 }
 
-/// The host's memory at `pointer`, which kernels reach at `address`.
+/// `Alarm::Report` of layout/alarm.cuh.
+#[derive(Default)]
+#[repr(C, align(16))]
+pub(crate) struct Report {
+    /// The number of the check that failed, from 1. It is 0 if none has.
+    pub check: AtomicU64,
+    pub index: AtomicI64,
+}
+
+/// The host's memory at `pointer`, which kernels reach at `address`. On WebGPU it is a copy that each wait renews.
 pub(crate) struct Mapped {
     pub pointer: NonNull<u8>,
     pub address: u64,
+    /// What keeps it, if not the memory space.
+    pub owner: Option<Arc<Opaque>>,
 }
 
 /// A part of a graph.
@@ -93,7 +111,7 @@ pub(crate) trait Backend: Any + Display + Send + Sync {
     /// The address of new memory, which is aligned to 256 bytes, or `None` if there is too little.
     fn allocate(&self, bytes: usize, allocator: Allocator) -> Result<Option<u64>>;
 
-    /// Zeroed bytes that last as long as the memory space, or `None` if kernels reach all of the host's memory.
+    /// Zeroed bytes for a [`Report`], or `None` if kernels reach all of the host's memory.
     fn allocate_mapped(&self, bytes: usize) -> Result<Option<Mapped>>;
 
     /// Frees memory once the work that has been queued is done with it.

@@ -43,7 +43,14 @@ impl Compiler {
     }
 
     /// The cubin of a kernel, or its shared library if its target is the host.
+    ///
+    /// For WebGPU it is the whole text of the shader, which only a driver can compile.
     pub fn binary(&self, sku: &Sku) -> Result<Vec<u8>> {
+        sku.check_language()?;
+        if sku.target() == Target::WEBGPU {
+            let parts: Vec<&str> = sku.headers().map(|(_, text)| text).chain([sku.source()]).collect();
+            return Ok(parts.join("\n").into_bytes());
+        }
         if let Some(binary) = self.bundled(sku) {
             tracing::debug!(%sku, "found in a bundle");
             self.count(|counters| counters.bundle_hits += 1);
@@ -111,8 +118,11 @@ impl Compiler {
 
     /// Compiles a kernel for a GPU afresh, to see what becomes of it.
     pub fn inspect(&self, sku: &Sku) -> Result<Inspection> {
-        if sku.target() == Target::HOST {
-            return Err(Error::unsupported("only a GPU's kernel has PTX; choose one with `Sku::for_target`"));
+        sku.check_language()?;
+        if sku.target().capability().is_none() {
+            return Err(Error::unsupported(
+                "only a CUDA GPU's kernel has PTX; choose one with `Sku::for_target`",
+            ));
         }
         let mut options = self.options(sku);
         options.push("--ptxas-options=--verbose");
@@ -175,6 +185,7 @@ impl fmt::Debug for Compiler {
 pub(crate) fn recipe(target: Target) -> String {
     match target {
         Target::HOST => format!("{} {}", cxx::platform(), cxx::options(false, false).join(" ")),
+        Target::WEBGPU => String::new(),
         _ => nvrtc::options(false).join(" "),
     }
 }

@@ -1,24 +1,15 @@
 //! How a kernel tells the host of a bad index: it sets a word that the host can read without waiting.
 
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use kernsmith_codegen::kernel::{IndexCheck, Parameters};
 
-use crate::backend::Mapped;
+use crate::backend::{Mapped, Opaque, Report};
 use crate::memory::Arg;
-use crate::process::Process;
+use crate::process::{Process, ProcessBound};
 use crate::{Device, Error, Result};
-
-/// `Alarm::Report` of layout/alarm.cuh.
-#[derive(Default)]
-#[repr(C, align(16))]
-struct Report {
-    /// The number of the check that failed, from 1. It is 0 if none has.
-    check: AtomicU64,
-    index: AtomicI64,
-}
 
 enum Memory {
     Heap(Box<Report>),
@@ -27,10 +18,11 @@ enum Memory {
         report: NonNull<Report>,
         address: u64,
         process: Process,
+        _owner: ProcessBound<Option<Arc<Opaque>>>,
     },
 }
 
-// SAFETY: the pointer is to atomics, which last as long as the context.
+// SAFETY: the pointer is to atomics, which last as long as the context or their owner.
 unsafe impl Send for Memory {}
 // SAFETY: the same.
 unsafe impl Sync for Memory {}
@@ -52,9 +44,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Memory {
     fn new(device: &Device) -> Result<Memory> {
         Ok(match device.backend().allocate_mapped(size_of::<Report>())? {
-            Some(Mapped { pointer, address }) => {
-                Memory::Mapped { report: pointer.cast(), address, process: Process::current() }
-            }
+            Some(Mapped { pointer, address, owner }) => Memory::Mapped {
+                report: pointer.cast(),
+                address,
+                process: Process::current(),
+                _owner: ProcessBound::new("a report", owner),
+            },
             None => Memory::Heap(Box::default()),
         })
     }

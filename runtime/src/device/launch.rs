@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kernsmith_codegen::kernel::{Geometry, Parameters, Sku, Spec};
+use kernsmith_codegen::kernel::{Geometry, Launchable, Limits, Parameters, Sku, Spec};
+use kernsmith_codegen::wgsl::{Encoder, Shader};
 
 use super::graph;
 use crate::backend::Opaque;
@@ -60,6 +61,47 @@ pub unsafe fn launch(
     let _turn = Turn::for_args(args);
     // SAFETY: the caller vouches for the kernel, its parameters and its memory.
     unsafe { device.backend().launch(&*kernel.0, geometry, parameters, args) }
+}
+
+/// Launches each kernel as it comes, for a call that needs no workspace.
+pub(crate) struct Dispatcher<'a> {
+    device: &'a Device,
+    args: &'a [Arg<'a>],
+}
+
+impl<'a> Dispatcher<'a> {
+    /// # Safety
+    /// Whatever it is given must meet the conditions of [`launch`] on these arguments.
+    pub unsafe fn new(device: &'a Device, args: &'a [Arg<'a>]) -> Dispatcher<'a> {
+        Dispatcher { device, args }
+    }
+
+    pub fn launch(&self, kernel: &impl Launchable) -> Result<()> {
+        let geometry = kernel.geometry();
+        check(&geometry)?;
+        let mut parameters = Parameters::default();
+        kernel.put_parameters(&mut parameters);
+        parameters.finish();
+        // SAFETY: whoever made it has vouched for the kernel.
+        unsafe { launch(self.device, load(self.device, kernel)?, &geometry, &mut parameters, self.args) }
+    }
+}
+
+impl Encoder for Dispatcher<'_> {
+    type Error = Error;
+
+    fn limits(&self) -> Limits {
+        self.device.limits()
+    }
+
+    /// No buffer is there, so a launch that used it would be refused.
+    fn allocate(&mut self, _: usize) -> u64 {
+        0
+    }
+
+    fn dispatch(&mut self, shader: &Shader) -> Result<()> {
+        self.launch(shader)
+    }
 }
 
 /// Whether the device was given any bundle.

@@ -44,7 +44,7 @@ struct Inner {
 }
 
 impl Device {
-    /// The device that `KERNSMITH_DEVICE` names; else the first GPU, or the host if there is none.
+    /// The device that `KERNSMITH_DEVICE` names; else the first CUDA GPU, or the host if there is none.
     ///
     /// A GPU that is there but cannot be used is an error, never a reason to take the host.
     pub fn best() -> Result<Device> {
@@ -62,6 +62,7 @@ impl Device {
             Selection::Best if Driver::probe()?.is_some_and(|driver| driver.gpus > 0) => 0,
             Selection::Best | Selection::Host => return Ok(Device::on_host(config)),
             Selection::Cuda(ordinal) => ordinal,
+            Selection::WebGpu(choice) => return Device::on_adapter(choice, config),
         };
         Ok(Device::on_gpu(Gpu::open(ordinal)?, Context::new(config)))
     }
@@ -142,7 +143,7 @@ impl Device {
     }
 }
 
-/// `host` or `cuda:N`.
+/// `host`, `cuda:N` or `webgpu:N`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.backend().fmt(f)

@@ -5,15 +5,16 @@ use std::sync::{Arc, LazyLock};
 
 use kernsmith_codegen::dtype::DType;
 use kernsmith_codegen::elementwise::Elementwise;
-use kernsmith_codegen::kernel::{Launchable, Parameters};
+use kernsmith_codegen::kernel::Target;
 use kernsmith_codegen::op::signature::Role;
 use kernsmith_codegen::op::{Op, OpError};
-use kernsmith_codegen::text;
+use kernsmith_codegen::{text, wgsl};
 
 use super::{Allocation, Arg, Owner, Tensor, Turn, View, ViewMut, check_host_room, uninitialized};
 use crate::backend::MemorySpace;
 use crate::element::Element;
-use crate::{Error, Result, launch};
+use crate::launch::Dispatcher;
+use crate::{Error, Result};
 
 macro_rules! copies {
     ($($view:ident)*) => {$(
@@ -55,17 +56,12 @@ impl<T> View<'_, T> {
         }
         let args = [Arg::from(*self), Arg::from(&mut copy)];
         let operands = [args[0].operand("x", Role::Read), args[1].operand("out", Role::Write)];
-        Elementwise::with(program, &operands, self.shape(), |kernel| {
-            let geometry = kernel.geometry();
-            launch::check(&geometry)?;
-            let mut parameters = Parameters::default();
-            kernel.put_parameters(&mut parameters);
-            parameters.finish();
-            // SAFETY: the kernel reads this view and writes the new tensor, which are on one device and apart.
-            unsafe {
-                launch::launch(device, launch::load(device, kernel)?, &geometry, &mut parameters, &args)
-            }
-        })?;
+        // SAFETY: the kernels read this view and write the new tensor, which are on one device and apart.
+        let mut dispatcher = unsafe { Dispatcher::new(device, &args) };
+        match device.target() {
+            Target::WEBGPU => wgsl::elementwise(&mut dispatcher, program, &operands, self.shape())?,
+            _ => Elementwise::with(program, &operands, self.shape(), |kernel| dispatcher.launch(kernel))?,
+        }
         Ok(copy)
     }
 

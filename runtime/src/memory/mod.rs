@@ -8,6 +8,8 @@ mod arg;
 mod borrow;
 mod buffer;
 mod copy;
+#[cfg(feature = "webgpu")]
+mod future;
 mod print;
 mod room;
 mod tensor;

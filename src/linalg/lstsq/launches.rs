@@ -2,6 +2,7 @@
 
 use kernsmith_codegen::linalg::lstsq::{self, Balanced, Decomposition, Outputs, RankRule, Source, Teams};
 use kernsmith_codegen::linalg::{Application, Batch, Tile};
+use kernsmith_codegen::wgsl::linalg::{LeastSquares, least_squares};
 
 use crate::linalg::launches::Launches;
 use crate::{DType, Result};
@@ -36,6 +37,10 @@ impl Problem {
     /// The rows of R.
     fn kept_rows(&self) -> usize {
         self.rows().min(self.a.columns)
+    }
+
+    fn rule(&self) -> RankRule {
+        RankRule::new(self.tolerance, self.a.dtype, self.rows(), self.a.columns)
     }
 
     fn weighted(&self, given: Batch) -> Source {
@@ -74,7 +79,19 @@ fn regrouped(sides: Batch, items: usize) -> Batch {
 
 impl Launches<'_, '_> {
     pub(super) fn least_squares(&mut self, problem: Problem, outputs: Outputs) -> Result<()> {
-        let Problem { a, b, .. } = problem;
+        let Problem { a, b, weights, damping, .. } = problem;
+        if self.recorder.is_for_webgpu() {
+            let whole = LeastSquares {
+                a,
+                b,
+                weights,
+                damping,
+                rows: problem.rows(),
+                matrices: problem.matrices(),
+                rule: problem.rule(),
+            };
+            return least_squares(self.recorder, whole, outputs);
+        }
         let is_plain = problem.weights.is_none() && problem.damping == 0.0 && problem.matrices() == a.items;
         let reduced = match Tile::holding(a.dtype, a.rows, a.columns + b.columns) {
             Some(tile) if is_plain && a.rows > 0 => self.reduce_in_registers(problem, tile)?,
@@ -181,8 +198,8 @@ impl Launches<'_, '_> {
         outputs: Outputs,
     ) -> Result<()> {
         let Problem { a, b, .. } = problem;
-        let rule = RankRule::new(problem.tolerance, a.dtype, problem.rows(), a.columns);
-        let decomposition = Decomposition::new(reduced, rule, teams, |bytes| self.recorder.allocate(bytes))?;
+        let decomposition =
+            Decomposition::new(reduced, problem.rule(), teams, |bytes| self.recorder.allocate(bytes))?;
         if !decomposition.boards.is_empty() {
             self.clear(decomposition.boards)?;
         }

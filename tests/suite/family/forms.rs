@@ -9,7 +9,7 @@ use kernsmith::{
 };
 
 use super::stencil::stencil;
-use crate::support::{compiler, config};
+use crate::support::{compiler, cpp_config};
 
 /// Inputs, and then outputs.
 type Operands = Vec<Tensor>;
@@ -38,7 +38,7 @@ trait Case {
 
 fn has_every_form<C: Case>(case_on: impl Fn(&Device) -> C) {
     // A device of its own, whose counters no other test moves.
-    let device = &Device::open(&config()).unwrap();
+    let device = &Device::open(&cpp_config()).unwrap();
     let case = case_on(device);
     let operands = |device: &Device, seed| C::operands(device, &mut fastrand::Rng::with_seed(seed));
     let unplanned = |seed| {
@@ -105,8 +105,9 @@ fn has_every_form<C: Case>(case_on: impl Fn(&Device) -> C) {
     }
 
     // A bundle of the plan's kernels is all that it needs.
-    let bundle = Bundle::build(&Compiler::new(&config()), plan.skus(), &[device.target()], |_| ()).unwrap();
-    let sealed = &Device::open(&config().bundle(bundle).forbid_compiling(true)).unwrap();
+    let bundle =
+        Bundle::build(&Compiler::new(&cpp_config()), plan.skus(), &[device.target()], |_| ()).unwrap();
+    let sealed = &Device::open(&cpp_config().bundle(bundle).forbid_compiling(true)).unwrap();
     let sealed_case = case_on(sealed);
     let mut own = operands(sealed, 5);
     let sealed_plan = sealed_case.job(&mut own).unwrap().plan().unwrap();

@@ -4,7 +4,7 @@ use kernsmith::family::{Family, Geometry, Job, Launchable, Parameters, Recorder,
 use kernsmith::{Arg, DType, Device, Float, Layout, Op, OpError, Precision, Result, Target, f16, op};
 
 use super::stencil::stencil;
-use crate::support::{checked, compiler, config, device};
+use crate::support::{checked, compiler, cpp_config, cpp_device};
 
 const ROWS: usize = 9;
 const COLUMNS: usize = 35;
@@ -46,7 +46,7 @@ fn agrees_with_loops(device: &Device) {
 
 #[test]
 fn it_takes_any_strides_and_any_number_of_steps() {
-    agrees_with_loops(device());
+    agrees_with_loops(cpp_device());
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn it_is_clean_under_the_checker() {
 #[test]
 fn it_is_tuned_once() {
     let folder = tempfile::tempdir().unwrap();
-    let config = config().cache_dir(folder.path()).tune(true);
+    let config = cpp_config().cache_dir(folder.path()).tune(true);
     agrees_with_loops(&Device::open(&config).unwrap());
     let later = Device::open(&config).unwrap();
     agrees_with_loops(&later);
@@ -80,10 +80,10 @@ fn it_is_inspected_with_no_device() {
 
 #[test]
 fn it_refuses_bad_operands_by_name() {
-    let x = device().zeros::<f32>([4, 4]).unwrap();
-    let mut out = device().zeros::<f32>([4, 4]).unwrap();
-    let mut narrow = device().zeros::<f16>([4, 4]).unwrap();
-    let mut row = device().zeros::<f32>([1, 4]).unwrap();
+    let x = cpp_device().zeros::<f32>([4, 4]).unwrap();
+    let mut out = cpp_device().zeros::<f32>([4, 4]).unwrap();
+    let mut narrow = cpp_device().zeros::<f16>([4, 4]).unwrap();
+    let mut row = cpp_device().zeros::<f32>([1, 4]).unwrap();
     let refusal = |job: Job<_>| job.run().unwrap_err().to_string();
     for (message, part) in [
         (refusal(stencil(skewed::op(), 1, &x, &x)), "`out` is written"),
@@ -155,7 +155,7 @@ impl<const VALUE: i32> Launchable for Bound<VALUE> {
 
 #[test]
 fn families_of_one_name_keep_their_own_kernels_and_a_failed_one_launches_nothing() {
-    let mut out = device().zeros::<i32>([1]).unwrap();
+    let mut out = cpp_device().zeros::<i32>([1]).unwrap();
     Job::new(Fill::<1> { spare_parameters: 0 }, [(&mut out).into()]).run().unwrap();
     assert_eq!(out.to_vec().unwrap(), [1]);
     Job::new(Fill::<2> { spare_parameters: 0 }, [(&mut out).into()]).run().unwrap();

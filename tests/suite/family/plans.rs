@@ -5,11 +5,11 @@ use std::sync::Arc;
 use kernsmith::catalog::{add, mul};
 use kernsmith::{Arg, DType, Device, Error, LayoutError, Op, reduce};
 
-use crate::support::{config, device};
+use crate::support::{cpp_config, cpp_device};
 
 #[test]
 fn each_run_has_its_own_numbers() {
-    let device = &Device::open(&config()).unwrap();
+    let device = &Device::open(&cpp_config()).unwrap();
     let x = device.upload(&[1.0f32, 2.0, 3.0], [3]).unwrap();
     let mut y = device.zeros::<f32>([3]).unwrap();
     let mut total = device.zeros::<f32>([]).unwrap();
@@ -32,8 +32,8 @@ fn numbers_that_the_rules_read_are_never_stale() {
     use kernsmith::bf16;
     use kernsmith::gemm::matmul;
 
-    let a = device().upload(&[bf16::ONE; 16], [1, 16]).unwrap();
-    let mut y = device().zeros::<f32>([1, 1]).unwrap();
+    let a = cpp_device().upload(&[bf16::ONE; 16], [1, 16]).unwrap();
+    let mut y = cpp_device().zeros::<f32>([1, 1]).unwrap();
     let plan = matmul(&a, &a).alpha(1.0).to(&mut y).plan().unwrap();
     // More than a plan remembers.
     for alpha in (0..40).chain(0..3).map(|alpha| alpha as f32) {
@@ -45,14 +45,14 @@ fn numbers_that_the_rules_read_are_never_stale() {
 #[test]
 fn operands_that_lie_otherwise_get_their_own_kernels() {
     let numbers: Vec<f32> = (0..200).map(|number| number as f32).collect();
-    let x = device().upload(&numbers, [200]).unwrap();
-    let mut y = device().zeros::<f32>([64]).unwrap();
+    let x = cpp_device().upload(&numbers, [200]).unwrap();
+    let mut y = cpp_device().zeros::<f32>([64]).unwrap();
     let plan = add::op().plan([x.view().slice(0, ..64).unwrap().into(), 0.5f32.into()]).unwrap();
     for (start, step) in [(0, 1), (1, 1), (0, 2), (64, 1), (0, 1), (1, 1)] {
         let part = x.view().slice(0, start..start + 64 * step).unwrap().step(0, step as isize).unwrap();
         let address = x.view().buffer_address() + 4 * start as u64;
         // SAFETY: it is a part of `x`, which outlives the download.
-        let raw = unsafe { device().view_raw(address, DType::F32, 64 * step) }
+        let raw = unsafe { cpp_device().view_raw(address, DType::F32, 64 * step) }
             .unwrap()
             .step(0, step as isize)
             .unwrap();
@@ -65,10 +65,11 @@ fn operands_that_lie_otherwise_get_their_own_kernels() {
 
 #[test]
 fn a_warm_plan_still_refuses_what_a_call_would() {
-    let mut x = device().upload(&[1.0f32; 256], [256]).unwrap();
+    let mut x = cpp_device().upload(&[1.0f32; 256], [256]).unwrap();
     let address = x.view_mut().buffer_address();
     // SAFETY: they are parts of `x`, which outlives the download. All are aligned alike.
-    let part = |start: u64| unsafe { device().view_raw_mut(address + 4 * start, DType::F32, 128) }.unwrap();
+    let part =
+        |start: u64| unsafe { cpp_device().view_raw_mut(address + 4 * start, DType::F32, 128) }.unwrap();
     let plan = add::op().plan([part(0).view().into(), 1.0f32.into()]).unwrap();
     let run = |from, to| plan.run([part(from).view().into(), 1.0f32.into(), part(to).into()]);
     run(0, 128).unwrap();
@@ -84,8 +85,11 @@ fn one_plan_serves_several_devices() {
     let described = Arg::described(DType::I32, kernsmith::Layout::contiguous([2]).unwrap());
     let plan = add::op().plan([described, 1.into()]).unwrap();
     for round in 0..4 {
-        let device =
-            if round % 2 == 0 { Device::open(&config()) } else { Device::open(&config().device("host")) };
+        let device = if round % 2 == 0 {
+            Device::open(&cpp_config())
+        } else {
+            Device::open(&cpp_config().device("host"))
+        };
         let device = device.unwrap();
         let x = device.upload(&[round, 7], [2]).unwrap();
         let mut y = device.zeros::<i32>([2]).unwrap();
@@ -96,14 +100,14 @@ fn one_plan_serves_several_devices() {
 
 #[test]
 fn a_tensor_keeps_the_owner_of_adopted_memory_and_so_does_a_graph() {
-    let owner = Arc::new(device().upload(&[1.0f32, 2.0, 3.0], [3]).unwrap());
+    let owner = Arc::new(cpp_device().upload(&[1.0f32, 2.0, 3.0], [3]).unwrap());
     let address = owner.view().buffer_address();
     // SAFETY: the owner frees the elements on this device's stream, and nothing else uses them meanwhile.
     let adopt =
-        |address, shape: &[usize]| unsafe { device().adopt(owner.clone(), address, DType::F32, shape) };
+        |address, shape: &[usize]| unsafe { cpp_device().adopt(owner.clone(), address, DType::F32, shape) };
     assert!(adopt(address + 1, &[2]).is_err());
     let mut tail = adopt(address + 4, &[2, 1]).unwrap().typed::<f32>().unwrap();
-    let graph = device().capture(|| add::assign(&mut tail, 10.0)).unwrap();
+    let graph = cpp_device().capture(|| add::assign(&mut tail, 10.0)).unwrap();
     assert_eq!(tail.to_vec().unwrap(), [2.0, 3.0]);
     drop(tail);
     assert_eq!(Arc::strong_count(&owner), 2);
@@ -117,7 +121,7 @@ fn a_tensor_keeps_the_owner_of_adopted_memory_and_so_does_a_graph() {
 #[ignore = "needs a GPU"]
 fn devices_on_one_contexts_streams_share_their_kernels() {
     let context = kernsmith::cudarc::driver::CudaContext::new(0).unwrap();
-    let config = config();
+    let config = cpp_config();
     for round in 0..3 {
         let device = Device::on_stream(context.new_stream().unwrap(), &config).unwrap();
         assert_eq!(device.loaded().len(), usize::from(round > 0));

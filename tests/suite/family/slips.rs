@@ -8,7 +8,7 @@ use kernsmith::family::{
 };
 use kernsmith::{Arg, DType, Device, Op, OpError, Precision, Result};
 
-use crate::support::{checked, config, device};
+use crate::support::{checked, cpp_config, cpp_device};
 
 /// Writes a plain number times the best of some factors.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,7 +87,7 @@ impl Launchable for Kernel {
 #[test]
 fn a_plan_does_not_replay_a_number_that_was_copied() -> Result<()> {
     let scale = Scale { factors: &[10], forgets_factor: false };
-    let mut out = device().zeros::<i32>([1])?;
+    let mut out = cpp_device().zeros::<i32>([1])?;
     let plan = Job::new(scale.clone(), [0.into(), (&mut out).into()]).plan()?;
     for number in 1..=3 {
         plan.run_with(&scale, &mut [number.into(), (&mut out).into()])?;
@@ -99,7 +99,7 @@ fn a_plan_does_not_replay_a_number_that_was_copied() -> Result<()> {
 #[test]
 fn the_tuner_gives_one_of_the_candidates_that_it_is_offered() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
-    let device = Device::open(&config().cache_dir(folder.path()).tune(true))?;
+    let device = Device::open(&cpp_config().cache_dir(folder.path()).tune(true))?;
     let mut out = device.zeros::<i32>([1])?;
     for factors in [&[1, 4], &[1, 2]] {
         Job::new(Scale { factors, forgets_factor: false }, [1.into(), (&mut out).into()]).run()?;
@@ -119,8 +119,8 @@ fn the_host_refuses_a_launch_that_lacks_a_parameter() -> Result<()> {
 
 #[test]
 fn a_plan_takes_its_expression_parsed_again() -> Result<()> {
-    let x = device().upload(&[2.0f32], [1])?;
-    let mut out = device().zeros::<f32>([1])?;
+    let x = cpp_device().upload(&[2.0f32], [1])?;
+    let mut out = cpp_device().zeros::<f32>([1])?;
     let plan = Op::parse("x * 3")?.plan([(&x).into()])?;
     plan.run(Op::parse("x*3")?.job([(&x).into(), (&mut out).into()]))?;
     assert_eq!(out.to_vec()?, [6.0]);

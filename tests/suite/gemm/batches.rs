@@ -7,7 +7,7 @@ use kernsmith::{Arg, DType, Device, Layout, Result, Tensor, View, catalog, op};
 use super::kernels::{HOPPER, tensor, unplanned};
 use super::oracle::{assert_equal, error, kernels};
 use super::reference::{batched_product, download, is_hopper, small_integers};
-use crate::support::{assert_says, checked, compiler, device};
+use crate::support::{assert_says, checked, compiler, cpp_device};
 
 /// Its axes lie in a random order, and those of its batch may be reversed.
 struct Shuffled {
@@ -67,7 +67,7 @@ fn check_random_batches(device: &Device, cases: usize, [m, n, k]: [usize; 3]) ->
 #[test]
 fn random_batches_broadcast_as_in_numpy() -> Result<()> {
     // The host takes a second to compile each layout's copies.
-    check_random_batches(device(), if is_hopper() { 16 } else { 8 }, [8, 16, 24])
+    check_random_batches(cpp_device(), if is_hopper() { 16 } else { 8 }, [8, 16, 24])
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn quantised_operands_keep_their_own_scales() -> Result<()> {
     let mut random = Rng::with_seed(2);
     let mut floats = |shape: &[usize]| {
         let value = |at: usize| (random.f32() - 0.5) * (1 + at / 1000) as f32;
-        device().upload(&Vec::from_iter((0..shape.iter().product()).map(value)), shape).unwrap()
+        cpp_device().upload(&Vec::from_iter((0..shape.iter().product()).map(value)), shape).unwrap()
     };
     let pairs = [
         [Format::FP8, Format::FP8_ROW],
@@ -93,7 +93,7 @@ fn quantised_operands_keep_their_own_scales() -> Result<()> {
         let b = quantize(&floats(&[2, 1, 24, 256])).run(formats[1])?;
         let [x, w] = [&a, &b].map(|matrix| dequantize(matrix).run(DType::F32).unwrap());
         let want = batched_product(x.view(), w.view(), &[2, 2, 3]);
-        for kernel in kernels(device()) {
+        for kernel in kernels(cpp_device()) {
             let y = kernel(matmul(&a, &b)).run(DType::F32)?;
             assert_eq!(y.shape(), [2, 2, 3, 5, 24]);
             assert!(error(&download(y.view()), &want) < 4e-3, "{formats:?}");
@@ -106,23 +106,23 @@ fn quantised_operands_keep_their_own_scales() -> Result<()> {
 
 #[test]
 fn heads_are_quantised_and_scaled_as_they_lie() -> Result<()> {
-    let x = small_integers(device(), DType::F32, &[2, 4, 3, 32], &mut Rng::with_seed(7));
+    let x = small_integers(cpp_device(), DType::F32, &[2, 4, 3, 32], &mut Rng::with_seed(7));
     let heads = x.view().transpose(1, 2)?;
     let quantized = quantize(heads).run(Format::MXFP8)?;
-    let mut restored = device().zeros_of(DType::F32, x.shape())?;
+    let mut restored = cpp_device().zeros_of(DType::F32, x.shape())?;
     dequantize(&quantized).to(restored.view_mut().transpose(1, 2)?).run()?;
     assert_eq!(download(restored.view()), download(x.view()));
     assert_says(
-        quantize(&x).to(&mut Quantized::zeros(device(), Format::MXFP8, [4, 2, 3, 32])?).run(),
+        quantize(&x).to(&mut Quantized::zeros(cpp_device(), Format::MXFP8, [4, 2, 3, 32])?).run(),
         "[2, 4] is needed",
     );
 
-    let by_head = device().upload(&[1f32, 2.0, 4.0], [3])?;
+    let by_head = cpp_device().upload(&[1f32, 2.0, 4.0], [3])?;
     let sums = batched_product(heads, heads, &[2, 3]).into_iter().enumerate();
     let want = Vec::from_iter(sums.map(|(at, sum)| sum * f64::from(1 << (at / 16 % 3))));
     assert_equal(&download(matmul(heads, heads).alpha(&by_head).run(DType::F32)?.view()), &want, "alpha");
     assert_says(
-        matmul(heads, heads).alpha(&device().zeros::<f32>([3, 2])?).run(DType::F32),
+        matmul(heads, heads).alpha(&cpp_device().zeros::<f32>([3, 2])?).run(DType::F32),
         "broadcast to the batch",
     );
     Ok(())
@@ -142,10 +142,10 @@ fn by_head(score: f32, #[index(1)] head: u64) -> f32 {
 fn an_epilogues_operands_follow_the_batch() -> Result<()> {
     let mut random = Rng::with_seed(3);
     let [a, b, bias] = [&[2, 3, 4, 8][..], &[2, 1, 6, 8], &[3, 6]]
-        .map(|shape| small_integers(device(), DType::F32, shape, &mut random));
-    let slopes = device().upload(&[10f32, 20.0, 30.0], [3])?;
-    let heads = device().upload(&[0u32, 1, 2], [3, 1, 1])?;
-    let mut gradient = device().zeros::<f32>([2, 3, 6])?;
+        .map(|shape| small_integers(cpp_device(), DType::F32, shape, &mut random));
+    let slopes = cpp_device().upload(&[10f32, 20.0, 30.0], [3])?;
+    let heads = cpp_device().upload(&[0u32, 1, 2], [3, 1, 1])?;
+    let mut gradient = cpp_device().zeros::<f32>([2, 3, 6])?;
     let call = matmul(&a, &b).bias(&bias).apply(masked::op(), [(&slopes).into(), (&heads).into()]);
     let y = call.bias_gradient(&mut gradient).run(DType::F32)?;
 
@@ -163,7 +163,7 @@ fn an_epilogues_operands_follow_the_batch() -> Result<()> {
     assert_says(matmul(&a, &b).apply(by_head::op(), []).run(DType::F32), "one of several batch axes");
     assert_says(matmul(&a, b.view().reshape([1, 2, 6, 8])?).run(DType::F32), "do not broadcast");
     assert_says(
-        matmul(&a, &b).to(&mut device().zeros::<f32>([6, 4, 6])?).run(),
+        matmul(&a, &b).to(&mut cpp_device().zeros::<f32>([6, 4, 6])?).run(),
         "must have the batch [2, 3]",
     );
     Ok(())
@@ -198,7 +198,7 @@ fn operands_are_read_in_either_order() -> Result<()> {
     let mut random = Rng::with_seed(4);
     let on_gpu = [[8, 96, 77], [200, 136, 1000], [2048, 2048, 4100], [4104, 3000, 72]];
     for &[m, n, k] in if is_hopper() { &on_gpu[..] } else { &on_gpu[..1] } {
-        let [a, b] = [m, n].map(|rows| small_integers(device(), DType::F16, &[k, rows], &mut random));
+        let [a, b] = [m, n].map(|rows| small_integers(cpp_device(), DType::F16, &[k, rows], &mut random));
         let turned = [&a, &b].map(|matrix| matrix.view().transpose(0, 1).unwrap());
         let plain = turned.map(|view| catalog::copy(view.typed::<kernsmith::f16>().unwrap()).unwrap());
         let mut want = vec![];
@@ -225,10 +225,10 @@ fn a_layers_backward_pass_is_two_calls() -> Result<()> {
     let [tokens, inputs, outputs] = [75, 40, 24];
     for (dtype, out) in [(DType::BF16, DType::F32), (DType::F64, DType::F64), (DType::I8, DType::I32)] {
         let [x, w, dy] = [[tokens, inputs], [outputs, inputs], [tokens, outputs]]
-            .map(|shape| small_integers(device(), dtype, &shape, &mut random));
+            .map(|shape| small_integers(cpp_device(), dtype, &shape, &mut random));
         let [x, w, turned_dy] = [&x, &w, &dy].map(|matrix| matrix.view().transpose(0, 1).unwrap());
         let [mut db, mut sums_of_x] =
-            [outputs, inputs].map(|length| device().zeros_of(out, [length]).unwrap());
+            [outputs, inputs].map(|length| cpp_device().zeros_of(out, [length]).unwrap());
 
         let dx = matmul(&dy, w).run(out)?;
         let dw = matmul(turned_dy, x)
@@ -255,15 +255,15 @@ fn a_layers_backward_pass_is_two_calls() -> Result<()> {
 
 #[test]
 fn the_sums_of_quantised_rows_are_of_their_values() -> Result<()> {
-    let x = small_integers(device(), DType::F32, &[2, 3, 5, 256], &mut Rng::with_seed(6));
+    let x = small_integers(cpp_device(), DType::F32, &[2, 3, 5, 256], &mut Rng::with_seed(6));
     for format in [Format::FP8, Format::FP8_VEC128, Format::MXFP4] {
         let a = quantize(&x).run(format)?;
         let want = download(dequantize(&a).run(DType::F32)?.view());
-        let mut sums = device().zeros_of(DType::F32, [2, 3, 5])?;
-        let mut out = device().zeros_of(DType::F32, [2, 3, 5, 5])?;
+        let mut sums = cpp_device().zeros_of(DType::F32, [2, 3, 5])?;
+        let mut out = cpp_device().zeros_of(DType::F32, [2, 3, 5, 5])?;
         let plan = matmul(&a, &a).bias_gradient_a(&mut sums).to(&mut out).plan()?;
         for _ in 0..2 {
-            sums = device().zeros_of(DType::F32, [2, 3, 5])?;
+            sums = cpp_device().zeros_of(DType::F32, [2, 3, 5])?;
             plan.run(matmul(&a, &a).bias_gradient_a(&mut sums).to(&mut out))?;
             assert!(
                 error(&download(sums.view()), &Vec::from_iter(want.chunks(256).map(|row| row.iter().sum())))
@@ -272,7 +272,7 @@ fn the_sums_of_quantised_rows_are_of_their_values() -> Result<()> {
             );
         }
         assert_says(
-            matmul(&a, &a).bias_gradient_b(&mut device().zeros::<f32>([5])?).run(DType::F32),
+            matmul(&a, &a).bias_gradient_b(&mut cpp_device().zeros::<f32>([5])?).run(DType::F32),
             "must have the shape [2, 3, 5]",
         );
     }

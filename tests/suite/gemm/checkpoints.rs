@@ -15,7 +15,7 @@ use self::example::layer::Layer;
 use self::example::pass::{Pass, kernels};
 use self::example::sample::{FORMS, Maker, NAME, Sample};
 use super::oracle::{error, numbers};
-use crate::support::{capture, compiler, config, device};
+use crate::support::{capture, compiler, cpp_config, cpp_device};
 
 #[path = "../../../examples/mlp"]
 mod example {
@@ -48,10 +48,10 @@ fn each_form_decodes_as_its_maker_decodes_it() {
         ("compressed", "", Format::NVFP4, &[160, 256]),
         ("gpt_oss", ".gate_up_proj", Format::MXFP4, &[2, 128, 96]),
     ] {
-        let linear = checkpoint.linear(device(), [format!("{maker}{projection}")]).unwrap();
+        let linear = checkpoint.linear(cpp_device(), [format!("{maker}{projection}")]).unwrap();
         let probe = |row: &[f64]| row.iter().enumerate().map(|(k, w)| w * (k as f64).cos()).sum();
         let probed: Vec<f64> = weights(&linear).chunks(shape[shape.len() - 1]).map(probe).collect();
-        let expected = checkpoint.tensor(device(), &format!("expected.{maker}")).unwrap();
+        let expected = checkpoint.tensor(cpp_device(), &format!("expected.{maker}")).unwrap();
         assert_eq!((linear.weight.format, &linear.weight.shape()[..]), (format, shape));
         assert!(error(&probed, &expected.elements().unwrap()) < 1e-6, "{maker}");
         assert_eq!(
@@ -59,8 +59,8 @@ fn each_form_decodes_as_its_maker_decodes_it() {
             (format == Format::NVFP4, maker == "gpt_oss")
         );
     }
-    let stored = |name| numbers(&checkpoint.tensor(device(), name).unwrap())[0] as f32;
-    let input_scale = |name| checkpoint.linear(device(), [name]).unwrap().input_scale.unwrap();
+    let stored = |name| numbers(&checkpoint.tensor(cpp_device(), name).unwrap())[0] as f32;
+    let input_scale = |name| checkpoint.linear(cpp_device(), [name]).unwrap().input_scale.unwrap();
     assert_eq!(input_scale("modelopt"), stored("modelopt.input_scale"));
     assert_eq!(input_scale("compressed"), 1.0 / stored("compressed.input_global_scale"));
 }
@@ -68,18 +68,18 @@ fn each_form_decodes_as_its_maker_decodes_it() {
 #[test]
 fn merging_and_stacking_lose_nothing() {
     let checkpoint = opened(MAKERS);
-    let alone = |name: &str| weights(&checkpoint.linear(device(), [name]).unwrap());
+    let alone = |name: &str| weights(&checkpoint.linear(cpp_device(), [name]).unwrap());
     // The first pair meets within a block of scales, and the second differs in its tensor scales.
     for (names, format) in
         [(["block_fp8"; 2], Format::FP8_VEC128), (["modelopt", "compressed"], Format::NVFP4)]
     {
-        let stacked = checkpoint.experts(device(), [names, [names[1], names[0]]]).unwrap();
+        let stacked = checkpoint.experts(cpp_device(), [names, [names[1], names[0]]]).unwrap();
         assert_eq!((stacked.weight.format, stacked.weight.shape()), (format, vec![2, 320, 256]));
         assert!(weights(&stacked) == [0, 1, 1, 0].map(|part| alone(names[part])).concat(), "{names:?}");
     }
     let fused = ["gpt_oss.gate_up_proj"; 2];
     let each = 128 * 96;
-    let merged = checkpoint.linear(device(), fused).unwrap();
+    let merged = checkpoint.linear(cpp_device(), fused).unwrap();
     let single = alone(fused[0]);
     assert!(weights(&merged) == [0, 0, 1, 1].map(|expert| &single[expert * each..][..each]).concat());
     assert_eq!(merged.bias.unwrap().shape(), [2, 256]);
@@ -98,7 +98,7 @@ fn load_changed(projections: &[&str], change: impl FnOnce(&mut Tensors)) -> Resu
     let views = tensors
         .iter()
         .map(|(name, (dtype, shape, bytes))| (name, TensorView::new(*dtype, shape.clone(), bytes).unwrap()));
-    opened(&safetensors::serialize(views, None).unwrap()).linear(device(), projections)
+    opened(&safetensors::serialize(views, None).unwrap()).linear(cpp_device(), projections)
 }
 
 #[track_caller]
@@ -219,8 +219,12 @@ fn comfyuis_metadata_refuses_a_files_projections_and_not_its_tensors() {
     let metadata = [("_quantization_metadata".to_owned(), layers.to_owned())];
     let tensors = SafeTensors::deserialize(MAKERS).unwrap().tensors();
     let file = safetensors::serialize(tensors, Some(metadata.into())).unwrap();
-    assert_names(opened(&file).linear(device(), ["modelopt"]), "modelopt.weight", "_quantization_metadata");
-    assert_eq!(opened(&file).tensor(device(), "modelopt.weight").unwrap().shape(), [160, 128]);
+    assert_names(
+        opened(&file).linear(cpp_device(), ["modelopt"]),
+        "modelopt.weight",
+        "_quantization_metadata",
+    );
+    assert_eq!(opened(&file).tensor(cpp_device(), "modelopt.weight").unwrap().shape(), [160, 128]);
 }
 
 #[test]
@@ -257,7 +261,7 @@ fn other_names_and_dtypes_of_a_form_give_the_same_weights() {
         checkpoint.add_tensor(names[0], DType::E4M3, [130, 2], &codes).unwrap();
         checkpoint.add_tensor(names[1], dtype, [2, 1], scales).unwrap();
         assert_eq!(
-            weights(&checkpoint.linear(device(), ["p"]).unwrap()),
+            weights(&checkpoint.linear(cpp_device(), ["p"]).unwrap()),
             [vec![0.5; 256], vec![4.0; 4]].concat()
         );
     }
@@ -272,7 +276,7 @@ fn other_names_and_dtypes_of_a_form_give_the_same_weights() {
     }
     checkpoint.add_tensor("q_bias", DType::F32, [1], &[0; 4]).unwrap();
     for name in ["p", "q"] {
-        assert_eq!(weights(&checkpoint.linear(device(), [name]).unwrap()), [1.0, 2.0].repeat(16));
+        assert_eq!(weights(&checkpoint.linear(cpp_device(), [name]).unwrap()), [1.0, 2.0].repeat(16));
     }
 }
 
@@ -285,10 +289,10 @@ fn any_tensor_is_uploaded_as_it_is_or_named() {
         ("fp4", view(Dtype::F4, &[2], &[0])),
     ];
     let file = safetensors::serialize(tensors, None).unwrap();
-    assert_eq!(opened(&file).tensor(device(), "z").unwrap().dtype(), DType::C32);
+    assert_eq!(opened(&file).tensor(cpp_device(), "z").unwrap().dtype(), DType::C32);
     for name in ["deep", "fp4", "absent"] {
         assert!(
-            matches!(opened(&file).tensor(device(), name), Err(Error::Checkpoint { tensor, .. }) if tensor == name)
+            matches!(opened(&file).tensor(cpp_device(), name), Err(Error::Checkpoint { tensor, .. }) if tensor == name)
         );
     }
 }
@@ -303,7 +307,7 @@ fn deployed(
 ) -> (Device, Layer, Batch, Vec<Vec<f64>>) {
     let sample = Sample::new(maker, experts, [160, 256]);
     let load = |device| Layer::load(&opened(&sample.file), NAME, device).unwrap();
-    let trial = load(device());
+    let trial = load(cpp_device());
     let mut batch = Batch::new(&trial, tokens, &mut Rng::with_seed(1));
     let distinct = batch.x[..DISTINCT_TOKENS * 160].to_vec();
     let length = batch.x.len();
@@ -311,10 +315,10 @@ fn deployed(
     let repeated = |outputs: Vec<f64>| outputs.into_iter().cycle().take(length).collect();
     let outputs = sample.outputs(&trial, &distinct).unwrap().into_iter().map(repeated).collect();
 
-    let skus = kernels(&trial, device().target(), tokens, batch.each).unwrap();
-    let bundle = Bundle::build(compiler(), &skus, &[device().target()], |_| {}).unwrap();
+    let skus = kernels(&trial, cpp_device().target(), tokens, batch.each).unwrap();
+    let bundle = Bundle::build(compiler(), &skus, &[cpp_device().target()], |_| {}).unwrap();
     let device =
-        Device::open(&config().bundle(bundle).forbid_compiling(true)).unwrap().on_new_stream().unwrap();
+        Device::open(&cpp_config().bundle(bundle).forbid_compiling(true)).unwrap().on_new_stream().unwrap();
     let layer = Layer::load(&opened(&sample.file), NAME, &device).unwrap();
     (device, layer, batch, outputs)
 }

@@ -6,16 +6,19 @@ use kernsmith::{DType, Float, Op, Tensor, op};
 
 use super::oracle::{assert_equal, bits, floats, kernels, numbers};
 use super::refusals::assert_refused;
-use crate::support::device;
+use crate::support::cpp_device;
 
 /// Operands whose product is the one row `[-2, 5, 3, -1]`. As gates and ups, those are (-2, 3) and (5, -1).
 fn operands() -> [Tensor; 2] {
     let weights = [-2.0, 5.0, 3.0, -1.0].map(|value| [value / 8.0; 8]).concat();
-    [floats(device(), DType::BF16, &[1.0; 8], [1, 8]), floats(device(), DType::BF16, &weights, [4, 8])]
+    [
+        floats(cpp_device(), DType::BF16, &[1.0; 8], [1, 8]),
+        floats(cpp_device(), DType::BF16, &weights, [4, 8]),
+    ]
 }
 
 fn vector(values: &[f64]) -> Tensor {
-    floats(device(), DType::F32, values, [values.len()])
+    floats(cpp_device(), DType::F32, values, [values.len()])
 }
 
 fn text(expression: &str) -> Op {
@@ -40,8 +43,8 @@ fn alphas_terms_and_biases_all_count() {
     let [x, w] = operands();
     let tens = vector(&[10.0, 20.0, 30.0, 40.0]);
     let ones = vector(&[1.0; 4]);
-    let half = device().upload(&[0.5f32], []).unwrap();
-    for kernel in kernels(device()) {
+    let half = cpp_device().upload(&[0.5f32], []).unwrap();
+    for kernel in kernels(cpp_device()) {
         let start = || kernel(matmul(&x, &w));
         assert_gives(start().alpha(2.0).alpha(3.0).alpha(&half).alpha(-1.0), &[6.0, -15.0, -9.0, 3.0]);
         assert_gives(
@@ -49,7 +52,7 @@ fn alphas_terms_and_biases_all_count() {
             &[32.0, 69.0, 97.0, 123.0],
         );
 
-        let mut out = device().upload(&[100.0f32; 4], [1, 4]).unwrap();
+        let mut out = cpp_device().upload(&[100.0f32; 4], [1, 4]).unwrap();
         start().accumulate(1.0).add(1.0, &tens).to(&mut out).run().unwrap();
         assert_eq!(numbers(&out), [108.0, 125.0, 133.0, 139.0]);
         assert_gives(start().add(1.0, &tens).accumulate(1.0), &[8.0, 25.0, 33.0, 39.0]);
@@ -61,14 +64,14 @@ fn activations_apply_in_the_order_written() {
     let [x, w] = operands();
     let pair = vector(&[10.0, 20.0]);
     let ones = vector(&[1.0; 4]);
-    for kernel in kernels(device()) {
+    for kernel in kernels(cpp_device()) {
         let start = || kernel(matmul(&x, &w));
         assert_gives(start().relu().apply(add::op(), [(&ones).into()]), &[1.0, 6.0, 4.0, 1.0]);
         let residual = start().swiglu(Gating::Halves).apply(add::op(), [(&pair).into()]);
         assert_gives(residual, &[silu(-2.0) * 3.0 + 10.0, 20.0 - silu(5.0)]);
 
         // Each op has its own operands, and the mask is that of the ReLU's input.
-        let mut mask = device().zeros::<u8>([1, 1]).unwrap();
+        let mut mask = cpp_device().zeros::<u8>([1, 1]).unwrap();
         let call = start().apply(text("a - x * b"), [(&ones).into(), 2f32.into()]).relu().mask(&mut mask);
         assert_gives(call.apply(text("x * x + c"), [0.5f32.into()]), &[25.5, 0.5, 0.5, 9.5]);
         assert_eq!(bits(&mask), [0b1001]);
@@ -126,9 +129,9 @@ fn steps_out_of_order_are_refused() {
 fn an_option_that_can_count_only_once_is_refused_twice() {
     let [x, w] = operands();
     let ones = vector(&[1.0; 4]);
-    let indices = device().upload(&[0i32, 1], [2]).unwrap();
+    let indices = cpp_device().upload(&[0i32, 1], [2]).unwrap();
     let start = || matmul(&x, &w);
-    let [mut first, mut second] = [(); 2].map(|()| device().zeros::<f32>([1, 4]).unwrap());
+    let [mut first, mut second] = [(); 2].map(|()| cpp_device().zeros::<f32>([1, 4]).unwrap());
     assert_refused(start().aux(&mut first).aux(&mut second).run(DType::F32), "`aux` is given twice");
     assert_refused(start().amax(&mut first).amax(&mut second).run(DType::F32), "`amax` is given twice");
     for (call, phrase) in [
@@ -140,7 +143,7 @@ fn an_option_that_can_count_only_once_is_refused_twice() {
     ] {
         assert_refused(call.run(DType::F32), phrase);
     }
-    let [mut one, mut other] = [(); 2].map(|()| device().zeros::<u8>([1, 1]).unwrap());
+    let [mut one, mut other] = [(); 2].map(|()| cpp_device().zeros::<u8>([1, 1]).unwrap());
     assert_refused(start().relu().relu().mask(&mut one).run(DType::F32), "more than one ReLU");
     let job = start().to(&mut first).workspace(&mut one).workspace(&mut other);
     assert_refused(job.plan(), "`workspace` is given twice");

@@ -8,7 +8,7 @@ use super::oracle::{
 };
 use super::products::operands;
 use super::quantizing::{assert_stored, poisoned, reference};
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 /// A product of small integers, and a way to start it in one kernel.
 struct Case<'a> {
@@ -56,7 +56,7 @@ fn on(device: &Device, shapes: &[[usize; 2]], test: impl Fn(&Case)) {
 
 /// On a GPU there is also a shape that gets high tiles, whose output the TMA stores.
 fn everywhere(n: usize, test: impl Fn(&Case)) {
-    on(device(), &[[37, n], [1100, 2080]][..if device().stream().is_some() { 2 } else { 1 }], test);
+    on(cpp_device(), &[[37, n], [1100, 2080]][..if cpp_device().stream().is_some() { 2 } else { 1 }], test);
 }
 
 fn small(i: usize, j: usize) -> f64 {
@@ -172,7 +172,7 @@ fn the_output_can_be_c_and_a_beta_of_zero_does_not_read_it() {
 
 #[test]
 fn amax_keeps_a_nan() {
-    on(device(), &[[37, 46]], |case| {
+    on(cpp_device(), &[[37, 46]], |case| {
         let bias = case.vector(DType::F32, |j| if j == 45 { f64::NAN } else { 0.0 });
         let mut largest = case.scalar(0.0);
         case.start().bias(&bias).relu().amax(&mut largest).run(DType::F32).unwrap();
@@ -207,7 +207,7 @@ fn quantized_outputs_follow_the_rules_of_quantize() {
 
 #[test]
 fn a_quantized_output_is_the_next_operand() {
-    on(device(), &[[37, 150]], |case| {
+    on(cpp_device(), &[[37, 150]], |case| {
         let hidden = case.start().run_quantized(Format::MXFP8).unwrap();
         let [_, w] = operands(["mxfp8", "mxfp4"], [1, 20, 150], Data::Random);
         let got = matmul(&hidden, &w.upload(case.device)).run(DType::F32).unwrap();
@@ -257,18 +257,18 @@ fn a_batch_has_factors_biases_and_gradients_for_each_item() {
     let mut random = fastrand::Rng::with_seed(4);
     let [a, b] = [[2, 20, 32], [1, 6, 32]]
         .map(|shape| Stored::sample(format("bf16"), shape, Data::SmallIntegers, &mut random));
-    let x = a.upload(device());
-    let w = b.upload(device());
-    let alpha = device().upload(&[2.0f32, -1.0], [2]).unwrap();
-    let bias = floats(device(), DType::F32, &(0..12).map(f64::from).collect::<Vec<_>>(), [2, 6]);
+    let x = a.upload(cpp_device());
+    let w = b.upload(cpp_device());
+    let alpha = cpp_device().upload(&[2.0f32, -1.0], [2]).unwrap();
+    let bias = floats(cpp_device(), DType::F32, &(0..12).map(f64::from).collect::<Vec<_>>(), [2, 6]);
     let want = a
         .times(&b)
         .iter()
         .enumerate()
         .map(|(at, x)| x * [2.0, -1.0][at / 120] + (at / 120 * 6 + at % 6) as f64)
         .collect::<Vec<_>>();
-    for kernel in kernels(device()) {
-        let mut gradient = device().zeros::<f32>([2, 6]).unwrap();
+    for kernel in kernels(cpp_device()) {
+        let mut gradient = cpp_device().zeros::<f32>([2, 6]).unwrap();
         let d = kernel(matmul(&x, &w))
             .alpha(&alpha)
             .bias(&bias)

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::oracle::{Data, Stored, assert_equal, error, floats, format, kernels, numbers, rounded};
 use super::products::operands;
 use super::quantizing::{assert_stored, poisoned, reference};
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 pub const GATINGS: [Gating; 2] = [Gating::Halves, Gating::Interleaved];
 
@@ -57,8 +57,14 @@ fn check(
 fn both_orders_are_exact_with_a_bias_and_quantize_by_the_rule() {
     GATINGS.par_iter().for_each(|&gating| {
         // The ups start within a block of scales, and at an odd column.
-        check(device(), ["fp8-vec128", "fp8-block128"], [37, 2 * 151, 160], gating, Some(Format::FP8_VEC128));
-        check(device(), ["fp8-row", "nvfp4"], [9, 2 * 76, 80], gating, None);
+        check(
+            cpp_device(),
+            ["fp8-vec128", "fp8-block128"],
+            [37, 2 * 151, 160],
+            gating,
+            Some(Format::FP8_VEC128),
+        );
+        check(cpp_device(), ["fp8-row", "nvfp4"], [9, 2 * 76, 80], gating, None);
     });
 }
 
@@ -84,8 +90,9 @@ fn gated_tiles_take_clusters_and_a_plan_holds_to_its_gating() {
             .to_string();
         assert!(name.contains(cluster), "{name}");
     }
-    let [x, w] = operands(["bf16", "bf16"], [4, 6, 16], Data::Random).map(|matrix| matrix.upload(device()));
-    let mut out = device().zeros::<f32>([4, 3]).unwrap();
+    let [x, w] =
+        operands(["bf16", "bf16"], [4, 6, 16], Data::Random).map(|matrix| matrix.upload(cpp_device()));
+    let mut out = cpp_device().zeros::<f32>([4, 3]).unwrap();
     let plan = matmul(&x, &w).swiglu(Gating::Halves).to(&mut out).plan().unwrap();
     let error = plan.run(matmul(&x, &w).swiglu(Gating::Interleaved).to(&mut out)).unwrap_err();
     assert!(error.to_string().contains("gating"), "{error}");
@@ -105,13 +112,13 @@ fn every_kind_of_tile_is_exact() {
     let cases: Vec<_> = pairings.iter().flat_map(|&names| shapes.map(|shape| (names, shape))).collect();
     cases.par_iter().enumerate().for_each(|(number, &(names, shape))| {
         let outputs = [None, Some(Format::FP8_VEC128)];
-        check(device(), names, shape, Gating::Halves, outputs[number % 2]);
-        check(device(), names, shape, Gating::Interleaved, outputs[1 - number % 2]);
+        check(cpp_device(), names, shape, Gating::Halves, outputs[number % 2]);
+        check(cpp_device(), names, shape, Gating::Interleaved, outputs[1 - number % 2]);
     });
     for (names, shape, _) in CLUSTERED {
-        check(device(), names, shape, Gating::Halves, Some(Format::FP8_VEC128));
+        check(cpp_device(), names, shape, Gating::Halves, Some(Format::FP8_VEC128));
     }
-    check(device(), pairings[0], [150, 2 * 333, 272], Gating::Interleaved, None);
+    check(cpp_device(), pairings[0], [150, 2 * 333, 272], Gating::Interleaved, None);
 }
 
 #[test]
@@ -119,9 +126,9 @@ fn swiglu_agrees_with_f64_and_keeps_both_sides_as_aux() {
     let shape @ [m, n, _] = [20, 48, 64];
     let gating = Gating::Halves;
     let [a, b] = operands(["bf16", "bf16"], shape, Data::Random);
-    let x = a.upload(device());
-    let w = b.upload(device());
-    let mut aux = device().zeros::<f32>([m, n]).unwrap();
+    let x = a.upload(cpp_device());
+    let w = b.upload(cpp_device());
+    let mut aux = cpp_device().zeros::<f32>([m, n]).unwrap();
     for alpha in [0.1, 100.0] {
         let y = matmul(&x, &w).alpha(alpha as f32).aux(&mut aux).swiglu(gating).run(DType::F32).unwrap();
         let sums: Vec<f64> = a.times(&b).iter().map(|x| alpha * x).collect();
@@ -140,9 +147,9 @@ fn an_op_from_text_has_operands_of_the_outputs_shape_in_a_batch() {
     let [a, b] = [[2, 5, 32], [2, 12, 32]]
         .map(|shape| Stored::sample(Format::FP8, shape, Data::SmallIntegers, &mut random));
     let shifts: Vec<f64> = (0..30).map(f64::from).collect();
-    let x = a.upload(device());
-    let w = b.upload(device());
-    let shift = floats(device(), DType::F16, &shifts, [5, 6]);
+    let x = a.upload(cpp_device());
+    let w = b.upload(cpp_device());
+    let shift = floats(cpp_device(), DType::F16, &shifts, [5, 6]);
     let op = Op::parse("relu(gate) * up + shift").unwrap();
     let y = matmul(&x, &w).gated(gating, op, [(&shift).into()]).run(DType::BF16).unwrap();
     let gated = joined(&a.times(&b), 12, gating, |gate, up| gate.max(0.0) * up);

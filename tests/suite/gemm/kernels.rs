@@ -5,7 +5,7 @@ use kernsmith::{Arg, Bundle, DType, Layout, Op, Sku, Target};
 use rayon::prelude::*;
 
 use super::oracle::format;
-use crate::support::{compiler, device};
+use crate::support::{compiler, cpp_device};
 
 pub const HOPPER: Target = Target::sm(90);
 
@@ -65,8 +65,8 @@ fn hopper_kernels_neither_spill_nor_draw_notes() {
         );
         jobs.push(job([a, b, "nvfp4"], shape, |call| call.bias(vector()).gelu().d_scale(2.0)));
         jobs.push(job([a, b, "f32"], shape, |call| call.add(1.0, full()).bias(vector()).gelu().aux(full())));
-        let mut mask = device().zeros::<u8>([m, n / 8]).unwrap();
-        let mut amax = device().zeros::<f32>([]).unwrap();
+        let mut mask = cpp_device().zeros::<u8>([m, n / 8]).unwrap();
+        let mut amax = cpp_device().zeros::<f32>([]).unwrap();
         let forward = job([a, b, "e4m3"], shape, |call| call.relu().mask(&mut mask).amax(&mut amax));
         all.extend(skus([forward], HOPPER));
         all.extend(skus([job([a, b, "bf16"], shape, |call| call.drelu(&mask))], HOPPER));

@@ -7,7 +7,7 @@ use super::kernels::{job, unplanned};
 use super::oracle::{Data, Stored, error, floats, format, kernels, numbers};
 use super::quantizing::{assert_stored, poisoned};
 use super::refusals::assert_refused;
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 const MEASURED: [Format; 2] = [Format::FP8, Format::NVFP4];
 const K: usize = 1024;
@@ -31,15 +31,15 @@ fn check<'a>(device: &Device, format: Format, call: impl Fn() -> Matmul<'a>) -> 
 
 #[test]
 fn a_large_product_does_not_saturate() {
-    let twos = floats(device(), DType::BF16, &[2.0; 16 * K], [16, K]);
+    let twos = floats(cpp_device(), DType::BF16, &[2.0; 16 * K], [16, K]);
     for format in MEASURED {
-        for kernel in kernels(device()) {
-            let got = restored(&check(device(), format, || kernel(matmul(&twos, &twos))));
+        for kernel in kernels(cpp_device()) {
+            let got = restored(&check(cpp_device(), format, || kernel(matmul(&twos, &twos))));
             assert!(got.iter().all(|x| (x - 4096.0).abs() < 1e-3), "{format}: {}", got[0]);
         }
     }
-    let mut codes = device().zeros_of(DType::E4M3, [16, 16]).unwrap();
-    let mut scale = device().zeros::<f32>([]).unwrap();
+    let mut codes = cpp_device().zeros_of(DType::E4M3, [16, 16]).unwrap();
+    let mut scale = cpp_device().zeros::<f32>([]).unwrap();
     matmul(&twos, &twos).to(Matrix::from(&mut codes).tensor_scale(&mut scale)).run().unwrap();
     assert_eq!(numbers(&codes), [448.0; 256]);
     assert_eq!(scale.to_vec().unwrap(), [4096.0 / 448.0]);
@@ -50,13 +50,13 @@ fn a_small_product_does_not_vanish() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut sample = |deviation: f64| -> Tensor {
         let normal = |_| deviation * ((0..12).map(|_| random.f64()).sum::<f64>() - 6.0);
-        floats(device(), DType::BF16, &(0..16 * K).map(normal).collect::<Vec<_>>(), [16, K])
+        floats(cpp_device(), DType::BF16, &(0..16 * K).map(normal).collect::<Vec<_>>(), [16, K])
     };
     let gradients = sample(1e-4);
     let weights = sample(0.02);
     let want = numbers(&matmul(&gradients, &weights).run(DType::F32).unwrap());
     for (format, limit) in [(Format::FP8, 0.04), (Format::NVFP4, 0.13)] {
-        let got = restored(&check(device(), format, || matmul(&gradients, &weights)));
+        let got = restored(&check(cpp_device(), format, || matmul(&gradients, &weights)));
         assert!(error(&got, &want) < limit, "{format}: {}", error(&got, &want));
     }
 }
@@ -74,7 +74,7 @@ fn check_batches_and_groups(device: &Device) {
 
 #[test]
 fn each_item_has_its_own_scale_and_groups_share_one() {
-    check_batches_and_groups(device());
+    check_batches_and_groups(cpp_device());
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn measuring_is_clean_under_the_checker() {
 
 #[test]
 fn a_d_scale_keeps_it_to_one_pass() {
-    let target = device().target();
+    let target = cpp_device().target();
     for name in ["fp8", "nvfp4"] {
         let given = job(["bf16", "bf16", name], [128, 256, 128], |call| call.d_scale(2.0));
         assert_eq!(given.plan_for(target).unwrap().workspace_size(), 0);
@@ -96,12 +96,12 @@ fn a_d_scale_keeps_it_to_one_pass() {
 
 #[test]
 fn what_cannot_be_measured_is_refused() {
-    let x = floats(device(), DType::BF16, &[2.0; 16 * 16], [16, 16]);
+    let x = floats(cpp_device(), DType::BF16, &[2.0; 16 * 16], [16, 16]);
     for format in MEASURED {
         assert_refused(matmul(&x, &x).accumulate(1.0).run_quantized(format), "can accumulate");
     }
     let Quantized { mut values, mut scales, .. } =
-        Quantized::zeros(device(), Format::NVFP4, [16, 16]).unwrap();
+        Quantized::zeros(cpp_device(), Format::NVFP4, [16, 16]).unwrap();
     let phrase = "needs a `tensor_scale`";
     assert_refused(matmul(&x, &x).to(Matrix::new(Format::NVFP4, &mut values, &mut scales)).run(), phrase);
     assert_refused(quantize(&x).to(Matrix::new(Format::NVFP4, &mut values, &mut scales)).run(), phrase);

@@ -6,7 +6,7 @@ use kernsmith::{DType, Device, Layout, Tensor};
 use rayon::prelude::*;
 
 use super::oracle::{Data, Stored, assert_equal, bits, error, floats, format, kernels, numbers};
-use crate::support::{checked, config, device};
+use crate::support::{checked, cpp_config, cpp_device};
 
 /// cuBLASLt's pairings of scale modes and of FP8 types, then those beyond it.
 pub const PAIRINGS: [[&str; 2]; 19] = [
@@ -56,7 +56,7 @@ fn check(device: &Device, [a, b]: &[Stored; 2], data: Data) {
 fn every_pairing_agrees_with_f64_at_ragged_sizes() {
     PAIRINGS.par_iter().for_each(|&names| {
         for data in [Data::SmallIntegers, Data::Random, Data::Positive] {
-            check(device(), &operands(names, [131, 139, 406], data), data);
+            check(cpp_device(), &operands(names, [131, 139, 406], data), data);
         }
     });
 }
@@ -67,7 +67,7 @@ fn few_rows_take_their_own_tiles() {
     for (names, shape) in
         pairings.into_iter().flat_map(|names| [[1, 70, 1200], [19, 33, 64]].map(|shape| (names, shape)))
     {
-        check(device(), &operands(names, shape, Data::SmallIntegers), Data::SmallIntegers);
+        check(cpp_device(), &operands(names, shape, Data::SmallIntegers), Data::SmallIntegers);
     }
 }
 
@@ -82,12 +82,12 @@ fn small_products_are_clean_under_the_checker() {
 fn long_sums_keep_their_small_terms() {
     let mut row = vec![0.25; 8192];
     row[0] = 256.0;
-    let a = floats(device(), DType::E4M3, &row, [1, 8192]);
-    for kernel in kernels(device()) {
+    let a = floats(cpp_device(), DType::E4M3, &row, [1, 8192]);
+    for kernel in kernels(cpp_device()) {
         let got = numbers(&kernel(matmul(&a, &a)).run(DType::F32).unwrap())[0];
         assert!((got - 66047.9375).abs() <= 8.0, "{got}");
     }
-    check(device(), &operands(["e4m3", "e4m3"], [8, 16, 16384], Data::Positive), Data::Positive);
+    check(cpp_device(), &operands(["e4m3", "e4m3"], [8, 16, 16384], Data::Positive), Data::Positive);
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn every_code_and_the_ends_of_each_scale_are_exact() {
         a.tensor_scale = None;
         for scale in scales {
             a.scales.fill(scale);
-            check(device(), &[a.clone(), b.clone()], Data::SmallIntegers);
+            check(cpp_device(), &[a.clone(), b.clone()], Data::SmallIntegers);
         }
     }
 }
@@ -115,7 +115,7 @@ fn every_code_and_the_ends_of_each_scale_are_exact() {
 fn f16_keeps_all_its_bits_beside_mx_scales() {
     let [a, mut b] = operands(["f16", "mxfp4"], [131, 139, 406], Data::Random);
     b.scales.fill(127 + 40);
-    let got = numbers(&matmul(&a.upload(device()), &b.upload(device())).run(DType::F32).unwrap());
+    let got = numbers(&matmul(&a.upload(cpp_device()), &b.upload(cpp_device())).run(DType::F32).unwrap());
     assert!(error(&got, &a.times(&b)) < 1e-5);
 }
 
@@ -132,7 +132,7 @@ fn batches_may_share_either_operand() {
                     &mut random,
                 )
             };
-            check(device(), &[sample(0, 130), sample(1, 21)], Data::SmallIntegers);
+            check(cpp_device(), &[sample(0, 130), sample(1, 21)], Data::SmallIntegers);
         }
     }
 }
@@ -162,21 +162,21 @@ fn any_layout_of_operands_and_output_gives_the_same_result() {
     for names in [PAIRINGS[1], PAIRINGS[12]] {
         let [a, b] = operands(names, [m, n, k], Data::SmallIntegers);
         let want = a.times(&b);
-        let x = a.upload(device());
-        let w = b.upload(device());
+        let x = a.upload(cpp_device());
+        let w = b.upload(cpp_device());
         for (turn, kernel) in
-            (0..4).flat_map(|turn| kernels(device()).into_iter().map(move |kernel| (turn, kernel)))
+            (0..4).flat_map(|turn| kernels(cpp_device()).into_iter().map(move |kernel| (turn, kernel)))
         {
             let of_a = layouts(m, k)[turn];
             let of_b = layouts(n, k)[turn];
             let of_d = layouts(m, n)[turn];
             let a = moved(&x.values, of_a);
             let b = moved(&w.values, of_b);
-            let mut d = moved(&device().zeros_of(DType::F32, [m, n]).unwrap(), of_d);
+            let mut d = moved(&cpp_device().zeros_of(DType::F32, [m, n]).unwrap(), of_d);
             let a = x.with(a.view().with_layout(of_a).unwrap());
             let b = w.with(b.view().with_layout(of_b).unwrap());
             kernel(matmul(a, b)).to(d.view_mut().with_layout(of_d).unwrap()).run().unwrap();
-            let expected = moved(&floats(device(), DType::F32, &want, [m, n]), of_d);
+            let expected = moved(&floats(cpp_device(), DType::F32, &want, [m, n]), of_d);
             assert_equal(&numbers(&d), &numbers(&expected), (names, turn));
         }
     }
@@ -184,14 +184,14 @@ fn any_layout_of_operands_and_output_gives_the_same_result() {
 
 #[test]
 fn empty_sides_write_what_they_can() {
-    let zeros = |shape: [usize; 2]| device().zeros_of(DType::BF16, shape).unwrap();
-    let bias = floats(device(), DType::F32, &[1.0, 2.0], [2]);
+    let zeros = |shape: [usize; 2]| cpp_device().zeros_of(DType::BF16, shape).unwrap();
+    let bias = floats(cpp_device(), DType::F32, &[1.0, 2.0], [2]);
     let no_terms = matmul(&zeros([2, 0]), &zeros([2, 0])).bias(&bias).run(DType::F32).unwrap();
     assert_eq!(numbers(&no_terms), [1.0, 2.0, 1.0, 2.0]);
     assert_eq!(matmul(&zeros([3, 8]), &zeros([0, 8])).run(DType::F32).unwrap().shape(), [3, 0]);
 
-    let mut amax = device().upload(&[7.0f32], []).unwrap();
-    let mut gradient = device().upload(&[7.0f32; 2], [2]).unwrap();
+    let mut amax = cpp_device().upload(&[7.0f32], []).unwrap();
+    let mut gradient = cpp_device().upload(&[7.0f32; 2], [2]).unwrap();
     let a = zeros([0, 8]);
     let b = zeros([2, 8]);
     let no_rows =
@@ -201,7 +201,7 @@ fn empty_sides_write_what_they_can() {
 
 #[test]
 fn one_plan_serves_any_number_of_rows_with_one_kernel() {
-    let own = Device::open(&config()).unwrap();
+    let own = Device::open(&cpp_config()).unwrap();
     let described = |name, shape| Matrix::described(format(name), shape).unwrap();
     let job = matmul(described("fp8-vec128", [200, 256]), described("fp8-block128", [40, 256]))
         .to(described("f32", [200, 40]));
@@ -219,7 +219,7 @@ fn one_plan_serves_any_number_of_rows_with_one_kernel() {
 
 #[test]
 fn tuning_leaves_an_accumulated_output_right() {
-    let own = Device::open(&config().tune(true)).unwrap();
+    let own = Device::open(&cpp_config().tune(true)).unwrap();
     let [a, b] = operands(["fp8", "fp8"], [9, 24, 64], Data::SmallIntegers);
     let mut d = own.upload(&[1.0f32; 9 * 24], [9, 24]).unwrap();
     matmul(&a.upload(&own), &b.upload(&own)).accumulate(2.0).to(&mut d).run().unwrap();
@@ -271,8 +271,8 @@ fn clusters_are_exact() {
 fn check_both_kernels(cases: Vec<([&str; 2], [usize; 3])>) {
     cases.into_par_iter().for_each(|(names, [m, n, k])| {
         let [a, b] = operands(names, [m, n, k], Data::SmallIntegers);
-        let x = a.upload(device());
-        let w = b.upload(device());
+        let x = a.upload(cpp_device());
+        let w = b.upload(cpp_device());
         for dtype in [DType::F32, DType::BF16] {
             let [own, portable] =
                 [matmul(&x, &w), matmul(&x, &w).portable()].map(|call| call.run(dtype).unwrap());
@@ -300,7 +300,8 @@ fn check_both_kernels(cases: Vec<([&str; 2], [usize; 3])>) {
 
 #[test]
 fn results_repeat_bit_for_bit() {
-    let [x, w] = operands(PAIRINGS[3], [131, 139, 406], Data::Random).map(|matrix| matrix.upload(device()));
+    let [x, w] =
+        operands(PAIRINGS[3], [131, 139, 406], Data::Random).map(|matrix| matrix.upload(cpp_device()));
     let [first, second] = [(); 2].map(|()| bits(&matmul(&x, &w).run(DType::F32).unwrap()));
     assert_eq!(first, second);
 }

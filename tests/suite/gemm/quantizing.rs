@@ -11,7 +11,7 @@ use super::oracle::{
     Data, Stored, assert_equal, bits, block, encode, floats, format, largest, numbers, rounded,
 };
 use super::oracle::{scale_bits, scale_index, scale_value};
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 const FORMATS: [&str; 9] =
     ["fp8", "fp8-row", "fp8-vec128", "fp8-block128", "mxfp8", "mxfp4", "nvfp4", "e5m2-vec128", "e5m2-mx"];
@@ -90,11 +90,11 @@ fn check_round_trip(device: &Device, format: Format, dtype: DType, shape: [usize
 #[test]
 fn every_format_follows_its_rule_to_the_bit() {
     FORMATS.par_iter().for_each(|name| {
-        check_round_trip(device(), format(name), DType::BF16, [2, 130, 656]);
-        check_round_trip(device(), format(name), DType::F32, [1, 257, 150]);
+        check_round_trip(cpp_device(), format(name), DType::BF16, [2, 130, 656]);
+        check_round_trip(cpp_device(), format(name), DType::F32, [1, 257, 150]);
     });
-    check_round_trip(device(), Format::FP8_ROW, DType::BF16, [1, 2, 40_000]);
-    check_round_trip(device(), Format::NVFP4, DType::F16, [1, 130, 80]);
+    check_round_trip(cpp_device(), Format::FP8_ROW, DType::BF16, [1, 2, 40_000]);
+    check_round_trip(cpp_device(), Format::NVFP4, DType::F16, [1, 130, 80]);
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn conversions_are_clean_under_the_checker() {
 
 #[test]
 fn any_layout_is_quantized_as_its_copy_is() {
-    let x = floats(device(), DType::F32, &varied(DType::F32, 150 * 40), [150, 40]);
+    let x = floats(cpp_device(), DType::F32, &varied(DType::F32, 150 * 40), [150, 40]);
     let turned = x.view().permute([1, 0]).unwrap().step(0, -1).unwrap();
     let copied = copy::op().call([turned.into()]).unwrap().remove(0);
     let [strided, plain] =
@@ -115,7 +115,7 @@ fn any_layout_is_quantized_as_its_copy_is() {
 }
 
 fn row(values: &[f64], length: usize) -> kernsmith::Tensor {
-    floats(device(), DType::F32, &[values, &vec![0.0; length - values.len()]].concat(), [1, length])
+    floats(cpp_device(), DType::F32, &[values, &vec![0.0; length - values.len()]].concat(), [1, length])
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn a_given_scale_saturates() {
     assert_eq!(numbers(&quantize(&x).tensor_scale(1e-30).run(Format::FP8).unwrap().values)[2], -448.0);
 
     let values = varied(DType::F32, 150);
-    let scale = device().upload(&[1e-3f32], [1]).unwrap();
+    let scale = cpp_device().upload(&[1e-3f32], [1]).unwrap();
     let got = quantize(&row(&values, 150)).tensor_scale(&scale).run(Format::NVFP4).unwrap();
     assert_stored(
         &Stored::download(&got),
@@ -184,9 +184,9 @@ fn fp4_ties_go_to_even_codes() {
 
 #[test]
 fn ue8m0_runs_from_2_to_the_minus_127_to_nan() {
-    let ones = floats(device(), DType::E4M3, &[1.0; 90], [1, 90]);
-    let scales = device().upload(&[&[0u8, 254, 255][..], &[0; 509]].concat(), [512]).unwrap();
-    let mut out = device().zeros::<f32>([1, 90]).unwrap();
+    let ones = floats(cpp_device(), DType::E4M3, &[1.0; 90], [1, 90]);
+    let scales = cpp_device().upload(&[&[0u8, 254, 255][..], &[0; 509]].concat(), [512]).unwrap();
+    let mut out = cpp_device().zeros::<f32>([1, 90]).unwrap();
     dequantize(Matrix::new(Format::MXFP8, &ones, &scales)).to(&mut out).run().unwrap();
     let got: Vec<f64> = numbers(&out).into_iter().step_by(32).collect();
     assert_equal(&got, &[2f64.powi(-127), 2f64.powi(127), f64::NAN], "ue8m0");
@@ -194,8 +194,8 @@ fn ue8m0_runs_from_2_to_the_minus_127_to_nan() {
 
 #[test]
 fn padding_is_zeroed_and_never_read() {
-    let x = floats(device(), DType::F16, &varied(DType::F16, 130 * 80), [130, 80]);
-    let mut clean = poisoned(device(), Format::NVFP4, &[130, 80]);
+    let x = floats(cpp_device(), DType::F16, &varied(DType::F16, 130 * 80), [130, 80]);
+    let mut clean = poisoned(cpp_device(), Format::NVFP4, &[130, 80]);
     quantize(&x).to(&mut clean).run().unwrap();
     let mut dirty = Stored::download(&clean);
     let used: Vec<usize> =
@@ -203,7 +203,7 @@ fn padding_is_zeroed_and_never_read() {
     for (_, scale) in dirty.scales.iter_mut().enumerate().filter(|(at, _)| !used.contains(at)) {
         assert_eq!(std::mem::replace(scale, 0x7f), 0);
     }
-    let dirty = dirty.upload(device());
+    let dirty = dirty.upload(cpp_device());
     let products =
         [matmul(&clean, &clean), matmul(&dirty, &dirty)].map(|call| bits(&call.run(DType::F32).unwrap()));
     assert_eq!(products[0], products[1]);
@@ -232,15 +232,15 @@ fn scales_move_between_the_plain_layout_and_cublaslts() {
             at / blocks / lines * count
                 + scale_index(scaling, shape, at / blocks % lines * height, at % blocks * width)
         };
-        let mut plain = device().zeros_of(scaling.dtype(), [2, lines, blocks]).unwrap();
-        unpack_scales(scaling, shape, &sample.upload(device()).scales, &mut plain).run().unwrap();
+        let mut plain = cpp_device().zeros_of(scaling.dtype(), [2, lines, blocks]).unwrap();
+        unpack_scales(scaling, shape, &sample.upload(cpp_device()).scales, &mut plain).run().unwrap();
         assert_eq!(
             bits(&plain),
             (0..2 * lines * blocks).map(|at| sample.scales[index(at)]).collect::<Vec<_>>(),
             "{format}"
         );
 
-        let mut packed = poisoned(device(), format, &[2, rows, columns]).scales;
+        let mut packed = poisoned(cpp_device(), format, &[2, rows, columns]).scales;
         let mut want = vec![0; 2 * count];
         pack_scales(scaling, shape, &plain, &mut packed).run().unwrap();
         (0..2 * lines * blocks).for_each(|at| want[index(at)] = sample.scales[index(at)]);

@@ -4,7 +4,7 @@ use kernsmith::gemm::{Format, Matrix, Quantized, dequantize, matmul, quantize};
 use kernsmith::{DType, Tensor, bf16, f16};
 
 use super::oracle::{assert_equal, floats, format, kernels, numbers};
-use crate::support::device;
+use crate::support::cpp_device;
 
 const F32_MAX: f64 = f32::MAX as f64;
 
@@ -17,7 +17,7 @@ fn greatest(dtype: DType) -> f64 {
 }
 
 fn row(dtype: DType, values: &[f64]) -> Tensor {
-    floats(device(), dtype, values, [1, values.len()])
+    floats(cpp_device(), dtype, values, [1, values.len()])
 }
 
 fn restored(matrix: &Quantized, dtype: DType) -> Vec<f64> {
@@ -74,9 +74,9 @@ fn the_least_number_stays_finite_under_every_other_scale() {
 #[test]
 fn the_least_number_stays_finite_in_a_products_output() {
     let x = row(DType::BF16, &[0.0; 8]);
-    let w = floats(device(), DType::BF16, &[0.0; 64 * 8], [64, 8]);
+    let w = floats(cpp_device(), DType::BF16, &[0.0; 64 * 8], [64, 8]);
     let mask = row(DType::F32, &masked(DType::F32));
-    for kernel in kernels(device()) {
+    for kernel in kernels(cpp_device()) {
         let start = || kernel(matmul(&x, &w)).add(1.0, &mask);
         for format in [Format::MXFP8, Format::MXFP4] {
             let want = restored(&quantize(&mask).run(format).unwrap(), DType::F32);
@@ -107,13 +107,13 @@ fn an_infinity_spoils_only_itself_under_a_scalar_scale() {
     assert!(restored(&fp4, DType::F32).iter().all(|x| x.is_nan()));
 
     // So many rows that sm_90 stores them by the TMA.
-    let rows = if device().stream().is_some() { 4096 } else { 1 };
-    let zeros = |rows: usize| device().zeros_of(DType::BF16, [rows, 8]).unwrap();
+    let rows = if cpp_device().stream().is_some() { 4096 } else { 1 };
+    let zeros = |rows: usize| cpp_device().zeros_of(DType::BF16, [rows, 8]).unwrap();
     let [a, b] = [rows, 256].map(zeros);
     let want = want.repeat(rows);
-    for kernel in kernels(device()) {
+    for kernel in kernels(cpp_device()) {
         let start = || kernel(matmul(&a, &b)).add(1.0, &x);
-        let mut aux = device().zeros_of(DType::E4M3, [rows, 256]).unwrap();
+        let mut aux = cpp_device().zeros_of(DType::E4M3, [rows, 256]).unwrap();
         assert_equal(&numbers(&start().aux(&mut aux).run(DType::E4M3).unwrap()), &want, "plain");
         assert_equal(&numbers(&aux), &want, "aux");
         for call in [start(), start().d_scale(0.5)] {
@@ -129,7 +129,7 @@ fn power(exponent: i32) -> f64 {
 /// Rows of 128 equal terms, one for each exponent.
 fn powers(exponents: &[i32]) -> Tensor {
     let values: Vec<f64> = exponents.iter().flat_map(|&exponent| [power(exponent); 128]).collect();
-    floats(device(), DType::F32, &values, [exponents.len(), 128])
+    floats(cpp_device(), DType::F32, &values, [exponents.len(), 128])
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn scales_neither_overflow_nor_underflow_on_the_way() {
     ];
     for (name, of_a, of_b) in cases {
         let [a, b] = [of_a, of_b].map(|exponents| quantize(&powers(exponents)).run(format(name)).unwrap());
-        for kernel in kernels(device()) {
+        for kernel in kernels(cpp_device()) {
             let got = numbers(&kernel(matmul(&a, &b)).run(DType::F32).unwrap());
             let exponents = of_a.iter().flat_map(|a| of_b.iter().map(move |b| a + b + 7));
             got.iter()
@@ -156,13 +156,13 @@ fn scales_neither_overflow_nor_underflow_on_the_way() {
 
 #[test]
 fn factors_neither_overflow_nor_underflow_on_the_way() {
-    let codes = floats(device(), DType::E4M3, &[2.0; 32], [2, 16]);
-    let vast = floats(device(), DType::BF16, &[power(100); 32], [2, 16]);
-    let column = |exponent| floats(device(), DType::F32, &[power(exponent); 2], [2, 1]);
+    let codes = floats(cpp_device(), DType::E4M3, &[2.0; 32], [2, 16]);
+    let vast = floats(cpp_device(), DType::BF16, &[power(100); 32], [2, 16]);
+    let column = |exponent| floats(cpp_device(), DType::F32, &[power(exponent); 2], [2, 1]);
     let [large, small] = [125, -125].map(column);
     let factor = |exponent| power(exponent) as f32;
-    let c = floats(device(), DType::F32, &[power(-100), power(100)], [2]);
-    for kernel in kernels(device()) {
+    let c = floats(cpp_device(), DType::F32, &[power(-100), power(100)], [2]);
+    for kernel in kernels(cpp_device()) {
         let first = |call| numbers(&kernel(call).run(DType::F32).unwrap())[0];
         let start = || matmul(&codes, &codes);
         assert_eq!(first(start().alpha(factor(100)).alpha(factor(100)).alpha(factor(-120))), power(86));
@@ -176,7 +176,7 @@ fn factors_neither_overflow_nor_underflow_on_the_way() {
         assert_eq!(first(added(100)), power(100));
         assert_eq!(numbers(&kernel(added(-100)).run(DType::F32).unwrap())[1], power(-100));
     }
-    let top = floats(device(), DType::E4M3, &[448.0; 32], [2, 16]);
+    let top = floats(cpp_device(), DType::E4M3, &[448.0; 32], [2, 16]);
     let both = Matrix::new(Format::FP8_ROW, &top, &large).tensor_scale(&small);
     assert_eq!(numbers(&dequantize(both).run(DType::F32).unwrap()), [448.0; 32]);
 }

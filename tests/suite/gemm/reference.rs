@@ -4,10 +4,10 @@ use fastrand::Rng;
 use kernsmith::{Arg, DType, Device, Target, Tensor, View, catalog};
 use rayon::prelude::*;
 
-use crate::support::device;
+use crate::support::cpp_device;
 
 pub fn is_hopper() -> bool {
-    device().target() == Target::sm(90)
+    cpp_device().target() == Target::sm(90)
 }
 
 /// The nearest of `dtype`, which may be an integer.

@@ -7,14 +7,14 @@ use kernsmith::gemm::{
 use kernsmith::{DType, Error, LayoutError, OpError, Result, Target, Tensor, catalog};
 
 use super::oracle::numbers;
-use crate::support::device;
+use crate::support::cpp_device;
 
 fn zeros(dtype: DType, shape: &[usize]) -> Tensor {
-    device().zeros_of(dtype, shape).unwrap()
+    cpp_device().zeros_of(dtype, shape).unwrap()
 }
 
 fn quantized(format: Format, shape: [usize; 2]) -> Quantized {
-    Quantized::zeros(device(), format, shape).unwrap()
+    Quantized::zeros(cpp_device(), format, shape).unwrap()
 }
 
 #[track_caller]
@@ -27,7 +27,7 @@ pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, phrase: &str) {
 fn operands_that_break_a_rule_are_refused() {
     let half = zeros(DType::BF16, &[64, 64]);
     let mx = quantized(Format::MXFP8, [64, 64]);
-    let mut out = device().upload(&[7.0f32; 64 * 64], [64, 64]).unwrap();
+    let mut out = cpp_device().upload(&[7.0f32; 64 * 64], [64, 64]).unwrap();
     let mut refuse = |a: Matrix, phrase| assert_refused(matmul(a, &half).to(&mut out).run(), phrase);
     refuse((&zeros(DType::F64, &[64, 64])).into(), "pairs only with f64");
     refuse((&zeros(DType::I16, &[64, 64])).into(), "`a` is i16");
@@ -68,8 +68,8 @@ fn operands_that_break_a_rule_are_refused() {
 fn epilogues_that_break_a_rule_are_refused() {
     let half = zeros(DType::BF16, &[64, 64]);
     let start = || matmul(&half, &half);
-    let mut bytes = device().zeros::<u8>([64, 7]).unwrap();
-    let mut two = device().zeros::<f32>([2]).unwrap();
+    let mut bytes = cpp_device().zeros::<u8>([64, 7]).unwrap();
+    let mut two = cpp_device().zeros::<f32>([2]).unwrap();
     assert_refused(start().bias(&zeros(DType::F32, &[63])).run(DType::F32), "64 columns");
     assert_refused(start().bias(&zeros(DType::I32, &[64])).run(DType::F32), "is i32");
     assert_refused(start().add(1.0, &zeros(DType::F32, &[2, 64])).run(DType::F32), "broadcast to [64, 64]");
@@ -122,7 +122,7 @@ fn scales_and_what_a_forward_pass_saved_do_not_broadcast() {
         "`plain` must have the shape [4, 2], and it is [4, 1]",
     );
     let half = zeros(DType::BF16, &[4, 32]);
-    let mask = device().zeros::<u8>([16]).unwrap();
+    let mask = cpp_device().zeros::<u8>([16]).unwrap();
     assert_refused(matmul(&half, &half).drelu(&mask).run(DType::F32), "`mask` must have the shape [4, 16]");
     assert_refused(matmul(&half, &half).dgelu(&column).run(DType::F32), "`aux` must have the shape [4, 4]");
 }
@@ -155,9 +155,9 @@ fn sizes_past_the_limit_are_refused() {
 #[test]
 fn a_short_workspace_a_foreign_plan_and_an_overlap_are_refused() {
     let odd = zeros(DType::BF16, &[8, 7]);
-    let mut out = device().upload(&[7.0f32; 64], [8, 8]).unwrap();
+    let mut out = cpp_device().upload(&[7.0f32; 64], [8, 8]).unwrap();
     let plan = matmul(&odd, &odd).to(&mut out).plan().unwrap();
-    let mut short = device().zeros::<u8>([plan.workspace_size() - 1]).unwrap();
+    let mut short = cpp_device().zeros::<u8>([plan.workspace_size() - 1]).unwrap();
     assert!(matches!(
         plan.run(matmul(&odd, &odd).to(&mut out).workspace(&mut short)),
         Err(Error::Workspace { .. })
@@ -167,7 +167,7 @@ fn a_short_workspace_a_foreign_plan_and_an_overlap_are_refused() {
     assert_eq!(numbers(&out), [7.0; 64]);
 
     // SAFETY: the tensor outlives the call, and is on the same stream.
-    let alias = unsafe { device().view_raw_mut(other.view().buffer_address(), DType::BF16, 64) }.unwrap();
+    let alias = unsafe { cpp_device().view_raw_mut(other.view().buffer_address(), DType::BF16, 64) }.unwrap();
     let job: Job = matmul(&other, &other).to(alias.reshape([8, 8]).unwrap());
     assert!(matches!(job.run(), Err(Error::Layout(LayoutError::Overlap { .. }))));
 }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::gating::{joined, lopsidedly};
 use super::oracle::{Data, Stored, assert_equal, floats, format, kernels, numbers, rounded};
 use super::quantizing::reference;
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 /// What rows in no group keep.
 const UNTOUCHED: f64 = -7.5;
@@ -160,7 +160,7 @@ fn each_expert_has_its_own_rows_and_bad_offsets_are_reported() {
         &[0, 10, -1, i32::MIN, i32::MAX],
         &[70, 50, 30, 10, 0],
     ];
-    lists.iter().for_each(|offsets| Case::new(FP8, [70, 136, 160], offsets).check(device()));
+    lists.iter().for_each(|offsets| Case::new(FP8, [70, 136, 160], offsets).check(cpp_device()));
 }
 
 #[test]
@@ -168,14 +168,14 @@ fn there_may_be_more_experts_than_rows_or_threads() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut offsets: Vec<i32> = (0..=600).map(|_| random.i32(0..=40)).collect();
     offsets.sort();
-    Case::new(FP8, [40, 16, 32], &offsets).check(device());
+    Case::new(FP8, [40, 16, 32], &offsets).check(cpp_device());
 }
 
 #[test]
 fn rows_are_gathered_with_every_kind_of_scale() {
     let pairings = [FP8, ["fp8-row", "fp8-row"], ["nvfp4", "nvfp4"], ["fp8", "fp8"], ["bf16", "mxfp4"]];
     pairings.par_iter().for_each(|&names| {
-        Case::new(names, [133, 24, 144], &[0, 100, 100, 150]).gathering(150).check(device());
+        Case::new(names, [133, 24, 144], &[0, 100, 100, 150]).gathering(150).check(cpp_device());
     });
 }
 
@@ -191,9 +191,9 @@ fn every_kind_of_tile_is_exact() {
             Case::new(names, [50, 272, 272], &[0, 70, 70, 99]).gathering(99).gated(Gating::Interleaved),
         ]
     });
-    cases.collect::<Vec<_>>().par_iter().for_each(|case| case.check(device()));
+    cases.collect::<Vec<_>>().par_iter().for_each(|case| case.check(cpp_device()));
     CLUSTERED.into_par_iter().for_each(|(names, [m, n, k], _)| {
-        Case::new(names, [3, n, k], &[0, m as i32 / 2 + 3, m as i32]).gathering(m).check(device());
+        Case::new(names, [3, n, k], &[0, m as i32 / 2 + 3, m as i32]).gathering(m).check(cpp_device());
     });
 }
 
@@ -208,10 +208,10 @@ fn a_new_output_is_zero_outside_the_groups_and_has_one_tensor_scale() {
     let [m, n] = [20, 32];
     let [a, b] = [[1, m, 32], [3, n, 32]]
         .map(|shape| Stored::sample(format("bf16"), shape, Data::SmallIntegers, &mut random));
-    let x = a.upload(device());
-    let w = b.upload(device());
-    let offsets = device().upload(&[2u32, 2, 9, 18], [4]).unwrap();
-    let by_expert = device().upload(&[0f32, 10.0, 20.0], [3, 1, 1]).unwrap();
+    let x = a.upload(cpp_device());
+    let w = b.upload(cpp_device());
+    let offsets = cpp_device().upload(&[2u32, 2, 9, 18], [4]).unwrap();
+    let by_expert = cpp_device().upload(&[0f32, 10.0, 20.0], [3, 1, 1]).unwrap();
     let call = matmul(&x, &w).grouped(&offsets).apply(placed::op(), [(&by_expert).into()]);
     let got = Stored::download(&call.d_scale(4.0).run_quantized(Format::NVFP4).unwrap());
 
@@ -228,10 +228,10 @@ fn a_new_output_is_zero_outside_the_groups_and_has_one_tensor_scale() {
 
 #[test]
 fn no_rows_no_experts_and_no_k_are_products_too() {
-    Case::new(FP8, [0, 16, 32], &[0, 0, 0]).check(device());
-    Case::new(["fp8-row", "fp8-row"], [133, 24, 0], &[0, 100, 100, 150]).gathering(150).check(device());
-    let [x, w] = [&[3, 16][..], &[0, 4, 16]].map(|shape| device().zeros_of(DType::BF16, shape).unwrap());
-    let y = matmul(&x, &w).grouped(&device().zeros::<i32>([1]).unwrap()).run(DType::F32).unwrap();
+    Case::new(FP8, [0, 16, 32], &[0, 0, 0]).check(cpp_device());
+    Case::new(["fp8-row", "fp8-row"], [133, 24, 0], &[0, 100, 100, 150]).gathering(150).check(cpp_device());
+    let [x, w] = [&[3, 16][..], &[0, 4, 16]].map(|shape| cpp_device().zeros_of(DType::BF16, shape).unwrap());
+    let y = matmul(&x, &w).grouped(&cpp_device().zeros::<i32>([1]).unwrap()).run(DType::F32).unwrap();
     assert_eq!(numbers(&y), [0.0; 12]);
 }
 

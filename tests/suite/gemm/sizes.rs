@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::kernels::{HOPPER, job, matrix, tensor, unplanned};
 use super::oracle::{Data, assert_equal, bits, numbers};
 use super::products::operands;
-use crate::support::{compiler, config, device};
+use crate::support::{compiler, cpp_config, cpp_device};
 
 const MOST_KERNELS: usize = 24;
 const TARGETS: [Target; 2] = [Target::sm(80), HOPPER];
@@ -141,9 +141,9 @@ fn only_what_is_fixed_or_planned_is_a_constant() {
 
 fn check_both_forms(names: [&str; 2], [m, n, k]: [usize; 3]) {
     let [a, b] = operands(names, [m, n, k], Data::SmallIntegers);
-    let x = a.upload(device());
-    let w = b.upload(device());
-    let mut planned = device().zeros::<f32>([m, n]).unwrap();
+    let x = a.upload(cpp_device());
+    let w = b.upload(cpp_device());
+    let mut planned = cpp_device().zeros::<f32>([m, n]).unwrap();
     let plan = matmul(&x, &w).to(&mut planned).plan().unwrap();
     plan.run(matmul(&x, &w).to(&mut planned)).unwrap();
     let plain = matmul(&x, &w).run(DType::F32).unwrap();
@@ -173,12 +173,12 @@ fn every_class_of_n_and_k_is_exact() {
 fn a_bundle_of_either_form_serves_both() {
     let shape @ [m, n, _] = [19, 40, 256];
     let [a, b] = operands(["bf16", "bf16"], shape, Data::SmallIntegers);
-    let target = device().target();
+    let target = cpp_device().target();
     let describe = || job(["bf16", "bf16", "f32"], shape, |call| call);
     let plan = describe().plan_for(target).unwrap();
     for skus in [plan.skus(), &unplanned(describe(), target)] {
         let bundle = Bundle::build(compiler(), skus, &[target], |_| {}).unwrap();
-        let own = Device::open(&config().bundle(bundle).forbid_compiling(true)).unwrap();
+        let own = Device::open(&cpp_config().bundle(bundle).forbid_compiling(true)).unwrap();
         let x = a.upload(&own);
         let w = b.upload(&own);
         let mut planned = own.zeros::<f32>([m, n]).unwrap();

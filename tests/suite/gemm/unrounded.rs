@@ -10,7 +10,7 @@ use super::kernels::{HOPPER, job, unplanned};
 use super::oracle::{assert_equal, assert_none_wrong, error, kernels};
 use super::reference::{download, is_hopper, product, small_integers, upload};
 use super::weights::sample::{Sample, named};
-use crate::support::{assert_says, checked, compiler, device};
+use crate::support::{assert_says, checked, compiler, cpp_device};
 
 const TYPES: [(DType, DType); 3] =
     [(DType::F32, DType::F32), (DType::F64, DType::F64), (DType::I8, DType::I32)];
@@ -22,7 +22,8 @@ fn of(tensor: &Tensor) -> Vec<f64> {
 }
 
 fn matrices(dtype: DType, [m, n, k]: [usize; 3], mut value: impl FnMut() -> f64) -> [Tensor; 2] {
-    [m, n].map(|rows| upload(device(), dtype, &Vec::from_iter((0..rows * k).map(|_| value())), &[rows, k]))
+    [m, n]
+        .map(|rows| upload(cpp_device(), dtype, &Vec::from_iter((0..rows * k).map(|_| value())), &[rows, k]))
 }
 
 /// A size for the kernel that most work goes to. The host has one kernel, and is slow.
@@ -50,7 +51,7 @@ fn check_exact(device: &Device, shapes: &[[usize; 3]]) -> Result<()> {
 
 #[test]
 fn small_integers_are_exact_at_ragged_sizes() -> Result<()> {
-    check_exact(device(), &[[1, 1, 1], [3, 5, 0], [17, 33, 531], [70, 130, 37]])
+    check_exact(cpp_device(), &[[1, 1, 1], [3, 5, 0], [17, 33, 531], [70, 130, 37]])
 }
 
 #[test]
@@ -62,7 +63,7 @@ fn the_checked_host_finds_no_fault() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn every_tile_is_exact() -> Result<()> {
     check_exact(
-        device(),
+        cpp_device(),
         &[[32, 4000, 300], [32, 8400, 100], [500, 1000, 200], [2000, 1100, 130], SPLIT, [2100, 4090, 260]],
     )
 }
@@ -94,7 +95,7 @@ fn f32_is_no_less_accurate_than_a_plain_sum() -> Result<()> {
     ];
     for (kind, value) in kinds {
         let [a, b] = matrices(DType::F32, large(), || value(&mut random));
-        for kernel in kernels(device()) {
+        for kernel in kernels(cpp_device()) {
             let [plain, ours] = f32_errors(&a, &b, kernel(matmul(&a, &b)))?;
             println!("{kind}: {ours:.2e}, where a plain sum has {plain:.2e}");
             assert!(ours <= plain, "{kind}: {ours:e} against {plain:e}");
@@ -113,7 +114,8 @@ fn infinities_nans_and_subnormals_are_right() -> Result<()> {
         a[3 * k + 70] = special;
         a[4 * k + 70] = 1.5;
         let b: Vec<f64> = (0..n * k).map(|at| [1.0, -0.5, 0.0, 1024.0][at / k % 4]).collect();
-        let [a, b] = [(a, m), (b, n)].map(|(values, rows)| upload(device(), DType::F32, &values, &[rows, k]));
+        let [a, b] =
+            [(a, m), (b, n)].map(|(values, rows)| upload(cpp_device(), DType::F32, &values, &[rows, k]));
         for [a, b] in [[&a, &b], [&b, &a]] {
             let want: Vec<f64> = product(a, b).into_iter().map(|x| f64::from(x as f32)).collect();
             assert_equal(&of(&matmul(a, b).run(DType::F32)?), &want, special);
@@ -142,9 +144,9 @@ fn f32_pairs_with_any_format_and_rounds_no_weight() -> Result<()> {
     for name in ["bf16", "fp8-row", "fp8-block128", "nvfp4", "int4-zp", "q6_k", "custom32"] {
         for &[m, n] in shapes {
             let k = 1024;
-            let w = Sample::new(device(), named(name), &[n, k], &mut random);
+            let w = Sample::new(cpp_device(), named(name), &[n, k], &mut random);
             let [x, _] = matrices(DType::F32, [m, 0, k], || random.f64() - 0.5);
-            let decoded = upload(device(), DType::F64, &w.values, &[n, k]);
+            let decoded = upload(cpp_device(), DType::F64, &w.values, &[n, k]);
             assert!(
                 error(&of(&matmul(&x, &w.matrix).run(DType::F32)?), &product(&x, &decoded)) < 4e-7,
                 "{name} {m}"
@@ -162,9 +164,9 @@ fn f32_pairs_with_any_format_and_rounds_no_weight() -> Result<()> {
 
 #[test]
 fn the_longest_sum_of_i8s_is_exact_and_a_longer_one_is_refused() -> Result<()> {
-    let least = |k| upload(device(), DType::I8, &vec![-128.0; k], &[1, k]);
+    let least = |k| upload(cpp_device(), DType::I8, &vec![-128.0; k], &[1, k]);
     let longest = least(131_071);
-    for kernel in kernels(device()) {
+    for kernel in kernels(cpp_device()) {
         assert_eq!(of(&kernel(matmul(&longest, &longest)).run(DType::I32)?), [131_071.0 * 16384.0]);
     }
     assert_says(matmul(&least(131_072), &least(131_072)).run(DType::I32), "could pass i32");
@@ -179,7 +181,7 @@ fn i8s_with_row_scales_give_floats() -> Result<()> {
     assert!(of(&a.values).chunks(200).all(|row| row.iter().any(|code| code.abs() == 127.0)));
     let [x, w] = [&a, &b].map(|matrix| dequantize(matrix).run(DType::F32).unwrap());
     assert!(error(&of(&x), &of(&plain[0])) < 0.005);
-    for kernel in kernels(device()) {
+    for kernel in kernels(cpp_device()) {
         assert!(error(&of(&kernel(matmul(&a, &b)).run(DType::F32)?), &product(&x, &w)) < 3e-7);
         let fused = kernel(matmul(&a, &b)).run_quantized(Format::FP8_VEC128)?;
         assert!(error(&of(&dequantize(&fused).run(DType::F32)?), &product(&x, &w)) < 0.04);
@@ -210,7 +212,7 @@ fn an_epilogue_has_the_products_own_precision() -> Result<()> {
         let y: Vec<f64> = x.iter().zip(&of_c).map(|(&x, c)| gelu(x) * c).collect();
 
         let [mut aux, mut amax, mut gradient] =
-            [&[m, n][..], &[1], &[n]].map(|shape| device().zeros_of(dtype, shape).unwrap());
+            [&[m, n][..], &[1], &[n]].map(|shape| cpp_device().zeros_of(dtype, shape).unwrap());
         let call = matmul(&a, &b).alpha(0.1).add(0.3, &c).bias(&bias).aux(&mut aux).gelu();
         let out = call
             .apply(catalog::mul::op(), [(&c).into()])
@@ -244,9 +246,10 @@ fn an_epilogue_into_i32_is_exact_and_saturates() -> Result<()> {
     let [a, b] = matrices(DType::I8, [m, n, k], || f64::from(random.i8(100..)));
     let sums = product(&a, &b);
     assert!(sums.iter().any(|&sum| f64::from(sum as f32) != sum));
-    let bias = upload(device(), DType::I32, &Vec::from_iter((0..n).map(|j| -38_600_001.0 - j as f64)), &[n]);
+    let bias =
+        upload(cpp_device(), DType::I32, &Vec::from_iter((0..n).map(|j| -38_600_001.0 - j as f64)), &[n]);
     let of_bias = of(&bias);
-    for kernel in kernels(device()) {
+    for kernel in kernels(cpp_device()) {
         let y =
             kernel(matmul(&a, &b)).bias(&bias).relu().apply(shifted::op(), [Arg::from(1)]).run(DType::I32)?;
         let want = sums.iter().enumerate().map(|(at, sum)| ((sum + of_bias[at % n]).max(0.0) / 2.0).floor());
@@ -269,17 +272,17 @@ fn rows_are_grouped_and_gathered() -> Result<()> {
     let mut random = Rng::with_seed(8);
     let [m, n, k] = if is_hopper() { [2100, 1028, 1104] } else { [40, 24, 48] };
     for (dtype, out) in TYPES {
-        let a = small_integers(device(), dtype, &[50, k], &mut random);
-        let b = small_integers(device(), dtype, &[2, n, k], &mut random);
+        let a = small_integers(cpp_device(), dtype, &[50, k], &mut random);
+        let b = small_integers(cpp_device(), dtype, &[2, n, k], &mut random);
         let picks: Vec<i32> = (0..m).map(|_| random.i32(-1..50)).collect();
         let cut = m / 3;
-        let offsets = device().upload(&[0, cut as i32, m as i32], [3])?;
+        let offsets = cpp_device().upload(&[0, cut as i32, m as i32], [3])?;
         let all = super::reference::batched_product(a.view(), b.view(), &[2]);
         let row = |(i, &pick): (usize, &i32)| match usize::try_from(pick) {
             Ok(pick) => all[(usize::from(i >= cut) * 50 + pick) * n..][..n].to_vec(),
             Err(_) => vec![0.0; n],
         };
-        let y = matmul(&a, &b).gather(&device().upload(&picks, [m])?).grouped(&offsets).run(out)?;
+        let y = matmul(&a, &b).gather(&cpp_device().upload(&picks, [m])?).grouped(&offsets).run(out)?;
         assert_equal(&of(&y), &Vec::from_iter(picks.iter().enumerate().flat_map(row)), dtype);
     }
     Ok(())

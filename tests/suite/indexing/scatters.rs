@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::{Picks, shape_and_axis, spliced};
 use crate::layouts::seeded;
 use crate::strided::{Small, convert, indices, numbers, position, readable, shape, writable};
-use crate::support::{assert_reports, assert_says, checked, device};
+use crate::support::{assert_reports, assert_says, checked, device, is_webgpu};
 
 /// Its result shows the order of its steps.
 #[op]
@@ -168,6 +168,6 @@ fn mistakes_are_named() -> Result<()> {
     assert_says(scatter(x.view_mut().reshape([6])?, &picks, 1.0f32, 0, softmax::op()).run(), "softmax");
     assert_says(scatter(x.view_mut().reshape([6])?, &picks, 1, 0, hash::op()).run(), "i32");
     assert_says(index_copy(&mut z, &picks, Complex64::ONE, 0).atomic().run(), "leave out `atomic`");
-    assert!(!index_add(&mut x, &picks, 1.0, 0).atomic().plan()?.precision().repeatable);
+    assert_eq!(index_add(&mut x, &picks, 1.0, 0).atomic().plan()?.precision().repeatable, is_webgpu());
     Ok(())
 }

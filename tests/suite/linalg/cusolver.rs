@@ -11,7 +11,7 @@ use kernsmith::{Device, View};
 
 use super::oracle::*;
 use super::stored::{Order, Stored};
-use crate::support::config;
+use crate::support::cpp_config;
 
 /// Elements of workspace, which is far more than these sizes ask for.
 const WORKSPACE: c_int = 1 << 22;
@@ -43,7 +43,7 @@ macro_rules! call {
 #[ignore = "needs a GPU and cuSOLVER"]
 fn each_library_applies_the_others_factors() {
     let stream = CudaContext::new(0).unwrap().default_stream();
-    let device = Device::on_stream(stream.clone(), &config()).unwrap();
+    let device = Device::on_stream(stream.clone(), &cpp_config()).unwrap();
     let solver = DnHandle::new(stream).unwrap();
     let mut rng = Rng::with_seed(0);
     let handle = solver.cu();

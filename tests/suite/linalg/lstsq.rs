@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::oracle::*;
 use super::stored::{ORDERS, Order, Stored, decode};
-use crate::support::{checked, device, test_data};
+use crate::support::{algebra_device, checked, cpp_device, test_data};
 
 #[derive(Debug)]
 struct Answer {
@@ -53,7 +53,15 @@ fn solve(
 }
 
 fn solve_one(dtype: DType, a: &Dense, b: &Dense, tolerance: Option<f64>) -> Answer {
-    solve(device(), dtype, Order::Rows, std::slice::from_ref(a), std::slice::from_ref(b), tolerance).remove(0)
+    solve(
+        algebra_device(dtype),
+        dtype,
+        Order::Rows,
+        std::slice::from_ref(a),
+        std::slice::from_ref(b),
+        tolerance,
+    )
+    .remove(0)
 }
 
 /// A matrix of condition 10 within its rank, and its pseudo-inverse.
@@ -101,7 +109,7 @@ fn tall_wide_and_deficient_items_get_the_shortest_solution() {
     let shapes = [[0, 3, 2], [3, 0, 2], [3, 3, 0], [64, 7, 1], [5, 10, 2], [31, 13, 15], [33, 65, 2]];
     let cases: Vec<_> = DTYPES.iter().flat_map(|&dtype| shapes.map(|shape| (dtype, shape))).collect();
     cases.par_iter().enumerate().for_each(|(number, &(dtype, shape))| {
-        check_shape(device(), dtype, ORDERS[number % 3], shape, false);
+        check_shape(algebra_device(dtype), dtype, ORDERS[number % 3], shape, false);
     });
 }
 
@@ -109,13 +117,13 @@ fn tall_wide_and_deficient_items_get_the_shortest_solution() {
 fn problems_too_large_for_a_tile() {
     [[1025, 12, 2], [3, 520, 1]]
         .par_iter()
-        .for_each(|&shape| check_shape(device(), DType::F64, Order::Rows, shape, false));
+        .for_each(|&shape| check_shape(cpp_device(), DType::F64, Order::Rows, shape, false));
 }
 
 /// Their leaves' triangles are too many for one more factorisation.
 #[test]
 fn tsqr_takes_several_levels() {
-    check_shape(device(), DType::C64, Order::Scattered, [8000, 16, 2], true);
+    check_shape(cpp_device(), DType::C64, Order::Scattered, [8000, 16, 2], true);
 }
 
 #[test]
@@ -128,7 +136,9 @@ fn tsqr_with_each_height_of_leaf() {
         (DType::F64, [2100, 256, 1]),
         (DType::C64, [2100, 210, 1]),
     ];
-    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Rows, shape, true));
+    cases
+        .par_iter()
+        .for_each(|&(dtype, shape)| check_shape(algebra_device(dtype), dtype, Order::Rows, shape, true));
 }
 
 #[test]
@@ -147,14 +157,16 @@ fn sizes_around_each_change_of_team() {
         [9, 257, 1],
     ];
     let cases: Vec<_> = DTYPES.iter().flat_map(|&dtype| shapes.map(|shape| (dtype, shape))).collect();
-    cases.par_iter().for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Columns, shape, false));
+    cases
+        .par_iter()
+        .for_each(|&(dtype, shape)| check_shape(algebra_device(dtype), dtype, Order::Columns, shape, false));
 }
 
 #[test]
 fn one_a_serves_a_batch() {
     [(DType::F64, [64, 7, 1]), (DType::C32, [33, 33, 3]), (DType::F32, [5, 10, 2])]
         .par_iter()
-        .for_each(|&(dtype, shape)| check_shape(device(), dtype, Order::Columns, shape, true));
+        .for_each(|&(dtype, shape)| check_shape(algebra_device(dtype), dtype, Order::Columns, shape, true));
 }
 
 #[test]
@@ -181,8 +193,8 @@ fn weighting_damping_and_pivoting_twice_stay_in_bounds_and_do_not_race() {
 #[test]
 fn seventy_thousand_items_of_every_rank() {
     let kinds = [[1.0, 0.0, 0.0, 1.0], [1.0, 1.0, 1.0, 1.0], [0.0; 4], [1.0, 1e7, 0.0, 1e7]];
-    let a = device().upload(&kinds.concat().repeat(17_500), [70_000, 2, 2]).unwrap();
-    let solution = lstsq(&a, &device().upload(&[2.0f64, 2.0], [2]).unwrap()).run().unwrap();
+    let a = cpp_device().upload(&kinds.concat().repeat(17_500), [70_000, 2, 2]).unwrap();
+    let solution = lstsq(&a, &cpp_device().upload(&[2.0f64, 2.0], [2]).unwrap()).run().unwrap();
     assert_eq!(solution.rank.to_vec().unwrap(), [2, 1, 0, 2].repeat(17_500));
     let expected = [2.0, 2.0, 1.0, 1.0, 0.0, 0.0, 0.0, 2e-7].into_iter().cycle();
     assert!(values(&solution.x).iter().zip(expected).all(|(x, expected)| (x - expected).abs() < 1e-14));
@@ -251,7 +263,7 @@ fn an_item_that_is_not_finite_is_flagged_and_spoils_no_other() {
             items.extend([&a, &scaled(&a, 0.0)].map(|a| (a.clone(), planted(&b, (m - 1, 0), bad))));
         }
         let (all_a, all_b): (Vec<_>, Vec<_>) = items.into_iter().unzip();
-        let answers = solve(device(), dtype, Order::Columns, &all_a, &all_b, None);
+        let answers = solve(algebra_device(dtype), dtype, Order::Columns, &all_a, &all_b, None);
         assert!(answers[0].status == Some(Status::Ok) && answers[0].x == solve_one(dtype, &a, &b, None).x);
         for answer in &answers[1..] {
             assert_eq!(answer.status, Some(Status::NotFinite));
@@ -262,7 +274,7 @@ fn an_item_that_is_not_finite_is_flagged_and_spoils_no_other() {
 
 #[test]
 fn the_shapes_of_a_and_b_decide_those_of_the_answers() {
-    let ones = |shape: &[usize]| device().upload(&vec![1.0f64; shape.iter().product()], shape).unwrap();
+    let ones = |shape: &[usize]| cpp_device().upload(&vec![1.0f64; shape.iter().product()], shape).unwrap();
     let cases: [[&[usize]; 5]; 7] = [
         [&[3, 2], &[3], &[2], &[], &[]],
         [&[3, 2], &[3, 1], &[2, 1], &[1], &[]],

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::oracle::*;
 use super::stored::{ORDERS, Order, Stored, described};
-use crate::support::{checked, device};
+use crate::support::{algebra_device, checked, cpp_device};
 
 /// One run of LAPACK's checks.
 #[derive(Clone, Copy, Debug)]
@@ -94,7 +94,7 @@ fn check_all(shapes: impl Fn(DType) -> Vec<[usize; 3]>, block_size: Option<usize
     cases.par_iter().enumerate().for_each(|(number, &(dtype, [m, n, other]))| {
         let mut rng = Rng::with_seed(number as u64);
         let case = Case {
-            device: device(),
+            device: algebra_device(dtype),
             dtype,
             order: ORDERS[(number + number / 3) % 3],
             shape: [m, n],
@@ -189,7 +189,13 @@ fn one_q_serves_a_batch_with_fewer_reflectors_than_it_has() {
     let mut rng = Rng::with_seed(2);
     let dtype = DType::C64;
     for (m, other) in [(16, 16), (65, 33)] {
-        let case = Case { device: device(), dtype, order: Order::Rows, shape: [m, m - 2], block_size: None };
+        let case = Case {
+            device: algebra_device(dtype),
+            dtype,
+            order: Order::Rows,
+            shape: [m, m - 2],
+            block_size: None,
+        };
         let [factors, tau] = case.factor(&[random(&mut rng, dtype, m, m - 2)]);
         let c: Vec<Dense> = (0..3).map(|_| random(&mut rng, dtype, m, other)).collect();
         let mut product = case.store(&c);
@@ -208,9 +214,9 @@ fn one_q_serves_a_batch_with_fewer_reflectors_than_it_has() {
 fn a_batch_of_70000_and_one_of_none() {
     let items = 70_000;
     let columns: Vec<f64> = (1..=items).flat_map(|item| [3.0, 4.0].map(|x| x * item as f64)).collect();
-    let mut a = device().upload(&columns, [items, 2, 1]).unwrap();
-    let mut tau = device().zeros::<f64>([items, 1]).unwrap();
-    let mut c = device().upload(&columns, [items, 2, 1]).unwrap();
+    let mut a = cpp_device().upload(&columns, [items, 2, 1]).unwrap();
+    let mut tau = cpp_device().zeros::<f64>([items, 1]).unwrap();
+    let mut c = cpp_device().upload(&columns, [items, 2, 1]).unwrap();
     geqrf(&mut a, &mut tau).run().unwrap();
     ormqr(Side::Left, Transpose::Yes, &a, &tau, &mut c).run().unwrap();
     for (item, (a, c)) in (1..).zip(a.to_vec().unwrap().chunks(2).zip(c.to_vec().unwrap().chunks(2))) {
@@ -229,8 +235,8 @@ fn an_item_does_not_depend_on_its_neighbours() {
     let dtype = DType::F32;
     let good = random(&mut rng, dtype, 16, 15);
     let factors = |neighbour: Dense| {
-        let mut a = Stored::new(device(), dtype, Order::Columns, &[neighbour, good.clone()]);
-        geqrf(a.view_mut(3), &mut device().zeros::<f32>([2, 15]).unwrap()).run().unwrap();
+        let mut a = Stored::new(algebra_device(dtype), dtype, Order::Columns, &[neighbour, good.clone()]);
+        geqrf(a.view_mut(3), &mut algebra_device(dtype).zeros::<f32>([2, 15]).unwrap()).run().unwrap();
         a.download().remove(1)
     };
     let alone = factors(good.clone());

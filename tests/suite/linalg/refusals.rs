@@ -8,7 +8,7 @@ use kernsmith::linalg::{
 use kernsmith::{Arg, DType, Error, LayoutError, OpError, Target};
 
 use super::stored::described;
-use crate::support::device;
+use crate::support::cpp_device;
 
 fn of(shape: &[usize]) -> Arg<'static> {
     described(DType::F32, shape)
@@ -18,7 +18,7 @@ fn of(shape: &[usize]) -> Arg<'static> {
 fn wrong_operands_are_named() {
     let count = || described(DType::I32, &[]);
     let twice = lstsq(of(&[5, 3]), of(&[5])).tolerance(0.1).tolerance(0.2);
-    let [mut one, mut other] = [(); 2].map(|()| device().zeros::<u8>([16]).unwrap());
+    let [mut one, mut other] = [(); 2].map(|()| cpp_device().zeros::<u8>([16]).unwrap());
     let solve = |b: &[usize], x: &[usize], tolerance| {
         lstsq(of(&[5, 3]), of(b)).tolerance(tolerance).to(of(x), of(&[]), count(), count())
     };
@@ -76,12 +76,12 @@ fn wrong_operands_are_named() {
 
 #[test]
 fn outputs_must_be_writable_and_apart() {
-    let mut a = device().zeros::<f32>([4, 4]).unwrap();
-    let mut tau = device().zeros::<f32>([4]).unwrap();
+    let mut a = cpp_device().zeros::<f32>([4, 4]).unwrap();
+    let mut tau = cpp_device().zeros::<f32>([4]).unwrap();
     assert!(matches!(geqrf(&a, &mut tau).run(), Err(Error::Op(OpError::Misuse { .. }))));
     assert!(matches!(geqrf(&mut a, of(&[4])).run(), Err(Error::Op(OpError::Misuse { .. }))));
     // SAFETY: the call is refused, so the memory is never written.
-    let alias = unsafe { device().view_raw(a.view().buffer_address(), DType::F32, 16) }.unwrap();
+    let alias = unsafe { cpp_device().view_raw(a.view().buffer_address(), DType::F32, 16) }.unwrap();
     let outcome = ormqr(Left, No, alias.reshape([4, 4]).unwrap(), &tau, &mut a).run();
     assert!(matches!(outcome, Err(Error::Layout(LayoutError::Overlap { .. }))));
 }
@@ -89,9 +89,10 @@ fn outputs_must_be_writable_and_apart() {
 #[test]
 fn a_plan_tells_the_workspace_and_a_short_one_is_refused_with_nothing_written() {
     let elements: Vec<f32> = (0..31 * 23).map(|i| (i as f32).sin()).collect();
-    let fresh = || (device().upload(&elements, [31, 23]).unwrap(), device().zeros::<f32>([23]).unwrap());
-    let plan = geqrf(of(&[31, 23]), of(&[23])).block_size(3).plan_for(device().target()).unwrap();
-    let mut workspace = device().zeros::<u8>([plan.workspace_size()]).unwrap();
+    let fresh =
+        || (cpp_device().upload(&elements, [31, 23]).unwrap(), cpp_device().zeros::<f32>([23]).unwrap());
+    let plan = geqrf(of(&[31, 23]), of(&[23])).block_size(3).plan_for(cpp_device().target()).unwrap();
+    let mut workspace = cpp_device().zeros::<u8>([plan.workspace_size()]).unwrap();
     let (mut a, mut tau) = fresh();
     let (mut expected, mut expected_tau) = fresh();
 

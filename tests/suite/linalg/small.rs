@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::oracle::*;
 use super::stored::{Order, Stored, described};
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 fn check_all(device: &Device, dtype: DType, order: Order, n: usize) {
     let mut rng = Rng::with_seed(n as u64);
@@ -52,7 +52,7 @@ fn check_all(device: &Device, dtype: DType, order: Order, n: usize) {
 
 #[test]
 fn any_layout_will_do() {
-    check_all(device(), DType::C32, Order::Scattered, 3);
+    check_all(cpp_device(), DType::C32, Order::Scattered, 3);
 }
 
 #[test]

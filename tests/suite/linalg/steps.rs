@@ -7,13 +7,16 @@ use rayon::prelude::*;
 
 use super::oracle::*;
 use super::stored::{ORDERS, Order, Stored};
-use crate::support::device;
+use crate::support::{algebra_device, cpp_device};
 
 /// beta, the rest of v, and tau. The vector is padded with zeros to `length`.
 fn reflector(dtype: DType, x: &[Complex64], length: usize) -> (Vec<Complex64>, Complex64) {
+    // WebGPU may flush the subnormal cases.
+    let is_normal = x.iter().all(|x| x.norm() == 0.0 || x.norm() > f32::MIN_POSITIVE.into());
+    let device = if is_normal { algebra_device(dtype) } else { cpp_device() };
     let column = Dense::from_fn(length, 1, |i, _| x.get(i).copied().unwrap_or_default());
-    let mut stored = Stored::new(device(), dtype, Order::Columns, &[column]);
-    let mut tau = Stored::blank(device(), dtype, Order::Columns, [1, 1, 1]);
+    let mut stored = Stored::new(device, dtype, Order::Columns, &[column]);
+    let mut tau = Stored::blank(device, dtype, Order::Columns, [1, 1, 1]);
     larfg(stored.view_mut(2), tau.view_mut(1)).run().unwrap();
     (stored.download()[0].col_as_slice(0)[..x.len()].to_vec(), tau.download()[0][(0, 0)])
 }
@@ -74,9 +77,9 @@ fn larfg_of_no_elements_is_the_identity() {
 fn larf_applies_what_larfg_makes() {
     let mut rng = Rng::with_seed(0);
     for dtype in [DType::F32, DType::C64] {
-        let store = |items: &[Dense]| Stored::new(device(), dtype, Order::Rows, items);
+        let store = |items: &[Dense]| Stored::new(algebra_device(dtype), dtype, Order::Rows, items);
         let mut v = store(&[random(&mut rng, dtype, 3, 1), random(&mut rng, dtype, 3, 1)]);
-        let mut tau = Stored::blank(device(), dtype, Order::Scattered, [2, 1, 1]);
+        let mut tau = Stored::blank(algebra_device(dtype), dtype, Order::Scattered, [2, 1, 1]);
         larfg(v.view_mut(2), tau.view_mut(1)).run().unwrap();
         for (side, transpose) in sides_and_transposes() {
             let c = [random(&mut rng, dtype, 3, 3), random(&mut rng, dtype, 3, 3)];
@@ -97,11 +100,11 @@ fn t_and_v_make_each_block_and_t_can_be_reused() {
         let mut rng = Rng::with_seed(4);
         let order = ORDERS[number % 3];
         let [m, n] = [63, 40];
-        let blank = |shape| Stored::blank(device(), dtype, order, shape);
+        let blank = |shape| Stored::blank(cpp_device(), dtype, order, shape);
         // The second is triangular from the start, so its taus are zero.
         let a = random(&mut rng, dtype, m, n);
         let triangular = map(&a, |i, j, x| (x.re * f64::from(i <= j)).into());
-        let mut factors = Stored::new(device(), dtype, order, &[a, triangular]);
+        let mut factors = Stored::new(cpp_device(), dtype, order, &[a, triangular]);
         let mut tau = blank([2, n, 1]);
         geqrf(factors.view_mut(3), tau.view_mut(2)).run().unwrap();
         let mut v = blank([2, m, n]);
@@ -127,7 +130,7 @@ fn t_and_v_make_each_block_and_t_can_be_reused() {
         }
         for (side, transpose) in sides_and_transposes() {
             let c = random(&mut rng, dtype, m, m);
-            let mut product = Stored::new(device(), dtype, order, &[c.clone(), c.clone()]);
+            let mut product = Stored::new(cpp_device(), dtype, order, &[c.clone(), c.clone()]);
             larfb(side, transpose, factors.view(3), t.view(3), product.view_mut(3)).run().unwrap();
             let found = product.download();
             let expected = multiply(side, transpose, &packed[0], &taus[0], &c);

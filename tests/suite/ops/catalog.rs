@@ -7,7 +7,7 @@ use kernsmith::{Device, Op, Sku, catalog};
 
 use super::oracle::tolerance::assert_right;
 use super::oracle::{arguments, assert_cubins, call, download, samples};
-use crate::support::{checked, device};
+use crate::support::{checked, device, device_for};
 
 const VARIABLES: [&str; 3] = ["a", "b", "c"];
 
@@ -52,7 +52,7 @@ fn bools_and_integers_agree_with_the_oracle() {
 #[test]
 fn floats_and_complex_numbers_agree_with_the_oracle() {
     for dtype in catalog::exp::op().dtypes() {
-        check(device(), dtype, 1500);
+        check(device_for(dtype), dtype, 1500);
     }
 }
 

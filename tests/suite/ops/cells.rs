@@ -1,11 +1,11 @@
 //! The 77 cells of the binary ops, each as a kernel of its own.
 
 use kernsmith::DType::{self, BF16, Bool, F16, F32, F64, I32, I64};
-use kernsmith::{Arg, Device, Layout, Op, Sku, catalog};
+use kernsmith::{Arg, Device, Layout, Op, Sku, Target, catalog};
 
 use super::oracle::tolerance::assert_right;
 use super::oracle::{Number, assert_cubins, call, download, samples, upload};
-use crate::support::{checked, device};
+use crate::support::{checked, device_for};
 
 fn cells() -> Vec<(&'static Op, DType)> {
     let families: [(&str, &[DType]); 3] = [
@@ -33,10 +33,12 @@ fn contiguous_skus() -> Vec<Sku> {
     cells().into_iter().map(sku).collect()
 }
 
-fn check_contiguous(device: &Device, random_rows: usize) {
-    device.warm(&contiguous_skus()).unwrap();
+fn check_contiguous(device_for: fn(DType) -> &'static Device, random_rows: usize) {
+    if device_for(F32).target() != Target::WEBGPU {
+        device_for(F32).warm(&contiguous_skus()).unwrap();
+    }
     for (op, dtype) in cells() {
-        let (rows, operands) = samples::on(device, &[dtype; 2], random_rows);
+        let (rows, operands) = samples::on(device_for(dtype), &[dtype; 2], random_rows);
         assert_right(op.name(), dtype, dtype, &rows, &download(&call(op, &operands)[0]));
     }
 }
@@ -48,21 +50,21 @@ fn every_cell_compiles_to_a_cubin() {
 
 #[test]
 fn every_cell_agrees_with_the_oracle() {
-    check_contiguous(device(), 3000);
+    check_contiguous(device_for, 3000);
 }
 
 #[test]
 fn every_cell_is_clean_on_the_checked_device() {
-    check_contiguous(checked(), 16);
+    check_contiguous(|_| checked(), 16);
 }
 
 #[test]
 fn every_cell_takes_a_stepped_column_and_a_reversed_row() {
     for (op, dtype) in cells() {
         let special = samples::special(dtype);
-        let tensor = upload(device(), dtype, &special);
+        let tensor = upload(device_for(dtype), dtype, &special);
         let spaced: Vec<Number> = special.iter().flat_map(|&number| [number, special[2]]).collect();
-        let spaced = upload(device(), dtype, &spaced).reshape([spaced.len(), 1]).unwrap();
+        let spaced = upload(device_for(dtype), dtype, &spaced).reshape([spaced.len(), 1]).unwrap();
         let column = spaced.view().step(0, 2).unwrap();
         let row = tensor.view().step(0, -1).unwrap();
         let result = op.call([column.into(), row.into()]).unwrap().remove(0);

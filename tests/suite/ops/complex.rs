@@ -7,7 +7,7 @@ use kernsmith::{Complex32, Complex64, Tensor};
 
 use super::oracle::format::Format;
 use super::oracle::{Plain, assert_same, download};
-use crate::support::device;
+use crate::support::{cpp_device, device, device_for};
 
 /// The documented bound, in epsilons of the result's size.
 const BOUND: f64 = 8.0;
@@ -24,9 +24,16 @@ fn assert_near<T: Plain>(plain: T, computed: Tensor<T>, (re, im): (f64, f64), ca
     }
 }
 
+/// WebGPU may flush what is subnormal.
+fn device_for_case<T: Plain>(operands: &[T], (re, im): (f64, f64)) -> &'static kernsmith::Device {
+    let mut numbers = operands.iter().map(|operand| operand.number()).chain([super::oracle::complex(re, im)]);
+    if numbers.all(|number| number.flushed(T::DTYPE) == number) { device_for(T::DTYPE) } else { cpp_device() }
+}
+
 macro_rules! check {
     ($($op:ident($($operand:expr),*) => $right:expr;)*) => {$({
-        let computed = $op($(&device().upload(&[$operand], [1]).unwrap()),*).unwrap();
+        let device = device_for_case(&[$($operand),*], $right);
+        let computed = $op($(&device.upload(&[$operand], [1]).unwrap()),*).unwrap();
         assert_near($op::scalar($($operand),*), computed, $right, stringify!($op($($operand),*)));
     })*};
 }

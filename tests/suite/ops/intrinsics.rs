@@ -7,7 +7,7 @@ use kernsmith_codegen::ir::Intrinsic;
 
 use super::oracle::format::Format;
 use super::oracle::*;
-use crate::support::device;
+use crate::support::device_for;
 
 /// The expressions of one op, with what each gives for a row of operands through `scalar` and in plain Rust.
 struct Group {
@@ -184,12 +184,12 @@ impl Group {
             want.is_finite() && (got.parts() - want).norm() <= slack * scale
         });
         if !is_near {
-            assert_same(got, want, context);
+            assert_same(got.flushed(self.dtypes[0]), want.flushed(self.dtypes[0]), context);
         }
     }
 
     fn check(&self) -> Sku {
-        let (rows, operands) = samples::on(device(), &self.dtypes, 300);
+        let (rows, operands) = samples::on(device_for(self.dtypes[0]), &self.dtypes, 300);
         let results: Vec<_> = call(&self.op, &operands).iter().map(download).collect();
         for (position, row) in rows.iter().enumerate() {
             let dtype = self.dtypes[0];
@@ -204,7 +204,11 @@ impl Group {
                 self.agree(scalar[entry], standard[entry], format_args!("scalar {text} of {dtype} {row:?}"));
             }
         }
-        self.op.plan(arguments(&operands)).unwrap().sku().clone()
+        self.op
+            .plan(arguments(&operands).iter().map(|arg| arg.stand_in(0)).collect::<Vec<_>>())
+            .unwrap()
+            .sku()
+            .clone()
     }
 }
 

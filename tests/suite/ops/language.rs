@@ -6,7 +6,7 @@ use kernsmith::{
 };
 
 use super::oracle::{Plain, assert_cubins};
-use crate::support::device;
+use crate::support::{cpp_device, device};
 
 fn tensor<T: Element>(elements: &[T]) -> Tensor<T> {
     device().upload(elements, [elements.len()]).unwrap()
@@ -421,8 +421,8 @@ fn an_unsafe_op_has_a_body_in_cpp() {
         let (fraction, whole) = unsafe { split::<T, 2>(x, calls) };
         fraction + whole as T
     }
-    let x = tensor(&[bf16::from_f32(3.25)]);
-    let mut calls = tensor(&[7]);
+    let x = cpp_device().upload(&[bf16::from_f32(3.25)], [1]).unwrap();
+    let mut calls = cpp_device().upload(&[7], [1]).unwrap();
     // SAFETY: 3.25 is within that range.
     let (result, plan) = unsafe { (joined(&x, &mut calls).unwrap(), joined::plan(&x, &mut calls).unwrap()) };
     assert_eq!((result.to_vec().unwrap(), calls.to_vec().unwrap()), (vec![bf16::from_f32(12.25)], vec![8]));

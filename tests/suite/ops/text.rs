@@ -4,7 +4,7 @@ use fastrand::Rng;
 use kernsmith::{Arg, DType, Error, Float, Layout, Op, OpError, Result, Target, op};
 
 use super::oracle::*;
-use crate::support::{compiler, device};
+use crate::support::{compiler, cpp_device, device};
 
 /// Evaluates with the i64 variables a = 7, b = -3 and c = 2, and any others 1.
 fn evaluate(op: &Op) -> Vec<Number> {
@@ -210,7 +210,7 @@ fn a_long_expression_has_one_copy_of_each_costly_function_and_a_longer_is_refuse
             _ => format!("({}+{})", sum(terms.start..middle), sum(middle..terms.end)),
         }
     }
-    let x = [upload(device(), DType::F32, &[Real(0.5); 1001])];
+    let x = [upload(cpp_device(), DType::F32, &[Real(0.5); 1001])];
     let ptx_lines = |terms| {
         let plan = Op::parse(&sum(0..terms)).unwrap().plan(arguments(&x)).unwrap();
         compiler().inspect(&plan.sku().for_target(Target::sm(90))).unwrap().ptx().lines().count()

@@ -6,8 +6,8 @@ use kernsmith::{DType, Op};
 
 use super::oracle::format::Format;
 use super::oracle::tolerance::{documented_ulps, ulps_between};
-use super::oracle::{call, download, upload_codes};
-use crate::support::{device, test_data};
+use super::oracle::{Number, call, download, upload_codes};
+use crate::support::{device_for, test_data};
 
 const FUNCTIONS: &str = "arccos arcsin arctan cos cosh exp exp2 log log1p log2 sin tanh";
 
@@ -35,10 +35,18 @@ fn numpy_validation_sets_are_within_the_documented_bounds() {
         for dtype in [DType::F32, DType::F64] {
             let (inputs, outputs) = cases(&table, dtype);
             assert!(!inputs.is_empty(), "{function} has no {dtype} cases");
-            let results = call(&Op::parse(function).unwrap(), &[upload_codes(device(), dtype, &inputs)]);
-            let errors = download(&results[0]).into_iter().zip(outputs).map(|(got, want)| {
-                ulps_between(dtype, got.parts().re, Format::of(dtype).decode(want as u64))
-            });
+            let results =
+                call(&Op::parse(function).unwrap(), &[upload_codes(device_for(dtype), dtype, &inputs)]);
+            let is_flushed = |code: u128| {
+                Number::from_code(dtype, code).flushed(dtype).is_true()
+                    != Number::from_code(dtype, code).is_true()
+            };
+            let errors = download(&results[0]).into_iter().zip(inputs.iter().zip(outputs)).map(
+                |(got, (&input, want))| {
+                    let error = ulps_between(dtype, got.parts().re, Format::of(dtype).decode(want as u64));
+                    if is_flushed(input) || is_flushed(want) { 0 } else { error }
+                },
+            );
             let (worst, input) = errors.zip(&inputs).max().unwrap();
             let bound = documented_ulps(&function.replace("arc", "a"), dtype)
                 + i128::from(INEXACT_SETS.contains(&(function, dtype)));

@@ -6,7 +6,7 @@ use kernsmith::catalog::{
 use kernsmith::{Complex32, Error, Float, Layout, Op, Result, Target, Tensor, bf16, e4m3, f16};
 
 use super::{assert_close, random};
-use crate::support::{compiler, device};
+use crate::support::{compiler, cpp_device, device};
 
 const EPSILON: f32 = 1e-5;
 const NAN: f64 = f64::NAN;
@@ -199,8 +199,8 @@ fn a_negative_label_is_padding_and_a_large_one_is_reported() -> Result<()> {
 #[test]
 fn the_usual_kernels_read_once_in_wide_loads_and_leave_room_for_1024_threads() -> Result<()> {
     for length in [4096, 128_256] {
-        let x = device().zeros::<bf16>([2, length])?;
-        let gain = device().zeros::<bf16>([length])?;
+        let x = cpp_device().zeros::<bf16>([2, length])?;
+        let gain = cpp_device().zeros::<bf16>([length])?;
         let plans = [(softmax::plan(&x)?, 1), (rms_norm::plan(&x, &gain, EPSILON)?, 2)];
         for (plan, operands) in plans {
             let stats = compiler().inspect(&plan.sku().for_target(Target::sm(90)))?.stats();

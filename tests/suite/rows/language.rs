@@ -4,7 +4,7 @@ use kernsmith::catalog::{add, maximum, select, silu, softmax};
 use kernsmith::{Complex32, Error, Float, Result, Row, bf16, op};
 
 use super::assert_close;
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device, device};
 
 #[op]
 fn statistics(x: Row<f32>) -> (f32, f32, f32, f32, f32, f32, i64, i64, bool, bool, u64) {
@@ -243,7 +243,7 @@ fn a_call_runs_only_where_its_branch_is_taken() -> Result<()> {
 
 #[test]
 fn equal_steps_run_once_and_folds_share_an_exchange() -> Result<()> {
-    let plan = statistics::plan(&device().zeros::<f32>([4])?)?;
+    let plan = statistics::plan(&cpp_device().zeros::<f32>([4])?)?;
     // Eight folds of 60 bytes take two exchanges, and the variance's two take one more.
     assert_eq!(plan.sku().source().matches("team.fold(").count(), 3);
     Ok(())

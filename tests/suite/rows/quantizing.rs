@@ -6,8 +6,8 @@ use kernsmith::{Device, Float, Op, Result, Row, Scalar, Sku, Tensor, bf16, f16, 
 
 use super::random;
 use crate::ops::oracle::assert_cubins;
-use crate::support::assert_says;
-use crate::support::{checked, device};
+use crate::support::checked;
+use crate::support::{assert_says, cpp_device};
 
 #[op]
 fn add_rms_norm<T: Float>(x: Row<T>, residual: &mut Row<T>, gain: Row<T>) -> Row<T> {
@@ -63,12 +63,12 @@ fn check<T: Float>(
 #[test]
 fn one_kernel_gives_the_bits_of_two() -> Result<()> {
     let fused = [
-        check::<bf16>(device(), Format::FP8_VEC128, &[5, 64], |plain| plain)?,
-        check::<bf16>(device(), Format::FP8_VEC128, &[2, 3, 4104], |plain| plain)?,
-        check::<bf16>(device(), Format::FP8_ROW, &[2, 40_000], |plain| plain)?,
-        check::<bf16>(device(), Format::FP8, &[3, 1000], |scalar| scalar.tensor_scale(0.01))?,
-        check::<f16>(device(), Format::MXFP8, &[130, 96], |mx| mx.ocp_floor())?,
-        check::<f16>(device(), Format::NVFP4, &[2, 3, 2880], |nv| nv.tensor_scale(100.0))?,
+        check::<bf16>(cpp_device(), Format::FP8_VEC128, &[5, 64], |plain| plain)?,
+        check::<bf16>(cpp_device(), Format::FP8_VEC128, &[2, 3, 4104], |plain| plain)?,
+        check::<bf16>(cpp_device(), Format::FP8_ROW, &[2, 40_000], |plain| plain)?,
+        check::<bf16>(cpp_device(), Format::FP8, &[3, 1000], |scalar| scalar.tensor_scale(0.01))?,
+        check::<f16>(cpp_device(), Format::MXFP8, &[130, 96], |mx| mx.ocp_floor())?,
+        check::<f16>(cpp_device(), Format::NVFP4, &[2, 3, 2880], |nv| nv.tensor_scale(100.0))?,
         check::<bf16>(checked(), Format::MXFP4, &[3, 168], |plain| plain)?,
     ];
     assert!(fused.iter().all(|skus| skus.len() == 1), "{fused:#?}");
@@ -78,11 +78,11 @@ fn one_kernel_gives_the_bits_of_two() -> Result<()> {
 
 #[test]
 fn what_one_kernel_cannot_do_takes_more() -> Result<()> {
-    assert_eq!(check::<f32>(device(), Format::FP8_BLOCK128, &[3, 64], |plain| plain)?.len(), 2);
-    assert_eq!(check::<f32>(device(), Format::NVFP4, &[3, 64], |plain| plain)?.len(), 3);
-    assert_eq!(check::<f32>(device(), Format::FP8_ROW, &[3, 60], |plain| plain)?.len(), 2);
+    assert_eq!(check::<f32>(cpp_device(), Format::FP8_BLOCK128, &[3, 64], |plain| plain)?.len(), 2);
+    assert_eq!(check::<f32>(cpp_device(), Format::NVFP4, &[3, 64], |plain| plain)?.len(), 3);
+    assert_eq!(check::<f32>(cpp_device(), Format::FP8_ROW, &[3, 60], |plain| plain)?.len(), 2);
 
-    let x = of::<f32>(device(), 1, &[8, 8]);
+    let x = of::<f32>(cpp_device(), 1, &[8, 8]);
     let expected = contents(&quantize(&softmax::lazy(&x).over([0]).run()?).run(Format::FP8_ROW)?);
     assert_eq!(contents(&quantize(softmax::lazy(&x).over([0])).run(Format::FP8_ROW)?), expected);
     let text = Op::parse("softmax(x, axis=0)")?;
@@ -98,15 +98,15 @@ fn ramp(x: f32, #[index] position: u64) -> f32 {
 
 #[test]
 fn an_elementwise_op_and_lengths_are_fused_too() -> Result<()> {
-    let x = of::<f32>(device(), 1, &[2, 20_000]);
-    let mut found = Quantized::zeros(device(), Format::MXFP8, x.shape())?;
+    let x = of::<f32>(cpp_device(), 1, &[2, 20_000]);
+    let mut found = Quantized::zeros(cpp_device(), Format::MXFP8, x.shape())?;
     let job = quantize(ramp::lazy(&x)).to(&mut found);
     assert_eq!((job.plan()?.skus().len(), job.plan()?.workspace_size()), (1, 0));
     job.run()?;
     assert!(contents(&found) == contents(&quantize(&ramp(&x)?).run(Format::MXFP8)?));
 
-    let x = of::<bf16>(device(), 1, &[2, 256]);
-    let lengths = device().upload(&[3, 200], [2])?;
+    let x = of::<bf16>(cpp_device(), 1, &[2, 256]);
+    let lengths = cpp_device().upload(&[3, 200], [2])?;
     let masked = || softmax::lazy(&x).lengths(&lengths);
     let expected = quantize(&masked().run()?).run(Format::FP8_VEC128)?;
     assert_eq!(contents(&quantize(masked()).run(Format::FP8_VEC128)?), contents(&expected));

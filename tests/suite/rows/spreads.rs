@@ -12,7 +12,7 @@ use super::random;
 use crate::layouts::seeded;
 use crate::ops::oracle::assert_cubins;
 use crate::strided::{self, Small, convert, indices, numbers, position};
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device, device, is_webgpu};
 
 /// The map `x * a + b` and then `x * c + d`, which is associative and not commutative.
 #[op]
@@ -86,7 +86,15 @@ fn check<T: Small + Real>(device: &Device, layout: Layout, axes: &[usize], is_ma
 }
 
 fn scope(sku: &Sku) -> String {
-    sku.to_string().split(':').nth(3).unwrap().split('.').next().unwrap().to_owned()
+    sku.to_string()
+        .trim_start_matches("wgsl:")
+        .split(':')
+        .nth(3)
+        .unwrap()
+        .split('.')
+        .next()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
@@ -100,7 +108,7 @@ fn every_spread_keeps_the_order_and_the_lengths() {
         }
     }
     let scopes: BTreeSet<String> = skus.iter().map(scope).collect();
-    assert_eq!(scopes.len(), 8, "{scopes:?}");
+    assert_eq!(scopes.len(), if is_webgpu() { 4 } else { 8 }, "{scopes:?}");
     skus.sort_by_key(scope);
     skus.dedup_by_key(|sku| scope(sku));
     assert_cubins(&skus);
@@ -135,7 +143,7 @@ fn a_row_of_billions() -> Result<()> {
     }
 
     const LENGTH: usize = 5 << 30;
-    let mut x = device().zeros::<u8>([LENGTH])?;
+    let mut x = cpp_device().zeros::<u8>([LENGTH])?;
     catalog::fill::into(1, &mut x)?;
     let (last, count) = last_and_count(&x)?;
     assert_eq!((last.to_vec()?, count.to_vec()?), (vec![LENGTH as i64 - 1], vec![LENGTH as u64]));

@@ -3,8 +3,7 @@
 use kernsmith::{Arg, DType, Layout, Op, Result, Row, bf16, catalog, op};
 
 use super::assert_close;
-use crate::support::assert_says;
-use crate::support::device;
+use crate::support::{assert_says, device};
 
 #[op]
 fn span(x: Row<f64>, scale: f64) -> f64 {

@@ -7,7 +7,7 @@ use kernsmith::{Error, catalog};
 use ndarray::{Array1, Array3, array};
 
 use super::{ROUTES, solver};
-use crate::support::device;
+use crate::support::cpp_device;
 
 fn ones(shape: &[usize]) -> Array<f64> {
     Array::new(vec![1.0; shape.iter().product()], shape).unwrap()
@@ -78,7 +78,7 @@ fn wrong_shapes_are_named() {
         ),
         (solver.lstsq(ones(&[3, 2]), ones(&[3])).tolerance(2.0).wait().unwrap_err(), "the tolerance must be"),
         (solver.qr(ones(&[1 << 40, 0, 0]), Vectors::None).wait().unwrap_err(), "a batch has at most"),
-        (Solver::with_queue(device(), 0).unwrap_err(), "a queue holds 1 to"),
+        (Solver::with_queue(cpp_device(), 0).unwrap_err(), "a queue holds 1 to"),
     ] {
         assert!(matches!(error, Error::Op(_)) && error.to_string().contains(expected), "{error}");
     }
@@ -88,7 +88,7 @@ fn wrong_shapes_are_named() {
 #[test]
 fn what_comes_from_the_device_stays_there() {
     for route in ROUTES {
-        let a = Array::from(device().upload(&[0.0, 2.0, 4.0, 1.0], [2, 2]).unwrap());
+        let a = Array::from(cpp_device().upload(&[0.0, 2.0, 4.0, 1.0], [2, 2]).unwrap());
         let lu = solver().lu(&a).route(route).wait().unwrap();
         let doubled = catalog::mul(lu.factors().view().unwrap(), 2.0).unwrap();
         assert_eq!(

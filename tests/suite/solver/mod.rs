@@ -12,13 +12,13 @@ use kernsmith::solver::{Array, Field, Route, Solver};
 use kernsmith::{Complex32, Complex64, Element};
 
 use crate::linalg::oracle::Dense;
-use crate::support::device;
+use crate::support::cpp_device;
 
 /// The routes that the device under test has. On a GPU the second needs cuSOLVER.
 const ROUTES: [Route; 2] = [Route::Generated, Route::Library];
 
 fn solver() -> Solver {
-    Solver::new(device()).unwrap()
+    Solver::new(cpp_device()).unwrap()
 }
 
 trait Wide: Element {

@@ -9,7 +9,7 @@ use kernsmith::solver::{Array, Request, Route, Solver, Vectors};
 use kernsmith::{Device, Error, Launch, kernel};
 
 use super::{ROUTES, solver};
-use crate::support::{config, device, is_alone};
+use crate::support::{cpp_config, cpp_device, is_alone};
 
 const TASKS: u64 = 32;
 
@@ -80,7 +80,7 @@ async fn ask(solver: &Solver, rng: &mut Rng) -> usize {
         }
         _ => {
             // Large enough that keeping them would show.
-            let tensor = device().upload(&identities(1, 33, d), [33, 33]).unwrap();
+            let tensor = cpp_device().upload(&identities(1, 33, d), [33, 33]).unwrap();
             abandon(solver.lu(Array::from(tensor).transposed()), Duration::from_micros(rng.u64(..30_000)))
                 .await;
         }
@@ -96,7 +96,7 @@ fn memory() -> [usize; 2] {
         .lines()
         .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse::<usize>().ok());
     let mut used = 0usize;
-    if let Some(stream) = device().stream() {
+    if let Some(stream) = cpp_device().stream() {
         stream.context().synchronize().unwrap();
         let mut pool = std::ptr::null_mut();
         let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
@@ -114,7 +114,7 @@ fn ten_thousand_mixed_requests_end_well_and_memory_stays_flat() {
     if !is_alone() {
         return;
     }
-    let solver = Solver::with_queue(device(), 8).unwrap();
+    let solver = Solver::with_queue(cpp_device(), 8).unwrap();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_time().build().unwrap();
     let [warm, last] = [1_000, 10_000usize].map(|requests| {
@@ -146,7 +146,7 @@ fn a_request_that_is_dropped_as_it_runs_leaves_later_ones_right() {
     let solver = solver();
     let order = 33;
     let request = |items, scale| {
-        let tensor = device().upload(&identities(items, order, scale), [items, order, order]).unwrap();
+        let tensor = cpp_device().upload(&identities(items, order, scale), [items, order, order]).unwrap();
         solver.cholesky(Array::from(tensor).transposed(), Triangle::Lower)
     };
     request(1, 1.0).wait().unwrap();
@@ -224,7 +224,7 @@ fn losing_the_device_fails_every_request() {
     if !is_alone() {
         return;
     }
-    let doomed = Device::open(&config().device("cuda")).unwrap();
+    let doomed = Device::open(&cpp_config().device("cuda")).unwrap();
     let solver = Solver::new(&doomed).unwrap();
     let a = Array::new(vec![1.0f32; 64 * 64], [64, 64]).unwrap();
     let ask = |number: usize| solver.lu(&a).route(ROUTES[number % 2]);
@@ -264,7 +264,7 @@ fn without_cusolver_the_rest_still_works() {
     if !crate::support::is_alone_with(&[("KERNSMITH_CUSOLVER", empty.path().as_os_str())]) {
         return;
     }
-    let solver = Solver::new(&Device::open(&config().device("cuda")).unwrap()).unwrap();
+    let solver = Solver::new(&Device::open(&cpp_config().device("cuda")).unwrap()).unwrap();
     let ones =
         |rows: usize, columns: usize| Array::new(vec![1.0f64; rows * columns], [rows, columns]).unwrap();
     assert!(matches!(solver.lu(ones(65, 65)).wait(), Err(Error::Missing { what: "cuSOLVER", .. })));

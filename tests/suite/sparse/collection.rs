@@ -9,7 +9,7 @@ use kernsmith::{Complex64, DType};
 use super::matrix::Sparse;
 use super::ratios::{check_all, residuals, solve};
 use crate::linalg::oracle::{Dense, random, rounded};
-use crate::support::{device, test_data};
+use crate::support::{algebra_device, device, test_data};
 
 const LARGEST: [&str; 2] = ["Franz6_id1959_aug", "rajat01"];
 /// Its singular values fall with no gap.
@@ -49,7 +49,7 @@ fn check_collection(wanted: impl Fn(&str) -> bool, single: bool) -> usize {
             [usize::from(is_complex)];
         let a = read(name).map(|_, _, x| rounded(dtype, &Dense::from_fn(1, 1, |_, _| x))[(0, 0)]);
         let b = random(&mut Rng::with_seed(1), dtype, a.shape[0], 1);
-        let (found, _) = check_all(name, device(), dtype, &a, &Options::new(), &b);
+        let (found, _) = check_all(name, algebra_device(dtype), dtype, &a, &Options::new(), &b);
         println!("{name} in {dtype}: rank {}, listed as {}", found.rank, row[8]);
         // In 32 bits a rank is clear only if the last singular value that counts is far above rounding.
         let condition = row[10].parse::<f64>().unwrap() / row[11].parse::<f64>().unwrap();
@@ -58,9 +58,9 @@ fn check_collection(wanted: impl Fn(&str) -> bool, single: bool) -> usize {
         }
         if let Some(expected) = row[13].parse::<f64>().ok().filter(|_| !single) {
             let b = lines(&format!("{name}_b")).1;
-            let qr = a.factor(device(), dtype, &Options::new(), None).1;
+            let qr = a.factor(algebra_device(dtype), dtype, &Options::new(), None).1;
             let b = Dense::from_fn(a.shape[0], 1, |i, _| b[i + 1][0].into());
-            let residual = residuals(&solve(device(), dtype, &qr, &[b]))[0];
+            let residual = residuals(&solve(algebra_device(dtype), dtype, &qr, &[b]))[0];
             println!("{name}: residual {residual:.12e}, listed as {expected:e}");
             assert!((residual / expected - 1.0).abs() < 1e-9, "{name}: {residual}");
         }

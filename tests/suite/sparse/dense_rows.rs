@@ -9,7 +9,7 @@ use super::matrix::Sparse;
 use super::ratios::{check_factors, check_solution, items, reals, residuals, solve};
 use crate::linalg::oracle::{Dense, norm, random};
 use crate::linalg::stored::{Order, Stored};
-use crate::support::device;
+use crate::support::{algebra_device, cpp_device};
 
 /// Enough columns for a full row to be dense.
 const WIDE_ENOUGH: usize = 1100;
@@ -39,13 +39,13 @@ fn differences(n: usize) -> Sparse {
 
 /// Checks both kinds of solution, and gives the shortest.
 fn check(what: &str, dtype: DType, a: &Sparse, b: &Dense, rank: usize) -> Dense {
-    let (analysis, qr) = a.factor(device(), dtype, &Options::new(), None);
+    let (analysis, qr) = a.factor(algebra_device(dtype), dtype, &Options::new(), None);
     let lines = a.shape[0] + a.shape[1];
     assert!(
         analysis.memory(dtype, 1) < 100 * lines * dtype.size() + 100 * a.entries.len(),
         "{what}: {analysis:?}"
     );
-    let stored = Stored::new(device(), dtype, Order::Rows, std::slice::from_ref(b));
+    let stored = Stored::new(algebra_device(dtype), dtype, Order::Rows, std::slice::from_ref(b));
     let [_, shortest] =
         [qr.solve(stored.view(3)).unwrap(), qr.solve_shortest(stored.view(3)).unwrap()].map(|solution| {
             assert_eq!(
@@ -104,9 +104,9 @@ fn the_sparse_rows_alone_may_be_badly_conditioned() {
         let a = with_dense_rows(a, &Dense::from_fn(1, n, |_, _| 0.03.into()));
         let b = random(&mut rng, DType::F64, n + 1, 1);
         check(&format!("pinned by {pin}"), DType::F64, &a, &b, n);
-        let qr = a.factor(device(), DType::F64, &Options::new(), None).1;
+        let qr = a.factor(cpp_device(), DType::F64, &Options::new(), None).1;
         // It is 2 over the least singular value of the differences.
-        let condition = reals(&solve(device(), DType::F64, &qr, &[b]).condition)[0];
+        let condition = reals(&solve(cpp_device(), DType::F64, &qr, &[b]).condition)[0];
         assert!((70.0..7000.0).contains(&condition), "{condition}");
     }
 }
@@ -132,12 +132,15 @@ fn each_item_and_each_side_stands_alone() {
         a.map(|_, _, x| 2.0 * x),
     ];
     let values =
-        Stored::new(device(), DType::F64, Order::Rows, &batch.each_ref().map(|a| a.values(DType::F64)));
-    let qr =
-        Analysis::new(device(), &a.pattern(), &Options::new()).unwrap().factor(values.view(2)).run().unwrap();
+        Stored::new(cpp_device(), DType::F64, Order::Rows, &batch.each_ref().map(|a| a.values(DType::F64)));
+    let qr = Analysis::new(cpp_device(), &a.pattern(), &Options::new())
+        .unwrap()
+        .factor(values.view(2))
+        .run()
+        .unwrap();
     let mut b = vec![random(&mut rng, DType::F64, WIDE_ENOUGH, 2); 3];
     b[2][(7, 0)] = f64::INFINITY.into();
-    let solution = solve(device(), DType::F64, &qr, &b);
+    let solution = solve(cpp_device(), DType::F64, &qr, &b);
     assert_eq!(solution.statuses().unwrap(), [Status::Ok, Status::NotFinite, Status::NotFinite]);
     let x = items(&solution.x);
     assert!((x[0].col(1) - x[2].col(1) * 2.0).norm_max() < 1e-12 && x[2][(0, 0)].is_nan());
@@ -147,6 +150,6 @@ fn each_item_and_each_side_stands_alone() {
 #[ignore = "slow on the host"]
 fn r_and_q_are_still_those_of_all_the_rows() {
     let a = arrow(&mut Rng::with_seed(6), DType::F64, WIDE_ENOUGH);
-    let qr = a.factor(device(), DType::F64, &Options::new(), None).1;
-    assert_eq!(check_factors("an arrow", device(), DType::F64, &a, &qr).rank, WIDE_ENOUGH);
+    let qr = a.factor(cpp_device(), DType::F64, &Options::new(), None).1;
+    assert_eq!(check_factors("an arrow", cpp_device(), DType::F64, &a, &qr).rank, WIDE_ENOUGH);
 }

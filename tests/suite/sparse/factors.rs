@@ -10,7 +10,7 @@ use crate::linalg::oracle::{
     DTYPES, Dense, check_ratio, from_rows, lapack_types, map, norm, random, scaled, tiny,
 };
 use crate::linalg::stored::{Order, Stored};
-use crate::support::{checked, compiler, device};
+use crate::support::{algebra_device, checked, compiler, cpp_device, is_webgpu};
 
 fn orderings(rng: &mut Rng, columns: usize) -> [Ordering; 3] {
     let mut order = Vec::from_iter(0..columns);
@@ -24,10 +24,10 @@ fn by_dense_qr(factored: &Dense, order: &[usize], a: &Dense, b: &Dense) -> (Vec<
     const SIDE: usize = 64;
     let padded = |a: &Dense, columns| {
         let inside = |i, j| if i < a.nrows() && j < a.ncols() { a[(i, j)] } else { 0.0.into() };
-        Stored::new(device(), DType::C64, Order::Columns, &[Dense::from_fn(SIDE, columns, inside)])
+        Stored::new(cpp_device(), DType::C64, Order::Columns, &[Dense::from_fn(SIDE, columns, inside)])
     };
     let mut r = padded(&map(factored, |i, j, _| factored[(i, order[j])]), SIDE);
-    geqrf(r.view_mut(3), &mut device().zeros_of(DType::C64, [1, SIDE]).unwrap()).run().unwrap();
+    geqrf(r.view_mut(3), &mut cpp_device().zeros_of(DType::C64, [1, SIDE]).unwrap()).run().unwrap();
     let solution = lstsq(padded(a, SIDE).view(3), padded(b, b.ncols()).view(3)).run().unwrap();
     let r = r.download().remove(0);
     let x = items(&solution.x).remove(0);
@@ -45,8 +45,14 @@ fn random_patterns_agree_with_dense_qr() {
         let b = random(rng, dtype, m, 1 + seed as usize % 3);
         let ordering = orderings(rng, m.min(n))[seed as usize % 3].clone();
         let what = format!("seed {seed}");
-        let (found, x) =
-            check_all(&what, device(), dtype, &a, &Options::new().ordering(ordering.clone()), &b);
+        let (found, x) = check_all(
+            &what,
+            algebra_device(dtype),
+            dtype,
+            &a,
+            &Options::new().ordering(ordering.clone()),
+            &b,
+        );
         assert_eq!(found.rank, m.min(n), "{what}");
         match ordering {
             Ordering::Given(order) => assert_eq!(found.column_order, order),
@@ -110,9 +116,11 @@ fn the_shortest_solution_is_that_of_dense_qr_at_any_rank() {
         let b = random(rng, dtype, m, 2);
         let turns = random(rng, dtype, n, 1);
         let a = a.map(|_, j, x| x * turns[(j, 0)] / turns[(j, 0)].norm());
-        let (_, qr) = a.factor(device(), dtype, &Options::new(), None);
+        let (_, qr) = a.factor(algebra_device(dtype), dtype, &Options::new(), None);
         let solution = qr
-            .solve_shortest(Stored::new(device(), dtype, Order::Rows, std::slice::from_ref(&b)).view(3))
+            .solve_shortest(
+                Stored::new(algebra_device(dtype), dtype, Order::Rows, std::slice::from_ref(&b)).view(3),
+            )
             .unwrap();
         let x = items(&solution.x).remove(0);
         let (_, expected) = by_dense_qr(&Dense::zeros(0, 0), &[], &a.dense(), &b);
@@ -124,13 +132,13 @@ fn the_shortest_solution_is_that_of_dense_qr_at_any_rank() {
 
 #[test]
 fn dependent_columns_are_dead_and_their_unknowns_zero() {
-    check_ranks(device(), 0..40, 90);
+    check_ranks(cpp_device(), 0..40, 90);
 }
 
 #[test]
 #[ignore = "slow on the host"]
 fn dependent_columns_of_larger_matrices() {
-    check_ranks(device(), 100..160, 400);
+    check_ranks(cpp_device(), 100..160, 400);
 }
 
 #[test]
@@ -152,15 +160,15 @@ fn check_heights(dtype: DType) {
         a.shape[1] += 1;
         let what = format!("{rows} rows");
         let b = random(&mut rng, dtype, rows, 17);
-        assert_eq!(check_all(&what, device(), dtype, &a, &Options::new(), &b).0.rank, 35);
+        assert_eq!(check_all(&what, algebra_device(dtype), dtype, &a, &Options::new(), &b).0.rank, 35);
         let reachable = a.adjoint().times(&random(&mut rng, dtype, rows, 1));
-        check_all(&what, device(), dtype, &a.adjoint(), &Options::new(), &reachable);
+        check_all(&what, algebra_device(dtype), dtype, &a.adjoint(), &Options::new(), &reachable);
     }
 }
 
 #[test]
 fn fronts_of_every_height() {
-    check_heights(DType::F64);
+    check_heights(if is_webgpu() { DType::F32 } else { DType::F64 });
 }
 
 #[test]
@@ -176,8 +184,8 @@ fn lapacks_types_and_scales() {
         for (kind, a) in lapack_types(rng, dtype, 24, 19).iter().enumerate() {
             let a = Sparse::from_dense(a);
             let what = format!("type {kind}");
-            let (_, qr) = a.factor(device(), dtype, &Options::new(), Some(0.0));
-            assert_eq!(check_factors(&what, device(), dtype, &a, &qr).rank, 19, "{what}");
+            let (_, qr) = a.factor(algebra_device(dtype), dtype, &Options::new(), Some(0.0));
+            assert_eq!(check_factors(&what, algebra_device(dtype), dtype, &a, &qr).rank, 19, "{what}");
         }
     }
 }
@@ -188,11 +196,11 @@ fn only_an_explicit_tolerance_is_relative_to_the_longest_column() {
     let dtype = DType::F64;
     let a = Sparse::full_rank(rng, dtype, [30, 20], 60);
     let b = random(rng, dtype, 30, 1);
-    let (_, expected) = check_all("plain", device(), dtype, &a, &Options::new(), &b);
+    let (_, expected) = check_all("plain", algebra_device(dtype), dtype, &a, &Options::new(), &b);
     for scale in [tiny(dtype), 1.0 / tiny(dtype)] {
         let (found, x) = check_all(
             "scaled",
-            device(),
+            algebra_device(dtype),
             dtype,
             &a.map(|_, _, x| x * scale),
             &Options::new(),
@@ -212,12 +220,12 @@ fn only_an_explicit_tolerance_is_relative_to_the_longest_column() {
         }
     };
     let uneven = a.map(|_, j, x| x * scale(j));
-    let factor = |tolerance| uneven.factor(device(), dtype, &Options::new(), tolerance).1;
+    let factor = |tolerance| uneven.factor(algebra_device(dtype), dtype, &Options::new(), tolerance).1;
     assert_eq!(
         [Some(1e-3), None, Some(0.0)].map(|tolerance| factor(tolerance).ranks().unwrap()[0]),
         [18, 20, 20]
     );
-    let x = items(&solve(device(), dtype, &factor(Some(0.0)), &[b]).x).remove(0);
+    let x = items(&solve(algebra_device(dtype), dtype, &factor(Some(0.0)), &[b]).x).remove(0);
     check_ratio("uneven", dtype, &(map(&x, |j, _, x| x * scale(j)) - &expected), 30, norm(&expected));
 }
 
@@ -235,8 +243,9 @@ fn each_item_has_its_own_rank_and_status() {
         a.map(|_, _, _| 0.0.into()),
         a.clone(),
     ];
-    let values = Stored::new(device(), dtype, Order::Rows, &batch.each_ref().map(|a| a.values(dtype)));
-    let analysis = Analysis::new(device(), &a.pattern(), &Options::new()).unwrap();
+    let values =
+        Stored::new(algebra_device(dtype), dtype, Order::Rows, &batch.each_ref().map(|a| a.values(dtype)));
+    let analysis = Analysis::new(cpp_device(), &a.pattern(), &Options::new()).unwrap();
     let qr = analysis.factor(values.view(2)).run().unwrap();
     let ok = Status::Ok;
     let bad = Status::NotFinite;
@@ -247,7 +256,7 @@ fn each_item_has_its_own_rank_and_status() {
 
     let mut b = Vec::from_iter((0..6).map(|_| random(rng, dtype, 70, 2)));
     b[5][(3, 1)] = f64::NAN.into();
-    let solution = solve(device(), dtype, &qr, &b);
+    let solution = solve(algebra_device(dtype), dtype, &qr, &b);
     assert_eq!(solution.statuses().unwrap(), [ok, bad, ok, bad, ok, bad]);
     let x = items(&solution.x);
     let left = residuals(&solution);
@@ -260,7 +269,7 @@ fn each_item_has_its_own_rank_and_status() {
 
     // One matrix serves a batch of right-hand sides.
     let alone = analysis.factor(values.view(2).slice(0, 2..3).unwrap()).run().unwrap();
-    let shared = solve(device(), dtype, &alone, &b[..3]);
+    let shared = solve(algebra_device(dtype), dtype, &alone, &b[..3]);
     assert_eq!((shared.rank.to_vec().unwrap(), &items(&shared.x)[2]), (vec![49; 3], &x[2]));
 }
 
@@ -277,7 +286,8 @@ fn the_three_forms_sum_repeats_and_give_answers_their_shapes() {
     ];
     for (pattern, values) in forms {
         let analysis =
-            Analysis::new(device(), &pattern.unwrap(), &Options::new().ordering(Ordering::Natural)).unwrap();
+            Analysis::new(cpp_device(), &pattern.unwrap(), &Options::new().ordering(Ordering::Natural))
+                .unwrap();
         let cases: [[&[usize]; 4]; 4] = [
             [&[7], &[3], &[2], &[]],
             [&[7], &[3, 1], &[2, 1], &[1]],
@@ -285,8 +295,8 @@ fn the_three_forms_sum_repeats_and_give_answers_their_shapes() {
             [&[1, 7], &[3], &[1, 2], &[1]],
         ];
         for [given, b, x, residual] in cases {
-            let qr = analysis.factor(&device().upload::<f64>(&values, given).unwrap()).run().unwrap();
-            let solution = qr.solve(&device().upload(&[5.0, 10.0, 15.0], b).unwrap()).unwrap();
+            let qr = analysis.factor(&cpp_device().upload::<f64>(&values, given).unwrap()).run().unwrap();
+            let solution = qr.solve(&cpp_device().upload(&[5.0, 10.0, 15.0], b).unwrap()).unwrap();
             assert_eq!((solution.x.shape(), solution.residual.shape()), (x, residual));
             assert!(solution.rank.to_vec().unwrap() == [1] && residuals(&solution)[0] < 1e-14);
             let x = solution.x.typed::<f64>().unwrap().to_vec().unwrap();
@@ -303,36 +313,37 @@ fn empty_shapes_rows_and_columns() {
         for sides in [0, 2] {
             let a = Sparse::random(rng, dtype, shape, 0);
             let b = random(rng, dtype, m, sides);
-            let (found, x) = check_all("empty", device(), dtype, &a, &Options::new(), &b);
+            let (found, x) = check_all("empty", algebra_device(dtype), dtype, &a, &Options::new(), &b);
             assert_eq!((found.rank, x), (0, Dense::zeros(n, sides)));
         }
     }
-    let analysis = Analysis::new(device(), &Sparse::grid(3, 2).pattern(), &Options::new()).unwrap();
-    let none = analysis.factor(&device().zeros::<f64>([0, 33]).unwrap()).run().unwrap();
-    assert_eq!(none.solve(&device().zeros::<f64>([9]).unwrap()).unwrap().x.shape(), [0, 9]);
+    let analysis = Analysis::new(cpp_device(), &Sparse::grid(3, 2).pattern(), &Options::new()).unwrap();
+    let none = analysis.factor(&cpp_device().zeros::<f64>([0, 33]).unwrap()).run().unwrap();
+    assert_eq!(none.solve(&cpp_device().zeros::<f64>([9]).unwrap()).unwrap().x.shape(), [0, 9]);
 }
 
 #[test]
 fn a_triangle_is_left_as_it_is_and_q_has_a_plain_transpose() {
     let given = from_rows(&[[2.0, 1.0, 0.0], [0.0, -3.0, 1e-300], [0.0, 0.0, 4.0]]);
     let natural = Options::new().ordering(Ordering::Natural);
-    let (_, qr) = Sparse::from_dense(&given).factor(device(), DType::F64, &natural, None);
+    let (_, qr) = Sparse::from_dense(&given).factor(cpp_device(), DType::F64, &natural, None);
     assert_eq!(triangle(&qr, DType::F64, 0).r.dense(), given);
 
     let rng = &mut Rng::with_seed(8);
     let dtype = DType::C64;
-    let (_, qr) = Sparse::full_rank(rng, dtype, [30, 20], 50).factor(device(), dtype, &natural, None);
+    let (_, qr) =
+        Sparse::full_rank(rng, dtype, [30, 20], 50).factor(algebra_device(dtype), dtype, &natural, None);
     let [q, transposed] = [Transpose::No, Transpose::Yes]
-        .map(|form| apply(device(), dtype, &qr, form, &Dense::identity(30, 30)));
+        .map(|form| apply(algebra_device(dtype), dtype, &qr, form, &Dense::identity(30, 30)));
     check_ratio("Q^T", dtype, &(q.transpose() - transposed), 30, 1.0);
 }
 
 #[test]
 fn memory_and_levels_follow_the_factors() {
     // A chain of columns, and then a tree of them. Dense, either would need 800 MB.
-    let chain = Analysis::new(device(), &Sparse::grid(10_000, 1).pattern(), &Options::new()).unwrap();
+    let chain = Analysis::new(cpp_device(), &Sparse::grid(10_000, 1).pattern(), &Options::new()).unwrap();
     assert!(chain.memory(DType::F64, 1) < 8 << 20, "{}", chain.memory(DType::F64, 1));
-    let grid = Analysis::new(device(), &Sparse::grid(100, 2).pattern(), &Options::new()).unwrap();
+    let grid = Analysis::new(cpp_device(), &Sparse::grid(100, 2).pattern(), &Options::new()).unwrap();
     assert!(
         grid.memory(DType::F64, 1) < 64 << 20 && grid.levels() < 40,
         "{grid:?} {}",
@@ -343,7 +354,7 @@ fn memory_and_levels_follow_the_factors() {
 #[test]
 fn kernels_compile_for_gpus_old_and_new() {
     let a = Sparse::full_rank(&mut Rng::with_seed(9), DType::F64, [1100, 35], 9000);
-    let analysis = Analysis::new(device(), &a.pattern(), &Options::new()).unwrap();
+    let analysis = Analysis::new(cpp_device(), &a.pattern(), &Options::new()).unwrap();
     [(90, DType::F64), (75, DType::C32)].par_iter().for_each(|&(capability, dtype)| {
         for sku in analysis.skus(dtype, Target::sm(capability)).unwrap() {
             let stats = compiler().inspect(&sku).unwrap().stats();
@@ -360,9 +371,9 @@ fn a_grid_of_a_million_unknowns_solves() {
     let a = Sparse::grid(1000, 2);
     let dtype = DType::F64;
     let expected = random(&mut Rng::with_seed(10), dtype, 1_000_000, 1);
-    let (analysis, qr) = a.factor(device(), dtype, &Options::new(), None);
+    let (analysis, qr) = a.factor(algebra_device(dtype), dtype, &Options::new(), None);
     println!("{analysis:?} needs {} bytes", analysis.memory(dtype, 1));
-    let solution = solve(device(), dtype, &qr, &[a.times(&expected)]);
+    let solution = solve(algebra_device(dtype), dtype, &qr, &[a.times(&expected)]);
     assert_eq!(solution.rank.to_vec().unwrap(), [1_000_000]);
     // Its condition is 4e5.
     assert!(norm(&(&items(&solution.x)[0] - &expected)) < 1e-10 * norm(&expected));

@@ -8,7 +8,7 @@ use super::ratios::{items, reals};
 use crate::linalg::oracle::{Dense, real_part};
 use crate::linalg::stored::{Order, Stored};
 use crate::solver::fitting::{Answer, Options};
-use crate::support::device;
+use crate::support::algebra_device;
 
 pub fn fit(dtype: DType, a: &[Dense], b: &[Dense], options: &Options) -> Vec<Answer> {
     let (m, n) = a[0].shape();
@@ -16,21 +16,25 @@ pub fn fit(dtype: DType, a: &[Dense], b: &[Dense], options: &Options) -> Vec<Ans
     let (rows, columns): (Vec<_>, Vec<_>) =
         (0..m).flat_map(|i| (0..n).map(move |j| (i, j))).filter(is_entry).unzip();
     let pattern = Pattern::triplets([m, n], &rows, &columns).unwrap();
-    let analysis = Analysis::new(device(), &pattern, &Default::default()).unwrap();
+    let analysis = Analysis::new(algebra_device(dtype), &pattern, &Default::default()).unwrap();
 
     let values: Vec<Dense> =
         a.iter().map(|a| Dense::from_fn(rows.len(), 1, |k, _| a[(rows[k], columns[k])])).collect();
-    let values = Stored::new(device(), dtype, Order::Rows, &values);
+    let values = Stored::new(algebra_device(dtype), dtype, Order::Rows, &values);
     let weights: Vec<Dense> =
         options.weights.iter().map(|weights| Dense::from_fn(m, 1, |i, _| weights[i].into())).collect();
-    let weights =
-        (!weights.is_empty()).then(|| Stored::new(device(), real_part(dtype), Order::Scattered, &weights));
+    let weights = (!weights.is_empty())
+        .then(|| Stored::new(algebra_device(dtype), real_part(dtype), Order::Scattered, &weights));
     let mut factor = analysis.factor(values.view(2));
     factor = options.tolerance.into_iter().fold(factor, Factor::tolerance);
     factor = options.damping.into_iter().fold(factor, Factor::damping);
     factor = weights.iter().map(|weights| weights.view(2)).fold(factor, Factor::weights);
     answers(
-        &factor.run().unwrap().solve_shortest(Stored::new(device(), dtype, Order::Rows, b).view(3)).unwrap(),
+        &factor
+            .run()
+            .unwrap()
+            .solve_shortest(Stored::new(algebra_device(dtype), dtype, Order::Rows, b).view(3))
+            .unwrap(),
     )
 }
 

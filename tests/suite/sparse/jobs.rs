@@ -6,7 +6,7 @@ use kernsmith::sparse::{Analysis, Factor, Options, Pattern};
 use kernsmith::{DType, Device, Error, Tensor};
 
 use super::matrix::Sparse;
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 fn uniform(device: &Device, rng: &mut Rng, shape: &[usize]) -> Tensor<f64> {
     let elements: Vec<f64> = (0..shape.iter().product()).map(|_| 1.0 + rng.f64()).collect();
@@ -59,7 +59,7 @@ fn agrees_with_a_qr(device: &Device) {
 
 #[test]
 fn a_job_gives_the_bits_of_a_qr() {
-    agrees_with_a_qr(device());
+    agrees_with_a_qr(cpp_device());
 }
 
 #[test]
@@ -84,10 +84,10 @@ fn an_entry_whose_rank_needs_repair_is_flagged_and_spoils_no_other() {
         (0..ORDER).map(|j| (j, j)).chain((1..ORDER).map(|j| (j - 1, j))).unzip();
     let pattern = Pattern::triplets([ORDER; 2], &rows, &columns).unwrap();
     let options = Options::new().ordering(kernsmith::sparse::Ordering::Natural);
-    let analysis = Analysis::new(device(), &pattern, &options).unwrap();
+    let analysis = Analysis::new(cpp_device(), &pattern, &options).unwrap();
     let values = [-2.0, -0.5].map(|above| [vec![1.0; ORDER], vec![above; ORDER - 1]].concat()).concat();
-    let values = device().upload(&values, [2, pattern.entries()]).unwrap();
-    let b = device().upload(&[1.0; ORDER], [ORDER]).unwrap();
+    let values = cpp_device().upload(&values, [2, pattern.entries()]).unwrap();
+    let b = cpp_device().upload(&[1.0; ORDER], [ORDER]).unwrap();
 
     let repaired = analysis.factor(&values).lstsq(&b).run().unwrap();
     assert_eq!(repaired.rank.to_vec().unwrap(), [79, 80]);
@@ -103,12 +103,12 @@ fn an_entry_whose_rank_needs_repair_is_flagged_and_spoils_no_other() {
 #[test]
 fn wrong_outputs_and_dense_rows_are_refused() {
     let refusal = |pattern: &Pattern, unknowns: usize| {
-        let analysis = Analysis::new(device(), pattern, &Options::new()).unwrap();
-        let zeros = |shape: &[usize]| device().zeros::<f64>(shape).unwrap();
+        let analysis = Analysis::new(cpp_device(), pattern, &Options::new()).unwrap();
+        let zeros = |shape: &[usize]| cpp_device().zeros::<f64>(shape).unwrap();
         let [values, b, mut x] =
             [pattern.entries(), pattern.shape()[0], unknowns].map(|length| zeros(&[length]));
         let mut residual = zeros(&[]);
-        let [mut rank, mut status] = [(); 2].map(|()| device().zeros::<i32>([]).unwrap());
+        let [mut rank, mut status] = [(); 2].map(|()| cpp_device().zeros::<i32>([]).unwrap());
         let job = analysis.factor(&values).lstsq(&b).to(&mut x, &mut residual, &mut rank, &mut status);
         job.and_then(|job| job.run()).unwrap_err()
     };

@@ -11,10 +11,10 @@ use rayon::prelude::*;
 use super::matrix::Sparse;
 use super::ratios::{check_all, check_solution, items, residuals, solve, triangle};
 use crate::linalg::oracle::random;
-use crate::support::{checked, device};
+use crate::support::{checked, cpp_device};
 
 fn analyse(a: &Sparse, ordering: Ordering) -> Analysis {
-    Analysis::new(device(), &a.pattern(), &Options::new().ordering(ordering)).unwrap()
+    Analysis::new(cpp_device(), &a.pattern(), &Options::new().ordering(ordering)).unwrap()
 }
 
 /// Its levels and its bytes, which tell two trees apart.
@@ -24,7 +24,7 @@ fn outline(a: &Sparse, ordering: Ordering) -> (usize, usize) {
 }
 
 fn column_order(a: &Sparse, ordering: Ordering) -> Vec<usize> {
-    let (_, qr) = a.factor(device(), DType::F64, &Options::new().ordering(ordering), None);
+    let (_, qr) = a.factor(cpp_device(), DType::F64, &Options::new().ordering(ordering), None);
     triangle(&qr, DType::F64, 0).column_order
 }
 
@@ -60,8 +60,8 @@ fn bands(order: usize) -> [(&'static str, Sparse); 5] {
 
 fn check_solves(what: &str, a: &Sparse, ordering: Ordering) {
     let b = random(&mut Rng::with_seed(1), DType::F64, a.shape[0], 1);
-    let (_, qr) = a.factor(device(), DType::F64, &Options::new().ordering(ordering), None);
-    let solution = solve(device(), DType::F64, &qr, std::slice::from_ref(&b));
+    let (_, qr) = a.factor(cpp_device(), DType::F64, &Options::new().ordering(ordering), None);
+    let solution = solve(cpp_device(), DType::F64, &qr, std::slice::from_ref(&b));
     assert_eq!(solution.rank.to_vec().unwrap(), [a.shape[1] as i32], "{what}");
     check_solution(what, DType::F64, a, &b, &items(&solution.x)[0], &residuals(&solution));
 }
@@ -126,7 +126,7 @@ fn dissection_takes_any_pattern() {
     ];
     for (name, a, rank) in patterns {
         let b = random(rng, DType::F64, a.shape[0], 1);
-        assert_eq!(check_all(name, device(), DType::F64, &a, &options, &b).0.rank, rank, "{name}");
+        assert_eq!(check_all(name, cpp_device(), DType::F64, &a, &options, &b).0.rank, rank, "{name}");
     }
     for shape in [[0, 0], [3, 0], [0, 3]] {
         let a = Sparse { shape, entries: vec![] };

@@ -12,15 +12,15 @@ use crate::linalg::oracle::*;
 use crate::linalg::stored::{Order, Stored};
 use crate::solver::fitting::{Answer, Method, Way, check_condition, ones, shortest, svd};
 use crate::solver::rank::{agrees_with_singular_values, chain, in_random_units, product};
-use crate::support::{checked, device};
+use crate::support::{algebra_device, checked, cpp_device};
 
 fn factor(dtype: DType, a: &Sparse, tolerance: Option<f64>) -> Qr {
-    a.factor(device(), dtype, &Options::new(), tolerance).1
+    a.factor(algebra_device(dtype), dtype, &Options::new(), tolerance).1
 }
 
 /// By `solve`, and by `solve_shortest`.
 fn both(dtype: DType, qr: &Qr, b: &Dense) -> [Answer; 2] {
-    let b = Stored::new(device(), dtype, Order::Rows, std::slice::from_ref(b));
+    let b = Stored::new(algebra_device(dtype), dtype, Order::Rows, std::slice::from_ref(b));
     [qr.solve(b.view(3)), qr.solve_shortest(b.view(3))].map(|solution| answers(&solution.unwrap()).remove(0))
 }
 
@@ -76,8 +76,8 @@ fn a_queue_is_singular_at_any_length_and_in_any_order() {
         for ordering in [Ordering::Colamd, Ordering::Natural, backward] {
             let what = format!("{states} states in {dtype}");
             let options = Options::new().ordering(ordering);
-            let (_, qr) = queue(states).factor(device(), dtype, &options, None);
-            check_factors(&what, device(), dtype, &queue(states), &qr);
+            let (_, qr) = queue(states).factor(algebra_device(dtype), dtype, &options, None);
+            check_factors(&what, algebra_device(dtype), dtype, &queue(states), &qr);
             for answer in both(dtype, &qr, &ones(states)) {
                 assert_eq!((answer.rank, answer.status), (states - 1, Status::Ok), "{what}");
                 assert!(
@@ -123,7 +123,13 @@ fn check_products(dtype: DType, [m, inner, n]: [usize; 3], seeds: std::ops::Rang
         let sparse = Sparse::from_dense(&a);
         let qr = factor(dtype, &sparse, None);
         let what = format!("seed {seed}");
-        check_factors(&what, device(), dtype, &if m < n { sparse.adjoint() } else { sparse }, &qr);
+        check_factors(
+            &what,
+            algebra_device(dtype),
+            dtype,
+            &if m < n { sparse.adjoint() } else { sparse },
+            &qr,
+        );
         let [basic, short] = both(dtype, &qr, &b);
         assert_eq!([basic.status, short.status], [Status::Ok; 2], "{what} in {dtype}");
         assert!(short.x.norm_l2() <= 1.001 * basic.x.norm_l2(), "{what} in {dtype}");
@@ -172,12 +178,12 @@ fn hundreds_of_hidden_dependences_are_all_found() {
     let times = [[1e9, 1e9 + 7.0, 7.0], [2e9, 2e9 + 1.0, 1.0], [3e9, 3e9 + 50.0, 50.0], [1e9, 1e9, 0.0]];
     let mut a = stacked(&[Sparse::from_dense(&from_rows(&times))], 300);
     let natural = Options::new().ordering(Ordering::Natural);
-    assert_eq!(check_all("apart", device(), DType::F64, &a, &natural, &ones(1200)).0.rank, 600);
+    assert_eq!(check_all("apart", cpp_device(), DType::F64, &a, &natural, &ones(1200)).0.rank, 600);
 
     // An intercept ties them together.
     a.entries.extend((0..1200).map(|i| (i, 900, 1.0.into())));
     a.shape[1] += 1;
-    assert_eq!(check_all("tied", device(), DType::F64, &a, &natural, &ones(1200)).0.rank, 601);
+    assert_eq!(check_all("tied", cpp_device(), DType::F64, &a, &natural, &ones(1200)).0.rank, 601);
 }
 
 #[test]
@@ -200,7 +206,7 @@ fn each_item_of_a_batch_is_repaired_for_itself() {
     let singular = queue(70);
     let regular = singular.map(|i, j, x| if i == j { 2.0 * x } else { x });
     let batch = [&regular, &singular, &singular.map(|_, _, _| f64::NAN.into()), &singular, &regular];
-    for device in [device(), checked()] {
+    for device in [cpp_device(), checked()] {
         let values = Stored::new(device, DType::F64, Order::Rows, &batch.map(|a| a.values(DType::F64)));
         let options = Options::new().ordering(Ordering::Natural);
         let qr = Analysis::new(device, &singular.pattern(), &options)
@@ -232,14 +238,15 @@ fn one_items_repair_serves_only_the_items_that_it_is_right_for() {
         .map(|item| kinds[[0, 1, 0, 2, 0, 3][item % 6]].map(|_, _, x| x * (item + 1) as f64))
         .collect();
     let values: Vec<Dense> = batch.iter().map(|a| a.values(DType::F64)).collect();
-    let values = Stored::new(device(), DType::F64, Order::Rows, &values);
+    let values = Stored::new(cpp_device(), DType::F64, Order::Rows, &values);
     let analysis =
-        Analysis::new(device(), &falling.pattern(), &Options::new().ordering(Ordering::Natural)).unwrap();
+        Analysis::new(cpp_device(), &falling.pattern(), &Options::new().ordering(Ordering::Natural)).unwrap();
     let b = [random(&mut Rng::with_seed(4), DType::F64, states, 1)];
-    let together = answers(&solve(device(), DType::F64, &analysis.factor(values.view(2)).run().unwrap(), &b));
+    let together =
+        answers(&solve(cpp_device(), DType::F64, &analysis.factor(values.view(2)).run().unwrap(), &b));
     for (item, found) in together.iter().enumerate() {
         let qr = analysis.factor(values.view(2).slice(0, item..=item).unwrap()).run().unwrap();
-        let alone = answers(&solve(device(), DType::F64, &qr, &b)).remove(0);
+        let alone = answers(&solve(cpp_device(), DType::F64, &qr, &b)).remove(0);
         assert_eq!((found.rank, found.status), (alone.rank, Status::Ok), "item {item}");
         assert!((found.residual - alone.residual).abs() < 1e-2, "item {item}: {found:?}");
         check_condition(&format!("item {item}"), found, alone.condition);
@@ -254,7 +261,7 @@ fn an_explicit_tolerance_does_not_hide_a_dependence_unless_it_is_zero() {
         // Only the last column's remainder shows that it is singular, and this spoils that.
         a.entries.push((99, 99, 1.0.into()));
         let options = Options::new().ordering(Ordering::Natural);
-        a.factor(device(), DType::F64, &options, Some(tolerance)).1.ranks().unwrap()[0]
+        a.factor(cpp_device(), DType::F64, &options, Some(tolerance)).1.ranks().unwrap()[0]
     });
     assert_eq!(ranks, [99, 99, 100]);
 }

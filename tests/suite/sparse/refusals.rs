@@ -3,7 +3,7 @@ use kernsmith::sparse::{Analysis, Options, Ordering, Pattern};
 use kernsmith::{Arg, DType, Error, Layout, OpError, Result};
 
 use super::matrix::Sparse;
-use crate::support::device;
+use crate::support::cpp_device;
 
 #[track_caller]
 fn refused<T>(outcome: Result<T>, words: &str) {
@@ -40,7 +40,7 @@ fn bad_indices_and_pointers_are_named_with_their_positions() {
 
     let pattern = Sparse::grid(3, 1).pattern();
     let given = |order: &[usize]| {
-        Analysis::new(device(), &pattern, &Options::new().ordering(Ordering::Given(order.to_vec())))
+        Analysis::new(cpp_device(), &pattern, &Options::new().ordering(Ordering::Given(order.to_vec())))
     };
     assert_eq!(
         [position(given(&[0, 3, 1])), position(given(&[2, 1, 2]))],
@@ -51,11 +51,11 @@ fn bad_indices_and_pointers_are_named_with_their_positions() {
 
 #[test]
 fn operands_must_suit_the_pattern_and_the_factors() {
-    let analysis = Analysis::new(device(), &Sparse::grid(3, 1).pattern(), &Options::new()).unwrap();
-    let zeros = |shape: &[usize]| device().zeros::<f64>(shape).unwrap();
+    let analysis = Analysis::new(cpp_device(), &Sparse::grid(3, 1).pattern(), &Options::new()).unwrap();
+    let zeros = |shape: &[usize]| cpp_device().zeros::<f64>(shape).unwrap();
     refused(analysis.factor(&zeros(&[6])).run(), "`values` must have the pattern's 7 entries");
     refused(analysis.factor(&zeros(&[1, 1, 7])).run(), "must be a vector or a batch");
-    refused(analysis.factor(&device().zeros::<i32>([7]).unwrap()).run(), "does not take i32");
+    refused(analysis.factor(&cpp_device().zeros::<i32>([7]).unwrap()).run(), "does not take i32");
     refused(analysis.factor(1.0).run(), "not a plain number");
     refused(analysis.factor(Arg::described(DType::F64, Layout::contiguous([7]).unwrap())).run(), "no memory");
     for bad in [-1e-3, 1.0, f64::NAN] {
@@ -66,7 +66,7 @@ fn operands_must_suit_the_pattern_and_the_factors() {
     let factor = || analysis.factor(&values);
     refused(factor().weights(&zeros(&[2])).run(), "one for each of the 3 rows");
     refused(factor().weights(&zeros(&[3, 3])).run(), "a batch of 2");
-    refused(factor().weights(&device().zeros::<f32>([3]).unwrap()).run(), "needs f64 for `weights`");
+    refused(factor().weights(&cpp_device().zeros::<f32>([3]).unwrap()).run(), "needs f64 for `weights`");
     refused(factor().weights(&zeros(&[3])).weights(&zeros(&[3])).run(), "`weights` is given twice");
     refused(factor().damping(1.0).damping(1.0).run(), "`damping` is given twice");
     refused(factor().damping(-1.0).run(), "finite and at least 0");
@@ -74,7 +74,7 @@ fn operands_must_suit_the_pattern_and_the_factors() {
     let qr = analysis.factor(&zeros(&[2, 7])).run().unwrap();
     refused(qr.solve(&zeros(&[4])), "`b` must have 3 rows");
     refused(qr.solve(&zeros(&[3, 3])), "`b` must have a batch of 2");
-    refused(qr.solve(&device().zeros::<f32>([3]).unwrap()), "needs f64 for `b`");
+    refused(qr.solve(&cpp_device().zeros::<f32>([3]).unwrap()), "needs f64 for `b`");
     refused(qr.apply_q(Transpose::No, &zeros(&[2, 3])), "`c` is written");
     refused(qr.apply_q(Transpose::No, &mut zeros(&[3])), "`c` must have a batch of 2");
     refused(qr.r::<f64>(2), "no item 2");
@@ -88,10 +88,11 @@ fn a_problem_that_cannot_fit_is_refused_whole() {
     let rows = Vec::from_iter((0..n).chain(0..n));
     let columns = Vec::from_iter((0..n).chain(std::iter::repeat_n(0, n)));
     let pattern = Pattern::triplets([n, n], &rows, &columns).unwrap();
-    let analysis = Analysis::new(device(), &pattern, &Options::new().ordering(Ordering::Natural)).unwrap();
+    let analysis =
+        Analysis::new(cpp_device(), &pattern, &Options::new().ordering(Ordering::Natural)).unwrap();
     let needed = analysis.memory(DType::F64, 1);
     assert!(needed > 4 * n * n);
-    let values = device().zeros::<f64>([1]).unwrap();
+    let values = cpp_device().zeros::<f64>([1]).unwrap();
     let repeated = values.view().with_layout(Layout::new([2 * n], [0], 0).unwrap()).unwrap();
     assert!(
         matches!(analysis.factor(repeated).run(), Err(Error::OutOfMemory { bytes, .. }) if bytes == needed)

@@ -56,9 +56,9 @@ impl Bench {
         if self.family != Some(Family::Gemm) {
             sections.push(bandwidth::measure(&device, size(HOST_SIZE), &self.dtypes, is_chosen)?);
         }
-        // An older GPU can still time the rest.
-        let multiplies =
-            device.target().capability().is_none_or(|capability| capability >= MIN_GEMM_CAPABILITY);
+        // An older GPU, or WebGPU, can still time the rest.
+        let multiplies = device.target() != Target::WEBGPU
+            && device.target().capability().is_none_or(|capability| capability >= MIN_GEMM_CAPABILITY);
         if self.family.map_or(multiplies, |family| family == Family::Gemm) {
             sections.push(gemm::measure(&device, size(HOST_GEMM_SIZE), &self.formats)?);
         }

@@ -74,7 +74,7 @@ const SCRATCH_VECTORS: usize = 6;
 parameters! {
     /// When a pivot counts toward the rank.
     #[derive(Clone, Copy, Debug)]
-    pub struct RankRule { tolerance: f64, is_chosen: i64 }
+    pub struct RankRule { pub(crate) tolerance: f64, pub(crate) is_chosen: i64 }
 
     struct Reduced { r: Batch, exponents: Batch, lengths: Batch, findings: Address }
 

@@ -10,7 +10,7 @@ pub const DISPLACED: i32 = -2;
 
 parameters! {
     /// Of tree.cuh.
-    #[derive(Clone, Copy, Debug)]
+    #[derive(Clone, Copy, Debug, Default)]
     pub struct Tree {
         pub fronts: Address,
         pub strips: Address,
@@ -21,7 +21,7 @@ parameters! {
     }
 
     /// Of values.cuh.
-    #[derive(Clone, Copy, Debug)]
+    #[derive(Clone, Copy, Debug, Default)]
     pub struct Pattern {
         pub column_starts: Address,
         pub entry_rows: Address,

@@ -130,7 +130,7 @@ impl Gpu {
                 sys::cuMemHostGetDevicePointer_v2(&mut address, pointer, 0).result().map(|()| mapped)
             })
         };
-        Ok(Mapped { pointer: pointer.map_err(failed_to("allocate mapped memory"))?, address })
+        Ok(Mapped { pointer: pointer.map_err(failed_to("allocate mapped memory"))?, address, owner: None })
     }
 
     /// # Safety

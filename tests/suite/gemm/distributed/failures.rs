@@ -6,7 +6,7 @@ use kernsmith::gemm::{Format, Quantized, matmul, quantize};
 use kernsmith::{DType, Error, Result};
 
 use super::on_ranks;
-use crate::support::device;
+use crate::support::cpp_device;
 
 pub fn multiply(
     ranks: &mut Communicator,
@@ -14,9 +14,9 @@ pub fn multiply(
     format: Format,
     [m, out_rows]: [usize; 2],
 ) -> Result<()> {
-    let a = Quantized::zeros(device(), format, [m, 32])?;
-    let b = Quantized::zeros(device(), format, [4, 32])?;
-    ranks.run(form, matmul(&a, &b).to(&mut device().zeros::<f32>([out_rows, 4])?))
+    let a = Quantized::zeros(cpp_device(), format, [m, 32])?;
+    let b = Quantized::zeros(cpp_device(), format, [4, 32])?;
+    ranks.run(form, matmul(&a, &b).to(&mut cpp_device().zeros::<f32>([out_rows, 4])?))
 }
 
 pub fn usual(ranks: &mut Communicator) -> Result<()> {
@@ -69,15 +69,15 @@ fn a_peer_that_is_gone_or_silent_is_an_error_for_good() {
 #[test]
 fn bad_options_and_jobs_are_refused() {
     let message =
-        |size, options: Options| Communicator::threads(device(), size, &options).unwrap_err().to_string();
+        |size, options: Options| Communicator::threads(cpp_device(), size, &options).unwrap_err().to_string();
     assert!(message(0, Options::new()).contains("none is 0 of 0"));
     assert!(message(2, Options::new().chunks(0)).contains("one chunk"));
     assert!(message(2, Options::new().spared_multiprocessors(0)).contains("power of two"));
     assert!(message(2, Options::new().partial_sums(DType::F16)).contains("f32 or bf16"));
 
-    let mut alone = Communicator::threads(device(), 1, &Options::new()).unwrap().remove(0);
-    let mut batch = Quantized::zeros(device(), Format::FP8, [2, 4, 4]).unwrap();
-    let floats = device().zeros::<f32>([2, 4, 4]);
+    let mut alone = Communicator::threads(cpp_device(), 1, &Options::new()).unwrap().remove(0);
+    let mut batch = Quantized::zeros(cpp_device(), Format::FP8, [2, 4, 4]).unwrap();
+    let floats = cpp_device().zeros::<f32>([2, 4, 4]);
     let mut floats = floats.unwrap();
     let error = alone.run(Form::AllGather, quantize(&floats).to(&mut batch)).unwrap_err();
     assert!(error.to_string().contains("must be a `matmul`"), "{error}");

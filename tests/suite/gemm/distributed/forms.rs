@@ -8,7 +8,7 @@ use super::{on_ranks, sample};
 use crate::gemm::gating::lopsidedly;
 use crate::gemm::oracle::{Stored, assert_equal, error, floats, numbers};
 use crate::gemm::reference::{download, is_hopper, small_integers, upload};
-use crate::support::device;
+use crate::support::cpp_device;
 
 const FORMS: [Form; 3] = [Form::AllGather, Form::ReduceScatter, Form::AllReduce];
 const MODES: [[&str; 2]; 7] = [
@@ -45,7 +45,7 @@ fn numbers_in(view: View) -> Vec<f64> {
 
 fn ramp(shape: &[usize]) -> Tensor {
     floats(
-        device(),
+        cpp_device(),
         DType::F32,
         &Vec::from_iter((0..shape.iter().product()).map(|i: usize| (i % 23) as f64 - 11.0)),
         shape,
@@ -70,7 +70,7 @@ fn check_product(size: usize, matrices @ [a, b]: [&Quantized; 2], dtype: DType, 
             let rank = ranks.rank();
             let own = share(form, [m, n], ranks.rank(), size);
             let [mut out, mut expected] =
-                [0; 2].map(|_| device().zeros_of(dtype, [own[0].len(), own[1].len()]).unwrap());
+                [0; 2].map(|_| cpp_device().zeros_of(dtype, [own[0].len(), own[1].len()]).unwrap());
             let call = matmul(&a[rank], &b[rank]).alpha(2.0).add(3.0, part(c, &own));
             ranks
                 .run(form, call.bias(bias.view().slice(0, own[1].clone()).unwrap()).relu().to(&mut out))
@@ -95,7 +95,7 @@ fn chunks_of_tall_tiles_and_of_clusters() {
             (0..16 * 4099).map(|i| if i % 16 == 0 { largest } else { f32::from(rng.i8(-2..=2)) }),
         );
         let elements = period.repeat(rows * columns / period.len() + 1);
-        quantize(&device().upload(&elements[..rows * columns], shape).unwrap()).run(format).unwrap()
+        quantize(&cpp_device().upload(&elements[..rows * columns], shape).unwrap()).run(format).unwrap()
     };
     let cases = [
         ([Format::FP8; 2], [4096, 4096, 8192]),
@@ -163,9 +163,10 @@ fn measuring_and_quantising_see_the_whole_sum() {
         let outputs = on_ranks(size, &Options::new(), |mut ranks| {
             let rank = ranks.rank();
             let own = share(form, [m, n], ranks.rank(), size);
-            let mut out = Quantized::zeros(device(), Format::MXFP4, [own[0].len(), own[1].len()]).unwrap();
+            let mut out =
+                Quantized::zeros(cpp_device(), Format::MXFP4, [own[0].len(), own[1].len()]).unwrap();
             let [mut amax, mut sums] =
-                [1, own[1].len()].map(|length| device().zeros::<f32>([length]).unwrap());
+                [1, own[1].len()].map(|length| cpp_device().zeros::<f32>([length]).unwrap());
             ranks
                 .run(form, matmul(&a[rank], &b[rank]).amax(&mut amax).bias_gradient(&mut sums).to(&mut out))
                 .unwrap();
@@ -196,7 +197,7 @@ fn every_alpha_counts_and_each_rank_measures_its_own_output() {
         on_ranks(size, &Options::new(), |mut ranks| {
             let rank = ranks.rank();
             let own = share(form, [m, n], rank, size);
-            let mut out = Quantized::zeros(device(), Format::FP8, [own[0].len(), own[1].len()]).unwrap();
+            let mut out = Quantized::zeros(cpp_device(), Format::FP8, [own[0].len(), own[1].len()]).unwrap();
             ranks.run(form, matmul(&a[rank], &b[rank]).alpha(16.0).alpha(32.0).to(&mut out)).unwrap();
             let want = quantize(part(plain.view(), &own)).run(Format::FP8).unwrap();
             assert!(Stored::download(&out) == Stored::download(&want), "{form:?}");
@@ -209,7 +210,7 @@ fn each_rank_may_have_its_own_scale_for_the_whole_matrix() {
     let [rows, k] = [33, 64];
     let shards = [1.0, 16.0].map(|scale| {
         floats(
-            device(),
+            cpp_device(),
             DType::F32,
             &Vec::from_iter((0..rows * k).map(|i| scale * (i as f64).sin())),
             [rows, k],
@@ -220,7 +221,7 @@ fn each_rank_may_have_its_own_scale_for_the_whole_matrix() {
         let b = sample(&format.to_string(), [4, k], 5);
         let expected = a.each_ref().map(|a| numbers(&matmul(a, &b).run(DType::F32).unwrap())).concat();
         on_ranks(2, &Options::new(), |mut ranks| {
-            let mut out = device().zeros::<f32>([2 * rows, 4]).unwrap();
+            let mut out = cpp_device().zeros::<f32>([2 * rows, 4]).unwrap();
             ranks.run(Form::AllGather, matmul(&a[ranks.rank()], &b).to(&mut out)).unwrap();
             assert!(error(&numbers(&out), &expected) < 1e-6, "{format}");
         });
@@ -232,7 +233,7 @@ fn plain_operands_bf16_sums_and_empty_shapes() {
     for [m, n, k] in [[6, 4, 16], [0, 4, 16], [6, 0, 16], [6, 4, 0]] {
         let small = |rows| {
             floats(
-                device(),
+                cpp_device(),
                 DType::BF16,
                 &Vec::from_iter((0..rows * k).map(|i| (i % 5) as f64 - 2.0)),
                 [rows, k],
@@ -251,7 +252,7 @@ fn plain_operands_bf16_sums_and_empty_shapes() {
                         .unwrap()
                 });
                 let own = share(form, [m, n], rank, 2);
-                let mut out = device().zeros::<f32>([own[0].len(), own[1].len()]).unwrap();
+                let mut out = cpp_device().zeros::<f32>([own[0].len(), own[1].len()]).unwrap();
                 ranks.run(form, matmul(a, b).to(&mut out)).unwrap();
                 assert_equal(&numbers(&out), &numbers_in(part(whole.view(), &own)), (form, m, n, k));
             }
@@ -265,7 +266,7 @@ fn a_gated_product_in_halves_is_cut_by_its_projections() {
     let [m, n, k] = [4, 16, 64];
     let x = sample("nvfp4", [m, k], 1);
     let mut sides = [2, 3].map(|seed| sample("nvfp4", [n, k], seed));
-    sides[1].tensor_scale = Some(device().upload(&[8f32], [1]).unwrap().into_dyn());
+    sides[1].tensor_scale = Some(cpp_device().upload(&[8f32], [1]).unwrap().into_dyn());
     let merged = join(&sides, Axis::Rows).unwrap();
     let whole = lopsidedly(matmul(&x, &merged), Gating::Halves).run(DType::F32).unwrap();
     for form in [Form::AllGather, Form::ReduceScatter] {
@@ -275,7 +276,7 @@ fn a_gated_product_in_halves_is_cut_by_its_projections() {
             let x = own(&x);
             let w = join(&sides.each_ref().map(own), Axis::Rows).unwrap();
             let expected = part(whole.view(), &share(form, [m, n], rank, size));
-            let mut out = device().zeros::<f32>(expected.shape()).unwrap();
+            let mut out = cpp_device().zeros::<f32>(expected.shape()).unwrap();
             ranks.run(form, lopsidedly(matmul(&x, &w), Gating::Halves).to(&mut out)).unwrap();
             assert_eq!(numbers(&out), numbers_in(expected), "{form:?}");
         });
@@ -290,9 +291,9 @@ fn f32_f64_and_i8_take_every_form() {
     for (dtype, out_dtype, large) in
         [(DType::F32, DType::F32, 1e3), (DType::F64, DType::F64, 1e15), (DType::I8, DType::I32, 1e9)]
     {
-        let [a, b] = [m, n].map(|rows| small_integers(device(), dtype, &[rows, k], &mut random));
+        let [a, b] = [m, n].map(|rows| small_integers(cpp_device(), dtype, &[rows, k], &mut random));
         // No narrower type holds the results.
-        let bias = upload(device(), out_dtype, &vec![large; n], &[n]);
+        let bias = upload(cpp_device(), out_dtype, &vec![large; n], &[n]);
         let whole = matmul(&a, &b).alpha(3).bias(&bias).run(out_dtype).unwrap();
         on_ranks(2, &Options::new(), |mut ranks| {
             let rank = ranks.rank();
@@ -303,7 +304,7 @@ fn f32_f64_and_i8_take_every_form() {
                     let length = matrix.shape()[along] / 2;
                     matrix.view().slice(along, rank * length..(rank + 1) * length).unwrap()
                 });
-                let mut out = device().zeros_of(out_dtype, [own[0].len(), own[1].len()]).unwrap();
+                let mut out = cpp_device().zeros_of(out_dtype, [own[0].len(), own[1].len()]).unwrap();
                 let call = matmul(a, b).alpha(3).bias(bias.view().slice(0, own[1].clone()).unwrap());
                 ranks.run(form, call.to(&mut out)).unwrap();
                 assert_equal(&download(out.view()), &download(part(whole.view(), &own)), (form, dtype));

@@ -11,7 +11,7 @@ use kernsmith::gemm::Format;
 use kernsmith::gemm::distributed::{Communicator, Form, Options, UniqueId, World};
 
 use super::failures::{multiply, usual};
-use crate::support::device;
+use crate::support::cpp_device;
 
 #[repr(C)]
 struct RawId([u8; 128]);
@@ -38,13 +38,14 @@ fn be_a_rank(id_file: &Path) {
     if world.rank == 0 {
         std::fs::write(id_file, UniqueId::new().unwrap().to_bytes()).unwrap();
     }
-    let mut ranks = Communicator::from_world(device(), &world, &options).unwrap();
+    let mut ranks = Communicator::from_world(cpp_device(), &world, &options).unwrap();
     let outcome = multiply(&mut ranks, Form::AllReduce, Format::FP8_ROW, [6 + world.rank; 2]);
     assert!(matches!(outcome, Err(Error::Disagreement { .. })), "{outcome:?}");
     usual(&mut ranks).unwrap();
 
     // SAFETY: it is on this GPU, and is never destroyed.
-    let mut borrowed = unsafe { Communicator::from_raw(device(), raw(id_file, &world), &options) }.unwrap();
+    let mut borrowed =
+        unsafe { Communicator::from_raw(cpp_device(), raw(id_file, &world), &options) }.unwrap();
     assert_eq!([borrowed.rank(), borrowed.size()], [world.rank, 2]);
     usual(&mut borrowed).unwrap();
 

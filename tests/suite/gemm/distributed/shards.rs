@@ -4,7 +4,7 @@ use kernsmith::gemm::{Format, Quantized, dequantize};
 
 use super::{sample, sample_batch};
 use crate::gemm::oracle::{Stored, numbers};
-use crate::support::device;
+use crate::support::cpp_device;
 
 #[test]
 fn parts_have_their_own_layouts_and_join_again() {
@@ -38,7 +38,7 @@ fn parts_have_their_own_layouts_and_join_again() {
 
 #[test]
 fn a_cut_through_a_block_is_refused() {
-    let zeros = |format, shape: [usize; 2]| Quantized::zeros(device(), format, shape).unwrap();
+    let zeros = |format, shape: [usize; 2]| Quantized::zeros(cpp_device(), format, shape).unwrap();
     let refused = |outcome: kernsmith::Result<()>, words: &str| {
         let message = outcome.unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
@@ -82,7 +82,8 @@ fn rows_keep_their_tensor_scales_through_a_join_and_a_cut() {
     let values = |matrix: &Quantized| numbers(&dequantize(matrix).run(DType::F32).unwrap());
     for items in [1, 2] {
         let mut parts = [1, 2].map(|seed| sample_batch("nvfp4", [items, 3, 32], seed));
-        parts[1].tensor_scale = Some(device().upload(&[8f32, 16.0][..items], [items]).unwrap().into_dyn());
+        parts[1].tensor_scale =
+            Some(cpp_device().upload(&[8f32, 16.0][..items], [items]).unwrap().into_dyn());
         let [first, second] = parts.each_ref().map(values);
         let joined = join(&parts, Axis::Rows).unwrap();
         let expected: Vec<f64> =

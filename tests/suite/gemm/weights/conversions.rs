@@ -8,7 +8,7 @@ use kernsmith::{DType, Result, catalog, op};
 
 use super::sample::{FORMATS, Sample, named};
 use crate::gemm::oracle::{assert_equal, floats, numbers, rounded};
-use crate::support::{assert_says, checked, device};
+use crate::support::{assert_says, checked, cpp_device};
 
 #[test]
 fn every_format_dequantises_exactly() -> Result<()> {
@@ -16,7 +16,7 @@ fn every_format_dequantises_exactly() -> Result<()> {
     for name in FORMATS {
         let format = named(name);
         let k = 400usize.next_multiple_of(format.column_unit());
-        let w = Sample::new(device(), format, &[2, 5, k], &mut random);
+        let w = Sample::new(cpp_device(), format, &[2, 5, k], &mut random);
         assert_eq!(w.matrix.shape(), [2, 5, k]);
         assert_equal(&numbers(&dequantize(&w.matrix).run(DType::F32)?), &w.values, name);
     }
@@ -87,12 +87,12 @@ fn a_group_shows_what_it_cannot_hold() -> Result<()> {
     for format in [Format::Q4_0, Format::Q5_1, named("int8-g32-zp")] {
         let mut values = [1.0; 128];
         [values[3], values[40], values[70]] = [f64::NAN, f64::NEG_INFINITY, 1e9];
-        let q = quantize(&floats(device(), DType::F32, &values, [1, 128])).run(format)?;
+        let q = quantize(&floats(cpp_device(), DType::F32, &values, [1, 128])).run(format)?;
         let restored = numbers(&dequantize(&q).run(DType::F32)?);
         assert!(restored[..96].iter().all(|x| x.is_nan()), "{format}");
         assert!(restored[96..].iter().all(|x| (x - 1.0).abs() < 0.01), "{format}");
     }
-    let greatest = floats(device(), DType::F16, &[65504.0; 32], [1, 32]);
+    let greatest = floats(cpp_device(), DType::F16, &[65504.0; 32], [1, 32]);
     let restored = dequantize(&quantize(&greatest).run(Format::Q4_0)?).run(DType::F16)?;
     assert_eq!(numbers(&restored), [56160.0; 32]);
     Ok(())
@@ -100,13 +100,13 @@ fn a_group_shows_what_it_cannot_hold() -> Result<()> {
 
 #[test]
 fn mistakes_are_refused_by_their_cause() -> Result<()> {
-    let x = device().zeros_of(DType::BF16, [2, 256])?;
+    let x = cpp_device().zeros_of(DType::BF16, [2, 256])?;
     assert_says(quantize(&x).run(Format::Q4_K), "can be read, but not made");
     assert_says(quantize(x.view().slice(1, ..48)?).run(Format::INT4), "a multiple of 32 columns");
-    let square = device().zeros_of(DType::BF16, [256, 256])?;
+    let square = cpp_device().zeros_of(DType::BF16, [256, 256])?;
     assert_says(matmul(&x, &square).run_quantized(Format::INT4), "cannot write narrow integers");
 
-    let w = Quantized::zeros(device(), Format::Q5_0, [4, 256])?;
+    let w = Quantized::zeros(cpp_device(), Format::Q5_0, [4, 256])?;
     let cut = Matrix::new(w.format, w.values.view().slice(1, ..100)?, &w.scales);
     assert_says(matmul(&x, cut).run(DType::F32), "the nearest that q5_0 has are 80 and 112");
     let few_scales = Matrix::new(w.format, &w.values, w.scales.view().slice(0, ..8)?);
@@ -125,7 +125,7 @@ fn past_the_end(block: &[u8], position: u32) -> f32 {
 #[test]
 fn an_op_that_reads_past_its_block_is_reported() -> Result<()> {
     let format = block_format(past_the_end::op(), 32, 28)?;
-    for device in [device(), checked()] {
+    for device in [cpp_device(), checked()] {
         let device = device.on_new_stream()?;
         let w = Quantized::from_blocks(format, device.zeros([8, 112])?)?;
         assert_says(dequantize(&w).run(DType::F32).and_then(|y| y.to_bytes()), "its block");

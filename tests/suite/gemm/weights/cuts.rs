@@ -6,7 +6,7 @@ use kernsmith::{DType, Result};
 
 use super::sample::{Sample, named};
 use crate::gemm::oracle::numbers;
-use crate::support::{assert_says, device};
+use crate::support::{assert_says, cpp_device};
 
 const NAMES: [&str; 6] = ["int4-zp", "int8-row-f32", "q5_0", "q6_k", "nvfp4", "custom32"];
 const K: usize = 512;
@@ -19,13 +19,13 @@ fn values(matrix: &Quantized) -> Vec<f64> {
 fn rows_are_cut_and_gathered() -> Result<()> {
     let mut random = Rng::with_seed(1);
     for name in NAMES {
-        let matrix = Sample::new(device(), named(name), &[9, K], &mut random).matrix;
+        let matrix = Sample::new(cpp_device(), named(name), &[9, K], &mut random).matrix;
         let all = values(&matrix);
         assert!(values(&matrix.slice_rows(2..7)?) == all[2 * K..7 * K], "{name}");
         assert_eq!(matrix.slice_rows(9..9)?.shape(), [0, K]);
         assert_says(matrix.slice_rows(5..10), "not within 9 rows");
 
-        let rows = device().upload(&[8i64, 0, -1, 8], [4])?;
+        let rows = cpp_device().upload(&[8i64, 0, -1, 8], [4])?;
         let want = [&all[8 * K..], &all[..K], &[0.0; K], &all[8 * K..]].concat();
         assert!(numbers(&dequantize(&matrix).gather(&rows).run(DType::F32)?) == want, "{name}");
     }
@@ -34,7 +34,7 @@ fn rows_are_cut_and_gathered() -> Result<()> {
 
 #[test]
 fn a_row_outside_the_matrix_is_reported() -> Result<()> {
-    let device = kernsmith::Device::open(&crate::support::config())?;
+    let device = kernsmith::Device::open(&crate::support::cpp_config())?;
     let matrix = Sample::new(&device, named("q4_k"), &[9, K], &mut Rng::with_seed(2)).matrix;
     let rows = device.upload(&[9u32], [1])?;
     assert_says(
@@ -48,7 +48,7 @@ fn a_row_outside_the_matrix_is_reported() -> Result<()> {
 fn weights_split_and_join_along_either_axis() -> Result<()> {
     let mut random = Rng::with_seed(3);
     for name in NAMES {
-        let matrix = Sample::new(device(), named(name), &[2, 6, K], &mut random).matrix;
+        let matrix = Sample::new(cpp_device(), named(name), &[2, 6, K], &mut random).matrix;
         let all = values(&matrix);
         for (axis, run) in [(Axis::Rows, 3 * K), (Axis::Columns, K / 2)] {
             let parts = split(&matrix, axis, 2)?;

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::sample::{assert_near, product};
 use crate::gemm::oracle::{error, floats, kernels, numbers};
-use crate::support::{assert_says, device};
+use crate::support::{assert_says, cpp_device};
 
 fn path(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/suite/fixtures/models", name].iter().collect()
@@ -33,12 +33,12 @@ fn folder(files: &[(&str, &[u8])]) -> TempDir {
 
 #[track_caller]
 fn assert_decodes(model: &Checkpoint, name: &str, format: &str) {
-    let weight = model.linear(device(), [name]).unwrap().weight;
+    let weight = model.linear(cpp_device(), [name]).unwrap().weight;
     assert_eq!(weight.format.to_string(), format, "{name}");
     let values = numbers(&dequantize(&weight).run(DType::F32).unwrap());
     let columns = *weight.shape().last().unwrap();
     let probe: Vec<f64> = (0..columns).map(|k| (k as f64).cos()).collect();
-    let expected = model.tensor(device(), &format!("expected.{name}")).unwrap().elements().unwrap();
+    let expected = model.tensor(cpp_device(), &format!("expected.{name}")).unwrap().elements().unwrap();
     assert!(error(&product(&probe, &values, columns), &expected) < 1e-6, "{name}");
 }
 
@@ -49,8 +49,8 @@ fn ggufs_types_decode_as_gguf_decodes_them() -> Result<()> {
         assert_decodes(&model, name, name);
     }
     assert_eq!(model.shape("q5_k.weight"), Some(&[2, 3, 512][..]));
-    assert_says(model.linear(device(), ["q3_k"]), "Q3_K");
-    assert_says(model.tensor(device(), "q4_k.weight"), "`linear`");
+    assert_says(model.linear(cpp_device(), ["q3_k"]), "Q3_K");
+    assert_says(model.tensor(cpp_device(), "q4_k.weight"), "`linear`");
     Ok(())
 }
 
@@ -78,23 +78,23 @@ fn integers_and_fp8_decode_as_their_makers_decode_them() -> Result<()> {
     ] {
         assert_decodes(&Checkpoint::open(path(maker))?, name, format);
     }
-    assert_says(Checkpoint::open(path("compressed_tensors"))?.linear(device(), ["w3a16"]), "3 bits");
+    assert_says(Checkpoint::open(path("compressed_tensors"))?.linear(cpp_device(), ["w3a16"]), "3 bits");
     Ok(())
 }
 
 #[test]
 fn act_order_survives_merging_cutting_and_multiplying() -> Result<()> {
     let model = Checkpoint::open(path("gptq"))?;
-    let alone = numbers(&dequantize(&model.linear(device(), ["act_order"])?.weight).run(DType::F32)?);
-    let weight = model.linear(device(), ["act_order"; 2])?.weight.slice_rows(32..64)?;
+    let alone = numbers(&dequantize(&model.linear(cpp_device(), ["act_order"])?.weight).run(DType::F32)?);
+    let weight = model.linear(cpp_device(), ["act_order"; 2])?.weight.slice_rows(32..64)?;
     let values: Vec<f64> = (0..3 * 128).map(|at| f64::from(at % 11) / 8.0 - 0.5).collect();
-    let x = floats(device(), DType::F16, &values, [3, 128]);
-    for kernel in kernels(device()) {
+    let x = floats(cpp_device(), DType::F16, &values, [3, 128]);
+    for kernel in kernels(cpp_device()) {
         let y = kernel(matmul(&x, &weight)).run(DType::F32)?;
         assert_near(&numbers(&y), &product(&values, &alone, 128), 0.003, "act-order");
     }
     assert_says(split(&weight, Axis::Columns, 2), "only its rows");
-    assert_says(model.linear(device(), ["act_order", "plain"]), "to join");
+    assert_says(model.linear(cpp_device(), ["act_order", "plain"]), "to join");
     Ok(())
 }
 
@@ -143,7 +143,7 @@ fn a_tensor_that_the_config_calls_for_must_be_there() -> Result<()> {
         model.add_config(
             json!({ "quant_method": "compressed-tensors", "config_groups": groups }).to_string(),
         )?;
-        assert_says(model.linear(device(), ["w4a16"]), cause);
+        assert_says(model.linear(cpp_device(), ["w4a16"]), cause);
     }
     Ok(())
 }
@@ -161,7 +161,7 @@ fn a_group_size_is_never_guessed() -> Result<()> {
         model.add_config(
             json!({ "quant_method": "compressed-tensors", "config_groups": groups }).to_string(),
         )?;
-        Ok(model.linear(device(), ["p"])?.weight.format.to_string())
+        Ok(model.linear(cpp_device(), ["p"])?.weight.format.to_string())
     };
     assert_eq!([load(&[128])?, load(&[96, 32])?], ["int8", "int8-g96"]);
     assert_says(load(&[]), "one size that fits");
@@ -193,7 +193,7 @@ fn a_file_that_changes_after_it_is_opened_is_refused() -> Result<()> {
         fs::File::options().write(true).open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
         let model = Checkpoint::open(&path)?;
         fs::write(&path, vec![0; length]).unwrap();
-        assert_says(model.linear(device(), ["q4_0"]), "has changed");
+        assert_says(model.linear(cpp_device(), ["q4_0"]), "has changed");
     }
     Ok(())
 }
@@ -212,7 +212,7 @@ fn other_forms_are_refused_by_their_names() -> Result<()> {
         let mut model = Checkpoint::new();
         model.add_safetensors(&file)?;
         model.add_config(config.to_string())?;
-        assert_says(model.linear(device(), ["plain"]), name);
+        assert_says(model.linear(cpp_device(), ["plain"]), name);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use kernsmith::{DType, Result, Target, Tensor};
 use super::sample::{FORMATS, Sample, assert_near, named, product};
 use crate::gemm::oracle::{floats, kernels, numbers};
 use crate::gemm::reference::is_hopper;
-use crate::support::{checked, compiler, device};
+use crate::support::{checked, compiler, cpp_device};
 
 /// Rounding each weight to bf16 moves a sum by about 2^-9 of its usual size, and a few by several times that.
 const BF16_LIMIT: f64 = 0.02;
@@ -15,7 +15,7 @@ const F16_LIMIT: f64 = 0.003;
 
 fn activations(dtype: DType, shape: &[usize], random: &mut Rng) -> (Tensor, Vec<f64>) {
     let values: Vec<f64> = (0..shape.iter().product()).map(|_| f64::from(random.i8(-8..=8)) / 8.0).collect();
-    (floats(device(), dtype, &values, shape), values)
+    (floats(cpp_device(), dtype, &values, shape), values)
 }
 
 /// The host's one kernel has no more to show at more rows.
@@ -31,10 +31,10 @@ fn check_formats(names: &[&str], dtype: DType, limit: f64) -> Result<()> {
         let k = 1100usize
             .next_multiple_of(format.column_unit().max(32) / 8 * 8)
             .next_multiple_of(format.column_unit());
-        let w = Sample::new(device(), format, &[n, k], &mut random);
+        let w = Sample::new(cpp_device(), format, &[n, k], &mut random);
         for (turn, &m) in row_counts().iter().enumerate() {
             let (x, values) = activations(dtype, &[m, k], &mut random);
-            for kernel in kernels(device()).into_iter().take(if turn == 0 { 2 } else { 1 }) {
+            for kernel in kernels(cpp_device()).into_iter().take(if turn == 0 { 2 } else { 1 }) {
                 let y = kernel(matmul(&x, &w.matrix)).run(DType::F32)?;
                 assert_near(&numbers(&y), &product(&values, &w.values, k), limit, (name, m));
             }
@@ -95,8 +95,8 @@ fn any_format_can_be_on_the_other_side() -> Result<()> {
         ("int8", "fp8-block128"),
     ] {
         for m in [5, 200] {
-            let x = Sample::new(device(), named(a), &[m, k], &mut random);
-            let w = Sample::new(device(), named(b), &[40, k], &mut random);
+            let x = Sample::new(cpp_device(), named(a), &[m, k], &mut random);
+            let w = Sample::new(cpp_device(), named(b), &[40, k], &mut random);
             let y = matmul(&x.matrix, &w.matrix).run(DType::F32)?;
             assert_near(&numbers(&y), &product(&x.values, &w.values, k), 2.0 * BF16_LIMIT, (a, b, m));
         }
@@ -118,7 +118,7 @@ fn gates_biases_and_quantised_outputs_follow_decoded_weights() -> Result<()> {
     let mut random = Rng::with_seed(4);
     let k = 512;
     for (name, gating, n) in [("q5_k", Gating::Halves, 150), ("mxfp4", Gating::Interleaved, 256)] {
-        let w = Sample::new(device(), named(name), &[2 * n, k], &mut random);
+        let w = Sample::new(cpp_device(), named(name), &[2 * n, k], &mut random);
         let (bias, bias_values) = activations(DType::F32, &[2 * n], &mut random);
         for &m in row_counts() {
             let (x, values) = activations(DType::BF16, &[m, k], &mut random);
@@ -142,12 +142,12 @@ fn experts_and_batches_have_weights_of_their_own() -> Result<()> {
     let mut random = Rng::with_seed(5);
     let [experts, n, k] = [4, 200, 512];
     for name in ["q6_k", "nvfp4", "custom32"] {
-        let w = Sample::new(device(), named(name), &[experts, n, k], &mut random);
+        let w = Sample::new(cpp_device(), named(name), &[experts, n, k], &mut random);
         let of_expert = |expert: usize| &w.values[expert * n * k..][..n * k];
         for &unit in row_counts().iter().step_by(2) {
             let offsets = [0, unit, unit, 3 * unit + 1, 3 * unit + 2];
             let (x, values) = activations(DType::BF16, &[offsets[experts], k], &mut random);
-            let bounds = device().upload(&offsets.map(|offset| offset as u32), [experts + 1])?;
+            let bounds = cpp_device().upload(&offsets.map(|offset| offset as u32), [experts + 1])?;
             let y = matmul(&x, &w.matrix).grouped(&bounds).run(DType::F32)?;
             let group = |expert: usize| {
                 product(&values[offsets[expert] * k..offsets[expert + 1] * k], of_expert(expert), k)
@@ -180,7 +180,7 @@ fn every_tile_and_split_of_k_gives_the_portable_kernels_sums() -> Result<()> {
             // Every sum is exact, so their order does not matter.
             let want = matmul(&x, &w).portable().run(DType::BF16)?.to_bytes()?;
             assert!(matmul(&x, &w).run(DType::BF16)?.to_bytes()? == want, "{m} x {n} x {k}");
-            let mut y = device().zeros_of(DType::BF16, [m, n])?;
+            let mut y = cpp_device().zeros_of(DType::BF16, [m, n])?;
             kernels += &matmul(&x, &w).to(&mut y).plan()?.skus()[0].to_string();
         }
     }

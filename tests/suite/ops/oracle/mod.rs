@@ -14,7 +14,7 @@ use kernsmith::{
 use rayon::prelude::*;
 
 pub use self::Number::{Complex, Int, Real};
-use crate::support::compiler;
+use crate::support::{compiler, is_webgpu};
 
 /// An element of any dtype. A bool is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +54,21 @@ impl Number {
 
     pub fn is_true(self) -> bool {
         self.parts() != Complex64::ZERO
+    }
+
+    /// With zeros for what is subnormal in the type that `dtype` computes in, if the device under test may flush that.
+    pub fn flushed(self, dtype: DType) -> Number {
+        let least = if matches!(dtype, DType::F64 | DType::C64) {
+            f64::MIN_POSITIVE
+        } else {
+            f32::MIN_POSITIVE.into()
+        };
+        let flush = |x: f64| if x.abs() < least && is_webgpu() { 0f64.copysign(x) } else { x };
+        match self {
+            Int(_) => self,
+            Real(x) => Real(flush(x)),
+            Complex(z) => complex(flush(z.re), flush(z.im)),
+        }
     }
 
     /// The value of `dtype` that a cast must give.
@@ -131,10 +146,10 @@ pub fn assert_same(got: Number, want: Number, context: impl Display) {
     assert!(agree, "{context}: got {got:?}, not {want:?}");
 }
 
-/// NVRTC must make an H100 cubin of each.
+/// NVRTC must make an H100 cubin of each that is in C++.
 pub fn assert_cubins(skus: &[Sku]) {
     let compiler = compiler();
-    skus.par_iter().for_each(|sku| {
+    skus.par_iter().filter(|sku| sku.target() != Target::WEBGPU).for_each(|sku| {
         let cubin =
             compiler.binary(&sku.for_target(Target::sm(90))).unwrap_or_else(|error| panic!("{error}"));
         assert!(cubin.starts_with(b"\x7fELF"), "{sku}");

@@ -28,7 +28,7 @@ pub fn special(dtype: DType) -> Vec<Number> {
             .flat_map(|x| [Real(x), Real(-x)])
             .collect()
     };
-    numbers.into_iter().map(|number| number.cast(dtype)).collect()
+    numbers.into_iter().map(|number| number.cast(dtype).flushed(dtype)).collect()
 }
 
 /// Any bits half of the time, and otherwise a number of everyday size. Complex numbers are always that.
@@ -37,7 +37,7 @@ pub fn random(dtype: DType, rng: &mut Rng) -> Number {
     match limits(dtype) {
         _ if dtype == DType::Bool => Int(rng.bool().into()),
         _ if is_complex(dtype) => complex(everyday(rng), everyday(rng)).cast(dtype),
-        _ if rng.bool() => Number::from_code(dtype, rng.u128(..)),
+        _ if rng.bool() => Number::from_code(dtype, rng.u128(..)).flushed(dtype),
         Some(_) => Int(rng.i128(-70..70)).cast(dtype),
         None => Real(everyday(rng)).cast(dtype),
     }

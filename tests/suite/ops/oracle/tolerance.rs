@@ -57,7 +57,11 @@ pub fn assert_right(name: &str, dtype: DType, result: DType, rows: &[Vec<Number>
             _ => false,
         };
         if !is_close {
-            assert_same(got, want, format_args!("{name} of {dtype} {operands:?}"));
+            assert_same(
+                got.flushed(result),
+                want.flushed(result),
+                format_args!("{name} of {dtype} {operands:?}"),
+            );
         }
     }
 }
