@@ -14,7 +14,7 @@ const ROW_SHAPES: [[usize; 2]; 6] =
     [[1048576, 64], [65536, 1000], [16384, 4096], [4096, 32768], [2048, 128256], [64, 2097152]];
 const SUM_SHAPES: [[usize; 2]; 6] =
     [[SIDE, SIDE], [8191, 8193], [1000, 50257], [500009, 100], [16, 1 << 22], [1 << 24, 3]];
-const LEAST_TIME: Duration = Duration::from_millis(20);
+const LEAST_TIME: Duration = Duration::from_millis(50);
 const ROUNDS: usize = 3;
 
 /// Makes a case's operands on a device, and times it there.
@@ -40,7 +40,10 @@ fn time(device: &Device, mut call: impl FnMut() -> Result<()>) -> Result<Duratio
         Ok(start.elapsed() / calls)
     };
     round(1)?;
-    let calls = LEAST_TIME.div_duration_f64(round(4)?).ceil() as u32;
+    let enough = |each: Duration| LEAST_TIME.div_duration_f64(each).ceil() as u32;
+    // The first estimate is mostly of the wait.
+    let calls = enough(round(4)?);
+    let calls = enough(round(calls)?);
     let mut times = (0..ROUNDS).map(|_| round(calls)).collect::<Result<Vec<_>>>()?;
     times.sort();
     Ok(times[ROUNDS / 2])

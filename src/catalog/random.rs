@@ -30,8 +30,9 @@ fn halves(word: u64) -> (u32, u32) {
 fn fraction<T: Float>(high: u32, low: u32) -> T {
     const SPARE_OF_F32: u32 = u32::BITS - f32::MANTISSA_DIGITS;
     const SPARE_OF_F64: u32 = u64::BITS - f64::MANTISSA_DIGITS;
+    const STEP_OF_F64: f64 = f64::EPSILON / 2.0;
     if T::BITS == 64 {
-        T::unrounded(((high as u64) << 32 | low as u64) >> SPARE_OF_F64) * T::unrounded(f64::EPSILON / 2.0)
+        T::unrounded(((high as u64) << 32 | low as u64) >> SPARE_OF_F64) * T::unrounded(STEP_OF_F64)
     } else {
         T::unrounded(high >> SPARE_OF_F32) * T::unrounded(f32::EPSILON / 2.0)
     }

@@ -6,6 +6,7 @@ use crate::{Number, op};
 
 /// Two mantissas between this and its reciprocal have a product that is a normal `f32`.
 const LARGEST_MANTISSA: f64 = (1u64 << 32) as f64;
+const LEAST_MANTISSA: f64 = 1.0 / LARGEST_MANTISSA;
 const F64_FRACTION_BITS: u64 = f64::MANTISSA_DIGITS as u64 - 1;
 const F64_BIAS: i32 = f64::MAX_EXP - 1;
 
@@ -38,7 +39,7 @@ pub fn ldexp<T: Number>(x: T, exponent: i32) -> T {
 pub fn split<T: Number>(x: T) -> (T, i32) {
     let size = x.re.abs().max(x.im.abs());
     let is_usual =
-        size <= T::Real::unrounded(LARGEST_MANTISSA) && size >= T::Real::unrounded(1.0 / LARGEST_MANTISSA);
+        size <= T::Real::unrounded(LARGEST_MANTISSA) && size >= T::Real::unrounded(LEAST_MANTISSA);
     if is_usual || !has_exponent(x) {
         return (x, 0);
     }

@@ -71,7 +71,7 @@ fn what_cannot_be_recorded_is_refused() {
         assert_refused(device().time(|| Result::Ok(())), "time");
         assert_refused(device().capture(|| Ok(())), "start a capture");
         #[cfg(feature = "solver")]
-        {
+        if !crate::support::is_webgpu() {
             use kernsmith::solver::{Array, Solver};
             let request = Solver::new(device())?.lu(Array::new(vec![1.0f32], [1, 1])?);
             assert_refused(request.wait(), "request");

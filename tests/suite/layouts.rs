@@ -7,12 +7,13 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::strided::{self, Small, convert, indices, numbers, position};
-use crate::support::{checked, config, cpp_device, device};
+use crate::support::{able, checked, config, cpp_device, device};
 
 const UNTOUCHED: u8 = 127;
 
 /// Adds two views into a third, and holds the whole output buffer to plain arithmetic. Returns the SKU's name.
 fn check_add<T: Small + Number>(device: &Device, [a, b, out]: [Layout; 3]) -> String {
+    let device = able(device, T::DTYPE);
     let mut rng = Rng::with_seed(7);
     let xs = numbers(&mut rng, &a);
     let ys = numbers(&mut rng, &b);

@@ -12,10 +12,11 @@ use proptest::prelude::*;
 
 use crate::layouts::seeded;
 use crate::strided::{self, Small, convert, indices, numbers, position};
-use crate::support::{checked, cpp_device, device};
+use crate::support::{able, checked, cpp_device, device};
 
 /// Sums, or finds the first maximum of, a view over `axes`. Returns the number of launches.
 fn check<T: Small + Ordered>(device: &Device, layout: Layout, axes: &[usize], finds_position: bool) -> usize {
+    let device = able(device, T::DTYPE);
     let values = numbers(&mut Rng::with_seed(3), &layout);
     let mut groups = BTreeMap::<Vec<usize>, Vec<u8>>::new();
     for index in indices(layout.shape()) {

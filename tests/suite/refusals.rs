@@ -195,7 +195,8 @@ fn operands_on_different_devices_are_refused() {
     let on_host = Device::host().zeros::<f32>([4]).unwrap();
     assert_refused!(add(&on_gpu, &on_host), Error::DifferentDevices { .. });
     assert_refused!(device().view_slice(&[1.0f32]), Error::DifferentDevices { .. });
-    let slice = device().stream().unwrap().alloc_zeros::<f32>(4).unwrap();
+    let Some(stream) = device().stream() else { return assert!(crate::support::is_webgpu()) };
+    let slice = stream.alloc_zeros::<f32>(4).unwrap();
     assert_refused!(Device::host().view(&slice), Error::DifferentDevices { .. });
 }
 

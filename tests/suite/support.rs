@@ -49,9 +49,13 @@ pub fn cpp_device() -> &'static Device {
 
 /// The device under test if it can compute in `dtype`, and else the host.
 pub fn device_for(dtype: DType) -> &'static Device {
-    let has_doubles =
-        device().wgpu().is_none_or(|(own, _)| own.features().contains(wgpu::Features::SHADER_F64));
-    if has_doubles || !matches!(dtype, DType::F64 | DType::C64) { device() } else { cpp_device() }
+    able(device(), dtype)
+}
+
+/// The same for any device.
+pub fn able(device: &Device, dtype: DType) -> &Device {
+    let has_doubles = device.wgpu().is_none_or(|(own, _)| own.features().contains(wgpu::Features::SHADER_F64));
+    if has_doubles || !matches!(dtype, DType::F64 | DType::C64) { device } else { cpp_device() }
 }
 
 /// The same for linear algebra, which WebGPU has in `f32`.

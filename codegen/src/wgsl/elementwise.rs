@@ -23,6 +23,7 @@ const PATCH_COLUMNS: usize = 8;
 /// How the threads of a workgroup lie where an operand runs across the output's rows.
 #[derive(Clone, Copy)]
 struct Tile {
+    threads: usize,
     columns: usize,
     patch_columns: usize,
 }
@@ -66,7 +67,6 @@ fn dispatch<E: Encoder>(
     let operations: usize = program.ir.functions.iter().map(|function| function.expressions.len()).sum();
     let is_long = operations > MOST_UNROLLED_OPERATIONS;
     let is_unrolled = space.count("inner") >= LEAST_UNROLLED && !is_long;
-    let mut unroll = if is_unrolled { super::knob("K_UNROLL", UNROLL) } else { 1 };
     let is_tiled = cross(&mut space);
 
     let output = &space.members[leader];
@@ -76,21 +76,27 @@ fn dispatch<E: Encoder>(
         }
         _ => 0,
     };
-    let mut lanes = Lanes::filling(&space, &space.members, "inner");
-    lanes.is_ragged |= shift > 0;
+    let mut narrow = Lanes::filling(&space, &space.members, "inner");
+    narrow.is_ragged |= shift > 0;
+    let suits_all = |wide: &Lanes| is_unrolled && space.members.iter().all(|member| wide.suit(&space, member));
+    let lanes = narrow.widened(&space).filter(suits_all).unwrap_or(narrow);
+    let words = if lanes.words > 1 { super::knob("K_WIDE", 8) } else { super::knob("K_UNROLL", UNROLL) };
+    let mut unroll = if is_unrolled { words / lanes.words } else { 1 };
     let vectors = (space.count("inner") + shift).div_ceil(lanes.count);
 
     let tile = is_tiled.then(|| {
         let rows = space.count("crossing").next_power_of_two().min(super::knob("K_ROWS", TILE_ROWS));
         unroll = unroll.min(rows);
         let columns = (THREADS * unroll / rows).min(vectors.next_power_of_two());
+        let threads = if is_unrolled { (rows * columns / unroll).max(WARP_SIZE) } else { THREADS };
         let patch_columns =
-            (WARP_SIZE * columns / THREADS).max(super::knob("K_PATCH", PATCH_COLUMNS)).min(columns);
-        Tile { columns, patch_columns }
+            (WARP_SIZE * columns / threads).max(super::knob("K_PATCH", PATCH_COLUMNS)).min(columns);
+        Tile { threads, columns, patch_columns }
     });
+    let threads = tile.map_or(THREADS, |tile| tile.threads);
     let groups = match tile {
         Some(Tile { columns, .. }) => {
-            let down = space.count("crossing").div_ceil(THREADS / columns * unroll);
+            let down = space.count("crossing").div_ceil(threads / columns * unroll);
             vectors.div_ceil(columns) * down * space.count("outer")
         }
         None => vectors.div_ceil(THREADS * unroll),
@@ -119,7 +125,7 @@ fn dispatch<E: Encoder>(
         programs: &[program],
         interface: &access.interface,
         groups,
-        threads: THREADS,
+        threads,
         write: &write,
     }
     .dispatch(encoder)

@@ -19,6 +19,9 @@ const MAX_GROUPS_OF_AXIS: usize = 65535;
 /// A shader counts in 32 bits, and its grid may overshoot.
 pub(super) const MAX_COUNT: usize = 1 << 30;
 pub(super) const WORD: usize = size_of::<u32>();
+/// The words that one load or store can take.
+pub(super) const QUAD_WORDS: usize = 4;
+pub(super) const QUAD: usize = QUAD_WORDS * WORD;
 
 parameters! {
     /// The start of a shader's parameters.
@@ -65,6 +68,7 @@ struct Memory {
     address: u64,
     bytes: usize,
     usage: Usage,
+    is_in_quads: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -112,7 +116,12 @@ impl Interface<'_> {
 impl<'a> Interface<'a> {
     /// Adds `{name}_window`, whose `x` is where it starts in its binding, in bytes.
     pub fn window(&mut self, name: &str, address: u64, bytes: usize, usage: Usage) {
-        self.memories.push(Memory { name: name.to_owned(), address, bytes, usage });
+        self.memories.push(Memory { name: name.to_owned(), address, bytes, usage, is_in_quads: false });
+    }
+
+    /// The same for memory that is an array of `vec4u`. It must have a binding of its own.
+    pub fn window_of_quads(&mut self, name: &str, address: u64, bytes: usize, usage: Usage) {
+        self.memories.push(Memory { name: name.to_owned(), address, bytes, usage, is_in_quads: true });
     }
 
     /// Adds `{name}_alarm`, whose `z` is the check that `raise` takes.
@@ -198,7 +207,9 @@ impl<'a> Interface<'a> {
         text += "struct Report { is_claimed: atomic<u32>, check: u32, index: vec2u }\n";
         text += "@group(0) @binding(1)\nvar<storage, read_write> report: Report;\n";
         for binding in 0..MEMORY_BINDINGS {
+            let is_in_quads = self.bound_at(binding).any(|memory| memory.is_in_quads);
             let word = if self.is_atomic(binding) { "atomic<u32>" } else { "u32" };
+            let word = if is_in_quads { "vec4u" } else { word };
             _ = writeln!(text, "@group(0) @binding({})", binding + 2);
             _ = writeln!(text, "var<storage, read_write> memory{binding}: array<{word}>;");
         }

@@ -4,7 +4,7 @@ use kernsmith_templates::wgsl;
 use serde_json::json;
 
 use super::ops::{Ops, Printer};
-use super::shader::{Encoder, Shader, THREADS};
+use super::shader::{Encoder, SECTOR_WORDS, Shader, THREADS};
 use super::space::{Access, Lanes, Member, Space, largest};
 use super::team::{State, Teams, state_variables, state_words};
 use crate::dtype::DType;
@@ -15,11 +15,14 @@ use crate::reduce::Reducer;
 
 /// The vectors that a thread has on their way, if it has at least as many.
 const UNROLL: usize = 8;
+const LEAST_UNROLLED: usize = 1 << 16;
 /// Enough to fill the largest GPUs. It is the same on all, so that they give the same bits.
-const WANTED_GROUPS: usize = 2048;
+const WANTED_GROUPS: usize = 1024;
 /// How many vectors a thread should take, at least and at most. A long chain of sums is slow and inexact.
 const LEAST_VECTORS: usize = 16;
 const MOST_VECTORS: usize = 4096;
+/// So few that folding among threads would cost more than it saves.
+const FEW_VECTORS: usize = 4;
 
 /// One dispatch. Its space has the walks `kept`, `folded` and `slices`.
 struct Pass<'a> {
@@ -127,24 +130,23 @@ impl Pass<'_> {
             Spread { lanes, teams: Teams { threads, members: 1, are_interleaved: is_across }, unroll: 1 };
 
         let vectors = spread.vectors(space, "folded");
-        let wanted = vectors.div_ceil(super::knob("K_LEAST", LEAST_VECTORS));
+        let wanted = vectors.div_ceil(LEAST_VECTORS);
         spread.teams.members = match is_across {
             true => wanted
                 .next_power_of_two()
                 .min(threads / spread.vectors(space, "kept").next_power_of_two().min(WARP_SIZE)),
-            // A team should read at least a sector.
-            false => wanted.max(vectors.min(8)).next_power_of_two().min(threads),
+            false if vectors <= FEW_VECTORS => 1,
+            false => wanted.max(vectors.min(SECTOR_WORDS)).next_power_of_two().min(threads),
         };
-        let unroll = super::knob("K_RUNROLL", UNROLL);
-        let is_long = vectors / spread.teams.members >= unroll / 2
-            && vectors * spread.vectors(space, "kept") >= 1 << 16;
-        Spread { unroll: if is_long { (unroll / self.inputs).max(1) } else { 1 }, ..spread }
+        let is_long = vectors / spread.teams.members >= UNROLL / 2
+            && vectors * spread.vectors(space, "kept") >= LEAST_UNROLLED;
+        Spread { unroll: if is_long { (UNROLL / self.inputs).max(1) } else { 1 }, ..spread }
     }
 
     fn slices(&self, space: &Space, limits: Limits) -> usize {
         let spread = self.spread(space, limits);
         let of_thread = spread.vectors(space, "folded").div_ceil(spread.teams.members);
-        let filling = super::knob("K_GROUPS", WANTED_GROUPS) / spread.blocks(space).max(1);
+        let filling = WANTED_GROUPS / spread.blocks(space).max(1);
         filling.min(of_thread / LEAST_VECTORS).max(of_thread.div_ceil(MOST_VECTORS)).max(1)
     }
 

@@ -10,6 +10,8 @@ use crate::op::{OpError, Program};
 
 /// The most that WebGPU promises a workgroup.
 pub(super) const THREADS: usize = 256;
+/// The least that memory moves. Neighbouring threads should read as much.
+pub(super) const SECTOR_WORDS: usize = 8;
 
 /// What takes a call's dispatches, in order.
 pub trait Encoder {

@@ -21,7 +21,7 @@ struct Power_T {
 // e to the power x + low, where x is a number and `low` is far smaller.
 fn reduce_exp_T(x: T, low: T) -> Power_T {
     let bounded = clamp(x, -T(EXP_LIMIT_T), T(EXP_LIMIT_T));
-    let doublings = keep_T(round(bounded * LOG2_E));
+    let doublings = nearest_whole_T(keep_T(bounded * LOG2_E));
     let rest = keep_T(keep_T(bounded - doublings * LN_2_HIGH) + (low - doublings * LN_2_LOW));
     return Power_T(keep_T(rest + rest * rest * exp_series_T(rest)), i32(doublings));
 }
@@ -37,8 +37,8 @@ fn exp_T(x: T) -> T {
 
 fn exp2_T(x: T) -> T {
     let bounded = clamp(x, -T(EXP2_LIMIT_T), T(EXP2_LIMIT_T));
-    let rest = sub_T(bounded, round(bounded));
-    return select(round_power_T(Power_T(rest * exp2_series_T(rest), i32(round(bounded)))), x, is_nan_T(x));
+    let rest = sub_T(bounded, nearest_whole_T(bounded));
+    return select(round_power_T(Power_T(rest * exp2_series_T(rest), i32(nearest_whole_T(bounded)))), x, is_nan_T(x));
 }
 
 fn exp_m1_T(x: T) -> T {

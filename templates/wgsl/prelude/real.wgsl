@@ -73,13 +73,18 @@ fn scale_T(x: T, exponent: i32) -> T {
     return mul_T(mul_T(mul_T(x, power_of_two_T(first)), power_of_two_T(middle)), power_of_two_T(last));
 }
 
-// `rounded` is a built-in's result, which need not keep a sign or what is not finite.
+// The adder rounds, as some drivers' own rounding of doubles is wrong. The number must still have a fraction's place.
+fn nearest_whole_T(x: T) -> T {
+    let anchor = copysign_T(power_of_two_T(DIGITS_T - 1), x);
+    return sub_T(add_T(x, anchor), anchor);
+}
+
 fn whole_T(x: T, rounded: T) -> T { return select(copysign_T(rounded, x), x, field_T(x) >= DIGITS_T - 1); }
-fn floor_T(x: T) -> T { return whole_T(x, floor(x)); }
-fn ceil_T(x: T) -> T { return whole_T(x, ceil(x)); }
-fn trunc_T(x: T) -> T { return whole_T(x, trunc(x)); }
-fn round_ties_even_T(x: T) -> T { return whole_T(x, round(x)); }
-fn round_T(x: T) -> T { return whole_T(x, abs(trunc(x)) + T(abs(sub_T(x, trunc(x))) >= 0.5)); }
+fn round_ties_even_T(x: T) -> T { return whole_T(x, nearest_whole_T(x)); }
+fn floor_T(x: T) -> T { return whole_T(x, nearest_whole_T(x) - T(nearest_whole_T(x) > x)); }
+fn ceil_T(x: T) -> T { return neg_T(floor_T(neg_T(x))); }
+fn trunc_T(x: T) -> T { return copysign_T(floor_T(abs_T(x)), x); }
+fn round_T(x: T) -> T { return whole_T(x, floor_T(abs_T(x)) + T(abs(fract_T(x)) >= 0.5)); }
 fn fract_T(x: T) -> T { return sub_T(x, trunc_T(x)); }
 
 // By long division of the mantissas.

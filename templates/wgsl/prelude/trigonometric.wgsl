@@ -13,7 +13,7 @@ struct Angle_T {
 
 // Of a finite number that is not negative, by Cody and Waite's method unless that cancels too many digits.
 fn reduce_angle_T(x: T) -> Angle_T {
-    let quarters = keep_T(round(x / HALF_PI));
+    let quarters = round_ties_even_T(keep_T(x / HALF_PI));
     let near = exact_sum_T(keep_T(x - quarters * HALF_PI_PARTS_T.x), mul_T(-quarters, HALF_PI_PARTS_T.y));
     let rest = exact_sum_T(near.x, keep_T(near.y - quarters * HALF_PI_PARTS_T.z));
     if field_T(x) < -1 || (field_T(x) < FEW_TURNS_EXPONENT && field_T(rest.x) > -FEW_TURNS_EXPONENT) {

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::{Picks, shape_and_axis, spliced};
 use crate::layouts::seeded;
 use crate::strided::{Small, convert, indices, numbers, position, readable, shape, writable};
-use crate::support::{assert_reports, assert_says, checked, device, is_webgpu};
+use crate::support::{able, assert_reports, assert_says, checked, device, is_webgpu};
 
 /// Its result shows the order of its steps.
 #[op]
@@ -25,6 +25,7 @@ enum Kind {
 }
 
 fn check<T: Small>(device: &Device, rng: &mut Rng, kind: Kind, most_elements: usize) -> Result<()> {
+    let device = able(device, T::DTYPE);
     let (target_shape, axis) = shape_and_axis(rng, most_elements);
     let is_along = matches!(kind, Kind::Hash | Kind::AtomicMaximum);
     let picks_shape = match is_along {

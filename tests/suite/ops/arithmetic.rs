@@ -4,7 +4,7 @@ use kernsmith::catalog::*;
 use kernsmith::{Complex64, DType, Float, Tensor, bf16, f16, op};
 
 use super::oracle::{Plain, assert_same, download};
-use crate::support::device;
+use crate::support::{device, device_for};
 
 const INF: f32 = f32::INFINITY;
 const NAN: f32 = f32::NAN;
@@ -14,12 +14,17 @@ const LENGTH: usize = 67;
 
 fn assert_both<T: Plain>(plain: T, computed: Tensor<T>, right: T, call: &str) {
     assert_same(plain.number(), right.number(), format_args!("scalar {call}"));
-    download(&computed).into_iter().for_each(|got| assert_same(got, right.number(), call));
+    download(&computed).into_iter().for_each(|got| assert_same(got.flushed(T::DTYPE), right.number().flushed(T::DTYPE), call));
+}
+
+fn dtype_of<T: Plain>(_: T) -> DType {
+    T::DTYPE
 }
 
 macro_rules! check {
     ($($op:ident($($operand:expr),*) => $right:expr;)*) => {$({
-        let result = $op($(&device().upload(&[$operand; LENGTH], [LENGTH]).unwrap()),*).unwrap();
+        let device = device_for([$(dtype_of($operand)),*][0]);
+        let result = $op($(&device.upload(&[$operand; LENGTH], [LENGTH]).unwrap()),*).unwrap();
         assert_both($op::scalar($($operand),*), result, $right, stringify!($op($($operand),*)));
     })*};
 }

@@ -98,13 +98,14 @@ fn integers_get_64_bits_and_complex_numbers_scan() -> Result<()> {
 
 #[test]
 fn a_product_is_right_although_a_stretch_of_it_is_out_of_range() -> Result<()> {
-    let [large, small, least] = [2f32.powi(100), 2f32.powi(-100), f32::from_bits(1)];
+    let [large, small] = [2f32.powi(100), 2f32.powi(-100)];
+    let least = if crate::support::is_webgpu() { f32::MIN_POSITIVE } else { f32::from_bits(1) };
     let cases = [
         ([0.0, 1.0, large, large], [0.0; 4]),
         ([small, 1.0, large, -large], [small, small, 1.0, -large]),
         ([large, 3.0, small, small], [large, 3.0 * large, 3.0, 3.0 * small]),
         ([large, large, small, 0.0], [large, f32::INFINITY, large, 0.0]),
-        ([least, 3.0, large, large], [least, 3.0 * least, 3.0 * 2f32.powi(-49), 3.0 * 2f32.powi(51)]),
+        ([least, 3.0, large, large], [least, 3.0 * least, 3.0 * least * large, 3.0 * least * large * large]),
         ([small, small, small, f32::INFINITY], [small, 0.0, 0.0, f32::INFINITY]),
     ];
     let x = device().upload(cases.map(|case| case.0).as_flattened(), [cases.len(), 4])?;

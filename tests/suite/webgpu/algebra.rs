@@ -105,9 +105,8 @@ fn a_sparse_job_is_captured_and_uses_only_the_shaders_that_were_listed() -> Resu
     let b = device.upload(&[1.0f32, 2.0, 3.0], [3])?;
     let [mut x, mut residual] = [device.zeros::<f32>([2])?, device.zeros([])?];
     let [mut rank, mut status] = [device.zeros::<i32>([])?, device.zeros([])?];
-    let graph = device.capture(|| {
-        analysis.factor(&values).lstsq(&b).to(&mut x, &mut residual, &mut rank, &mut status)?.run()
-    })?;
+    let job = analysis.factor(&values).lstsq(&b).to(&mut x, &mut residual, &mut rank, &mut status)?;
+    let graph = device.capture(|| job.run())?;
     graph.launch()?;
     assert!(x.to_vec()?.iter().zip([1.0, 2.0]).all(|(x, expected)| (x - expected).abs() < 1e-6));
 

@@ -32,7 +32,7 @@ fn threads_for(height: Height, limits: Limits) -> usize {
     let has_room = limits.block_threads >= TALL_THREADS && limits.shared_bytes >= TALL_SHARED_BYTES;
     match height {
         Height::Short => WARP_SIZE,
-        Height::Tall if has_room => super::knob("K_TALL", TALL_THREADS),
+        Height::Tall if has_room => TALL_THREADS,
         _ => THREADS,
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use self::body::{Body, Pass};
 use super::ops::Ops;
-use super::shader::{Encoder, Shader, THREADS};
+use super::shader::{Encoder, SECTOR_WORDS, Shader, THREADS};
 use super::space::{Access, Lanes, Space, largest};
 use super::team::{Teams, state_variables, state_words};
 use crate::ir::Sweep;
@@ -17,12 +17,10 @@ use crate::kernel::{Limits, WARP_SIZE, extend};
 use crate::op::OpError;
 use crate::rows::RowCall;
 
-/// The vectors that a thread holds: of a short row, of most rows, and of one that then just fits a workgroup.
-const FEW_VECTORS: usize = 4;
-const USUAL_VECTORS: usize = 8;
-const MOST_VECTORS: usize = 16;
-/// The threads whose words fill a sector.
-const LEAST_MEMBERS: usize = 8;
+/// The words that a thread holds: of a short row, of most rows, and of one that then just fits a workgroup.
+const FEW_WORDS: usize = 4;
+const USUAL_WORDS: usize = 8;
+const MOST_WORDS: usize = 16;
 
 /// How rows are spread over threads.
 #[derive(Clone, Copy)]
@@ -90,26 +88,28 @@ impl Rows<'_> {
         let slots = space.members.iter().zip(0..self.call.program.slots.len());
         let of_rows: Vec<_> =
             slots.filter(|&(_, slot)| self.call.program.is_row(slot)).map(|(row, _)| row.clone()).collect();
-        let lanes = Lanes::filling(space, &of_rows, "inner");
-        let needed = space.count("inner").div_ceil(lanes.count).max(1);
         let are_interleaved = space.densest_axis(leader).is_some_and(|axis| space.axes[axis].walk == "outer");
+        // The lanes set the order of a fold, so they must not follow from addresses.
+        let narrow = Lanes::filling(space, &of_rows, "inner");
+        let lanes = narrow.widened(space).filter(|_| !are_interleaved).unwrap_or(narrow);
+        let needed = space.count("inner").div_ceil(lanes.count).max(1);
         let least_teams =
             if are_interleaved { space.count("outer").next_power_of_two().min(WARP_SIZE) } else { 1 };
 
-        let usual = super::knob("K_VECTORS", USUAL_VECTORS);
-        let most = super::knob("K_MOST", MOST_VECTORS);
-        let usual_threads = Teams::most_threads(THREADS, self.state_words, limits);
+        let usual = super::knob("K_VECTORS", USUAL_WORDS) / lanes.words;
+        let most = super::knob("K_MOST", MOST_WORDS) / lanes.words;
+        let usual_threads = Teams::most_threads(super::knob("K_USUAL", THREADS), self.state_words, limits);
         let most_threads =
             Teams::most_threads(super::knob("K_THREADS", usize::MAX), self.state_words, limits);
         let shapes = [
-            (FEW_VECTORS, usual_threads.min(LEAST_MEMBERS * least_teams)),
+            (FEW_WORDS / lanes.words, usual_threads.min(SECTOR_WORDS / lanes.words * least_teams)),
             (usual, usual_threads),
             (usual, most_threads),
             (most, most_threads),
         ];
         let fitting =
             shapes.into_iter().find(|&(vectors, threads)| needed <= vectors * (threads / least_teams));
-        let (vectors, threads) = fitting.unwrap_or((super::knob("K_SPLIT", USUAL_VECTORS), usual_threads));
+        let (vectors, threads) = fitting.unwrap_or((usual, usual_threads));
         let members = needed.div_ceil(vectors).next_power_of_two().min(threads / least_teams).max(1);
         let teams = Teams { threads: usual_threads.max(members * least_teams), members, are_interleaved };
         Spread { lanes, teams, vectors, parts: needed.div_ceil(members * vectors) }

@@ -10,7 +10,7 @@ use crate::kernel::{extend, render};
 use crate::layout::Table;
 use crate::op::OpError;
 use crate::op::signature::Role;
-use crate::wgsl::interface::{Interface, Usage, WORD};
+use crate::wgsl::interface::{Interface, MEMORY_BINDINGS, QUAD, QUAD_WORDS, Usage, WORD};
 use crate::wgsl::ops::{code_type, swizzle, value_type, words_of};
 use crate::wgsl::shader::check_count;
 
@@ -24,11 +24,13 @@ pub struct Lanes {
     pub is_ragged: bool,
     /// Whether they are stored together too.
     pub are_stored: bool,
+    /// The words that they fill of the narrowest operand: one, or a quad.
+    pub words: usize,
 }
 
 impl Lanes {
     pub fn single(walk: &'static str) -> Lanes {
-        Lanes { walk, count: 1, is_ragged: false, are_stored: false }
+        Lanes { walk, count: 1, is_ragged: false, are_stored: false, words: 1 }
     }
 
     /// Enough to fill a word of each of some `members`.
@@ -36,7 +38,40 @@ impl Lanes {
         let count =
             members.iter().filter(|member| member.is_in_memory()).map(Member::per_word).max().unwrap_or(1);
         let is_ragged = space.axes_of(walk).take(1).any(|axis| !space.axes[axis].size.is_multiple_of(count));
-        Lanes { walk, count, is_ragged, are_stored: true }
+        Lanes { walk, count, is_ragged, are_stored: true, words: 1 }
+    }
+
+    /// Four times as many, to fill a quad, if the walk has whole quads.
+    pub fn widened(self, space: &Space) -> Option<Lanes> {
+        let wide = Lanes { count: self.count * QUAD_WORDS, words: QUAD_WORDS, ..self };
+        let size = space.axes[space.axes_of(self.walk).next()?].size;
+        (size > 0 && size.is_multiple_of(wide.count)).then_some(wide)
+    }
+
+    /// Whether they take a member by quads, or one element of it, or need no memory for it.
+    pub fn suit(&self, space: &Space, member: &Member) -> bool {
+        !member.is_in_memory() || self.stay(space, member) || self.fill(space, member, QUAD)
+    }
+
+    fn stay(&self, space: &Space, member: &Member) -> bool {
+        space.axes_of(self.walk).next().is_some_and(|axis| member.strides[axis] == 0)
+    }
+
+    /// Whether they are always whole, aligned pieces of a member, of this many bytes.
+    fn fill(&self, space: &Space, member: &Member, bytes: usize) -> bool {
+        let Source::Memory(start) = member.source else { return false };
+        let per_piece = bytes / member.dtype.size();
+        let lanes_axis = space.axes_of(self.walk).next();
+        let keeps_alignment = |(axis, &stride): (usize, &i64)| match lanes_axis == Some(axis) {
+            true => stride == 1,
+            false => stride % per_piece as i64 == 0 || space.axes[axis].size == 1,
+        };
+        member.dtype.size() <= WORD
+            && self.count.is_multiple_of(per_piece)
+            && !self.is_ragged
+            && (self.are_stored || !member.role.writes())
+            && start.is_multiple_of(bytes as u64)
+            && member.strides.iter().enumerate().all(keeps_alignment)
     }
 }
 
@@ -97,12 +132,9 @@ impl<'s, 'a> Access<'s, 'a> {
             true if member.per_word() == 1 || self.is_packed(member) => Usage::Written,
             true => Usage::Atomic,
         };
-        self.interface.window(
-            name,
-            start.wrapping_sub((before * size) as u64),
-            reach.saturating_mul(size),
-            usage,
-        );
+        let add = if self.is_in_quads(member) { Interface::window_of_quads } else { Interface::window };
+        let first = start.wrapping_sub((before * size) as u64);
+        add(&mut self.interface, name, first, reach.saturating_mul(size), usage);
         self.interface.word(&format!("{name}_first"), before * units(member).1);
         Ok(())
     }
@@ -135,19 +167,17 @@ impl<'s, 'a> Access<'s, 'a> {
 
     /// Whether a thread's lanes are always whole words of it.
     fn is_packed(&self, member: &Member) -> bool {
-        let Source::Memory(start) = member.source else { return false };
-        let per_word = member.per_word();
-        let lanes_axis = self.space.axes_of(self.lanes.walk).next();
-        let keeps_alignment = |(axis, &stride): (usize, &i64)| match lanes_axis == Some(axis) {
-            true => stride == 1,
-            false => stride % per_word as i64 == 0 || self.space.axes[axis].size == 1,
-        };
-        per_word > 1
-            && self.lanes.count.is_multiple_of(per_word)
-            && !self.lanes.is_ragged
-            && (self.lanes.are_stored || !member.role.writes())
-            && start.is_multiple_of(WORD as u64)
-            && member.strides.iter().enumerate().all(keeps_alignment)
+        member.per_word() > 1 && self.lanes.fill(self.space, member, WORD)
+    }
+
+    fn is_in_quads(&self, member: &Member) -> bool {
+        let has_binding = self.space.members.len() <= MEMORY_BINDINGS;
+        self.lanes.words == QUAD_WORDS && has_binding && self.lanes.fill(self.space, member, QUAD)
+    }
+
+    /// Whether all of a quad's lanes are one element of it.
+    fn is_still(&self, member: &Member) -> bool {
+        self.lanes.words == QUAD_WORDS && member.is_in_memory() && self.lanes.stay(self.space, member)
     }
 
     fn operand_variables(&self, position: usize, member: &Member) -> Value {
@@ -177,6 +207,8 @@ impl<'s, 'a> Access<'s, 'a> {
             "binding": binding,
             "is_atomic": is_atomic,
             "is_packed": self.is_packed(member),
+            "is_in_quads": self.is_in_quads(member),
+            "is_still": self.is_still(member),
             "is_number": !matches!(member.source, Source::Table(_) | Source::Alarm(_)),
             "moves": moves(member),
             "reads": member.role != Role::Write,
@@ -219,6 +251,8 @@ impl fmt::Display for Access<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, member) in self.space.members.iter().enumerate() {
             let kind = if self.is_packed(member) { "packed" } else { kind(member) };
+            let kind = if self.is_in_quads(member) { "quads" } else { kind };
+            let kind = if self.is_still(member) { "still" } else { kind };
             write!(f, "{}{}-{kind}", if position == 0 { "" } else { "+" }, member.dtype)?;
         }
         for walk in self.walks() {

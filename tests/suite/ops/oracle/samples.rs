@@ -28,7 +28,16 @@ pub fn special(dtype: DType) -> Vec<Number> {
             .flat_map(|x| [Real(x), Real(-x)])
             .collect()
     };
-    numbers.into_iter().map(|number| number.cast(dtype).flushed(dtype)).collect()
+    numbers.into_iter().map(|number| clear_of_subnormals(number.cast(dtype), dtype)).collect()
+}
+
+/// WebGPU may flush a subnormal on an op's way, such as the difference of two tiny numbers. So it gets none of those.
+fn clear_of_subnormals(number: Number, dtype: DType) -> Number {
+    let least = if dtype == DType::F64 { 2f64.powi(-960) } else { 2f64.powi(-100) };
+    match number {
+        Real(x) if x != 0.0 && x.abs() < least && crate::support::is_webgpu() => Real(least.copysign(x)),
+        _ => number.flushed(dtype),
+    }
 }
 
 /// Any bits half of the time, and otherwise a number of everyday size. Complex numbers are always that.
@@ -37,7 +46,7 @@ pub fn random(dtype: DType, rng: &mut Rng) -> Number {
     match limits(dtype) {
         _ if dtype == DType::Bool => Int(rng.bool().into()),
         _ if is_complex(dtype) => complex(everyday(rng), everyday(rng)).cast(dtype),
-        _ if rng.bool() => Number::from_code(dtype, rng.u128(..)).flushed(dtype),
+        _ if rng.bool() => clear_of_subnormals(Number::from_code(dtype, rng.u128(..)), dtype),
         Some(_) => Int(rng.i128(-70..70)).cast(dtype),
         None => Real(everyday(rng)).cast(dtype),
     }
