@@ -35,6 +35,7 @@
 //! | add a family of kernels, with plans and tuning | [`family`] |
 //! | use your own buffers and streams | [`Device::view`], [`Device::on_stream`] |
 //! | replay many calls as a CUDA graph | [`Device::capture`] |
+//! | run on any maker's GPU | [`Config::device`] and [`Adapter`], under the `webgpu` feature |
 //! | read the PTX, or compile ahead of time | [`Plan`], [`Compiler`], [`Bundle`] |
 
 // The macros name this crate by its path, also when the catalog uses them.

@@ -40,5 +40,7 @@ mod solver {}
 mod sparse {}
 #[doc = include_str!("../docs/tutorial.md")]
 mod tutorial {}
+#[doc = include_str!("../docs/webgpu.md")]
+mod webgpu {}
 #[doc = include_str!("../docs/weights.md")]
 mod weights {}

@@ -38,8 +38,7 @@ pub fn ldexp<T: Number>(x: T, exponent: i32) -> T {
 #[op]
 pub fn split<T: Number>(x: T) -> (T, i32) {
     let size = x.re.abs().max(x.im.abs());
-    let is_usual =
-        size <= T::Real::unrounded(LARGEST_MANTISSA) && size >= T::Real::unrounded(LEAST_MANTISSA);
+    let is_usual = size <= T::Real::unrounded(LARGEST_MANTISSA) && size >= T::Real::unrounded(LEAST_MANTISSA);
     if is_usual || !has_exponent(x) {
         return (x, 0);
     }

@@ -2,6 +2,7 @@
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index: u32) {
     thread = index;
+    hidden_zero = id.z;
     let group = id.y * p.groups_across + id.x;
     if group < p.groups {
         run(group);

@@ -54,7 +54,8 @@ pub fn device_for(dtype: DType) -> &'static Device {
 
 /// The same for any device.
 pub fn able(device: &Device, dtype: DType) -> &Device {
-    let has_doubles = device.wgpu().is_none_or(|(own, _)| own.features().contains(wgpu::Features::SHADER_F64));
+    let has_doubles =
+        device.wgpu().is_none_or(|(own, _)| own.features().contains(wgpu::Features::SHADER_F64));
     if has_doubles || !matches!(dtype, DType::F64 | DType::C64) { device } else { cpp_device() }
 }
 

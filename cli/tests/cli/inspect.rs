@@ -75,3 +75,11 @@ fn a_row_op_has_one_kernel_and_an_expression_may_have_several() {
     let report = sandbox.kernsmith("inspect max(sum(x,axis=0))").json();
     assert_eq!(report["kernels"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn wgsl_needs_no_adapter_and_no_compiler() {
+    let sandbox = Sandbox::new();
+    let mut inspect = sandbox.kernsmith("inspect softmax(a*b) --dtype bf16 --emit wgsl");
+    let printed = inspect.env("KERNSMITH_NVRTC", "absent").env("CXX", "absent").succeeds();
+    assert_mentions(&printed.stdout, &["@compute", "fn decode_bf16("]);
+}

@@ -78,7 +78,8 @@ fn dispatch<E: Encoder>(
     };
     let mut narrow = Lanes::filling(&space, &space.members, "inner");
     narrow.is_ragged |= shift > 0;
-    let suits_all = |wide: &Lanes| is_unrolled && space.members.iter().all(|member| wide.suit(&space, member));
+    let suits_all =
+        |wide: &Lanes| is_unrolled && space.members.iter().all(|member| wide.suit(&space, member));
     let lanes = narrow.widened(&space).filter(suits_all).unwrap_or(narrow);
     let words = if lanes.words > 1 { super::knob("K_WIDE", 8) } else { super::knob("K_UNROLL", UNROLL) };
     let mut unroll = if is_unrolled { words / lanes.words } else { 1 };
@@ -120,13 +121,6 @@ fn dispatch<E: Encoder>(
     };
     let tiling = tile.map_or(String::new(), |tile| format!(".tiles{}-{}", tile.columns, tile.patch_columns));
     let name = format!("elementwise:{program}:{access}{tiling}.x{unroll}");
-    Shader {
-        name,
-        programs: &[program],
-        interface: &access.interface,
-        groups,
-        threads,
-        write: &write,
-    }
-    .dispatch(encoder)
+    Shader { name, programs: &[program], interface: &access.interface, groups, threads, write: &write }
+        .dispatch(encoder)
 }

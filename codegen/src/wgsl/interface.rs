@@ -26,7 +26,7 @@ pub(super) const QUAD: usize = QUAD_WORDS * WORD;
 parameters! {
     /// The start of a shader's parameters.
     #[allow(missing_docs)]
-    pub struct Header { pub zero: u32, pub groups: u32, pub groups_across: u32, pub windows: u32 }
+    pub struct Header { pub padding: u32, pub groups: u32, pub groups_across: u32, pub windows: u32 }
 
     /// The memory of one operand. The back end replaces the address by its offset in the binding.
     #[derive(Clone, Copy)]
@@ -198,7 +198,7 @@ impl<'a> Interface<'a> {
         let windows = self.memories.iter().map(|memory| (format!("{}_window", memory.name), "vec4u"));
         let vectors = self.vectors.iter().map(|(name, _)| (name.clone(), "vec4u"));
         let scalars = self.scalars.iter().map(|(name, ty, _)| (name.clone(), *ty));
-        let header = ["zero", "groups", "groups_across", "windows"].map(|name| (name.to_owned(), "u32"));
+        let header = ["padding", "groups", "groups_across", "windows"].map(|name| (name.to_owned(), "u32"));
         let mut text = "struct Parameters {\n".to_owned();
         for (name, ty) in header.into_iter().chain(windows).chain(vectors).chain(scalars) {
             _ = writeln!(text, "    {name}: {ty},");
@@ -218,7 +218,7 @@ impl<'a> Interface<'a> {
 
     pub fn put(&self, groups: usize, parameters: &mut Parameters) {
         parameters.push(&Header {
-            zero: 0,
+            padding: 0,
             groups: groups as u32,
             groups_across: grid(groups)[0] as u32,
             windows: self.memories.len() as u32,

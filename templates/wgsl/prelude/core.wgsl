@@ -6,11 +6,13 @@ override CONVERTS_HALVES: bool = false;
 
 // Within the workgroup.
 var<private> thread: u32;
+// The workgroup's place along the third axis. A uniform would not do, as drivers specialise shaders to those.
+var<private> hidden_zero: u32;
 
 // A shader compiler may reorder float arithmetic, and assume that no number is NaN, infinite or -0.
 // It cannot see through this, so it leaves each operation as it is written.
 fn opaque(bits: u32) -> u32 {
-    return bits + p.zero;
+    return bits + hidden_zero;
 }
 
 fn ceil_div(count: u32, share: u32) -> u32 {

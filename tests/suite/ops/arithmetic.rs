@@ -14,7 +14,9 @@ const LENGTH: usize = 67;
 
 fn assert_both<T: Plain>(plain: T, computed: Tensor<T>, right: T, call: &str) {
     assert_same(plain.number(), right.number(), format_args!("scalar {call}"));
-    download(&computed).into_iter().for_each(|got| assert_same(got.flushed(T::DTYPE), right.number().flushed(T::DTYPE), call));
+    download(&computed)
+        .into_iter()
+        .for_each(|got| assert_same(got.flushed(T::DTYPE), right.number().flushed(T::DTYPE), call));
 }
 
 fn dtype_of<T: Plain>(_: T) -> DType {

@@ -245,8 +245,7 @@ impl Writer<'_> {
         };
         for head in heads {
             self.lines.push(head);
-            self.lines
-                .push("    let is_present = is_real & is_within(part, e, row_length);".to_owned());
+            self.lines.push("    let is_present = is_real & is_within(part, e, row_length);".to_owned());
             self.lines.extend(lines.iter().map(|line| format!("    {line}")));
             self.lines.push("}".to_owned());
         }
