@@ -19,6 +19,8 @@ const ROUNDS: usize = 3;
 
 /// Makes a case's operands on a device, and times it there.
 type Case = (String, Box<dyn Fn(&Device) -> Result<Duration>>);
+/// A title, and what makes its cases.
+type Section = (&'static str, fn() -> Vec<Case>);
 
 #[op]
 fn scattered<T: Element>(#[index] at: u64) -> T {
@@ -181,23 +183,11 @@ fn sparse() -> Vec<Case> {
 fn table(title: &str, cases: Vec<Case>, [cuda, webgpu]: &[Device; 2]) -> Result<()> {
     println!("\n| {title} | CUDA, us | WebGPU, us | of CUDA's speed |\n|---|--:|--:|--:|");
     let mut logarithms = 0.0;
-    let sweep = std::env::var(format!("SWEEP_{title}")).unwrap_or_default(); // SWEEP
-    let mut others = vec![0.0; sweep.split_terminator(';').count()]; // SWEEP
     for (name, measure) in &cases {
         let [reference, own] = [measure(cuda)?, measure(webgpu)?].map(|time| time.as_secs_f64() * 1e6);
         println!("| {name} | {reference:.0} | {own:.0} | {:.0}% |", 100.0 * reference / own);
-        for (k, setting) in sweep.split_terminator(';').enumerate() {
-            // SWEEP
-            let pairs = || setting.split(',').filter_map(|pair| pair.split_once('=')); // SWEEP
-            pairs().for_each(|(name, value)| unsafe { std::env::set_var(name, value) }); // SWEEP
-            let ratio = measure(webgpu).map_or(f64::NAN, |t| reference / t.as_secs_f64() / 1e6); // SWEEP
-            others[k] += ratio.ln() / cases.len() as f64; // SWEEP
-            print!(" {:4.0}", 100.0 * ratio); // SWEEP
-            pairs().for_each(|(name, _)| unsafe { std::env::remove_var(name) }); // SWEEP
-        } // SWEEP
         logarithms += (reference / own).ln();
     }
-    println!("{sweep} {:.2?}", others.iter().map(|x: &f64| x.exp()).collect::<Vec<_>>()); // SWEEP
     println!("| geometric mean | | | {:.0}% |", 100.0 * (logarithms / cases.len() as f64).exp());
     Ok(())
 }
@@ -207,7 +197,7 @@ fn main() -> Result<()> {
     let open = |name: &str| Device::open(&Config::new().device(name).specialize_in_background(false));
     let devices = [open("cuda")?, open("webgpu")?];
     assert_eq!(devices[0].model(), devices[1].model(), "the two must be one GPU");
-    let sections: [(&str, fn() -> Vec<Case>); 5] = [
+    let sections: [Section; 5] = [
         ("layouts", || layouts([SIDE; 2], 1 << 24, [64, 256, 64, 64], [8, 8, 8, 8, 8, 8, 16, 16])),
         ("awkward", || layouts([8191, 8193], 16777213, [63, 255, 63, 65], [7, 9, 7, 9, 7, 9, 15, 17])),
         ("sums", sums),

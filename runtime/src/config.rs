@@ -181,7 +181,7 @@ impl Config {
         .ok_or_else(|| Error::Setting {
             setting: "the device (KERNSMITH_DEVICE)",
             value: name.to_owned(),
-            expected: "`host`, `cuda`, `cuda:N`, `webgpu`, `webgpu:N` or `best`",
+            expected: "`host`, `cuda`, `cuda:N`, `webgpu`, `webgpu:N`, `webgpu-baseline` or `best`",
         })
     }
 }

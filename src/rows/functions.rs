@@ -20,8 +20,8 @@ fn prod<T: Number>(x: Row<T>) -> T::Total {
 /// It divides by `ddof` fewer than the number of elements.
 #[op]
 fn var<T: Inexact>(x: Row<T>, ddof: f64) -> T::Real {
-    let count = x.len() as f64;
-    x.var() * T::Real::unrounded(count / (count - ddof).max(0.0))
+    let count = T::Real::unrounded(x.len());
+    x.var() * (count / (count - T::Real::unrounded(ddof)).max(0.0))
 }
 
 pub fn text_functions() -> &'static [Op] {

@@ -54,7 +54,9 @@ SERIES = [
     Series("exp2", "(2^x - 1) / x", lambda x: expm1(x * ln(2)) / x, (-0.5, 0.501), 0.25),
     Series("log", "((2 atanh(s) - 2 s) / s^3 - 2 / 3) / x, where x = s^2", log_tail, (0, 0.0295), 0.3),
     odd("sin", sin, 0.62),
-    Series("cos", "(cos(s) - 1 + x / 2) / x^2, where x = s^2", lambda z: (cos(sqrt(z)) - 1 + z / 2) / z**2, (0, 0.62), 0.6),
+    Series(
+        "cos", "(cos(s) - 1 + x / 2) / x^2, where x = s^2", lambda z: (cos(sqrt(z)) - 1 + z / 2) / z**2, (0, 0.62), 0.6
+    ),
     odd("asin", asin, 0.25),
     odd("atan", atan, 1.0),
     odd("sinh", sinh, 1.0),

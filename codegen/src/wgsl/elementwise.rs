@@ -12,6 +12,7 @@ use crate::op::Program;
 
 /// The vectors that a thread has on their way, where there are enough to fill a GPU that way.
 const UNROLL: usize = 4;
+const QUAD_UNROLL: usize = 2;
 const LEAST_UNROLLED: usize = 1 << 18;
 /// A longer op has enough to do while it waits for memory.
 const MOST_UNROLLED_OPERATIONS: usize = 64;
@@ -81,17 +82,16 @@ fn dispatch<E: Encoder>(
     let suits_all =
         |wide: &Lanes| is_unrolled && space.members.iter().all(|member| wide.suit(&space, member));
     let lanes = narrow.widened(&space).filter(suits_all).unwrap_or(narrow);
-    let words = if lanes.words > 1 { super::knob("K_WIDE", 8) } else { super::knob("K_UNROLL", UNROLL) };
-    let mut unroll = if is_unrolled { words / lanes.words } else { 1 };
+    let most_unroll = if lanes.words == 1 { UNROLL } else { QUAD_UNROLL };
+    let mut unroll = if is_unrolled { most_unroll } else { 1 };
     let vectors = (space.count("inner") + shift).div_ceil(lanes.count);
 
     let tile = is_tiled.then(|| {
-        let rows = space.count("crossing").next_power_of_two().min(super::knob("K_ROWS", TILE_ROWS));
+        let rows = space.count("crossing").next_power_of_two().min(TILE_ROWS);
         unroll = unroll.min(rows);
         let columns = (THREADS * unroll / rows).min(vectors.next_power_of_two());
         let threads = if is_unrolled { (rows * columns / unroll).max(WARP_SIZE) } else { THREADS };
-        let patch_columns =
-            (WARP_SIZE * columns / threads).max(super::knob("K_PATCH", PATCH_COLUMNS)).min(columns);
+        let patch_columns = (WARP_SIZE * columns / threads).max(PATCH_COLUMNS).min(columns);
         Tile { threads, columns, patch_columns }
     });
     let threads = tile.map_or(THREADS, |tile| tile.threads);

@@ -31,8 +31,3 @@ pub use reduce::reduce;
 pub use rows::rows;
 pub use shader::{Encoder, Shader};
 pub use sort::sort;
-
-#[doc(hidden)]
-pub fn knob(name: &str, usual: usize) -> usize {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
-}

@@ -53,6 +53,9 @@ impl Bundle {
         targets: &[Target],
         on_done: impl Fn(&Sku) + Sync,
     ) -> Result<Bundle> {
+        if targets.contains(&Target::WEBGPU) {
+            return Err(Error::unsupported("WebGPU needs no bundle, as its driver compiles the shaders"));
+        }
         if compiler.config().checked && targets.contains(&Target::HOST) {
             return Err(Error::unsupported("checked kernels cannot be bundled"));
         }

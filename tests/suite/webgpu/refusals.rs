@@ -1,7 +1,7 @@
 //! What WebGPU cannot do, and what needs no adapter.
 
 use kernsmith::catalog::{add, cast};
-use kernsmith::{Arg, Compiler, DType, Device, Error, Layout, Op, Result, Target, op, reduce};
+use kernsmith::{Arg, Bundle, Compiler, DType, Device, Error, Layout, Op, Result, Target, op, reduce};
 
 use super::baseline;
 use crate::support::{assert_says, config};
@@ -28,6 +28,10 @@ fn a_shader_is_written_with_no_adapter_or_compiler() -> Result<()> {
     let text = String::from_utf8(compiler.binary(&plan.skus()[0])?).unwrap();
     assert!(text.contains("fn main(") && text.contains("fn decode_bf16(") && !text.contains("f64"), "{text}");
 
+    assert_unsupported(
+        Bundle::build(&compiler, plan.skus(), &[Target::WEBGPU], |_| ()).map(drop),
+        "no bundle",
+    );
     assert!(!plan.skus()[0].suits(Target::sm(90)));
     assert_unsupported(compiler.binary(&plan.skus()[0].for_target(Target::HOST)), "is in WGSL");
     Ok(())
@@ -41,6 +45,12 @@ fn with_no_f64_doubles_are_moved_and_cast_but_not_computed_with() -> Result<()> 
     assert_unsupported(add::assign(&mut x, 1.0), "computes in f64");
     assert_eq!(x.view().step(0, -1)?.to_vec()?, [-3e300, 0.1]);
     assert_eq!(cast::<_, f32>(&x)?.to_vec()?, [0.1, f32::NEG_INFINITY]);
+
+    let singles = device.upload(&[1.0f32, 2.0, 3.0, 6.0], [4])?;
+    for (text, expected) in [("var(x, ddof=2)", 7.0), ("mean(x)", 3.0), ("prod(x)", 36.0)] {
+        let result = Op::parse(text)?.call([(&singles).into()])?.remove(0);
+        assert_eq!(result.typed::<f32>()?.to_vec()?, [expected], "{text}");
+    }
 
     let large = device.upload(&[i64::MAX - 5, 3, 1 << 40, -(1 << 40)], [4])?;
     assert_eq!(reduce::sum(&large).run()?.to_vec()?, [i64::MAX - 2]);

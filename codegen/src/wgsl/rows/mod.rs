@@ -96,11 +96,10 @@ impl Rows<'_> {
         let least_teams =
             if are_interleaved { space.count("outer").next_power_of_two().min(WARP_SIZE) } else { 1 };
 
-        let usual = super::knob("K_VECTORS", USUAL_WORDS) / lanes.words;
-        let most = super::knob("K_MOST", MOST_WORDS) / lanes.words;
-        let usual_threads = Teams::most_threads(super::knob("K_USUAL", THREADS), self.state_words, limits);
-        let most_threads =
-            Teams::most_threads(super::knob("K_THREADS", usize::MAX), self.state_words, limits);
+        let usual = USUAL_WORDS / lanes.words;
+        let most = MOST_WORDS / lanes.words;
+        let usual_threads = Teams::most_threads(THREADS, self.state_words, limits);
+        let most_threads = Teams::most_threads(usize::MAX, self.state_words, limits);
         let shapes = [
             (FEW_WORDS / lanes.words, usual_threads.min(SECTOR_WORDS / lanes.words * least_teams)),
             (usual, usual_threads),

@@ -121,11 +121,17 @@ impl<'s, 'a> Access<'s, 'a> {
             Source::Memory(start) => (start, before, reach),
             Source::Empty => (0, 0, 0),
             Source::Table(table) => self.add_table(name, table, member)?,
-            Source::Number(bytes) => return Ok(self.interface.number(name, bytes)),
+            Source::Number(bytes) => {
+                self.interface.number(name, bytes);
+                return Ok(());
+            }
             Source::Counter(first) => {
                 return check_count(reach).map(|()| self.interface.bits(name, first.into()));
             }
-            Source::Alarm(check) => return Ok(self.interface.alarm(name, check)),
+            Source::Alarm(check) => {
+                self.interface.alarm(name, check);
+                return Ok(());
+            }
         };
         let usage = match member.role.writes() {
             false => Usage::Read,

@@ -84,7 +84,8 @@ impl Device {
                 gpu.queue.submit([encoder.finish()])
             };
             catching(&gpu.device, try_out).map_err(|error| refusal(format!("cannot be used: {error}")))?;
-            let address = gpu.state().buffers.adopt(buffer).filter(|_| needed <= gpu.largest_buffer() as u64);
+            let fits = needed <= gpu.largest_buffer() as u64;
+            let address = fits.then(|| gpu.state().buffers.adopt(buffer)).flatten();
             address.ok_or(Error::OutOfMemory { device: self.to_string(), bytes: needed as usize })
         })?;
         // SAFETY: wgpu has initialised the buffer, the loan keeps it, and all work on it is in the order of one queue.

@@ -56,9 +56,11 @@ impl Device {
         static OPENED: Mutex<Vec<(WebGpuChoice, WebGpu)>> = Mutex::new(vec![]);
         let adapters = adapters()?;
         let adapter = adapters.get(choice.ordinal).ok_or_else(|| {
-            let tried =
-                vec![format!("Vulkan, Metal and Direct3D 12, which have {} adapters", adapters.len())];
-            let remedy = "Install your GPU's driver for one of those. `kernsmith doctor` lists the adapters.";
+            let tried = vec!["Vulkan, Metal and Direct3D 12".to_owned()];
+            let remedy = match adapters.len() {
+                0 => "Install your GPU's driver for one of those. `kernsmith doctor` lists the adapters.",
+                _ => "Choose a lower number. `kernsmith doctor` lists the adapters.",
+            };
             Error::missing("the WebGPU adapter", tried, remedy)
         })?;
 
