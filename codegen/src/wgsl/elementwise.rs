@@ -4,7 +4,7 @@ use kernsmith_templates::wgsl;
 use serde_json::json;
 
 use super::ops::Ops;
-use super::shader::{Encoder, Shader, THREADS};
+use super::shader::{Encoder, SECTOR_WORDS, Shader, THREADS};
 use super::space::{Access, Lanes, Source, Space};
 use crate::kernel::WARP_SIZE;
 use crate::layout::Operand;
@@ -18,8 +18,6 @@ const LEAST_UNROLLED: usize = 1 << 18;
 const MOST_UNROLLED_OPERATIONS: usize = 64;
 
 const TILE_ROWS: usize = 32;
-/// The threads whose words fill a sector.
-const PATCH_COLUMNS: usize = 8;
 
 /// How the threads of a workgroup lie where an operand runs across the output's rows.
 #[derive(Clone, Copy)]
@@ -91,7 +89,7 @@ fn dispatch<E: Encoder>(
         unroll = unroll.min(rows);
         let columns = (THREADS * unroll / rows).min(vectors.next_power_of_two());
         let threads = if is_unrolled { (rows * columns / unroll).max(WARP_SIZE) } else { THREADS };
-        let patch_columns = (WARP_SIZE * columns / threads).max(PATCH_COLUMNS).min(columns);
+        let patch_columns = (WARP_SIZE * columns / threads).max(SECTOR_WORDS).min(columns);
         Tile { threads, columns, patch_columns }
     });
     let threads = tile.map_or(THREADS, |tile| tile.threads);

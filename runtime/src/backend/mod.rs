@@ -89,7 +89,9 @@ pub(crate) trait Backend: Any + Display + Send + Sync {
     /// Whether [`Backend::load`] may run a user's code, which only a launch is allowed to.
     fn loading_runs_code(&self) -> bool;
 
-    fn encode_tensor_maps(&self, parameters: &mut Parameters) -> Result<()>;
+    fn encode_tensor_maps(&self, _: &mut Parameters) -> Result<()> {
+        Err(crate::Error::unsupported("tensor maps need a GPU of sm_90 or later"))
+    }
 
     /// Runs a kernel after the work that is queued for `args`, and before any that is queued for them later.
     ///

@@ -11,7 +11,7 @@ use kernsmith_codegen::kernel::{Geometry, Limits, Parameters, Sku, Target};
 use super::{Extent, HostKernel};
 use crate::backend::{Allocator, Backend, Mapped, MemorySpace, Opaque, Step, reveal};
 use crate::memory::{Arg, check_host_room};
-use crate::{Config, Device, Error, Result};
+use crate::{Config, Device, Result};
 
 /// As on CUDA, so that both devices choose the same variants.
 const ALIGNMENT: usize = 256;
@@ -45,10 +45,6 @@ impl Backend for Host {
 
     fn loading_runs_code(&self) -> bool {
         true
-    }
-
-    fn encode_tensor_maps(&self, _: &mut Parameters) -> Result<()> {
-        Err(Error::unsupported("tensor maps need a GPU of sm_90 or later"))
     }
 
     unsafe fn launch(

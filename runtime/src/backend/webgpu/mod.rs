@@ -24,7 +24,7 @@ pub(super) use self::open::{adapters, describe};
 use super::{Allocator, Backend, Mapped, MemorySpace, Opaque, Step, reveal};
 use crate::memory::Arg;
 use crate::process::{ExitDelay, ProcessBound};
-use crate::{Config, Device, Error, Result};
+use crate::{Config, Device, Result};
 
 #[derive(Clone)]
 pub(crate) struct WebGpu {
@@ -63,10 +63,6 @@ impl Backend for WebGpu {
 
     fn loading_runs_code(&self) -> bool {
         false
-    }
-
-    fn encode_tensor_maps(&self, _: &mut Parameters) -> Result<()> {
-        Err(Error::unsupported("tensor maps need a GPU of sm_90 or later"))
     }
 
     unsafe fn launch(
