@@ -68,11 +68,6 @@ impl Solver {
             )
             .into());
         }
-        if device.target() == crate::Target::WEBGPU {
-            return Err(crate::Error::unsupported(
-                "a `Solver` needs a CUDA GPU or the host; on WebGPU, call `linalg`",
-            ));
-        }
         Worker::start(device, requests).map(Solver)
     }
 

@@ -178,7 +178,9 @@ impl Problem {
             return Ok(Plan(Route::Generated));
         }
         let fits = match self.kind {
-            Kind::Qr | Kind::Lstsq => true,
+            Kind::Lstsq => true,
+            _ if target == Target::WEBGPU => false,
+            Kind::Qr => true,
             Kind::Svd { has_vectors } => {
                 Jacobi::new(self.dtype, rows.min(columns), has_vectors, target).is_some()
             }

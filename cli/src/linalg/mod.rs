@@ -20,10 +20,6 @@ pub struct Fitting {
 
 /// Lends a solver, and sees its worker end, however long any request that `work` leaves behind takes.
 pub fn with_solver<R>(device: &Device, work: impl FnOnce(&Solver) -> Result<R>) -> Result<R> {
-    anyhow::ensure!(
-        device.target() != kernsmith::Target::WEBGPU,
-        "this command needs CUDA or the host for a dense matrix; set KERNSMITH_DEVICE to one of those"
-    );
     let solver = Solver::new(device)?;
     let outcome = work(&solver);
     solver.shutdown().wait();

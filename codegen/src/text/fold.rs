@@ -1,4 +1,6 @@
 //! Arithmetic on plain numbers. On integers, as in Python, it neither wraps nor truncates.
+//!
+//! Functions are those of the `libm` crate, so that a kernel's text does not depend on the machine that wrote it.
 
 use crate::value::Exact;
 
@@ -13,16 +15,40 @@ pub(super) fn numbers(operator: &str, a: Exact, b: Exact) -> Option<Result<Exact
     }
 }
 
-/// Only correctly rounded operators, so that a kernel's text does not depend on the machine that wrote it.
+/// The value of one of the catalog's functions, if it is of those that constants are written with.
+pub(super) fn function(name: &str, x: Exact) -> Option<Exact> {
+    let function = match name {
+        "sqrt" => libm::sqrt,
+        "rsqrt" => |x| libm::sqrt(x).recip(),
+        "cbrt" => libm::cbrt,
+        "exp" => libm::exp,
+        "exp2" => libm::exp2,
+        "log" => libm::log,
+        "log2" => libm::log2,
+        "log10" => libm::log10,
+        "sin" => libm::sin,
+        "cos" => libm::cos,
+        "tan" => libm::tan,
+        _ => return None,
+    };
+    Some(Exact::Float(with_one_nan(function(x.real()?))))
+}
+
+/// Processors differ in the sign of the NaN that they make.
+fn with_one_nan(value: f64) -> f64 {
+    if value.is_nan() { f64::NAN } else { value }
+}
+
 fn floats(operator: &str, a: f64, b: f64) -> Option<f64> {
     let value = match operator {
         "+" => a + b,
         "-" => a - b,
         "*" => a * b,
         "/" => a / b,
+        "**" => libm::pow(a, b),
         _ => return None,
     };
-    Some(if value.is_nan() { f64::NAN } else { value })
+    Some(with_one_nan(value))
 }
 
 fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact, &'static str>> {
@@ -30,7 +56,7 @@ fn integers(operator: &str, a: i128, b: i128) -> Option<Result<Exact, &'static s
     let count = || b.min(i128::from(i128::BITS) + b % 2) as u32;
     let exact = match (operator, b) {
         ("//" | "%", 0) | ("<<" | ">>", ..0) => return Some(Err("this has no value")),
-        ("**", ..0) => return Some(Ok(Exact::Float((a as f64).powf(b as f64)))),
+        ("**", ..0) => return Some(Ok(Exact::Float(libm::pow(a as f64, b as f64)))),
         ("**", _) => a.checked_pow(count()),
         ("+", _) => a.checked_add(b),
         ("-", _) => a.checked_sub(b),

@@ -323,6 +323,12 @@ impl<'a> Parser<'a> {
             Keyword::refuse_any(name, keywords)?;
         }
         OpError::check_arity(name, op.signature().parameters.len(), arguments.len())?;
+        if let [Parsed { term: Term::Number(x), depth }] = arguments[..]
+            && op.definition().in_catalog()
+            && let Some(value) = fold::function(op.name(), x)
+        {
+            return Ok(Parsed { term: Term::Number(value), depth: deeper(depth)? });
+        }
         let rule = match op.name() {
             _ if !op.definition().in_catalog() => Rule::Plain,
             "div" if name != "div" => Rule::TrueDivide,

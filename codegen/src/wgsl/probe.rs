@@ -4,7 +4,7 @@ use super::interface::{Interface, Usage, WORD};
 use super::shader::{Encoder, Shader, THREADS};
 
 /// The prelude's constants that let it use a built-in.
-pub const OVERRIDES: [&str; 2] = ["CONVERTS_HALVES", "FUSES_FMA"];
+pub const OVERRIDES: [&str; 4] = ["CONVERTS_HALVES", "FUSES_FMA", "ORDERS_FLOATS", "RAISES_TWO"];
 
 const HALVES: usize = 1 << 16;
 

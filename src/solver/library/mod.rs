@@ -108,7 +108,13 @@ pub(super) trait Lapack: Send {
 
 /// Succeeds if the target's library can be loaded.
 pub(super) fn probe(target: Target) -> Result<()> {
-    if target == Target::HOST { Ok(()) } else { cusolver_calls::Calls::get().map(drop) }
+    match target {
+        Target::HOST => Ok(()),
+        Target::WEBGPU => {
+            Err(crate::Error::unsupported("a `Solver` on WebGPU does only least squares, by our own kernels"))
+        }
+        _ => cusolver_calls::Calls::get().map(drop),
+    }
 }
 
 pub(super) fn open(device: &Device) -> Result<Box<dyn Lapack>> {

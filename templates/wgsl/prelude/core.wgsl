@@ -3,6 +3,8 @@
 // The back end sets these for an adapter that has shown the built-ins to be exact.
 override FUSES_FMA: bool = false;
 override CONVERTS_HALVES: bool = false;
+override ORDERS_FLOATS: bool = false;
+override RAISES_TWO: bool = false;
 
 // Within the workgroup.
 var<private> thread: u32;

@@ -24,6 +24,20 @@ fn is_above_f32(a: f32, b: f32) -> bool {
     return (bitcast<i32>(a) > bitcast<i32>(b)) != ((bitcast<i32>(a) & bitcast<i32>(b)) < 0);
 }
 
+fn max_f32(a: f32, b: f32) -> f32 {
+    if ORDERS_FLOATS {
+        return keep_f32(max(a, b));
+    }
+    return max_by_bits_f32(a, b);
+}
+
+fn min_f32(a: f32, b: f32) -> f32 {
+    if ORDERS_FLOATS {
+        return keep_f32(min(a, b));
+    }
+    return min_by_bits_f32(a, b);
+}
+
 // The 24 bits of a normal number's mantissa.
 fn digits_of(x: f32) -> u32 {
     return (bitcast<u32>(x) & (LEADING_ONE - 1u)) | LEADING_ONE;
@@ -72,8 +86,16 @@ fn sqrt_f32(x: f32) -> f32 {
     return bitcast<f32>(opaque(select(of_nonzero, bitcast<u32>(x) & SIGN, magnitude_f32(x) < LEADING_ONE)));
 }
 
-// A softmax of narrow floats spends its time here, so it avoids the slow conversions between floats and integers.
+// A softmax of narrow floats spends its time here.
 fn exp2_f32(x: f32) -> f32 {
+    if RAISES_TWO {
+        return keep_f32(exp2(x));
+    }
+    return exp2_by_series_f32(x);
+}
+
+// It avoids the slow conversions between floats and integers.
+fn exp2_by_series_f32(x: f32) -> f32 {
     // Adding this leaves the nearest integer in the last bits.
     const ROUNDER = 0x1.8p23f;
     let anchored = add_f32(x, ROUNDER);

@@ -35,8 +35,10 @@ fn to_degrees_T(x: T) -> T { return mul_T(x, T(57.29577951308232)); }
 fn to_radians_T(x: T) -> T { return mul_T(x, T(0.017453292519943295)); }
 
 // They ignore a NaN, and -0 is less than +0.
-fn max_T(a: T, b: T) -> T { return select(b, a, is_nan_T(b) | (is_above_T(a, b) & !is_nan_T(a))); }
-fn min_T(a: T, b: T) -> T { return select(b, a, is_nan_T(b) | (is_above_T(b, a) & !is_nan_T(a))); }
+fn max_T(a: T, b: T) -> T { return max_by_bits_T(a, b); }
+fn min_T(a: T, b: T) -> T { return min_by_bits_T(a, b); }
+fn max_by_bits_T(a: T, b: T) -> T { return select(b, a, is_nan_T(b) | (is_above_T(a, b) & !is_nan_T(a))); }
+fn min_by_bits_T(a: T, b: T) -> T { return select(b, a, is_nan_T(b) | (is_above_T(b, a) & !is_nan_T(a))); }
 
 fn clamp_T(x: T, low: T, high: T) -> T {
     let raised = select(x, low, lt_T(x, low));

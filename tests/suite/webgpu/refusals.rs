@@ -42,12 +42,14 @@ fn a_shader_is_written_with_no_adapter_or_compiler() -> Result<()> {
 fn with_no_f64_doubles_are_moved_and_cast_but_not_computed_with() -> Result<()> {
     let device = baseline();
     let mut x = device.upload(&[0.1f64, -3e300], [2])?;
-    assert_unsupported(add::assign(&mut x, 1.0), "computes in f64");
+    assert_unsupported(add::assign(&mut x, 1.0), "has no f64");
     assert_eq!(x.view().step(0, -1)?.to_vec()?, [-3e300, 0.1]);
     assert_eq!(cast::<_, f32>(&x)?.to_vec()?, [0.1, f32::NEG_INFINITY]);
 
     let singles = device.upload(&[1.0f32, 2.0, 3.0, 6.0], [4])?;
-    for (text, expected) in [("var(x, ddof=2)", 7.0), ("mean(x)", 3.0), ("prod(x)", 36.0)] {
+    for (text, expected) in
+        [("var(x, ddof=2)", 7.0), ("mean(x)", 3.0), ("prod(x)", 36.0), ("sum(x) / sqrt(16) * 4 ** 0.5", 6.0)]
+    {
         let result = Op::parse(text)?.call([(&singles).into()])?.remove(0);
         assert_eq!(result.typed::<f32>()?.to_vec()?, [expected], "{text}");
     }
@@ -82,7 +84,11 @@ fn what_exists_only_in_cpp_is_refused_before_anything_is_written() -> Result<()>
         let doubles = cast::<_, f64>(&x)?;
         assert_unsupported(potrf(Triangle::Lower, &mut x, &mut device.zeros::<i32>([])?).run(), "potrf");
         assert_unsupported(lstsq(&doubles, &doubles).run().map(drop), "is in f32");
-        assert_unsupported(kernsmith::solver::Solver::new(&device).map(drop), "`Solver`");
+        let solver = kernsmith::solver::Solver::new(&device)?;
+        let matrix = || kernsmith::catalog::copy(&x);
+        assert_unsupported(solver.lu(matrix()?).wait().map(drop), "only least squares");
+        let fit = solver.lstsq(matrix()?, device.upload(&[5.0f32, 4.0], [2])?).wait()?;
+        assert!(fit.x.to_vec()?.iter().all(|x| (x - 1.0).abs() < 1e-5));
     }
     assert_eq!(x.to_vec()?, [4.0, 1.0, 1.0, 3.0]);
     Ok(())

@@ -147,7 +147,10 @@ impl Gpu {
 
     pub fn load(&self, text: &str, sku: &Sku) -> Result<Pipeline> {
         if text.starts_with(NEEDS_DOUBLES) && !self.device.features().contains(DOUBLES) {
-            return Err(Error::unsupported(format!("{sku} computes in f64, which this WebGPU device lacks")));
+            let remedy = "cast integers to f32 before they meet a float, and give numbers as f32";
+            return Err(Error::unsupported(format!(
+                "this WebGPU device has no f64; {remedy}. The shader that computes in it is {sku}"
+            )));
         }
         let declared = self
             .overrides
