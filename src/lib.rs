@@ -21,6 +21,7 @@
 //! |---|---|
 //! | write an elementwise op | [`macro@op`], and the [`catalog`] of ready ones |
 //! | write a softmax, a norm, a loss or a scan | [`rows`] |
+//! | get an op's gradients | [`Op::backward`], [`check_gradient`] |
 //! | take an op or its dtypes from run time | [`Op`] |
 //! | reduce, with an op fused in front | [`reduce`] |
 //! | look up, scatter or join by index | [`index`] |
@@ -48,6 +49,7 @@ mod elementwise;
 pub mod family;
 #[cfg(feature = "gemm")]
 pub mod gemm;
+mod gradient;
 pub mod index;
 #[cfg(feature = "linalg")]
 pub mod linalg;
@@ -55,6 +57,7 @@ pub mod many;
 mod ops;
 pub mod reduce;
 pub mod rows;
+mod schedule;
 #[cfg(feature = "solver")]
 pub mod solver;
 pub mod sort;
@@ -69,6 +72,7 @@ pub use cudarc;
 pub use custom::{Extent, Launch};
 pub use family::Precision;
 pub use float8::{F8E4M3 as e4m3, F8E5M2 as e5m2};
+pub use gradient::check_gradient;
 pub use half::{bf16, f16};
 pub use kernsmith_codegen::dtype::DType;
 pub use kernsmith_codegen::kernel::{Limits, Sku, Target};
@@ -104,7 +108,7 @@ pub mod __private {
     #[cfg(feature = "checkpoint")]
     pub use crate::gemm::checkpoint::file::unframe;
     pub use crate::many::many;
-    pub use crate::ops::{counted, op};
+    pub use crate::ops::{backward, counted, op};
     pub use crate::reduce::lazy::lazy;
     pub use crate::rows::lazy::lazy_rows;
     pub use crate::rows::methods;

@@ -106,6 +106,11 @@ impl DType {
         Kind::of(self)
     }
 
+    /// Whether it is a float or complex, and so can have a gradient.
+    pub fn is_inexact(self) -> bool {
+        self.kind() >= Kind::Float
+    }
+
     #[doc(hidden)]
     pub fn real_part(self) -> DType {
         match self {

@@ -20,6 +20,7 @@ pub mod memo;
 pub mod op;
 pub mod reduce;
 pub mod rows;
+pub mod schedule;
 pub mod sort;
 pub mod text;
 pub mod value;

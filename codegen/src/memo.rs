@@ -118,6 +118,12 @@ impl<V> Memo<V> {
     }
 }
 
+impl<V> std::fmt::Debug for Memo<V> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Memo")
+    }
+}
+
 impl<V> Default for Memo<V> {
     fn default() -> Self {
         Memo::new()

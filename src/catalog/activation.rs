@@ -1,3 +1,4 @@
+use super::derivatives;
 use crate::{Float, Real, op};
 
 /// `x` if it is positive or NaN, else 0.
@@ -7,13 +8,13 @@ pub fn relu<T: Real>(x: T) -> T {
 }
 
 /// `1 / (1 + exp(-x))`
-#[op]
+#[op(backward = derivatives::sigmoid)]
 pub fn sigmoid<T: Float>(x: T) -> T {
     1.0 / (1.0 + (-x).exp())
 }
 
 /// `x * sigmoid(x)`
-#[op]
+#[op(backward = derivatives::silu)]
 pub fn silu<T: Float>(x: T) -> T {
     // The floor keeps -inf from meeting inf. A NaN, which `max` drops, still comes through `exp`.
     x.max(T::MIN) / (1.0 + (-x).exp())

@@ -1,3 +1,4 @@
+use super::derivatives;
 use crate::{Float, Inexact, Number, Ordered, Real, op};
 
 /// `a + b`. Integers wrap.
@@ -53,7 +54,7 @@ pub fn floor_divide<T: Real>(a: T, b: T) -> T {
 }
 
 /// The remainder with the divisor's sign, as Python's `%`. Integers give 0 for a divisor of 0.
-#[op]
+#[op(backward = derivatives::remainder)]
 pub fn remainder<T: Real>(a: T, b: T) -> T {
     let rest = a % b;
     if rest == 0 {
@@ -120,33 +121,33 @@ pub fn imag<T: Number>(x: T) -> T::Real {
 }
 
 /// The greater, or NaN if either is. +0 is greater than -0.
-#[op]
+#[op(backward = derivatives::maximum)]
 pub fn maximum<T: Ordered>(a: T, b: T) -> T {
     let greater = if b.is_nan() { b } else { a.max(b) };
     if a.is_nan() { a } else { greater }
 }
 
 /// The lesser, or NaN if either is. -0 is less than +0.
-#[op]
+#[op(backward = derivatives::minimum)]
 pub fn minimum<T: Ordered>(a: T, b: T) -> T {
     let lesser = if b.is_nan() { b } else { a.min(b) };
     if a.is_nan() { a } else { lesser }
 }
 
 /// The greater, ignoring a NaN.
-#[op]
+#[op(backward = derivatives::fmax)]
 pub fn fmax<T: Ordered>(a: T, b: T) -> T {
     a.max(b)
 }
 
 /// The lesser, ignoring a NaN.
-#[op]
+#[op(backward = derivatives::fmin)]
 pub fn fmin<T: Ordered>(a: T, b: T) -> T {
     a.min(b)
 }
 
 /// `x` held between `low` and `high`, as NumPy's `clip`: any NaN gives NaN, and `high` wins if they cross.
-#[op]
+#[op(backward = derivatives::clamp)]
 pub fn clamp<T: Ordered>(x: T, low: T, high: T) -> T {
     minimum(maximum(x, low), high)
 }

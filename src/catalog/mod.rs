@@ -21,12 +21,14 @@ macro_rules! catalog {
 
 mod activation;
 mod arithmetic;
+pub(crate) mod derivatives;
 mod logic;
 mod maths;
 mod movement;
 mod random;
 mod rows;
 
+pub use movement::detach;
 pub use random::philox;
 
 catalog! {

@@ -1,8 +1,15 @@
+use super::derivatives;
 use crate::{Element, op};
 
 /// The same bits. With views, it gathers, scatters, transposes and broadcasts.
 #[op]
 pub fn copy<T: Element>(x: T) -> T {
+    x
+}
+
+/// `x` itself, as a constant: no gradient passes through it. It is for ops of your own and expressions to call.
+#[op(backward = derivatives::detach)]
+pub fn detach<T: Element>(x: T) -> T {
     x
 }
 

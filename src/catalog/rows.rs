@@ -1,3 +1,4 @@
+use super::{derivatives, detach};
 use crate::rows::methods::exponentials;
 use crate::{Float, Number, Row, op};
 
@@ -29,10 +30,10 @@ pub fn rms_norm<T: Float>(x: Row<T>, gain: Row<T>, epsilon: f32) -> Row<T> {
 }
 
 /// `(x - mean(x)) / sqrt(var(x) + epsilon) * gain + bias` along a row.
-#[op]
+#[op(backward = derivatives::layer_norm)]
 pub fn layer_norm<T: Float>(x: Row<T>, gain: Row<T>, bias: Row<T>, epsilon: f32) -> Row<T> {
     // A large mean is rounded coarsely, and the second one makes up for that. `var` shares both.
-    let deviations = x - x.mean();
+    let deviations = x - detach(x.mean());
     let centred = deviations - deviations.mean();
     (centred * (x.var() + T::unrounded(epsilon)).rsqrt()).mul_add(gain, bias)
 }

@@ -61,7 +61,7 @@ impl Call {
         let mut plain = Call { source: None, ..self.clone() };
         plain.parts.push(Part::Values(Side::A));
 
-        if !(op.0.is_text() && op.is_rowwise()) {
+        if !op.is_scheduled() {
             let checked = rows::Checked::new(op, arguments, &[])?;
             let matrix = Arg::described(dtype, Layout::contiguous(&shape)?);
             let sink = plain.with_operands(&copies(own.iter().chain([&matrix])), |operands| {

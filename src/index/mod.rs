@@ -30,7 +30,8 @@ use kernsmith_runtime::memory::ElementOrDyn;
 pub use scatter::Scatter;
 pub use take::Take;
 
-use self::scatter::Combining;
+pub(crate) use self::operands::reshaped;
+pub(crate) use self::scatter::Combining;
 use self::sealed::Gathers;
 use crate::family::{Family, Job, run_into_new};
 use crate::{Arg, Axis, DType, Input, InputOr, Op, Output, Result, Tensor};

@@ -33,6 +33,12 @@ pub(super) fn launch(
     if kernel.is_empty() { recorder.list(&kernel) } else { recorder.launch(&kernel) }
 }
 
+/// An argument in another shape, to record with. If no view has that, it is copied to the workspace.
+pub(crate) fn reshaped(arg: &Arg, shape: &[usize], recorder: &mut Recorder) -> Result<Arg<'static>> {
+    let placed = Placed::of(arg, Role::Read)?.reshape(shape, recorder)?;
+    Ok(placed.stand_in().unwrap_or_else(|| arg.stand_in(0)))
+}
+
 /// An argument's elements in a layout of its own. A plain number is one element that has no axis.
 #[derive(Clone, Copy)]
 pub(super) struct Placed<'a> {

@@ -27,7 +27,7 @@ pub struct Scatter {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Combining {
+pub(crate) enum Combining {
     Copy,
     Add,
     With(Box<Op>),
@@ -51,7 +51,7 @@ struct Aligned<'a> {
 }
 
 impl Scatter {
-    pub(super) fn new(combining: Combining, axis: impl Axis) -> Scatter {
+    pub(crate) fn new(combining: Combining, axis: impl Axis) -> Scatter {
         Scatter { combining, axis: axis.signed(), is_atomic: false }
     }
 

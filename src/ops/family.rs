@@ -65,10 +65,16 @@ unsafe impl Family for Op {
 }
 
 impl Op {
-    /// Whether it is elementwise, and has none of a row op's options.
+    /// Whether its kernels follow from a schedule, and not from one program.
+    #[inline]
+    pub(crate) fn is_scheduled(&self) -> bool {
+        self.0.as_derivative().is_some() || (self.is_rowwise() && self.0.is_text())
+    }
+
+    /// Whether it is one elementwise kernel, and has none of a row op's options.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        !self.is_rowwise() && self.1.are_default()
+        !self.is_rowwise() && self.1.are_default() && self.0.as_derivative().is_none()
     }
 
     /// What it gives for these arguments.

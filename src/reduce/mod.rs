@@ -19,7 +19,7 @@ mod call;
 pub(crate) mod combine;
 pub(crate) mod lazy;
 mod lists;
-mod passes;
+pub(crate) mod passes;
 mod plan;
 pub(crate) mod product;
 mod several;

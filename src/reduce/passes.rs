@@ -200,41 +200,51 @@ impl<'d> Prepared<'d> {
                 place: Place::Index { axes: self.folded, first: 0 },
             });
         }
-        if recorder.is_for_webgpu() {
-            return wgsl::reduce(recorder, reducer, &[(&inputs, &self.shape)], self.folded, &outputs);
-        }
-        let direct: Slots = inputs.iter().copied().chain(outputs.iter().copied()).collect();
-        let whole = Reduction::new(reducer, &direct, &self.shape, self.folded);
-        let slices = whole.slices();
-        if slices == 1 {
-            return whole.with_kernel(1, |kernel| recorder.launch(kernel));
-        }
-
-        // A slice's results are contiguous, and the slices are stacked along the first reduced axis.
-        let slice = Layout::contiguous(places[0].1.shape())?;
-        let mut shape: Shape = slice.shape().iter().copied().collect();
-        let mut strides = SmallVec::<[isize; 8]>::from(slice.strides());
-        let stacking = self.folded.trailing_zeros() as usize;
-        shape[stacking] = slices;
-        strides[stacking] = slice.len() as isize;
-        let stack = Layout::new(&shape, strides, 0)?;
-        let allocate =
-            |dtype: DType| (dtype.compute(), recorder.allocate(stack.len() * dtype.compute().size()));
-        let rooms: ArrayVec<(DType, u64), MAX_COMPONENTS> = reducer.state().map(allocate).collect();
-        let partials = |role, layout| {
-            rooms.iter().map(move |&(dtype, address)| Operand {
-                name: "workspace",
-                dtype,
-                role,
-                place: Place::Memory { address, layout },
-            })
-        };
-        let first: Slots = inputs.iter().copied().chain(partials(Role::Write, &slice)).collect();
-        let second: Slots = partials(Role::Read, &stack).chain(outputs.iter().copied()).collect();
-        let first = Reduction::new(Reducer { finish: None, ..reducer }, &first, &self.shape, self.folded);
-        let second =
-            Reduction::new(Reducer { map: None, lift: None, ..reducer }, &second, &shape, self.folded);
-        first.with_kernel(slices, |kernel| recorder.launch(kernel))?;
-        second.with_kernel(1, |kernel| recorder.launch(kernel))
+        launch(reducer, &inputs, &self.shape, self.folded, &outputs, recorder)
     }
+}
+
+/// Folds checked operands of this shape over some axes. The outputs have its rank.
+pub(crate) fn launch(
+    reducer: Reducer,
+    inputs: &[Operand],
+    shape: &Shape,
+    folded: u8,
+    outputs: &[Operand],
+    recorder: &mut Recorder,
+) -> Result<()> {
+    if recorder.is_for_webgpu() {
+        return wgsl::reduce(recorder, reducer, &[(inputs, shape)], folded, outputs);
+    }
+    let direct: Slots = inputs.iter().copied().chain(outputs.iter().copied()).collect();
+    let whole = Reduction::new(reducer, &direct, shape, folded);
+    let slices = whole.slices();
+    if slices == 1 {
+        return whole.with_kernel(1, |kernel| recorder.launch(kernel));
+    }
+
+    // A slice's results are contiguous, and the slices are stacked along the first reduced axis.
+    let slice = Layout::contiguous(outputs[0].layout().map_or(&[][..], Layout::shape))?;
+    let mut stacked: Shape = slice.shape().iter().copied().collect();
+    let mut strides = SmallVec::<[isize; 8]>::from(slice.strides());
+    let stacking = folded.trailing_zeros() as usize;
+    stacked[stacking] = slices;
+    strides[stacking] = slice.len() as isize;
+    let stack = Layout::new(&stacked, strides, 0)?;
+    let allocate = |dtype: DType| (dtype.compute(), recorder.allocate(stack.len() * dtype.compute().size()));
+    let rooms: ArrayVec<(DType, u64), MAX_COMPONENTS> = reducer.state().map(allocate).collect();
+    let partials = |role, layout| {
+        rooms.iter().map(move |&(dtype, address)| Operand {
+            name: "workspace",
+            dtype,
+            role,
+            place: Place::Memory { address, layout },
+        })
+    };
+    let first: Slots = inputs.iter().copied().chain(partials(Role::Write, &slice)).collect();
+    let second: Slots = partials(Role::Read, &stack).chain(outputs.iter().copied()).collect();
+    let first = Reduction::new(Reducer { finish: None, ..reducer }, &first, shape, folded);
+    let second = Reduction::new(Reducer { map: None, lift: None, ..reducer }, &second, &stacked, folded);
+    first.with_kernel(slices, |kernel| recorder.launch(kernel))?;
+    second.with_kernel(1, |kernel| recorder.launch(kernel))
 }

@@ -2,6 +2,7 @@
 //!
 //! A fold or a scan multiplies stretches of its elements. One of those may overflow or underflow although no result does.
 
+use crate::catalog::derivatives;
 use crate::{Number, op};
 
 /// Two mantissas between this and its reciprocal have a product that is a normal `f32`.
@@ -25,7 +26,7 @@ fn power_of_two(exponent: i32) -> f64 {
 }
 
 /// `x * 2^exponent`, in two steps, as that power may itself be out of range.
-#[op]
+#[op(backward = derivatives::ldexp)]
 pub fn ldexp<T: Number>(x: T, exponent: i32) -> T {
     if exponent == 0 || !has_exponent(x) {
         return x;

@@ -2,6 +2,7 @@
 
 use kernsmith_codegen::dtype::Kind;
 use kernsmith_codegen::layout::broadcasts_to;
+use kernsmith_codegen::op::signature::SlotSet;
 use kernsmith_codegen::op::{Program, Slot};
 use kernsmith_codegen::rows::{Frame, RowCall, Rows, Sink};
 use kernsmith_codegen::wgsl;
@@ -11,7 +12,7 @@ use super::LENGTHS;
 use crate::family::{Operands, Recorder, Role, check_apart, check_output};
 use crate::ops::Results;
 use crate::ops::operands::{placed, shape_of};
-use crate::{Arg, Layout, LayoutError, Op, OpError, Precision, Result};
+use crate::{Arg, DType, Layout, LayoutError, Op, OpError, Precision, Result};
 
 /// A call whose dtypes and shapes have been checked.
 pub struct Checked<'a> {
@@ -36,13 +37,6 @@ impl<'a> Checked<'a> {
     pub fn new(op: &'a Op, inputs: &'a [Arg<'a>], outputs: &'a [Arg<'a>]) -> Result<Checked<'a>> {
         let (arguments, lengths) = inputs.split_at(inputs.len() - usize::from(op.1.has_lengths));
         let program = op.program_for(arguments, outputs)?;
-        if let Some(dtype) = lengths.first().map(Arg::dtype)
-            && !matches!(Kind::of(dtype), Kind::Signed | Kind::Unsigned)
-        {
-            return Err(
-                OpError::bad_operand(op.name(), LENGTHS, format!("must hold integers, not {dtype}")).into()
-            );
-        }
 
         let slots = program.slots.iter().enumerate().filter(|(_, slot)| slot.role != Role::Index);
         let given = slots.zip(arguments.iter().chain(outputs)).map(
@@ -66,14 +60,7 @@ impl<'a> Checked<'a> {
             LayoutError::check_shape(&frame.shape_of(written.is_row), shape_of(written.arg))?;
         }
         for arg in lengths {
-            // Lengths that added rows would be a slip, such as a last axis of size 1.
-            let rest = frame.rest();
-            let own = shape_of(arg);
-            if !broadcasts_to(own, &rest) {
-                let rule =
-                    format!("must broadcast to {rest:?}, which has a place for each row; it is {own:?}");
-                return Err(OpError::bad_operand(op.name(), LENGTHS, rule).into());
-            }
+            check_lengths(op.name(), arg.dtype(), shape_of(arg), &frame)?;
             given.push(Given { arg, name: LENGTHS, role: Role::Read, is_row: false, is_table: false });
         }
         Ok(Checked { op, program, frame, given })
@@ -128,24 +115,59 @@ impl<'a> Checked<'a> {
         // Only with the frame's axes can it be told whether an input is exactly an output.
         let supplied = operands.iter().filter(|operand| operand.role != Role::Index).chain(&lengths);
         check_apart(given.iter().map(|given| given.arg).zip(supplied.copied()), true)?;
-        launch(RowCall { op: &op.0, program, frame, operands: &operands, lengths, sink }, recorder)
+        launch(
+            RowCall {
+                op: &op.0,
+                program,
+                frame,
+                operands: &operands,
+                lengths,
+                sink,
+                summed: SlotSet::default(),
+            },
+            recorder,
+        )
+        .map(|(precision, _)| precision)
     }
 }
 
-pub(super) fn launch(call: RowCall, recorder: &mut Recorder) -> Result<Precision> {
+pub(crate) fn check_lengths(op: &str, dtype: DType, shape: &[usize], frame: &Frame) -> Result<(), OpError> {
+    let rest = frame.rest();
+    let rule = match Kind::of(dtype) {
+        // Lengths that added rows would be a slip, such as a last axis of size 1.
+        Kind::Signed | Kind::Unsigned if broadcasts_to(shape, &rest) => return Ok(()),
+        Kind::Signed | Kind::Unsigned => {
+            format!("must broadcast to {rest:?}, which has a place for each row; it is {shape:?}")
+        }
+        _ => format!("must hold integers, not {dtype}"),
+    };
+    Err(OpError::bad_operand(op, LENGTHS, rule))
+}
+
+/// For each result that is summed, it gives a temporary with a row for each share of that sum.
+pub(crate) fn launch(call: RowCall, recorder: &mut Recorder) -> Result<(Precision, Vec<Arg<'static>>)> {
     let (math, accumulator) = call.dtypes()?;
     let precision = Precision { accumulator, ..Precision::of(math) };
     if recorder.is_for_webgpu() {
-        return wgsl::rows(recorder, call).map(|()| precision);
+        return wgsl::rows(recorder, call).map(|()| (precision, vec![]));
     }
-    Rows::with(call, recorder.limits().target, |rows| {
+    Rows::with(call, recorder.limits(), |rows| {
         let workspace = match rows.workspace_bytes() {
             0 => 0,
             bytes => recorder.allocate(bytes),
         };
-        for kernel in rows.launches(workspace) {
+        let mut shares = vec![];
+        let mut addresses = vec![];
+        for slot in call.summed.iter() {
+            let dtype = call.program.slots[slot].dtype;
+            let layout = Layout::contiguous([rows.shares(), call.frame.length()])?;
+            let address = recorder.allocate(layout.len() * dtype.size());
+            shares.push(Arg::described(dtype, layout).stand_in(address));
+            addresses.push(address);
+        }
+        for kernel in rows.launches(workspace, &addresses) {
             if rows.is_empty() { recorder.list(&kernel)? } else { recorder.launch(&kernel)? }
         }
-        Ok(precision)
+        Ok((precision, shares))
     })
 }

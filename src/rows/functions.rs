@@ -37,6 +37,7 @@ pub fn text_functions() -> &'static [Op] {
             argmin::op(),
             any::op(),
             all::op(),
+            catalog::detach::op(),
         ];
         catalog::all().iter().chain(&reductions).map(|op| op.0.clone()).collect()
     });

@@ -1,6 +1,6 @@
 //! The methods of a row. `#[op]` turns `x.sum()` into a call of [`sum()`], and so on.
 
-use crate::catalog::{add, fmax, logical_and, logical_or, maximum, minimum};
+use crate::catalog::{add, derivatives, detach, fmax, logical_and, logical_or, maximum, minimum};
 use crate::reduce::combine;
 use crate::reduce::product::{ldexp, multiply, split};
 use crate::{Float, Inexact, Number, Real, Row, op};
@@ -28,19 +28,19 @@ pub fn mean<T: Inexact>(x: Row<T>) -> T {
 #[op]
 pub fn var<T: Inexact>(x: Row<T>) -> T::Real {
     // The second term takes out what rounding the mean has put in, which matters when the mean is large.
-    let deviations = x - x.mean();
+    let deviations = x - detach(x.mean());
     let variance = deviations.norm_sqr().mean() - deviations.mean().norm_sqr();
     if variance < 0 { 0 } else { variance }
 }
 
 /// NaN if there is one, and the least that `T` has for no elements.
-#[op]
+#[op(backward = derivatives::max)]
 pub fn max<T: Real>(x: Row<T>) -> T {
     x.fold(T::unrounded(f64::NEG_INFINITY), maximum)
 }
 
 /// NaN if there is one, and the greatest that `T` has for no elements.
-#[op]
+#[op(backward = derivatives::min)]
 pub fn min<T: Real>(x: Row<T>) -> T {
     x.fold(T::unrounded(f64::INFINITY), minimum)
 }
@@ -93,7 +93,7 @@ pub fn cumprod<T: Number>(x: Row<T>) -> Row<T::Sum> {
 /// and the row's sum of `exp(x - peak)`. A NaN reaches the sum, so the peaks need not look for one.
 #[op]
 pub(crate) fn exponentials<T: Float>(x: Row<T>) -> (Row<T>, T, T, T) {
-    let piece_peak = x.partial_fold(T::NEG_INFINITY, fmax);
+    let piece_peak = detach(x.partial_fold(T::NEG_INFINITY, fmax));
     let shift = if piece_peak.is_finite() { piece_peak } else { 0.0 };
     let weights = weight(x - shift);
     let piece_total = weights.partial_fold(0.0, add);

@@ -36,7 +36,6 @@
 //! `docs/rows.md` in the repository is the reference.
 
 mod call;
-mod expression;
 mod functions;
 pub(crate) mod lazy;
 #[doc(hidden)]
@@ -45,20 +44,21 @@ mod options;
 
 #[cfg(feature = "gemm")]
 pub(crate) use call::Checked;
+pub(crate) use call::{check_lengths, launch};
 pub(crate) use functions::text_functions;
 pub use lazy::Lazy;
 pub(crate) use options::{LENGTHS, Options};
 
 use crate::family::Recorder;
 use crate::ops::Results;
-use crate::{Arg, Op, Precision, Result};
+use crate::{Arg, Op, Precision, Result, schedule};
 
-/// What a row op gives for these arguments.
+/// What a row op or a derivative gives for these arguments.
 pub(crate) fn results(op: &Op, args: &[Arg]) -> Result<Results> {
     op.1.check(op)?;
     op.check_arity(args, false)?;
-    if op.0.is_text() {
-        expression::results(op, args)
+    if op.is_scheduled() {
+        schedule::results(op, args)
     } else {
         Ok(call::Checked::new(op, args, &[])?.results())
     }
@@ -67,8 +67,8 @@ pub(crate) fn results(op: &Op, args: &[Arg]) -> Result<Results> {
 pub(crate) fn record(op: &Op, args: &[Arg], recorder: &mut Recorder) -> Result<Precision> {
     op.1.check(op)?;
     let (inputs, outputs) = args.split_at(op.check_arity(args, true)?);
-    if op.0.is_text() {
-        return expression::record(op, inputs, outputs, recorder);
+    if op.is_scheduled() {
+        return schedule::record(op, inputs, outputs, recorder);
     }
     call::Checked::new(op, inputs, outputs)?.record(None, recorder)
 }

@@ -4,8 +4,8 @@ use kernsmith_codegen::dtype::Kind;
 use kernsmith_codegen::layout::Shape;
 use kernsmith_codegen::op::Program;
 use kernsmith_codegen::rows::Frame;
+use kernsmith_codegen::schedule::Framing;
 use kernsmith_codegen::sort::{Lines, MAX_KEY_OPERANDS};
-use kernsmith_codegen::text::Framing;
 use kernsmith_codegen::wgsl;
 
 use super::passes;

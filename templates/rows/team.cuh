@@ -114,7 +114,11 @@ class Team {
   }
 
   // Whether the whole warp is past the last row. It may then leave at once.
-  KS_FN bool is_idle(i64 rows) const { return SCOPE == Scope::WARP && row - row_in_warp >= rows; }
+  KS_FN bool is_idle(i64 rows) const { return SCOPE == Scope::WARP && is_past_end(rows); }
+  KS_FN bool is_past_end(i64 rows) const { return row - row_in_warp >= rows; }
+
+  // Whether this launch is the one that writes the rows of an op with this many rounds.
+  KS_FN bool writes_rows(u32 rounds) const { return SCOPE != Scope::GRID || division.pass == 2 * rounds; }
 
   // Such a pass touches no elements.
   KS_FN bool is_odd_pass() const { return SCOPE == Scope::GRID && division.pass % 2 == 1; }

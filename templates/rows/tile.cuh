@@ -143,14 +143,18 @@ class Tile {
 #endif
   }
 
-  // The same for a later row's load. A cluster's blocks all wait at once, which would leave the memory idle.
+  // The same for a later row's load, if there is such a row.
+  template <class Outer, class Nested>
+  KS_FN void prefetch_row(i64 row, const Outer& outer, const Nested& whole) const {
+    if (row < outer.count) prefetch(whole, whole.at(outer.locate(row)));
+  }
+
+  // A cluster's blocks all wait at once, which would leave the memory idle.
   template <class Team, class Outer, class Nested>
   KS_FN void prefetch_ahead(const Team& team, const Outer& outer, const Nested& whole) const {
     // About as many clusters of the largest size as a GPU runs at once.
     constexpr int ROWS = 32;
-    if constexpr (Team::IS_CLUSTER && WIDTH > 1) {
-      if (team.row + ROWS < outer.count) prefetch(whole, whole.at(outer.locate(team.row + ROWS)));
-    }
+    if constexpr (Team::IS_CLUSTER && WIDTH > 1) prefetch_row(team.row + ROWS, outer, whole);
   }
 
   // A result is written past the row's end as well, and a row that is updated is not.

@@ -107,6 +107,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "prelude/vector.cuh",
     "reduce/fold.cuh",
     "rows/mailbox.cuh",
+    "rows/sums.cuh",
     "rows/team.cuh",
     "rows/tile.cuh",
     "sort/counting.cuh",

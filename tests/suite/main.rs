@@ -8,6 +8,7 @@ mod builtins;
 mod bundles;
 mod checker;
 mod compilers;
+mod derivatives;
 mod family;
 #[cfg(feature = "gemm")]
 mod gemm;

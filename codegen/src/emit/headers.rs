@@ -7,13 +7,9 @@ use crate::ir::{Body, Module, Operation};
 
 const TABLES: &str = "layout/table.cuh";
 
-/// The headers for the module's functions, and for its operands in memory, so it must not have been widened.
+/// The headers for the module's functions.
 pub(crate) fn headers(module: &Module) -> BTreeSet<&'static str> {
     let mut headers = BTreeSet::new();
-    if let Some(main) = module.main() {
-        headers.extend(main.parameters.iter().map(|parameter| main[parameter.variable].dtype.header()));
-        headers.extend(main.results.iter().map(|dtype| dtype.header()));
-    }
     for function in &module.functions {
         if let Body::Cuda { .. } = function.body {
             headers.insert("prelude/scalars.cuh");
@@ -24,6 +20,12 @@ pub(crate) fn headers(module: &Module) -> BTreeSet<&'static str> {
         for expression in &function.expressions {
             headers.insert(expression.dtype.header());
             headers.extend(operation_header(&expression.operation));
+            // In a widened module only these name a narrow float.
+            if let Operation::Cast { to: named, .. } | Operation::Intrinsic { own: named, .. } =
+                expression.operation
+            {
+                headers.insert(named.header());
+            }
         }
     }
     headers

@@ -9,6 +9,7 @@ use super::function::Printer;
 use crate::ir::graph::{Action, Combiner, Exchange, Graph, Stage, StepId, ValueId};
 use crate::ir::{ExpressionId, Function, FunctionId, Operation, Sweep, Variable, VariableId};
 use crate::op::Program;
+use crate::op::signature::SlotSet;
 
 /// How the results are written.
 #[derive(Clone, Copy)]
@@ -17,6 +18,8 @@ pub(crate) struct Ending {
     pub has_sink: bool,
     /// Whether a row may end early, and be followed by zeros.
     pub is_masked: bool,
+    /// Those that are added to `sumsn`.
+    pub summed: SlotSet,
 }
 
 pub(crate) struct RowBody<'a> {
@@ -73,7 +76,12 @@ impl<'a> RowBody<'a> {
             lines.extend(
                 stage.loads.iter().map(|slot| format!("const auto loaded{slot} = tile.load(x{slot});")),
             );
-            if number == 0 && stores_a_row {
+            if number == 0 && !ending.summed.is_empty() {
+                let all = graph.stages.iter().flat_map(|stage| stage.loads.iter().chain(&stage.streams));
+                lines.extend(
+                    all.map(|slot| format!("tile.prefetch_row(team.row + teams, outer, operand{slot});")),
+                );
+            } else if number == 0 && stores_a_row {
                 lines.extend(
                     stage
                         .loads
@@ -81,7 +89,7 @@ impl<'a> RowBody<'a> {
                         .map(|slot| format!("tile.prefetch_ahead(team, outer, operand{slot});")),
                 );
             }
-            if number == 0 {
+            if number == 0 && ending.summed.is_empty() {
                 let later = graph.stages.iter().flat_map(|stage| &stage.streams);
                 lines.extend(later.map(|slot| format!("tile.prefetch(operand{slot}, x{slot});")));
             }
@@ -162,7 +170,7 @@ impl<'a> RowBody<'a> {
         [before, for_each_element(stage, each), after, vec![String::new()]].concat()
     }
 
-    fn last_stage(&mut self, stage: &Stage, Ending { has_sink, is_masked }: Ending) -> Vec<String> {
+    fn last_stage(&mut self, stage: &Stage, Ending { has_sink, is_masked, summed }: Ending) -> Vec<String> {
         let program = self.program;
         let mut before = vec![];
         let mut each: Vec<String> = stage.each.iter().flat_map(|&step| self.step(step)).collect();
@@ -173,6 +181,10 @@ impl<'a> RowBody<'a> {
             let stored = program.narrow(dtype, &self.value(value));
             if !program.is_row(slot) {
                 scalars.push(format!("{INDENT}x{slot}.data[0] = {stored};"));
+                continue;
+            }
+            if summed.contains(slot) {
+                each.push(format!("if (is_present) sums{slot}.add(e, {stored});"));
                 continue;
             }
             let is_sunk = has_sink && slot == program.slots.len() - 1;
@@ -211,7 +223,7 @@ impl<'a> RowBody<'a> {
         };
         let value = match step.action {
             // These are named where they are used, or have been dealt with.
-            Action::Constant(..) | Action::Sweep(..) | Action::Alarm => return vec![],
+            Action::Constant(..) | Action::Sweep(..) | Action::Element | Action::Alarm => return vec![],
             Action::Operand(slot) if !self.program.slots[slot].form.is_number() => return vec![],
             Action::Array(array) => {
                 let table =

@@ -56,6 +56,10 @@ pub(super) struct UserOp<'a> {
 /// decide. Whatever has no name takes the first argument that is left.
 fn bind_product(op: &Op, is_gate: bool) -> (usize, Option<usize>) {
     let named = |name: &str| op.signature().arguments().position(|parameter| parameter.name == name);
+    if let Some(derivative) = op.as_derivative().filter(|_| !is_gate) {
+        // In a backward pass, a product is the gradient of what came before it.
+        return (derivative.of.signature().arguments().count(), None);
+    }
     if !is_gate {
         // A function's x may well be an operand, as in atan2(y, x).
         return (named("x").filter(|_| op.is_text()).unwrap_or(0), None);

@@ -6,6 +6,7 @@
 //! A table is no value but a parameter or a constant, which is only looked into or passed on.
 //! Expressions have no side effects, beyond reporting a bad index. Statements have, and nest as the source did.
 
+pub mod derive;
 mod display;
 pub mod graph;
 mod intrinsic;
@@ -76,6 +77,28 @@ pub struct Function {
     pub body: Body,
     /// Whether it works on rows. Only then can it have a [`Statement::Row`], or call another such function.
     pub is_rowwise: bool,
+    /// The one that its author gave. It is lowered only when a derivative is asked for.
+    pub derivative: Option<OwnDerivative>,
+}
+
+/// A function that stands for another's derivative.
+#[derive(Clone, Debug)]
+pub struct OwnDerivative {
+    /// It takes the other's arguments, and then a gradient for each of the `outputs` that has one.
+    pub function: FunctionId,
+    /// The other's parameters by reference, and then its results.
+    pub outputs: Vec<Port>,
+    /// The other's parameters. It gives the gradients of those that have one.
+    pub inputs: Vec<Port>,
+}
+
+/// An input or an output of a function that has its own derivative.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Port {
+    pub name: String,
+    pub is_row: bool,
+    pub has_gradient: bool,
 }
 
 /// A variable that the caller gives a value.
@@ -296,7 +319,31 @@ impl Function {
             expressions: vec![],
             body: Body::Statements(vec![]),
             is_rowwise: false,
+            derivative: None,
         }
+    }
+
+    /// Adds a variable, and names it by its position.
+    pub fn add_variable(&mut self, dtype: DType, form: Form, is_mutable: bool) -> VariableId {
+        let name = format!("w{}", self.variables.len());
+        self.variables.push(Variable { name, dtype, form, is_mutable });
+        VariableId(self.variables.len() - 1)
+    }
+
+    /// Adds an expression for what a variable holds.
+    pub fn read(&mut self, variable: VariableId) -> ExpressionId {
+        self.push(self[variable].dtype, Operation::Variable(variable))
+    }
+
+    /// The dtypes of its parameters by reference, and then of its results.
+    pub fn outputs(&self) -> Vec<DType> {
+        let updated = self.parameters.iter().filter(|parameter| parameter.by_reference);
+        updated.map(|parameter| self[parameter.variable].dtype).chain(self.results.iter().copied()).collect()
+    }
+
+    /// The op's own name, without what makes it unique.
+    pub fn op_name(&self) -> &str {
+        self.name.rsplit_once("_op").map_or(&self.name, |(own, _)| own)
     }
 
     /// Adds an expression, whose operands must be there already.
@@ -325,6 +372,28 @@ impl Function {
             }
             Some(statement)
         })
+    }
+}
+
+impl Function {
+    /// Visits each mention of another function.
+    pub fn for_each_callee(&mut self, visit: &mut impl FnMut(&mut FunctionId)) {
+        for expression in &mut self.expressions {
+            if let Operation::Call { callee, .. } = &mut expression.operation {
+                visit(callee);
+            }
+        }
+        let Body::Statements(statements) = &mut self.body else { return };
+        let mut pending: Vec<&mut Statement> = statements.iter_mut().collect();
+        while let Some(statement) = pending.pop() {
+            match statement {
+                Statement::Call { callee, .. } => visit(callee),
+                Statement::Row { primitive: Primitive::Sweep(_, combine), .. } => visit(combine),
+                Statement::If { then, otherwise, .. } => pending.extend(then.iter_mut().chain(otherwise)),
+                Statement::For { body, .. } => pending.extend(body),
+                _ => {}
+            }
+        }
     }
 }
 

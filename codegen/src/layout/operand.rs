@@ -128,7 +128,7 @@ pub fn broadcasts_to(own: &[usize], shape: &[usize]) -> bool {
 
 /// [`broadcast_shape`] for shapes, each of at most [`MAX_RANK`] axes.
 #[inline]
-pub(crate) fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape, LayoutError> {
+pub fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape, LayoutError> {
     let mut shapes = shapes.into_iter();
     let mut common = Shape::new();
     shapes.next().unwrap_or_default().iter().for_each(|&size| common.push(size));

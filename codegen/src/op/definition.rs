@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::signature::{Signature, Type};
+use super::signature::{Signature, SlotSet, Type};
 use super::tree::Function;
-use super::{OpError, Program};
+use super::{Derivative, Op, OpError, Program};
 use crate::dtype::DType;
 use crate::ir::Array;
 use crate::memo::Memo;
@@ -26,6 +26,8 @@ pub struct Declaration {
     pub arrays: Vec<Array>,
     /// The position and dtype of each parameter that is a struct's field, as a macro cannot see their types.
     pub fields: Vec<(usize, DType)>,
+    /// The op that its author gave as its derivative.
+    pub backward: Option<fn() -> &'static Definition>,
 }
 
 /// An op's body, and the programs made from it so far.
@@ -34,7 +36,10 @@ pub struct Definition {
     pub(crate) module: &'static str,
     pub(crate) function: Function,
     pub(crate) body: Body,
+    pub(super) backward: Option<fn() -> &'static Definition>,
     pub(super) programs: Memo<Program>,
+    /// Those that have been asked of a declared op.
+    pub(super) derivatives: Memo<Definition>,
 }
 
 pub(crate) enum Body {
@@ -45,12 +50,16 @@ pub(crate) enum Body {
     },
     Cuda(&'static str),
     Text(Box<dyn Specialize>),
+    Derivative(Box<Derivative>),
 }
 
 /// A body that has no tree until the dtypes of its arguments are known.
 pub(crate) trait Specialize: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// The program for arguments of these dtypes, under this name.
     fn specialize(&self, name: &str, arguments: &[DType]) -> Result<Program, OpError>;
+
+    /// The same op, where the arguments at these positions yield to the dtypes that they meet.
+    fn with_weak(&self, arguments: SlotSet) -> Op;
 
     /// Whether the other definition's body is the same as this.
     fn is_body_of(&self, other: &Definition) -> bool;
@@ -59,19 +68,31 @@ pub(crate) trait Specialize: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
 impl Definition {
     /// An op written in the op language.
     pub fn declared(declaration: Declaration) -> Definition {
-        let Declaration { name, module, function, callees, constants, arrays, fields } = declaration;
+        let Declaration { name, module, function, callees, constants, arrays, fields, backward } =
+            declaration;
         let mut function: Function =
             serde_json::from_str(function).expect("the macro and this crate are of one version");
         for (position, dtype) in fields {
             function.signature.parameters[position].ty = Type::Known(dtype);
         }
         let body = Body::Rust { callees, constants, arrays };
-        Definition { name: name.to_owned(), module, function, body, programs: Memo::default() }
+        Definition { module, backward, ..Definition::new(name.to_owned(), function, body) }
     }
 
     pub(crate) fn text(name: String, signature: Signature, body: impl Specialize + 'static) -> Definition {
-        let function = Function { signature, ..Function::default() };
-        Definition { name, module: "", function, body: Body::Text(Box::new(body)), programs: Memo::default() }
+        Definition::new(name, Function { signature, ..Function::default() }, Body::Text(Box::new(body)))
+    }
+
+    pub(super) fn new(name: String, function: Function, body: Body) -> Definition {
+        Definition {
+            name,
+            module: "",
+            function,
+            body,
+            backward: None,
+            programs: Memo::new(),
+            derivatives: Memo::new(),
+        }
     }
 
     /// The same op, with C++ text for its body.

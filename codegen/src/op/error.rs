@@ -160,6 +160,24 @@ pub enum OpError {
         reason: String,
     },
 
+    /// A derivative disagrees with finite differences.
+    #[error(
+        "{op}: the gradient of `{operand}` at element {element} is {derived}, and finite differences give {estimated}"
+    )]
+    #[non_exhaustive]
+    WrongGradient {
+        /// The op's name.
+        op: String,
+        /// The parameter's name.
+        operand: String,
+        /// The element's row-major position.
+        element: usize,
+        /// What the derivative gives.
+        derived: String,
+        /// What finite differences give.
+        estimated: String,
+    },
+
     /// The target cannot do what was asked. kernsmith's `Error` has this as a variant of its own.
     #[error("{reason}")]
     #[non_exhaustive]
@@ -197,6 +215,17 @@ impl OpError {
     #[cold]
     pub fn bad_index(list: &'static str, position: usize, value: impl ToString, rule: String) -> OpError {
         OpError::BadIndex { list, position, value: value.to_string(), rule }
+    }
+
+    #[cold]
+    pub fn wrong_gradient(
+        op: &str,
+        operand: &str,
+        element: usize,
+        derived: String,
+        estimated: String,
+    ) -> OpError {
+        OpError::WrongGradient { op: op.to_owned(), operand: operand.to_owned(), element, derived, estimated }
     }
 
     #[cold]

@@ -8,7 +8,7 @@ use arrayvec::ArrayVec;
 
 use super::definition::{Body, Definition, MAX_GENERICS};
 use super::signature::{Signature, SlotSet, Type};
-use super::{OpError, Program};
+use super::{Derivative, OpError, Program};
 use crate::dtype::{DType, DTypes};
 
 #[derive(Clone)]
@@ -56,6 +56,9 @@ impl Op {
 
     /// The same op with its type parameters stated.
     pub fn with_types(&self, types: &[DType]) -> Result<Op, OpError> {
+        if let Some(Derivative { of, seeded, wanted }) = self.as_derivative() {
+            return of.with_types(types)?.derivative(seeded, wanted);
+        }
         let expected = self.signature().generics.len();
         if self.is_text() {
             return Err(OpError::misuse(self.name(), "an expression's types come from its operands"));
@@ -65,6 +68,16 @@ impl Op {
             return Err(OpError::misuse(self.name(), reason));
         }
         Ok(Op { types: types.iter().copied().collect(), ..self.clone() })
+    }
+
+    /// An expression, or a derivative of one, for which the arguments at these positions are like the numbers in its text.
+    /// Any other op is as it was.
+    pub fn with_weak(&self, arguments: SlotSet) -> Result<Op, OpError> {
+        match &self.definition.body {
+            Body::Text(expression) => Ok(expression.with_weak(arguments)),
+            Body::Derivative(own) => own.of.with_weak(arguments)?.derivative(&own.seeded, &own.wanted),
+            _ => Ok(self.clone()),
+        }
     }
 
     /// The function's name, or the expression.
@@ -81,13 +94,20 @@ impl Op {
         &self.definition
     }
 
-    pub(crate) fn stated_types(&self) -> &[DType] {
+    /// Those that have been given for its type parameters.
+    pub fn stated_types(&self) -> &[DType] {
         &self.types
     }
 
-    /// Whether it is an expression.
+    /// Whether it is an expression, or a derivative of one.
     pub fn is_text(&self) -> bool {
-        matches!(self.definition.body, Body::Text(_))
+        self.as_derivative().map_or(matches!(self.definition.body, Body::Text(_)), |own| own.of.is_text())
+    }
+
+    /// What it is the derivative of, if it is one.
+    #[inline]
+    pub fn as_derivative(&self) -> Option<&Derivative> {
+        if let Body::Derivative(derivative) = &self.definition.body { Some(derivative) } else { None }
     }
 
     /// The definition, if it is one that lasts as long as the process.
@@ -135,6 +155,7 @@ impl Op {
         OpError::check_arity(name, self.signature().arguments().count(), arguments.len())?;
         let mut program = match &self.definition.body {
             Body::Text(expression) => expression.specialize(name, arguments)?,
+            Body::Derivative(derivative) => derivative.specialize(arguments, plain)?,
             _ => self.definition.program(
                 &self.infer_generics(arguments, plain, results)?,
                 &self.consts,
@@ -207,9 +228,12 @@ impl std::hash::Hash for DTypeBytes<'_> {
 impl PartialEq for Op {
     #[inline]
     fn eq(&self, other: &Op) -> bool {
-        let is_same_text =
-            || matches!(&self.definition.body, Body::Text(text) if text.is_body_of(other.definition()));
-        (std::ptr::eq(self.definition(), other.definition()) || is_same_text())
+        let has_same_body = || match &self.definition.body {
+            Body::Text(text) => text.is_body_of(other.definition()),
+            Body::Derivative(derivative) => other.as_derivative() == Some(derivative),
+            _ => false,
+        };
+        (std::ptr::eq(self.definition(), other.definition()) || has_same_body())
             && self.types.iter().eq(&other.types)
             && self.consts.iter().eq(&other.consts)
     }

@@ -5,6 +5,7 @@
 
 mod bind;
 mod definition;
+mod derivative;
 mod error;
 mod handle;
 pub mod infer;
@@ -16,6 +17,8 @@ mod unify;
 
 pub(crate) use definition::Specialize;
 pub use definition::{Declaration, Definition, MAX_GENERICS};
+pub use derivative::Derivative;
+pub(crate) use derivative::Request;
 pub use error::OpError;
 pub use handle::Op;
 pub(crate) use lower::Unit;

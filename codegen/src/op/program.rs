@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::OpError;
+use super::derivative::Lineage;
 use super::signature::{Form, Role, SlotSet};
 use crate::dtype::{DType, names};
 use crate::emit;
@@ -13,6 +14,7 @@ use crate::ir::graph::Graph;
 use crate::ir::{self, passes};
 use crate::kernel::IndexCheck;
 use crate::layout::Table;
+use crate::memo::Memo;
 
 /// How much of the digest a label shows.
 const LABEL_HEX_DIGITS: usize = 8;
@@ -65,6 +67,9 @@ pub struct Program {
     /// The slots that are rows. An elementwise op has none.
     pub(crate) rows: SlotSet,
     graph: OnceLock<Result<Graph, OpError>>,
+    pub(super) lineage: Lineage,
+    /// For each request, or none if there is nothing to give.
+    pub(super) derivatives: Arc<Memo<Option<Program>>>,
 }
 
 /// Which op a program is.
@@ -83,6 +88,7 @@ impl Program {
         slots: Vec<Slot>,
         rows: SlotSet,
         origin: Origin,
+        lineage: Lineage,
     ) -> Result<Program, OpError> {
         let functions = emit::functions(&passes::widen(ir.clone()), &passes::inlined(&ir));
 
@@ -107,6 +113,8 @@ impl Program {
         // A bool's byte may be neither 0 nor 1, and a plain `f32` may stand for a narrower float.
         let keeps_bits = |dtype| dtype != DType::Bool && results.iter().all(|result| result.dtype == dtype);
         let copies = passes::copied_parameter(&ir).filter(|&parameter| keeps_bits(slots[parameter].dtype));
+        let mut headers = emit::headers(&ir);
+        headers.extend(slots.iter().map(|slot| slot.dtype.header()));
         let program = Program {
             name: name.to_owned(),
             label: format!("{label}:{}", dtypes.trim_end_matches('>')),
@@ -116,7 +124,7 @@ impl Program {
                 slots.len()
             ],
             functions,
-            headers: emit::headers(&ir),
+            headers,
             main: ir.main().map(|main| main.name.clone()).unwrap_or_default(),
             compute_dtype: widest_compute_dtype(&slots),
             sees_nan_bits: passes::sees_nan_bits(&ir),
@@ -125,6 +133,8 @@ impl Program {
             ir,
             rows,
             graph: OnceLock::new(),
+            lineage,
+            derivatives: Arc::default(),
         };
         if !rows.is_empty() {
             program.graph()?;
@@ -144,6 +154,12 @@ impl Program {
             Graph::trace(&self.name, passes::widen(self.ir.clone()), rows)
         };
         self.graph.get_or_init(trace).as_ref().map_err(OpError::clone)
+    }
+
+    /// Whether it is a row op's.
+    #[doc(hidden)]
+    pub fn is_rowwise(&self) -> bool {
+        !self.rows.is_empty()
     }
 
     /// Whether a slot has a value for each element, and not one for each row.

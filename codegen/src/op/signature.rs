@@ -165,6 +165,11 @@ impl SlotSet {
         SlotSet(before | (self.0 - before) << 1)
     }
 
+    /// Their positions, in order.
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..u64::BITS as usize).filter(move |&slot| self.contains(slot))
+    }
+
     /// Whether it has none.
     #[inline]
     pub fn is_empty(self) -> bool {
@@ -190,9 +195,68 @@ pub struct Signature {
     pub results: Vec<Type>,
     /// Those that are `Row`s. With any, it is a row op.
     pub rows: SlotSet,
+    /// The parameters whose gradients its typed `backward` gives, and its author's own derivative.
+    pub gradients: SlotSet,
 }
 
 impl Signature {
+    /// Whether a value of this type is a float or complex, for some choice of the type parameters.
+    pub fn may_be_inexact(&self, ty: Type) -> bool {
+        let admitted =
+            |position: usize| self.generics.get(position).map_or(DTypes::all(), |(_, bound)| *bound);
+        match ty {
+            Type::Known(dtype) => dtype.is_inexact(),
+            Type::Generic(position) => admitted(position).iter().any(DType::is_inexact),
+            Type::Derived(projection, position) => {
+                admitted(position).iter().any(|of| projection.apply(of).is_inexact())
+            }
+        }
+    }
+
+    /// The slot and the type of each parameter by reference, and then of each result.
+    pub fn outputs(&self) -> impl Iterator<Item = (usize, Type)> {
+        let updated =
+            self.parameters.iter().enumerate().filter(|(_, parameter)| parameter.role == Role::Update);
+        let results = (self.parameters.len()..).zip(self.results.iter().copied());
+        updated.map(|(slot, parameter)| (slot, parameter.ty)).chain(results)
+    }
+
+    /// The positions among those of the ones that can have a gradient.
+    pub fn float_outputs(&self) -> Vec<usize> {
+        let outputs = self.outputs().enumerate();
+        outputs.filter(|&(_, (_, ty))| self.may_be_inexact(ty)).map(|(position, _)| position).collect()
+    }
+
+    /// That of its derivative, from the gradients of the `seeded` outputs to those of the parameters in the `wanted` slots.
+    pub fn derivative(&self, seeded: &[usize], wanted: &[usize]) -> Signature {
+        let by_value = |parameter: &Parameter| match parameter.role {
+            Role::Update => Parameter { role: Role::Read, ..parameter.clone() },
+            _ => parameter.clone(),
+        };
+        let mut parameters: Vec<Parameter> = self.parameters.iter().map(by_value).collect();
+        let mut slots: Vec<usize> = (0..parameters.len()).collect();
+        for (slot, ty) in seeded.iter().filter_map(|&output| self.outputs().nth(output)) {
+            let mut name = match self.parameters.get(slot) {
+                Some(updated) => format!("d_{}", updated.name),
+                None if self.results.len() == 1 => "d_result".to_owned(),
+                None => format!("d_result{}", slot - self.parameters.len()),
+            };
+            while parameters.iter().any(|parameter| parameter.name == name) {
+                name.insert(0, 'd');
+            }
+            parameters.push(Parameter::read(name, ty));
+            slots.push(slot);
+        }
+        Signature {
+            generics: self.generics.clone(),
+            const_generics: self.const_generics.clone(),
+            parameters,
+            results: wanted.iter().map(|&slot| self.parameters[slot].ty).collect(),
+            rows: slots.iter().chain(wanted).map(|&slot| self.rows.contains(slot)).collect(),
+            gradients: SlotSet::default(),
+        }
+    }
+
     /// The parameters that a launch needs an argument for.
     pub fn arguments(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|parameter| parameter.role != Role::Index)

@@ -41,6 +41,11 @@ impl Frame {
         Ok(Frame { shape, axes })
     }
 
+    /// That of an elementwise op, which has no axis for a row.
+    pub fn elementwise(shape: &[usize]) -> Frame {
+        Frame { shape: shape.iter().copied().collect(), axes: 0 }
+    }
+
     /// Whether a row runs along this axis.
     pub fn runs_along(&self, axis: usize) -> bool {
         self.axes >> axis & 1 == 1

@@ -17,9 +17,9 @@ pub use render::RowKernel;
 use self::rules::{Scope, Spread};
 use crate::dtype::DType;
 use crate::ir::graph::{Action, Graph};
-use crate::kernel::{Address, Alarm, Geometry, IndexCheck, Launchable, Parameters, Target, WARP_SIZE};
+use crate::kernel::{Address, Alarm, Geometry, IndexCheck, Launchable, Limits, Parameters, WARP_SIZE};
 use crate::layout::{Access, Index, MAX_OPERANDS, Nested, Operand, Place, Walk};
-use crate::op::signature::Role;
+use crate::op::signature::{Role, SlotSet};
 use crate::op::{Op, OpError, Program};
 use crate::parameters;
 
@@ -36,6 +36,8 @@ const CLUSTER_CAPABILITY: u32 = 90;
 parameters! {
     /// Of rows/team.cuh.
     struct Division { workspace: Address, round_bytes: i64, lane_bits: u32, parts: u32, pass: u32 }
+    /// Of rows/sums.cuh.
+    struct Shares { address: Address, teams: i64 }
 }
 
 /// A C++ struct that takes the op's last result in place of memory. Its `take` is given tiles of whole vectors of
@@ -73,6 +75,8 @@ pub struct RowCall<'a> {
     pub lengths: Option<Operand<'a>>,
     #[allow(missing_docs)]
     pub sink: Option<&'a dyn Sink>,
+    /// The results that are added up over all the rows. Their operands are only stand-ins.
+    pub summed: SlotSet,
 }
 
 impl<'a> RowCall<'a> {
@@ -105,7 +109,8 @@ impl<'a> RowCall<'a> {
             if let Action::Operand(slot) = graph.action(index) { Some(slot) } else { None }
         };
         let slot = graph.indices().map(parameter).reduce(|a, b| a.filter(|_| a == b))?;
-        let named = |slot: usize| Some(&self.op.declared()?.function.signature.parameters[slot].name[..]);
+        let named =
+            |slot: usize| Some(&self.op.declared()?.function.signature.parameters.get(slot)?.name[..]);
         Some(self.check(slot.and_then(named).unwrap_or("row[index]"), INDEX_RULE))
     }
 
@@ -138,6 +143,8 @@ pub struct Rows<'a> {
     spread: Spread,
     /// Whether the parts of a row meet only between launches.
     is_split: bool,
+    /// How many sets of rows that share their warps are worked on at once. Only a kernel that sums takes several in turn.
+    teams: usize,
 }
 
 impl Rows<'_> {
@@ -149,7 +156,7 @@ impl Rows<'_> {
     /// It is lent to `then`, as its walks are too large to move.
     pub fn with<R, E: From<OpError>>(
         call: RowCall,
-        target: Target,
+        limits: Limits,
         then: impl FnOnce(&Rows) -> Result<R, E>,
     ) -> Result<R, E> {
         let RowCall { program, frame, .. } = call;
@@ -173,8 +180,14 @@ impl Rows<'_> {
         outer.cover(&frame.shape, !frame.axes, &operands, leader);
 
         let (variant, spread) = rules::choose(&call, graph, &operands, [&inner, &outer], leader);
-        let has_clusters = target.capability() >= Some(CLUSTER_CAPABILITY);
+        let has_clusters = limits.target.capability() >= Some(CLUSTER_CAPABILITY);
         let is_split = variant.scope == Scope::Grid || variant.scope == Scope::Cluster && !has_clusters;
+        let groups = outer.count().div_ceil(WARP_SIZE / spread.lanes);
+        let teams = if call.summed.is_empty() {
+            groups
+        } else {
+            rules::summing_teams(&variant, spread, groups, limits)
+        };
         then(&Rows {
             call,
             graph,
@@ -184,6 +197,7 @@ impl Rows<'_> {
             variant,
             spread,
             is_split,
+            teams,
         })
     }
 
@@ -197,8 +211,13 @@ impl Rows<'_> {
         self.round_bytes().saturating_mul(self.rounds())
     }
 
-    /// Its launches in order, which are all of one kernel.
-    pub fn launches(&self, workspace: u64) -> impl Iterator<Item = RowKernel<'_>> {
+    /// How many rows of partial sums it leaves for each result that is summed.
+    pub fn shares(&self) -> usize {
+        self.teams * self.rows_of_warp()
+    }
+
+    /// Its launches in order, which are all of one kernel. `shares` has an address for each result that is summed.
+    pub fn launches<'s>(&'s self, workspace: u64, shares: &'s [u64]) -> impl Iterator<Item = RowKernel<'s>> {
         let writes =
             |is_row| self.graph.outputs.iter().any(|&(slot, _)| self.call.program.is_row(slot) == is_row);
         let mut passes = 0..1;
@@ -209,6 +228,7 @@ impl Rows<'_> {
         passes.filter(move |&pass| Some(pass) != idle).map(move |pass| RowKernel {
             rows: self,
             workspace,
+            shares,
             pass,
         })
     }
@@ -251,9 +271,9 @@ impl Launchable for RowKernel<'_> {
         let rows = self.rows;
         let Spread { warps, parts, .. } = rows.spread;
         let blocks = match rows.variant.scope {
-            Scope::Warp => rows.row_groups().div_ceil(warps),
-            _ if self.pass % 2 == 1 => rows.row_groups(),
-            _ => rows.row_groups().saturating_mul(parts),
+            Scope::Warp => rows.teams.div_ceil(warps),
+            _ if self.pass % 2 == 1 => rows.teams,
+            _ => rows.teams.saturating_mul(parts),
         };
         let cluster = if rows.is_split { 1 } else { parts };
         Geometry { cluster: [cluster, 1, 1], ..Geometry::new([blocks, 1, 1], [warps * WARP_SIZE, 1, 1]) }
@@ -278,6 +298,9 @@ impl Launchable for RowKernel<'_> {
         }
         if let Some(sink) = call.sink {
             sink.put(parameters);
+        }
+        for &address in self.shares {
+            parameters.push(&Shares { address: Address(address), teams: rows.shares() as i64 });
         }
     }
 }

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use serde_json::json;
 
 use super::rules::{MAX_WARPS, SHORT_ROW_WARPS, Scope, cell_bytes, needs_two_blocks};
-use super::{Division, Rows, Variant};
+use super::{Division, Rows, Shares, Variant};
 use crate::emit::{Ending, RowBody};
 use crate::kernel::{Parameter, Source, Spec, WARP_SIZE, render};
 use crate::layout::{Access, Constants, Index};
@@ -19,6 +19,7 @@ const HEADERS: [&str; 3] = ["prelude/cast.cuh", "prelude/integer.cuh", "rows/til
 pub struct RowKernel<'a> {
     pub(super) rows: &'a Rows<'a>,
     pub(super) workspace: u64,
+    pub(super) shares: &'a [u64],
     pub(super) pass: usize,
 }
 
@@ -47,6 +48,9 @@ impl Spec for RowKernel<'_> {
         let mut headers = program.headers.clone();
         headers.extend(operands.iter().map(|operand| operand.dtype.header()));
         headers.extend(HEADERS.into_iter().chain(call.sink.map(|sink| sink.header())));
+        headers.extend((!call.summed.is_empty()).then_some("rows/sums.cuh"));
+        let summed =
+            call.summed.iter().map(|slot| json!({ "slot": slot, "type": program.slots[slot].dtype }));
         let (scope, warps) = match scope {
             Scope::Warp => ("Scope::WARP", SHORT_ROW_WARPS),
             Scope::Block => ("Scope::BLOCK", MAX_WARPS),
@@ -54,7 +58,7 @@ impl Spec for RowKernel<'_> {
             Scope::Grid => ("Scope::GRID", MAX_WARPS),
         };
 
-        let blocks = if needs_two_blocks(program, graph, variant) { ", 2" } else { "" };
+        let blocks = if needs_two_blocks(call, graph, variant) { ", 2" } else { "" };
         let mut body = RowBody::new(program, graph);
         let entry = format!("rows_{}", identifier(&program.name));
         let variables = json!({
@@ -62,7 +66,10 @@ impl Spec for RowKernel<'_> {
             "headers": headers,
             "functions": program.functions,
             "states": body.states(),
-            "body": body.lines(Ending { has_sink: call.sink.is_some(), is_masked: call.lengths.is_some() }),
+            "body": body.lines(Ending { has_sink: call.sink.is_some(), is_masked: call.lengths.is_some(), summed: call.summed }),
+            "summed": summed.collect::<Vec<_>>(),
+            "shares_assertions": Shares::assertions("Shares"),
+            "rounds": graph.rounds(),
             "index": index.name(),
             "inner_rank": inner.axes.len(),
             "outer_rank": outer.axes.len(),
@@ -89,7 +96,7 @@ impl Spec for RowKernel<'_> {
 impl Hash for RowKernel<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Rows { call, inner, outer, variant, .. } = self.rows;
-        (call.program.digest, variant, call.lengths.map(|lengths| lengths.dtype)).hash(state);
+        (call.program.digest, variant, call.summed, call.lengths.map(|lengths| lengths.dtype)).hash(state);
         state.write(&[inner.axes.len() as u8, outer.axes.len() as u8, call.sink.is_some().into()]);
         if let Some(sink) = call.sink {
             sink.hash_type(state);
@@ -108,6 +115,9 @@ impl fmt::Display for RowKernel<'_> {
         }
         if let Some(lengths) = call.lengths {
             write!(f, ".lengths({})", lengths.dtype)?;
+        }
+        if !call.summed.is_empty() {
+            f.write_str(&format!(".summing{:?}", Vec::from_iter(call.summed.iter())).replace(' ', ""))?;
         }
         if let Some(sink) = call.sink {
             write!(f, ".{sink}")?;

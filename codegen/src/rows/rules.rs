@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::{RowCall, SINK_WIDTH, Variant};
 use crate::ir::graph::{Action, Graph};
-use crate::kernel::WARP_SIZE;
+use crate::kernel::{Limits, WARP_SIZE};
 use crate::layout::{Access, Index, Operand, Vectors, WIDEST_ACCESS, Walk};
 use crate::op::Program;
 
@@ -22,6 +22,8 @@ const MAX_ELEMENTS: usize = 32;
 const MIN_ELEMENTS: usize = 8;
 /// What a thread may keep of a row across an exchange: half of the 64 registers that leave room for 1024 threads.
 const KEPT_BYTES: usize = 128;
+/// The same with its sums, for a kernel that adds rows up. That has 128 registers, and so 512 threads.
+const SUMMING_KEPT_BYTES: usize = 320;
 /// The vectors of a thread for rows that leave part of a warp idle. Each is a kernel, so there are few.
 const SHORT_ROW_COUNTS: [usize; 2] = [2, 8];
 /// With a larger state, a cell for each row of a warp would take too much shared memory.
@@ -93,7 +95,7 @@ pub(super) fn choose(
     let most_lanes = WARP_SIZE / side_by_side;
     let block = call.sink.map(|sink| sink.block()).filter(|&block| block < inner.count());
     let least_lanes = if across { most_lanes } else { block.unwrap_or(1).div_ceil(width) };
-    let most_count = most_elements(call.program, graph, width) / width;
+    let most_count = most_elements(call, graph, width) / width;
     let vectors = inner.count().div_ceil(width);
     let mut counts = SHORT_ROW_COUNTS.into_iter().filter(|&count| count < most_count);
     let count = counts.find(|count| vectors <= most_lanes * count).unwrap_or(most_count);
@@ -122,7 +124,7 @@ pub(super) fn choose(
 
 /// The scope, the warps of a block and the blocks of a row, for a row that takes this many warps.
 fn blocks_for(warps: usize, may_cluster: bool) -> (Scope, usize, usize) {
-    let usual_blocks = warps.div_ceil(USUAL_WARPS);
+    let usual_blocks = warps.div_ceil(knob("K_USUAL", USUAL_WARPS));
     match warps {
         ..=1 => (Scope::Warp, SHORT_ROW_WARPS, 1),
         2..=MAX_WARPS => (Scope::Block, warps, 1),
@@ -144,20 +146,45 @@ fn has_whole_vectors([inner, outer]: [&Walk; 2], leader: usize, width: usize) ->
 }
 
 /// The elements of a row that a thread has registers for.
-fn most_elements(program: &Program, graph: &Graph, width: usize) -> usize {
-    (KEPT_BYTES / kept_bytes(program, graph, width).next_power_of_two()).clamp(MIN_ELEMENTS, MAX_ELEMENTS)
+fn most_elements(RowCall { program, summed, .. }: &RowCall, graph: &Graph, width: usize) -> usize {
+    let room = if summed.is_empty() { KEPT_BYTES } else { knob("K_KEPT", SUMMING_KEPT_BYTES) };
+    let sums: usize = summed.iter().map(|slot| program.slots[slot].dtype.size()).sum();
+    let fitting = room / (kept_bytes(program, graph, width) + sums);
+    1 << fitting.clamp(MIN_ELEMENTS, MAX_ELEMENTS).ilog2()
+}
+
+pub fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+} // KNOB
+
+/// The teams of a kernel that sums, for this many groups of rows. They all run at once, so that none has to wait.
+pub(super) fn summing_teams(variant: &Variant, spread: Spread, groups: usize, limits: Limits) -> usize {
+    let blocks = limits.multiprocessors * (knob("K_WARPS", MAX_WARPS) / spread.warps).max(1);
+    match variant.scope {
+        Scope::Warp => blocks.min(groups.div_ceil(spread.warps)) * spread.warps,
+        // A cluster lies within one group of multiprocessors, so some of each group are left over.
+        Scope::Cluster => (blocks * knob("K_SHARE", 120) / 132 / spread.parts).min(groups).max(1),
+        Scope::Block | Scope::Grid => (blocks / spread.parts).min(groups).max(1),
+    }
 }
 
 /// Whether a multiprocessor must have registers for two of its blocks. Left alone, the compiler gives a scan so many that
 /// only one fits, and a cluster's block needs another to run while it waits.
-pub(super) fn needs_two_blocks(program: &Program, graph: &Graph, variant: &Variant) -> bool {
+pub(super) fn needs_two_blocks(
+    RowCall { program, summed, .. }: &RowCall,
+    graph: &Graph,
+    variant: &Variant,
+) -> bool {
     let width = usize::from(variant.width);
     let fits = kept_bytes(program, graph, width) * width * usize::from(variant.count) <= KEPT_BYTES;
     let scans = graph.exchanges().any(|exchange| exchange.sweep.is_scan());
     // Larger states and wider elements would spill.
     let is_light =
         if scans { cell_bytes(graph) == size_of::<f32>() } else { width * size_of::<f32>() >= WIDEST_ACCESS };
-    fits && is_light && (variant.scope == Scope::Cluster || scans && variant.scope != Scope::Warp)
+    summed.is_empty()
+        && fits
+        && is_light
+        && (variant.scope == Scope::Cluster || scans && variant.scope != Scope::Warp)
 }
 
 /// The most bytes that a thread has for each of its elements at one time.

@@ -32,6 +32,7 @@ enum Setting {
 }
 
 /// What a call's keywords come to.
+#[derive(Clone)]
 pub(super) struct Keywords {
     /// A negative one counts from the end. With no list it is all of them.
     pub axes: Option<Vec<i128>>,

@@ -15,6 +15,8 @@ use crate::value::{Exact, integer_range};
 pub(super) struct Part<'a> {
     pub variables: &'a [String],
     pub dtypes: &'a [DType],
+    /// The variables that are like plain numbers.
+    pub weak: SlotSet,
     pub results: &'a [Term],
     pub rows: SlotSet,
     /// Whether the result is stored as it was computed, for another kernel to go on with.
@@ -27,9 +29,9 @@ pub(super) fn program(
     label: &str,
     part: &Part,
 ) -> Result<(Program, DType), OpError> {
-    let Part { variables, dtypes, rows, .. } = *part;
+    let Part { variables, dtypes, weak, rows, .. } = *part;
     let function = Function { locals: variables.to_vec(), ..Function::default() };
-    let mut lowering = Lowering { expression, dtypes, function, constants: vec![] };
+    let mut lowering = Lowering { expression, dtypes, weak, function, constants: vec![] };
     let mut results = vec![];
     let mut dtype = DType::Bool;
     for term in part.results {
@@ -54,6 +56,7 @@ pub(super) fn program(
     let callees: Vec<_> = expression.callees.iter().map(Op::definition).collect();
     let is_as_listed = |op: &Op| op.definition().in_catalog() && op.stated_types().is_empty();
     let well_known = expression.is_elementwise()
+        && weak.is_empty()
         && label == expression.compact
         && expression.callees.iter().all(is_as_listed);
     let unit = Unit {
@@ -65,6 +68,7 @@ pub(super) fn program(
         arrays: &[],
         callees,
         cuda: None,
+        backward: None,
     };
     Ok((unit.program("", well_known, SlotSet::default())?, dtype))
 }
@@ -140,6 +144,7 @@ impl Lowered {
 pub(super) struct Lowering<'a> {
     expression: &'a Expression,
     dtypes: &'a [DType],
+    weak: SlotSet,
     pub function: Function,
     constants: Vec<(DType, Exact)>,
 }
@@ -148,7 +153,12 @@ impl Lowering<'_> {
     fn term(&mut self, term: &Term) -> Result<Lowered, OpError> {
         Ok(match term {
             Term::Variable(position) => {
-                Lowered::strong(self.function.push(Node::Local(*position)), self.dtypes[*position])
+                let typed = Typed { dtype: self.dtypes[*position], weak: self.weak.contains(*position) };
+                Lowered {
+                    form: Form::Node(self.function.push(Node::Local(*position))),
+                    typed,
+                    is_computed: false,
+                }
             }
             Term::Bool(value) => Lowered::strong(self.boolean(*value), DType::Bool),
             Term::Number(number) => {
@@ -186,7 +196,7 @@ impl Lowering<'_> {
             Term::Whole { .. } => {
                 return Err(OpError::misuse(
                     &self.expression.label(),
-                    "a sort or a take needs an array, and is given only numbers",
+                    "a sort, a take or `grad` has kernels of its own, and needs an array",
                 ));
             }
             Term::Call { callee, arguments, rule, .. } => {

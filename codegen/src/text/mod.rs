@@ -16,12 +16,12 @@ mod shapes;
 mod whole;
 
 use std::cmp::Ordering;
+use std::convert::Infallible;
 
-pub use schedule::{Kernel, Origin, Schedule, Step};
-pub use shapes::Framing;
-pub use whole::{Routine, Whole};
+pub use schedule::schedule;
 
 use self::keywords::Keywords;
+use self::whole::{Routine, Whole};
 use crate::dtype::{DType, DTypes};
 use crate::memo::Memo;
 use crate::op::signature::{Parameter, Signature, SlotSet, Type};
@@ -49,10 +49,15 @@ struct Expression {
     keywords: Vec<Keywords>,
     /// One for each call of a routine.
     wholes: Vec<Whole>,
+    /// The variables that are like plain numbers. They are `i64`s, `f64`s or `c64`s.
+    weak: SlotSet,
+    /// The same expression for each such set that has been asked for.
+    variants: Memo<Op>,
     /// With either kind of call the kernels depend on shapes. Each has the dtype of its result, before that is stored.
     steps: Memo<(Program, DType)>,
 }
 
+#[derive(Clone)]
 enum Term {
     Variable(usize),
     Number(Exact),
@@ -95,11 +100,14 @@ pub fn parse(text: &str, catalog: &[Op], own: &[Op]) -> Result<Op, OpError> {
     if text.len() > MAX_BYTES {
         return Err(OpError::TooLong { bytes: text.len(), limit: MAX_BYTES });
     }
-    let expression = parse::expression(text, catalog, own)?;
-    Ok(Op::owning(Definition::text(expression.label(), expression.signature(), expression)))
+    Ok(parse::expression(text, catalog, own)?.into_op())
 }
 
 impl Expression {
+    fn into_op(self) -> Op {
+        Op::owning(Definition::text(self.label(), self.signature(), self))
+    }
+
     fn is_elementwise(&self) -> bool {
         self.keywords.is_empty() && self.wholes.is_empty()
     }
@@ -120,21 +128,40 @@ impl Expression {
             parameters: self.variables.iter().enumerate().map(parameter).collect(),
             results: vec![Type::Generic(usize::MAX); self.results.len()],
             rows: self.variables.iter().map(|_| !self.is_elementwise()).collect(),
+            gradients: SlotSet::default(),
         }
     }
 }
 
 impl Specialize for Expression {
     fn is_body_of(&self, other: &Definition) -> bool {
-        other
-            .expression()
-            .is_some_and(|other: &Expression| self.compact == other.compact && self.callees == other.callees)
+        other.expression().is_some_and(|other: &Expression| {
+            self.compact == other.compact && self.callees == other.callees && self.weak == other.weak
+        })
+    }
+
+    fn with_weak(&self, arguments: SlotSet) -> Op {
+        let weak = (0..self.variables.len()).map(|variable| arguments.contains(variable)).collect();
+        let variant = || Expression {
+            compact: self.compact.clone(),
+            variables: self.variables.clone(),
+            callees: self.callees.clone(),
+            results: self.results.clone(),
+            keywords: self.keywords.clone(),
+            wholes: self.wholes.clone(),
+            weak,
+            variants: Memo::new(),
+            steps: Memo::new(),
+        };
+        let Ok(op) = self.variants.get_or_try(&weak, || Ok::<_, Infallible>(variant().into_op()));
+        op.clone()
     }
 
     fn specialize(&self, name: &str, arguments: &[DType]) -> Result<Program, OpError> {
         let whole = lower::Part {
             variables: &self.variables,
             dtypes: arguments,
+            weak: self.weak,
             results: &self.results,
             rows: SlotSet::default(),
             is_unrounded: false,

@@ -5,11 +5,11 @@ use std::cmp::Ordering;
 use super::keywords::{Keyword, Keywords};
 use super::lex::{self, Kind, Token};
 use super::names::{BINARY, COMPARISON, CONDITIONAL, NOT, NUMPY_NAMES, OR, POWER, UNARY};
-use super::{Expression, MAX_DEPTH, MAX_OPERATIONS, Rule, Term, Whole, fold};
+use super::{Expression, MAX_DEPTH, MAX_OPERATIONS, Routine, Rule, Term, Whole, fold};
 use crate::dtype::DType;
 use crate::layout::MAX_OPERANDS;
 use crate::memo::Memo;
-use crate::op::signature::Role;
+use crate::op::signature::{Role, SlotSet};
 use crate::op::{Op, OpError};
 use crate::value::Exact;
 
@@ -22,6 +22,8 @@ pub(super) fn expression(text: &str, catalog: &[Op], own: &[Op]) -> Result<Expre
         results: vec![],
         keywords: vec![],
         wholes: vec![],
+        weak: SlotSet::default(),
+        variants: Memo::new(),
         steps: Memo::new(),
     };
     let mut parser =
@@ -242,6 +244,9 @@ impl<'a> Parser<'a> {
     }
 
     fn whole(&mut self, whole: Whole, arguments: Vec<Parsed>) -> Result<Parsed, OpError> {
+        if whole.routine == Routine::Grad && !matches!(arguments[1].term, Term::Variable(_)) {
+            return Err(OpError::misuse("grad", "its second argument is a variable, as in `grad(x * x, x)`"));
+        }
         let depth = deeper(arguments.iter().map(|argument| argument.depth).max().unwrap_or(0))?;
         self.count_operation()?;
         self.expression.wholes.push(whole);
@@ -288,7 +293,7 @@ impl<'a> Parser<'a> {
             .parameters
             .iter()
             .all(|parameter| parameter.role == Role::Read && parameter.broadcasts());
-        if op.is_text() || !plain || signature.results.len() != 1 {
+        if op.is_text() || op.as_derivative().is_some() || !plain || signature.results.len() != 1 {
             let reason = "an expression can call only an `#[op]` with one result and no table, `&mut` or `#[index]` parameter";
             return Err(OpError::misuse(name, reason));
         }

@@ -4,86 +4,58 @@
 //! by a kernel of its own, into a temporary.
 
 use super::lower::{self, Part};
-use super::shapes::{Along, Framing, Shapes};
+use super::shapes::{Along, Shapes};
 use super::{Expression, Routine, Term, Whole};
 use crate::dtype::DType;
-use crate::layout::{LayoutError, Shape};
+use crate::layout::{Axis, LayoutError, Shape};
 use crate::op::signature::SlotSet;
-use crate::op::{Op, OpError, Program};
+use crate::op::{Op, OpError};
 use crate::rows::Frame;
+use crate::schedule::{ArrayId, Framing, Kernel, Schedule, Step, Use};
 
-/// The kernels that compute an expression for some dtypes and shapes.
-#[allow(missing_docs)]
-pub struct Schedule<'a> {
-    pub steps: Vec<Step<'a>>,
-    pub temporaries: Vec<(DType, Shape)>,
-    pub results: Vec<(DType, Shape)>,
-}
+/// Adds the steps of an expression, with an array for each of its variables. It gives those of the results.
+pub fn schedule<'a, E>(
+    schedule: &mut Schedule<'a>,
+    op: &'a Op,
+    arguments: &[ArrayId],
+) -> Result<Vec<ArrayId>, E>
+where
+    E: From<OpError> + From<LayoutError>,
+{
+    let expression: &Expression =
+        op.definition().expression().ok_or_else(|| OpError::misuse(op.name(), "it is no expression"))?;
+    OpError::check_arity(op.name(), expression.variables.len(), arguments.len())?;
+    let shapes: Vec<&[usize]> = arguments.iter().map(|&argument| &schedule[argument].shape[..]).collect();
+    let mut inferred = Shapes { expression, variables: &shapes, calls: vec![], wholes: vec![] };
+    let result_shapes = expression.results.iter().map(|term| inferred.visit(term));
+    let result_shapes = result_shapes.collect::<Result<Vec<Shape>, E>>()?;
+    let Shapes { calls, wholes, .. } = inferred;
 
-#[allow(missing_docs)]
-pub enum Step<'a> {
-    Kernel(Kernel<'a>),
-    /// A routine, with its arguments and then its result.
-    Whole(Whole, Vec<Origin>),
-}
-
-/// An op's kernel.
-pub struct Kernel<'a> {
-    #[allow(missing_docs)]
-    pub program: &'a Program,
-    /// An elementwise kernel has none.
-    pub frame: Option<Frame>,
-    /// One for each slot. The last is written.
-    pub operands: Vec<(Origin, Framing)>,
-}
-
-/// An array, by its position among its kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Origin {
-    Argument(usize),
-    Temporary(usize),
-    Result(usize),
-}
-
-impl<'a> Schedule<'a> {
-    /// For an expression, with a dtype and a shape for each of its variables.
-    pub fn new<E>(op: &'a Op, dtypes: &[DType], shapes: &[&[usize]]) -> Result<Schedule<'a>, E>
-    where
-        E: From<OpError> + From<LayoutError>,
-    {
-        let expression: &Expression =
-            op.definition().expression().ok_or_else(|| OpError::misuse(op.name(), "it is no expression"))?;
-        OpError::check_arity(op.name(), expression.variables.len(), dtypes.len())?;
-        let mut inferred = Shapes { expression, variables: shapes, calls: vec![], wholes: vec![] };
-        let result_shapes = expression.results.iter().map(|term| inferred.visit(term));
-        let result_shapes = result_shapes.collect::<Result<Vec<Shape>, E>>()?;
-
-        let schedule = Schedule { steps: vec![], temporaries: vec![], results: vec![] };
-        let mut scheduler = Scheduler {
-            label: op.name(),
-            expression,
-            dtypes,
-            shapes,
-            calls: &inferred.calls,
-            wholes: &inferred.wholes,
-            schedule,
-        };
-        for (term, shape) in expression.results.iter().zip(result_shapes) {
-            scheduler.step(term, shape, Destination::Result)?;
-        }
-        Ok(scheduler.schedule)
+    let dtypes = arguments.iter().map(|&argument| schedule[argument].dtype).collect();
+    let mut scheduler = Scheduler {
+        label: op.name(),
+        expression,
+        arguments,
+        dtypes,
+        calls: &calls,
+        wholes: &wholes,
+        schedule,
+    };
+    let mut results = vec![];
+    for (term, shape) in expression.results.iter().zip(result_shapes) {
+        results.push(scheduler.step(term, shape, Storage::Rounded)?.0);
     }
+    Ok(results)
 }
 
 struct Scheduler<'a, 's> {
     label: &'s str,
     expression: &'a Expression,
-    dtypes: &'s [DType],
-    shapes: &'s [&'s [usize]],
+    arguments: &'s [ArrayId],
+    dtypes: Vec<DType>,
     calls: &'s [Along],
     wholes: &'s [(Vec<Shape>, Shape)],
-    schedule: Schedule<'a>,
+    schedule: &'s mut Schedule<'a>,
 }
 
 /// A kernel whose inputs are being found.
@@ -95,20 +67,19 @@ struct Draft<'s> {
     uses: Vec<usize>,
 }
 
-#[derive(PartialEq, Hash)]
+#[derive(PartialEq)]
 struct Input {
-    origin: Origin,
+    array: ArrayId,
     framing: Framing,
     dtype: DType,
     is_row: bool,
 }
 
-/// Where a term's value is put.
+/// The dtype that a term's value is stored in.
 #[derive(Clone, Copy, PartialEq)]
-enum Destination {
-    Result,
-    Temporary,
-    /// A temporary of the dtype that it is computed in.
+enum Storage {
+    Rounded,
+    /// The one that it is computed in.
     Unrounded,
 }
 
@@ -121,14 +92,9 @@ struct Context {
 
 impl<'s> Scheduler<'_, 's> {
     /// Adds the kernels that compute a term of this shape. Returns where it is put, and its dtype.
-    fn step(
-        &mut self,
-        term: &Term,
-        shape: Shape,
-        destination: Destination,
-    ) -> Result<(Origin, DType), OpError> {
+    fn step(&mut self, term: &Term, shape: Shape, storage: Storage) -> Result<(ArrayId, DType), OpError> {
         if let Term::Whole { call, arguments } = term {
-            return self.whole(*call, arguments, destination);
+            return self.whole(*call, arguments);
         }
         let fusion = self.find_frame(term, &shape);
         let (framing, is_row) = fusion.map_or((Framing::Aligned, false), |(_, way)| way);
@@ -138,65 +104,96 @@ impl<'s> Scheduler<'_, 's> {
 
         let Draft { frame, inputs, fused, uses } = draft;
         let rows: SlotSet = inputs.iter().map(|input| input.is_row).chain([is_row]).collect();
-        let is_unrounded = destination == Destination::Unrounded;
+        let is_unrounded = storage == Storage::Unrounded;
         let lower = || {
-            let variables: Vec<String> = inputs.iter().map(|input| self.name_of(input.origin)).collect();
+            let variables: Vec<String> = inputs.iter().map(|input| self.name_of(input.array)).collect();
             let dtypes: Vec<DType> = inputs.iter().map(|input| input.dtype).collect();
-            let part = Part { variables: &variables, dtypes: &dtypes, results: &[own], rows, is_unrounded };
+            let is_weak = |input: &Input| {
+                self.variable_of(input.array).is_some_and(|own| self.expression.weak.contains(own))
+            };
+            let weak = inputs.iter().map(is_weak).collect();
+            let part =
+                Part { variables: &variables, dtypes: &dtypes, weak, results: &[own], rows, is_unrounded };
             lower::program(self.expression, self.label, &part)
         };
-        let key = (std::ptr::from_ref(term), self.dtypes, &inputs, fused, uses, rows, is_unrounded);
+        let outline = |input: &Input| (self.variable_of(input.array), input.framing, input.dtype);
+        let outlines: Vec<_> = inputs.iter().map(outline).collect();
+        let key = (std::ptr::from_ref(term), &self.dtypes, outlines, fused, uses, rows, is_unrounded);
         let (program, dtype) = self.expression.steps.get_or_try(&key, lower)?;
 
-        let origin = self.add_array(destination, program.slots[program.slots.len() - 1].dtype, shape);
-        let operands = inputs.iter().map(|input| (input.origin, input.framing)).chain([(origin, framing)]);
-        self.schedule.steps.push(Step::Kernel(Kernel {
+        let frame = frame.cloned().unwrap_or_else(|| Frame::elementwise(&shape));
+        let array = self.schedule.add_array(program.slots[program.slots.len() - 1].dtype, shape);
+        let inputs = inputs.iter().map(|&Input { array, framing, .. }| Use { array, framing }).collect();
+        self.schedule.steps.push(Step::Kernel(Kernel::new(
             program,
-            frame: frame.cloned(),
-            operands: operands.collect(),
-        }));
-        Ok((origin, *dtype))
+            frame,
+            inputs,
+            vec![Use { array, framing }],
+        )));
+        Ok((array, *dtype))
     }
 
     /// The same for a call of a routine. That only moves values, so its arguments are stored in their own dtypes.
-    fn whole(
-        &mut self,
-        call: usize,
-        arguments: &[Term],
-        destination: Destination,
-    ) -> Result<(Origin, DType), OpError> {
-        let whole = self.expression.wholes[call];
+    fn whole(&mut self, call: usize, arguments: &[Term]) -> Result<(ArrayId, DType), OpError> {
+        let Whole { routine, axis } = self.expression.wholes[call];
         let (shapes, shape) = &self.wholes[call];
+        let start = self.schedule.steps.len();
         let mut operands = vec![];
         for (argument, shape) in arguments.iter().zip(shapes) {
             operands.push(match *argument {
-                Term::Variable(position) => (Origin::Argument(position), self.dtypes[position]),
-                _ => self.step(argument, shape.clone(), Destination::Temporary)?,
+                Term::Variable(position) if routine != Routine::Grad || !operands.is_empty() => {
+                    self.arguments[position]
+                }
+                _ => self.step(argument, shape.clone(), Storage::Rounded)?.0,
             });
         }
-        let dtype = if whole.routine == Routine::Argsort { DType::I64 } else { operands[0].1 };
-        let origin = self.add_array(destination, dtype, shape.clone());
-        self.schedule
-            .steps
-            .push(Step::Whole(whole, operands.iter().map(|&(origin, _)| origin).chain([origin]).collect()));
-        Ok((origin, dtype))
+
+        let source = operands[0];
+        let dtype = if routine == Routine::Argsort { DType::I64 } else { self.schedule[source].dtype };
+        // The shapes have been checked.
+        let axis = axis.and_then(|axis| axis.position(shapes[0].len()).ok());
+        let result = match routine {
+            Routine::Grad => self.gradient(start, source, operands[1])?,
+            _ => self.schedule.add_array(dtype, shape.clone()),
+        };
+        self.schedule.steps.extend(match routine {
+            Routine::Grad => None,
+            Routine::Sort | Routine::Argsort => {
+                Some(Step::Sort { gives_positions: routine == Routine::Argsort, axis, source, result })
+            }
+            Routine::Take | Routine::TakeAlongAxis => Some(Step::Take {
+                is_along: routine == Routine::TakeAlongAxis,
+                axis,
+                source,
+                indices: operands[1],
+                result,
+            }),
+        });
+        Ok((result, self.schedule[result].dtype))
     }
 
-    fn add_array(&mut self, destination: Destination, dtype: DType, shape: Shape) -> Origin {
-        let Schedule { temporaries, results, .. } = &mut self.schedule;
-        if destination == Destination::Result {
-            results.push((dtype, shape));
-            return Origin::Result(results.len() - 1);
+    /// That of the sum of `value`, which the steps from `start` compute.
+    fn gradient(&mut self, start: usize, value: ArrayId, variable: ArrayId) -> Result<ArrayId, OpError> {
+        let [of_value, dtype] = [value, variable].map(|array| self.schedule[array].dtype);
+        for (operand, dtype) in
+            [("its expression".to_owned(), of_value), (format!("`{}`", self.name_of(variable)), dtype)]
+        {
+            if !dtype.is_inexact() {
+                return Err(OpError::misuse("grad", format!("{operand} is {dtype}, and must be a float")));
+            }
         }
-        temporaries.push((dtype, shape));
-        Origin::Temporary(temporaries.len() - 1)
+        let one = self.schedule.add_number(1, of_value.compute());
+        Ok(self.schedule.gradients(start, &[(value, one)], &[(variable, dtype)])?[0])
     }
 
-    fn name_of(&self, origin: Origin) -> String {
-        match origin {
-            Origin::Argument(position) => self.expression.variables[position].clone(),
-            _ => "temporary".to_owned(),
-        }
+    fn variable_of(&self, array: ArrayId) -> Option<usize> {
+        self.arguments.iter().position(|&argument| argument == array)
+    }
+
+    fn name_of(&self, array: ArrayId) -> String {
+        self.variable_of(array)
+            .map_or("temporary", |position| &self.expression.variables[position])
+            .to_owned()
     }
 
     /// The frame of the first outermost call whose kernel could write an array of `shape`, and how it would.
@@ -218,7 +215,10 @@ impl<'s> Scheduler<'_, 's> {
         Ok(match *term {
             Term::Number(number) => Term::Number(number),
             Term::Bool(value) => Term::Bool(value),
-            Term::Variable(n) => draft.input(Origin::Argument(n), self.dtypes[n], self.shapes[n], context),
+            Term::Variable(n) => {
+                let array = self.arguments[n];
+                draft.input(array, self.dtypes[n], &self.schedule[array].shape, context)
+            }
             Term::Cast(dtype, ref operand) => {
                 Term::Cast(dtype, Box::new(self.rewrite(operand, context, draft)?))
             }
@@ -226,15 +226,15 @@ impl<'s> Scheduler<'_, 's> {
                 Term::Unrounded(dtype, Box::new(self.rewrite(operand, context, draft)?))
             }
             Term::Whole { call, ref arguments } => {
-                let (origin, dtype) = self.whole(call, arguments, Destination::Temporary)?;
-                draft.input(origin, dtype, &self.wholes[call].1, context)
+                let (array, dtype) = self.whole(call, arguments)?;
+                draft.input(array, dtype, &self.wholes[call].1, context)
             }
             Term::Call { along: Some(along), .. }
                 if !draft.frame.is_some_and(|frame| self.calls[along].fits(frame, context.framing)) =>
             {
                 let shape = &self.calls[along].result;
-                let (origin, dtype) = self.step(term, shape.clone(), Destination::Unrounded)?;
-                let stored = draft.input(origin, dtype.compute(), shape, context);
+                let (array, dtype) = self.step(term, shape.clone(), Storage::Unrounded)?;
+                let stored = draft.input(array, dtype.compute(), shape, context);
                 if dtype == dtype.compute() { stored } else { Term::Unrounded(dtype, Box::new(stored)) }
             }
             Term::Call { callee, ref arguments, rule, along } => {
@@ -258,7 +258,7 @@ impl<'s> Scheduler<'_, 's> {
 }
 
 impl Draft<'_> {
-    fn input(&mut self, origin: Origin, dtype: DType, shape: &[usize], context: Context) -> Term {
+    fn input(&mut self, array: ArrayId, dtype: DType, shape: &[usize], context: Context) -> Term {
         let Context { framing, is_in_row_argument } = context;
         let is_row = self.frame.is_some_and(|frame| match framing {
             Framing::Reduced => false,
@@ -270,7 +270,7 @@ impl Draft<'_> {
                 axes.any(|(axis, &size)| frame.runs_along(axis) && size != 1)
             }
         });
-        let input = Input { origin, framing, dtype, is_row };
+        let input = Input { array, framing, dtype, is_row };
         let position = self.inputs.iter().position(|known| *known == input).unwrap_or_else(|| {
             self.inputs.push(input);
             self.inputs.len() - 1

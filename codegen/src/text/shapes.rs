@@ -2,33 +2,10 @@
 
 use super::keywords::Keywords;
 use super::{Expression, Term};
-use crate::layout::{AxisList, Layout, LayoutError, Shape, broadcast};
+use crate::layout::{AxisList, LayoutError, Shape, broadcast};
 use crate::op::OpError;
 use crate::rows::Frame;
-
-/// How an array's axes meet those of a kernel's frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Framing {
-    /// Last to last, as in broadcasting.
-    Aligned,
-    /// It lacks the row's axes.
-    Reduced,
-    /// Its one axis runs through them all.
-    Flattened,
-}
-
-impl Framing {
-    /// The layout with all of the frame's axes.
-    pub fn place(self, frame: &Frame, layout: &Layout) -> Result<Layout, LayoutError> {
-        if let (Framing::Flattened, &[step], 2..) = (self, layout.strides(), layout.len()) {
-            let dense = Layout::contiguous(&frame.shape)?;
-            let strides: Vec<isize> =
-                dense.strides().iter().map(|stride| stride.wrapping_mul(step)).collect();
-            return Layout::new(&frame.shape, strides, layout.offset());
-        }
-        Ok(frame.place(layout, self != Framing::Reduced))
-    }
-}
+use crate::schedule::Framing;
 
 /// A call of a row op, once shapes are known.
 pub(super) struct Along {

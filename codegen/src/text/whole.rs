@@ -1,4 +1,4 @@
-//! The functions that move whole arrays about, and so have kernels of their own: NumPy's sorts and takes.
+//! The functions that move whole arrays about, and so have kernels of their own: NumPy's sorts and takes, and `grad`.
 
 use super::keywords::Keyword;
 use crate::index::{along_shape, taken_shape};
@@ -6,18 +6,17 @@ use crate::layout::{Axis, LayoutError, Shape};
 use crate::op::OpError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Routine {
+pub(super) enum Routine {
     Sort,
     Argsort,
     Take,
     TakeAlongAxis,
+    Grad,
 }
 
 /// A call of one.
 #[derive(Clone, Copy, Debug)]
-pub struct Whole {
-    #[allow(missing_docs)]
+pub(super) struct Whole {
     pub routine: Routine,
     /// With none, the array is flattened.
     pub axis: Option<isize>,
@@ -25,11 +24,12 @@ pub struct Whole {
 
 impl Routine {
     /// Each with its name.
-    pub const NAMES: [(&'static str, Routine); 4] = [
+    const NAMES: [(&'static str, Routine); 5] = [
         ("sort", Routine::Sort),
         ("argsort", Routine::Argsort),
         ("take", Routine::Take),
         ("take_along_axis", Routine::TakeAlongAxis),
+        ("grad", Routine::Grad),
     ];
 }
 
@@ -44,7 +44,9 @@ impl Whole {
             return Ok(None);
         };
         let arrays = if let Routine::Sort | Routine::Argsort = routine { 1 } else { 2 };
-        if arguments == arrays + 1 {
+        if routine == Routine::Grad {
+            Keyword::refuse_any(name, keywords)?;
+        } else if arguments == arrays + 1 {
             return Err(OpError::misuse(name, "the axis is a keyword, as in `axis=0`"));
         }
         OpError::check_arity(name, arrays, arguments)?;
@@ -55,11 +57,12 @@ impl Whole {
     /// The result's shape, for arguments of these.
     pub(super) fn shape(self, arguments: &[Shape]) -> Result<Shape, LayoutError> {
         let (source, axis) = match self.axis {
+            _ if self.routine == Routine::Grad => (arguments[1].clone(), 0),
             Some(axis) => (arguments[0].clone(), axis.position(arguments[0].len())?),
             None => (Shape::from_iter([arguments[0].iter().product()]), 0),
         };
         match self.routine {
-            Routine::Sort | Routine::Argsort => Ok(source),
+            Routine::Sort | Routine::Argsort | Routine::Grad => Ok(source),
             Routine::Take => taken_shape(&source, &arguments[1], axis),
             Routine::TakeAlongAxis => along_shape(&source, &arguments[1], axis),
         }

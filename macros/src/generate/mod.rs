@@ -3,6 +3,7 @@
 //! Beside each function goes an empty enum of the same name, which holds its other forms. Unlike a module,
 //! an enum works inside a function, and follows a `use ... as`.
 
+mod backward;
 mod generics;
 mod kernel;
 mod op;

@@ -26,6 +26,7 @@ pub fn op(op: &Op, krate: &Ident) -> syn::Result<TokenStream> {
         writer.lazy(),
         writer.many(),
         writer.dynamic(),
+        writer.backward(),
         writer.scalar(),
     ];
     let members = members
@@ -65,6 +66,14 @@ pub(super) fn one_or_tuple(items: impl IntoIterator<Item = TokenStream>) -> Toke
     }
 }
 
+/// Names for this many variables.
+pub(super) fn numbered(name: &str, count: usize) -> Vec<Ident> {
+    match count {
+        1 => vec![own_variable(name)],
+        _ => (0..count).map(|position| own_variable(&format!("{name}{position}"))).collect(),
+    }
+}
+
 impl Writer<'_> {
     /// The parameters as the author wrote them, where a struct is one.
     pub fn written_parameters(&self) -> impl Iterator<Item = &Parameter> {
@@ -74,6 +83,11 @@ impl Writer<'_> {
 
     /// What a launch takes. `outputs` are the types of the operands that will follow.
     fn operands(&self, outputs: &[Shaped]) -> Vec<Operand> {
+        self.operands_for(outputs, true)
+    }
+
+    /// The same. Unless the launch `updates` them, `&mut` parameters are inputs.
+    pub fn operands_for(&self, outputs: &[Shaped], updates: bool) -> Vec<Operand> {
         let krate = self.krate;
         let launched: Vec<&Parameter> =
             self.written_parameters().filter(|parameter| parameter.role != Role::Index).collect();
@@ -87,7 +101,7 @@ impl Writer<'_> {
             if parameter.field.is_some() {
                 return Operand { values: self.fields_of(&name), name, ty: rust.clone() };
             }
-            if parameter.role.writes() {
+            if updates && parameter.role.writes() {
                 return self.output(name, rust);
             }
             if is_alone || parameter.table_rank().is_some() {
@@ -108,10 +122,7 @@ impl Writer<'_> {
     }
 
     pub fn result_names(&self) -> Vec<Ident> {
-        match self.op.results.len() {
-            1 => vec![own_variable("out")],
-            count => (0..count).map(|position| own_variable(&format!("out{position}"))).collect(),
-        }
+        numbered("out", self.op.results.len())
     }
 
     /// A function over `operands`. `body` gets expressions for the op and for the array of arguments.
@@ -146,12 +157,16 @@ impl Writer<'_> {
         !self.op.function.signature.rows.is_empty()
     }
 
-    /// The type of all the results, and statements that give them from a `Result<Vec<Tensor>>`.
-    fn typed_results(&self, untyped: TokenStream) -> (TokenStream, TokenStream) {
+    /// The type of some results, and statements that give them from a `Result<Vec<Tensor>>`.
+    pub fn typed_results<'s>(
+        &self,
+        types: impl IntoIterator<Item = &'s Shaped>,
+        untyped: TokenStream,
+    ) -> (TokenStream, TokenStream) {
         let krate = self.krate;
-        let results = self.result_names();
-        let types = self.op.results.iter().map(|result| &result.scalar.rust);
-        let tensors = one_or_tuple(types.map(|ty| quote!(::#krate::Tensor<#ty>)));
+        let types: Vec<&TokenStream> = types.into_iter().map(|result| &result.scalar.rust).collect();
+        let results = numbered("out", types.len());
+        let tensors = one_or_tuple(types.iter().map(|ty| quote!(::#krate::Tensor<#ty>)));
         let typed = one_or_tuple(results.iter().map(|result| quote!(#result.typed()?)));
         let statements = quote! {
             let [#(#results),*] = ::#krate::__private::counted(#untyped)?;
@@ -164,7 +179,7 @@ impl Writer<'_> {
         let krate = self.krate;
         let name = &self.op.name;
         let called = own_variable("called");
-        let (tensors, statements) = self.typed_results(quote!(#called));
+        let (tensors, statements) = self.typed_results(&self.op.results, quote!(#called));
         self.launcher(
             quote!(#name),
             self.operands(&[]),
@@ -233,7 +248,7 @@ impl Writer<'_> {
     fn lazy_rows(&self) -> TokenStream {
         let krate = self.krate;
         let called = own_variable("called");
-        let (tensors, statements) = self.typed_results(quote!(#called));
+        let (tensors, statements) = self.typed_results(&self.op.results, quote!(#called));
         let returned = quote!(::#krate::rows::Lazy<'a, #tensors>);
         let function = self.launcher(quote!(lazy), self.operands(&[]), returned, |op, arguments| {
             quote!(::#krate::__private::lazy_rows(#op, #arguments, |#called| { #statements }))
@@ -319,6 +334,10 @@ impl Writer<'_> {
             let owner = &parameter.shaped.scalar.rust;
             Some(quote!((#position, #support::field_dtype(|owner: &#owner| owner.#field))))
         });
+        let backward = match &self.op.backward {
+            Some(path) => quote!(::core::option::Option::Some(#path::__definition)),
+            None => quote!(::core::option::Option::None),
+        };
         let mut definition = quote! {
             #support::Definition::declared(#support::Declaration {
                 name: #name,
@@ -328,6 +347,7 @@ impl Writer<'_> {
                 constants: ::std::vec![#(#support::Value::constant(#constants)),*],
                 arrays: ::std::vec![#(#arrays),*],
                 fields: ::std::vec![#(#fields),*],
+                backward: #backward,
             })
         };
         if let Body::Cuda(text) = &self.op.body {

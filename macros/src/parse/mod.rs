@@ -4,6 +4,7 @@ mod body;
 mod generics;
 mod kernel;
 mod op;
+mod options;
 mod parameter;
 
 pub use generics::{Generics, Scalar, Shaped};

@@ -1,13 +1,14 @@
 //! Reads an `#[op]` function.
 
 use kernsmith_codegen::layout::MAX_OPERANDS;
-use kernsmith_codegen::op::signature::{self, Role, Signature};
+use kernsmith_codegen::op::signature::{self, Role, Signature, SlotSet};
 use kernsmith_codegen::op::tree::Function;
 use kernsmith_codegen::rows::MAX_ROW_SLOTS;
 use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
 use syn::{Attribute, Expr, Ident, ItemFn, LitStr, ReturnType, Safety, Stmt, Visibility};
 
+use super::options::Options;
 use super::{Generics, Parameter, Shaped, body, refuse};
 
 pub struct Op {
@@ -21,6 +22,8 @@ pub struct Op {
     /// The signature, and the body's tree if it has one.
     pub function: Function,
     pub body: Body,
+    /// The op that its author gives as its derivative.
+    pub backward: Option<syn::Path>,
 }
 
 pub enum Body {
@@ -40,9 +43,7 @@ pub enum Body {
 }
 
 pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Result<Op> {
-    if !arguments.is_empty() {
-        return refuse(arguments, "`#[op]` takes no arguments");
-    }
+    let options = Options::parse(arguments)?;
     let ItemFn { attrs: attributes, vis: visibility, sig, block, .. } = syn::parse2(item)?;
     if sig.constness.is_some() || sig.asyncness.is_some() || sig.abi.is_some() || sig.variadic.is_some() {
         return refuse(&sig, "an op is a plain `fn`, or an `unsafe fn` if it runs C++ text");
@@ -76,7 +77,8 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
         );
     }
 
-    let signature = signature(&generics, &parameters, &results);
+    let mut signature = signature(&generics, &parameters, &results);
+    signature.gradients = options.gradients(&signature, &parameters)?;
     let locals = signature.parameters.iter().map(|parameter| parameter.name.clone()).collect();
     let function = Function { signature, locals, nodes: vec![] };
     let is_unsafe = matches!(sig.safety, Safety::Unsafe(_));
@@ -115,6 +117,7 @@ pub fn op(arguments: TokenStream, item: TokenStream, krate: &Ident) -> syn::Resu
         results,
         function,
         body,
+        backward: options.backward,
     })
 }
 
@@ -141,6 +144,7 @@ fn signature(generics: &Generics, parameters: &[Parameter], results: &[Shaped]) 
         parameters: parameters.iter().map(parameter).collect(),
         results: results.iter().map(|result| result.scalar.ty).collect(),
         rows: slots.map(|shaped| shaped.row.is_some()).collect(),
+        gradients: SlotSet::default(),
     }
 }
 

@@ -68,6 +68,11 @@ impl<'a> Arg<'a> {
         }
     }
 
+    #[inline]
+    pub fn number(&self) -> Option<Scalar> {
+        if let Form::Value(scalar) = self.0 { Some(scalar) } else { None }
+    }
+
     /// A plain number in this dtype, and anything else as it is.
     pub fn rounded_to(self, dtype: DType) -> Arg<'a> {
         if let Form::Value(scalar) = self.0 { scalar.cast(dtype).into() } else { self }
@@ -109,6 +114,12 @@ impl<'a> Arg<'a> {
     #[inline]
     pub fn reborrow(&mut self) -> Arg<'_> {
         Arg(self.0)
+    }
+
+    /// The same argument for a shorter time, and only to be read.
+    pub fn read_only(&self) -> Arg<'_> {
+        // SAFETY: while it is borrowed, nothing can be launched that writes through the original.
+        unsafe { self.alias() }
     }
 
     /// A second argument just like it.

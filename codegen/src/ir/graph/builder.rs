@@ -8,7 +8,7 @@ use crate::ir::{Intrinsic, Module, Sweep};
 use crate::op::signature::SlotSet;
 use crate::value::Exact;
 
-pub(super) struct Builder {
+pub(in crate::ir) struct Builder {
     pub graph: Graph,
     rows: SlotSet,
     known: HashMap<(Action, Vec<ValueId>), StepId>,
@@ -35,6 +35,7 @@ impl Builder {
             let (varies, stage) = match action {
                 Action::Operand(slot) => (self.rows.contains(slot), 0),
                 Action::Position => (true, 0),
+                Action::Element => (false, latest),
                 Action::Sweep(sweep, _) => (sweep.is_scan(), latest + 1),
                 _ => (inputs.iter().any(|&input| graph[input].varies), latest),
             };

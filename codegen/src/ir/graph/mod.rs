@@ -4,13 +4,16 @@
 //! which is how `x.mean()` and `x.var()` share a sum. The sweeps then cut the graph into [`Stage`]s.
 
 mod builder;
+mod function;
 mod stages;
 mod trace;
 
 use std::hash::{Hash, Hasher};
 use std::ops::{Index, Range};
 
+pub(super) use builder::Builder;
 pub use stages::{Exchange, Stage};
+pub(super) use trace::Tracer;
 
 use super::{FunctionId, Intrinsic, Module, Sweep};
 use crate::dtype::DType;
@@ -84,7 +87,7 @@ pub enum Action {
     Intrinsic(Intrinsic, DType),
     /// It takes a condition and two values.
     Select,
-    /// Of an elementwise function. It takes a guard and the arguments, and gives the last value of each parameter
+    /// Of an elementwise function, or for a derivative of a row op that has its own. It takes a guard and the arguments, and gives the last value of each parameter
     /// by reference, and then the results.
     Call(FunctionId),
     /// One of the module's arrays, as a table. It takes an alarm, if it needs one.
@@ -97,6 +100,8 @@ pub enum Action {
     Sweep(Sweep, Combiner),
     /// One element of the row in this slot, straight from memory. It takes a guard and a position.
     Fetch(usize),
+    /// Only for a derivative, which has no use for the way that it is read. It takes a guard, a row and an index.
+    Element,
     /// Reports a bad index. It takes a guard and the index, as an `i64`.
     Alarm,
 }

@@ -1,6 +1,9 @@
 //! Makes a graph by running a row op's statements on values that stand for its operands.
 //!
 //! Both sides of a branch run, each under a guard: a bool that says whether the op would really be there.
+//!
+//! A derivative needs such a graph of any op. For that one, elementwise functions are written out too, and nothing
+//! depends on how a kernel spreads a row.
 
 use super::builder::Builder;
 use super::{Action, Combiner, Graph, MAX_STEPS, ValueId, stages};
@@ -13,6 +16,9 @@ use crate::op::OpError;
 use crate::op::signature::SlotSet;
 use crate::value::Exact;
 
+/// An elementwise function with a longer loop is derived as it stands.
+const MOST_UNROLLED_ROUNDS: i128 = 16;
+
 impl Graph {
     /// The graph of a widened module, whose op is called `name` and has `rows` among its slots.
     pub fn trace(name: &str, module: Module, rows: SlotSet) -> Result<Graph, OpError> {
@@ -23,12 +29,13 @@ impl Graph {
         let written: Vec<usize> = updated.chain(parameters..parameters + main.results.len()).collect();
 
         let writes_rows = written.iter().any(|&slot| rows.contains(slot));
+        let mut builder = Builder::new(rows);
         let mut tracer = Tracer {
             name,
             module: &module,
-            builder: Builder::new(rows),
-            are_total: passes::total_functions(&module),
-            writes_rows,
+            builder: &mut builder,
+            are_total: &passes::total_functions(&module),
+            purpose: Purpose::Kernel { writes_rows },
             work: 0,
         };
         let operands = main.parameters.iter().enumerate().map(|(slot, parameter)| {
@@ -38,7 +45,7 @@ impl Graph {
         let always = tracer.builder.boolean(true);
         let values = tracer.call(id, &operands, always)?;
 
-        let mut graph = tracer.builder.graph;
+        let mut graph = builder.graph;
         graph.module = module;
         graph.outputs = written.into_iter().zip(values).collect();
         let scalars = graph.outputs.iter().filter(|&&(slot, _)| !rows.contains(slot));
@@ -59,17 +66,23 @@ impl Graph {
     }
 }
 
-struct Tracer<'a> {
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Kernel { writes_rows: bool },
+    Derivative,
+}
+
+pub(in crate::ir) struct Tracer<'a> {
     name: &'a str,
     module: &'a Module,
-    builder: Builder,
-    are_total: Vec<bool>,
-    writes_rows: bool,
+    builder: &'a mut Builder,
+    are_total: &'a [bool],
+    purpose: Purpose,
     /// The statements and rounds of loops that have run.
     work: usize,
 }
 
-/// One call of a function on rows.
+/// One call that is written out.
 struct Frame<'a> {
     function: &'a Function,
     /// What each variable holds, and the guard that it was declared under.
@@ -82,22 +95,76 @@ struct Frame<'a> {
 }
 
 impl<'a> Tracer<'a> {
+    /// One that adds to the graph of a derivative.
+    pub fn deriving(
+        name: &'a str,
+        module: &'a Module,
+        are_total: &'a [bool],
+        builder: &'a mut Builder,
+    ) -> Self {
+        Tracer { name, module, builder, are_total, purpose: Purpose::Derivative, work: 0 }
+    }
+
     /// Gives what an [`Action::Call`] does.
-    fn call(
+    pub fn call(
         &mut self,
         callee: FunctionId,
         arguments: &[ValueId],
         guard: ValueId,
     ) -> Result<Vec<ValueId>, OpError> {
         let function = &self.module[callee];
-        let updated = function.parameters.iter().filter(|parameter| parameter.by_reference);
-        let (Body::Statements(statements), true) = (&function.body, function.is_rowwise) else {
-            let updated = updated.map(|parameter| function[parameter.variable].dtype);
-            let dtypes: Vec<DType> = updated.chain(function.results.iter().copied()).collect();
-            let guard = self.guard_for(callee, guard);
-            return Ok(self.builder.step(Action::Call(callee), &[&[guard], arguments].concat(), &dtypes));
-        };
+        match &function.derivative {
+            _ if !function.is_rowwise => Ok(self.elementwise_call(callee, arguments, guard)),
+            None => self.write_out(function, arguments, guard),
+            Some(own) => {
+                let outputs = self.call_step(callee, arguments, guard);
+                for (output, port) in outputs.iter().zip(&own.outputs) {
+                    self.builder.graph.values[output.0].varies = port.is_row;
+                }
+                Ok(outputs)
+            }
+        }
+    }
 
+    fn elementwise_call(
+        &mut self,
+        callee: FunctionId,
+        arguments: &[ValueId],
+        guard: ValueId,
+    ) -> Vec<ValueId> {
+        if self.purpose != Purpose::Derivative {
+            let guard = self.guard_for(callee, guard);
+            return self.call_step(callee, arguments, guard);
+        }
+        let function = &self.module[callee];
+        let has_floats = function.outputs().into_iter().any(DType::is_inexact);
+        let work = self.work;
+        // One that is too long for that stays a call.
+        if has_floats
+            && function.derivative.is_none()
+            && let Ok(outputs) = self.write_out(function, arguments, guard)
+        {
+            return outputs;
+        }
+        self.work = work;
+        self.call_step(callee, arguments, guard)
+    }
+
+    fn call_step(&mut self, callee: FunctionId, arguments: &[ValueId], guard: ValueId) -> Vec<ValueId> {
+        let inputs = [&[guard], arguments].concat();
+        self.builder.step(Action::Call(callee), &inputs, &self.module[callee].outputs())
+    }
+
+    fn write_out(
+        &mut self,
+        function: &'a Function,
+        arguments: &[ValueId],
+        guard: ValueId,
+    ) -> Result<Vec<ValueId>, OpError> {
+        let Body::Statements(statements) = &function.body else {
+            return Err(OpError::misuse(self.name, "C++ text cannot be traced"));
+        };
+        let updated = function.parameters.iter().filter(|parameter| parameter.by_reference);
         let never = self.builder.boolean(false);
         let variables = vec![(never, never); function.variables.len()];
         let mut frame =
@@ -117,6 +184,9 @@ impl<'a> Tracer<'a> {
     }
 
     fn if_real(&mut self, guard: ValueId) -> ValueId {
+        if self.purpose == Purpose::Derivative {
+            return guard;
+        }
         let is_real = self.builder.value(Action::IsReal, &[], DType::Bool);
         self.builder.and(is_real, guard)
     }
@@ -238,6 +308,9 @@ impl<'a> Tracer<'a> {
             return Err(OpError::misuse(self.name, "a loop in a row op must have constant ends"));
         };
         let end = end + i128::from(range.inclusive);
+        if !frame.function.is_rowwise && end - start > MOST_UNROLLED_ROUNDS {
+            return Err(OpError::misuse(self.name, "a loop is too long to unroll"));
+        }
         let enclosing = (frame.has_broken, frame.has_continued);
         let never = self.builder.boolean(false);
         frame.has_broken = never;
@@ -259,6 +332,13 @@ impl<'a> Tracer<'a> {
             Primitive::Length => self.builder.step(Action::Length, &[], &[DType::U64]),
             Primitive::Positions => self.builder.step(Action::Position, &[], &[DType::U64]),
             Primitive::Element => vec![self.element(arguments[0], arguments[1], guard)],
+            // No result depends on the pieces, so a derivative takes the whole row for one.
+            Primitive::Sweep(Sweep::PartialFold, combine) if self.purpose == Purpose::Derivative => {
+                self.primitive(Primitive::Sweep(Sweep::Fold, combine), arguments, guard)
+            }
+            Primitive::Sweep(Sweep::Merge, _) if self.purpose == Purpose::Derivative => {
+                arguments[..arguments.len() / 2].to_vec()
+            }
             Primitive::Sweep(sweep, combine) => {
                 // Every thread must take part, so one that is not really here brings identities.
                 let guard = self.guard_for(combine, guard);
@@ -278,6 +358,9 @@ impl<'a> Tracer<'a> {
     fn element(&mut self, row: ValueId, index: ValueId, guard: ValueId) -> ValueId {
         let builder = &mut self.builder;
         let dtype = builder.graph[row].dtype;
+        let Purpose::Kernel { writes_rows } = self.purpose else {
+            return builder.value(Action::Element, &[guard, row, index], dtype);
+        };
         let position = builder.convert(index, DType::U64);
         let length = builder.value(Action::Length, &[], DType::U64);
         let is_inside = builder.compare(Intrinsic::Lt, position, length);
@@ -287,7 +370,7 @@ impl<'a> Tracer<'a> {
         let reported = builder.convert(index, DType::I64);
         builder.step(Action::Alarm, &[is_bad, reported], &[]);
         // A row that is written may be the same memory, and another thread may have got there already.
-        if let (Action::Operand(slot), false) = (builder.graph.action(row), self.writes_rows) {
+        if let (Action::Operand(slot), false) = (builder.graph.action(row), writes_rows) {
             return builder.value(Action::Fetch(slot), &[is_good, position], dtype);
         }
         let positions = builder.value(Action::Position, &[], DType::U64);
@@ -331,10 +414,10 @@ impl<'a> Tracer<'a> {
                 let operands = self.expressions(frame, &[&[*table], &indices[..]].concat(), guard);
                 (Action::Lookup, [vec![self.if_real(guard)], operands].concat())
             }
-            Operation::Call { callee, arguments } => (
-                Action::Call(*callee),
-                [vec![self.guard_for(*callee, guard)], self.expressions(frame, arguments, guard)].concat(),
-            ),
+            Operation::Call { callee, arguments } => {
+                let arguments = self.expressions(frame, arguments, guard);
+                return self.elementwise_call(*callee, &arguments, guard)[0];
+            }
         };
         self.builder.value(action, &inputs, dtype)
     }

@@ -1,6 +1,6 @@
 //! What a kernel needs to know of an op to load its operands and store its results.
 
-use crate::ir::{Body, Module, Operation, Statement};
+use crate::ir::{Body, Function, Module, Operation, Primitive, Statement};
 
 /// Whether the op can tell one NaN from another, so that loads and stores must keep their bits.
 pub fn sees_nan_bits(module: &Module) -> bool {
@@ -13,25 +13,31 @@ pub fn sees_nan_bits(module: &Module) -> bool {
     })
 }
 
-/// For each function, whether it can be run on any arguments at no risk, as it has no loop, no C++ and no index to report.
+/// For each function, whether it [`is_total`].
 pub fn total_functions(module: &Module) -> Vec<bool> {
     let mut are_total: Vec<bool> = vec![];
     for function in &module.functions {
-        let in_expressions = function.expressions.iter().all(|expression| match expression.operation {
-            Operation::Call { callee, .. } => are_total[callee.0],
-            Operation::Lookup { table, .. } => {
-                matches!(function[table].operation, Operation::Array { alarm: None, .. })
-            }
-            _ => true,
-        });
-        let in_statements = function.statements().all(|statement| match statement {
-            Statement::Call { callee, .. } => are_total[callee.0],
-            Statement::For { .. } => false,
-            _ => true,
-        });
-        are_total.push(in_expressions && in_statements && matches!(function.body, Body::Statements(_)));
+        are_total.push(is_total(function, &are_total));
     }
     are_total
+}
+
+/// Whether it can be run on any arguments at no risk, as it has no loop, no C++ and no index to report.
+/// `are_total` says the same of its callees.
+pub fn is_total(function: &Function, are_total: &[bool]) -> bool {
+    let in_expressions = function.expressions.iter().all(|expression| match expression.operation {
+        Operation::Call { callee, .. } => are_total[callee.0],
+        Operation::Lookup { table, .. } => {
+            matches!(function[table].operation, Operation::Array { alarm: None, .. })
+        }
+        _ => true,
+    });
+    let in_statements = function.statements().all(|statement| match statement {
+        Statement::Call { callee, .. } => are_total[callee.0],
+        Statement::For { .. } | Statement::Row { primitive: Primitive::Element, .. } => false,
+        _ => true,
+    });
+    in_expressions && in_statements && matches!(function.body, Body::Statements(_))
 }
 
 /// The position of the parameter that the op returns untouched, if that is all it does.

@@ -54,7 +54,7 @@ impl Builder {
     }
 
     pub fn read(&mut self, variable: VariableId) -> ExpressionId {
-        self.function.push(self.function[variable].dtype, Operation::Variable(variable))
+        self.function.read(variable)
     }
 
     pub fn read_all(&mut self, variables: &[VariableId]) -> Vec<ExpressionId> {

@@ -4,16 +4,19 @@ mod builder;
 mod constant;
 mod control;
 mod node;
+mod own_derivative;
 mod table;
 mod unit;
 
 use std::collections::HashMap;
 
 use self::node::Lowering;
+use self::own_derivative::Awaited;
 pub(crate) use self::unit::Unit;
+use super::derivative::Lineage;
 use super::program::{Origin, identifier};
 use super::signature::{Form, Role, SlotSet};
-use super::{Definition, OpError, Program, Slot, tree};
+use super::{Definition, OpError, Program, Slot};
 use crate::dtype::DType;
 use crate::ir::{FunctionId, Module};
 use crate::layout::MAX_OPERANDS;
@@ -53,27 +56,34 @@ impl Unit<'_> {
         }
         let Unit { name, types, consts, .. } = *self;
         let origin = Origin { name, module_path, types, consts, well_known };
-        Program::new(instances.module, slots, rows, origin)
+        Program::new(instances.module, slots, rows, origin, Lineage::Lowered(instances.ledger))
     }
 }
 
-/// A function, with its type and const arguments.
-type Instance = (*const tree::Function, Vec<DType>, Vec<i128>);
+/// The address of a function's tree, with its type and const arguments.
+type Instance = (usize, Vec<DType>, Vec<i128>);
 
 /// The functions that have been lowered so far.
 #[derive(Default)]
 struct Instances {
     module: Module,
+    ledger: Ledger,
+    call_stack: Vec<usize>,
+}
+
+/// What it takes to go on lowering into a module.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Ledger {
     ids: HashMap<Instance, FunctionId>,
-    call_stack: Vec<*const tree::Function>,
+    awaited: Vec<Awaited>,
 }
 
 impl Instances {
     /// Adds the function, after its callees, unless it is there already.
     fn define(&mut self, unit: &Unit) -> Result<FunctionId, OpError> {
-        let address = std::ptr::from_ref(unit.function);
+        let address = std::ptr::from_ref(unit.function).addr();
         let instance = (address, unit.types.to_vec(), unit.consts.to_vec());
-        if let Some(&id) = self.ids.get(&instance) {
+        if let Some(&id) = self.ledger.ids.get(&instance) {
             return Ok(id);
         }
         if self.call_stack.contains(&address) {
@@ -86,7 +96,8 @@ impl Instances {
         let id = FunctionId(self.module.functions.len());
         function.name = format!("{}_op{}", identifier(unit.name), id.0);
         self.module.functions.push(function);
-        self.ids.insert(instance, id);
+        self.ledger.ids.insert(instance, id);
+        self.ledger.awaited.extend(Awaited::of(unit, id));
         Ok(id)
     }
 }

@@ -19,6 +19,7 @@ pub(crate) struct Unit<'a> {
     pub arrays: &'a [Array],
     pub callees: Vec<&'a Definition>,
     pub cuda: Option<&'static str>,
+    pub backward: Option<fn() -> &'static Definition>,
 }
 
 impl<'a> Unit<'a> {
@@ -27,12 +28,21 @@ impl<'a> Unit<'a> {
         types: &'a [DType],
         consts: &'a [i128],
     ) -> Result<Unit<'a>, OpError> {
-        let Definition { name, function, body, .. } = definition;
+        let Definition { name, function, body, backward, .. } = definition;
         if consts.len() != function.signature.const_generics.len() {
             return Err(OpError::misuse(name, "a call must state its const parameters"));
         }
-        let unit =
-            Unit { name, function, types, consts, constants: &[], arrays: &[], callees: vec![], cuda: None };
+        let unit = Unit {
+            name,
+            function,
+            types,
+            consts,
+            constants: &[],
+            arrays: &[],
+            callees: vec![],
+            cuda: None,
+            backward: *backward,
+        };
         match body {
             Body::Rust { callees, constants, arrays } => Ok(Unit {
                 constants,
@@ -42,6 +52,7 @@ impl<'a> Unit<'a> {
             }),
             Body::Cuda(text) => Ok(Unit { cuda: Some(text), ..unit }),
             Body::Text(_) => Err(OpError::misuse(name, "an expression cannot be called; write it in place")),
+            Body::Derivative(_) => Err(OpError::misuse(name, "a derivative cannot be called; write `grad`")),
         }
     }
 

@@ -133,7 +133,7 @@ impl<'a> Body<'a> {
         let dtype = self.graph[output].dtype;
         let value = match step.action {
             // These are named where they are used, or have been dealt with.
-            Action::Constant(..) | Action::Sweep(..) | Action::Alarm => return vec![],
+            Action::Constant(..) | Action::Sweep(..) | Action::Element | Action::Alarm => return vec![],
             Action::Operand(slot) if !self.call.program.slots[slot].form.is_number() => return vec![],
             Action::Call(callee) => return self.guarded_call(callee, id),
             Action::Lookup => {
