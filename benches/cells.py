@@ -1,7 +1,10 @@
 """The 77 binary cells of the catalog, on 2^26 contiguous elements, beside PyTorch's own ops."""
 
+from functools import partial
+
 import torch
-from harness import DTYPE_NAMES, Bridge, nbytes, print_gain, print_header, print_row, rand, rates, verify
+from harness import DTYPE_NAMES, Run, nbytes, print_gain, print_header, print_row, rand, rates, verify
+from kernsmith import catalog
 
 LENGTH = 1 << 26
 FLOAT_OPS = """add sub mul div pow atan2 hypot copysign nextafter fmin fmax maximum minimum floor_divide remainder
@@ -24,23 +27,26 @@ def operands(op: str, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
     return first, torch.randint(low, high, (LENGTH,), device="cuda", dtype=dtype)
 
 
-def measure(bridge: Bridge, op: str, dtype: torch.dtype) -> tuple[float, float]:
+def measure(op: str, dtype: torch.dtype) -> tuple[float, float]:
     a, b = operands(op, dtype)
     out = torch.empty_like(a)
     eager = getattr(torch, f"bitwise_{op}" if op.endswith("shift") else op)
-    contenders = {"kernsmith": bridge.prepare(op, a, b, out), "eager": lambda: eager(a, b, out=out)}
+    contenders: dict[str, Run] = {
+        "kernsmith": partial(getattr(catalog, op), a, b, out=out),
+        "eager": lambda: eager(a, b, out=out),
+    }
     widened = dtype.is_floating_point and dtype.itemsize == 2 and op != "nextafter"
     verify(contenders, out, eager(a.float(), b.float()) if widened else eager(a, b))
     rate = rates(contenders, nbytes(a, b, out))
     return rate["kernsmith"], rate["kernsmith"] / rate["eager"]
 
 
-def cells(bridge: Bridge) -> None:
+def cells() -> None:
     shares = {}
     for ops, dtypes in FAMILIES:
         print_header("GB/s (of PyTorch)", *(DTYPE_NAMES[dtype] for dtype in dtypes))
         for op in ops:
-            results = {f"{op} {DTYPE_NAMES[dtype]}": measure(bridge, op, dtype) for dtype in dtypes}
+            results = {f"{op} {DTYPE_NAMES[dtype]}": measure(op, dtype) for dtype in dtypes}
             print_row(op, *(f"{rate:.0f} ({share:.1%})" for rate, share in results.values()))
             shares.update({cell: share for cell, (_, share) in results.items()})
     worst = min(shares, key=lambda cell: shares[cell])

@@ -1,11 +1,12 @@
 """Times kernsmith beside PyTorch, torch.compile and CuPy on one GPU, and prints Markdown tables.
 
-    cargo build --release --example bridge --example overheads --example stalls
+    pip install ./python ./benches/extension
+    cargo build --release --example overheads --example stalls
     python benches/compare.py [section ...] | tee results.md
     python benches/tables.py results.md
     python benches/chart.py results.md > docs/speed.svg
 
-docs/performance.md has the method. With SHOW_TUNING set, the layout cases and the products also print the tuner's times.
+docs/performance.md has the method. With SHOW_TUNING set, the layout cases are also timed with the tuner on.
 """
 
 import argparse
@@ -30,11 +31,12 @@ def main(caches: Path) -> None:
     from cells import cells
     from fitting import deficient_least_squares, tall_least_squares
     from fused import fused, sums
-    from harness import Bridge
+    from gradients import backward_norms, backward_swiglu
     from indexing import optimiser, sorts, takes
     from latency import latency, stalls
     from layouts import awkward, layouts, sizes
     from models import experts, mlp
+    from package import python_call, python_linalg
     from unrounded import orders, unrounded
     from weights import few_rows, other_weights, weights
 
@@ -64,6 +66,10 @@ def main(caches: Path) -> None:
             takes,
             sorts,
             optimiser,
+            backward_swiglu,
+            backward_norms,
+            python_call,
+            python_linalg,
             fp8,
             fp8_rows,
             unrounded,
@@ -91,7 +97,6 @@ def main(caches: Path) -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
-    parser.add_argument("--built", type=Path, default=Path(__file__).parent.parent / "target/release/examples")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no such section: {', '.join(unknown)}")
@@ -99,7 +104,6 @@ def main(caches: Path) -> None:
     if {"sparse", "sparse_large", "sparse_batches"} & set(chosen) and "KERNSMITH_TEST_DATA" not in os.environ:
         parser.error("the sparse sections read matrices: set KERNSMITH_TEST_DATA, as docs/performance.md says")
 
-    bridge = Bridge(arguments.built.resolve())
     print(
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, CuPy {cupy.__version__}, Triton {triton.__version__}"
     )
@@ -107,7 +111,7 @@ def main(caches: Path) -> None:
         torch.manual_seed(0)
         # Whole or not at all, so that a run that fails cannot put half a table in the docs.
         with redirect_stdout(io.StringIO()) as printed:
-            sections[name](bridge)
+            sections[name]()
         print(f"\n## {name}\n{printed.getvalue()}", end="", flush=True)
         # Some peers take most of the GPU's memory, which these two would otherwise keep.
         torch.cuda.empty_cache()

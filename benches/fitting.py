@@ -1,10 +1,10 @@
 """Least squares of one large matrix, tall or rank-deficient, by the generated kernels and by cuSOLVER's QR."""
 
-import ctypes
-import math
+from functools import partial
 
+import benched
 import torch
-from harness import Bridge, print_header, print_row, rand, wall_milliseconds
+from harness import print_header, print_row, rand, wall_milliseconds
 
 from linalg import column_major
 
@@ -21,45 +21,31 @@ TALL_SHAPES = [
     (100_000, 512),
 ]
 DEFICIENT_SHAPE = (8192, 2048)
-WORKSPACE_BYTES = 1 << 31
 
 
-def by_kernels(bridge: Bridge, a: torch.Tensor, b: torch.Tensor, expected_rank: int) -> float:
+def by_kernels(a: torch.Tensor, b: torch.Tensor, expected_rank: int) -> float:
     """The wall time of `linalg::lstsq`, whose x must meet the normal equations."""
     x = b.new_empty(1, a.shape[-1])
     rank, status = torch.empty(2, 1, dtype=torch.int32, device="cuda")
-    workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
-    taken = wall_milliseconds(bridge.prepare("lstsq", a, b, x, b.new_empty(1), rank, status, workspace))
+    taken = wall_milliseconds(partial(benched.routine, "lstsq", a, b, x, b.new_empty(1), rank, status))
     slope = float(((a[0].T @ (b[0] - a[0] @ x[0])) / a[0].norm(dim=0)).norm() / b.norm())
     if (int(rank), int(status)) != (expected_rank, 0) or not slope < 1e-9:
         raise AssertionError(f"{tuple(a.shape)}: rank {int(rank)}, status {int(status)}, slope {slope}")
     return taken
 
 
-def by_library(bridge: Bridge, a: torch.Tensor, b: torch.Tensor, expected_rank: int) -> float:
-    """The wall time of the solver on cuSOLVER's route. `a` is column-major."""
-    request = bridge.library.kernsmith_time_library_fit
-    request.restype = ctypes.c_double
-    torch.cuda.synchronize()
-    addresses = (ctypes.c_void_p(operand.data_ptr()) for operand in (a, b))
-    taken = float(request(*addresses, *map(ctypes.c_size_t, (*a.shape[1:], expected_rank))))
-    if math.isnan(taken):
-        raise RuntimeError(f"the solver failed on {tuple(a.shape)}")
-    return taken
-
-
-def tall_least_squares(bridge: Bridge) -> None:
+def tall_least_squares() -> None:
     print_header("ms, f64", "linalg::lstsq", "row-major", "cuSOLVER's route", "gain")
     for m, n in TALL_SHAPES:
         a = column_major(1, m, n, torch.float64)
         b = rand(1, m, dtype=torch.float64)
-        ours = by_kernels(bridge, a, b, n)
-        row_major = by_kernels(bridge, a.contiguous(), b, n)
-        library = by_library(bridge, a, b, n)
+        ours = by_kernels(a, b, n)
+        row_major = by_kernels(a.contiguous(), b, n)
+        library = benched.time_library_fit(a, b, n)
         print_row(f"{m} x {n}", *(f"{cell:.3g}" for cell in (ours, row_major, library, library / ours)))
 
 
-def deficient_least_squares(bridge: Bridge) -> None:
+def deficient_least_squares() -> None:
     m, n = DEFICIENT_SHAPE
     full = column_major(1, m, n, torch.float64)
     b = rand(1, m, dtype=torch.float64)
@@ -77,4 +63,4 @@ def deficient_least_squares(bridge: Bridge) -> None:
     print_header(f"ms for {m} x {n}, f64", "linalg::lstsq", "cuSOLVER's route")
     for name, (given, rank) in cases.items():
         a = given.mT.contiguous().mT
-        print_row(name, *(f"{measure(bridge, a, b, rank):.3g}" for measure in (by_kernels, by_library)))
+        print_row(name, *(f"{measure(a, b, rank):.3g}" for measure in (by_kernels, benched.time_library_fit)))

@@ -1,14 +1,14 @@
 """Users' own ops beside torch.compile, and sums beside PyTorch and a kernel that only loads."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
+import benched
 import cupy
 import torch
 from harness import (
     DTYPE_NAMES,
-    Bridge,
     Run,
     check,
     compiled,
@@ -42,13 +42,13 @@ def adam_step(
     p.sub_(step * m / (v.sqrt() * correction + 1e-8))
 
 
-def adam(bridge: Bridge) -> dict[str, float]:
+def adam() -> dict[str, float]:
     start = [rand(SIDE, SIDE), rand(SIDE, SIDE), rand(SIDE, SIDE).abs() + 0.1]
     state, g, numbers = [x.clone() for x in start], rand(SIDE, SIDE), (1e-3, 1.5)
     expected = [x.double() for x in start]
     adam_step(expected[0], expected[1], expected[2], g.double(), *numbers)
-    contenders = {
-        "kernsmith": bridge.prepare("adam", *state, g, *numbers),
+    contenders: dict[str, Run] = {
+        "kernsmith": partial(benched.adam, *state, g, *numbers),
         "compile": compiled(adam_step, *state, g, *numbers),
         "eager": lambda: adam_step(state[0], state[1], state[2], g, *numbers),
     }
@@ -60,11 +60,11 @@ def adam(bridge: Bridge) -> dict[str, float]:
     return rates(contenders, 2 * nbytes(*state) + nbytes(g))
 
 
-def swiglu(bridge: Bridge, dtype: torch.dtype) -> dict[str, float]:
+def swiglu(dtype: torch.dtype) -> dict[str, float]:
     gate, up = rand(4096, 11008, dtype=dtype), rand(4096, 11008, dtype=dtype)
     out, silu = torch.empty_like(gate), torch.nn.functional.silu
-    contenders = {
-        "kernsmith": bridge.prepare("swiglu", gate, up, out),
+    contenders: dict[str, Run] = {
+        "kernsmith": partial(benched.swiglu, gate, up, out=out),
         "compile": compiled(lambda gate, up, out: out.copy_(silu(gate) * up), gate, up, out),
         "eager": lambda: torch.mul(silu(gate), up, out=out),
     }
@@ -72,11 +72,11 @@ def swiglu(bridge: Bridge, dtype: torch.dtype) -> dict[str, float]:
     return rates(contenders, nbytes(gate, up, out))
 
 
-def fused(bridge: Bridge) -> None:
+def fused() -> None:
     print_header("GB/s", "kernsmith", "compile", "eager", "of compile")
-    measures = {"Adam step f32, 8192 x 8192": partial(adam, bridge)}
+    measures: dict[str, Callable[[], dict[str, float]]] = {"Adam step f32, 8192 x 8192": adam}
     for dtype in (torch.bfloat16, torch.float16, torch.float32):
-        measures[f"SwiGLU {DTYPE_NAMES[dtype]}, 4096 x 11008"] = partial(swiglu, bridge, dtype)
+        measures[f"SwiGLU {DTYPE_NAMES[dtype]}, 4096 x 11008"] = partial(swiglu, dtype)
     for name, measure in measures.items():
         rate = measure()
         print_row(name, *rate.values(), f"{rate['kernsmith'] / rate['compile']:.1%}")
@@ -98,24 +98,24 @@ def fastest_loader(x: torch.Tensor) -> Run:
     return loaders[max(rate, key=lambda name: rate[name])]
 
 
-def total(bridge: Bridge, x: torch.Tensor, axes: Sequence[int], others: dict[str, Run]) -> dict[str, float]:
+def total(x: torch.Tensor, axes: Sequence[int], others: dict[str, Run]) -> dict[str, float]:
     expected = x.double().sum(axes)
-    out, workspace = expected.to(x.dtype), torch.empty(16 << 20, device="cuda", dtype=torch.uint8)
-    contenders = {
-        "kernsmith": bridge.prepare("sum", x, out, workspace, sum_over=axes),
+    out = expected.to(x.dtype)
+    contenders: dict[str, Run] = {
+        "kernsmith": partial(benched.sum, x, axes, out),
         "eager": lambda: torch.sum(x, axes, out=out),
     }
     verify(contenders, out, expected, scale=(x.numel() / out.numel()) ** 0.5 * (8 if x.dtype.itemsize > 2 else 0.01))
     return rates(contenders | others, nbytes(x))
 
 
-def sums(bridge: Bridge) -> None:
+def sums() -> None:
     kinds = {"rows": [1], "columns": [0], "all": [0, 1]}
     x = rand(SIDE, SIDE, dtype=torch.bfloat16)
     loader, gains = fastest_loader(x), []
     print_header("GB/s, sum of 8192 x 8192 bf16", "kernsmith", "eager", "loads only", "of eager", "of loads only")
     for name, axes in kinds.items():
-        ours, eager, loads = total(bridge, x, axes, {"loads": loader}).values()
+        ours, eager, loads = total(x, axes, {"loads": loader}).values()
         print_row(name, ours, eager, loads, f"{ours / eager:.1%}", f"{ours / loads:.1%}")
         gains.append(ours / eager)
 
@@ -123,7 +123,7 @@ def sums(bridge: Bridge) -> None:
     shapes = [(8191, 8193), (1000, 50257), (500009, 100), (16, 1 << 22), (1 << 24, 3)]
     for shape, dtype in [(shape, torch.bfloat16) for shape in shapes] + [((SIDE, SIDE), torch.float32)]:
         x = rand(*shape, dtype=dtype)
-        results = [total(bridge, x, axes, {}).values() for axes in kinds.values()]
+        results = [total(x, axes, {}).values() for axes in kinds.values()]
         print_row(f"{shape[0]} x {shape[1]} {DTYPE_NAMES[dtype]}", *(f"{a:.0f} ({a / b:.0%})" for a, b in results))
         gains += [ours / eager for ours, eager in results]
     print_gain(f"{len(gains)} row, column and full sums", "PyTorch", gains)

@@ -3,9 +3,10 @@
 import statistics
 from functools import partial
 
+import kernsmith
 import torch
-from harness import Bridge, Run, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates
-from matrices import E4M3, Quantized, check_distance, job, product, quantized
+from harness import Run, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates, specialized
+from matrices import E4M3, Quantized, check_distance, product, quantized, quantizer
 
 BF16 = torch.bfloat16
 SHAPES = [
@@ -70,14 +71,14 @@ def cublaslt(a: Quantized, b: Quantized, out: torch.Tensor) -> Run:
     return partial(torch._scaled_mm, a.values, b.values.T, a_scales, b_scales, out_dtype=out.dtype, out=out)
 
 
-def fp8(bridge: Bridge) -> None:
+def fp8() -> None:
     print_header("TFLOP/s: kernsmith / cuBLASLt", *MODES)
     ratios: dict[str, list[float]] = {mode: [] for mode in MODES}
     for m, n, k in SHAPES:
         cells, out = [], torch.empty(m, n, device="cuda", dtype=BF16)
         for mode, formats in MODES.items():
             a, b = random_fp8(formats[0], m, k), random_fp8(formats[1], n, k)
-            contenders = {"kernsmith": product(bridge, a, b, out), "cuBLASLt": cublaslt(a, b, out)}
+            contenders = {"kernsmith": product(a, b, out), "cuBLASLt": cublaslt(a, b, out)}
             verify(contenders, out, exact(a, b))
             ours, theirs = teraflops(contenders, m, n, k)
             ratios[mode].append(ours / theirs)
@@ -89,7 +90,7 @@ def fp8(bridge: Bridge) -> None:
     )
 
 
-def fp8_rows(bridge: Bridge) -> None:
+def fp8_rows() -> None:
     n, k = 4096, 14336
     modes = {name: MODES[name] for name in ("scalar", "1x128 by 128x128")}
     weights = {name: random_fp8(formats[1], n, k) for name, formats in modes.items()}
@@ -100,7 +101,7 @@ def fp8_rows(bridge: Bridge) -> None:
         cells, out = [], torch.empty(m, n, device="cuda", dtype=BF16)
         for name, (format, _) in modes.items():
             a, b = random_fp8(format, m, k), weights[name]
-            run = bridge.specialized(job(bridge, "matmul", mode="specializing", a=a, b=b, d=out))
+            run = specialized(product(a, b, out), like=out)
             contenders = {"kernsmith": run, "cuBLASLt": cublaslt(a, b, out)}
             verify(contenders, out, exact(a, b))
             ours, theirs = (1 / rate / 1e3 for rate in rates(contenders, 1).values())
@@ -108,7 +109,7 @@ def fp8_rows(bridge: Bridge) -> None:
         print_row(f"M = {m}", *cells)
 
 
-def microscaled(bridge: Bridge) -> None:
+def microscaled() -> None:
     pairs = [("bf16", "bf16"), ("mxfp8", "mxfp8"), ("mxfp4", "mxfp4"), ("nvfp4", "nvfp4"), ("bf16", "mxfp4")]
     gains = []
     print_header("TFLOP/s (of cuBLAS bf16)", "cuBLAS bf16", *(a if a == b else f"{a} by {b}" for a, b in pairs))
@@ -125,8 +126,8 @@ def microscaled(bridge: Bridge) -> None:
         contenders: dict[str, Run] = {"cuBLAS": partial(torch.mm, x, w.T, out=out)}
         verify(contenders, out, exact(x, w))
         for pair in pairs:
-            a, b = (y if name == "bf16" else quantized(bridge, y, name) for y, name in zip((x, w), pair, strict=True))
-            contenders[str(pair)] = product(bridge, a, b, out)
+            a, b = (y if name == "bf16" else quantized(y, name) for y, name in zip((x, w), pair, strict=True))
+            contenders[str(pair)] = product(a, b, out)
             verify({str(pair): contenders[str(pair)]}, out, exact(a, b))
         theirs, *ours = teraflops(contenders, m, n, k)
         print_row(f"{m} x {n} x {k}", theirs, *(f"{rate:.0f} ({rate / theirs:.2f})" for rate in ours))
@@ -145,14 +146,14 @@ def bias_gelu_quantize(y: torch.Tensor, bias: torch.Tensor, codes: torch.Tensor,
     quantize_vec128(torch.nn.functional.gelu(y.float() + bias, approximate="tanh"), codes, scales)
 
 
-def fused_gemm(bridge: Bridge) -> None:
+def fused_gemm() -> None:
     m, n, k = 4096, 7168, 2048
     a, b, bias = random_fp8("fp8-vec128", m, k), random_fp8("fp8-block128", n, k), rand(n, dtype=BF16)
     b.scales /= k**0.5
     y, out = torch.empty(m, n, device="cuda", dtype=BF16), Quantized.empty("fp8-vec128", m, n)
     first, second = cublaslt(a, b, y), compiled(bias_gelu_quantize, y, bias, out.values, out.scales.view(-1, m))
     contenders: dict[str, Run] = {
-        "kernsmith": job(bridge, "matmul", "gelu", a=a, b=b, bias=bias, d=out),
+        "kernsmith": product(a, b, out, bias=bias, activation="gelu"),
         "cuBLASLt, then torch.compile": lambda: (first(), second()),
     }
     expected = torch.nn.functional.gelu(exact(a, b) + bias, approximate="tanh")
@@ -165,21 +166,21 @@ def fused_gemm(bridge: Bridge) -> None:
     print_row("time", *(f"{1 / rate / 1e3:.1f}" for rate in rates(contenders, 1).values()))
 
 
-def quantizing(bridge: Bridge) -> None:
+def quantizing() -> None:
     x, out = rand(8192, 8192, dtype=BF16), torch.empty(8192, 8192, device="cuda", dtype=BF16)
     copy = copy_rate()
     print_header("GB/s (of copy), 8192 x 8192 bf16", "quantise", "finding the tensor scale too", "dequantise")
     for format in ("fp8", "fp8-row", "fp8-vec128", "fp8-block128", "mxfp8", "mxfp4", "nvfp4"):
-        matrix = quantized(bridge, x, format)
-        contenders = {"one pass": job(bridge, "quantize", a=x, d=matrix)}
+        matrix = quantized(x, format)
+        contenders = {"one pass": quantizer(x, matrix)}
         if format in ("fp8", "nvfp4"):
-            given = job(bridge, "quantize", a=x, d=matrix, static_scale=matrix.parts()[-1].clone())
+            given = quantizer(x, matrix, tensor_scale=matrix.parts()[-1].clone())
             contenders = {"one pass": given, "two passes": contenders["one pass"]}
         for name, run in contenders.items():
             matrix.values.view(torch.uint8).zero_()
             run()
             check_distance(f"{format} {name}", matrix.restored(), x, 0.03 if matrix.values.dtype == E4M3 else 0.13)
-        contenders["back"] = job(bridge, "dequantize", a=matrix, d=out)
+        contenders["back"] = partial(kernsmith.dequantize, matrix, out=out)
         verify({format: contenders["back"]}, out, sampled(matrix.restored()))
 
         moved = nbytes(x, *matrix.parts())

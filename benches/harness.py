@@ -1,13 +1,12 @@
-"""Calls kernsmith from Python, and times and checks every contender in one way."""
+"""Times and checks every contender in one way."""
 
-import ctypes
 import json
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable
 
+import kernsmith
 import torch
 import triton
 from chart import GAIN_MARK
@@ -30,72 +29,40 @@ DTYPE_NAMES = {
 ROUNDS = 3
 EARNING_CALLS = 501
 
+kernsmith.configure(specialize=False)
 
-class Bridge:
-    """The library that bridge/ builds."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.library = ctypes.CDLL(str(folder / "libbridge.so"))
-        self.library.kernsmith_prepare.restype = ctypes.c_void_p
-        self.library.kernsmith_run.restype = ctypes.c_bool
-        self.library.kernsmith_capture_stream.restype = ctypes.c_void_p
+def captured(*steps: Run) -> Run:
+    """The steps as one CUDA graph."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for step in steps:
+            step()
+    with torch.cuda.graph(graph, stream=stream):
+        for step in steps:
+            step()
+    return lambda: (graph.replay(), steps)
 
-    def captured(self, *steps: Run) -> Run:
-        """The steps as one CUDA graph. Those of kernsmith must have the mode "captured"."""
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.ExternalStream(self.library.kernsmith_capture_stream())
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            for step in steps:
-                step()
-        with torch.cuda.graph(graph, stream=stream):
-            for step in steps:
-                step()
-        return lambda: (graph.replay(), steps)
 
-    def specialized(self, run: Run) -> Run:
-        """Repeats a call of the mode "specializing" until it has earned its own kernels, and waits for those."""
-        for _ in range(EARNING_CALLS):
-            run()
-        self.library.kernsmith_finish_specializing()
-        return run
+def configured(run: Run, **settings: bool) -> Run:
+    """A call with tuning or specialising on. All others have them off, so that no kernel changes while it is timed."""
 
-    def prepare(
-        self,
-        op: str,
-        *operands: torch.Tensor | float,
-        sum_over: Sequence[int] | None = None,
-        over: Sequence[int] | None = None,
-        number_dtype: torch.dtype | None = None,
-        gemm: dict[str, object] | None = None,
-        mode: str = "plain",
-    ) -> Run:
-        """A launch on these operands, outputs last. By default a number takes the dtype of the first tensor."""
-        tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
+    def with_settings() -> None:
+        kernsmith.configure(**settings)
+        run()
+        kernsmith.configure(tune=False, specialize=False)
 
-        def describe(x: torch.Tensor | float) -> dict[str, object]:
-            if not isinstance(x, torch.Tensor):
-                return {"dtype": DTYPE_NAMES[number_dtype or tensors[0].dtype], "value": x}
-            return {"dtype": DTYPE_NAMES[x.dtype], "address": x.data_ptr(), "shape": x.shape, "strides": x.stride()}
+    return with_settings
 
-        request = {
-            "op": op,
-            "sum_over": sum_over,
-            "over": over,
-            "gemm": gemm,
-            "mode": mode,
-            "operands": [describe(x) for x in operands],
-        }
-        call = ctypes.c_void_p(self.library.kernsmith_prepare(json.dumps(request).encode()))
-        if not call:
-            raise RuntimeError(f"kernsmith refused {request}")
 
-        def run() -> object:
-            if not self.library.kernsmith_run(call):
-                raise RuntimeError(f"kernsmith failed on {request}")
-            return tensors
-
-        return run
+def specialized(run: Run, like: torch.Tensor) -> Run:
+    """Repeats a call until it has earned its own kernels, and waits for those."""
+    run = configured(run, specialize=True)
+    for _ in range(EARNING_CALLS):
+        run()
+    configured(lambda: kernsmith.finish_specializing(like), specialize=True)()
+    return run
 
 
 def rand(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:

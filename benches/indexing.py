@@ -3,8 +3,9 @@
 import statistics
 from functools import partial
 
+import benched
 import torch
-from harness import Bridge, Run, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates
+from harness import Run, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates
 from matrices import check_distance
 
 # The table's rows and width, and the rows that are picked. The first is an embedding of Llama 3.
@@ -20,14 +21,14 @@ def microseconds(contenders: dict[str, Run]) -> list[float]:
     return [1 / rate for rate in rates(contenders, moved=1000).values()]
 
 
-def takes(bridge: Bridge) -> None:
+def takes() -> None:
     print_header("GB/s, bf16", "`take`", "`index_select`", "ratio", "`index_add`", "PyTorch's", "ratio")
     for rows, width, count in TABLES:
         table = rand(rows, width, dtype=torch.bfloat16)
         ids = torch.randint(rows, (count,), device="cuda")
         out = torch.zeros(count, width, dtype=table.dtype, device="cuda")
-        take = bridge.prepare("take", table, ids, out)
-        add = bridge.prepare("index_add", table, ids, out)
+        take = partial(benched.take, table, ids, out)
+        add = partial(benched.index_add, table, ids, out)
         take()
         assert torch.equal(out, table[ids])
         expected = table.float().index_add_(0, ids, out.float())
@@ -40,24 +41,24 @@ def takes(bridge: Bridge) -> None:
         print_row(f"{count} rows of {rows} x {width}", *cells)
 
 
-def sort_times(bridge: Bridge, x: torch.Tensor, k: int | None) -> list[float]:
+def sort_times(x: torch.Tensor, k: int | None) -> list[float]:
     """Ours and PyTorch's, of a sort or else of a selection."""
     expected = [part[:, :k] for part in x.sort(stable=True, descending=k is not None)]
     found = [torch.zeros_like(part, memory_format=torch.contiguous_format) for part in expected]
-    ours = bridge.prepare("sort" if k is None else "top_k", x, *found)
+    ours = partial(benched.top_k, x, k, *found)
     ours()
     assert all(map(torch.equal, found, expected))
     return microseconds({"ours": ours, "peer": x.sort if k is None else partial(x.topk, k)})
 
 
-def sorts(bridge: Bridge) -> None:
+def sorts() -> None:
     print_header("us, f32", "k", "`top_k`", "PyTorch's", "ratio", "`sort`", "PyTorch's", "ratio")
     gains: dict[str, list[float]] = {"top-k": [], "sort": []}
     for rows, length, k in SORTS + OTHER_SORTS:
         x = rand(rows, length)
         cells: list[object] = []
         for name, kept in (("top-k", k), ("sort", None)):
-            ours, peer = sort_times(bridge, x, kept)
+            ours, peer = sort_times(x, kept)
             gains[name].append(peer / ours)
             cells += [ours, peer, f"{peer / ours:.2f}"]
         print_row(f"{rows} x {length}", k, *cells)
@@ -76,11 +77,11 @@ def smollm_shapes() -> list[tuple[int, ...]]:
     return [(vocabulary, hidden), *[*attention, *mlp, *norms] * layers, (hidden,)]
 
 
-def optimiser(bridge: Bridge) -> None:
+def optimiser() -> None:
     weights = [rand(*shape) * 0.01 for shape in smollm_shapes()]
     means, variances = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     gradients = [torch.randn_like(weight) for weight in weights]
-    ours = bridge.prepare("clipped_adam", *weights, *means, *variances, *gradients)
+    ours = partial(benched.clipped_adam, [weights, means, variances, gradients])
 
     parameters = [weight.clone() for weight in weights]
     for parameter, gradient in zip(parameters, gradients, strict=True):

@@ -1,17 +1,20 @@
 """The cost of a call and of a new kernel. overheads.rs measures kernsmith's side."""
 
+import os
 import statistics
 import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import cupy
 import torch
 import triton
 import triton.language as tl
-from harness import Bridge, Run, check, print_header, print_row, rand, wall_milliseconds
+from harness import Run, check, print_header, print_row, rand, wall_milliseconds
 
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parent.parent / "target")) / "release/examples"
 # As in overheads.rs.
 LENGTH, CALLS, ROUNDS = 1024, 500, 101
 
@@ -39,7 +42,7 @@ def first_call_milliseconds(kernels: list[Run]) -> float:
     return wall_milliseconds(lambda: next(fresh)(), runs=len(kernels))
 
 
-def latency(bridge: Bridge) -> None:
+def latency() -> None:
     a, b, out = rand(LENGTH), rand(LENGTH), rand(LENGTH)
     arrays = [cupy.from_dlpack(tensor) for tensor in (a, b, out)]
 
@@ -61,11 +64,11 @@ def latency(bridge: Bridge) -> None:
         print_row(f"new kernel: {name}", f"{first_call:.2f}", "ms")
         print_warm(name, warm)
     print_warm("torch.add", partial(torch.add, a, b, out=out))
-    for line in subprocess.check_output([bridge.folder / "overheads"], text=True).splitlines():
+    for line in subprocess.check_output([BUILT / "overheads"], text=True).splitlines():
         print_row(*line.split("\t"))
 
 
-def stalls(bridge: Bridge) -> None:
+def stalls() -> None:
     columns = ("longest first call", "longest call that loads", "steady call", "steady, having waited")
     print_header("us, 200 new fixed shapes", *columns)
-    print(subprocess.run([bridge.folder / "stalls"], capture_output=True, text=True, check=True).stdout, end="")
+    print(subprocess.run([BUILT / "stalls"], capture_output=True, text=True, check=True).stdout, end="")

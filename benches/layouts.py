@@ -3,10 +3,24 @@
 import os
 import statistics
 from collections.abc import Callable
+from functools import partial
 
 import cupy
 import torch
-from harness import Bridge, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates, verify
+from harness import (
+    Run,
+    compiled,
+    configured,
+    copy_rate,
+    nbytes,
+    print_gain,
+    print_header,
+    print_row,
+    rand,
+    rates,
+    verify,
+)
+from kernsmith import catalog
 
 Pair = tuple[torch.Tensor, ...]
 Case = tuple[str, str, Callable[[], Pair]]
@@ -38,28 +52,28 @@ def cases(m: int, n: int, points: int, image: tuple[int, int, int, int], rank8: 
     ]
 
 
-def measure(bridge: Bridge, op: str, a: torch.Tensor, b: torch.Tensor) -> dict[str, float]:
+def measure(op: str, a: torch.Tensor, b: torch.Tensor) -> dict[str, float]:
     out = torch.empty(torch.broadcast_shapes(a.shape, b.shape), device="cuda", dtype=a.dtype)
     eager, cupy_op = getattr(torch, op), {"add": cupy.add, "mul": cupy.multiply}[op]
     cupy_a, cupy_b, cupy_out = (cupy.from_dlpack(tensor) for tensor in (a, b, out))
-    contenders = {
-        "kernsmith": bridge.prepare(op, a, b, out),
+    contenders: dict[str, Run] = {
+        "kernsmith": partial(getattr(catalog, op), a, b, out=out),
         "eager": lambda: eager(a, b, out=out),
         "compile": compiled(lambda a, b, out: out.copy_(eager(a, b)), a, b, out),
         "CuPy": lambda: cupy_op(cupy_a, cupy_b, out=cupy_out),
     }
     if "SHOW_TUNING" in os.environ:
-        contenders["kernsmith tuned"] = bridge.prepare(op, a, b, out, mode="tuned")
+        contenders["kernsmith tuned"] = configured(contenders["kernsmith"], tune=True)
     verify(contenders, out, eager(a.float(), b.float()))
     return rates(contenders, nbytes(a, b, out))
 
 
-def table(bridge: Bridge, title: str, all_cases: list[Case]) -> list[dict[str, float]]:
+def table(title: str, all_cases: list[Case]) -> list[dict[str, float]]:
     copy = copy_rate()
     print_header(f"GB/s, {title}", "kernsmith", *PEERS, "of best peer", "of copy")
     results = []
     for name, op, make in all_cases:
-        rate = measure(bridge, op, *make())
+        rate = measure(op, *make())
         ours, peers = rate["kernsmith"], [rate[peer] for peer in PEERS]
         print_row(name, ours, *peers, f"{ours / max(peers):.1%}", f"{ours / copy:.0%}")
         results.append(rate)
@@ -73,23 +87,23 @@ def print_gains(sizes: str, results: list[dict[str, float]]) -> None:
         print_gain(f"{len(results)} layouts {sizes}", name, (rate["kernsmith"] / rate[peer] for rate in results))
 
 
-def layouts(bridge: Bridge) -> None:
-    results = table(bridge, "8192 x 8192", cases(8192, 8192, 1 << 24, (64, 256, 64, 64), [8] * 6 + [16, 16]))
+def layouts() -> None:
+    results = table("8192 x 8192", cases(8192, 8192, 1 << 24, (64, 256, 64, 64), [8] * 6 + [16, 16]))
     print_gains("at 8192 x 8192", results)
 
 
-def awkward(bridge: Bridge) -> None:
+def awkward() -> None:
     tables = {
         "8191 x 8193": cases(8191, 8193, 16777213, (63, 255, 63, 65), [7, 9, 7, 9, 7, 9, 15, 17]),
         "1000 x 50257": cases(1000, 50257, 10000019, (256, 3, 224, 224), [5, 6, 7, 8, 9, 10, 33, 12]),
         "500009 x 100": cases(500009, 100, 1000003, (128, 2048, 7, 7), [11, 10, 9, 13, 12, 14, 3, 5]),
     }
-    print_gains("at odd sizes", [rate for title, each in tables.items() for rate in table(bridge, title, each)])
+    print_gains("at odd sizes", [rate for title, each in tables.items() for rate in table(title, each)])
 
 
-def sizes(bridge: Bridge) -> None:
+def sizes() -> None:
     print_header("GB/s, add f16 contiguous", "kernsmith", *PEERS, "of best peer")
     for power in range(10, 29, 2):
-        rate = measure(bridge, "add", rand(1 << power, dtype=F16), rand(1 << power, dtype=F16))
+        rate = measure("add", rand(1 << power, dtype=F16), rand(1 << power, dtype=F16))
         ours, peers = rate["kernsmith"], [rate[peer] for peer in PEERS]
         print_row(f"2^{power}", *(f"{figure:.4g}" for figure in (ours, *peers)), f"{ours / max(peers):.1%}")

@@ -1,12 +1,13 @@
 """Batched QR, products with Q and least squares, beside cuBLAS, cuSOLVER and faer."""
 
-import ctypes
 import os
 import statistics
+from functools import partial
 
+import benched
 import torch
 import vendor
-from harness import DTYPE_NAMES, Bridge, Run, print_gain, print_header, print_row, rand, wall_milliseconds
+from harness import DTYPE_NAMES, Run, print_gain, print_header, print_row, rand, wall_milliseconds
 
 SHAPES = [
     (10000, 16, 16),
@@ -19,7 +20,6 @@ SHAPES = [
 ]
 DTYPES = [torch.float32, torch.float64]
 BLOCK = 32
-WORKSPACE_BYTES = 1 << 29
 
 
 def column_major(items: int, rows: int, columns: int, dtype: torch.dtype) -> torch.Tensor:
@@ -61,14 +61,14 @@ def wy_by_gemm(items: int, m: int, n: int, dtype: torch.dtype) -> float:
     return milliseconds(lambda: [c.baddbmm_(v, t @ (v.mT @ c), alpha=-1) for _ in range(0, n, BLOCK)], c.normal_)
 
 
-def time_qr(bridge: Bridge, shape: tuple[int, int, int], dtype: torch.dtype) -> list[float]:
+def time_qr(shape: tuple[int, int, int], dtype: torch.dtype) -> list[float]:
     """Of geqrf by kernsmith, cuBLAS and cuSOLVER, and of ormqr by kernsmith and products."""
-    original, workspace = column_major(*shape, dtype), torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
+    original = column_major(*shape, dtype)
     a, c, tau = original.clone(), original.clone(), original.new_empty(shape[0], shape[2])
-    ormqr = bridge.prepare("ormqr", a, tau, c, workspace)
+    ormqr = partial(benched.routine, "ormqr", a, tau, c)
     times = []
     for name, geqrf in {
-        "kernsmith": bridge.prepare("geqrf", a, tau, workspace),
+        "kernsmith": partial(benched.routine, "geqrf", a, tau),
         "cuBLAS": vendor.geqrf_batched(a, tau),
         "cuSOLVER": vendor.geqrf_loop(a, tau),
     }.items():
@@ -80,13 +80,13 @@ def time_qr(bridge: Bridge, shape: tuple[int, int, int], dtype: torch.dtype) -> 
     return [*times, milliseconds(ormqr, lambda: c.copy_(original)), wy_by_gemm(*shape, dtype)]
 
 
-def householder(bridge: Bridge) -> None:
+def householder() -> None:
     print_header("ms", "geqrf", "TFLOP/s", "cuBLAS", "cuSOLVER loop", "gain", "ormqr", "WY by GEMM", "gain")
     all_gains: list[tuple[float, float]] = []
     for dtype in DTYPES:
         gains = []
         for items, m, n in SHAPES:
-            geqrf, cublas, cusolver, ormqr, wy = time_qr(bridge, (items, m, n), dtype)
+            geqrf, cublas, cusolver, ormqr, wy = time_qr((items, m, n), dtype)
             rate = items * (2 * m * n**2 - 2 * n**3 / 3) / geqrf / 1e9
             gains.append((min(cublas, cusolver) / geqrf, wy / ormqr))
             cells = (geqrf, rate, cublas, cusolver, gains[-1][0], ormqr, wy, gains[-1][1])
@@ -97,13 +97,12 @@ def householder(bridge: Bridge) -> None:
     print_gain("Batched QR", "cuBLAS or cuSOLVER", (factoring for factoring, _ in all_gains))
 
 
-def least_squares(bridge: Bridge) -> None:
+def least_squares() -> None:
     items, m, n = 100_000, 64, 7
     given_a, given_b = column_major(items, m, n, torch.float64), rand(items, m, dtype=torch.float64)
     a, b, x = given_a.clone(), given_b.clone(), given_b.new_empty(items, n)
     rank, status = torch.empty(2, items, dtype=torch.int32, device="cuda")
-    workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
-    ours = bridge.prepare("lstsq", a, b, x, b.new_empty(items), rank, status, workspace)
+    ours = partial(benched.routine, "lstsq", a, b, x, b.new_empty(items), rank, status)
 
     def reset() -> object:
         return a.copy_(given_a), b.copy_(given_b)
@@ -117,10 +116,7 @@ def least_squares(bridge: Bridge) -> None:
     }
     check("lstsq beside cuBLAS", x[..., None], b[:, :n, None])
     host = [given_a.cpu(), given_b.cpu(), torch.empty(items, n, dtype=torch.float64)]
-    on_cpu = [*(ctypes.c_void_p(t.data_ptr()) for t in host), *map(ctypes.c_size_t, (items, m, n))]
-    times[f"faer on {len(os.sched_getaffinity(0))} cores"] = wall_milliseconds(
-        lambda: bridge.library.faer_lstsq(*on_cpu)
-    )
+    times[f"faer on {len(os.sched_getaffinity(0))} cores"] = wall_milliseconds(partial(benched.faer_lstsq, *host))
     check("lstsq beside faer", x[..., None], host[2].cuda()[..., None])
     times["kernsmith, from and to pinned memory"] = wall_milliseconds(with_transfers(*(t.pin_memory() for t in host)))
     times["kernsmith, from and to pageable memory"] = wall_milliseconds(with_transfers(*host))

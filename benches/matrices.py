@@ -1,11 +1,11 @@
 """Quantised matrices in PyTorch's tensors, and kernsmith's jobs on them."""
 
-import functools
-import os
-from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
+import kernsmith
 import torch
-from harness import Bridge, Run
+from harness import Run
 
 E4M3 = torch.float8_e4m3fn
 E2M1_VALUES = [0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6]
@@ -17,14 +17,8 @@ def up(size: int, unit: int) -> int:
     return -(-size // unit) * unit
 
 
-@dataclass
-class Quantized:
+class Quantized(kernsmith.Quantized):
     """Codes, with their scales flat and in cuBLASLt's layout."""
-
-    format: str
-    values: torch.Tensor
-    scales: torch.Tensor
-    tensor_scale: torch.Tensor | None = None
 
     @staticmethod
     def empty(format: str, rows: int, columns: int) -> "Quantized":
@@ -68,47 +62,20 @@ class Quantized:
         return codes * scales[:rows].repeat_interleave(block, 1)[:, :columns]
 
 
-@functools.cache
-def workspace() -> torch.Tensor:
-    return torch.empty(1 << 30, device="cuda", dtype=torch.uint8)
+Matrix = torch.Tensor | Quantized
 
 
-def job(
-    bridge: Bridge,
-    op: str,
-    activation: str | None = None,
-    portable: bool = False,
-    mode: str = "plain",
-    tf32: bool = False,
-    **operands: torch.Tensor | Quantized,
-) -> Run:
-    """`op` on operands by the names that bridge/gemm.rs knows."""
-    tensors, formats = {"workspace": workspace()}, {}
-    for name, operand in operands.items():
-        if isinstance(operand, Quantized):
-            formats[name] = operand.format
-            tensors |= dict(zip((name, f"{name}.scales", f"{name}.tensor_scale"), operand.parts(), strict=False))
-        else:
-            tensors[name] = operand
-    description = {
-        "names": list(tensors),
-        "formats": formats,
-        "activation": activation,
-        "portable": portable,
-        "tf32": tf32,
-    }
-    return bridge.prepare(op, *tensors.values(), gemm=dict(description), mode=mode)
+def product(a: Matrix, b: Matrix, out: Matrix, **epilogue: Any) -> Run:
+    return partial(kernsmith.matmul, a, b, out=out, **epilogue)
 
 
-def product(bridge: Bridge, a: torch.Tensor | Quantized, b: torch.Tensor | Quantized, d: torch.Tensor) -> Run:
-    if "SHOW_TUNING" in os.environ:
-        job(bridge, "matmul", mode="tuned", a=a, b=b, d=d)()
-    return job(bridge, "matmul", a=a, b=b, d=d)
+def quantizer(x: torch.Tensor, out: Quantized, tensor_scale: torch.Tensor | None = None) -> Run:
+    return partial(kernsmith.quantize, x, out=out, tensor_scale=tensor_scale)
 
 
-def quantized(bridge: Bridge, x: torch.Tensor, format: str) -> Quantized:
+def quantized(x: torch.Tensor, format: str) -> Quantized:
     out = Quantized.empty(format, *x.shape)
-    job(bridge, "quantize", a=x, d=out)()
+    kernsmith.quantize(x, out=out)
     return out
 
 

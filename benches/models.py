@@ -2,11 +2,10 @@
 
 import itertools
 import statistics
-from functools import partial
 
 import torch
-from harness import Bridge, Run, compiled, print_gain, print_header, print_row, rand, rates
-from matrices import Quantized, check_distance, job, product
+from harness import Run, captured, compiled, print_gain, print_header, print_row, rand, rates
+from matrices import Quantized, check_distance, product, quantizer
 
 from gemm import BF16, BF16_LIMIT, cublaslt, exact, quantize_vec128, random_fp8, sampled, teraflops, verify
 
@@ -33,21 +32,20 @@ def swiglu_quantize(both: torch.Tensor, codes: torch.Tensor, scales: torch.Tenso
     quantize_vec128(swiglu(both), codes, scales)
 
 
-def mlp(bridge: Bridge) -> None:
+def mlp() -> None:
     gate_up, down = random_weight(2 * INTERMEDIATE, HIDDEN), random_weight(HIDDEN, INTERMEDIATE)
     print_header(f"us, {HIDDEN} and {INTERMEDIATE} wide", "kernsmith", "cuBLASLt with torch.compile", "gain")
     gains = []
     for m in (16, 256, 4096):
         x, y, both = (rand(m, width, dtype=BF16) for width in (HIDDEN, HIDDEN, 2 * INTERMEDIATE))
         codes, hidden = (Quantized.empty("fp8-vec128", m, width) for width in (HIDDEN, INTERMEDIATE))
-        step = partial(job, bridge, mode="captured")
         contenders = {
-            "kernsmith": bridge.captured(
-                step("quantize", a=x, d=codes),
-                step("matmul", "swiglu", a=codes, b=gate_up, d=hidden),
-                step("matmul", a=hidden, b=down, d=y),
+            "kernsmith": captured(
+                quantizer(x, codes),
+                product(codes, gate_up, hidden, activation="swiglu"),
+                product(hidden, down, y),
             ),
-            "peer": bridge.captured(
+            "peer": captured(
                 compiled(quantize_vec128, x, codes.values, codes.scales.view(-1, m)),
                 cublaslt(codes, gate_up, both),
                 compiled(swiglu_quantize, both, hidden.values, hidden.scales.view(-1, m)),
@@ -68,7 +66,7 @@ def mlp(bridge: Bridge) -> None:
     print_gain("An FP8 MLP", "cuBLASLt and torch.compile", gains)
 
 
-def experts(bridge: Bridge) -> None:
+def experts() -> None:
     shares = {"even": torch.ones(EXPERTS), "skewed": torch.tensor([16.0, 8, 0, 4, 2, 1, 0.1, 6])}
     choices = {name: torch.multinomial(share, ROWS, replacement=True) for name, share in shares.items()}
     bounds = {name: [0, *chosen.bincount(minlength=EXPERTS).cumsum(0).tolist()] for name, chosen in choices.items()}
@@ -78,12 +76,12 @@ def experts(bridge: Bridge) -> None:
         weights, y = random_weight(EXPERTS * n, k), torch.empty(ROWS, n, device="cuda", dtype=BF16)
         weights.values = weights.values.view(EXPERTS, n, k)
         picks = (choices["even"].argsort(stable=True) // 2).int().cuda()
-        contenders = {"dense": product(bridge, x, weights.item(0), y)}
+        contenders = {"dense": product(x, weights.item(0), y)}
         verify(contenders, y, exact(x, weights.item(0)))
-        for name, a, gather in [("even", x, {}), ("skewed", x, {}), ("even", tokens, {"rows": picks})]:
+        for name, a, gather in [("even", x, {}), ("skewed", x, {}), ("even", tokens, {"gather": picks})]:
             offsets = torch.tensor(bounds[name], device="cuda", dtype=torch.int32)
             label, rows = f"{name} {list(gather)}", a.restored()[picks] if gather else a.restored()
-            contenders[label] = job(bridge, "matmul", a=a, b=weights, d=y, offsets=offsets, **gather)
+            contenders[label] = product(a, weights, y, offsets=offsets, **gather)
             y.fill_(float("nan"))
             contenders[label]()
             for expert, (start, end) in enumerate(itertools.pairwise(bounds[name])):

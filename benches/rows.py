@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import benched
 import torch
-from harness import Bridge, Run, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates
-from matrices import E4M3, Quantized, check_distance, job
+from harness import Run, compiled, copy_rate, nbytes, print_gain, print_header, print_row, rand, rates
+from kernsmith import catalog
+from matrices import E4M3, Quantized, check_distance
 from torch.nn import functional
 
 BF16 = torch.bfloat16
@@ -55,15 +57,15 @@ def liger_function(name: str, x: torch.Tensor, longest: float = LIGER_LONGEST_RO
     return getattr(liger, f"liger_{name}") if x.shape[1] <= longest else None
 
 
-def softmax(bridge: Bridge, x: torch.Tensor) -> Case:
+def softmax(x: torch.Tensor) -> Case:
     out = torch.empty_like(x)
-    ours = bridge.prepare("softmax", x, out)
+    ours = partial(catalog.softmax, x, out=out)
     return checked(ours, out, lambda x: torch.softmax(x, -1), liger_function("softmax", x, longest=math.inf), x)
 
 
-def rms_norm(bridge: Bridge, x: torch.Tensor) -> Case:
+def rms_norm(x: torch.Tensor) -> Case:
     out, gain = torch.empty_like(x), rand(x.shape[1], dtype=BF16)
-    ours = bridge.prepare("rms_norm", x, gain, EPSILON, out, number_dtype=torch.float32)
+    ours = partial(catalog.rms_norm, x, gain, EPSILON, out=out)
     liger = liger_function("rms_norm", x)
 
     def eager(x: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
@@ -72,9 +74,9 @@ def rms_norm(bridge: Bridge, x: torch.Tensor) -> Case:
     return checked(ours, out, eager, partial(liger, eps=EPSILON) if liger else None, x, gain)
 
 
-def layer_norm(bridge: Bridge, x: torch.Tensor) -> Case:
+def layer_norm(x: torch.Tensor) -> Case:
     out, gain, bias = torch.empty_like(x), rand(x.shape[1], dtype=BF16), rand(x.shape[1], dtype=BF16)
-    ours = bridge.prepare("layer_norm", x, gain, bias, EPSILON, out, number_dtype=torch.float32)
+    ours = partial(catalog.layer_norm, x, gain, bias, EPSILON, out=out)
     liger = liger_function("layer_norm", x)
 
     def eager(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
@@ -83,10 +85,10 @@ def layer_norm(bridge: Bridge, x: torch.Tensor) -> Case:
     return checked(ours, out, eager, partial(liger, eps=EPSILON) if liger else None, x, gain, bias)
 
 
-def cross_entropy(bridge: Bridge, x: torch.Tensor) -> Case:
+def cross_entropy(x: torch.Tensor) -> Case:
     rows, length = x.shape
     out, labels = torch.empty(rows, device="cuda"), torch.randint(length, (rows,), device="cuda")
-    ours = bridge.prepare("cross_entropy", x, labels, out)
+    ours = partial(catalog.cross_entropy, x, labels, out=out)
     liger = liger_function("cross_entropy", x, longest=math.inf)
     eager = partial(functional.cross_entropy, reduction="none")
     return checked(ours, out, eager, partial(liger, reduction="none") if liger else None, x, labels)
@@ -100,12 +102,12 @@ def to_fp8(y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return (blocks / scales).to(E4M3).view(rows, -1)[:, :length], scales[..., 0]
 
 
-def add_rms_norm_fp8(bridge: Bridge, x: torch.Tensor) -> Case:
+def add_rms_norm_fp8(x: torch.Tensor) -> Case:
     rows, length = x.shape
     start, gain = rand(rows, length, dtype=BF16), rand(length, dtype=BF16)
     residual, out = start.clone(), Quantized.empty("fp8-vec128", rows, length)
     expected = functional.rms_norm(start.float() + x, gain.shape, gain.float(), EPSILON)
-    ours = job(bridge, "add_rms_norm", x=x, residual=residual, gain=gain, d=out)
+    ours = partial(benched.add_rms_norm_quantized, x, residual, gain, out)
     ours()
     check_distance("kernsmith", out.restored(), expected, FP8_LIMIT)
     check_distance("kernsmith's residual", residual, start.float() + x, BF16_LIMIT)
@@ -127,12 +129,12 @@ def add_rms_norm_fp8(bridge: Bridge, x: torch.Tensor) -> Case:
     return Case({"kernsmith": ours, **peers}, nbytes(x, residual, residual, *out.parts()))
 
 
-def compare(bridge: Bridge, title: str, make: Callable[[Bridge, torch.Tensor], Case]) -> None:
+def compare(title: str, make: Callable[[torch.Tensor], Case]) -> None:
     copy = copy_rate()
     print_header(f"GB/s, {title}", "kernsmith", "eager", "compile", "Liger", "of the best", "of copy")
     gains = []
     for shape in SHAPES + OTHER_SHAPES:
-        case = make(bridge, rand(*shape, dtype=BF16))
+        case = make(rand(*shape, dtype=BF16))
         rate = rates(case.contenders, case.moved)
         ours = rate.pop("kernsmith")
         peers = (rate.get(name, "refused") for name in ("eager", "compile", "Liger"))
@@ -143,33 +145,33 @@ def compare(bridge: Bridge, title: str, make: Callable[[Bridge, torch.Tensor], C
     print_gain(title, "torch.compile", gains[: len(SHAPES)])
 
 
-def row_softmax(bridge: Bridge) -> None:
-    compare(bridge, "softmax", softmax)
+def row_softmax() -> None:
+    compare("softmax", softmax)
 
 
-def row_rms_norm(bridge: Bridge) -> None:
-    compare(bridge, "RMSNorm", rms_norm)
+def row_rms_norm() -> None:
+    compare("RMSNorm", rms_norm)
 
 
-def row_layer_norm(bridge: Bridge) -> None:
-    compare(bridge, "LayerNorm", layer_norm)
+def row_layer_norm() -> None:
+    compare("LayerNorm", layer_norm)
 
 
-def row_cross_entropy(bridge: Bridge) -> None:
-    compare(bridge, "cross-entropy", cross_entropy)
+def row_cross_entropy() -> None:
+    compare("cross-entropy", cross_entropy)
 
 
-def row_quantizing(bridge: Bridge) -> None:
-    compare(bridge, "add + RMSNorm + FP8", add_rms_norm_fp8)
+def row_quantizing() -> None:
+    compare("add + RMSNorm + FP8", add_rms_norm_fp8)
 
 
-def scans(bridge: Bridge) -> None:
+def scans() -> None:
     print_header("GB/s, cumsum", "kernsmith", "eager", "compile", "of the best", "kernsmith, us")
     cases = [(shape, 1) for shape in [*SHAPES, (1, 1 << 26)]] + [((1_000_000, 2), 0)]
     for shape, axis in cases:
         x = rand(*shape, dtype=BF16)
         out = torch.empty_like(x)
-        ours = bridge.prepare("cumsum", x, out, over=[axis])
+        ours = partial(catalog.cumsum.over(axis), x, out=out)
         ours()
         check_distance("kernsmith", out, x.double().cumsum(axis).float(), BF16_LIMIT)
         # The peers are not checked, as PyTorch may keep its running sums in bf16.

@@ -1,17 +1,16 @@
 """The routines for small matrices beside NVIDIA's batched ones, and the solver beside bare calls of cuSOLVER."""
 
-import ctypes
-import math
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import benched
 import torch
 import vendor
-from harness import DTYPE_NAMES, Bridge, Run, print_gain, print_header, print_row, rand, wall_milliseconds
+from harness import DTYPE_NAMES, Run, print_gain, print_header, print_row, rand, wall_milliseconds
 
-from linalg import DTYPES, WORKSPACE_BYTES, check, column_major, milliseconds
+from linalg import DTYPES, check, column_major, milliseconds
 
 ITEMS = 10_000
 ORDERS = [8, 16, 32, 64]
@@ -33,17 +32,16 @@ def positive_definite(a: torch.Tensor) -> torch.Tensor:
     return (a.mT @ a / a.shape[-1] + torch.eye(a.shape[-1], device="cuda")).mT
 
 
-def contests(bridge: Bridge, items: int, n: int, dtype: torch.dtype) -> Iterator[Contest]:
+def contests(items: int, n: int, dtype: torch.dtype) -> Iterator[Contest]:
     """Each solve uses the factors that the contest before it leaves."""
     general, sides = column_major(items, n, n, dtype), column_major(items, n, 1, dtype)
     definite, a, u, v, b = positive_definite(general), *(x.clone() for x in (general, general, general, sides))
     values, x, residual = rand(items, n, dtype=dtype), sides.clone(), sides.new_empty(items, 1)
     pivots = torch.empty(items, n, dtype=torch.int32, device="cuda")
     rank, status = torch.empty(2, items, dtype=torch.int32, device="cuda")
-    workspace = torch.empty(4 * WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
 
     def ours(routine: str, *operands: torch.Tensor) -> Run:
-        return bridge.prepare(routine, *operands, workspace)
+        return partial(benched.routine, routine, *operands)
 
     def load(matrices: torch.Tensor) -> Run:
         return lambda: (a.copy_(matrices), b.copy_(sides))
@@ -93,11 +91,11 @@ def measure(contest: Contest) -> tuple[float, float]:
     return ours, min(milliseconds(peer, contest.reset) for peer in contest.peers)
 
 
-def small_batches(bridge: Bridge) -> None:
+def small_batches() -> None:
     rows: dict[str, list[tuple[float, float]]] = {}
     for dtype in DTYPES:
         for n in ORDERS:
-            for contest in contests(bridge, ITEMS, n, dtype):
+            for contest in contests(ITEMS, n, dtype):
                 rows.setdefault(f"{contest.routine}, {DTYPE_NAMES[dtype]}", []).append(measure(contest))
     print_header(f"us for {ITEMS}: kernsmith / NVIDIA", *(f"n = {n}" for n in ORDERS), "gain")
     for name, times in rows.items():
@@ -107,23 +105,11 @@ def small_batches(bridge: Bridge) -> None:
     print_gain("8 routines on small matrices", "cuBLAS or cuSOLVER", gains)
 
 
-def by_solver(bridge: Bridge, routine: str, a: torch.Tensor, is_shared: bool) -> float:
-    """The median wall time of a request whose matrices and answer are on the device."""
-    request = bridge.library.kernsmith_time_request
-    request.restype = ctypes.c_double
-    torch.cuda.synchronize()
-    arguments = (routine.encode(), DTYPE_NAMES[a.dtype].encode(), ctypes.c_void_p(a.data_ptr()))
-    taken = float(request(*arguments, *map(ctypes.c_size_t, a.shape[:2]), ctypes.c_bool(is_shared)))
-    if math.isnan(taken):
-        raise RuntimeError(f"the solver failed on {routine}")
-    return taken
-
-
-def solver(bridge: Bridge) -> None:
+def solver() -> None:
     print_header("ms", "Solver", "peer", "ratio", "ratio if the caller keeps a")
 
     def report(name: str, routine: str, a: torch.Tensor, peer: float) -> None:
-        ours, kept = (by_solver(bridge, routine, a, is_shared) for is_shared in (False, True))
+        ours, kept = (benched.time_request(routine, a, is_shared) for is_shared in (False, True))
         print_row(name, f"{ours:.4g}", f"{peer:.4g}", f"{ours / peer:.4g}", f"{kept / peer:.4g}")
 
     for dtype in DTYPES:

@@ -1,14 +1,14 @@
 """Sparse QR in f64 beside cuSOLVER's, and SuiteSparseQR on the CPU. KERNSMITH_TEST_DATA names the matrices' folder."""
 
-import ctypes
 import os
 import tempfile
 import threading
 import warnings
-from enum import IntEnum
+from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
 
+import benched
 import cupy
 import cupyx.cusolver
 import cupyx.scipy.sparse
@@ -19,7 +19,7 @@ import scipy.sparse.linalg
 import spqr
 import torch
 import vendor
-from harness import Bridge, print_gain, print_header, print_row, wall_milliseconds
+from harness import print_gain, print_header, print_row, wall_milliseconds
 from scipy.sparse import csc_array as Matrix
 
 SQUARE = ["bcsstk09", "cryg2500", "Pd"]
@@ -27,23 +27,16 @@ SMALL = ["west0067", "illc1033", "well1850"]
 ITEMS = 256
 
 
-class Ordering(IntEnum):
-    """As bridge/sparse.rs numbers them."""
+@dataclass
+class Figures:
+    """Times are in milliseconds."""
 
-    AUTOMATIC = 0
-    COLAMD = 1
-    NESTED_DISSECTION = 2
-
-
-class Problem(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in "rows columns pointers indices values b x".split()]
-
-
-class Figures(ctypes.Structure):
-    _fields_ = [
-        *((name, ctypes.c_double) for name in ("numeric", "whole", "factor")),
-        *((name, ctypes.c_size_t) for name in ("bytes", "levels", "rank")),
-    ]
+    numeric: float
+    whole: float
+    factor: float
+    bytes: float
+    levels: float
+    rank: float
 
     @property
     def analysis(self) -> float:
@@ -88,17 +81,14 @@ def shown(taken: float, is_right: bool = True) -> str:
     return f"{float(f'{taken:.4g}'):g}" + ("" if is_right else " (wrong)")
 
 
-def measure(bridge: Bridge, a: Matrix, runs: int, items: int = 1, ordering: Ordering = Ordering.AUTOMATIC) -> Figures:
+def measure(a: Matrix, runs: int, items: int = 1, ordering: str = "automatic") -> Figures:
     a.sum_duplicates()
-    arrays = [a.indptr.astype(np.uint32), a.indices.astype(np.uint32), a.data, reachable(a), np.empty(a.shape[1])]
-    problem, figures = Problem(*a.shape, *(array.ctypes.data for array in arrays)), Figures()
-    bridge.library.time_sparse.restype = ctypes.c_bool
-    counts = map(ctypes.c_size_t, (items, ordering, runs))
-    if not bridge.library.time_sparse(ctypes.byref(problem), *counts, ctypes.byref(figures)):
-        raise RuntimeError("the sparse QR failed")
-    if not is_right(a, arrays[3], arrays[4]):
+    b = reachable(a)
+    values, sides = (torch.tensor(array, device="cuda").repeat(items, 1) for array in (a.data, b))
+    x, figures = benched.time_sparse((a.shape, a.indptr.tolist(), a.indices.tolist()), values, sides, ordering, runs)
+    if not is_right(a, b, x[-1].cpu().numpy()):
         raise AssertionError("kernsmith's solution is wrong")
-    return figures
+    return Figures(**figures)
 
 
 def csrlsvqr(a: Matrix) -> tuple[float, bool]:
@@ -140,13 +130,13 @@ def runs_for(a: Matrix) -> int:
     return 3 if a.nnz > 100_000 else 9
 
 
-def compare(bridge: Bridge, problems: dict[str, Matrix]) -> None:
+def compare(problems: dict[str, Matrix]) -> None:
     peers = ("csrlsvqr", "SPQR: analyse", "factor and solve", "ordering and cores")
     print_header("ms", "levels", "MB", "analyse", "factor", "and solve", *peers)
     with tempfile.TemporaryDirectory() as folder:
         program = spqr.build(Path(folder))
         for name, a in problems.items():
-            ours = measure(bridge, a, runs_for(a))
+            ours = measure(a, runs_for(a))
             figures = map(shown, (ours.bytes / 1e6, ours.analysis, ours.factor, ours.numeric))
             print_row(name, ours.levels, *figures, shown(*csrlsvqr(a)) if name in SQUARE else "", *by_spqr(program, a))
 
@@ -154,17 +144,17 @@ def compare(bridge: Bridge, problems: dict[str, Matrix]) -> None:
     print_header("ms", "`Colamd`: levels", *names, "`NestedDissection`: levels", *names)
     for name, a in problems.items():
         cells = []
-        for ordering in (Ordering.COLAMD, Ordering.NESTED_DISSECTION):
-            ours = measure(bridge, a, runs_for(a), ordering=ordering)
+        for ordering in ("colamd", "nested_dissection"):
+            ours = measure(a, runs_for(a), ordering=ordering)
             cells += [ours.levels, shown(ours.analysis), shown(ours.numeric)]
         print_row(name, *cells)
 
 
-def sparse(bridge: Bridge) -> None:
-    compare(bridge, {name: read(name) for name in (*SMALL, *SQUARE)})
+def sparse() -> None:
+    compare({name: read(name) for name in (*SMALL, *SQUARE)})
 
 
-def sparse_large(bridge: Bridge) -> None:
+def sparse_large() -> None:
     problems = {
         "Franz6_id1959_aug": read("Franz6_id1959_aug"),
         "300^2 grid": grid(300, 2),
@@ -174,21 +164,21 @@ def sparse_large(bridge: Bridge) -> None:
         "17 diagonals of 100,000": band(100_000, 8),
         "arrow of 100,000": arrow(100_000),
     }
-    compare(bridge, problems)
+    compare(problems)
 
 
-def sparse_batches(bridge: Bridge) -> None:
+def sparse_batches() -> None:
     print_header(f"ms for {ITEMS}", "MB", "factor", "and solve", "csrqrsvBatched", "gain")
     gains = []
     for name in SQUARE:
-        ours, peer = measure(bridge, read(name), 5, items=ITEMS), csrqrsv_batched(read(name))
+        ours, peer = measure(read(name), 5, items=ITEMS), csrqrsv_batched(read(name))
         figures = map(shown, (ours.bytes / 1e6, ours.factor, ours.numeric))
         gains.append(peer[0] / ours.numeric)
         print_row(name, *figures, shown(*peer), shown(gains[-1]))
     print_gain(f"Sparse QR, batches of {ITEMS}", "cuSOLVER", gains)
 
 
-def sparse_million(bridge: Bridge) -> None:
+def sparse_million() -> None:
     """The peak is the most by which the GPU's free memory is seen to fall."""
     torch.cuda.empty_cache()
     free, is_done = [torch.cuda.mem_get_info()[0]], threading.Event()
@@ -198,7 +188,7 @@ def sparse_million(bridge: Bridge) -> None:
             free.append(torch.cuda.mem_get_info()[0])
 
     threading.Thread(target=watch, daemon=True).start()
-    ours = measure(bridge, grid(1000, 2), 1)
+    ours = measure(grid(1000, 2), 1)
     is_done.set()
     print_header("ms", "rank", "levels", "MB foretold", "MB at the peak", "analyse", "factor", "and solve")
     figures = (ours.bytes / 1e6, (free[0] - min(free)) / 1e6, ours.analysis, ours.factor, ours.numeric)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 
 import torch
-from harness import Bridge, Run, print_gain, print_header, print_row, rand
-from matrices import job
+from harness import Run, print_gain, print_header, print_row, rand
+from matrices import product
 
 from gemm import BF16, exact, sampled, teraflops, verify
 
@@ -40,13 +40,13 @@ def tf32_allowed(is_allowed: bool) -> Iterator[None]:
         torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def race(bridge: Bridge, a: torch.Tensor, b: torch.Tensor, kind: str) -> tuple[list[float], list[float]]:
+def race(a: torch.Tensor, b: torch.Tensor, kind: str) -> tuple[list[float], list[float]]:
     """Our rate and cuBLAS's, and then our error and its."""
     _, dtype, limit = KINDS[kind]
     out = torch.empty(len(a), len(b), device="cuda", dtype=dtype)
     multiply = torch._int_mm if kind == "int8" else torch.mm
     contenders: dict[str, Run] = {
-        "kernsmith": job(bridge, "matmul", tf32=kind == "TF32", a=a, b=b, d=out),
+        "kernsmith": product(a, b, out, tf32=kind == "TF32"),
         "cuBLAS": partial(multiply, a, b.T, out=out),
     }
     expected = sampled(a).double() @ b.double().T
@@ -67,13 +67,13 @@ def operand(rows: int, columns: int, dtype: torch.dtype) -> torch.Tensor:
     return torch.randn(rows, columns, device="cuda", dtype=dtype)
 
 
-def unrounded(bridge: Bridge) -> None:
+def unrounded() -> None:
     print_header("TFLOP/s: kernsmith / cuBLAS", *KINDS)
     gains: dict[str, list[float]] = {kind: [] for kind in KINDS}
     for m, n, k in CUBES + OTHER_SHAPES:
         cells = []
         for kind, (dtype, _, _) in KINDS.items():
-            (ours, theirs), _ = race(bridge, operand(m, k, dtype), operand(n, k, dtype), kind)
+            (ours, theirs), _ = race(operand(m, k, dtype), operand(n, k, dtype), kind)
             gains[kind].append(ours / theirs)
             cells.append(f"{ours:.0f} / {theirs:.0f} ({ours / theirs:.2f})")
         print_row(f"{m} x {n} x {k}", *cells)
@@ -81,12 +81,12 @@ def unrounded(bridge: Bridge) -> None:
     print_header("f32, kernsmith / SGEMM", "side", "relative error", "TFLOP/s")
     for name, make in DATA.items():
         for side, _, _ in CUBES:
-            (ours, theirs), errors = race(bridge, make(side), make(side), "f32")
+            (ours, theirs), errors = race(make(side), make(side), "f32")
             print_row(name, str(side), " / ".join(f"{error:.1e}" for error in errors), f"{ours:.0f} / {theirs:.0f}")
     print_gain("f32 products, 7 shapes", "cuBLAS", gains["f32"])
 
 
-def orders(bridge: Bridge) -> None:
+def orders() -> None:
     turned = {"neither": (False, False), "a": (True, False), "b": (False, True), "both": (True, True)}
     print_header("TFLOP/s: kernsmith / cuBLAS, bf16, with these transposed", *turned)
     for m, n, k in [(4096, 4096, 4096), (4096, 14336, 2048), (16, 4096, 8192)]:
@@ -98,7 +98,7 @@ def orders(bridge: Bridge) -> None:
                 for rows, flag in zip((m, n), flags, strict=True)
             )
             contenders: dict[str, Run] = {
-                "kernsmith": job(bridge, "matmul", a=a, b=b, d=out),
+                "kernsmith": product(a, b, out),
                 "cuBLAS": partial(torch.mm, a, b.T, out=out),
             }
             verify(contenders, out, exact(a, b))

@@ -6,8 +6,8 @@ from functools import partial
 
 import torch
 from fused import fastest_loader
-from harness import Bridge, Run, print_gain, print_header, print_row, rand
-from matrices import Quantized, check_distance, job, quantized
+from harness import Run, captured, print_gain, print_header, print_row, rand
+from matrices import Quantized, check_distance, product, quantized, quantizer
 from models import microseconds
 
 BF16 = torch.bfloat16
@@ -40,7 +40,7 @@ def super_block_factors(scales: torch.Tensor) -> tuple[torch.Tensor, torch.Tenso
     return (units[..., :1] * multiples).flatten(1), -(units[..., 1:] * minima).flatten(1)
 
 
-def integers(bridge: Bridge, w: torch.Tensor, format: str) -> Weights:
+def integers(w: torch.Tensor, format: str) -> Weights:
     """Q4_K cannot be made, so it is random."""
     n, k = w.shape
     values = torch.randint(256, (n, k // 2), device="cuda", dtype=torch.uint8)
@@ -51,7 +51,7 @@ def integers(bridge: Bridge, w: torch.Tensor, format: str) -> Weights:
         scale, minimum = super_block_factors(scales)
     else:
         scales = torch.empty(n, blocks, 2 if format.endswith("zp") else 1, device="cuda", dtype=torch.float16)
-        job(bridge, "quantize", a=w, d=Quantized(format, values, scales.flatten()))()
+        quantizer(w, Quantized(format, values, scales.flatten()))()
         scale = scales[..., 0].float()
         minimum = -scale * (scales[..., 1] if format.endswith("zp") else 8)
     shifts = torch.tensor([0, 16, 4, 20, 8, 24, 12, 28], device="cuda", dtype=torch.int32)
@@ -60,10 +60,10 @@ def integers(bridge: Bridge, w: torch.Tensor, format: str) -> Weights:
     return Weights(Quantized(format, values, scales.flatten()), restored)
 
 
-def weights_of(bridge: Bridge, w: torch.Tensor, format: str) -> Weights:
+def weights_of(w: torch.Tensor, format: str) -> Weights:
     if format in GROUPS:
-        return integers(bridge, w, format)
-    stored = quantized(bridge, w, format)
+        return integers(w, format)
+    stored = quantized(w, format)
     return Weights(stored, stored.restored())
 
 
@@ -84,10 +84,10 @@ def checked(name: str, run: Run, y: torch.Tensor, expected: torch.Tensor, limit:
     return run
 
 
-def race(bridge: Bridge, n: int, k: int, counts: list[int]) -> tuple[list[float], list[float]]:
+def race(n: int, k: int, counts: list[int]) -> tuple[list[float], list[float]]:
     """Prints a table, and gives how many times as fast as Humming and as cuBLAS each case is."""
     w = rand(n, k, dtype=BF16)
-    ours = {format: weights_of(bridge, w, format) for format in HUMMING_CONFIGS}
+    ours = {format: weights_of(w, format) for format in HUMMING_CONFIGS}
     layers = {format: humming_layer(w, format) for format in HUMMING_CONFIGS}
     columns = []
     for m in counts:
@@ -95,11 +95,11 @@ def race(bridge: Bridge, n: int, k: int, counts: list[int]) -> tuple[list[float]
         unquantized = x.float() @ w.float().T
         contenders = {}
         for format, own in ours.items():
-            run = bridge.captured(job(bridge, "matmul", mode="captured", a=x, b=own.stored, d=y))
+            run = captured(product(x, own.stored, y))
             contenders[f"kernsmith {format}"] = checked(format, run, y, x.float() @ own.restored.T, ROUNDING_LIMIT)
-            run = bridge.captured(partial(layers[format], x, y))
+            run = captured(partial(layers[format], x, y))
             contenders[f"Humming {format}"] = checked("Humming", run, y, unquantized, QUANTIZING_LIMIT)
-        run = bridge.captured(partial(torch.mm, x, w.T, out=y))
+        run = captured(partial(torch.mm, x, w.T, out=y))
         contenders["cuBLAS bf16"] = checked("cuBLAS", run, y, unquantized, ROUNDING_LIMIT)
         columns.append(dict(zip(contenders, microseconds(contenders), strict=True)))
 
@@ -118,8 +118,8 @@ def summarize(gains: list[float]) -> None:
     print(f"\nOver these {len(gains)} cases it is {mean:.2f} times as fast as Humming, and at least {min(gains):.2f}.")
 
 
-def weights(bridge: Bridge) -> None:
-    races = [race(bridge, n, k, ROWS) for n, k in SHAPES]
+def weights() -> None:
+    races = [race(n, k, ROWS) for n, k in SHAPES]
     over_humming = [gain for gains, _ in races for gain in gains]
     over_cublas = [gain for _, gains in races for gain in gains]
     summarize(over_humming)
@@ -127,22 +127,22 @@ def weights(bridge: Bridge) -> None:
     print_gain("4-bit weights by 1 to 2048 tokens", "cuBLAS bf16", over_cublas)
 
 
-def other_weights(bridge: Bridge) -> None:
-    summarize([gain for n, k in OTHER_SHAPES for gain in race(bridge, n, k, OTHER_ROWS)[0]])
+def other_weights() -> None:
+    summarize([gain for n, k in OTHER_SHAPES for gain in race(n, k, OTHER_ROWS)[0]])
 
 
-def few_rows(bridge: Bridge) -> None:
+def few_rows() -> None:
     counts = (1, 8, 16)
     for n, k in SHAPES:
         w = rand(n, k, dtype=BF16)
         print_header(f"us (of the loader's speed), {n} x {k}", "loads only", *(f"M = {m}" for m in counts))
         for format in ("mxfp4", "nvfp4", *GROUPS):
-            own = weights_of(bridge, w, format)
+            own = weights_of(w, format)
             as_bytes = torch.cat([part.flatten().view(torch.uint8) for part in own.stored.parts()[:2]])
             contenders = {"loads": fastest_loader(as_bytes)}
             for m in counts:
                 x, y = rand(m, k, dtype=BF16), torch.empty(m, n, device="cuda", dtype=BF16)
-                run = job(bridge, "matmul", a=x, b=own.stored, d=y)
+                run = product(x, own.stored, y)
                 contenders[str(m)] = checked(format, run, y, x.float() @ own.restored.T, ROUNDING_LIMIT)
             loads, *times = microseconds(contenders)
             print_row(format, f"{loads:.1f}", *(f"{taken:.1f} ({loads / taken:.0%})" for taken in times))

@@ -103,6 +103,7 @@ pub mod __private {
     pub use kernsmith_codegen::op::{Declaration, Definition};
     pub use kernsmith_runtime::Tool;
     pub use kernsmith_runtime::file::{Staged, destination};
+    pub use kernsmith_runtime::nvidia::set_python_sites;
 
     pub use crate::custom::launch;
     #[cfg(feature = "checkpoint")]

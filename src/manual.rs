@@ -6,6 +6,8 @@ mod readme {}
 mod checkpoints {}
 #[doc = include_str!("../docs/deployment.md")]
 mod deployment {}
+#[doc = include_str!("../docs/derivatives.md")]
+mod derivatives {}
 #[doc = include_str!("../docs/distributed.md")]
 mod distributed {}
 #[doc = include_str!("../docs/families.md")]

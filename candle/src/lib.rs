@@ -19,6 +19,10 @@
 //!
 //! `docs/candle.md` in the repository is the reference.
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/candle.md")]
+mod manual {}
+
 mod apply;
 mod autograd;
 mod functions;

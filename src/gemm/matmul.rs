@@ -218,6 +218,11 @@ impl<'a> Matmul<'a> {
         self.0.with_matrix(Side::D, out.into())
     }
 
+    /// That of its result.
+    pub fn shape(&self) -> Result<Vec<usize>> {
+        Ok(self.0.with_operands(output_shape)?.to_vec())
+    }
+
     /// Runs it, into a new tensor of floats, or of `i32` if the operands are `i8`.
     pub fn run(self, dtype: DType) -> Result<Tensor> {
         let device = self.0.device()?;

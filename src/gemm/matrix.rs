@@ -43,6 +43,11 @@ impl<'a> Matrix<'a> {
         Matrix { tensor_scale: Some(scale.into()), repeats_tensor_scale, ..self }
     }
 
+    /// The shape in elements, which has more columns than the values if those are packed.
+    pub fn shape(&self) -> Vec<usize> {
+        shape_in_codes(self.format, self.values.layout().map_or(&[], Layout::shape))
+    }
+
     /// Stands for a contiguous matrix of `shape` elements that does not exist, to plan with no device.
     pub fn described(format: Format, shape: impl AsRef<[usize]>) -> Result<Matrix<'static>> {
         let Parts { values, scales, tensor_scale } = parts(format, shape.as_ref(), |dtype, shape| {
@@ -104,6 +109,13 @@ impl Quantized {
         }
         let scales = blocks.device().zeros_of(format.scaling().dtype(), [0])?;
         Ok(Quantized::from_parts(format, blocks.into_dyn(), scales, None))
+    }
+
+    /// The dtype and the shape of its values, its scales and its tensor scale, as far as the format has those.
+    pub fn describe_parts(format: Format, shape: impl AsRef<[usize]>) -> Result<Vec<(DType, Vec<usize>)>> {
+        let Parts { values, scales, tensor_scale } =
+            parts(format, shape.as_ref(), |dtype, own| Ok((dtype, own.to_vec())))?;
+        Ok([values].into_iter().chain(scales).chain(tensor_scale).collect())
     }
 
     /// Room for `shape` elements and their scales, all zero.

@@ -71,9 +71,9 @@ impl Op {
         self.0.as_derivative().is_some() || (self.is_rowwise() && self.0.is_text())
     }
 
-    /// Whether it is one elementwise kernel, and has none of a row op's options.
+    /// Whether it is one elementwise kernel, with none of a row op's options. Such an op never needs a workspace.
     #[inline]
-    pub(crate) fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         !self.is_rowwise() && self.1.are_default() && self.0.as_derivative().is_none()
     }
 

@@ -68,6 +68,11 @@ impl Op {
         declared.chain(self.1.has_lengths.then_some(rows::LENGTHS))
     }
 
+    /// How many results it has.
+    pub fn result_count(&self) -> usize {
+        self.0.signature().results.len()
+    }
+
     /// Whether it is a [row op](crate::rows), or an expression that calls one.
     #[inline]
     pub fn is_rowwise(&self) -> bool {

@@ -26,6 +26,7 @@ mod matrices;
 mod request;
 mod route;
 mod tasks;
+mod unpack;
 mod workbench;
 mod worker;
 
@@ -34,4 +35,5 @@ pub use array::{Array, Field};
 pub use handle::Solver;
 pub use request::Request;
 pub use route::{Plan, Route};
+pub use unpack::Unpacked;
 pub use worker::Shutdown;

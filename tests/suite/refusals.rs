@@ -177,7 +177,8 @@ fn running_out_of_memory_can_be_retried() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_little_more_than_a_gpu_has_is_out_of_memory_for_nobody_else() {
-    let total = device().stream().unwrap().context().total_mem().unwrap();
+    let Some(stream) = device().stream() else { return assert!(crate::support::is_webgpu()) };
+    let total = stream.context().total_mem().unwrap();
     std::thread::scope(|scope| {
         let greedy =
             scope.spawn(|| assert_refused!(device().zeros::<u8>([total + 1]), Error::OutOfMemory { .. }));

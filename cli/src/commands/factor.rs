@@ -200,33 +200,7 @@ fn answer<A: Send + 'static>(request: Request<A>) -> Result<(A, Route)> {
 
 /// As `scipy.linalg.lu` gives them, with `p_indices` or without.
 fn unpack<T: Field>(lu: &Lu<T>, as_indices: bool) -> Result<Factors> {
-    let packed = lu.factors().view().context("the factors have left the device")?;
-    let [items, rows, columns] = packed.shape().try_into()?;
-    let device = packed.device();
-    let count = rows.min(columns);
-    let mut l = device.zeros::<T>([items, rows, count])?;
-    let mut u = device.zeros::<T>([items, count, columns])?;
-    extract_v(packed, &mut l).run()?;
-    extract_r(packed, &mut u).run()?;
-
-    // The swaps bring row i to positions[i].
-    let pivots = lu.pivots().to_vec()?;
-    let mut positions = vec![0; items * rows];
-    for item in 0..items {
-        let mut order: Vec<usize> = (0..rows).collect();
-        for (row, &pivot) in pivots[item * count..][..count].iter().enumerate() {
-            order.swap(row, (pivot as usize).saturating_sub(1));
-        }
-        for (position, row) in (0i32..).zip(order) {
-            positions[item * rows + row] = position;
-        }
-    }
-    let p = if as_indices {
-        device.upload(&positions, [items, rows])?.into_dyn()
-    } else {
-        let numbers = device.upload(&(0..rows as i32).collect::<Vec<_>>(), [rows])?;
-        let is_one = catalog::equal(&device.upload(&positions, [items, rows, 1])?, &numbers)?;
-        catalog::cast::<bool, T::Real>(&is_one)?.into_dyn()
-    };
-    Ok(vec![("p", p), ("l", l.into_dyn()), ("u", u.into_dyn())])
+    let unpacked = lu.unpack()?;
+    let p = if as_indices { unpacked.positions.into_dyn() } else { unpacked.p()?.into_dyn() };
+    Ok(vec![("p", p), ("l", unpacked.l.into_dyn()), ("u", unpacked.u.into_dyn())])
 }

@@ -3,9 +3,17 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use crate::Tool;
 use crate::config::variable;
+
+static OWN_SITES: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the folders that this process imports from, if it is a Python. Their packages then come first.
+pub fn set_python_sites(sites: Vec<PathBuf>) {
+    _ = OWN_SITES.set(sites);
+}
 
 /// Glob patterns for the folders that may hold NVIDIA's libraries or programs, likeliest first.
 /// `leaf` is `lib` or `bin`.
@@ -39,7 +47,9 @@ pub(crate) fn usual_folders(leaf: &str) -> impl Iterator<Item = String> {
     let python = std::iter::once_with(python_sites).flatten().map(in_site);
     // An error lists what was tried, and folders that are not there would bury the rest.
     let exists = |pattern: &String| glob::glob(pattern).is_ok_and(|mut folders| folders.next().is_some());
-    let installed = toolkits.chain(search_path).chain(system).chain(environments).filter(exists);
+    let own_python = OWN_SITES.get().into_iter().flatten().map(|site| literal(site)).map(in_site);
+    let installed =
+        own_python.chain(toolkits).chain(search_path).chain(system).chain(environments).filter(exists);
     installed.chain(fetched).chain(python.filter(exists))
 }
 

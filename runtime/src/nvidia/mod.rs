@@ -7,6 +7,7 @@ mod folders;
 mod search;
 mod shared_library;
 
+pub use folders::set_python_sites;
 pub(crate) use folders::{literal, matching, usual_folders};
 pub use search::{Search, number_in_name};
 pub use shared_library::SharedLibrary;

@@ -10,7 +10,7 @@ use faer::linalg::svd::{self, ComputeSvdVectors, SvdParams};
 use faer::linalg::triangular_solve as triangular;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::ComplexField;
-use faer::traits::math_utils::eps;
+use faer::traits::math_utils::{as_real, eps};
 use faer::{Auto, Col, Conj, Mat, MatMut, MatRef, Par};
 
 use super::packed::{HostScalar, apply_adjoint, geqrf, getrf, orgqr, parallelism, swap_rows};
@@ -188,8 +188,11 @@ fn potrf<T: HostScalar>(workspace: &mut Workspace, triangle: Triangle, a: MatMut
     let mut lower = if triangle == Triangle::Lower { a } else { a.transpose_mut() };
     let stack = stack(workspace, cholesky_in_place_scratch::<T>(lower.nrows(), par, Default::default()))?;
     let outcome = cholesky_in_place(lower.rb_mut(), Default::default(), par, stack, Default::default());
-    // faer works in the other triangle too.
-    lower.col_iter_mut().enumerate().for_each(|(j, column)| column.get_mut(..j).fill(T::zero_impl()));
+    // faer works in the other triangle too, and leaves rounding errors in the diagonal's imaginary parts.
+    for (j, mut column) in lower.col_iter_mut().enumerate() {
+        column[j] = as_real(&column[j]);
+        column.get_mut(..j).fill(T::zero_impl());
+    }
     Ok(match outcome {
         Ok(_) => Status::Ok,
         Err(LltError::NonPositivePivot { index }) => Status::NotPositiveDefinite { at: index + 1 },

@@ -129,7 +129,10 @@ fn of_one<'g>(intrinsic: Intrinsic, x: Symbol<'g>, y: Symbol<'g>) -> Option<Part
         Cosh => times(x.apply(Sinh)),
         Tanh => times(1.0 - y * y),
         Asinh => over(x.with(Hypot, 1.0)),
-        Acosh => over((x - 1.0).apply(Sqrt) * (x + 1.0).apply(Sqrt)),
+        Acosh => {
+            let x = if x.is_complex() { x } else { x.apply(Abs) };
+            over((x - 1.0).apply(Sqrt) * (x + 1.0).apply(Sqrt))
+        }
         Atanh => over(one_less_square()),
         Erf => times(gaussian()),
         Erfc => times(-gaussian()),

@@ -17,10 +17,12 @@ use crate::kernel::{Limits, WARP_SIZE, extend};
 use crate::op::OpError;
 use crate::rows::RowCall;
 
-/// The words that a thread holds: of a short row, of most rows, and of one that then just fits a workgroup.
+/// The words that a thread holds: of a short row, of a scan's unless it just fits a workgroup with more, and of the rest.
 const FEW_WORDS: usize = 4;
-const USUAL_WORDS: usize = 8;
+const SCAN_WORDS: usize = 8;
 const MOST_WORDS: usize = 16;
+/// Those of a workgroup whose rows need no more. All its rows wait at each barrier, so few are better.
+const LEAST_THREADS: usize = 128;
 
 /// How rows are spread over threads.
 #[derive(Clone, Copy)]
@@ -84,6 +86,10 @@ pub fn rows<E: Encoder>(encoder: &mut E, call: RowCall) -> Result<(), E::Error> 
 }
 
 impl Rows<'_> {
+    fn has_scan(&self) -> bool {
+        self.graph.exchanges().any(|exchange| exchange.sweep.is_scan())
+    }
+
     fn spread(&self, space: &Space, leader: usize, limits: Limits) -> Spread {
         let slots = space.members.iter().zip(0..self.call.program.slots.len());
         let of_rows: Vec<_> =
@@ -96,7 +102,7 @@ impl Rows<'_> {
         let least_teams =
             if are_interleaved { space.count("outer").next_power_of_two().min(WARP_SIZE) } else { 1 };
 
-        let usual = USUAL_WORDS / lanes.words;
+        let usual = if self.has_scan() { SCAN_WORDS } else { MOST_WORDS } / lanes.words;
         let most = MOST_WORDS / lanes.words;
         let usual_threads = Teams::most_threads(THREADS, self.state_words, limits);
         let most_threads = Teams::most_threads(usize::MAX, self.state_words, limits);
@@ -110,7 +116,8 @@ impl Rows<'_> {
             shapes.into_iter().find(|&(vectors, threads)| needed <= vectors * (threads / least_teams));
         let (vectors, threads) = fitting.unwrap_or((usual, usual_threads));
         let members = needed.div_ceil(vectors).next_power_of_two().min(threads / least_teams).max(1);
-        let teams = Teams { threads: usual_threads.max(members * least_teams), members, are_interleaved };
+        let threads = usual_threads.min(LEAST_THREADS).max(members * least_teams);
+        let teams = Teams { threads, members, are_interleaved };
         Spread { lanes, teams, vectors, parts: needed.div_ceil(members * vectors) }
     }
 
@@ -138,7 +145,7 @@ impl Rows<'_> {
                 "vectors": spread.vectors,
                 "saved": space.members.len() - 1,
                 "lengths": call.lengths.map(|_| call.operands.len()),
-                "has_scan": graph.exchanges().any(|exchange| exchange.sweep.is_scan()),
+                "has_scan": self.has_scan(),
                 "body": body.lines(pass, spread.vectors, spread.lanes.count),
             });
             let states: Vec<_> =

@@ -60,7 +60,9 @@ fn random_bodies_mean_what_they_do_in_plain_rust() {
             let scalar = apply(case.scalar, row);
             for result in 0..DTYPES.len() {
                 let context = format_args!("result {result} of body {number} for {row:?}");
-                assert_same(results[result][position], plain[result], context);
+                let [found, expected] =
+                    [results[result][position], plain[result]].map(|own| own.flushed(DTYPES[result]));
+                assert_same(found, expected, context);
                 assert_same(scalar[result], plain[result], format_args!("scalar {context}"));
             }
         }
