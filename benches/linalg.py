@@ -67,11 +67,12 @@ def time_qr(shape: tuple[int, int, int], dtype: torch.dtype) -> list[float]:
     a, c, tau = original.clone(), original.clone(), original.new_empty(shape[0], shape[2])
     ormqr = partial(benched.routine, "ormqr", a, tau, c)
     times = []
-    for name, geqrf in {
+    contenders: dict[str, Run] = {
         "kernsmith": partial(benched.routine, "geqrf", a, tau),
         "cuBLAS": vendor.geqrf_batched(a, tau),
         "cuSOLVER": vendor.geqrf_loop(a, tau),
-    }.items():
+    }
+    for name, geqrf in contenders.items():
         tau.fill_(torch.nan)
         times.append(milliseconds(geqrf, lambda: a.copy_(original)))
         c.copy_(original)

@@ -1,7 +1,7 @@
 """Quantised matrices in PyTorch's tensors, and kernsmith's jobs on them."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import kernsmith
 import torch
@@ -62,7 +62,7 @@ class Quantized(kernsmith.Quantized):
         return codes * scales[:rows].repeat_interleave(block, 1)[:, :columns]
 
 
-Matrix = torch.Tensor | Quantized
+Matrix: TypeAlias = torch.Tensor | Quantized
 
 
 def product(a: Matrix, b: Matrix, out: Matrix, **epilogue: Any) -> Run:

@@ -53,6 +53,13 @@ pub fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
     fn mean_loss<T: Float, L: Integer>(losses: Row<T>, labels: Row<L>) -> T {
         losses.sum() / T::unrounded(labels >= 0).sum()
     }
+    if logits.dims().split_last().map(|(_, rows)| rows) != Some(labels.dims()) {
+        candle_core::bail!(
+            "cross_entropy: logits of {:?} need a label for each row, and not {:?}",
+            logits.dims(),
+            labels.dims()
+        );
+    }
     let losses = logits.apply_op(&loss::op(), (labels,))?;
     losses.apply_op(&mean_loss::op().over(Vec::from_iter(0..losses.rank())), (labels,))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use candle_core::{D, Module, Result, Tensor};
+use candle_core::{D, DType, Module, Result, Tensor};
 use kernsmith::gemm::{Format, Quantized, dequantize, matmul, quantize};
 
 use crate::Wrap;
@@ -42,6 +42,12 @@ impl QuantizedLinear {
         Ok(constant(weight))
     }
 
+    fn input_gradient(&self, gradient: &Tensor) -> Result<Tensor> {
+        // candle multiplies no bf16 on the CPU.
+        let factor = if gradient.device().is_cpu() { widened(gradient)? } else { gradient.clone() };
+        factor.matmul(&self.dequantized(&factor)?)?.to_dtype(gradient.dtype())
+    }
+
     fn product(&self, rows: &Tensor) -> Result<Output> {
         let device = device_of(rows.device())?;
         let input = Input::of(rows)?;
@@ -59,6 +65,11 @@ impl QuantizedLinear {
     }
 }
 
+/// In `f32` at least.
+fn widened(x: &Tensor) -> Result<Tensor> {
+    x.to_dtype(if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 })
+}
+
 impl Module for QuantizedLinear {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let width = x.dim(D::Minus1)?;
@@ -71,10 +82,8 @@ impl Module for QuantizedLinear {
         let inputs: Vec<Tensor> = tracks_x.then_some(rows).into_iter().chain(bias.clone()).collect();
         let layer = self.clone();
         let y = attach(output, &inputs, move |gradient| {
-            let of_x = tracks_x.then(|| gradient.matmul(&layer.dequantized(gradient)?));
-            let of_bias = bias
-                .as_ref()
-                .map(|bias| gradient.to_dtype(candle_core::DType::F32)?.sum(0)?.to_dtype(bias.dtype()));
+            let of_x = tracks_x.then(|| layer.input_gradient(gradient));
+            let of_bias = bias.as_ref().map(|bias| widened(gradient)?.sum(0)?.to_dtype(bias.dtype()));
             of_x.into_iter().chain(of_bias).collect()
         })?;
         y.reshape([batch, &y.dims()[1..]].concat())

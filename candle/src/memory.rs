@@ -12,16 +12,33 @@ use crate::Wrap;
 /// The kernsmith device that works on a candle device's memory, and on its stream.
 pub fn device_of(device: &candle_core::Device) -> Result<Device> {
     static HOST: LazyLock<Device> = LazyLock::new(Device::host);
-    #[cfg(feature = "cuda")]
-    static CONFIG: LazyLock<kernsmith::Config> = LazyLock::new(kernsmith::Config::new);
     match device {
         candle_core::Device::Cpu => Ok(HOST.clone()),
         #[cfg(feature = "cuda")]
-        candle_core::Device::Cuda(cuda) => Device::on_stream(cuda.cuda_stream(), &CONFIG).wrap(),
+        candle_core::Device::Cuda(cuda) => device_on(cuda),
         _ => bail!(
             "kernsmith runs on candle's CPU, or with kernsmith-candle's feature `cuda` on its CUDA devices"
         ),
     }
+}
+
+/// Each thread keeps its latest, which are costly to make and hold the reports of bad indices.
+#[cfg(feature = "cuda")]
+fn device_on(cuda: &candle_core::CudaDevice) -> Result<Device> {
+    use std::cell::RefCell;
+
+    const DEVICES_KEPT: usize = 16;
+    thread_local!(static KNOWN: RefCell<Vec<(candle_core::cuda::DeviceId, Device)>> = const { RefCell::new(vec![]) });
+
+    KNOWN.with_borrow_mut(|known| {
+        if let Some((_, device)) = known.iter().find(|(id, _)| *id == cuda.id()) {
+            return Ok(device.clone());
+        }
+        let device = Device::on_stream(cuda.cuda_stream(), &kernsmith::Config::new()).wrap()?;
+        known.truncate(DEVICES_KEPT - 1);
+        known.insert(0, (cuda.id(), device.clone()));
+        Ok(device)
+    })
 }
 
 /// Calls a macro with each of candle's dtypes that has elements, and ours for it.

@@ -113,6 +113,15 @@ fn a_quantized_layer_passes_gradients_on() -> Result<()> {
 }
 
 #[test]
+fn and_does_so_in_bf16() -> Result<()> {
+    let [x, weight] = variables([&[2, 128], &[8, 128]])?;
+    let layer = QuantizedLinear::new(&weight, None, Format::INT4)?;
+    let narrow = layer.forward(&x.to_dtype(candle_core::DType::BF16)?)?;
+    let [narrow, wide] = [narrow.sum_all()?.backward()?, layer.forward(&x)?.sum_all()?.backward()?];
+    assert_near(narrow.get(&x).unwrap(), wide.get(&x).unwrap(), 5e-2)
+}
+
+#[test]
 fn mistakes_are_errors() -> Result<()> {
     let [x, y] = variables([&[3], &[4]])?;
     let says = |outcome: candle_core::Result<Tensor>, words: &str| {
@@ -123,6 +132,8 @@ fn mistakes_are_errors() -> Result<()> {
     says(x.apply_op(&catalog::add::op(), ()), "takes 2 arguments");
     says(x.apply_op(&Op::parse("x, x")?, ()), "2 results");
     says(x.apply_op(&Op::parse("c32(x)")?, ()), "candle has no c32");
+    let labels = Tensor::zeros((3, 1), candle_core::DType::U32, x.device())?;
+    says(fused::cross_entropy(&x.unsqueeze(1)?.broadcast_mul(&y)?, &labels), "a label for each row");
     says(fused::top_k(&x, 4, 0).map(|(values, _)| values), "k is 4");
     Ok(())
 }

@@ -3,10 +3,10 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::c_void;
 
-use dlpark::DlpackFlags;
-use dlpark::ffi::DLDevice;
+use dlpark::ffi::{DLDevice, DLTensor};
 use dlpark::python::consumer::exchange::ExchangeApi;
 use dlpark::python::consumer::{DlpackStream, ImportedDlpack, StreamArg, dlpack_device, from_dlpack, stream};
+use dlpark::{DlpackFlags, TensorRef};
 use kernsmith::family::{Family, Job};
 use kernsmith::{Arg, Complex64, DType, Device, Error, Scalar, View, ViewMut, catalog};
 use pyo3::exceptions::{PyBufferError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
@@ -18,7 +18,8 @@ use smallvec::SmallVec;
 use crate::Raise;
 use crate::array::{Elements, location_of};
 use crate::devices::{ContextGuard, Location};
-use crate::framework::{Framework, has_hidden_state};
+use crate::framework::Framework;
+use crate::torch::Torch;
 
 /// Gives views of Python's arrays, makes new ones, and runs work on them without the GIL.
 ///
@@ -26,14 +27,18 @@ use crate::framework::{Framework, has_hidden_state};
 pub struct Call<'py> {
     py: Python<'py>,
     home: OnceCell<Home<'py>>,
-    /// They keep the arrays' memory.
-    exports: RefCell<SmallVec<[ImportedDlpack; 4]>>,
+    /// These two keep the arrays' memory.
+    exports: RefCell<Vec<ImportedDlpack>>,
+    tensors: RefCell<SmallVec<[Bound<'py, PyAny>; 8]>>,
+    /// PyTorch's answer, once it has been asked.
+    is_in_a_mode: Cell<Option<bool>>,
     must_wait: Cell<bool>,
     is_tracked: Cell<bool>,
 }
 
 struct Home<'py> {
     like: Bound<'py, PyAny>,
+    elements: Elements,
     framework: Bound<'py, Framework>,
     location: Location,
     stream: Stream,
@@ -63,8 +68,15 @@ impl<'py> Call<'py> {
     /// One with no arrays yet.
     #[inline]
     pub fn new(py: Python<'py>) -> Call<'py> {
-        let exports = RefCell::default();
-        Call { py, home: OnceCell::new(), exports, must_wait: Cell::new(false), is_tracked: Cell::new(false) }
+        Call {
+            py,
+            home: OnceCell::new(),
+            exports: RefCell::default(),
+            tensors: RefCell::default(),
+            is_in_a_mode: Cell::default(),
+            must_wait: Cell::default(),
+            is_tracked: Cell::default(),
+        }
     }
 
     /// A view of an array.
@@ -89,9 +101,17 @@ impl<'py> Call<'py> {
     /// A new array from the framework's allocator, and a view to write all of it through.
     #[inline]
     pub fn empty(&self, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, ViewMut<'_>)> {
-        let Home { like, framework, .. } = self.home()?;
-        let array =
-            framework.get().empty.bind(self.py).call1((like, PyTuple::new(self.py, shape)?, dtype.name()))?;
+        let Home { like, framework, elements, .. } = self.home()?;
+        let is_alike =
+            elements.dtype == dtype && elements.layout.shape() == shape && elements.layout.is_contiguous();
+        let array = match &framework.get().torch {
+            Some(torch) if is_alike => torch.empty_like.bind(self.py).call1((like,))?,
+            _ => framework.get().empty.bind(self.py).call1((
+                like,
+                PyTuple::new(self.py, shape)?,
+                dtype.name(),
+            ))?,
+        };
         let view = self.view_mut(&array, framework, Access::Fill)?;
         Ok((array, view))
     }
@@ -209,26 +229,12 @@ impl<'py> Call<'py> {
         framework: &Bound<'py, Framework>,
         access: Access,
     ) -> PyResult<Elements> {
-        let Framework { object, is_torch, is_immutable, has_stream, .. } = framework.get();
-        let mut plain = array.clone();
-        if *is_torch && (access == Access::Write || access == Access::Read && has_hidden_state(array)?) {
-            let prepared = object
-                .bind(self.py)
-                .call_method1(intern!(self.py, "prepare"), (array, access == Access::Write))?;
-            let is_tracked: bool;
-            (plain, is_tracked) = prepared.extract()?;
-            self.is_tracked.set(self.is_tracked() || is_tracked);
-        }
-
-        let (export, stream) = self.export(&plain, framework.get())?;
-        let elements =
-            Elements::of(&export.validate().map_err(|error| PyBufferError::new_err(error.to_string()))?)?;
-        let is_read_only =
-            *is_immutable || export.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED);
-        if access == Access::Write && is_read_only {
-            return Err(PyValueError::new_err("this array is read-only, and the call would write to it"));
-        }
-        self.exports.borrow_mut().push(export);
+        let Framework { object, torch, has_stream, .. } = framework.get();
+        let plain = match torch {
+            Some(torch) if access != Access::Fill => self.plain_tensor(array, torch, object, access)?,
+            _ => array.clone(),
+        };
+        let (elements, stream) = self.export(&plain, framework.get(), access)?;
 
         let Elements { location, .. } = elements;
         if self.home.get().is_none() {
@@ -237,6 +243,7 @@ impl<'py> Call<'py> {
             let device = unsafe { location.device_on(self.py, stream.0.addr())? };
             _ = self.home.set(Home {
                 like: plain,
+                elements,
                 framework: framework.clone(),
                 location,
                 stream,
@@ -257,14 +264,52 @@ impl<'py> Call<'py> {
         Ok(elements)
     }
 
-    /// The array's memory, in the order of the call's stream, and that stream.
+    /// A torch tensor that holds just what its memory does. It notes whether autograd follows the one that was given.
     #[inline]
-    fn export(&self, array: &Bound<'py, PyAny>, framework: &Framework) -> PyResult<(ImportedDlpack, Stream)> {
+    fn plain_tensor(
+        &self,
+        tensor: &Bound<'py, PyAny>,
+        torch: &Torch,
+        framework: &Py<PyAny>,
+        access: Access,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let is_in_a_mode = self.is_in_a_mode.get().map_or_else(|| torch.is_in_a_mode(self.py), Ok)?;
+        self.is_in_a_mode.set(Some(is_in_a_mode));
+        let mut plain = tensor.clone();
+        if is_in_a_mode || Torch::has_hidden_state(tensor)? {
+            let is_tracked: bool;
+            let arguments = (tensor, access == Access::Write);
+            (plain, is_tracked) =
+                framework.bind(self.py).call_method1(intern!(self.py, "prepare"), arguments)?.extract()?;
+            self.is_tracked.set(self.is_tracked() || is_tracked);
+        }
+        if access == Access::Write && !self.is_tracked() {
+            torch.note_write(tensor)?;
+        }
+        Ok(plain)
+    }
+
+    /// The array's memory, in the order of the call's stream, and that stream. The call keeps it.
+    #[inline]
+    fn export(
+        &self,
+        array: &Bound<'py, PyAny>,
+        framework: &Framework,
+        access: Access,
+    ) -> PyResult<(Elements, Stream)> {
         let known = self.home.get().map(|home| home.stream);
-        if let Some(api) = ExchangeApi::from_object(array.as_borrowed())? {
-            let (tensor, own) = api.import_managed_no_sync(array.as_borrowed())?.into_parts();
-            if known.is_none_or(|stream| stream == Stream(own)) {
-                return Ok((ImportedDlpack::Versioned(tensor), Stream(own)));
+        // Another framework's array may be read-only, which only a whole export tells.
+        if framework.torch.is_some()
+            && let Some(api) = ExchangeApi::from_object(array.as_borrowed())?
+        {
+            // SAFETY: PyTorch has just filled it in, and it is read before anything else runs.
+            let read = |tensor: &DLTensor, own| {
+                (unsafe { TensorRef::from_raw(tensor) }.map(|tensor| Elements::of(&tensor)), Stream(own))
+            };
+            let (elements, own) = api.with_tensor_view_no_sync(array.as_borrowed(), read)?;
+            if known.is_none_or(|stream| stream == own) {
+                self.tensors.borrow_mut().push(array.clone());
+                return Ok((elements.map_err(malformed)??, own));
             }
         }
         let stream = match known {
@@ -278,8 +323,19 @@ impl<'py> Call<'py> {
                 Stream(handle.extract::<usize>()? as *mut c_void)
             }
         };
-        Ok((from_dlpack(array.as_borrowed(), Some(&stream), None)?, stream))
+        let export = from_dlpack(array.as_borrowed(), Some(&stream), None)?;
+        let is_read_only = export.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED);
+        if access == Access::Write && (is_read_only || framework.is_immutable) {
+            return Err(PyValueError::new_err("this array is read-only, and the call would write to it"));
+        }
+        let elements = Elements::of(&export.validate().map_err(malformed)?)?;
+        self.exports.borrow_mut().push(export);
+        Ok((elements, stream))
     }
+}
+
+fn malformed(error: impl ToString) -> PyErr {
+    PyBufferError::new_err(error.to_string())
 }
 
 fn framework_of<'py>(array: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Framework>> {

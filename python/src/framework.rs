@@ -1,9 +1,11 @@
 //! What differs between frameworks. `kernsmith/_frameworks.py` knows them, and this keeps its answers.
 
+use pyo3::Borrowed;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
-use pyo3::{Borrowed, intern};
+
+use crate::torch::Torch;
 
 #[pyclass(frozen)]
 pub struct Framework {
@@ -11,7 +13,7 @@ pub struct Framework {
     pub object: Py<PyAny>,
     /// Its method, ready to call.
     pub empty: Py<PyAny>,
-    pub is_torch: bool,
+    pub torch: Option<Torch>,
     pub is_immutable: bool,
     /// Whether a call can run on its current stream, and so need not wait.
     pub has_stream: bool,
@@ -37,23 +39,10 @@ impl Framework {
     fn new(object: Bound<PyAny>) -> PyResult<Framework> {
         Ok(Framework {
             empty: object.getattr("empty")?.unbind(),
-            is_torch: object.getattr("name")?.eq("torch")?,
+            torch: object.getattr("name")?.eq("torch")?.then(|| Torch::new(object.py())).transpose()?,
             is_immutable: object.getattr("is_immutable")?.is_truthy()?,
             has_stream: object.getattr("has_stream")?.is_truthy()?,
             object: object.unbind(),
         })
     }
-}
-
-/// Whether there is more to a torch tensor than DLPack tells: a gradient, a tangent, or a sign that is yet to be applied.
-#[inline]
-pub fn has_hidden_state(tensor: &Bound<PyAny>) -> PyResult<bool> {
-    static FORWARD_MODE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    let py = tensor.py();
-    let forward_mode =
-        FORWARD_MODE.get_or_try_init(py, || py.import("torch.autograd.forward_ad").map(Bound::unbind))?;
-    Ok(tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-        || tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?
-        || tensor.call_method0(intern!(py, "is_conj"))?.is_truthy()?
-        || forward_mode.bind(py).getattr(intern!(py, "_current_level"))?.extract::<i64>()? >= 0)
 }

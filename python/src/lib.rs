@@ -18,6 +18,7 @@ mod matrix;
 mod op;
 #[cfg(feature = "package")]
 mod package;
+mod torch;
 
 pub use call::Call;
 pub use devices::configure;

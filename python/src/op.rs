@@ -2,6 +2,7 @@
 
 use kernsmith::{Arg, Compiler, DType, Inspection, Target};
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
@@ -19,11 +20,19 @@ type Objects<'py> = SmallVec<[Bound<'py, PyAny>; 4]>;
 /// Call it with an argument for each of its `parameters`, by position or by name. They broadcast as in NumPy. It gives
 /// arrays of the kind that its first is, or writes to `out`. A row op also takes `axis`.
 #[pyclass(frozen, module = "kernsmith")]
-pub struct Op(kernsmith::Op);
+pub struct Op(kernsmith::Op, Origin);
+
+/// How another process can make the same op.
+#[cfg_attr(not(feature = "package"), allow(dead_code))]
+pub(crate) enum Origin {
+    Unknown,
+    Catalog,
+    Text(String),
+}
 
 impl From<kernsmith::Op> for Op {
     fn from(op: kernsmith::Op) -> Op {
-        Op(op)
+        Op::of(op, Origin::Unknown)
     }
 }
 
@@ -41,9 +50,14 @@ impl Op {
         args: &Bound<'py, PyTuple>,
         named: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let Some(named) = named.map(PyDictMethods::copy).transpose()? else {
-            return Op::call(this, &args.iter().collect(), None);
-        };
+        let Some(named) = named else { return Op::call(this, &args.iter().collect(), None) };
+        // The usual keyword is spared the search below.
+        if let (1, Some(out)) = (named.len(), named.get_item(intern!(this.py(), "out"))?)
+            && args.len() >= this.get().0.parameters().count()
+        {
+            return Op::call(this, &args.iter().collect(), Some(out).filter(|out| !out.is_none()));
+        }
+        let named = named.copy()?;
         let take = |name: &str| {
             named.call_method1("pop", (name, None::<()>)).map(|own| Some(own).filter(|own| !own.is_none()))
         };
@@ -80,19 +94,19 @@ impl Op {
     /// The same row op along an axis or a tuple of them, and not along the last.
     fn over(&self, axis: &Bound<PyAny>) -> PyResult<Op> {
         let axes: Vec<i32> = axis.extract().map(|axis| vec![axis]).or_else(|_| axis.extract())?;
-        Ok(Op(self.0.over(&axes[..])))
+        Ok(self.0.over(&axes[..]).into())
     }
 
     /// The same row op with a last argument, which has each row's length.
     fn with_lengths(&self) -> Op {
-        Op(self.0.with_lengths())
+        self.0.with_lengths().into()
     }
 
     /// The same op with its type parameters stated, as in `catalog.cast.with_types("f32", "bf16")`.
     #[pyo3(signature = (*dtypes))]
     fn with_types(&self, dtypes: Vec<String>) -> PyResult<Op> {
         let dtypes = dtypes.iter().map(|name| name.parse()).collect::<Result<Vec<DType>, _>>().raise()?;
-        self.0.with_types(dtypes).raise().map(Op)
+        self.0.with_types(dtypes).raise().map(Op::from)
     }
 
     /// The derivative: an op of the same arguments and then the results' gradients, which gives those of these parameters.
@@ -105,7 +119,7 @@ impl Op {
             None => self.0.backward(parameters),
         }
         .raise()
-        .map(Op)
+        .map(Op::from)
     }
 
     /// The PTX of the kernels that these arguments would get. For arrays on the host it is that for an H100.
@@ -170,6 +184,17 @@ impl Op {
         format!("<kernsmith.Op {}>", self.0)
     }
 
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (&str,))> {
+        let (module, function, argument): (&str, &str, &str) = match &self.1 {
+            Origin::Catalog => ("kernsmith.catalog", "__getattr__", self.name()),
+            Origin::Text(text) => ("kernsmith", "op", text),
+            Origin::Unknown => {
+                return Err(PyTypeError::new_err("only an op of text or of the catalog can be pickled"));
+            }
+        };
+        Ok((py.import(module)?.getattr(function)?, (argument,)))
+    }
+
     /// It never changes, so a model that holds one can be copied.
     fn __deepcopy__(this: Py<Op>, _memo: &Bound<PyAny>) -> Py<Op> {
         this
@@ -177,6 +202,10 @@ impl Op {
 }
 
 impl Op {
+    pub(crate) fn of(op: kernsmith::Op, origin: Origin) -> Op {
+        Op(op, origin)
+    }
+
     fn call<'py>(
         this: &Bound<'py, Op>,
         objects: &Objects<'py>,
@@ -190,8 +219,17 @@ impl Op {
 
         let mut results = Objects::new();
         if let Some(out) = &out {
-            results
-                .extend(out.cast::<PyTuple>().map_or_else(|_| vec![out.clone()], |all| all.iter().collect()));
+            match out.cast::<PyTuple>() {
+                Ok(all) => results.extend(all),
+                Err(_) => results.push(out.clone()),
+            }
+            if results.len() != op.result_count() {
+                return Err(PyTypeError::new_err(format!(
+                    "{} has {} results, and `out` needs an array for each",
+                    op.name(),
+                    op.result_count()
+                )));
+            }
             results.iter().try_for_each(|result| call.write(result).map(|view| args.push(view.into())))?;
         }
         if call.is_tracked() {

@@ -6,6 +6,7 @@ import my_ops
 import pytest
 import torch
 from kernsmith import catalog, op
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -55,6 +56,22 @@ def test_no_gradient_is_lost_in_silence():
             call(x)
 
 
+def test_nor_beside_another_frameworks_array_nor_in_forward_mode():
+    gate, up, gain = leaves("cpu", (2,), (2,), (2,))
+    with pytest.raises(TypeError, match="tensors too"):
+        catalog.mul(up.detach().numpy(), gate)
+    with pytest.raises(NotImplementedError, match="forward mode"):
+        torch.func.jvp(lambda x: REGISTERED(x, up.detach(), gain.detach()), (gate.detach(),), (up.detach(),))
+
+
+def test_a_trace_leaves_no_call_out():
+    x = torch.ones(2)
+    for trace in (lambda own: torch.jit.trace(own, x), lambda own: make_fx(own)(x)):
+        with pytest.raises(RuntimeError, match="register"):
+            trace(lambda x: catalog.neg(x))
+        assert_close(trace(lambda x: REGISTERED(x, x, x))(2 * x), GATED_NORM(2 * x, 2 * x, 2 * x))
+
+
 def test_overwriting_a_saved_tensor_is_noticed():
     (x,) = leaves("cpu", (2,))
     factor = torch.ones_like(x)
@@ -62,6 +79,12 @@ def test_overwriting_a_saved_tensor_is_noticed():
     catalog.neg(factor, out=factor)
     with pytest.raises(RuntimeError, match="modified by an inplace"):
         y.backward()
+
+
+def test_inference_tensors_are_written():
+    with torch.inference_mode():
+        x = torch.ones(2)
+        assert catalog.neg(x, out=x).tolist() == [-1, -1]
 
 
 def test_lazy_signs_are_applied():

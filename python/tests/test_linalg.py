@@ -36,6 +36,12 @@ def test_least_squares_of_a_batch(kind, random, rcond):
         assert_allclose(s[item], expected[3], **CLOSE)
 
 
+def test_least_squares_promotes_both_operands(random):
+    a, b = np.vander(np.linspace(0, 1, 20, dtype=np.float32), 8), random(20, dtype=np.float64)
+    for found, expected in zip(linalg.lstsq(a, b, 1e-12), np.linalg.lstsq(a, b, 1e-12), strict=True):
+        assert_allclose(found, expected, rtol=1e-8, strict=True)
+
+
 def test_failures_are_numpys(kind):
     zeros = kind.array(np.zeros((2, 2)))
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):

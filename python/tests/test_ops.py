@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import kernsmith
 import my_ops
@@ -68,6 +69,8 @@ X = np.ones(3, np.float32)
         (lambda: catalog.add(X, X[:2]), ValueError, "broadcast"),
         (lambda: catalog.add(X.astype(np.uint8), 256), OverflowError, "256"),
         (lambda: catalog.add(X, X, out=np.ones(3)), TypeError, "f64"),
+        (lambda: op("a, -a")(X, out=X.copy()), TypeError, "2 results"),
+        (lambda: catalog.neg(np.ma.array(X)), TypeError, "mask"),
         (lambda: catalog.softmax(X, axis=3), ValueError, "axis"),
         (lambda: catalog.neg(X.astype(">f4")), BufferError, "byte order"),
         (lambda: op("take(x, i)")(X, np.array([7])), IndexError, "7"),
@@ -89,6 +92,13 @@ def test_it_shows_its_kernels(random):
 def test_a_derivative_is_an_op(random):
     x = random(5)
     assert_allclose(copy.deepcopy(op("x * sin(x)")).backward("x")(x, 2), 2 * (np.sin(x) + x * np.cos(x)), rtol=1e-5)
+
+
+def test_ops_of_text_and_of_the_catalog_are_pickled():
+    assert pickle.loads(pickle.dumps(catalog.silu)) is catalog.silu
+    assert_array_equal(pickle.loads(pickle.dumps(op("b - a")))(X, 3), -2 * X)
+    with pytest.raises(TypeError, match="pickled"):
+        pickle.dumps(catalog.softmax.over(0))
 
 
 def test_ops_from_an_extension(kind, random):

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use kernsmith::linalg::{Status, Triangle, extract_r, extract_v};
+use kernsmith::Tensor;
+use kernsmith::linalg::{Status, Triangle};
 use kernsmith::solver::{Array, Field, Lu, Request, Route, Solver, Vectors};
-use kernsmith::{Tensor, catalog};
 use serde_json::{Value, json};
 
 use crate::kernels::Kernels;

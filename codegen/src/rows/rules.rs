@@ -24,6 +24,8 @@ const MIN_ELEMENTS: usize = 8;
 const KEPT_BYTES: usize = 128;
 /// The same with its sums, for a kernel that adds rows up. That has 128 registers, and so 512 threads.
 const SUMMING_KEPT_BYTES: usize = 320;
+/// The share of a GPU that clusters can fill. Each lies within one group of multiprocessors, so some of each group are left over.
+const CLUSTERED_PERCENT: usize = 91;
 /// The vectors of a thread for rows that leave part of a warp idle. Each is a kernel, so there are few.
 const SHORT_ROW_COUNTS: [usize; 2] = [2, 8];
 /// With a larger state, a cell for each row of a warp would take too much shared memory.
@@ -124,7 +126,7 @@ pub(super) fn choose(
 
 /// The scope, the warps of a block and the blocks of a row, for a row that takes this many warps.
 fn blocks_for(warps: usize, may_cluster: bool) -> (Scope, usize, usize) {
-    let usual_blocks = warps.div_ceil(knob("K_USUAL", USUAL_WARPS));
+    let usual_blocks = warps.div_ceil(USUAL_WARPS);
     match warps {
         ..=1 => (Scope::Warp, SHORT_ROW_WARPS, 1),
         2..=MAX_WARPS => (Scope::Block, warps, 1),
@@ -147,23 +149,18 @@ fn has_whole_vectors([inner, outer]: [&Walk; 2], leader: usize, width: usize) ->
 
 /// The elements of a row that a thread has registers for.
 fn most_elements(RowCall { program, summed, .. }: &RowCall, graph: &Graph, width: usize) -> usize {
-    let room = if summed.is_empty() { KEPT_BYTES } else { knob("K_KEPT", SUMMING_KEPT_BYTES) };
+    let room = if summed.is_empty() { KEPT_BYTES } else { SUMMING_KEPT_BYTES };
     let sums: usize = summed.iter().map(|slot| program.slots[slot].dtype.size()).sum();
     let fitting = room / (kept_bytes(program, graph, width) + sums);
     1 << fitting.clamp(MIN_ELEMENTS, MAX_ELEMENTS).ilog2()
 }
 
-pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-} // KNOB
-
 /// The teams of a kernel that sums, for this many groups of rows. They all run at once, so that none has to wait.
 pub(super) fn summing_teams(variant: &Variant, spread: Spread, groups: usize, limits: Limits) -> usize {
-    let blocks = limits.multiprocessors * (knob("K_WARPS", MAX_WARPS) / spread.warps).max(1);
+    let blocks = limits.multiprocessors * (MAX_WARPS / spread.warps).max(1);
     match variant.scope {
         Scope::Warp => blocks.min(groups.div_ceil(spread.warps)) * spread.warps,
-        // A cluster lies within one group of multiprocessors, so some of each group are left over.
-        Scope::Cluster => (blocks * knob("K_SHARE", 120) / 132 / spread.parts).min(groups).max(1),
+        Scope::Cluster => (blocks * CLUSTERED_PERCENT / 100 / spread.parts).min(groups).max(1),
         Scope::Block | Scope::Grid => (blocks / spread.parts).min(groups).max(1),
     }
 }

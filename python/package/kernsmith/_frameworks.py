@@ -81,15 +81,15 @@ class Torch(Framework):
 
     def prepare(self, tensor: Any, is_written: bool) -> tuple[Any, bool]:
         """A tensor that holds just what its memory does, and whether autograd follows the one that was given."""
+        recorder = importlib.import_module("torch.fx.experimental.proxy_tensor").get_proxy_mode
+        if self.torch.jit.is_tracing() or recorder() is not None:
+            raise RuntimeError("a trace would leave out this call of kernsmith; trace the op that `register` gives")
         has_tangent = self.torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
         is_tracked = has_tangent or (tensor.requires_grad and self.torch.is_grad_enabled())
         if not is_written:
             return tensor.detach().resolve_conj().resolve_neg(), is_tracked
         if tensor.is_conj() or tensor.is_neg():
             raise ValueError("a lazily conjugated or negated tensor cannot be written; resolve it first")
-        if not is_tracked and not tensor.is_inference():
-            # Autograd then notices if it had saved the old values.
-            self.torch.autograd.graph.increment_version(tensor)
         return tensor.detach(), is_tracked
 
 
@@ -102,5 +102,10 @@ def framework_of(array_type: type) -> Framework | None:
     """None for a type that is no array's."""
     if not hasattr(array_type, "__dlpack__"):
         return None
+    names = {base.__name__ for base in array_type.__mro__}
+    if "Tracer" in names:
+        raise TypeError("kernsmith takes JAX's arrays eagerly, and not under jit, grad or vmap")
+    if "MaskedArray" in names:
+        raise TypeError("kernsmith would ignore this array's mask; fill it first")
     packages = (base.__module__.partition(".")[0] for base in array_type.__mro__)
     return named(next((package for package in packages if package in ("torch", "cupy", "jax", "jaxlib")), "other"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from . import _native
+from . import _native, catalog
 
 
 def as_array(a: Any) -> Any:
@@ -37,6 +37,13 @@ def common_field(*arrays: Any) -> str:
             raise TypeError(f"array type {array.dtype} is unsupported in linalg")
     is_single = all(dtype in ("f32", "c32") for dtype in dtypes)
     return ("c" if any(dtype[0] == "c" for dtype in dtypes) else "f") + ("32" if is_single else "64")
+
+
+def promoted(*arrays: Any) -> list[Any]:
+    """All in their common field."""
+    field = common_field(*arrays)
+    dtypes = [_native.describe(array)[0] for array in arrays]
+    return [x if own == field else catalog.cast.with_types(own, field)(x) for x, own in zip(arrays, dtypes, strict=True)]
 
 
 def check_matrices(a: Any, *, square: bool = False) -> None:

@@ -24,6 +24,9 @@ def register(op: Op, name: str, numbers: Sequence[str]) -> Callable[..., Any]:
     schema = f"({arguments}) -> " + (f"({returned})" if "," in returned else returned)
 
     def run(*args: Any) -> Any:
+        if torch.autograd.forward_ad._current_level >= 0:
+            # PyTorch would take its tangent to be zero.
+            raise NotImplementedError(f"{name} has no derivative in forward mode")
         return from_tuple([output.contiguous() for output in functional(op, args)])
 
     @functools.cache

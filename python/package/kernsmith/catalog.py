@@ -8,4 +8,6 @@ globals().update(_BY_NAME)
 
 
 def __getattr__(name: str) -> Op:
-    raise AttributeError(f"the catalog has no {name!r}")
+    if name not in _BY_NAME:
+        raise AttributeError(f"the catalog has no {name!r}")
+    return _BY_NAME[name]

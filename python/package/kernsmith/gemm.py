@@ -45,7 +45,7 @@ def matmul(
     gather: Any = None,
     alpha: Any = None,
     c: Any = None,
-    beta: Any = 1.0,
+    beta: Any = None,
     bias: Any = None,
     activation: str | Op | None = None,
     operands: Sequence[Any] = (),
@@ -70,11 +70,13 @@ def matmul(
     bias_gradient_a, bias_gradient_b: arrays to write the sum of each row of that operand to.
     tf32: lets float32 be rounded to TF32. portable: uses the kernel that every GPU has.
     """
+    if beta is not None and c is None:
+        raise TypeError("`beta` needs `c`")
     steps = {
         "offsets": offsets,
         "gather": gather,
         "alpha": alpha,
-        "add": None if c is None else (beta, c),
+        "add": None if c is None else (1.0 if beta is None else beta, c),
         "bias": bias,
         "activation": None if activation is None and not operands else (activation, operands),
         "aux": aux,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy.linalg import LinAlgError
 
-from ._matrices import as_array, check_matrices, run, wrapper
+from ._matrices import as_array, check_matrices, promoted, run, wrapper
 from ._native import op
 
 __all__ = ["LinAlgError", "cholesky", "eigh", "eigvalsh", "lstsq", "lu", "qr", "solve", "svd", "svdvals"]
@@ -147,7 +147,8 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     As in `numpy.linalg.lstsq`, singular values up to `rcond` times the greatest count as zero. With no `rcond`, a pivoted QR
     finds the rank, which then does not depend on the columns' units. A batch always has residuals.
     """
-    wrap, a, b = wrapper(b), as_array(a), as_array(b)
+    wrap = wrapper(b)
+    a, b = promoted(as_array(a), as_array(b))
     sides = b[..., None] if b.ndim == 1 else b
     check_matrices(a)
     check_matrices(sides)

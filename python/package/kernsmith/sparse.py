@@ -53,7 +53,7 @@ class QR:
         return self._factors.rank()
 
     def solve(self, b: Any, *, shortest: bool = True) -> Any:
-        """The least-squares solution for a vector or for columns, as the kind of array that `b` is.
+        """The least-squares solution for a vector or for columns, in the factors' dtype and the kind of array that `b` is.
 
         If the rank is deficient it is the shortest one. Without `shortest` it has zeros instead, and takes less work.
         """

@@ -203,7 +203,7 @@ fn answer<T: Field>(solver: &Solver, routine: &str, inputs: Vec<Tensor>) -> kern
             let solved = wait(solver.lu_solve(&lu, Transpose::No, next()?), on_host)?;
             (vec![Some(solved.x.into())], solved.statuses)
         }
-        _ => {
+        Some("lstsq") => {
             let a = next()?;
             let device = a.device().clone();
             let fit = solver.lstsq(a, next()?).wait()?;
@@ -211,6 +211,7 @@ fn answer<T: Field>(solver: &Solver, routine: &str, inputs: Vec<Tensor>) -> kern
             let ranks = device.upload(&ranks, [ranks.len()])?;
             (vec![Some(fit.x.into()), Some(fit.residual.into()), Some(ranks.into())], fit.statuses)
         }
+        _ => return Err(Error::unsupported(format!("there is no routine `{routine}`"))),
     };
     Ok(Answer { parts: parts.into_iter().flatten().collect(), statuses })
 }

@@ -8,6 +8,7 @@ mod sparse;
 use kernsmith::{DType, Tensor, View, catalog};
 use pyo3::prelude::*;
 
+use crate::op::Origin;
 use crate::{Call, Op, Raise};
 
 /// An expression over the catalog as an op, with Python's operators and NumPy's promotion.
@@ -15,12 +16,12 @@ use crate::{Call, Op, Raise};
 /// Its variables are its parameters, in order of first appearance. Commas part several results.
 #[pyfunction]
 fn op(text: &str) -> PyResult<Op> {
-    kernsmith::Op::parse(text).raise().map(Op::from)
+    kernsmith::Op::parse(text).raise().map(|op| Op::of(op, Origin::Text(text.to_owned())))
 }
 
 #[pyfunction]
 fn catalog_ops() -> Vec<Op> {
-    catalog::all().iter().cloned().map(Op::from).collect()
+    catalog::all().iter().map(|op| Op::of(op.clone(), Origin::Catalog)).collect()
 }
 
 /// kernsmith's name for an array's dtype, and its shape.

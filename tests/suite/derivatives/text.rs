@@ -78,7 +78,7 @@ fn random_text(rng: &mut Rng, depth: u32) -> String {
 
 #[test]
 fn random_programs_agree_with_finite_differences() {
-    for seed in 0..std::env::var("SEEDS").map_or(6, |s| s.parse().unwrap()) {
+    for seed in 0..6 {
         let op = Op::parse(&random_text(&mut Rng::with_seed(seed), 3)).unwrap();
         let shape = |name| match name {
             "x" => &[3, 4][..],

@@ -30,7 +30,7 @@ def race(ours: Op, eager: Function, inputs: list[torch.Tensor], numbers: list[fl
     torch._dynamo.reset()
     # Its kernels would otherwise overwrite what was saved, and could run only once.
     with torch._functorch.config.patch(donated_buffer=False):
-        contenders = {
+        contenders: dict[str, Run] = {
             "kernsmith": partial(derivative, *inputs, *numbers, seed),
             "eager": backward_of(eager, inputs, seed),
             "compile": backward_of(torch.compile(eager, dynamic=False), inputs, seed),
