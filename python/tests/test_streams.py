@@ -8,16 +8,17 @@ pytestmark = pytest.mark.usefixtures("gpu")
 # The sum of a long row needs a workspace.
 CENTRED = kernsmith.op("x - mean(x)")
 LENGTH = 1 << 24
-BUSY_CYCLES = 200_000_000
+BUSY_CYCLES = 2_000_000_000
 
 
 def test_torch_on_a_side_stream():
     x = torch.zeros(LENGTH, device="cuda")
-    CENTRED(x)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
+        # Loading a kernel may wait, so all are loaded first.
+        CENTRED(x)
         torch.cuda._sleep(BUSY_CYCLES)
-        x[0] = LENGTH
+        x[:1].fill_(LENGTH)
         y = CENTRED(x)
         assert not torch.cuda.current_stream().query(), "it must not wait"
         assert y[:2].tolist() == [LENGTH - 1, -1]

@@ -24,11 +24,11 @@ fn between<'a>(text: &'a str, start: &'a str, end: char) -> impl Iterator<Item =
 #[test]
 fn every_page_is_listed_and_its_code_is_compiled() {
     let readme = include_str!("../../README.md");
-    let doctests = include_str!("../../src/manual.rs");
+    let doctests = ["src/manual.rs", "candle/src/lib.rs"].map(|path| fs::read_to_string(root().join(path)).unwrap());
     for (path, text) in pages() {
         let name = path.strip_prefix(root()).unwrap().to_str().unwrap();
         assert!(name == "README.md" || readme.contains(&format!("]({name})")), "{name}");
-        assert_eq!(text.contains("```rust"), doctests.contains(name), "{name}");
+        assert_eq!(text.contains("```rust\n"), doctests.iter().any(|file| file.contains(name)), "{name}");
     }
     assert!(include_str!("../../docs/kernels.md").contains(include_str!("../../docs/scale.cuh")));
 }
