@@ -73,7 +73,9 @@ def python_linalg() -> None:
         for name, (arguments, multiply_out, expected) in problems(items, n).items():
             ours, theirs = (partial(getattr(module, name), *arguments) for module in (kernsmith.linalg, torch.linalg))
             check_distance(f"{name} of {items} x {n}", multiply_out(ours()), expected, F32_LIMIT)
-            cells.setdefault(name, []).append(" / ".join(f"{milliseconds(run):.3g}" for run in (ours, theirs)))
+            cells.setdefault(name, []).append(
+                " / ".join(f"{float(f'{milliseconds(run):.3g}'):g}" for run in (ours, theirs))
+            )
     print_header("ms, f32: kernsmith / PyTorch", *(f"{items} of {n} x {n}" for items, n in BATCHES))
     for name, row in cells.items():
         print_row(f"`{name}`", *row)

@@ -15,7 +15,7 @@ def test_torch_on_a_side_stream():
     x = torch.zeros(LENGTH, device="cuda")
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        # Loading a kernel may wait, so all are loaded first.
+        # A stream's first call may wait.
         CENTRED(x)
         torch.cuda._sleep(BUSY_CYCLES)
         x[:1].fill_(LENGTH)

@@ -24,7 +24,8 @@ fn between<'a>(text: &'a str, start: &'a str, end: char) -> impl Iterator<Item =
 #[test]
 fn every_page_is_listed_and_its_code_is_compiled() {
     let readme = include_str!("../../README.md");
-    let doctests = ["src/manual.rs", "candle/src/lib.rs"].map(|path| fs::read_to_string(root().join(path)).unwrap());
+    let doctests =
+        ["src/manual.rs", "candle/src/lib.rs"].map(|path| fs::read_to_string(root().join(path)).unwrap());
     for (path, text) in pages() {
         let name = path.strip_prefix(root()).unwrap().to_str().unwrap();
         assert!(name == "README.md" || readme.contains(&format!("]({name})")), "{name}");

@@ -68,7 +68,9 @@ def call(op: Op, args: Sequence[Any], out: Any) -> Any:
         raise RuntimeError("`out` has no gradient; leave it out, or call the op under torch.no_grad()")
     for arg in args:
         if hasattr(arg, "__dlpack__") and not isinstance(arg, torch.Tensor):
-            raise TypeError(f"autograd follows one argument, so the other arrays must be tensors too, and not {type(arg)}")
+            raise TypeError(
+                f"autograd follows one argument, so the other arrays must be tensors too, and not {type(arg)}"
+            )
     updated = op._updated
     # The backward pass needs the values from before.
     before = [arg.clone() if position in updated else arg for position, arg in enumerate(args)]

@@ -43,7 +43,9 @@ def promoted(*arrays: Any) -> list[Any]:
     """All in their common field."""
     field = common_field(*arrays)
     dtypes = [_native.describe(array)[0] for array in arrays]
-    return [x if own == field else catalog.cast.with_types(own, field)(x) for x, own in zip(arrays, dtypes, strict=True)]
+    return [
+        x if own == field else catalog.cast.with_types(own, field)(x) for x, own in zip(arrays, dtypes, strict=True)
+    ]
 
 
 def check_matrices(a: Any, *, square: bool = False) -> None:
