@@ -1,6 +1,7 @@
 // A result that is added up over all the rows, as the gradient of a norm's gain is.
 //
-// Each team takes many rows in turn, and keeps its sums in registers. Another launch adds up the teams' shares.
+// Each team takes many rows in turn, and keeps its sums in registers. Another launch adds up the teams'
+// shares.
 #pragma once
 
 #include "rows/tile.cuh"

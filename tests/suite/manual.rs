@@ -29,7 +29,11 @@ fn every_page_is_listed_and_its_code_is_compiled() {
     for (path, text) in pages() {
         let name = path.strip_prefix(root()).unwrap().to_str().unwrap();
         assert!(name == "README.md" || readme.contains(&format!("]({name})")), "{name}");
-        assert_eq!(text.contains("```rust\n"), doctests.iter().any(|file| file.contains(name)), "{name}");
+        assert_eq!(
+            text.replace("```rust,ignore", "").contains("```rust"),
+            doctests.iter().any(|file| file.contains(name)),
+            "{name}"
+        );
     }
     assert!(include_str!("../../docs/kernels.md").contains(include_str!("../../docs/scale.cuh")));
 }

@@ -47,7 +47,7 @@ def gradients(
     return [next(found) if is_needed else None for is_needed in are_needed]
 
 
-class Kernsmith(torch.autograd.Function):
+class Kernsmith(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(ctx: Any, op: Op, *args: Any) -> tuple[Any, ...]:
         ctx.op = op
