@@ -302,8 +302,8 @@ impl<'py> Call<'py> {
         if framework.torch.is_some()
             && let Some(api) = ExchangeApi::from_object(array.as_borrowed())?
         {
-            // SAFETY: PyTorch has just filled it in, and it is read before anything else runs.
             let read = |tensor: &DLTensor, own| {
+                // SAFETY: PyTorch has just filled it in, and it is read before anything else runs.
                 (unsafe { TensorRef::from_raw(tensor) }.map(|tensor| Elements::of(&tensor)), Stream(own))
             };
             let (elements, own) = api.with_tensor_view_no_sync(array.as_borrowed(), read)?;

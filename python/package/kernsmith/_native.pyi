@@ -2,6 +2,22 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, final
 
+__all__ = [
+    "Checkpoint",
+    "Op",
+    "SparseQr",
+    "Weight",
+    "__version__",
+    "catalog_ops",
+    "configure",
+    "dequantize",
+    "describe",
+    "finish_specializing",
+    "matmul",
+    "op",
+    "quantize",
+    "solver_call",
+]
 __version__: str
 
 @final
@@ -18,6 +34,7 @@ class Op:
     def ptx(self, *args: Any) -> str: ...
     def stats(self, *args: Any) -> list[dict[str, Any]]: ...
     def register(self, name: str, *, numbers: Sequence[str] = ...) -> Callable[..., Any]: ...
+    def __deepcopy__(self, _memo: Any) -> Op: ...
     @property
     def _updated(self) -> list[int]: ...
     @property
