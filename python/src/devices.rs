@@ -142,7 +142,7 @@ impl ContextGuard {
 impl Drop for ContextGuard {
     #[inline]
     fn drop(&mut self) {
-        if let Some(context) = self.0 {
+        if let Some(context) = self.0.filter(|&own| ctx::get_current() != Ok(Some(own))) {
             // SAFETY: it was current when the call began, and its framework keeps it.
             _ = unsafe { ctx::set_current(context) };
         }

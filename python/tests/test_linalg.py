@@ -42,6 +42,16 @@ def test_least_squares_promotes_both_operands(random):
         assert_allclose(found, expected, rtol=1e-8, strict=True)
 
 
+@pytest.mark.parametrize("order", [3, 300])
+def test_solve_takes_subnormal_matrices_and_keeps_its_sides_apart(kind, order):
+    a = 2 * np.eye(order) + np.eye(order, k=1)
+    tiny = 2.0**-1040
+    b = np.stack([a.sum(axis=1), np.full(order, np.nan)], axis=1)
+    x = kind.values(linalg.solve(kind.array(a * tiny), kind.array(b * tiny)))
+    assert_allclose(x[:, 0], 1)
+    assert np.isnan(x[:, 1]).all()
+
+
 def test_failures_are_numpys(kind):
     zeros = kind.array(np.zeros((2, 2)))
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):

@@ -24,9 +24,7 @@ impl Op {
     /// ```
     pub fn adapt_numbers(&self, args: &mut [Arg]) -> Result<Op> {
         let signature = self.0.signature();
-        let root = std::iter::successors(Some(&self.0), |op| Some(&op.as_derivative()?.of))
-            .last()
-            .unwrap_or(&self.0);
+        let root = self.0.as_derivative().map_or(&self.0, |derivative| derivative.root());
         let mut weak = SlotSet::default();
         for (position, parameter) in signature.arguments().enumerate().take(args.len()) {
             let Some(number) = args[position].number() else { continue };

@@ -27,6 +27,19 @@ struct SolveTriangles {
   Batch<i32> pivots;
   Alarm alarm;
 
+  // An element of the diagonal. The reciprocal of a subnormal one would overflow, so its row is lifted first.
+  struct Divisor {
+    Real<T> lift = 1;
+    T inverse = T(1);
+
+    static KS_FN Divisor of(T element) {
+      constexpr Real<T> LEAST_NORMAL = SAME<Real<T>, f32> ? 0x1p-126 : 0x1p-1022;
+      constexpr Real<T> LIFT = SAME<Real<T>, f32> ? 0x1p24 : 0x1p53;
+      const Real<T> lift = greatest(Real<T>(0), element) < LEAST_NORMAL ? LIFT : 1;
+      return {lift, T(1) / times(element, lift)};
+    }
+  };
+
   static KS_FN i32 row(int slot) { return slot * THREADS + Team::member(); }
 
   KS_FN void run() const {
@@ -70,21 +83,22 @@ struct SolveTriangles {
     KS_GPU_UNROLL
     for (int turn = 0; turn < HEIGHT; ++turn) {
       const int slot = FORWARD ? turn : HEIGHT - 1 - turn;
-      T inverse = T(1);
+      Divisor divisor;
       if (!triangle.has_unit_diagonal && row(slot) < matrix.rows)
-        inverse = inverse / conj_if(triangle.conjugate, matrix(row(slot), row(slot)));
+        divisor = Divisor::of(conj_if(triangle.conjugate, matrix(row(slot), row(slot))));
+      x[slot] = times(x[slot], divisor.lift);
       KS_ROLLED
       for (i32 done = 0; done < THREADS; done += AHEAD) {
         const i32 first = slot * THREADS + (FORWARD ? done : THREADS - AHEAD - done);
-        if (first < matrix.columns) sweep<FORWARD>(matrix, triangle.conjugate, first, slot, inverse, x);
+        if (first < matrix.columns) sweep<FORWARD>(matrix, triangle.conjugate, first, slot, divisor, x);
       }
-      x[slot] = x[slot] * inverse;
+      x[slot] = x[slot] * divisor.inverse;
     }
   }
 
   // Takes AHEAD unknowns, which are in `slot`, out of the rows that are still to be solved.
   template <bool FORWARD>
-  static KS_FN void sweep(Matrix<T> matrix, bool conjugate, i32 first, int slot, T inverse, T (&x)[HEIGHT]) {
+  static KS_FN void sweep(Matrix<T> matrix, bool conjugate, i32 first, int slot, Divisor divisor, T (&x)[HEIGHT]) {
     const int top = FORWARD ? slot : 0;
     const int bottom = FORWARD ? HEIGHT : slot + 1;
     T block[HEIGHT][AHEAD];
@@ -97,9 +111,11 @@ struct SolveTriangles {
         element = conj_if(conjugate, cursor.read_after(1, FORWARD ? -1 : row(i) - first));
     }
     KS_GPU_UNROLL
+    for (T& element : block[slot]) element = times(element, divisor.lift);
+    KS_GPU_UNROLL
     for (int step = 0; step < AHEAD; ++step) {
       const int k = FORWARD ? step : AHEAD - 1 - step;
-      const T known = Lanes<T>{x[slot] * inverse}[lane() - Team::member() + (first + k) % u32(THREADS)];
+      const T known = Lanes<T>{x[slot] * divisor.inverse}[lane() - Team::member() + (first + k) % u32(THREADS)];
       KS_GPU_UNROLL
       for (int i = top; i < bottom; ++i) x[i] = mul_add(-block[i][k], known, x[i]);
     }

@@ -119,7 +119,8 @@ impl Derivative {
         self.wanted.iter().zip(self.wanted_arguments()).map(result).collect()
     }
 
-    fn root(&self) -> &Op {
+    /// The op that was derived first.
+    pub fn root(&self) -> &Op {
         self.of.as_derivative().map_or(&self.of, Derivative::root)
     }
 

@@ -201,7 +201,9 @@ fn answer<T: Field>(solver: &Solver, routine: &str, inputs: Vec<Tensor>) -> kern
         Some("solve") => {
             let lu = wait(solver.lu(next()?), on_host)?;
             let solved = wait(solver.lu_solve(&lu, Transpose::No, next()?), on_host)?;
-            (vec![Some(solved.x.into())], solved.statuses)
+            // A right-hand side that is not finite spoils only its own solution.
+            let statuses = lu.statuses().iter().copied().cycle().take(solved.statuses.len());
+            (vec![Some(solved.x.into())], statuses.collect())
         }
         Some("lstsq") => {
             let a = next()?;

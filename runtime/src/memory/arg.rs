@@ -53,6 +53,18 @@ impl Arg<'_> {
     pub fn operand<'s>(&'s self, name: &'s str, role: Role) -> Operand<'s> {
         Operand { name, dtype: self.dtype(), role, place: self.place() }
     }
+
+    /// The same dtype and layout in a buffer that is only said to be at `address`, or the same number.
+    ///
+    /// It can be recorded with, and never run with. So a family hands its own operands to another's `record`.
+    pub fn stand_in(&self, address: u64) -> Arg<'static> {
+        Arg(match self.0 {
+            Form::Read(View { dtype, layout, .. })
+            | Form::Write(View { dtype, layout, .. })
+            | Form::Described { dtype, layout, .. } => Form::Described { dtype, layout, address },
+            Form::Value(scalar) => Form::Value(scalar),
+        })
+    }
 }
 
 #[doc(hidden)]
@@ -88,16 +100,6 @@ impl<'a> Arg<'a> {
             *layout = layout.with_fixed_axes(are_fixed);
         }
         self
-    }
-
-    /// The same dtype and layout in a buffer that is only said to be at `address`, or the same number.
-    pub fn stand_in(&self, address: u64) -> Arg<'static> {
-        Arg(match self.0 {
-            Form::Read(View { dtype, layout, .. })
-            | Form::Write(View { dtype, layout, .. })
-            | Form::Described { dtype, layout, .. } => Form::Described { dtype, layout, address },
-            Form::Value(scalar) => Form::Value(scalar),
-        })
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use faer::traits::ComplexField;
 use faer::traits::math_utils::{as_real, eps};
 use faer::{Auto, Col, Conj, Mat, MatMut, MatRef, Par};
 
-use super::packed::{HostScalar, apply_adjoint, geqrf, getrf, orgqr, parallelism, swap_rows};
+use super::packed::{HostScalar, apply_adjoint, geqrf, getrf, orgqr, parallelism, solve_upper, swap_rows};
 use super::{Lapack, RawMatrix, Workspace};
 use crate::linalg::{Status, Transpose, Triangle};
 use crate::{Complex32, Complex64, DType, Result};
@@ -168,10 +168,10 @@ fn getrs<T: HostScalar>(transpose: Transpose, factors: MatRef<T>, pivots: &[i64]
     if transpose == Transpose::No {
         swap_rows(b.rb_mut(), swaps);
         triangular::solve_unit_lower_triangular_in_place_with_conj(factors, Conj::No, b.rb_mut(), par);
-        triangular::solve_upper_triangular_in_place_with_conj(factors, Conj::No, b, par);
+        solve_upper(factors, Conj::No, b);
     } else {
         let conj = if transpose == Transpose::Conjugate { Conj::Yes } else { Conj::No };
-        triangular::solve_lower_triangular_in_place_with_conj(factors.transpose(), conj, b.rb_mut(), par);
+        solve_upper(factors.transpose().reverse_rows_and_cols(), conj, b.rb_mut().reverse_rows_mut());
         triangular::solve_unit_upper_triangular_in_place_with_conj(
             factors.transpose(),
             conj,

@@ -70,6 +70,21 @@ fn subtract_product<T: HostScalar>(c: MatMut<T>, left: MatRef<T>, right: MatRef<
     matmul(c, Accum::Add, left, right, T::narrow((-1.0).into()), par);
 }
 
+/// Solves with an upper triangle, in place.
+pub(super) fn solve_upper<T: HostScalar>(upper: MatRef<T>, conj: Conj, mut b: MatMut<T>) {
+    // faer multiplies by the diagonal's reciprocals, and those of subnormal numbers overflow.
+    let has_reciprocal = |&x: &T| T::narrow((2.0 / abs1(x)).into()).widen().is_finite();
+    if upper.diagonal().column_vector().iter().all(has_reciprocal) {
+        return triangular::solve_upper_triangular_in_place_with_conj(upper, conj, b, parallelism(upper));
+    }
+    let upper = if conj == Conj::Yes { upper.conjugate().to_owned() } else { upper.to_owned() };
+    for j in (0..upper.ncols()).rev() {
+        let (above, mut known) = b.rb_mut().get_mut(..j + 1, ..).split_at_row_mut(j);
+        divide(known.rb_mut().row_mut(0).transpose_mut(), upper[(j, j)].widen());
+        subtract_product(above, upper.get(..j, j..j + 1), known.rb());
+    }
+}
+
 pub(super) fn swap_rows<T: HostScalar>(
     matrix: MatMut<T>,
     swaps: impl Iterator<Item = (usize, usize)> + Clone,

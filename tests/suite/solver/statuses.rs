@@ -27,6 +27,20 @@ fn one_column_at_extreme_scales_and_one_that_is_imaginary() {
 }
 
 #[test]
+fn a_subnormal_matrix_is_solved_with() {
+    let a = [4.0, 2.0, 2.0, 3.0];
+    let b = [8.0, 8.0];
+    let tiny = 2f64.powi(-1000) * 2f64.powi(-50);
+    for (route, transpose) in ROUTES.into_iter().flat_map(|route| [(route, Transpose::No), (route, Transpose::Yes)]) {
+        let solver = solver();
+        let lu = solver.lu(Array::new(a.map(|x| x * tiny).to_vec(), [2, 2]).unwrap()).route(route).wait().unwrap();
+        let b = Array::from(b.map(|x| x * tiny).to_vec());
+        let solved = solver.lu_solve(&lu, transpose, b).route(route).wait().unwrap();
+        assert_eq!((solved.statuses, solved.x.to_vec().unwrap()), (vec![Ok], vec![1.0, 2.0]), "by {route:?}");
+    }
+}
+
+#[test]
 fn cholesky_tells_indefinite_from_not_finite() {
     let all = [[[4.0, 2.0], [2.0, 2.0]], [[4.0, 2.0], [2.0, 1.0]], [[f64::NAN, 0.0], [0.0, 1.0]]]
         .map(|rows| from_rows(&rows));
