@@ -30,7 +30,7 @@ pub use kernsmith_codegen::layout::{Operand, Place, Strided};
 pub use kernsmith_codegen::op::signature::Role;
 pub use kernsmith_codegen::op::{Program, Slot};
 pub use kernsmith_codegen::parameters;
-pub use kernsmith_runtime::memory::uninitialized;
+pub use kernsmith_runtime::memory::{ElementOrDyn, uninitialized};
 pub use plan::{Plan, Runnable};
 pub use reachable::reachable;
 pub(crate) use reachable::reachable_on;
