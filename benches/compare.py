@@ -28,6 +28,7 @@ def main(caches: Path) -> None:
     import torch
     import triton
     from agreement import agreement
+    from attention import one_token, prefill
     from cells import cells
     from fitting import deficient_least_squares, tall_least_squares
     from fused import fused, sums
@@ -80,6 +81,8 @@ def main(caches: Path) -> None:
             agreement,
             mlp,
             experts,
+            prefill,
+            one_token,
             weights,
             other_weights,
             few_rows,

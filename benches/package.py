@@ -33,6 +33,7 @@ def python_call() -> None:
     kernsmith.configure(specialize=True)
     for _ in range(ROUNDS):
         for name, run in contenders.items():
+            out.zero_()
             torch.cuda.synchronize()
             start = time.perf_counter()
             for _ in range(CALLS):

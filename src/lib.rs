@@ -28,6 +28,7 @@
 //! | sort, or find the top k | [`sort`] |
 //! | run one op over many tensors | [`many`] |
 //! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
+//! | attend to a cache of keys, with an op on the scores | the `attention` module, likewise |
 //! | factor batches of matrices, or solve least squares | the `linalg` module, likewise |
 //! | hand a matrix of any size over, and await its factors | the `solver` module, likewise |
 //! | factor a sparse matrix, or solve sparse least squares | the `sparse` module, likewise |
@@ -42,6 +43,8 @@
 // The macros name this crate by its path, also when the catalog uses them.
 extern crate self as kernsmith;
 
+#[cfg(feature = "attention")]
+pub mod attention;
 mod bounds;
 pub mod catalog;
 mod custom;

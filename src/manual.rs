@@ -2,6 +2,8 @@
 
 #[doc = include_str!("../README.md")]
 mod readme {}
+#[doc = include_str!("../docs/attention.md")]
+mod attention {}
 #[doc = include_str!("../docs/checkpoints.md")]
 mod checkpoints {}
 #[doc = include_str!("../docs/deployment.md")]

@@ -2,9 +2,9 @@
 
 use candle_core::{Context, Result, Tensor, bail};
 use kernsmith::catalog::copy;
-use kernsmith::{Arg, DType, Op};
+use kernsmith::{Arg, Op};
 
-use crate::autograd::{attach, is_tracked};
+use crate::autograd::{attach, constant, is_tracked};
 use crate::memory::{Input, Output, device_of};
 use crate::{Operand, Operands, Wrap};
 
@@ -40,6 +40,9 @@ pub fn in_graph(op: &Op, operands: &[Operand], number: usize, output: Output) ->
         .filter(|(_, tensor)| is_tracked(tensor))
         .map(|(name, tensor)| (name.to_owned(), tensor.clone()));
     let (names, inputs): (Vec<String>, Vec<Tensor>) = tracked.unzip();
+    if inputs.is_empty() {
+        return Ok(constant(output));
+    }
     let op = op.clone();
     let operands = operands.to_vec();
     attach(output, &inputs, move |gradient| {
@@ -57,14 +60,12 @@ fn run(op: &Op, operands: &[Operand]) -> Result<Vec<Output>> {
     let device = device_of(home)?;
     let inputs = operands.iter().map(|operand| operand.tensor().map(Input::of).transpose());
     let inputs = inputs.collect::<Result<Vec<Option<Input>>>>()?;
-    let mut args: Vec<Arg> = vec![];
+    let mut args: Vec<Arg> = Vec::with_capacity(operands.len() + op.result_count());
     for (position, (operand, input)) in operands.iter().zip(&inputs).enumerate() {
         args.extend(match (operand, input) {
             (Operand::Number(number), _) => Some((*number).into()),
-            (_, Some(input)) if op.fixed_dtype(position) == Some(DType::Bool) => {
-                Some(input.view_as_bools(&device)?.into())
-            }
-            (_, input) => input.as_ref().map(|input| input.view(&device)).transpose()?.map(Arg::from),
+            (_, Some(input)) => Some(input.view_for(&device, op.fixed_dtype(position))?.into()),
+            (_, None) => None,
         });
     }
     let op = op.adapt_numbers(&mut args).wrap()?;

@@ -24,6 +24,7 @@
 mod manual {}
 
 mod apply;
+mod attention;
 mod autograd;
 mod functions;
 mod linear;
@@ -31,6 +32,7 @@ mod memory;
 mod operand;
 
 pub use apply::{ApplyOp, apply};
+pub use attention::{AttentionOptions, attention};
 pub use functions::{
     argsort, cross_entropy, cumsum, layer_norm, log_softmax, rms_norm, softmax, sort, top_k,
 };

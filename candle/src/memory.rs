@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use candle_core::backend::BackendDevice;
 use candle_core::{CpuStorage, DType as CandleDType, Result, Shape, Storage, StorageRef, Tensor, bail};
 use kernsmith::{DType, Device, Layout, View, ViewMut, bf16, e4m3, f16};
+use smallvec::SmallVec;
 
 use crate::Wrap;
 
@@ -74,7 +75,7 @@ pub struct Input<'t> {
 impl<'t> Input<'t> {
     pub fn of(tensor: &'t Tensor) -> Result<Input<'t>> {
         let (storage, layout) = tensor.storage_and_layout();
-        let strides: Vec<isize> = layout.stride().iter().map(|&stride| stride as isize).collect();
+        let strides: SmallVec<[isize; 8]> = layout.stride().iter().map(|&stride| stride as isize).collect();
         let layout =
             Layout::new(layout.dims(), strides, layout.start_offset()).map_err(candle_core::Error::wrap)?;
         Ok(Input { storage, layout })
@@ -97,10 +98,10 @@ impl<'t> Input<'t> {
         with_dtypes!(flat).with_layout(self.layout).wrap()
     }
 
-    /// The same, but `u8`s are truth values.
-    pub fn view_as_bools<'a>(&'a self, device: &'a Device) -> Result<View<'a>> {
+    /// The same for a parameter of this dtype. If that is `bool`, `u8`s are truth values.
+    pub fn view_for<'a>(&'a self, device: &'a Device, parameter: Option<DType>) -> Result<View<'a>> {
         let bytes = self.view(device)?;
-        if bytes.dtype() != DType::U8 {
+        if (bytes.dtype(), parameter) != (DType::U8, Some(DType::Bool)) {
             return Ok(bytes);
         }
         // SAFETY: they are the same bytes, which kernels take to be true unless they are 0, and on their own stream.

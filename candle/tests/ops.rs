@@ -137,3 +137,22 @@ fn mistakes_are_errors() -> Result<()> {
     says(fused::top_k(&x, 4, 0).map(|(values, _)| values), "k is 4");
     Ok(())
 }
+
+#[test]
+fn attention_takes_a_mask_and_refuses_a_backward_pass() -> Result<()> {
+    #[op]
+    fn masked(score: f32, is_seen: bool, penalty: f32) -> f32 {
+        if is_seen { score } else { score - penalty }
+    }
+    let [q, k, v] = variables([&[1, 5, 2, 32]; 3])?.map(|own| own.to_dtype(DType::BF16)?.transpose(1, 2));
+    let [q, k, v] = [q?, k?, v?];
+    let mask = Tensor::tril2(5, DType::U8, q.device())?;
+    let score = Some((masked::op(), vec![(&mask).into(), 3.0.into()]));
+    let ours = fused::attention(&q, &k, &v, &fused::AttentionOptions { scale: Some(0.5), score, ..Default::default() })?;
+
+    let [q, k, v] = [q, k, v].map(|own| own.to_dtype(DType::F32)?.contiguous());
+    let scores = (q?.matmul(&k?.t()?)? * 0.5)?.broadcast_add(&(mask.to_dtype(DType::F32)? * 3.0)?)?;
+    assert_near(&ours.to_dtype(DType::F32)?, &candle_nn::ops::softmax(&scores, D::Minus1)?.matmul(&v?)?, 0.01)?;
+    assert!(ours.sum_all()?.backward().unwrap_err().to_string().contains("no backward pass"));
+    Ok(())
+}

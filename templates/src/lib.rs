@@ -102,6 +102,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "prelude/integer.cuh",
     "prelude/narrow.cuh",
     "prelude/overloads.cuh",
+    "prelude/quick_division.cuh",
     "prelude/real.cuh",
     "prelude/scalars.cuh",
     "prelude/vector.cuh",

@@ -2,6 +2,8 @@
 //!
 //! Tests that need a GPU are ignored; on one, add `--include-ignored`.
 
+#[cfg(feature = "attention")]
+mod attention;
 #[cfg(feature = "gemm")]
 mod bad_indices;
 mod builtins;

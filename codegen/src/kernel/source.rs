@@ -64,6 +64,12 @@ impl Source {
         self.includes("prelude/hopper.cuh")
     }
 
+    /// Whether a division of `f32`s may be off by 2 ulp.
+    #[doc(hidden)]
+    pub fn divides_quickly(&self) -> bool {
+        self.includes("prelude/quick_division.cuh")
+    }
+
     /// Whether it may have barriers or shuffles, so that its threads are coroutines on the host.
     #[doc(hidden)]
     pub fn is_cooperative(&self) -> bool {

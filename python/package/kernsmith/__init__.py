@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import catalog
-from ._native import Checkpoint, Op, Weight, __version__, configure, finish_specializing, op
+from ._native import Checkpoint, Op, Weight, __version__, attention, configure, finish_specializing, op
 from .gemm import Quantized, dequantize, matmul, quantize
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Quantized",
     "Weight",
     "__version__",
+    "attention",
     "catalog",
     "configure",
     "dequantize",

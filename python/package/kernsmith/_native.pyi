@@ -75,6 +75,22 @@ def describe(array: Any) -> tuple[str, list[int]]: ...
 def quantize(x: Any, format: str, out: Any, tensor_scale: Any) -> Any: ...
 def dequantize(matrix: Any, dtype: str, rows: Any, out: Any) -> Any: ...
 def matmul(a: Any, b: Any, dtype: str, out: Any, steps: dict[str, Any]) -> Any: ...
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    causal: bool = False,
+    window: int | None = None,
+    scale: float | None = None,
+    cache_scales: Sequence[float] | None = None,
+    lengths: Any = None,
+    pages: Any = None,
+    score: Op | None = None,
+    operands: Sequence[Any] = ...,
+    logsumexp: bool = False,
+    out: Any = None,
+) -> Any: ...
 def solver_call(
     routine: str, arrays: Sequence[Any], batch: Sequence[int], dtype: str
 ) -> tuple[list[Any], list[str]]: ...

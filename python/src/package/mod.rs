@@ -1,5 +1,6 @@
 //! The module `kernsmith._native`, which the package's Python wraps.
 
+mod attention;
 mod checkpoint;
 mod gemm;
 mod linalg;
@@ -53,6 +54,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         wrap_pyfunction!(describe, module),
         wrap_pyfunction!(crate::configure, module),
         wrap_pyfunction!(crate::devices::finish_specializing, module),
+        wrap_pyfunction!(attention::attention, module),
         wrap_pyfunction!(gemm::quantize, module),
         wrap_pyfunction!(gemm::dequantize, module),
         wrap_pyfunction!(gemm::matmul, module),

@@ -4,7 +4,7 @@ use kernsmith::catalog::{copy, mul, softmax};
 use kernsmith::family::{Family, Job, reachable};
 use kernsmith::sparse::{Analysis, Options, Pattern};
 use kernsmith::{
-    Bundle, Compiler, Device, Error, Op, Result, Target, Tensor, bf16, gemm, index, linalg, many, reduce,
+    Bundle, Compiler, DType, Device, Error, Op, Result, Target, Tensor, attention, bf16, catalog, gemm, index, linalg, many, reduce,
     sort,
 };
 
@@ -162,6 +162,17 @@ case!(
     a_reduction, reduce::Call, workspace: true, () = |_| (),
     |device, rng| [random(device, rng, &[200_000]), zeros::<f32>(device, &[])],
     |_, [x, out]| Ok(reduce::sum(mul::op().lazy([(&*x).into(), 3.0f32.into()])).to(out))
+);
+
+case!(
+    an_attention, attention::Call, workspace: true, () = |_| (),
+    |device, rng| {
+        let narrow = catalog::cast::op().with_types([DType::F32, DType::BF16]).unwrap();
+        let [q, cache] = [2, 9000].map(|tokens| random(device, rng, &[1, 1, tokens, 64]));
+        let [q, cache] = [q, cache].map(|own| narrow.call([(&own).into()]).unwrap().remove(0));
+        [q, cache, zeros::<bf16>(device, &[1, 1, 2, 64])]
+    },
+    |_, [q, cache, out]| Ok(attention::attention(&*q, &*cache, &*cache).causal().to(out))
 );
 
 fn picks(device: &Device, random: &mut fastrand::Rng, count: usize) -> Tensor {

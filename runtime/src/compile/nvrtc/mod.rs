@@ -97,6 +97,7 @@ impl Nvrtc {
         let architecture = format!("--gpu-architecture={target}{specific}");
         // Without the second, NVRTC takes a generic lambda for host code.
         let mut options = [options, &[&architecture, "--device-as-default-execution-space"]].concat();
+        options.extend(sku.full_source().divides_quickly().then_some("--prec-div=false"));
         // This skips declarations that no kernel here needs.
         options.extend((library.version >= (12, 4)).then_some("--minimal"));
         // This skips the driver's own cache.
