@@ -28,7 +28,6 @@ def main(caches: Path) -> None:
     import torch
     import triton
     from agreement import agreement
-    from attention import one_token, prefill
     from cells import cells
     from fitting import deficient_least_squares, tall_least_squares
     from fused import fused, sums
@@ -41,6 +40,7 @@ def main(caches: Path) -> None:
     from unrounded import orders, unrounded
     from weights import few_rows, other_weights, weights
 
+    from attention import one_token, prefill
     from gemm import fp8, fp8_rows, fused_gemm, microscaled, quantizing
     from linalg import householder, least_squares
     from rows import row_cross_entropy, row_layer_norm, row_quantizing, row_rms_norm, row_softmax, scans

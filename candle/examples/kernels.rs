@@ -9,8 +9,8 @@ use candle_nn::ops;
 use kernsmith::catalog::add;
 use kernsmith_candle::{self as fused, ApplyOp};
 
-const ROUND: Duration = Duration::from_millis(30);
-const ROUNDS: usize = 3;
+const ROUND: Duration = Duration::from_millis(20);
+const ROUNDS: usize = 9;
 const SHAPES: [(usize, usize); 4] = [(65536, 1000), (16384, 4096), (4096, 8192), (64, 1024)];
 
 /// Of a matrix, its transpose's shape, and a row.
@@ -30,19 +30,20 @@ const CASES: [(&str, Call, Call); 6] = [
     ("argsort", |x, _, _| x.arg_sort_last_dim(true), |x, _, _| fused::argsort(x, 1, true)),
 ];
 
-/// The median over some rounds of what one call takes, in microseconds.
-fn time(device: &Device, call: impl Fn() -> Result<Tensor>) -> Result<f64> {
-    let round = |calls: u32| -> Result<Duration> {
+/// The microseconds that each call takes, as the median of some rounds. They take turns.
+fn time(device: &Device, calls: [impl Fn() -> Result<Tensor>; 2]) -> Result<[f64; 2]> {
+    let round = |side: usize, count: u32| -> Result<Duration> {
         let start = Instant::now();
-        (0..calls).try_for_each(|_| call().map(drop))?;
+        (0..count).try_for_each(|_| calls[side]().map(drop))?;
         device.synchronize()?;
-        Ok(start.elapsed() / calls)
+        Ok(start.elapsed() / count)
     };
-    round(1)?;
-    let calls = ROUND.div_duration_f64(round(3)?).ceil() as u32;
-    let mut times = (0..ROUNDS).map(|_| round(calls)).collect::<Result<Vec<_>>>()?;
-    times.sort();
-    Ok(times[ROUNDS / 2].as_secs_f64() * 1e6)
+    let mut times = [vec![], vec![]];
+    for side in [0, 1].repeat(ROUNDS) {
+        let count = ROUND.div_duration_f64(round(side, 3)?).ceil() as u32;
+        times[side].push(round(side, count)?);
+    }
+    Ok(times.map(|mut times| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64() * 1e6))
 }
 
 /// The greatest difference, as a share of the greatest value. Positions are compared by the values that they pick.
@@ -62,8 +63,8 @@ fn main() -> Result<()> {
                 [random(&[rows, columns])?, random(&[columns, rows])?, random(&[columns])?];
             let results = [theirs(&x, &turned, &row)?, ours(&x, &turned, &row)?];
             assert!(difference(&x, results)? < 0.02, "{name} differs");
-            let [theirs, ours] = [theirs, ours].map(|call| time(&device, || call(&x, &turned, &row)));
-            let [theirs, ours] = [theirs?, ours?];
+            let (x, turned, row) = (&x, &turned, &row);
+            let [theirs, ours] = time(&device, [theirs, ours].map(|call| move || call(x, turned, row)))?;
             println!("| {name} | {rows} x {columns} | {theirs:.1} | {ours:.1} | {:.2} |", theirs / ours);
         }
     }

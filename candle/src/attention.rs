@@ -44,10 +44,15 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions)
 }
 
 /// There is an input for each tensor, in the order of the arguments and the options.
-fn describe<'a>(device: &'a Device, inputs: &'a [Input], options: &AttentionOptions) -> Result<Attention<'a, Dyn>> {
+fn describe<'a>(
+    device: &'a Device,
+    inputs: &'a [Input],
+    options: &AttentionOptions,
+) -> Result<Attention<'a, Dyn>> {
     let mut inputs = inputs.iter();
     let mut next = || inputs.next().context("an input is missing");
-    let mut call = kernsmith::attention::attention(next()?.view(device)?, next()?.view(device)?, next()?.view(device)?);
+    let mut call =
+        kernsmith::attention::attention(next()?.view(device)?, next()?.view(device)?, next()?.view(device)?);
     call = if options.causal { call.causal() } else { call };
     call = options.window.into_iter().fold(call, Attention::window);
     call = options.scale.into_iter().fold(call, Attention::scale);

@@ -148,11 +148,20 @@ fn attention_takes_a_mask_and_refuses_a_backward_pass() -> Result<()> {
     let [q, k, v] = [q?, k?, v?];
     let mask = Tensor::tril2(5, DType::U8, q.device())?;
     let score = Some((masked::op(), vec![(&mask).into(), 3.0.into()]));
-    let ours = fused::attention(&q, &k, &v, &fused::AttentionOptions { scale: Some(0.5), score, ..Default::default() })?;
+    let ours = fused::attention(
+        &q,
+        &k,
+        &v,
+        &fused::AttentionOptions { scale: Some(0.5), score, ..Default::default() },
+    )?;
 
     let [q, k, v] = [q, k, v].map(|own| own.to_dtype(DType::F32)?.contiguous());
     let scores = (q?.matmul(&k?.t()?)? * 0.5)?.broadcast_add(&(mask.to_dtype(DType::F32)? * 3.0)?)?;
-    assert_near(&ours.to_dtype(DType::F32)?, &candle_nn::ops::softmax(&scores, D::Minus1)?.matmul(&v?)?, 0.01)?;
+    assert_near(
+        &ours.to_dtype(DType::F32)?,
+        &candle_nn::ops::softmax(&scores, D::Minus1)?.matmul(&v?)?,
+        0.01,
+    )?;
     assert!(ours.sum_all()?.backward().unwrap_err().to_string().contains("no backward pass"));
     Ok(())
 }

@@ -48,7 +48,10 @@ def compare_logits(program: str, folder: Path, options: list[str]) -> None:
         return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)(seen).logits[0, -len(steps) :].float()
 
     exact = logits_in(torch.float32)
-    contenders = {"kernsmith": torch.tensor([step["logits"] for step in steps]), "transformers": logits_in(torch.bfloat16)}
+    contenders = {
+        "kernsmith": torch.tensor([step["logits"] for step in steps]),
+        "transformers": logits_in(torch.bfloat16),
+    }
     print(f"| over {len(steps)} tokens | RMS error | greatest error | other greedy tokens | their greatest gap |")
     print("|---|--:|--:|--:|--:|")
     for name, logits in contenders.items():

@@ -4,7 +4,6 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::c_void;
 
 use dlpark::ffi::{DLDevice, DLTensor};
-use dlpark::python::consumer::exchange::ExchangeApi;
 use dlpark::python::consumer::{DlpackStream, ImportedDlpack, StreamArg, dlpack_device, from_dlpack, stream};
 use dlpark::{DlpackFlags, TensorRef};
 use kernsmith::family::{Family, Job};
@@ -19,7 +18,7 @@ use crate::Raise;
 use crate::array::{Elements, location_of};
 use crate::devices::{ContextGuard, Location};
 use crate::framework::Framework;
-use crate::torch::Torch;
+use crate::torch::{Exchange, Torch};
 
 /// Gives views of Python's arrays, makes new ones, and runs work on them without the GIL.
 ///
@@ -40,7 +39,6 @@ struct Home<'py> {
     like: Bound<'py, PyAny>,
     elements: Elements,
     framework: Bound<'py, Framework>,
-    location: Location,
     stream: Stream,
     device: Device,
     _context: ContextGuard,
@@ -144,7 +142,7 @@ impl<'py> Call<'py> {
 
     /// A device on the same GPU with a stream of our own, for memory that outlasts the call.
     pub fn own_device(&self) -> PyResult<Device> {
-        self.home()?.location.own_device(self.py)
+        self.home()?.elements.location.own_device(self.py)
     }
 
     /// Whether autograd follows one of its arrays. It then runs nothing, as that would cut the graph.
@@ -245,17 +243,16 @@ impl<'py> Call<'py> {
                 like: plain,
                 elements,
                 framework: framework.clone(),
-                location,
                 stream,
                 device,
                 _context: context,
             });
         }
         let home = self.home()?;
-        if location != home.location {
+        if location != home.elements.location {
             return Err(PyValueError::new_err(format!(
                 "a call's arrays are on {} and on {location}",
-                home.location
+                home.elements.location
             )));
         }
         if location == Location::Host || !has_stream || !home.framework.get().object.is(object) {
@@ -276,7 +273,7 @@ impl<'py> Call<'py> {
         let is_in_a_mode = self.is_in_a_mode.get().map_or_else(|| torch.is_in_a_mode(self.py), Ok)?;
         self.is_in_a_mode.set(Some(is_in_a_mode));
         let mut plain = tensor.clone();
-        if is_in_a_mode || Torch::has_hidden_state(tensor)? {
+        if is_in_a_mode || torch.has_hidden_state(tensor)? {
             let is_tracked: bool;
             let arguments = (tensor, access == Access::Write);
             (plain, is_tracked) =
@@ -299,9 +296,7 @@ impl<'py> Call<'py> {
     ) -> PyResult<(Elements, Stream)> {
         let known = self.home.get().map(|home| home.stream);
         // Another framework's array may be read-only, which only a whole export tells.
-        if framework.torch.is_some()
-            && let Some(api) = ExchangeApi::from_object(array.as_borrowed())?
-        {
+        if let Some(Torch { exchange: Some(Exchange(api)), .. }) = &framework.torch {
             let read = |tensor: &DLTensor, own| {
                 // SAFETY: PyTorch has just filled it in, and it is read before anything else runs.
                 (unsafe { TensorRef::from_raw(tensor) }.map(|tensor| Elements::of(&tensor)), Stream(own))

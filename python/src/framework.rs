@@ -30,16 +30,16 @@ impl Framework {
         if let Some(known) = by_type.get_item(&own_type)? {
             return Ok(known.cast_into_exact().ok());
         }
-        let object = py.import("kernsmith._frameworks")?.call_method1("framework_of", (&own_type,))?;
-        let framework = (!object.is_none()).then(|| Bound::new(py, Framework::new(object)?)).transpose()?;
+        let found = py.import("kernsmith._frameworks")?.call_method1("framework_of", (&own_type,))?;
+        let framework = (!found.is_none()).then(|| Bound::new(py, Framework::new(found, object)?)).transpose()?;
         by_type.set_item(own_type, &framework)?;
         Ok(framework)
     }
 
-    fn new(object: Bound<PyAny>) -> PyResult<Framework> {
+    fn new(object: Bound<PyAny>, array: Borrowed<PyAny>) -> PyResult<Framework> {
         Ok(Framework {
             empty: object.getattr("empty")?.unbind(),
-            torch: object.getattr("name")?.eq("torch")?.then(|| Torch::new(object.py())).transpose()?,
+            torch: object.getattr("name")?.eq("torch")?.then(|| Torch::new(array)).transpose()?,
             is_immutable: object.getattr("is_immutable")?.is_truthy()?,
             has_stream: object.getattr("has_stream")?.is_truthy()?,
             object: object.unbind(),

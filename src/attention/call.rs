@@ -9,8 +9,10 @@ use super::problem::{CHUNK_BYTES, Problem};
 use super::score::Score;
 use super::{NAME, portable};
 
-const REQUIRED: [(&str, Role); 4] = [("q", Role::Read), ("k", Role::Read), ("v", Role::Read), ("out", Role::Write)];
-const OPTIONAL: [(&str, Role); 3] = [("lengths", Role::Read), ("pages", Role::Read), ("logsumexp", Role::Write)];
+const REQUIRED: [(&str, Role); 4] =
+    [("q", Role::Read), ("k", Role::Read), ("v", Role::Read), ("out", Role::Write)];
+const OPTIONAL: [(&str, Role); 3] =
+    [("lengths", Role::Read), ("pages", Role::Read), ("logsumexp", Role::Write)];
 
 /// The options of an attention.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -101,7 +101,8 @@ impl Hopper {
         let map = |cache| if is_copied { Some(q) } else { Mapped::new(cache, tiling.keys) };
         let tiles = queries.div_ceil(TILE_QUERIES);
         let takes_pairs = problem.is_causal() && batch * heads * tiles > limits.multiprocessors;
-        let members = Members { q, k: map(&operands.k)?, v: map(&operands.v)?, problem: *operands, takes_pairs };
+        let members =
+            Members { q, k: map(&operands.k)?, v: map(&operands.v)?, problem: *operands, takes_pairs };
 
         let turns = batch * heads * if takes_pairs { tiles.div_ceil(2) } else { tiles };
         let shared_rows = tiling.query_stages * TILE_QUERIES + 2 * STAGES * tiling.keys;
@@ -140,7 +141,10 @@ impl Body for Hopper {
         let columns = form.size.next_multiple_of(SLAB_COLUMNS);
         let values = Product { name: "add_values", columns, adds: true, is_of_values: true };
         let products = [scores("start_scores", false), scores("add_scores", true), values];
-        format!("\nstruct Products {{\n{}}};\n", products.map(|product| product.definition(form.element)).concat())
+        format!(
+            "\nstruct Products {{\n{}}};\n",
+            products.map(|product| product.definition(form.element)).concat()
+        )
     }
 }
 
@@ -157,7 +161,9 @@ impl Product {
     fn definition(&self, element: DType) -> String {
         let Product { name, columns, adds, is_of_values } = *self;
         let count = columns / 2;
-        let list = |range: std::ops::Range<usize>, item: &dyn Fn(usize) -> String| Vec::from_iter(range.map(item)).join(", ");
+        let list = |range: std::ops::Range<usize>, item: &dyn Fn(usize) -> String| {
+            Vec::from_iter(range.map(item)).join(", ")
+        };
         let register = |n| format!("%{n}");
         let sums = list(0..count, &register);
         let outputs = list(0..count, &|n| format!("\"{}f\"(d[{n}])", if adds { '+' } else { '=' }));

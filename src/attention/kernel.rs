@@ -95,7 +95,8 @@ impl<B: Body> Hash for Kernel<'_, B> {
 impl<B: Body> Display for Kernel<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.form, self.body.variant())?;
-        self.score.map_or(Ok(()), |score| write!(f, "/{}/{}", score.program, String::from_iter(score.letters())))
+        self.score
+            .map_or(Ok(()), |score| write!(f, "/{}/{}", score.program, String::from_iter(score.letters())))
     }
 }
 

@@ -37,7 +37,11 @@ const NAME: &str = "attention";
 ///
 /// `q` is `[batch, heads, queries, size]`, and so is the result. `k` and `v` are `[batch, key heads, keys, size]`, in
 /// the dtype of `q` or in FP8. Neighbouring heads share a key head.
-pub fn attention<'a, T>(q: impl Input<'a, T>, k: impl Into<Arg<'a>>, v: impl Into<Arg<'a>>) -> Attention<'a, T> {
+pub fn attention<'a, T>(
+    q: impl Input<'a, T>,
+    k: impl Into<Arg<'a>>,
+    v: impl Into<Arg<'a>>,
+) -> Attention<'a, T> {
     Attention {
         call: Call::default(),
         qkv: [q.into(), k.into(), v.into()],
@@ -51,7 +55,10 @@ pub fn attention<'a, T>(q: impl Input<'a, T>, k: impl Into<Arg<'a>>, v: impl Int
 
 /// Which of a score op's parameters its operands are for, by their positions.
 pub fn operand_positions(op: &Op) -> impl Iterator<Item = usize> {
-    op.parameters().enumerate().filter(|(_, name)| score::supplied(name).is_none()).map(|(position, _)| position)
+    op.parameters()
+        .enumerate()
+        .filter(|(_, name)| score::supplied(name).is_none())
+        .map(|(position, _)| position)
 }
 
 /// An attention that has not run yet.

@@ -46,7 +46,8 @@ pub fn record(problem: &Problem, score: Option<&Spliced>, recorder: &mut Recorde
     let Split { blocks, is_cluster } = Split::choose(problem, tasks, recorder.limits());
 
     let all_rows = batch * heads * queries;
-    let shares = if is_cluster { 0 } else { recorder.allocate(all_rows * blocks * share_bytes(&problem.form)) };
+    let shares =
+        if is_cluster { 0 } else { recorder.allocate(all_rows * blocks * share_bytes(&problem.form)) };
     let members = Members { problem: problem.operands, shares: Address(shares), splits: blocks as u32 };
     let mut geometry = Geometry::new([tasks * blocks, 1, 1], [tiling.warps() * WARP_SIZE, 1, 1]);
     geometry.cluster[0] = if is_cluster { blocks } else { 1 };
@@ -55,7 +56,11 @@ pub fn record(problem: &Problem, score: Option<&Spliced>, recorder: &mut Recorde
     if is_cluster {
         return Ok(());
     }
-    recorder.launch(&Kernel::new(problem, None, Fold { members, pieces: all_rows * problem.form.size / PIECE }))
+    recorder.launch(&Kernel::new(
+        problem,
+        None,
+        Fold { members, pieces: all_rows * problem.form.size / PIECE },
+    ))
 }
 
 /// The size of a `Share`: a query's sums, and its tally in one more piece.
@@ -78,8 +83,10 @@ impl Tiling {
             let row_warps = rows.div_ceil(WARP_ROWS).next_power_of_two().min(warps);
             Tiling { row_warps, key_warps: (warps / row_warps).min(keys / WARP_ROWS), keys, stages }
         };
-        let mut tilings = TILE_KEYS.iter().flat_map(|&keys| STAGES.map(|stages| tiling(MAX_WARPS, keys, stages)));
-        let fitting = tilings.find(|tiling| tiling.shared_bytes(form) <= limits.shared_bytes.min(SHARED_BUDGET));
+        let mut tilings =
+            TILE_KEYS.iter().flat_map(|&keys| STAGES.map(|stages| tiling(MAX_WARPS, keys, stages)));
+        let fitting =
+            tilings.find(|tiling| tiling.shared_bytes(form) <= limits.shared_bytes.min(SHARED_BUDGET));
         fitting.unwrap_or(tiling(MAX_WARPS / 2, WARP_ROWS, 2))
     }
 
@@ -115,7 +122,8 @@ impl Split {
         let has_clusters = limits.target.capability().is_some_and(|capability| capability >= 90);
         let largest = if has_clusters { (filling / RESIDENT_BLOCKS).clamp(2, MAX_CLUSTER) } else { 1 };
         let cluster = 1 << wanted.min(largest).ilog2();
-        let is_enough = cluster == wanted || 2 * keys * problem.form.row_bytes() <= cluster * BYTES_WORTH_A_LAUNCH;
+        let is_enough =
+            cluster == wanted || 2 * keys * problem.form.row_bytes() <= cluster * BYTES_WORTH_A_LAUNCH;
         Split { blocks: if is_enough { cluster } else { wanted }, is_cluster: is_enough }
     }
 }
@@ -162,7 +170,8 @@ impl Body for Fold {
     type Variant = &'static str;
 
     const ENTRY: &'static str = "attention_fold";
-    const HEADERS: &'static [(&'static str, &'static str)] = headers!("shares.cuh", "problem.cuh", "softmax.cuh");
+    const HEADERS: &'static [(&'static str, &'static str)] =
+        headers!("shares.cuh", "problem.cuh", "softmax.cuh");
     const AWAITS_PREVIOUS: bool = true;
 
     fn members(&self) -> &Members {

@@ -17,9 +17,13 @@ const MAX_HEAD_SIZE: usize = 256;
 const MAX_COUNT: usize = 1 << 29;
 const UNBOUNDED: i32 = 1 << 30;
 
-const BAD_LENGTH: IndexCheck =
-    IndexCheck { op: NAME, operand: "lengths", rule: "from 0 to the number of keys that a sequence has room for" };
-const BAD_PAGE: IndexCheck = IndexCheck { op: NAME, operand: "pages", rule: "the number of a page of the cache" };
+const BAD_LENGTH: IndexCheck = IndexCheck {
+    op: NAME,
+    operand: "lengths",
+    rule: "from 0 to the number of keys that a sequence has room for",
+};
+const BAD_PAGE: IndexCheck =
+    IndexCheck { op: NAME, operand: "pages", rule: "the number of a page of the cache" };
 
 /// What every kernel of a call is compiled for. No count of queries or of keys is part of it.
 #[derive(Clone, Copy, Hash)]
@@ -74,7 +78,11 @@ impl Problem {
         let [items, key_heads, item_keys, _] = keys.shape;
         check_dtypes([&q, &k, &v, &out], [lengths, pages, logsumexp])?;
         check_head_size(size, k.dtype)?;
-        check_shape("k", keys.shape, [if pages.is_some() { items } else { batch }, key_heads, item_keys, size])?;
+        check_shape(
+            "k",
+            keys.shape,
+            [if pages.is_some() { items } else { batch }, key_heads, item_keys, size],
+        )?;
         check_shape("v", values.shape, keys.shape)?;
         require(key_heads > 0 && heads.is_multiple_of(key_heads), "k", || {
             format!("has {key_heads} heads, which must divide the {heads} of `q`")
@@ -84,7 +92,11 @@ impl Problem {
         let entries = table.map_or(1, |table| table.shape[1]);
         table.map_or(Ok(()), |table| check_shape("pages", table.shape, [batch, entries]))?;
         let capacity = entries.saturating_mul(item_keys);
-        let counts = [("q", "queries over all heads", batch * heads * query_count), ("k", "keys", capacity), ("k", "pages", items)];
+        let counts = [
+            ("q", "queries over all heads", batch * heads * query_count),
+            ("k", "keys", capacity),
+            ("k", "pages", items),
+        ];
         for (operand, what, count) in counts {
             require(count <= MAX_COUNT, operand, || format!("may have {MAX_COUNT} {what}, and has {count}"))?;
         }
@@ -160,7 +172,10 @@ impl fmt::Display for Form {
     }
 }
 
-fn check_dtypes([q, k, v, out]: [&Operand; 4], [lengths, pages, logsumexp]: [Option<&Operand>; 3]) -> Result<(), OpError> {
+fn check_dtypes(
+    [q, k, v, out]: [&Operand; 4],
+    [lengths, pages, logsumexp]: [Option<&Operand>; 3],
+) -> Result<(), OpError> {
     use DType::*;
     require(matches!(q.dtype, BF16 | F16), "q", || format!("must hold bf16 or f16, not {}", q.dtype))?;
     require(k.dtype == q.dtype || matches!(k.dtype, E4M3 | E5M2), "k", || {
@@ -182,7 +197,11 @@ fn check_head_size(size: usize, cached: DType) -> Result<(), OpError> {
     })
 }
 
-fn check_shape<const RANK: usize>(operand: &str, own: [usize; RANK], wanted: [usize; RANK]) -> Result<(), OpError> {
+fn check_shape<const RANK: usize>(
+    operand: &str,
+    own: [usize; RANK],
+    wanted: [usize; RANK],
+) -> Result<(), OpError> {
     require(own == wanted, operand, || format!("must be {wanted:?}, and its shape is {own:?}"))
 }
 
@@ -190,7 +209,10 @@ fn require(holds: bool, operand: &str, rule: impl FnOnce() -> String) -> Result<
     if holds { Ok(()) } else { Err(OpError::bad_operand(NAME, operand, rule())) }
 }
 
-fn broadcast_or_null<const RANK: usize>(operand: Option<&Operand>, shape: [usize; RANK]) -> Result<Strided<RANK>, OpError> {
+fn broadcast_or_null<const RANK: usize>(
+    operand: Option<&Operand>,
+    shape: [usize; RANK],
+) -> Result<Strided<RANK>, OpError> {
     let null = Strided { first: Address::NULL, shape, strides: [0; RANK] };
     operand.map_or(Ok(null), |operand| Strided::broadcast(NAME, operand, shape))
 }

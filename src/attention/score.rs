@@ -50,7 +50,10 @@ impl Score {
         }
         if Score::operand_names(op).count() != operands {
             let names = Vec::from_iter(Score::operand_names(op).map(|name| format!("`{name}`"))).join(", ");
-            return Err(OpError::misuse(NAME, format!("its op takes the operands [{names}], and was given {operands}")));
+            return Err(OpError::misuse(
+                NAME,
+                format!("its op takes the operands [{names}], and was given {operands}"),
+            ));
         }
         Ok(())
     }
@@ -60,7 +63,9 @@ impl Score {
         let mut operands = operands.iter().map(stand_in);
         let argument = |(position, name): (usize, &str)| match name {
             SCORE => Some(Arg::described(DType::F32, scalar)),
-            _ if supplied(name).is_some() => Some(Arg::described(op.fixed_dtype(position).unwrap_or(DType::I32), scalar)),
+            _ if supplied(name).is_some() => {
+                Some(Arg::described(op.fixed_dtype(position).unwrap_or(DType::I32), scalar))
+            }
             _ => operands.next(),
         };
         let mut args: Vec<Arg> = op.parameters().enumerate().filter_map(argument).collect();
@@ -79,10 +84,17 @@ impl Score {
             let refusal = |rule: &str| OpError::bad_operand(self.op.name(), &slot.name, rule.to_owned());
             sources.push(match (slot.role, operand.place, supplied(&slot.name)) {
                 (Role::Write, ..) if matches!(slot.dtype, DType::F32 | DType::F64) => continue,
-                (Role::Write, ..) => return Err(OpError::misuse(NAME, format!("its op must give f32, not {}", slot.dtype)).into()),
+                (Role::Write, ..) => {
+                    return Err(
+                        OpError::misuse(NAME, format!("its op must give f32, not {}", slot.dtype)).into()
+                    );
+                }
                 (Role::Update, ..) => return Err(refusal("is written, which a score op cannot do").into()),
                 (_, Place::Index { .. }, _) => {
-                    return Err(refusal("is an `#[index]`; name it `batch`, `head`, `query` or `key` instead").into());
+                    return Err(refusal(
+                        "is an `#[index]`; name it `batch`, `head`, `query` or `key` instead",
+                    )
+                    .into());
                 }
                 (_, Place::Memory { .. }, Some(supplied)) => Source::Supplied(supplied),
                 (_, Place::Memory { .. }, None) => Source::Tensor(Strided::broadcast(NAME, &operand, shape)?),
@@ -159,7 +171,9 @@ impl Spliced<'_> {
 
     /// It might index by them, or count up to them. Any other op runs with no branch, and its result is dropped.
     fn must_not_see_hidden_keys(&self) -> bool {
-        let takes_key = |source: &Source| matches!(source, Source::Supplied(own) if own.name == KEY) || source.varies_by_key();
+        let takes_key = |source: &Source| {
+            matches!(source, Source::Supplied(own) if own.name == KEY) || source.varies_by_key()
+        };
         self.sources.iter().any(takes_key) || !self.program.takes_only_numbers()
     }
 

@@ -98,7 +98,8 @@ struct SolveTriangles {
 
   // Takes AHEAD unknowns, which are in `slot`, out of the rows that are still to be solved.
   template <bool FORWARD>
-  static KS_FN void sweep(Matrix<T> matrix, bool conjugate, i32 first, int slot, Divisor divisor, T (&x)[HEIGHT]) {
+  static KS_FN void sweep(Matrix<T> matrix, bool conjugate, i32 first, int slot, Divisor divisor,
+                          T (&x)[HEIGHT]) {
     const int top = FORWARD ? slot : 0;
     const int bottom = FORWARD ? HEIGHT : slot + 1;
     T block[HEIGHT][AHEAD];
@@ -115,7 +116,8 @@ struct SolveTriangles {
     KS_GPU_UNROLL
     for (int step = 0; step < AHEAD; ++step) {
       const int k = FORWARD ? step : AHEAD - 1 - step;
-      const T known = Lanes<T>{x[slot] * divisor.inverse}[lane() - Team::member() + (first + k) % u32(THREADS)];
+      const T known =
+          Lanes<T>{x[slot] * divisor.inverse}[lane() - Team::member() + (first + k) % u32(THREADS)];
       KS_GPU_UNROLL
       for (int i = top; i < bottom; ++i) x[i] = mul_add(-block[i][k], known, x[i]);
     }

@@ -126,7 +126,13 @@ fn every_family_compiles_with_this_nvrtc() -> Result<()> {
         skus.extend(products_and_conversions(target)?);
         #[cfg(feature = "attention")]
         for (queries, is_paged_fp8) in [(1, false), (128, true)] {
-            skus.extend(crate::attention::kernels::skus(target, queries, 32, is_paged_fp8, Some("score / 2")));
+            skus.extend(crate::attention::kernels::skus(
+                target,
+                queries,
+                32,
+                is_paged_fp8,
+                Some("score / 2"),
+            ));
         }
         // These are slow to compile, and do not use FP8.
         if ![Target::sm(80), Target::sm(89)].contains(&target) {

@@ -56,7 +56,10 @@ impl Config {
         }
         let path = folder.join("config.json");
         let Kind { model_type } = read_json(&path)?;
-        ensure!(MODEL_TYPES.contains(&&*model_type), "the model's type is {model_type}, and must be one of {MODEL_TYPES:?}");
+        ensure!(
+            MODEL_TYPES.contains(&&*model_type),
+            "the model's type is {model_type}, and must be one of {MODEL_TYPES:?}"
+        );
         let config: Config = read_json(&path)?;
         ensure!(config.hidden_act == "silu", "the activation is {}, and must be silu", config.hidden_act);
         ensure!(config.num_attention_heads > 0, "the model has no heads");
@@ -94,7 +97,9 @@ impl Config {
 impl Stretch {
     /// Llama 3 slows the pairs that turn seldom within its first context, and leaves those that turn often.
     fn apply(&self, frequency: f32) -> f32 {
-        let Stretch::Llama3 { factor, low_freq_factor, high_freq_factor, original_max_position_embeddings } = self else {
+        let Stretch::Llama3 { factor, low_freq_factor, high_freq_factor, original_max_position_embeddings } =
+            self
+        else {
             return frequency;
         };
         let turns = original_max_position_embeddings * frequency / TAU;

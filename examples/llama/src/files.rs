@@ -22,7 +22,8 @@ fn download(name: &str) -> Result<PathBuf> {
     crate::Config::read(folder)?;
     for file in repository.info()?.siblings.iter().map(|file| file.rfilename.as_str()) {
         let is_weights = file.starts_with("model") && file.contains(".safetensors");
-        let is_settings = file.ends_with("config.json") || ["tokenizer.json", "chat_template.jinja"].contains(&file);
+        let is_settings =
+            file.ends_with("config.json") || ["tokenizer.json", "chat_template.jinja"].contains(&file);
         if (is_weights || is_settings) && !file.contains('/') {
             repository.get(file)?;
         }

@@ -35,12 +35,20 @@ impl Generator {
     pub fn new(model: &Model, prompt: &[u32], count: usize, sampling: Sampling) -> Result<Generator> {
         let limit = model.config().max_position_embeddings;
         ensure!(!prompt.is_empty(), "the prompt has no tokens");
-        ensure!(prompt.len().saturating_add(count) <= limit, "{} tokens of prompt and {count} more are over the model's {limit}", prompt.len());
-        ensure!(sampling.temperature >= 0.0 && sampling.temperature.is_finite(), "the temperature must be finite, and 0 or more");
+        ensure!(
+            prompt.len().saturating_add(count) <= limit,
+            "{} tokens of prompt and {count} more are over the model's {limit}",
+            prompt.len()
+        );
+        ensure!(
+            sampling.temperature >= 0.0 && sampling.temperature.is_finite(),
+            "the temperature must be finite, and 0 or more"
+        );
 
         let device = model.device();
         let mut context = model.context(prompt.len() + count)?;
-        let prompt = device.upload(&Vec::from_iter(prompt.iter().map(|&id| i64::from(id))), [prompt.len()])?;
+        let prompt =
+            device.upload(&Vec::from_iter(prompt.iter().map(|&id| i64::from(id))), [prompt.len()])?;
         let mut token = device.zeros([1])?;
         let mut first_logits = device.zeros([0])?;
         for start in (0..prompt.shape()[0]).step_by(PROMPT_CHUNK) {

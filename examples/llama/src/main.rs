@@ -51,8 +51,10 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let folder = find_folder(&arguments.model)?;
     let text = Text::read(&folder)?;
-    let prompt = if arguments.raw { text.encode(&arguments.prompt) } else { text.encode_message(&arguments.prompt) }?;
-    let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
+    let prompt =
+        if arguments.raw { text.encode(&arguments.prompt) } else { text.encode_message(&arguments.prompt) }?;
+    let create =
+        |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let mut trace = arguments.trace.as_ref().map(create).transpose()?.map(BufWriter::new);
 
     let device = Device::best()?;
@@ -63,7 +65,8 @@ fn main() -> Result<()> {
 
     // On a terminal the text itself shows the progress.
     let mut out = std::io::stdout();
-    let progress = if out.is_terminal() { ProgressBar::hidden() } else { bar("generating", arguments.tokens)? };
+    let progress =
+        if out.is_terminal() { ProgressBar::hidden() } else { bar("generating", arguments.tokens)? };
     let mut decoder = text.decoder(&prompt);
     let mut times = vec![];
     while let Some(token) = generator.next().transpose()? {

@@ -42,11 +42,17 @@ pub struct Context {
 
 impl Model {
     /// Loads a folder's weights as they are, or quantises them to a format. The bar counts layers.
-    pub fn load(device: &Device, folder: &Path, format: Option<Format>, bar: ProgressBar) -> anyhow::Result<Model> {
+    pub fn load(
+        device: &Device,
+        folder: &Path,
+        format: Option<Format>,
+        bar: ProgressBar,
+    ) -> anyhow::Result<Model> {
         let config = Config::read(folder)?;
         let loader = Loader { checkpoint: Checkpoint::open(folder)?, device, format };
         bar.set_length(config.num_hidden_layers as u64);
-        let layers = (0..config.num_hidden_layers).progress_with(bar).map(|number| Layer::load(&loader, number));
+        let layers =
+            (0..config.num_hidden_layers).progress_with(bar).map(|number| Layer::load(&loader, number));
         let frequencies = config.frequencies();
         Ok(Model {
             layers: layers.collect::<anyhow::Result<_>>()?,
@@ -82,7 +88,8 @@ impl Model {
         catalog::add::assign(&mut context.length, count as u64)?;
 
         let epsilon = self.config.rms_norm_eps;
-        let mut x: Tensor<f32> = dequantize(self.embedding.matrix()).gather(tokens).run(DType::F32)?.typed()?;
+        let mut x: Tensor<f32> =
+            dequantize(self.embedding.matrix()).gather(tokens).run(DType::F32)?.typed()?;
         for (layer, cache) in self.layers.iter().zip(&mut context.caches) {
             let qkv = layer.qkv.apply(&normalize(&x, &layer.attention_gain, epsilon)?).run(DType::F32)?;
             let mixed = self.attend(qkv.typed()?, &context.length, cache, &mut scratch)?;

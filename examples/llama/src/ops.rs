@@ -32,7 +32,8 @@ pub fn rotate(
         return own as bf16;
     }
     let half = frequencies.len() as u64;
-    let other = if column < half { -heads[token][head][column + half] } else { heads[token][head][column - half] };
+    let other =
+        if column < half { -heads[token][head][column + half] } else { heads[token][head][column - half] };
     let angle = positions[token] as f32 * frequencies[column % half];
     (own * angle.cos() + other * angle.sin()) as bf16
 }

@@ -26,7 +26,8 @@ impl Text {
             _ => Ok(Value::Null),
         };
         let path = folder.join("tokenizer.json");
-        let tokenizer = tokenizers::from_file(&path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+        let tokenizer = tokenizers::from_file(&path)
+            .map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
         let settings = json("tokenizer_config.json")?;
         let chat_template = read_optional(&folder.join("chat_template.jinja"))?;
         let chat_template = chat_template.or(settings["chat_template"].as_str().map(str::to_owned));
@@ -34,7 +35,12 @@ impl Text {
         let mut end_tokens = vec![];
         for file in [json("config.json")?, json("generation_config.json")?] {
             let ends = &file["eos_token_id"];
-            end_tokens.extend(ends.as_array().map_or(std::slice::from_ref(ends), Vec::as_slice).iter().filter_map(Value::as_u64));
+            end_tokens.extend(
+                ends.as_array()
+                    .map_or(std::slice::from_ref(ends), Vec::as_slice)
+                    .iter()
+                    .filter_map(Value::as_u64),
+            );
         }
         Ok(Text { tokenizer, settings, chat_template, end_tokens })
     }
@@ -58,7 +64,10 @@ impl Text {
         let mut environment = Environment::new();
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
         let chat = environment.render_str(template, variables).context("the model's chat template failed")?;
-        self.encode_with(&chat, EncodeOptions { add_special_tokens: false, ..EncodeOptions::default() })
+        // The template has added them.
+        let mut options = EncodeOptions::default();
+        options.add_special_tokens = false;
+        self.encode_with(&chat, options)
     }
 
     /// Turns the tokens that follow a prompt into text, as soon as they make whole characters.

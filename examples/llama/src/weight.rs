@@ -26,7 +26,7 @@ impl Loader<'_> {
     /// These projections, one above the other.
     pub fn weight<const COUNT: usize>(&self, names: [String; COUNT]) -> Result<Weight> {
         let Linear { weight, bias, .. } = self.checkpoint.linear(self.device, &names)?;
-        let is_plain = weight.format() == Format::plain(weight.format().code());
+        let is_plain = weight.format == Format::plain(weight.format.code());
         let plain = || dequantize(&weight).run(DType::BF16);
         let values = match self.format {
             Some(format) => {

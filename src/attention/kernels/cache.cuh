@@ -37,7 +37,8 @@ struct Gather {
     for (int pass = 0; pass < PASSES; ++pass) {
       if (KEYS % DOWN != 0 && row(pass) >= KEYS) break;
       const bool is_present = items[pass] != ABSENT;
-      const auto* start = is_present ? &cache(items[pass], head, within_item(first_key + row(pass)), 0) : cache.first;
+      const auto* start =
+          is_present ? &cache(items[pass], head, within_item(first_key + row(pass)), 0) : cache.first;
       KS_UNROLL
       for (int first = 0; first < CHUNKS; first += ACROSS) {
         const u32 chunk = first + threadIdx.x % ACROSS;

@@ -1,7 +1,7 @@
 // Attention for any GPU and for the host, and for few queries on Hopper too.
 //
-// A block takes some rows of one key head, where a row is a query of one of the heads that share it. Its warps
-// divide those rows, and each tile of keys. Several blocks may split the tiles.
+// A block takes some rows of one key head, where a row is a query of one of the heads that share it. Its
+// warps divide those rows, and each tile of keys. Several blocks may split the tiles.
 #pragma once
 
 #include "attention/cache.cuh"
@@ -168,7 +168,8 @@ struct Portable {
           if constexpr (IS_FP8) {
             const auto column = [&](u32 word) { return pair(word, i % 2, i % 2 + 2); };
             const int left = i / 2 * 2;
-            multiply<Element>(sums + 16 * across + 4 * i, weights + 4 * down, column(patch[left]), column(patch[left + 1]));
+            multiply<Element>(sums + 16 * across + 4 * i, weights + 4 * down, column(patch[left]),
+                              column(patch[left + 1]));
           } else {
             multiply<Element>(sums + 8 * across + 4 * i, weights + 4 * down, patch[2 * i], patch[2 * i + 1]);
           }
@@ -187,7 +188,8 @@ struct Portable {
 
   static KS_FN void post(const Softmax<Form>& softmax, const f32 (&sums)[SIZE / 2], Share* upper) {
     KS_UNROLL
-    for (int i = 0; i < SIZE / 2; ++i) reinterpret_cast<f32*>(upper[8 * half_of(i)].pieces)[sum_column(i)] = sums[i];
+    for (int i = 0; i < SIZE / 2; ++i)
+      reinterpret_cast<f32*>(upper[8 * half_of(i)].pieces)[sum_column(i)] = sums[i];
     if (lane_in_quad() != 0) return;
     upper[0].tally = softmax.tallies[0];
     upper[8].tally = softmax.tallies[1];

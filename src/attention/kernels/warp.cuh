@@ -8,18 +8,19 @@ namespace ks::attention {
 
 constexpr int PATCH_ROWS = 16, PATCH_BYTES = 32;
 
-// A patch of shared memory as four matrices of 8 by 8 halfwords, down and then across. Lane 4 g + t has pair t
-// of each one's row g, or of its column g if it is turned.
+// A patch of shared memory as four matrices of 8 by 8 halfwords, down and then across. Lane 4 g + t has pair
+// t of each one's row g, or of its column g if it is turned.
 template <bool IS_TURNED, int PITCH>
 KS_FN Vector<u32, 4> load_patch(const u8* corner) {
   Vector<u32, 4> words;
 #if __CUDA_ARCH__ >= 800
   const u32 lane = threadIdx.x % WARP_SIZE;
-  const u32 row = __cvta_generic_to_shared(corner) + lane % PATCH_ROWS * PITCH + lane / PATCH_ROWS * CHUNK_BYTES;
-#define KS_LOAD(form)                                                          \
+  const u32 row =
+      __cvta_generic_to_shared(corner) + lane % PATCH_ROWS * PITCH + lane / PATCH_ROWS * CHUNK_BYTES;
+#define KS_LOAD(form)                                                                     \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) \
-               : "r"(row) \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])           \
+               : "r"(row)                                                                 \
                : "memory")
   if constexpr (IS_TURNED) KS_LOAD(".trans");
   if constexpr (!IS_TURNED) KS_LOAD("");
@@ -43,10 +44,10 @@ KS_FN Vector<u32, 4> load_patch(const u8* corner) {
 #if __CUDA_ARCH__ >= 800
 template <class Element>
 KS_FN void multiply(f32* sums, const u32* a, u32 b0, u32 b1) {
-#define KS_MMA(type)                                                              \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                      \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"      \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                \
+#define KS_MMA(type)                                                         \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (SAME<Element, f16>) KS_MMA("f16");
   if constexpr (SAME<Element, bf16>) KS_MMA("bf16");

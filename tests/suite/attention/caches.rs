@@ -18,8 +18,11 @@ fn nothing_past_a_length_or_before_a_window_is_read() {
 
 #[test]
 fn a_cache_of_fp8_is_scaled() {
-    for (dtype, cached, queries, page_keys) in [(DType::BF16, DType::E4M3, 1, Some(32)), (DType::F16, DType::E5M2, 70, None)] {
-        let case = Case { dtype, cached, page_keys, is_interleaved: true, ..Case::new([2, 4, queries, 96], 2, 160) };
+    for (dtype, cached, queries, page_keys) in
+        [(DType::BF16, DType::E4M3, 1, Some(32)), (DType::F16, DType::E5M2, 70, None)]
+    {
+        let case =
+            Case { dtype, cached, page_keys, is_interleaved: true, ..Case::new([2, 4, queries, 96], 2, 160) };
         Case { cache_scales: [0.7, 3.0], lengths: Some(vec![160, 77]), ..case.causal() }.check();
     }
 }
@@ -48,7 +51,9 @@ fn one_graph_serves_every_length_and_compiles_nothing() {
 fn a_bad_length_or_page_is_reported_and_not_followed() {
     let device = Device::open(&cpp_config()).unwrap();
     let cache = device.zeros::<bf16>([3, 1, 16, 64]).unwrap();
-    for (length, page, expected) in [(33, 0, ("lengths", 33)), (-1, 0, ("lengths", -1)), (17, 3, ("pages", 3)), (32, -2, ("pages", -2))] {
+    for (length, page, expected) in
+        [(33, 0, ("lengths", 33)), (-1, 0, ("lengths", -1)), (17, 3, ("pages", 3)), (32, -2, ("pages", -2))]
+    {
         for queries in [1, 64] {
             let q = device.zeros::<bf16>([1, 1, queries, 64]).unwrap();
             let lengths = device.upload(&[length], [1]).unwrap();

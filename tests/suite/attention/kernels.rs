@@ -6,7 +6,13 @@ use kernsmith::{Arg, DType, Layout, Op, Sku, Target, bf16};
 use crate::support::{compiler, cpp_device};
 
 /// The kernels for 32 heads on 8, with a context of 4096.
-pub fn skus(target: Target, queries: usize, size: usize, is_paged_fp8: bool, score: Option<&str>) -> Vec<Sku> {
+pub fn skus(
+    target: Target,
+    queries: usize,
+    size: usize,
+    is_paged_fp8: bool,
+    score: Option<&str>,
+) -> Vec<Sku> {
     let described = |dtype, shape: &[usize]| Arg::described(dtype, Layout::contiguous(shape).unwrap());
     let [q, mut out] = [(); 2].map(|()| cpp_device().zeros::<bf16>([1, 32, queries, size]).unwrap());
     let cache = || match is_paged_fp8 {
@@ -24,7 +30,14 @@ pub fn skus(target: Target, queries: usize, size: usize, is_paged_fp8: bool, sco
 #[test]
 fn they_use_tensor_cores_and_neither_spill_nor_wait_for_each_wgmma() {
     let cap = Some("30 * tanh(score / 30)");
-    let cases = [(1, 128, false, None), (1, 128, true, None), (128, 128, false, None), (128, 256, true, None), (128, 128, false, cap)];
+    let cases = [
+        (1, 128, false, None),
+        (1, 128, true, None),
+        (128, 128, false, None),
+        (128, 128, true, None),
+        (128, 256, false, None),
+        (128, 128, false, cap),
+    ];
     for (queries, size, is_paged_fp8, score) in cases {
         let sku = &skus(Target::HOPPER, queries, size, is_paged_fp8, score)[0];
         let inspection = compiler().inspect(sku).unwrap();

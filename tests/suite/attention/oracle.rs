@@ -93,7 +93,11 @@ impl Case {
             let (sums, magnitudes, expected) = self.reference(row, [&q, &k, &v], &adjust);
             for (column, &found) in out[row * size..][..size].iter().enumerate() {
                 let error = (f64::from(found) - sums[column]).abs();
-                assert!(error <= tolerance * magnitudes[column] * 1.1, "{self:?}: [{row}, {column}] is {found}, not {}", sums[column]);
+                assert!(
+                    error <= tolerance * magnitudes[column] * 1.1,
+                    "{self:?}: [{row}, {column}] is {found}, not {}",
+                    sums[column]
+                );
             }
             let found = f64::from(found_logsumexp);
             let is_close = found == expected || (found - expected).abs() < 2e-5 * (4.0 + expected.abs());
@@ -111,11 +115,18 @@ impl Case {
     }
 
     /// A row's result, the same of the values' magnitudes, and its logsumexp.
-    fn reference(&self, row: usize, [q, k, v]: [&[f32]; 3], adjust: impl Fn(f64, Cell) -> f64) -> (Vec<f64>, Vec<f64>, f64) {
+    fn reference(
+        &self,
+        row: usize,
+        [q, k, v]: [&[f32]; 3],
+        adjust: impl Fn(f64, Cell) -> f64,
+    ) -> (Vec<f64>, Vec<f64>, f64) {
         let [_, heads, queries, size] = self.shape;
         let (batch, head, index) = (row / queries / heads, row / queries % heads, row % queries);
         let query = (self.length(batch) + index) as i64 - queries as i64;
-        let start = |key: i64| ((batch * self.key_heads + head / (heads / self.key_heads)) * self.keys + key as usize) * size;
+        let start = |key: i64| {
+            ((batch * self.key_heads + head / (heads / self.key_heads)) * self.keys + key as usize) * size
+        };
         let scale = self.scale.map_or((size as f64).powf(-0.5), f64::from) * f64::from(self.cache_scales[0]);
 
         let score = |key: i64| {
@@ -124,7 +135,8 @@ impl Case {
             (key, adjust(scale * product, Cell { batch, head, index, query, key }))
         };
         let seen = (0..self.length(batch) as i64).filter(|&key| self.sees(query, key));
-        let scores: Vec<(i64, f64)> = seen.map(score).filter(|(_, score)| *score > f64::NEG_INFINITY).collect();
+        let scores: Vec<(i64, f64)> =
+            seen.map(score).filter(|(_, score)| *score > f64::NEG_INFINITY).collect();
         let top = scores.iter().fold(f64::NEG_INFINITY, |top, (_, score)| top.max(*score));
         let total: f64 = scores.iter().map(|(_, score)| (score - top).exp()).sum();
         let (mut sums, mut magnitudes) = (vec![0.0; size], vec![0.0; size]);
@@ -139,7 +151,12 @@ impl Case {
     }
 
     /// The table and the caches. They have NaN and bad pages wherever a sequence has ended or a window has left.
-    fn store(&self, device: &Device, rng: &mut Rng, caches: [&[f32]; 2]) -> (Option<Tensor<i32>>, [Tensor; 2]) {
+    fn store(
+        &self,
+        device: &Device,
+        rng: &mut Rng,
+        caches: [&[f32]; 2],
+    ) -> (Option<Tensor<i32>>, [Tensor; 2]) {
         let [batch, _, queries, size] = self.shape;
         let item_keys = self.page_keys.unwrap_or(self.keys);
         let entries = self.page_keys.map_or(1, |keys| self.keys / keys);
@@ -150,9 +167,11 @@ impl Case {
         let mut table = vec![-1; items.len()];
         let mut stored = caches.map(|cache| vec![f32::NAN; cache.len()]);
         for row in 0..batch * self.key_heads * self.keys {
-            let (sequence, head, key) = (row / self.keys / self.key_heads, row / self.keys % self.key_heads, row % self.keys);
+            let (sequence, head, key) =
+                (row / self.keys / self.key_heads, row / self.keys % self.key_heads, row % self.keys);
             let length = self.length(sequence);
-            let is_left = self.lengths.is_some() && self.window.is_some_and(|window| key + window + queries <= length);
+            let is_left =
+                self.lengths.is_some() && self.window.is_some_and(|window| key + window + queries <= length);
             if key < length && !is_left {
                 let entry = sequence * entries + key / item_keys;
                 table[entry] = items[entry] as i32;

@@ -22,7 +22,8 @@ fn each_mistake_is_named() {
         let odd = zeros(&[1, 1, 1, size]);
         assert_says(attention(&odd, &odd, &odd).run(), "a multiple of 16 up to 256");
     }
-    let (singles, halves) = (device.zeros::<f32>(q.shape()).unwrap(), device.zeros::<f16>(q.shape()).unwrap());
+    let (singles, halves) =
+        (device.zeros::<f32>(q.shape()).unwrap(), device.zeros::<f16>(q.shape()).unwrap());
     assert_says(attention(&singles, &singles, &singles).run(), "bf16 or f16");
     assert_says(attention(&q, &halves, &halves).run(), "or FP8");
     assert_says(call().lengths(&zeros(&[2])).run(), "integers");

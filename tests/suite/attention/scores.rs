@@ -26,11 +26,21 @@ fn alibi_has_a_slope_for_each_head_and_a_table_is_read_only_for_keys_that_are_se
     let slope_of_head = cpp_device().upload(&slopes, [2, 1, 1]).unwrap();
     let table = cpp_device().upload(&near, [50]).unwrap();
     let adjust = |score, Cell { batch, head, query, key, .. }| {
-        score + f64::from(slopes[head]) * (key - query) as f64 + f64::from(near[(query - key) as usize]) * batch as f64
+        score
+            + f64::from(slopes[head]) * (key - query) as f64
+            + f64::from(near[(query - key) as usize]) * batch as f64
     };
     for queries in QUERIES {
-        let case = Case { window: Some(50), lengths: Some(vec![100, 260]), ..Case::new([2, 2, queries, 64], 2, 260) };
-        case.check_with(cpp_device(), Some((biased::op(), vec![(&slope_of_head).into(), (&table).into()])), adjust);
+        let case = Case {
+            window: Some(50),
+            lengths: Some(vec![100, 260]),
+            ..Case::new([2, 2, queries, 64], 2, 260)
+        };
+        case.check_with(
+            cpp_device(),
+            Some((biased::op(), vec![(&slope_of_head).into(), (&table).into()])),
+            adjust,
+        );
     }
 }
 
@@ -45,7 +55,12 @@ fn a_row_whose_keys_are_all_masked_gives_zeros() {
     for queries in QUERIES {
         let mask = Vec::from_iter((0..queries * KEYS).map(|at| is_seen(at / KEYS, at % KEYS)));
         let mask = cpp_device().upload(&mask, [queries, KEYS]).unwrap();
-        let adjust = |score, at: Cell| if is_seen(at.index, at.key as usize) { score } else { f64::NEG_INFINITY };
-        Case::new([1, 2, queries, 64], 1, KEYS).check_with(cpp_device(), Some((masked::op(), vec![(&mask).into()])), adjust);
+        let adjust =
+            |score, at: Cell| if is_seen(at.index, at.key as usize) { score } else { f64::NEG_INFINITY };
+        Case::new([1, 2, queries, 64], 1, KEYS).check_with(
+            cpp_device(),
+            Some((masked::op(), vec![(&mask).into()])),
+            adjust,
+        );
     }
 }

@@ -36,7 +36,8 @@ fn long_contexts_are_split_and_give_the_same_bits_each_time() {
     }
     let elements: Vec<bf16> = (0..9000 * 64).map(|i| bf16::from_f32((i as f32).sin())).collect();
     let cache = cpp_device().upload(&elements, [1, 1, 9000, 64]).unwrap();
-    let run = || attention(cache.view().slice(2, ..2).unwrap(), &cache, &cache).run().unwrap().to_vec().unwrap();
+    let run =
+        || attention(cache.view().slice(2, ..2).unwrap(), &cache, &cache).run().unwrap().to_vec().unwrap();
     assert_eq!(run(), run());
 }
 
@@ -69,7 +70,8 @@ fn views_that_are_not_aligned_give_the_same_bits() {
     let device = cpp_device();
     let elements: Vec<bf16> = (0..5 * 130).map(|i| bf16::from_f32((i as f32).sin())).collect();
     let wide = device.upload(&elements, [1, 1, 5, 130]).unwrap();
-    let [shifted, stepped] = [wide.view().slice(3, 1..65), wide.view().slice(3, ..128).unwrap().step(3, 2)].map(Result::unwrap);
+    let [shifted, stepped] =
+        [wide.view().slice(3, 1..65), wide.view().slice(3, ..128).unwrap().step(3, 2)].map(Result::unwrap);
     let [q, cache] = [shifted, stepped].map(|view| kernsmith::catalog::copy(view).unwrap());
     let expected = attention(&q, &cache, &cache).run().unwrap().to_vec().unwrap();
 
@@ -80,6 +82,7 @@ fn views_that_are_not_aligned_give_the_same_bits() {
 
 #[test]
 fn the_checker_finds_no_race_and_no_stray_access() {
-    let case = Case { lengths: Some(vec![70, 0]), page_keys: Some(16), ..Case::new([2, 2, 3, 32], 1, 80).causal() };
+    let case =
+        Case { lengths: Some(vec![70, 0]), page_keys: Some(16), ..Case::new([2, 2, 3, 32], 1, 80).causal() };
     case.check_with(checked(), None, |score, _| score);
 }

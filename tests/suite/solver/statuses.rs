@@ -31,9 +31,12 @@ fn a_subnormal_matrix_is_solved_with() {
     let a = [4.0, 2.0, 2.0, 3.0];
     let b = [8.0, 8.0];
     let tiny = 2f64.powi(-1000) * 2f64.powi(-50);
-    for (route, transpose) in ROUTES.into_iter().flat_map(|route| [(route, Transpose::No), (route, Transpose::Yes)]) {
+    for (route, transpose) in
+        ROUTES.into_iter().flat_map(|route| [(route, Transpose::No), (route, Transpose::Yes)])
+    {
         let solver = solver();
-        let lu = solver.lu(Array::new(a.map(|x| x * tiny).to_vec(), [2, 2]).unwrap()).route(route).wait().unwrap();
+        let lu =
+            solver.lu(Array::new(a.map(|x| x * tiny).to_vec(), [2, 2]).unwrap()).route(route).wait().unwrap();
         let b = Array::from(b.map(|x| x * tiny).to_vec());
         let solved = solver.lu_solve(&lu, transpose, b).route(route).wait().unwrap();
         assert_eq!((solved.statuses, solved.x.to_vec().unwrap()), (vec![Ok], vec![1.0, 2.0]), "by {route:?}");

@@ -25,7 +25,8 @@ fn saved(layers: usize) -> (Tiny, TempDir) {
 }
 
 fn load(device: &Device, folder: &TempDir, format: Option<&str>) -> Model {
-    Model::load(device, folder.path(), format.map(|name| name.parse().unwrap()), ProgressBar::hidden()).unwrap()
+    Model::load(device, folder.path(), format.map(|name| name.parse().unwrap()), ProgressBar::hidden())
+        .unwrap()
 }
 
 #[test]
@@ -37,7 +38,10 @@ fn each_steps_logits_are_those_of_plain_loops() {
         let mut tokens = PROMPT.to_vec();
         while let Some(token) = generator.next().transpose().unwrap() {
             let (found, expected) = (generator.logits().unwrap(), tiny.logits(&tokens).pop().unwrap());
-            assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < tolerance), "{found:?}, not {expected:?}");
+            assert!(
+                found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < tolerance),
+                "{found:?}, not {expected:?}"
+            );
             assert!(found.iter().all(|&logit| logit <= found[token as usize]));
             tokens.push(token);
         }
@@ -69,10 +73,17 @@ fn samples_follow_the_softmax_and_the_seed() {
     const TEMPERATURE: f32 = 0.7;
     let (tiny, folder) = saved(0);
     let model = load(&device(), &folder, None);
-    let draw = |seed| Generator::new(&model, &PROMPT, 1, Sampling { temperature: TEMPERATURE, seed }).unwrap().next().unwrap().unwrap();
+    let draw = |seed| {
+        Generator::new(&model, &PROMPT, 1, Sampling { temperature: TEMPERATURE, seed })
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+    };
     let draws = Vec::from_iter((0..DRAWS).map(draw));
     assert_eq!(draws[7], draw(7));
-    let weights = Vec::from_iter(tiny.logits(&PROMPT).pop().unwrap().iter().map(|logit| (logit / TEMPERATURE).exp()));
+    let weights =
+        Vec::from_iter(tiny.logits(&PROMPT).pop().unwrap().iter().map(|logit| (logit / TEMPERATURE).exp()));
     for (token, weight) in (0..).zip(&weights) {
         let expected = DRAWS as f32 * weight / weights.iter().sum::<f32>();
         let count = draws.iter().filter(|&&drawn| drawn == token).count() as f32;
@@ -95,11 +106,16 @@ fn the_program_answers_through_the_chat_template_and_stops_at_the_end() {
     let prompt = text.encode_message("hi").unwrap();
     assert_eq!(prompt, text.encode("<user>hi:").unwrap());
     let model = load(&device(), &folder, None);
-    let tokens = Vec::from_iter(Generator::new(&model, &prompt, 6, Sampling::default()).unwrap().map(Result::unwrap));
+    let tokens =
+        Vec::from_iter(Generator::new(&model, &prompt, 6, Sampling::default()).unwrap().map(Result::unwrap));
     let expected = String::from_iter(tokens.iter().map(|&token| LETTERS.as_bytes()[token as usize] as char));
     assert_eq!(run(folder.path(), &["hi", "--tokens", "6"]), Ok(format!("{expected}\n")));
 
-    std::fs::write(folder.path().join("generation_config.json"), format!(r#"{{"eos_token_id": [{}]}}"#, tokens[3])).unwrap();
+    std::fs::write(
+        folder.path().join("generation_config.json"),
+        format!(r#"{{"eos_token_id": [{}]}}"#, tokens[3]),
+    )
+    .unwrap();
     let end = tokens.iter().position(|&token| token == tokens[3]).unwrap();
     assert_eq!(run(folder.path(), &["hi"]), Ok(format!("{}\n", &expected[..end])));
 }

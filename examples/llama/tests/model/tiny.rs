@@ -46,16 +46,22 @@ impl Tiny {
         let mut rng = fastrand::Rng::with_seed(1);
         let tensors = shapes.into_iter().map(|(name, shape)| {
             let centre = if shape.len() == 1 { 1.0 } else { 0.0 };
-            let elements = (0..shape.iter().product()).map(|_| bf16::from_f32(centre + 0.5 * rng.f32() - 0.25));
+            let elements =
+                (0..shape.iter().product()).map(|_| bf16::from_f32(centre + 0.5 * rng.f32() - 0.25));
             (format!("{name}.weight"), (shape, elements.collect()))
         });
         Tiny { layers, tensors: tensors.collect() }
     }
 
     pub fn save(&self, folder: &Path) {
-        let bytes = |elements: &[bf16]| Vec::from_iter(elements.iter().flat_map(|element| element.to_le_bytes()));
-        let stored = Vec::from_iter(self.tensors.iter().map(|(name, (shape, elements))| (name, shape, bytes(elements))));
-        let views = stored.iter().map(|(name, shape, bytes)| (name, TensorView::new(Dtype::BF16, shape.to_vec(), bytes).unwrap()));
+        let bytes =
+            |elements: &[bf16]| Vec::from_iter(elements.iter().flat_map(|element| element.to_le_bytes()));
+        let stored = Vec::from_iter(
+            self.tensors.iter().map(|(name, (shape, elements))| (name, shape, bytes(elements))),
+        );
+        let views = stored
+            .iter()
+            .map(|(name, shape, bytes)| (name, TensorView::new(Dtype::BF16, shape.to_vec(), bytes).unwrap()));
         safetensors::serialize_to_file(views, None, &folder.join("model.safetensors")).unwrap();
 
         let config = json!({
@@ -69,7 +75,8 @@ impl Tiny {
             "model": { "type": "BPE", "vocab": vocabulary, "merges": [] },
         });
         let settings = json!({ "chat_template": "{% for message in messages %}<{{ message.role }}>{{ message.content }}{% endfor %}:" });
-        for (name, contents) in [("config", config), ("tokenizer", tokenizer), ("tokenizer_config", settings)] {
+        for (name, contents) in [("config", config), ("tokenizer", tokenizer), ("tokenizer_config", settings)]
+        {
             std::fs::write(folder.join(format!("{name}.json")), contents.to_string()).unwrap();
         }
     }
@@ -77,20 +84,27 @@ impl Tiny {
     /// For each token, the logits of the next.
     pub fn logits(&self, tokens: &[u32]) -> Vec<Vec<f32>> {
         let embedding = self.tensor("model.embed_tokens");
-        let mut xs = Vec::from_iter(tokens.iter().map(|&token| embedding[token as usize * WIDTH..][..WIDTH].to_vec()));
+        let mut xs =
+            Vec::from_iter(tokens.iter().map(|&token| embedding[token as usize * WIDTH..][..WIDTH].to_vec()));
         for layer in 0..self.layers {
             let name = |part: &str| format!("model.layers.{layer}.{part}");
             let (mut keys, mut values) = (vec![], vec![]);
             for (position, x) in xs.iter_mut().enumerate() {
                 let normalized = self.normalize(&name("input_layernorm"), x);
-                let [q, k, v] = ["q", "k", "v"].map(|part| self.multiply(&name(&format!("self_attn.{part}_proj")), &normalized));
+                let [q, k, v] = ["q", "k", "v"]
+                    .map(|part| self.multiply(&name(&format!("self_attn.{part}_proj")), &normalized));
                 keys.push(rotate(&k, position));
                 values.push(v);
-                add(x, self.multiply(&name("self_attn.o_proj"), &attend(&rotate(&q, position), &keys, &values)));
+                add(
+                    x,
+                    self.multiply(&name("self_attn.o_proj"), &attend(&rotate(&q, position), &keys, &values)),
+                );
 
                 let normalized = self.normalize(&name("post_attention_layernorm"), x);
-                let [gate, up] = ["mlp.gate_proj", "mlp.up_proj"].map(|part| self.multiply(&name(part), &normalized));
-                let hidden = Vec::from_iter(gate.iter().zip(up).map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up));
+                let [gate, up] =
+                    ["mlp.gate_proj", "mlp.up_proj"].map(|part| self.multiply(&name(part), &normalized));
+                let hidden =
+                    Vec::from_iter(gate.iter().zip(up).map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up));
                 add(x, self.multiply(&name("mlp.down_proj"), &hidden));
             }
         }
@@ -135,7 +149,8 @@ fn attend(q: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
     let mut mixed = vec![0.0; q.len()];
     for (head, (query, out)) in q.chunks(SIZE).zip(mixed.chunks_mut(SIZE)).enumerate() {
         let start = head / (HEADS / KEY_HEADS) * SIZE;
-        let weights = Vec::from_iter(keys.iter().map(|key| (dot(query, &key[start..]) / (SIZE as f32).sqrt()).exp()));
+        let weights =
+            Vec::from_iter(keys.iter().map(|key| (dot(query, &key[start..]) / (SIZE as f32).sqrt()).exp()));
         let total: f32 = weights.iter().sum();
         for (weight, value) in weights.iter().zip(values) {
             add(out, value[start..].iter().map(|value| weight / total * value).collect());
