@@ -117,8 +117,7 @@ impl Body for Hopper {
     type Variant = Tiling;
 
     const ENTRY: &'static str = "attention_hopper";
-    const HEADERS: &'static [(&'static str, &'static str)] =
-        headers!("hopper.cuh", "cache.cuh", "problem.cuh", "softmax.cuh");
+    const HEADERS: &'static [(&'static str, &'static str)] = headers!("hopper.cuh", "cache.cuh");
 
     fn members(&self) -> &Members {
         &self.members

@@ -18,6 +18,8 @@ macro_rules! headers {
 }
 pub(super) use headers;
 
+const COMMON_HEADERS: &[(&str, &str)] = headers!("problem.cuh", "quick.cuh", "softmax.cuh");
+
 /// A struct in C++ that has a `run`, and one launch of it.
 pub trait Body {
     /// The struct's members.
@@ -26,7 +28,7 @@ pub trait Body {
     type Variant: Hash + Display;
 
     const ENTRY: &'static str;
-    /// The names and texts of all that it includes. The first declares it.
+    /// The names and texts of what it includes beyond [`COMMON_HEADERS`]. The first declares it.
     const HEADERS: &'static [(&'static str, &'static str)];
     const AWAITS_PREVIOUS: bool = false;
 
@@ -81,7 +83,10 @@ impl<B: Body> Spec for Kernel<'_, B> {
             ("score_body", score.map_or("return score;".to_owned(), Spliced::body)),
         ]);
         let text = render("entry.cu.tera", include_str!("kernels/entry.cu.tera"), &variables)?;
-        let headers = B::HEADERS.iter().map(|&(name, text)| Header { name: name.into(), text: text.into() });
+        let headers = B::HEADERS
+            .iter()
+            .chain(COMMON_HEADERS)
+            .map(|&(name, text)| Header { name: name.into(), text: text.into() });
         Ok(Source::new(B::ENTRY.to_owned(), text, headers.collect()))
     }
 }

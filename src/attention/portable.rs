@@ -19,6 +19,10 @@ const STAGES: [usize; 2] = [3, 2];
 const RESIDENT_BLOCKS: usize = 2;
 const SHARED_BUDGET: usize = 113 << 10;
 
+/// With a block on this share of the multiprocessors, the memory is as busy as it gets.
+const BUSY_PERCENT: usize = 85;
+/// If not all blocks fit at once, so many waves of them make the last one's gaps small.
+const LEAST_WAVES: usize = 3;
 /// Fewer keys than this do not repay a block's start.
 const LEAST_SPLIT_KEYS: usize = 128;
 /// A block reads this much in about the time that a second launch takes.
@@ -115,16 +119,28 @@ struct Split {
 impl Split {
     fn choose(problem: &Problem, tasks: usize, limits: Limits) -> Split {
         let keys = problem.keys_seen();
-        let filling = RESIDENT_BLOCKS * limits.multiprocessors / tasks.max(1);
-        let wanted = filling.min(keys / LEAST_SPLIT_KEYS).max(1);
+        let wanted =
+            Split::for_balance(tasks.max(1), limits.multiprocessors).min(keys / LEAST_SPLIT_KEYS).max(1);
 
-        // Large clusters leave some multiprocessors empty, so they must not be needed to fill the GPU.
         let has_clusters = limits.target.capability().is_some_and(|capability| capability >= 90);
-        let largest = if has_clusters { (filling / RESIDENT_BLOCKS).clamp(2, MAX_CLUSTER) } else { 1 };
+        let largest = if has_clusters { MAX_CLUSTER } else { 1 };
         let cluster = 1 << wanted.min(largest).ilog2();
         let is_enough =
             cluster == wanted || 2 * keys * problem.form.row_bytes() <= cluster * BYTES_WORTH_A_LAUNCH;
         Split { blocks: if is_enough { cluster } else { wanted }, is_cluster: is_enough }
+    }
+
+    /// The fewest blocks for each task that keep the multiprocessors busy to the end.
+    fn for_balance(tasks: usize, multiprocessors: usize) -> usize {
+        let one_each = multiprocessors / tasks;
+        let resident = RESIDENT_BLOCKS * multiprocessors;
+        if 100 * one_each * tasks >= BUSY_PERCENT * multiprocessors {
+            one_each
+        } else if tasks <= resident {
+            resident / tasks
+        } else {
+            (LEAST_WAVES * resident).div_ceil(tasks).next_power_of_two()
+        }
     }
 }
 
@@ -140,7 +156,7 @@ impl Body for Portable {
 
     const ENTRY: &'static str = "attention_portable";
     const HEADERS: &'static [(&'static str, &'static str)] =
-        headers!("portable.cuh", "cache.cuh", "problem.cuh", "shares.cuh", "softmax.cuh", "warp.cuh");
+        headers!("portable.cuh", "cache.cuh", "shares.cuh", "warp.cuh");
 
     fn members(&self) -> &Members {
         &self.members
@@ -170,8 +186,7 @@ impl Body for Fold {
     type Variant = &'static str;
 
     const ENTRY: &'static str = "attention_fold";
-    const HEADERS: &'static [(&'static str, &'static str)] =
-        headers!("shares.cuh", "problem.cuh", "softmax.cuh");
+    const HEADERS: &'static [(&'static str, &'static str)] = headers!("shares.cuh");
     const AWAITS_PREVIOUS: bool = true;
 
     fn members(&self) -> &Members {

@@ -20,10 +20,10 @@ const UNBOUNDED: i32 = 1 << 30;
 const BAD_LENGTH: IndexCheck = IndexCheck {
     op: NAME,
     operand: "lengths",
-    rule: "from 0 to the number of keys that a sequence has room for",
+    rule: "each must be from 0 to the number of keys that a sequence has room for",
 };
 const BAD_PAGE: IndexCheck =
-    IndexCheck { op: NAME, operand: "pages", rule: "the number of a page of the cache" };
+    IndexCheck { op: NAME, operand: "pages", rule: "each must be the number of a page of the cache" };
 
 /// What every kernel of a call is compiled for. No count of queries or of keys is part of it.
 #[derive(Clone, Copy, Hash)]

@@ -21,6 +21,7 @@ mod handle;
 #[cfg(any(feature = "faer-0_24", feature = "ndarray-0_17"))]
 mod interop;
 mod library;
+mod lifting;
 mod lstsq;
 mod matrices;
 mod request;

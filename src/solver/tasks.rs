@@ -1,5 +1,6 @@
 //! What the worker does for each request, by either route. Inputs are `[batch, rows, columns]`.
 
+use super::lifting::{lift_systems, lifts, scale_each_upper};
 use super::matrices::Matrices;
 use super::workbench::{DeviceBatch, Workbench};
 use super::{Route, Vectors};
@@ -65,9 +66,13 @@ pub(super) fn qr(bench: &mut Workbench, a: DeviceBatch, vectors: Vectors) -> Out
 /// Gives the packed factors and the pivots.
 pub(super) fn lu(bench: &mut Workbench, a: DeviceBatch) -> Outcome<2> {
     let [items, m, n] = a.shape();
+    let dtype = a.dtype();
     let (mut factors, max_abs) = bench.take(a, None)?;
-    let mut statuses = finite(&max_abs.to_vec()?);
+    let max_abs = max_abs.to_vec()?;
+    let mut statuses = finite(&max_abs);
     if bench.route == Route::Library {
+        let lifts = lifts(dtype, &max_abs);
+        bench.scale(&mut factors, &lifts)?;
         let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
         // An item that is skipped must still have pivots that name rows.
         catalog::fill::into(1i64, pivots.view_mut()?.typed::<i64>()?)?;
@@ -75,6 +80,7 @@ pub(super) fn lu(bench: &mut Workbench, a: DeviceBatch) -> Outcome<2> {
         bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
             library.getrf(workspace, factors.item_mut(i), pivots.item_mut(i))
         })?;
+        scale_each_upper(&mut factors, lifts.into_iter().map(f64::recip))?;
         bench.check_finite(&mut factors, &mut statuses)?;
         return Ok(([factors, bench.cast(pivots.view()?, DType::I32)?], statuses));
     }
@@ -138,9 +144,10 @@ pub(super) fn solve(
         }
         (Route::Library, _) => {
             // They may belong to another stream, which a library would not wait for.
-            let (factors, _) = bench.copy(factors, factored.len(), None)?;
+            let (mut factors, _) = bench.copy(factors, factored.len(), None)?;
             match system {
                 System::Lu(transpose, pivots) => {
+                    lift_systems(bench, &mut factors, &mut x)?;
                     let pivots = bench.cast(pivots.view()?, DType::I64)?;
                     // SAFETY: the sizes have been checked, and nobody can change the pivots of an `Lu`.
                     bench.for_each_good(&mut statuses, |library, _, i| unsafe {

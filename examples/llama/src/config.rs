@@ -15,6 +15,7 @@ const DEFAULT_ROPE_THETA: f32 = 10_000.0;
 #[derive(Debug, Deserialize)]
 #[allow(missing_docs)]
 pub struct Config {
+    model_type: String,
     pub num_hidden_layers: usize,
     pub hidden_size: usize,
     pub num_attention_heads: usize,
@@ -28,7 +29,7 @@ pub struct Config {
     sliding_window: Option<usize>,
     use_sliding_window: Option<bool>,
     rope_theta: Option<f32>,
-    #[serde(alias = "rope_parameters")]
+    rope_parameters: Option<Rope>,
     rope_scaling: Option<Rope>,
 }
 
@@ -63,7 +64,7 @@ impl Config {
         let config: Config = read_json(&path)?;
         ensure!(config.hidden_act == "silu", "the activation is {}, and must be silu", config.hidden_act);
         ensure!(config.num_attention_heads > 0, "the model has no heads");
-        if config.use_sliding_window == Some(true) {
+        if config.model_type == "qwen2" && config.use_sliding_window == Some(true) {
             bail!("a window in only some layers is not supported");
         }
         Ok(config)
@@ -74,6 +75,11 @@ impl Config {
         self.num_key_value_heads.unwrap_or(self.num_attention_heads)
     }
 
+    /// Of queries, keys and values together.
+    pub fn all_heads(&self) -> usize {
+        self.num_attention_heads + 2 * self.key_heads()
+    }
+
     /// The columns of one head.
     pub fn head_size(&self) -> usize {
         self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads)
@@ -81,12 +87,12 @@ impl Config {
 
     /// How many keys a query sees, if not all.
     pub fn window(&self) -> Option<usize> {
-        self.sliding_window.filter(|_| self.use_sliding_window.is_none())
+        self.sliding_window.filter(|_| self.model_type == "mistral")
     }
 
     /// The radians by which each pair of a head's columns turns from one position to the next.
     pub fn frequencies(&self) -> Vec<f32> {
-        let rope = self.rope_scaling.as_ref();
+        let rope = self.rope_scaling.as_ref().or(self.rope_parameters.as_ref());
         let theta = rope.and_then(|rope| rope.rope_theta).or(self.rope_theta).unwrap_or(DEFAULT_ROPE_THETA);
         let pairs = self.head_size() / 2;
         let plain = (0..pairs).map(|pair| theta.powf(pair as f32 / pairs as f32).recip());

@@ -51,14 +51,16 @@ impl Model {
         let config = Config::read(folder)?;
         let loader = Loader { checkpoint: Checkpoint::open(folder)?, device, format };
         bar.set_length(config.num_hidden_layers as u64);
-        let layers =
-            (0..config.num_hidden_layers).progress_with(bar).map(|number| Layer::load(&loader, number));
+        let layers = (0..config.num_hidden_layers)
+            .progress_with(bar)
+            .map(|number| Layer::load(&loader, &config, number));
         let frequencies = config.frequencies();
+        let has_head = !config.tie_word_embeddings || loader.checkpoint.shape("lm_head.weight").is_some();
         Ok(Model {
             layers: layers.collect::<anyhow::Result<_>>()?,
             embedding: loader.weight(["model.embed_tokens".into()])?,
             last_gain: loader.gain("model.norm")?,
-            head: (!config.tie_word_embeddings).then(|| loader.weight(["lm_head".into()])).transpose()?,
+            head: has_head.then(|| loader.weight(["lm_head".into()])).transpose()?,
             frequencies: device.upload(&frequencies, [frequencies.len()])?,
             config,
         })
@@ -142,7 +144,7 @@ impl Scratch {
         let heads = |count| device.zeros([tokens, count, config.head_size()]);
         Ok(Scratch {
             positions: device.zeros([tokens])?,
-            rotated: heads(config.num_attention_heads + 2 * config.key_heads())?,
+            rotated: heads(config.all_heads())?,
             mixed: heads(config.num_attention_heads)?,
         })
     }
@@ -154,11 +156,17 @@ fn by_head(view: View<bf16>) -> Result<View<bf16>> {
 }
 
 impl Layer {
-    fn load(loader: &Loader, number: usize) -> anyhow::Result<Layer> {
+    fn load(loader: &Loader, config: &Config, number: usize) -> anyhow::Result<Layer> {
         let name = |part: &str| format!("model.layers.{number}.{part}");
+        let qkv = loader.weight(["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"].map(name))?;
+        let (rows, stated) = (qkv.matrix().shape()[0], config.all_heads() * config.head_size());
+        anyhow::ensure!(
+            rows == stated,
+            "the heads in config.json need {stated} rows of projections, and layer {number} has {rows}"
+        );
         Ok(Layer {
             attention_gain: loader.gain(&name("input_layernorm"))?,
-            qkv: loader.weight(["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"].map(name))?,
+            qkv,
             output: loader.weight([name("self_attn.o_proj")])?,
             mlp_gain: loader.gain(&name("post_attention_layernorm"))?,
             gate_up: loader.weight(["mlp.gate_proj", "mlp.up_proj"].map(name))?,

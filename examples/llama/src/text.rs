@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, context};
 use serde_json::Value;
-use tokenizers::{DecodeOptions, DecodeStream, EncodeOptions, Tokenizer};
+use tokenizers::{DecodeOptions, DecodeStream, EncodeOptions, Override, Tokenizer};
 
-use crate::files::{read_json, read_optional};
+use crate::files::{read, read_json, read_optional};
 
 /// A model's tokeniser, and its conventions for a chat.
 pub struct Text {
@@ -26,11 +26,11 @@ impl Text {
             _ => Ok(Value::Null),
         };
         let path = folder.join("tokenizer.json");
-        let tokenizer = tokenizers::from_file(&path)
-            .map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+        let tokenizer = tokenizers::from_str(&read(&path)?)
+            .map_err(|error| anyhow!("cannot understand {}: {error}", path.display()))?;
         let settings = json("tokenizer_config.json")?;
         let chat_template = read_optional(&folder.join("chat_template.jinja"))?;
-        let chat_template = chat_template.or(settings["chat_template"].as_str().map(str::to_owned));
+        let chat_template = chat_template.or(default_template(&settings["chat_template"]).map(str::to_owned));
 
         let mut end_tokens = vec![];
         for file in [json("config.json")?, json("generation_config.json")?] {
@@ -47,7 +47,7 @@ impl Text {
 
     /// The tokens of a text that is to be continued.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        self.encode_with(text, EncodeOptions::default())
+        self.encode_with(text, true)
     }
 
     /// Those of a user's message that is to be answered. A model with no chat template just continues it.
@@ -63,11 +63,12 @@ impl Text {
         // These are the settings that transformers renders with.
         let mut environment = Environment::new();
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-        let chat = environment.render_str(template, variables).context("the model's chat template failed")?;
-        // The template has added them.
-        let mut options = EncodeOptions::default();
-        options.add_special_tokens = false;
-        self.encode_with(&chat, options)
+        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        let chat = environment
+            .render_str(template, variables)
+            .context("the model's chat template failed; try --raw")?;
+        // The template has added the special tokens.
+        self.encode_with(&chat, false)
     }
 
     /// Turns the tokens that follow a prompt into text, as soon as they make whole characters.
@@ -80,8 +81,21 @@ impl Text {
         self.end_tokens.contains(&token.into())
     }
 
-    fn encode_with(&self, text: &str, options: EncodeOptions) -> Result<Vec<u32>> {
+    fn encode_with(&self, text: &str, adds_special_tokens: bool) -> Result<Vec<u32>> {
+        let mut options = EncodeOptions::default();
+        options.add_special_tokens = adds_special_tokens;
+        // A file may have kept these from its training.
+        options.padding = Override::Off;
+        options.truncation = Override::Off;
         let encodings = self.tokenizer.encode(text, &options).wait().map_err(|error| anyhow!(error))?;
         Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
+    }
+}
+
+/// The settings have one template, or a list of named ones.
+fn default_template(templates: &Value) -> Option<&str> {
+    match templates.as_array() {
+        Some(named) => named.iter().find(|own| own["name"] == "default")?["template"].as_str(),
+        None => templates.as_str(),
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/problem.cuh"
+#include "prelude/copy.cuh"
 
 namespace ks::attention {
 
@@ -15,18 +16,41 @@ struct Gather {
   static constexpr int PASSES = (KEYS + DOWN - 1) / DOWN;
   static constexpr i32 ABSENT = -1;
 
+  // The table's entries for this thread's rows. Nothing waits for them until they are followed.
+  struct Pages {
+    typename Form::Page of_pass[PASSES];
+  };
+
   u32 first_key;
   // For each of this thread's rows, its place along the cache's first axis.
   i32 items[PASSES];
 
   // Nothing outside `wanted` is read, of the table or of the cache.
-  KS_FN Gather(const Problem<Form>& problem, i32 batch, u32 tile, Range wanted) : first_key(tile * KEYS) {
+  static KS_FN Pages look_up(const Problem<Form>& problem, i32 batch, u32 tile, Range wanted) {
+    Pages pages = {};
+    if constexpr (Form::PAGE_KEYS > 0) {
+      KS_UNROLL
+      for (int pass = 0; pass < PASSES; ++pass) {
+        const u32 key = tile * KEYS + row(pass);
+        if (wanted.contains(key)) pages.of_pass[pass] = problem.pages(batch, key / Form::PAGE_KEYS);
+      }
+    }
+    return pages;
+  }
+
+  KS_FN Gather(const Problem<Form>& problem, i32 batch, u32 tile, Range wanted, const Pages& pages)
+      : first_key(tile * KEYS) {
     KS_UNROLL
     for (int pass = 0; pass < PASSES; ++pass) {
-      const u32 key = first_key + row(pass);
-      items[pass] = wanted.contains(key) ? batch : ABSENT;
+      const bool is_wanted = wanted.contains(first_key + row(pass));
+      items[pass] = is_wanted ? batch : ABSENT;
+      if constexpr (Form::PAGE_KEYS > 0) {
+        const auto page = pages.of_pass[pass];
+        const bool exists = u64(page) < u64(problem.k.shape[0]);
+        problem.bad_page.raise_if(is_wanted && !exists, page);
+        items[pass] = is_wanted && exists ? i32(page) : ABSENT;
+      }
     }
-    if constexpr (Form::PAGE_KEYS > 0) look_up(problem, batch);
   }
 
   // Calls `move(row, chunk, from, is_present)` for each of this thread's chunks. An absent one must become
@@ -55,22 +79,24 @@ struct Gather {
     if constexpr (Form::PAGE_KEYS > 0) key %= Form::PAGE_KEYS;
     return key;
   }
-
-  KS_FN void look_up(const Problem<Form>& problem, i32 batch) {
-    typename Form::Page pages[PASSES];
-    KS_UNROLL
-    for (int pass = 0; pass < PASSES; ++pass) {
-      const u32 entry = (first_key + row(pass)) / Form::PAGE_KEYS;
-      pages[pass] = items[pass] == ABSENT ? 0 : problem.pages(batch, entry);
-    }
-    KS_UNROLL
-    for (int pass = 0; pass < PASSES; ++pass) {
-      const bool is_wanted = items[pass] != ABSENT;
-      const bool is_page = u64(pages[pass]) < u64(problem.k.shape[0]);
-      problem.bad_page.raise_if(is_wanted && !is_page, pages[pass]);
-      items[pass] = is_wanted && is_page ? i32(pages[pass]) : ABSENT;
-    }
-  }
 };
+
+// For a chunk that no other block will read, so the L2 cache drops it before anything else.
+KS_FN void start_copy_once(void* shared, const void* global, u32 present) {
+#if __CUDA_ARCH__ >= 800 && !defined(V_KEEP)
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  // The index is 0. It keeps ptxas from splitting a uniform offset from the address, which with a policy it
+  // encodes as an illegal instruction.
+  const u32 to = __cvta_generic_to_shared(shared) ^ threadIdx.z;
+#ifdef V_256
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(global), "r"(present), "l"(policy) : "memory");
+#else
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(global), "r"(present), "l"(policy) : "memory");
+#endif
+#else
+  start_copy<CHUNK_BYTES>(shared, global, present);
+#endif
+}
 
 }  // namespace ks::attention

@@ -6,7 +6,6 @@
 
 #include "attention/cache.cuh"
 #include "attention/softmax.cuh"
-#include "prelude/copy.cuh"
 #include "prelude/hopper.cuh"
 
 namespace ks::attention {
@@ -47,18 +46,12 @@ struct Ring {
   hopper::Barrier full[STAGES], empty[STAGES];
 
   KS_FN void initialize() {
-    for (int stage = 0; stage < STAGES; ++stage) full[stage].initialize(1), empty[stage].initialize(ARRIVALS);
+    for (int stage = 0; stage < STAGES; ++stage) full[stage].initialize(1), empty[stage].initialize(CONSUMERS);
   }
 
   KS_FN void await_room(u32 count) { empty[count % STAGES].wait(count / STAGES % 2 ^ 1); }
   KS_FN void await_tile(u32 count) { full[count % STAGES].wait(count / STAGES % 2); }
-#ifdef V_LANE
-  static constexpr u32 ARRIVALS = 8;
-  KS_FN void release(u32 count) { empty[count % STAGES].arrive_if(threadIdx.x % 32 == 0); }
-#else
-  static constexpr u32 ARRIVALS = CONSUMERS;
   KS_FN void release(u32 count) { empty[count % STAGES].arrive(); }
-#endif
 };
 
 // An operand as the TMA sees it: a head is one item. It mirrors `Mapped` in hopper.rs.
@@ -90,7 +83,8 @@ struct Hopper {
   // The TMA neither converts nor follows pages. Nor does it know a length, past which may lie NaN.
   static constexpr bool ALWAYS_COPIES = Form::PAGE_KEYS > 0 || sizeof(Cached) == 1;
   static constexpr bool MAY_COPY = ALWAYS_COPIES || Form::HAS_LENGTHS;
-  static constexpr int PRODUCER_REGISTERS = sizeof(Cached) == 1 ? 72 : MAY_COPY ? 56 : 40;
+  // The fewest with which it does not spill.
+  static constexpr int PRODUCER_REGISTERS = sizeof(Cached) == 1 && KEYS == 128 ? 88 : ALWAYS_COPIES ? 72 : MAY_COPY ? 56 : 40;
   // A block starts with 168 for each thread.
   static constexpr int CONSUMER_REGISTERS = (3 * 168 - PRODUCER_REGISTERS) / 2;
 
@@ -144,13 +138,8 @@ struct Hopper {
   }
 
  private:
-#ifdef V_FREE
-  static KS_FN void take_turn(u32 side) {}
-  static KS_FN void pass_turn(u32 side) {}
-#else
   static KS_FN void take_turn(u32 side) { sync_at(FIRST_TURN_BARRIER + side, CONSUMERS); }
   static KS_FN void pass_turn(u32 side) { arrive_at(FIRST_TURN_BARRIER + 1 - side, CONSUMERS); }
-#endif
 
   // Neighbouring blocks have the same head, so they find its keys in the L2 cache.
   template <class Work>
@@ -196,27 +185,36 @@ struct Hopper {
 
   KS_FN void fetch(const Mapped& mapped, const typename Problem<Form>::Cache& cache, const Task& task, i32 tile,
                    KeyTile* stages, Ring<STAGES>& ring, u32 count) const {
-    const u32 key_head = task.head / problem.group;
     KeyTile& to = stages[count % STAGES];
     hopper::Barrier& full = ring.full[count % STAGES];
     if (threadIdx.x == 0) ring.await_room(count);
     if (ALWAYS_COPIES || (MAY_COPY && !task.seen.covers(tile * KEYS, KEYS))) {
-      const Gather<Form, KEYS, WARPGROUP> gather(problem, task.batch, tile, task.seen);
       sync_producers();
-      gather.each_chunk(cache, key_head, [&](auto... chunk) { copy_chunk(to, chunk...); });
-      end_copy_group();
-      await_copy_groups<0>();
+      copy_tile(cache, task, tile, to);
       hopper::publish_writes();
       sync_producers();
       if (threadIdx.x == 0) full.arrive();
     } else if (threadIdx.x == 0) {
-      mapped.load(to, task.batch, key_head, tile * KEYS, full);
+      mapped.load(to, task.batch, task.head / problem.group, tile * KEYS, full);
     }
   }
 
   static KS_FN void sync_producers() {
     __syncwarp();
     sync_at(PRODUCERS_BARRIER, WARPGROUP);
+  }
+
+  // By halves, as a producer has too few registers for all of its rows.
+  KS_FN void copy_tile(const typename Problem<Form>::Cache& cache, const Task& task, u32 tile, KeyTile& to) const {
+    using Gather = attention::Gather<Form, KEYS / 2, WARPGROUP>;
+    KS_ROLLED
+    for (u32 half = 0; half < 2; ++half) {
+      const auto pages = Gather::look_up(problem, task.batch, 2 * tile + half, task.seen);
+      const auto copy = [&](u32 row, auto... chunk) { copy_chunk(to, half * KEYS / 2 + row, chunk...); };
+      Gather(problem, task.batch, 2 * tile + half, task.seen, pages).each_chunk(cache, task.head / problem.group, copy);
+    }
+    end_copy_group();
+    await_copy_groups<0>();
   }
 
   static KS_FN void copy_chunk(KeyTile& to, u32 row, u32 chunk, const u8* from, bool is_present) {
@@ -265,40 +263,26 @@ struct Hopper {
     shared.key_ring.release(counts.keys);
     softmax.weigh(scores, tiles.first * KEYS, score);
     softmax.round(scores, weights);
-    if (tiles.first + 1 < tiles.end) shared.key_ring.await_tile(counts.keys + 1);
 
     KS_ROLLED
     for (i32 tile = tiles.first + 1; tile < tiles.end; ++tile) {
       const u32 earlier = counts.keys++;
-#ifdef V_OLD
       shared.key_ring.await_tile(counts.keys);
-#endif
       take_turn(side);
       multiply_keys(own_queries, shared.keys[counts.keys % STAGES], scores);
       shared.value_ring.await_tile(earlier);
       multiply_values(weights, shared.values[earlier % STAGES], sums);
       pass_turn(side);
 
-#ifdef V_SERIAL
-      hopper::await_products<0>();
-#else
       hopper::await_products<1>();
-#endif
       hopper::pin(scores);
       shared.key_ring.release(counts.keys);
       softmax.weigh(scores, tile * KEYS, score);
-#ifndef V_OLD
-      // A branch here also keeps the assembler from waiting for the values' product before the weighing.
-      if (tile + 1 < tiles.end) shared.key_ring.await_tile(counts.keys + 1);
-#endif
       hopper::await_products<0>();
       hopper::pin(sums);
       hopper::pin(weights);
       shared.value_ring.release(earlier);
       softmax.round(scores, weights);
-#ifdef V_SKIP
-      if (__any_sync(WHOLE_WARP, softmax.shrinks[0] != 1 || softmax.shrinks[1] != 1))
-#endif
       softmax.shrink(sums);
     }
     shared.query_ring.release(counts.queries++);

@@ -7,7 +7,6 @@
 #include "attention/cache.cuh"
 #include "attention/shares.cuh"
 #include "attention/warp.cuh"
-#include "prelude/copy.cuh"
 
 namespace ks::attention {
 
@@ -21,10 +20,14 @@ struct Portable {
   static constexpr int THREADS = ROW_WARPS * KEY_WARPS * WARP_SIZE;
   static constexpr int ROWS = ROW_WARPS * WARP_ROWS;
   static constexpr int WARP_KEYS = KEYS / KEY_WARPS;
+  // Warps divide the keys only if one block has all of a key head's rows.
+  static constexpr bool IS_ONLY_READER = KEY_WARPS > 1;
   static constexpr bool IS_FP8 = sizeof(Cached) == 1;
   static constexpr int ROW_BYTES = SIZE * sizeof(Cached);
   // An odd number of chunks spreads a column over the banks.
   static constexpr int PITCH = ROW_BYTES + CHUNK_BYTES;
+
+  using Gather = attention::Gather<Form, KEYS, THREADS>;
 
   struct Stage {
     u8 keys[KEYS * PITCH], values[KEYS * PITCH];
@@ -89,12 +92,16 @@ struct Portable {
     const i32 first = all.first + task.split * each;
     const i32 count = least(each, all.end - first);
     const auto stage = [](u32 step) -> Stage& { return dynamic_shared<Stage>()[step % STAGES]; };
+    const auto look_up = [&](i32 step) { return Gather::look_up(problem, task.batch, first + step, seen); };
+    auto pages = look_up(0);
     const auto fetch = [&](i32 step) {
-      if (step < count) start_copies(task, first + step, seen, stage(step));
+      const auto next_pages = look_up(step + 1);
+      if (step < count) start_copies(Gather(problem, task.batch, first + step, seen, pages), task, stage(step));
       end_copy_group();
+      pages = next_pages;
     };
 
-    KS_ROLLED
+    KS_UNROLL
     for (int step = 0; step < STAGES - 1; ++step) fetch(step);
     u32 q[SIZE / 4];
     load_queries(softmax.queries, q);
@@ -115,13 +122,14 @@ struct Portable {
     }
   }
 
-  KS_FN void start_copies(const Task& task, u32 tile, Range seen, Stage& stage) const {
+  KS_FN void start_copies(const Gather& gather, const Task& task, Stage& stage) const {
     const auto into = [](u8* rows) {
       return [=](u32 row, u32 chunk, const u8* from, bool is_present) {
-        start_copy<CHUNK_BYTES>(rows + row * PITCH + chunk * CHUNK_BYTES, from, is_present ? CHUNK_BYTES : 0);
+        u8* to = rows + row * PITCH + chunk * CHUNK_BYTES;
+        const u32 present = is_present ? CHUNK_BYTES : 0;
+        IS_ONLY_READER ? start_copy_once(to, from, present) : start_copy<CHUNK_BYTES>(to, from, present);
       };
     };
-    const Gather<Form, KEYS, THREADS> gather(problem, task.batch, tile, seen);
     gather.each_chunk(problem.k, task.key_head, into(stage.keys));
     gather.each_chunk(problem.v, task.key_head, into(stage.values));
   }

@@ -21,8 +21,11 @@ struct Folded {
   // One piece of `count` shares, in their order. `share(i)` gives each.
   template <class Shares>
   KS_FN Folded(u32 count, Shares share, u32 piece, f32 slope) {
+    // Unrolled, so that many loads are on their way at once.
+#pragma unroll 8
     for (u32 i = 0; i < count; ++i) tally.top = fmaxf(tally.top, share(i)->tally.top);
     const Weigher weigher(tally.top, slope);
+#pragma unroll 8
     for (u32 i = 0; i < count; ++i) {
       const Tally own = share(i)->tally;
       const Vector<f32, PIECE> own_sums = share(i)->pieces[piece];

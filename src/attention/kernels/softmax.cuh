@@ -52,11 +52,7 @@ struct Weigher {
 
   // One fused multiply-add would be quicker, but large scores would not cancel in it.
   KS_FN f32 operator()(f32 score) const {
-#ifdef V_FMA
-    f32 power = real::mul_add(score, binary_slope, -top * binary_slope);
-#else
     f32 power = (score - top) * binary_slope;
-#endif
 #ifdef __CUDA_ARCH__
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
     return power;
@@ -99,11 +95,8 @@ struct Softmax {
   template <int COUNT, class Score>
   KS_FN void weigh(f32 (&scores)[COUNT], i32 first_key, Score score) {
     constexpr int KEYS = 2 * COUNT;
-    if (queries[0].seen.covers(first_key, KEYS) && queries[1].seen.covers(first_key, KEYS)) {
-      adjust<false>(scores, first_key, score);
-    } else {
-      adjust<true>(scores, first_key, score);
-    }
+    if constexpr (Form::SCALES_FIRST) adjust(scores, first_key, score);
+    if (!queries[0].seen.covers(first_key, KEYS) || !queries[1].seen.covers(first_key, KEYS)) hide(scores, first_key);
     const Weigher weighers[2] = {raise_top(scores, 0), raise_top(scores, 1)};
     KS_UNROLL
     for (int i = 0; i < COUNT; ++i) {
@@ -146,16 +139,24 @@ struct Softmax {
     return before(range.end) & ~before(range.first);
   }
 
-  template <bool HIDES_SOME, int COUNT, class Score>
-  KS_FN void adjust(f32 (&scores)[COUNT], i32 first_key, Score score) const {
+  // Calls `visit(element, is_seen)` for each of this lane's elements.
+  template <int COUNT, class Visit>
+  KS_FN void each_element(i32 first_key, Visit visit) const {
     const u32 seen[2] = {columns_in(queries[0].seen, first_key), columns_in(queries[1].seen, first_key)};
     KS_UNROLL
-    for (int i = 0; i < COUNT; ++i) {
-      const bool is_seen = !HIDES_SOME || (seen[half_of(i)] >> (i / 4 * 2 + i % 2) & 1);
-      if constexpr (Form::SCALES_FIRST)
-        scores[i] = score(scores[i] * problem.scale, queries[half_of(i)], first_key + column_of(i), is_seen);
-      scores[i] = is_seen ? scores[i] : minus_infinity();
-    }
+    for (int i = 0; i < COUNT; ++i) visit(i, seen[half_of(i)] >> (i / 4 * 2 + i % 2) & 1);
+  }
+
+  template <int COUNT, class Score>
+  KS_FN void adjust(f32 (&scores)[COUNT], i32 first_key, Score score) const {
+    each_element<COUNT>(first_key, [&](int i, bool is_seen) {
+      scores[i] = score(scores[i] * problem.scale, queries[half_of(i)], first_key + column_of(i), is_seen);
+    });
+  }
+
+  template <int COUNT>
+  KS_FN void hide(f32 (&scores)[COUNT], i32 first_key) const {
+    each_element<COUNT>(first_key, [&](int i, bool is_seen) { scores[i] = is_seen ? scores[i] : minus_infinity(); });
   }
 
   template <int COUNT>

@@ -60,12 +60,15 @@ pub(super) fn divide(x: &mut [Complex64], divisor: f64) {
 
 /// Rounds to a dtype.
 pub(in crate::sparse) fn to_bytes(dtype: DType, elements: impl Iterator<Item = Complex64>) -> Vec<u8> {
-    let parts_an_element = dtype.size() / dtype.real_part().size();
-    let parts = elements.flat_map(|x| [x.re, x.im].into_iter().take(parts_an_element));
-    match dtype.real_part() {
-        DType::F32 => parts.flat_map(|part| (part as f32).to_ne_bytes()).collect(),
-        _ => parts.flat_map(f64::to_ne_bytes).collect(),
-    }
+    use bytemuck::bytes_of;
+    let mut bytes = vec![];
+    elements.for_each(|x| match dtype {
+        DType::F32 => bytes.extend_from_slice(bytes_of(&(x.re as f32))),
+        DType::C32 => bytes.extend_from_slice(bytes_of(&[x.re as f32, x.im as f32])),
+        DType::C64 => bytes.extend_from_slice(bytes_of(&[x.re, x.im])),
+        _ => bytes.extend_from_slice(bytes_of(&x.re)),
+    });
+    bytes
 }
 
 fn from_bytes(dtype: DType, bytes: &[u8]) -> Complex64 {

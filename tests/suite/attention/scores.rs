@@ -1,6 +1,7 @@
 //! Users' ops on the scores.
 
-use kernsmith::{Op, op};
+use kernsmith::attention::attention;
+use kernsmith::{Op, bf16, op};
 
 use super::oracle::{Case, Cell};
 use crate::support::cpp_device;
@@ -14,6 +15,24 @@ fn a_soft_cap_in_text() {
         let case = Case::new([1, 2, queries, 64], 1, 300).causal();
         case.check_with(cpp_device(), Some(cap), |score, _| 1.5 * (score / 1.5).tanh());
     }
+}
+
+#[test]
+fn tanh_keeps_its_relative_error_at_any_size() {
+    const COUNT: usize = 512;
+    let device = cpp_device();
+    let arguments = Vec::from_iter((0..COUNT).map(|i| -1e-12 * (-1.0625f32).powi(i as i32)));
+    let x = device.upload(&arguments, [COUNT, 1]).unwrap();
+    let [q, k] = [COUNT, 1].map(|rows| device.zeros::<bf16>([1, 1, rows, 16]).unwrap());
+    // With one key, the logsumexp is its score.
+    let mut found = device.zeros::<f32>([1, 1, COUNT]).unwrap();
+    let op = Op::parse("tanh(score + x)").unwrap();
+    attention(&q, &k, &k).score(op, [(&x).into()]).logsumexp(&mut found).run().unwrap();
+    let errors =
+        found.to_vec().unwrap().into_iter().zip(arguments).map(|(found, x)| (found / x.tanh() - 1.0).abs());
+    let worst = errors.max_by(f32::total_cmp).unwrap();
+    println!("the greatest relative error is {worst:e}");
+    assert!(worst <= 2f32.powi(-11));
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::process::Command;
 use indicatif::ProgressBar;
 use kernsmith::{Config, Device};
 use llama::{Generator, Model, Sampling, Text};
+use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tiny::{LETTERS, Tiny};
 
@@ -118,6 +119,52 @@ fn the_program_answers_through_the_chat_template_and_stops_at_the_end() {
     .unwrap();
     let end = tokens.iter().position(|&token| token == tokens[3]).unwrap();
     assert_eq!(run(folder.path(), &["hi"]), Ok(format!("{}\n", &expected[..end])));
+}
+
+/// Sets keys in one of a model's JSON files, and saves it as a Windows editor might.
+fn edit(folder: &TempDir, file: &str, changes: Value) {
+    let path = folder.path().join(file);
+    let text = std::fs::read_to_string(&path).unwrap();
+    let mut settings: Map<String, Value> = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap();
+    settings.extend(changes.as_object().unwrap().clone());
+    std::fs::write(path, format!("\u{feff}{:#}", Value::from(settings)).replace('\n', "\r\n")).unwrap();
+}
+
+#[test]
+fn a_prompt_is_the_same_however_its_tokeniser_was_saved() {
+    let (_, folder) = saved(0);
+    let prompt = || Text::read(folder.path()).unwrap().encode_message("hi").unwrap();
+    let expected = prompt();
+    let truncation = json!({"direction": "Right", "max_length": 3, "strategy": "LongestFirst", "stride": 0});
+    edit(&folder, "tokenizer.json", json!({ "truncation": truncation }));
+    assert_eq!(prompt(), expected);
+
+    let template = "{% for message in messages %}\n<user>{{ message.content.strip() }}{% endfor %}\n:";
+    edit(
+        &folder,
+        "tokenizer_config.json",
+        json!({"chat_template": [{"name": "default", "template": template}]}),
+    );
+    assert_eq!(prompt(), expected);
+    std::fs::write(folder.path().join("chat_template.jinja"), template.replace('\n', "\r\n")).unwrap();
+    assert_eq!(prompt(), expected);
+}
+
+#[test]
+fn settings_mean_what_they_do_in_transformers() {
+    let (_, folder) = saved(1);
+    let logits = |changes| {
+        edit(&folder, "config.json", changes);
+        let model = load(&device(), &folder, None);
+        Generator::new(&model, &PROMPT, 1, Sampling::default()).unwrap().logits().unwrap()
+    };
+    let plain = logits(json!({}));
+    assert_eq!(logits(json!({"tie_word_embeddings": true})), plain, "a stored head is used");
+    assert_eq!(logits(json!({"sliding_window": 2})), plain, "Llama has no window");
+    assert_ne!(logits(json!({"model_type": "mistral", "use_sliding_window": false})), plain);
+
+    edit(&folder, "config.json", json!({"num_key_value_heads": 1}));
+    assert!(run(folder.path(), &["hi"]).unwrap_err().contains("the heads in config.json"));
 }
 
 #[test]
