@@ -31,7 +31,8 @@ impl Framework {
             return Ok(known.cast_into_exact().ok());
         }
         let found = py.import("kernsmith._frameworks")?.call_method1("framework_of", (&own_type,))?;
-        let framework = (!found.is_none()).then(|| Bound::new(py, Framework::new(found, object)?)).transpose()?;
+        let framework =
+            (!found.is_none()).then(|| Bound::new(py, Framework::new(found, object)?)).transpose()?;
         by_type.set_item(own_type, &framework)?;
         Ok(framework)
     }

@@ -163,7 +163,7 @@ impl Op {
         }
         let outputs =
             self.0.adapt_numbers(&mut described).and_then(|op| op.describe_outputs(&described)).raise()?;
-        Ok(outputs.into_iter().map(|(dtype, shape)| (dtype.name(), shape)).collect())
+        Ok(outputs.iter().map(|(dtype, shape)| (dtype.name(), shape.clone())).collect())
     }
 
     #[getter]
@@ -239,9 +239,9 @@ impl Op {
         }
         if out.is_none() {
             for (dtype, shape) in
-                op.describe_outputs(&args).raise()?.into_iter().skip(op.updated_arguments().count())
+                op.describe_outputs(&args).raise()?.iter().skip(op.updated_arguments().count())
             {
-                let (array, view) = call.empty(dtype, &shape)?;
+                let (array, view) = call.empty(*dtype, shape)?;
                 results.push(array);
                 args.push(view.into());
             }

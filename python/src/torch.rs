@@ -1,8 +1,8 @@
 //! The calls of PyTorch that every op makes. They are made from here, as a Python frame costs as much as one of them.
 
 use dlpark::python::consumer::exchange::ExchangeApi;
-use pyo3::{Borrowed, intern};
 use pyo3::prelude::*;
+use pyo3::{Borrowed, intern};
 
 pub struct Torch {
     forward_mode: Py<PyModule>,

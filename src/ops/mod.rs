@@ -4,6 +4,7 @@ mod backward;
 mod family;
 mod numbers;
 pub(crate) mod operands;
+mod outputs;
 mod plan;
 
 use std::fmt;
@@ -115,21 +116,6 @@ impl Op {
     /// The same op with all its type parameters stated, for those that no argument settles.
     pub fn with_types(&self, types: impl AsRef<[DType]>) -> Result<Op> {
         Ok(Op(self.0.with_types(types.as_ref())?, self.1.clone()))
-    }
-
-    /// The dtype and the shape of each `&mut` parameter and then of each result, for a caller that allocates them itself.
-    /// The arguments need not be writable, and may be [described](Arg::described).
-    pub fn describe_outputs(&self, args: &[Arg]) -> Result<Vec<(DType, Vec<usize>)>> {
-        self.check_arity(args, false)?;
-        let updated =
-            self.updated_arguments().map(|own| (args[own].dtype(), operands::shape_of(&args[own]).to_vec()));
-        let mut outputs: Vec<(DType, Vec<usize>)> = updated.collect();
-        let results = match outputs.is_empty() {
-            true => self.results(args)?,
-            false => self.results(&Vec::from_iter(args.iter().map(|arg| arg.stand_in(0))))?,
-        };
-        outputs.extend(results.into_iter().map(|(dtype, shape)| (dtype, shape.to_vec())));
-        Ok(outputs)
     }
 
     /// Runs the op, and returns each result in a new tensor.

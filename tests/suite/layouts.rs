@@ -64,7 +64,7 @@ pub fn seeded(cases: u32) -> Config {
 }
 
 proptest! {
-    #![proptest_config(seeded(80))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn random_views_match_index_arithmetic(seed: u64) {

@@ -16,8 +16,12 @@ constexpr u32 CONSUMERS = 2 * WARPGROUP;
 // Barrier 0 is the whole block's.
 constexpr u32 PRODUCERS_BARRIER = 1, FIRST_TURN_BARRIER = 2;
 
-KS_FN void sync_at(u32 barrier, u32 threads) { asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory"); }
-KS_FN void arrive_at(u32 barrier, u32 threads) { asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory"); }
+KS_FN void sync_at(u32 barrier, u32 threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+KS_FN void arrive_at(u32 barrier, u32 threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
 
 // A tile's rows are cut into slabs of 64 columns, each swizzled.
 constexpr u32 SLAB_COLUMNS = 64, SLAB_PITCH = 128;
@@ -31,7 +35,8 @@ struct alignas(1024) Tile {
 
   KS_FN u8* chunk(u32 row, u32 number) {
     constexpr u32 SLAB_CHUNKS = SLAB_PITCH / CHUNK_BYTES;
-    return slabs[number / SLAB_CHUNKS] + hopper::swizzle<SLAB_PITCH>(row * SLAB_PITCH + number % SLAB_CHUNKS * CHUNK_BYTES);
+    return slabs[number / SLAB_CHUNKS] +
+           hopper::swizzle<SLAB_PITCH>(row * SLAB_PITCH + number % SLAB_CHUNKS * CHUNK_BYTES);
   }
 
   // What moves a descriptor on to 16 columns from `column`.
@@ -46,7 +51,8 @@ struct Ring {
   hopper::Barrier full[STAGES], empty[STAGES];
 
   KS_FN void initialize() {
-    for (int stage = 0; stage < STAGES; ++stage) full[stage].initialize(1), empty[stage].initialize(CONSUMERS);
+    for (int stage = 0; stage < STAGES; ++stage)
+      full[stage].initialize(1), empty[stage].initialize(CONSUMERS);
   }
 
   KS_FN void await_room(u32 count) { empty[count % STAGES].wait(count / STAGES % 2 ^ 1); }
@@ -84,7 +90,10 @@ struct Hopper {
   static constexpr bool ALWAYS_COPIES = Form::PAGE_KEYS > 0 || sizeof(Cached) == 1;
   static constexpr bool MAY_COPY = ALWAYS_COPIES || Form::HAS_LENGTHS;
   // The fewest with which it does not spill.
-  static constexpr int PRODUCER_REGISTERS = sizeof(Cached) == 1 && KEYS == 128 ? 88 : ALWAYS_COPIES ? 72 : MAY_COPY ? 56 : 40;
+  static constexpr int PRODUCER_REGISTERS = sizeof(Cached) == 1 && KEYS == 128 ? 88
+                                            : ALWAYS_COPIES                    ? 72
+                                            : MAY_COPY                         ? 56
+                                                                               : 40;
   // A block starts with 168 for each thread.
   static constexpr int CONSUMER_REGISTERS = (3 * 168 - PRODUCER_REGISTERS) / 2;
 
@@ -113,7 +122,8 @@ struct Hopper {
   template <class Score>
   KS_FN void run(Score score) const {
     u8* start = dynamic_shared<u8>();
-    Shared& shared = *reinterpret_cast<Shared*>(start + (0 - hopper::shared_address(start)) % alignof(Shared));
+    Shared& shared =
+        *reinterpret_cast<Shared*>(start + (0 - hopper::shared_address(start)) % alignof(Shared));
     if (threadIdx.x == 0) {
       shared.query_ring.initialize();
       shared.key_ring.initialize();
@@ -178,13 +188,14 @@ struct Hopper {
     KS_ROLLED
     for (i32 tile = task.tiles.first; tile <= task.tiles.end; ++tile) {
       if (tile < task.tiles.end) fetch(k, problem.k, task, tile, shared.keys, shared.key_ring, counts.keys);
-      if (tile > task.tiles.first) fetch(v, problem.v, task, tile - 1, shared.values, shared.value_ring, counts.keys - 1);
+      if (tile > task.tiles.first)
+        fetch(v, problem.v, task, tile - 1, shared.values, shared.value_ring, counts.keys - 1);
       counts.keys += tile < task.tiles.end;
     }
   }
 
-  KS_FN void fetch(const Mapped& mapped, const typename Problem<Form>::Cache& cache, const Task& task, i32 tile,
-                   KeyTile* stages, Ring<STAGES>& ring, u32 count) const {
+  KS_FN void fetch(const Mapped& mapped, const typename Problem<Form>::Cache& cache, const Task& task,
+                   i32 tile, KeyTile* stages, Ring<STAGES>& ring, u32 count) const {
     KeyTile& to = stages[count % STAGES];
     hopper::Barrier& full = ring.full[count % STAGES];
     if (threadIdx.x == 0) ring.await_room(count);
@@ -205,13 +216,15 @@ struct Hopper {
   }
 
   // By halves, as a producer has too few registers for all of its rows.
-  KS_FN void copy_tile(const typename Problem<Form>::Cache& cache, const Task& task, u32 tile, KeyTile& to) const {
+  KS_FN void copy_tile(const typename Problem<Form>::Cache& cache, const Task& task, u32 tile,
+                       KeyTile& to) const {
     using Gather = attention::Gather<Form, KEYS / 2, WARPGROUP>;
     KS_ROLLED
     for (u32 half = 0; half < 2; ++half) {
       const auto pages = Gather::look_up(problem, task.batch, 2 * tile + half, task.seen);
       const auto copy = [&](u32 row, auto... chunk) { copy_chunk(to, half * KEYS / 2 + row, chunk...); };
-      Gather(problem, task.batch, 2 * tile + half, task.seen, pages).each_chunk(cache, task.head / problem.group, copy);
+      Gather(problem, task.batch, 2 * tile + half, task.seen, pages)
+          .each_chunk(cache, task.head / problem.group, copy);
     }
     end_copy_group();
     await_copy_groups<0>();
@@ -225,7 +238,8 @@ struct Hopper {
       for (int half = 0; half < 2; ++half) {
         Words pairs;
         KS_UNROLL
-        for (int i = 0; i < 4; ++i) pairs[i] = pack_bytes<Element, Cached>(codes[2 * half + i / 2], i % 2 * 2, i % 2 * 2 + 1);
+        for (int i = 0; i < 4; ++i)
+          pairs[i] = pack_bytes<Element, Cached>(codes[2 * half + i / 2], i % 2 * 2, i % 2 * 2 + 1);
         *reinterpret_cast<Words*>(to.chunk(row, 2 * chunk + half)) = pairs;
       }
     } else {
@@ -249,7 +263,8 @@ struct Hopper {
   template <class Score>
   KS_FN void sweep(Shared& shared, Range tiles, u32 side, Counts& counts, Softmax<Form>& softmax,
                    f32 (&sums)[SUMS], Score score) const {
-    const u8* own_queries = shared.queries[counts.queries % QUERY_STAGES].slabs[0] + side * QueryTile::SLAB_BYTES / 2;
+    const u8* own_queries =
+        shared.queries[counts.queries % QUERY_STAGES].slabs[0] + side * QueryTile::SLAB_BYTES / 2;
     f32 scores[KEYS / 2];
     u32 weights[KEYS / 4];
 
@@ -313,7 +328,8 @@ struct Hopper {
     hopper::pin(weights);
     hopper::begin_products();
     KS_UNROLL
-    for (int key = 0; key < KEYS; key += 16) Products::add_values(sums, weights + key / 4, b + key * SLAB_PITCH / CHUNK_BYTES);
+    for (int key = 0; key < KEYS; key += 16)
+      Products::add_values(sums, weights + key / 4, b + key * SLAB_PITCH / CHUNK_BYTES);
     hopper::end_products();
   }
 
@@ -322,7 +338,8 @@ struct Hopper {
     const Query& query = softmax.queries[half];
     const f32 normalizer = softmax.tallies[half].normalizer(problem);
     const bool is_odd = lane_in_quad() % 2;
-    Element* row = &problem.out(query.batch, query.head, query.index, 0) + (is_odd ? 6 : 0) + 2 * lane_in_quad();
+    Element* row =
+        &problem.out(query.batch, query.head, query.index, 0) + (is_odd ? 6 : 0) + 2 * lane_in_quad();
     KS_UNROLL
     for (int column = 0; column < SIZE; column += 16) {
       const f32* own = sums + column / 2 + 2 * half;

@@ -96,7 +96,8 @@ struct Portable {
     auto pages = look_up(0);
     const auto fetch = [&](i32 step) {
       const auto next_pages = look_up(step + 1);
-      if (step < count) start_copies(Gather(problem, task.batch, first + step, seen, pages), task, stage(step));
+      if (step < count)
+        start_copies(Gather(problem, task.batch, first + step, seen, pages), task, stage(step));
       end_copy_group();
       pages = next_pages;
     };

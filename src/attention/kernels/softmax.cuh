@@ -41,7 +41,9 @@ KS_FN u32 pack_bytes(u32 word, int low, int high) {
   return pack<Element>(byte(low), byte(high));
 }
 
-KS_FN void store_pairs(void* to, u32 first, u32 second) { *static_cast<u64*>(to) = first | u64(second) << 32; }
+KS_FN void store_pairs(void* to, u32 first, u32 second) {
+  *static_cast<u64*>(to) = first | u64(second) << 32;
+}
 
 // Gives exp(slope * (score - top)), where no score is above `top`.
 struct Weigher {
@@ -96,7 +98,8 @@ struct Softmax {
   KS_FN void weigh(f32 (&scores)[COUNT], i32 first_key, Score score) {
     constexpr int KEYS = 2 * COUNT;
     if constexpr (Form::SCALES_FIRST) adjust(scores, first_key, score);
-    if (!queries[0].seen.covers(first_key, KEYS) || !queries[1].seen.covers(first_key, KEYS)) hide(scores, first_key);
+    if (!queries[0].seen.covers(first_key, KEYS) || !queries[1].seen.covers(first_key, KEYS))
+      hide(scores, first_key);
     const Weigher weighers[2] = {raise_top(scores, 0), raise_top(scores, 1)};
     KS_UNROLL
     for (int i = 0; i < COUNT; ++i) {
@@ -115,7 +118,8 @@ struct Softmax {
   template <int COUNT>
   static KS_FN void round(const f32 (&weights)[COUNT], u32 (&words)[COUNT / 2]) {
     KS_UNROLL
-    for (int i = 0; i < COUNT / 2; ++i) words[i] = pack<typename Form::Element>(weights[2 * i], weights[2 * i + 1]);
+    for (int i = 0; i < COUNT / 2; ++i)
+      words[i] = pack<typename Form::Element>(weights[2 * i], weights[2 * i + 1]);
   }
 
   KS_FN void finish() {
@@ -156,7 +160,8 @@ struct Softmax {
 
   template <int COUNT>
   KS_FN void hide(f32 (&scores)[COUNT], i32 first_key) const {
-    each_element<COUNT>(first_key, [&](int i, bool is_seen) { scores[i] = is_seen ? scores[i] : minus_infinity(); });
+    each_element<COUNT>(first_key,
+                        [&](int i, bool is_seen) { scores[i] = is_seen ? scores[i] : minus_infinity(); });
   }
 
   template <int COUNT>

@@ -167,9 +167,10 @@ case!(
 case!(
     an_attention, attention::Call, workspace: true, () = |_| (),
     |device, rng| {
-        let narrow = catalog::cast::op().with_types([DType::F32, DType::BF16]).unwrap();
-        let [q, cache] = [2, 9000].map(|tokens| random(device, rng, &[1, 1, tokens, 64]));
-        let [q, cache] = [q, cache].map(|own| narrow.call([(&own).into()]).unwrap().remove(0));
+        let [q, cache] = [2, 9000].map(|tokens| {
+            let elements = Vec::from_iter((0..tokens * 64).map(|_| bf16::from_f32(rng.f32() - 0.3)));
+            device.upload(&elements, [1, 1, tokens, 64]).unwrap().into_dyn()
+        });
         [q, cache, zeros::<bf16>(device, &[1, 1, 2, 64])]
     },
     |_, [q, cache, out]| Ok(attention::attention(&*q, &*cache, &*cache).causal().to(out))

@@ -41,6 +41,7 @@ fn skus<'a>(jobs: impl IntoIterator<Item = Job<'a>>, target: Target) -> Vec<Sku>
 }
 
 #[test]
+#[ignore = "takes a minute or two, and `.ci/slow` runs it"]
 fn hopper_kernels_neither_spill_nor_draw_notes() {
     let modes = [
         ["fp8-row", "fp8-row"],

@@ -34,6 +34,7 @@ fn tiles_stay_in_registers_and_blocks_use_tensor_cores() {
 }
 
 #[test]
+#[ignore = "takes a minute or two, and `.ci/slow` runs it"]
 fn least_squares_keeps_its_arrays_in_registers() {
     let job = |dtype, [items, m, n]: [usize; 3], damping| {
         let floats = |shape: &[usize]| described(dtype, shape);
@@ -60,6 +61,7 @@ fn least_squares_keeps_its_arrays_in_registers() {
 }
 
 #[test]
+#[ignore = "takes a minute or two, and `.ci/slow` runs it"]
 fn older_gpus_have_kernels_too() {
     let job = |dtype| jobs(dtype, [1, 4096, 9]).into_iter().skip(1);
     [(75, DType::F32), (80, DType::C32)].par_iter().for_each(|&(capability, dtype)| {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::oracle::*;
 use super::stored::{ORDERS, Order, Stored, described};
-use crate::support::{algebra_device, checked, cpp_device};
+use crate::support::{algebra_device, checked, cpp_device, is_webgpu};
 
 /// One run of LAPACK's checks.
 #[derive(Clone, Copy, Debug)]
@@ -89,8 +89,10 @@ impl Case<'_> {
 
 /// Runs `[m, n, other]` in each dtype, on LAPACK's eight types as one batch. The layouts take turns.
 fn check_all(shapes: impl Fn(DType) -> Vec<[usize; 3]>, block_size: Option<usize>) {
+    // WebGPU has only this, and the others would run on the host again.
+    let dtypes = if is_webgpu() { &[DType::F32] } else { &DTYPES[..] };
     let cases: Vec<_> =
-        DTYPES.iter().flat_map(|&dtype| shapes(dtype).into_iter().map(move |s| (dtype, s))).collect();
+        dtypes.iter().flat_map(|&dtype| shapes(dtype).into_iter().map(move |s| (dtype, s))).collect();
     cases.par_iter().enumerate().for_each(|(number, &(dtype, [m, n, other]))| {
         let mut rng = Rng::with_seed(number as u64);
         let case = Case {

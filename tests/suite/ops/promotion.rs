@@ -96,3 +96,16 @@ fn expressions_promote_as_numpy_2_does() {
 fn bf16_and_fp8_promote_as_documented() {
     check(OURS);
 }
+
+#[test]
+fn described_outputs_follow_each_change_of_op_dtype_and_shape() {
+    let outputs = |text, dtype, shape: &[usize]| {
+        let args = [Arg::described(dtype, Layout::contiguous(shape).unwrap())];
+        Op::parse(text).unwrap().describe_outputs(&args).unwrap().to_vec()
+    };
+    assert_eq!(outputs("-a", DType::F32, &[3]), [(DType::F32, vec![3])]);
+    assert_eq!(outputs("-a", DType::F32, &[3]), [(DType::F32, vec![3])]);
+    assert_eq!(outputs("-a", DType::F32, &[4]), [(DType::F32, vec![4])]);
+    assert_eq!(outputs("-a", DType::I8, &[4]), [(DType::I8, vec![4])]);
+    assert_eq!(outputs("a < 0", DType::I8, &[4]), [(DType::Bool, vec![4])]);
+}

@@ -327,12 +327,23 @@ fn check_shapes<T: Tested>(route: Route, shapes: &[[usize; 2]]) {
     shapes.par_iter().copied().for_each(check);
 }
 
+const GENERATED_SHAPES: [[usize; 2]; 7] = [[0, 0], [0, 3], [3, 0], [3, 3], [3, 2], [5, 10], [33, 33]];
+
 #[test]
 fn by_generated_kernels() {
-    for_each_type!(check_shapes(
-        Route::Generated,
-        &[[0, 0], [0, 3], [3, 0], [3, 3], [3, 2], [5, 10], [33, 33]]
-    ));
+    rayon::join(
+        || check_shapes::<f32>(Route::Generated, &GENERATED_SHAPES),
+        || check_shapes::<kernsmith::Complex64>(Route::Generated, &GENERATED_SHAPES),
+    );
+}
+
+#[test]
+#[ignore = "takes a minute or two, and `.ci/slow` runs it"]
+fn by_generated_kernels_in_the_other_types() {
+    rayon::join(
+        || check_shapes::<f64>(Route::Generated, &GENERATED_SHAPES),
+        || check_shapes::<kernsmith::Complex32>(Route::Generated, &GENERATED_SHAPES),
+    );
 }
 
 #[test]
@@ -366,6 +377,7 @@ fn very_tall_and_very_wide_svd() {
 
 /// faer would divide and conquer here, and then misorder values.
 #[test]
+#[ignore = "takes a minute or two, and `.ci/slow` runs it"]
 fn singular_values_of_order_140() {
     Case { solver: solver(), route: Route::Library, dtype: DType::F32, shape: [140, 140] }.svd::<f32>();
 }
