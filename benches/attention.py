@@ -6,6 +6,7 @@ from functools import partial
 import kernsmith
 import torch
 from harness import Run, compiled, nbytes, print_gain, print_header, print_row, rand, rates
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
@@ -16,8 +17,6 @@ PAGE_KEYS = 16
 CAP = 30
 CHECKED_QUERIES = 256
 TOLERANCE = 0.01
-
-Tensor = torch.Tensor
 
 
 def operands(batch: int, queries: int, keys: int) -> list[Tensor]:
@@ -67,10 +66,10 @@ def prefill() -> None:
     for batch, length in PROMPTS:
         q, k, v = operands(batch, length, length)
         ours = partial(kernsmith.attention, q, k, v, causal=True)
-        plain = {"kernsmith": ours, **back_ends(q, k, v, is_causal=True)}
+        plain: dict[str, Run] = {"kernsmith": ours, **back_ends(q, k, v, is_causal=True)}
         mask = create_block_mask(lambda _batch, _head, query, key: query >= key, None, None, length, length)
         flex = partial(flex_attention, score_mod=soft_cap, block_mask=mask, enable_gqa=True)
-        capped = {"capped": partial(ours, score=cap, operands=[CAP]), "flex": compiled(flex, q, k, v)}
+        capped: dict[str, Run] = {"capped": partial(ours, score=cap, operands=[CAP]), "flex": compiled(flex, q, k, v)}
         check(plain, q, k, v, lambda scores: scores)
         check(capped, q, k, v, soft_cap)
         found = rates(plain | capped, 2 * batch * HEADS * length**2 * SIZE // 1000)
@@ -84,7 +83,7 @@ def one_token() -> None:
     gains = []
     for batch, length in CONTEXTS:
         q, k, v = operands(batch, 1, length)
-        ours = {"kernsmith": partial(kernsmith.attention, q, k, v), "paged": paged(q, k, v)}
+        ours: dict[str, Run] = {"kernsmith": partial(kernsmith.attention, q, k, v), "paged": paged(q, k, v)}
         contenders = ours | back_ends(q, k, v, is_causal=False)
         check(contenders, q, k, v, lambda scores: scores)
         found = rates(contenders, nbytes(k, v))

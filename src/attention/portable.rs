@@ -14,7 +14,8 @@ const MAX_WARPS: usize = 4;
 /// A warp's product has this many rows, and its keys come in multiples of as many.
 const WARP_ROWS: usize = 16;
 const TILE_KEYS: [usize; 2] = [64, 32];
-const STAGES: [usize; 2] = [3, 2];
+const LEAST_STAGES: usize = 2;
+const STAGES: [usize; 2] = [3, LEAST_STAGES];
 /// Two blocks fit a multiprocessor of an H100, so that one's start hides behind the other's work.
 const RESIDENT_BLOCKS: usize = 2;
 const SHARED_BUDGET: usize = 113 << 10;
@@ -45,8 +46,12 @@ parameters! {
 pub fn record(problem: &Problem, score: Option<&Spliced>, recorder: &mut Recorder) -> Result<()> {
     let [batch, heads, queries, _] = problem.scores_shape();
     let head_rows = queries * problem.operands.group as usize;
-    let tiling = Tiling::choose(&problem.form, head_rows, recorder.limits());
+    let mut tiling = Tiling::choose(&problem.form, head_rows, recorder.limits());
     let tasks = batch * problem.operands.k.shape[1] * head_rows.div_ceil(tiling.row_warps * WARP_ROWS);
+    // With many waves, one more resident block hides more waiting than a third stage does.
+    if tiling.key_warps > 1 && tasks >= LEAST_WAVES * RESIDENT_BLOCKS * recorder.limits().multiprocessors {
+        tiling.stages = LEAST_STAGES;
+    }
     let Split { blocks, is_cluster } = Split::choose(problem, tasks, recorder.limits());
 
     let all_rows = batch * heads * queries;
@@ -91,7 +96,7 @@ impl Tiling {
             TILE_KEYS.iter().flat_map(|&keys| STAGES.map(|stages| tiling(MAX_WARPS, keys, stages)));
         let fitting =
             tilings.find(|tiling| tiling.shared_bytes(form) <= limits.shared_bytes.min(SHARED_BUDGET));
-        fitting.unwrap_or(tiling(MAX_WARPS / 2, WARP_ROWS, 2))
+        fitting.unwrap_or(tiling(MAX_WARPS / 2, WARP_ROWS, LEAST_STAGES))
     }
 
     fn warps(&self) -> usize {

@@ -6,17 +6,19 @@ use std::sync::Arc;
 use super::{Op, operands};
 use crate::{Arg, DType, Layout, Result};
 
+type Outputs = Arc<[(DType, Vec<usize>)]>;
+
 /// A call and its outputs, which depend on no number's value and on no address.
 struct Described {
     op: Op,
     arguments: Vec<(DType, Option<Layout>)>,
-    outputs: Arc<[(DType, Vec<usize>)]>,
+    outputs: Outputs,
 }
 
 impl Op {
     /// The dtype and the shape of each `&mut` parameter and then of each result, for a caller that allocates them itself.
     /// The arguments need not be writable, and may be [described](Arg::described).
-    pub fn describe_outputs(&self, args: &[Arg]) -> Result<Arc<[(DType, Vec<usize>)]>> {
+    pub fn describe_outputs(&self, args: &[Arg]) -> Result<Outputs> {
         // Such callers ask before each call, and often the same again.
         thread_local!(static LAST: Cell<Option<Described>> = const { Cell::new(None) });
         let described = match LAST.try_with(Cell::take) {

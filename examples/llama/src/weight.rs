@@ -19,7 +19,7 @@ pub struct Weight {
 
 enum Values {
     Plain(Tensor),
-    Quantized(Quantized),
+    Quantized(Box<Quantized>),
 }
 
 impl Loader<'_> {
@@ -31,10 +31,10 @@ impl Loader<'_> {
         let values = match self.format {
             Some(format) => {
                 let quantized = quantize(&plain()?).run(format);
-                Values::Quantized(quantized.with_context(|| format!("cannot quantise {}", names[0]))?)
+                Values::Quantized(quantized.with_context(|| format!("cannot quantise {}", names[0]))?.into())
             }
             None if is_plain => Values::Plain(plain()?),
-            None => Values::Quantized(weight),
+            None => Values::Quantized(weight.into()),
         };
         Ok(Weight { values, bias })
     }
@@ -50,7 +50,7 @@ impl Weight {
     pub fn matrix(&self) -> Matrix<'_> {
         match &self.values {
             Values::Plain(values) => values.into(),
-            Values::Quantized(values) => values.into(),
+            Values::Quantized(values) => values.as_ref().into(),
         }
     }
 

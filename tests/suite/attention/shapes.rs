@@ -50,6 +50,11 @@ fn a_block_takes_many_tiles() {
 }
 
 #[test]
+fn a_batch_of_many_waves_takes_fewer_stages() {
+    Case::new([200, 4, 1, 16], 4, 150).check();
+}
+
+#[test]
 fn any_finite_scale_serves() {
     for scale in [0.0, -0.3, 1e-30, 1e9] {
         for queries in [2, 70] {

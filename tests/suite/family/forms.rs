@@ -4,8 +4,8 @@ use kernsmith::catalog::{copy, mul, softmax};
 use kernsmith::family::{Family, Job, reachable};
 use kernsmith::sparse::{Analysis, Options, Pattern};
 use kernsmith::{
-    Bundle, Compiler, DType, Device, Error, Op, Result, Target, Tensor, attention, bf16, catalog, gemm,
-    index, linalg, many, reduce, sort,
+    Bundle, Compiler, Device, Error, Op, Result, Target, Tensor, attention, bf16, gemm, index, linalg, many,
+    reduce, sort,
 };
 
 use super::stencil::stencil;

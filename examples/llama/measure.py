@@ -1,7 +1,7 @@
 """The `llama` program beside transformers.
 
-compare.py logits PROGRAM FOLDER [OPTION]...   its logits and its greedy tokens, against f32 on the CPU
-compare.py speed PROGRAM FOLDER [OPTION]...    tokens a second on a GPU, with random weights in the folder's shape
+measure.py logits PROGRAM FOLDER [OPTION]...   its logits and its greedy tokens, against f32 on the CPU
+measure.py speed PROGRAM FOLDER [OPTION]...    tokens a second on a GPU, with random weights in the folder's shape
 """
 
 import json
