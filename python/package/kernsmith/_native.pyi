@@ -8,6 +8,7 @@ __all__ = [
     "SparseQr",
     "Weight",
     "__version__",
+    "attention",
     "catalog_ops",
     "configure",
     "dequantize",
