@@ -15,25 +15,13 @@ pub fn find_folder(name: &str) -> Result<PathBuf> {
 
 #[cfg(feature = "hub")]
 fn download(name: &str) -> Result<PathBuf> {
-    tokio::runtime::Runtime::new()?.block_on(fetch(name))
-}
-
-#[cfg(feature = "hub")]
-async fn fetch(name: &str) -> Result<PathBuf> {
-    let repository = hf_hub::api::tokio::ApiBuilder::from_env().build()?.model(name.to_owned());
-    let config = repository.get("config.json").await?;
+    let (owner, model) = hf_hub::split_id(name);
+    let repository = hf_hub::HFClientSync::new()?.model(owner, model);
+    let config = repository.download_file().filename("config.json").send()?;
     // Refuse another kind of model before its weights are fetched.
-    let folder = config.parent().context("the cache has no folder")?;
-    crate::Config::read(folder)?;
-    for file in repository.info().await?.siblings.iter().map(|file| file.rfilename.as_str()) {
-        let is_weights = file.starts_with("model") && file.contains(".safetensors");
-        let is_settings =
-            file.ends_with("config.json") || ["tokenizer.json", "chat_template.jinja"].contains(&file);
-        if (is_weights || is_settings) && !file.contains('/') {
-            repository.get(file).await?;
-        }
-    }
-    Ok(folder.into())
+    crate::Config::read(config.parent().context("the cache has no folder")?)?;
+    let wanted = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"];
+    Ok(repository.snapshot_download().allow_patterns(wanted.map(String::from).into()).send()?)
 }
 
 #[cfg(not(feature = "hub"))]
