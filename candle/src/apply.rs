@@ -1,11 +1,11 @@
 //! Applying any op.
 
-use candle_core::{Context, Result, Tensor, bail};
+use candle_core::{Result, Tensor, bail};
 use kernsmith::catalog::copy;
 use kernsmith::{Arg, Op};
 
 use crate::autograd::{attach, constant, is_tracked};
-use crate::memory::{Input, Output, device_of};
+use crate::memory::{Input, Output, device_of, home_of};
 use crate::{Operand, Operands, Wrap};
 
 /// Adds [`apply_op`](ApplyOp::apply_op) to candle's tensors.
@@ -52,11 +52,7 @@ pub fn in_graph(op: &Op, operands: &[Operand], number: usize, output: Output) ->
 }
 
 fn run(op: &Op, operands: &[Operand]) -> Result<Vec<Output>> {
-    let mut tensors = operands.iter().filter_map(Operand::tensor);
-    let home = tensors.next().context("an op needs a tensor, whose device it runs on")?.device();
-    if let Some(stray) = tensors.find(|tensor| !tensor.device().same_device(home)) {
-        bail!("{} has operands on {:?} and on {:?}", op.name(), home.location(), stray.device().location());
-    }
+    let home = home_of(op.name(), operands.iter().filter_map(Operand::tensor))?;
     let device = device_of(home)?;
     let inputs = operands.iter().map(|operand| operand.tensor().map(Input::of).transpose());
     let inputs = inputs.collect::<Result<Vec<Option<Input>>>>()?;

@@ -5,7 +5,7 @@ use kernsmith::attention::Attention;
 use kernsmith::{Arg, Device, Dyn, Op};
 
 use crate::autograd::{attach, is_tracked};
-use crate::memory::{Input, Output, device_of};
+use crate::memory::{Input, Output, device_of, home_of};
 use crate::{Operand, Wrap};
 
 /// The options of [`attention`], each as the method of that name in [`kernsmith::attention::Attention`] has it.
@@ -28,10 +28,7 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions)
     let AttentionOptions { lengths, pages, score, .. } = options;
     let operands = score.iter().flat_map(|(_, operands)| operands).filter_map(Operand::tensor);
     let tensors: Vec<&Tensor> = [q, k, v].into_iter().chain(lengths).chain(pages).chain(operands).collect();
-    if let Some(stray) = tensors.iter().find(|tensor| !tensor.device().same_device(q.device())) {
-        bail!("attention has operands on {:?} and on {:?}", q.device().location(), stray.device().location());
-    }
-    let device = device_of(q.device())?;
+    let device = device_of(home_of("attention", tensors.iter().copied())?)?;
     let inputs = tensors.iter().map(|tensor| Input::of(tensor)).collect::<Result<Vec<Input>>>()?;
     let dtype = inputs[0].view(&device)?.dtype();
     // SAFETY: attention writes all of it.

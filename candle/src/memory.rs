@@ -4,11 +4,25 @@ use std::sync::LazyLock;
 
 #[cfg(feature = "cuda")]
 use candle_core::backend::BackendDevice;
-use candle_core::{CpuStorage, DType as CandleDType, Result, Shape, Storage, StorageRef, Tensor, bail};
+use candle_core::{
+    Context, CpuStorage, DType as CandleDType, Result, Shape, Storage, StorageRef, Tensor, bail,
+};
 use kernsmith::{DType, Device, Layout, View, ViewMut, bf16, e4m3, f16};
 use smallvec::SmallVec;
 
 use crate::Wrap;
+
+/// The device that all of a call's tensors must be on.
+pub fn home_of<'t>(
+    name: &str,
+    mut tensors: impl Iterator<Item = &'t Tensor>,
+) -> Result<&'t candle_core::Device> {
+    let home = tensors.next().context("an op needs a tensor, whose device it runs on")?.device();
+    if let Some(stray) = tensors.find(|tensor| !tensor.device().same_device(home)) {
+        bail!("{name} has operands on {:?} and on {:?}", home.location(), stray.device().location());
+    }
+    Ok(home)
+}
 
 /// The kernsmith device that works on a candle device's memory, and on its stream.
 pub fn device_of(device: &candle_core::Device) -> Result<Device> {
