@@ -27,7 +27,7 @@
 //! | look up, scatter or join by index | [`index`] |
 //! | sort, or find the top k | [`sort`] |
 //! | run one op over many tensors | [`many`] |
-//! | multiply FP8, FP4 or 16-bit matrices | the `gemm` module, under the feature of that name |
+//! | multiply matrices, from f64 to FP4 and integer weights | the `gemm` module, under the feature of that name |
 //! | attend to a cache of keys, with an op on the scores | the `attention` module, likewise |
 //! | factor batches of matrices, or solve least squares | the `linalg` module, likewise |
 //! | hand a matrix of any size over, and await its factors | the `solver` module, likewise |

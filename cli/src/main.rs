@@ -38,7 +38,7 @@ struct Cli {
 
 const ENVIRONMENT: &str = "\
 Environment:
-  KERNSMITH_DEVICE     host, cuda or cuda:N [default: a GPU if there is one]
+  KERNSMITH_DEVICE     host, cuda, cuda:N or webgpu [default: a GPU if there is one]
   KERNSMITH_CACHE_DIR  Where compiled kernels are kept
   KERNSMITH_NVRTC      The NVRTC library, or its folder";
 

@@ -1,48 +1,69 @@
-//! Lifts tiny matrices for a library's LU, which multiplies by its pivots' reciprocals. Those of subnormals overflow.
+//! Keeps subnormal pivots from cuSOLVER's LU, which multiplies by their reciprocals. Those overflow.
+//!
+//! To lift a column is to multiply it by a power of two that makes every subnormal normal. That lifts the same column of
+//! U, and changes neither L nor the choice of pivots.
 
 use super::matrices::Matrices;
 use super::workbench::Workbench;
-use crate::{Arg, DType, Layout, Number, Result, op};
+use crate::{Inexact, Layout, Result, Row, op};
+
+/// Lifts a column unless its elements would lack the room to grow.
+#[op]
+fn lift_column<T: Inexact>(column: &mut Row<T>) -> T {
+    let has_room = column.norm().max() < T::Real::MAX * T::Real::EPSILON * T::Real::EPSILON;
+    let lift = if has_room { T::Real::EPSILON.recip() as T } else { 1.0 };
+    *column *= lift;
+    lift.recip()
+}
 
 #[op]
-fn scale_upper<T: Number>(x: &mut T, factor: T, #[index(1)] row: u64, #[index(2)] column: u64) {
+fn lift_of_pivot<T: Inexact>(pivot: T) -> T {
+    let is_tiny = pivot.norm() < T::Real::MIN_POSITIVE / T::Real::EPSILON;
+    if is_tiny { T::Real::EPSILON.recip() as T } else { 1.0 }
+}
+
+#[op]
+fn scale<T: Inexact>(x: &mut T, factor: T) {
+    *x *= factor;
+}
+
+#[op]
+fn scale_upper<T: Inexact>(x: &mut T, factor: T, #[index(1)] row: u64, #[index(2)] column: u64) {
     if row <= column {
-        *x = *x * factor;
+        *x *= factor;
     }
 }
 
-/// For each of these magnitudes 1, or a power of two that makes every subnormal normal.
-pub(super) fn lifts(dtype: DType, max_abs: &[f64]) -> Vec<f64> {
-    let (least, epsilon) = match dtype.real_part() {
-        DType::F32 => (f32::MIN_POSITIVE.into(), f32::EPSILON.into()),
-        _ => (f64::MIN_POSITIVE, f64::EPSILON),
-    };
-    max_abs
-        .iter()
-        .map(|&max| if max > 0.0 && max < least / epsilon { epsilon.recip() } else { 1.0 })
-        .collect()
-}
+/// A factor for each column of each matrix, as `[batch, columns, 1]`.
+pub(super) struct Scales(Matrices);
 
-/// Multiplies each U by its own factor, and leaves L.
-pub(super) fn scale_each_upper(factors: &mut Matrices, scales: impl Iterator<Item = f64>) -> Result<()> {
-    for (item, scale) in scales.enumerate().filter(|&(_, scale)| scale != 1.0) {
-        let mut args: [Arg; 2] = [factors.view_mut()?.slice(0, item..=item)?.into(), scale.into()];
-        scale_upper::op().adapt_numbers(&mut args)?.run(args)?;
+impl Scales {
+    /// Lifts every column that it can, as any may come to hold a subnormal pivot. It gives what undoes that.
+    pub fn lift_columns(bench: &Workbench, a: &mut Matrices) -> Result<Scales> {
+        let [items, _, columns] = a.shape();
+        let mut undo = bench.zeros(a.view()?.dtype(), [items, columns, 1])?;
+        let by_columns = a.view_mut()?.permute([0, 2, 1])?;
+        lift_column::op().run(&mut [by_columns.into(), undo.vectors_mut()?.into()])?;
+        Ok(Scales(undo))
     }
-    Ok(())
-}
 
-/// Lifts both sides of each system whose pivots are tiny. One set of factors may serve them all.
-pub(super) fn lift_systems(
-    bench: &mut Workbench,
-    factors: &mut Matrices,
-    sides: &mut Matrices,
-) -> Result<()> {
-    let [items, order, _] = factors.shape();
-    let diagonals = Layout::new([items, order, 1], [order * order, order + 1, 0].map(usize::cast_signed), 0)?;
-    let (_, max_abs) = bench.copy(factors.view()?.with_layout(diagonals)?, items, None)?;
-    let lifts = lifts(factors.view()?.dtype(), &max_abs.to_vec()?);
-    scale_each_upper(factors, lifts.iter().copied())?;
-    let of_sides = Vec::from_iter(lifts.into_iter().cycle().take(sides.shape()[0]));
-    bench.scale(sides, &of_sides)
+    /// What lifts the columns of square factors whose pivots are tiny.
+    pub fn of_pivots(bench: &Workbench, factors: &Matrices) -> Result<Scales> {
+        let [items, order, _] = factors.shape();
+        let strides = [order * order, order + 1].map(usize::cast_signed);
+        let pivots = factors.view()?.with_layout(Layout::new([items, order], strides, 0)?)?;
+        let mut lifts = bench.zeros(pivots.dtype(), [items, order, 1])?;
+        lift_of_pivot::op().run(&mut [pivots.into(), lifts.vectors_mut()?.into()])?;
+        Ok(Scales(lifts))
+    }
+
+    /// Scales the columns of each U, and leaves L.
+    pub fn scale_upper(&self, factors: &mut Matrices) -> Result<()> {
+        scale_upper::op().run(&mut [factors.view_mut()?.into(), self.0.view()?.permute([0, 2, 1])?.into()])
+    }
+
+    /// Scales the rows of solutions or of right-hand sides. One matrix's scales may serve a whole batch.
+    pub fn scale_rows(&self, x: &mut Matrices) -> Result<()> {
+        scale::op().run(&mut [x.view_mut()?.into(), self.0.view()?.into()])
+    }
 }

@@ -1,6 +1,6 @@
 //! What the worker does for each request, by either route. Inputs are `[batch, rows, columns]`.
 
-use super::lifting::{lift_systems, lifts, scale_each_upper};
+use super::lifting::Scales;
 use super::matrices::Matrices;
 use super::workbench::{DeviceBatch, Workbench};
 use super::{Route, Vectors};
@@ -66,13 +66,10 @@ pub(super) fn qr(bench: &mut Workbench, a: DeviceBatch, vectors: Vectors) -> Out
 /// Gives the packed factors and the pivots.
 pub(super) fn lu(bench: &mut Workbench, a: DeviceBatch) -> Outcome<2> {
     let [items, m, n] = a.shape();
-    let dtype = a.dtype();
     let (mut factors, max_abs) = bench.take(a, None)?;
-    let max_abs = max_abs.to_vec()?;
-    let mut statuses = finite(&max_abs);
     if bench.route == Route::Library {
-        let lifts = lifts(dtype, &max_abs);
-        bench.scale(&mut factors, &lifts)?;
+        let undo = Scales::lift_columns(bench, &mut factors)?;
+        let mut statuses = finite(&max_abs.to_vec()?);
         let mut pivots = bench.zeros(DType::I64, [items, m.min(n), 1])?;
         // An item that is skipped must still have pivots that name rows.
         catalog::fill::into(1i64, pivots.view_mut()?.typed::<i64>()?)?;
@@ -80,13 +77,13 @@ pub(super) fn lu(bench: &mut Workbench, a: DeviceBatch) -> Outcome<2> {
         bench.for_each_good(&mut statuses, |library, workspace, i| unsafe {
             library.getrf(workspace, factors.item_mut(i), pivots.item_mut(i))
         })?;
-        scale_each_upper(&mut factors, lifts.into_iter().map(f64::recip))?;
+        undo.scale_upper(&mut factors)?;
         bench.check_finite(&mut factors, &mut statuses)?;
         return Ok(([factors, bench.cast(pivots.view()?, DType::I32)?], statuses));
     }
     let mut pivots = bench.zeros(DType::I32, [items, m.min(n), 1])?;
     if pivots.shape().contains(&0) {
-        return Ok(([factors, pivots], statuses));
+        return Ok(([factors, pivots], vec![Status::Ok; items]));
     }
     let statuses = bench.run_with_status(items, |bench, codes| {
         bench.run(linalg::getrf(factors.view_mut()?, pivots.vectors_mut()?, codes))
@@ -147,12 +144,7 @@ pub(super) fn solve(
             let (mut factors, _) = bench.copy(factors, factored.len(), None)?;
             match system {
                 System::Lu(transpose, pivots) => {
-                    lift_systems(bench, &mut factors, &mut x)?;
-                    let pivots = bench.cast(pivots.view()?, DType::I64)?;
-                    // SAFETY: the sizes have been checked, and nobody can change the pivots of an `Lu`.
-                    bench.for_each_good(&mut statuses, |library, _, i| unsafe {
-                        library.getrs(transpose, factors.item(i), pivots.item(i), x.item_mut(i))
-                    })
+                    solve_by_library_lu(bench, transpose, &mut factors, pivots, &mut x, &mut statuses)
                 }
                 // SAFETY: the operands were made here, with the sizes that the routine needs.
                 System::Cholesky(triangle) => bench.for_each_good(&mut statuses, |library, _, i| unsafe {
@@ -164,6 +156,31 @@ pub(super) fn solve(
     let before = statuses.clone();
     bench.check_finite(&mut x, &mut statuses)?;
     Ok(([x], first_bad(before, statuses)))
+}
+
+/// With the columns of U lifted, the solutions come out lowered. A transposed system needs its right-hand sides lifted.
+fn solve_by_library_lu(
+    bench: &mut Workbench,
+    transpose: Transpose,
+    factors: &mut Matrices,
+    pivots: &DeviceBatch,
+    x: &mut Matrices,
+    statuses: &mut [Status],
+) -> Result<()> {
+    let lifts = Scales::of_pivots(bench, factors)?;
+    lifts.scale_upper(factors)?;
+    if transpose != Transpose::No {
+        lifts.scale_rows(x)?;
+    }
+    let pivots = bench.cast(pivots.view()?, DType::I64)?;
+    // SAFETY: the sizes have been checked, and nobody can change the pivots of an `Lu`.
+    bench.for_each_good(statuses, |library, _, i| unsafe {
+        library.getrs(transpose, factors.item(i), pivots.item(i), x.item_mut(i))
+    })?;
+    if transpose == Transpose::No {
+        lifts.scale_rows(x)?;
+    }
+    Ok(())
 }
 
 /// Matrices for an iterative library routine, each scaled to near 1: those routines square elements.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "prelude/narrow.cuh"
+#include "prelude/order.cuh"
 #include "prelude/vector.cuh"
 
 namespace ks::gemm {
@@ -27,16 +28,6 @@ template <class Code, int LENGTH>
 struct Run {
   u32 words[LENGTH * BITS<Code> / 32];
 };
-
-template <class T>
-constexpr KS_FN T least(T a, T b) {
-  return a < b ? a : b;
-}
-
-template <class T>
-constexpr KS_FN T greatest(T a, T b) {
-  return a > b ? a : b;
-}
 
 KS_FN f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
 KS_FN f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }

@@ -41,7 +41,7 @@ struct Intake {
       KS_GPU_UNROLL
       for (int k = 0; k < AHEAD; ++k) {
         const T value = side != 0 && i == first + k ? T(re(values[k])) : values[k];
-        size = greatest(size, value);
+        size = greater_size(size, value);
         if (!stays || (side != 0 && (i - first - k) * i32(side) <= 0))
           to.set_if_present(first + k, times(value, scale));
       }

@@ -80,7 +80,7 @@ struct alignas(16) Jacobi {
     R size = 0;
     for_own_elements([&](T& x, i32 i, i32 j) {
       x = element(i, j);
-      size = greatest(size, x);
+      size = greater_size(size, x);
       if constexpr (SETS == 2) column(j, 1)[i] = T(i == j);
     });
     size = Flat::max(size);
@@ -199,7 +199,7 @@ struct Svd {
     const auto key = [&](i32 j) { return -length<Team>(jacobi.column(j)); };
     jacobi.in_order(n, key, [&](i32 j, i32 place, R negated) {
       const R value = loaded.unscaled(-negated);
-      largest = greatest(largest, value);
+      largest = greater_size(largest, value);
       if (Team::row() == 0) values.line(item).set_if_present(place, value);
       if constexpr (SETS == 2) {
         Team::for_rows(n, [&](i32 i) {
@@ -245,7 +245,7 @@ struct Eigh {
     const auto key = [&](i32 j) { return normalize_and_measure(jacobi.column(j), lower, loaded); };
     jacobi.in_order(n, key, [&](i32 j, i32 place, R scaled) {
       const R value = loaded.unscaled(scaled);
-      largest = greatest(largest, value);
+      largest = greater_size(largest, value);
       if (Team::row() == 0) values.line(item).set_if_present(place, value);
       const Line<T> out = vectors[item].column(place);
       Team::for_rows(out.length, [&](i32 i) { out[i] = conj_if(conjugate, jacobi.column(j)[i]); });

@@ -9,7 +9,7 @@ namespace ks::linalg {
 template <class Team, class T>
 KS_FN Real<T> largest(Line<T> x) {
   Real<T> size = 0;
-  Team::for_rows(x.length, [&](i32 i) { size = greatest(size, x[i]); });
+  Team::for_rows(x.length, [&](i32 i) { size = greater_size(size, x[i]); });
   return Team::max(size);
 }
 

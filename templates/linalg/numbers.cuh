@@ -2,6 +2,7 @@
 #pragma once
 
 #include "prelude/complex.cuh"
+#include "prelude/order.cuh"
 
 // For loops over registers. The host has none to keep, and compiles much sooner without it.
 #ifdef __CUDACC_RTC__
@@ -81,7 +82,7 @@ KS_FN Real<T> add_square(Real<T> sum, T x) {
 
 // The greatest magnitude among `size` and the parts of `x`. NaN is greater than any other.
 template <class T>
-KS_FN Real<T> greatest(Real<T> size, T x) {
+KS_FN Real<T> greater_size(Real<T> size, T x) {
   const auto greater = [](Real<T> a, Real<T> b) { return a < b || b != b ? b : a; };
   return greater(greater(size, real::abs(re(x))), real::abs(im(x)));
 }
@@ -102,11 +103,6 @@ KS_FN bool is_safe_sum(R sum) {
 }
 
 KS_FN f32 not_a_number() { return bit_cast<f32>(0x7fc00000); }
-
-template <class I>
-constexpr I least(I a, I b) {
-  return a < b ? a : b;
-}
 
 constexpr i32 ceil_div(i32 a, i32 b) { return (a + b - 1) / b; }
 

@@ -40,10 +40,10 @@ KS_FN Reflector<T> make_reflector(T alpha, ForTail for_tail, bool matters = true
   bool is_identity = false;
   if (Team::anyone(!is_safe)) {
     R size = 0;
-    for_tail([&](T& x) { size = greatest(size, x); });
+    for_tail([&](T& x) { size = greater_size(size, x); });
     size = Team::max(size);
     is_identity = size == 0 && im(alpha) == 0;
-    const R scale = is_safe || is_identity ? 1 : balancing_scale(greatest(size, alpha));
+    const R scale = is_safe || is_identity ? 1 : balancing_scale(greater_size(size, alpha));
     for_tail([&](T& x) { x = times(x, scale); });
     alpha = times(alpha, scale);
     unscale = 1 / scale;

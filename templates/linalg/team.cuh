@@ -87,7 +87,7 @@ struct Team {
 
   template <class R>
   static KS_FN R max(R size) {
-    return reduce(size, [](R a, R b) { return greatest(a, b); });
+    return reduce(size, [](R a, R b) { return greater_size(a, b); });
   }
 
   // Visits this thread's share of the rows below `end`.

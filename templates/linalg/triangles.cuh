@@ -27,17 +27,21 @@ struct SolveTriangles {
   Batch<i32> pivots;
   Alarm alarm;
 
-  // An element of the diagonal. The reciprocal of a subnormal one would overflow, so its row is lifted first.
+  // An element of the diagonal. The reciprocal of a subnormal one would overflow, so both terms are lifted
+  // first.
   struct Divisor {
-    Real<T> lift = 1;
+    static constexpr Real<T> LEAST_NORMAL = SAME<Real<T>, f32> ? 0x1p-126 : 0x1p-1022;
+    static constexpr Real<T> LIFT = SAME<Real<T>, f32> ? 0x1p24 : 0x1p53;
+
+    bool is_subnormal = false;
     T inverse = T(1);
 
     static KS_FN Divisor of(T element) {
-      constexpr Real<T> LEAST_NORMAL = SAME<Real<T>, f32> ? 0x1p-126 : 0x1p-1022;
-      constexpr Real<T> LIFT = SAME<Real<T>, f32> ? 0x1p24 : 0x1p53;
-      const Real<T> lift = greatest(Real<T>(0), element) < LEAST_NORMAL ? LIFT : 1;
-      return {lift, T(1) / times(element, lift)};
+      const bool is_subnormal = greater_size(Real<T>(0), element) < LEAST_NORMAL;
+      return {is_subnormal, T(1) / (is_subnormal ? times(element, LIFT) : element)};
     }
+
+    KS_FN T divide(T x) const { return (is_subnormal ? times(x, LIFT) : x) * inverse; }
   };
 
   static KS_FN i32 row(int slot) { return slot * THREADS + Team::member(); }
@@ -86,13 +90,12 @@ struct SolveTriangles {
       Divisor divisor;
       if (!triangle.has_unit_diagonal && row(slot) < matrix.rows)
         divisor = Divisor::of(conj_if(triangle.conjugate, matrix(row(slot), row(slot))));
-      x[slot] = times(x[slot], divisor.lift);
       KS_ROLLED
       for (i32 done = 0; done < THREADS; done += AHEAD) {
         const i32 first = slot * THREADS + (FORWARD ? done : THREADS - AHEAD - done);
         if (first < matrix.columns) sweep<FORWARD>(matrix, triangle.conjugate, first, slot, divisor, x);
       }
-      x[slot] = x[slot] * divisor.inverse;
+      x[slot] = divisor.divide(x[slot]);
     }
   }
 
@@ -112,12 +115,9 @@ struct SolveTriangles {
         element = conj_if(conjugate, cursor.read_after(1, FORWARD ? -1 : row(i) - first));
     }
     KS_GPU_UNROLL
-    for (T& element : block[slot]) element = times(element, divisor.lift);
-    KS_GPU_UNROLL
     for (int step = 0; step < AHEAD; ++step) {
       const int k = FORWARD ? step : AHEAD - 1 - step;
-      const T known =
-          Lanes<T>{x[slot] * divisor.inverse}[lane() - Team::member() + (first + k) % u32(THREADS)];
+      const T known = Lanes<T>{divisor.divide(x[slot])}[lane() - Team::member() + (first + k) % u32(THREADS)];
       KS_GPU_UNROLL
       for (int i = top; i < bottom; ++i) x[i] = mul_add(-block[i][k], known, x[i]);
     }

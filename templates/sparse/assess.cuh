@@ -63,7 +63,7 @@ struct Assess {
     const bool is_in_doubt = survey.doubt >= 1 || (survey.dead > 0 && survey.growth >= doubtful_growth);
     *verdicts.rank[item] = rank;
     *verdicts.status[item] = !is_finite ? NOT_FINITE : is_in_doubt ? NOT_CONVERGED : OK;
-    *verdicts.condition[item] = is_finite ? greatest(1.0, norm * inverse_norm) : not_a_number();
+    *verdicts.condition[item] = is_finite ? greater_size(1.0, norm * inverse_norm) : not_a_number();
   }
 
   // What turns an unknown of a scaled column into one of M, at its overall scale.
@@ -82,13 +82,13 @@ struct Assess {
       for (int k = 0; k < PROBES; ++k) squares = add_square(squares, convert<W>(probes.at(item)(j, k)));
       if (squares == 0) return;
       const f64 growth = real::sqrt(squares / PROBES);
-      own.growth = greatest(own.growth, growth);
-      own.reach = greatest(own.reach, growth * relative_scale(item, j));
-      own.doubt = greatest(own.doubt, growth * values.limit(doubtful, item, j));
+      own.growth = greater_size(own.growth, growth);
+      own.reach = greater_size(own.reach, growth * relative_scale(item, j));
+      own.doubt = greater_size(own.doubt, growth * values.limit(doubtful, item, j));
     });
     return Block::reduce(own, [](const Survey& a, const Survey& b) {
-      return Survey{a.live + b.live, a.dead + b.dead, greatest(a.growth, b.growth),
-                    greatest(a.reach, b.reach), greatest(a.doubt, b.doubt)};
+      return Survey{a.live + b.live, a.dead + b.dead, greater_size(a.growth, b.growth),
+                    greater_size(a.reach, b.reach), greater_size(a.doubt, b.doubt)};
     });
   }
 
@@ -158,7 +158,7 @@ struct Assess {
       squares = add_square(squares, sum);
     });
     squares = Block::sum(squares);
-    return row.squares == 0 ? longest : greatest(longest, real::sqrt(squares / row.squares));
+    return row.squares == 0 ? longest : greater_size(longest, real::sqrt(squares / row.squares));
   }
 
   struct Row {

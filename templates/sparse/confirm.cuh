@@ -60,8 +60,8 @@ struct Confirm {
       const i32 row = pivot_rows[item][column];
       dead_count += row < 0;
       if (row < 0) return;
-      gain =
-          greatest(gain, squares(multiples.at(item).row(column)) * square(values.limit(dead, item, column)));
+      gain = greater_size(gain,
+                          squares(multiples.at(item).row(column)) * square(values.limit(dead, item, column)));
       for (i32 side = 0; side < sides; ++side) left(row, side) = T{};
     });
     __syncthreads();

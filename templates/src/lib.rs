@@ -101,6 +101,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "prelude/host/math.cuh",
     "prelude/integer.cuh",
     "prelude/narrow.cuh",
+    "prelude/order.cuh",
     "prelude/overloads.cuh",
     "prelude/quick_division.cuh",
     "prelude/real.cuh",

@@ -33,11 +33,11 @@ pub enum Command {
     Doctor,
     /// Evaluate an expression over .npy files
     Run(run::Run),
-    /// Quantise an .npy file to FP8 or FP4 with scales, in a safetensors file
+    /// Quantise an .npy file to FP8, FP4 or integers with scales, in a safetensors file
     Quantize(quantize::Quantize),
     /// Turn a quantised file back into an .npy file
     Dequantize(dequantize::Dequantize),
-    /// Multiply x by w transposed, in FP8, FP4 or float16
+    /// Multiply x by w transposed, in a float of any width or a quantised format
     Gemm(gemm::Gemm),
     /// Factor a matrix or a batch of them
     #[command(subcommand)]

@@ -2,8 +2,12 @@
 
 use super::kernel::{LaunchConfig, LinalgKernel, kernels};
 use super::{Application, Batch, Triangle, size_class};
+use crate::dtype::DType;
 use crate::kernel::{Alarm, IndexCheck, WARP_SIZE};
 use crate::parameters;
+
+/// Left to itself, ptxas takes 80, and one block fewer is resident.
+const TALL_F64_SOLVE_REGISTERS: usize = 72;
 
 kernels! {
     #[template(entry = "getrf", header = "linalg/rows", constants = ["n", ".t"])]
@@ -59,9 +63,12 @@ pub fn factor_cholesky(triangle: Triangle, a: Batch, status: Batch) -> LinalgKer
 fn solve(lower: Factor, upper: Factor, b: Batch, pivots: Batch) -> LinalgKernel {
     let padded = b.rows.next_power_of_two().max(4);
     let threads = padded.min(WARP_SIZE);
-    LaunchConfig::new(b.dtype, &[threads, padded / threads])
-        .teams(b.items * b.columns, threads, 0)
-        .with(SolveTriangles { lower, upper, b, pivots, alarm: Alarm(PIVOTS) })
+    let mut config =
+        LaunchConfig::new(b.dtype, &[threads, padded / threads]).teams(b.items * b.columns, threads, 0);
+    if b.dtype == DType::F64 && padded > threads {
+        config = config.registers(TALL_F64_SOLVE_REGISTERS);
+    }
+    config.with(SolveTriangles { lower, upper, b, pivots, alarm: Alarm(PIVOTS) })
 }
 
 /// Solves in place with a form of the factored matrices.

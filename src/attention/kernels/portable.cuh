@@ -208,7 +208,7 @@ struct Portable {
   KS_FN void fold(const Task& task) const {
     constexpr u32 PIECES = SIZE / PIECE;
     const u32 blocks = shares == nullptr ? splits : 1;
-    const u32 rows = least(ROWS, all_rows() - task.first_row);
+    const u32 rows = least<u32>(ROWS, all_rows() - task.first_row);
     cluster_sync();
     KS_ROLLED
     for (u32 turn = cluster_rank() * THREADS + threadIdx.x; turn < rows * PIECES; turn += blocks * THREADS) {

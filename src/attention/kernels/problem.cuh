@@ -4,13 +4,11 @@
 #include "layout/alarm.cuh"
 #include "layout/strided.cuh"
 #include "prelude/all.cuh"
+#include "prelude/order.cuh"
 
 namespace ks::attention {
 
 constexpr int CHUNK_BYTES = 16;
-
-KS_FN i32 least(i32 a, i32 b) { return a < b ? a : b; }
-KS_FN i32 greatest(i32 a, i32 b) { return a < b ? b : a; }
 
 // Of keys, or of tiles of them.
 struct Range {

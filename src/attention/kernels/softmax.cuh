@@ -138,7 +138,7 @@ struct Softmax {
   static KS_FN u32 columns_in(Range range, i32 first_key) {
     const auto before = [&](i32 key) {
       const u32 distance = least(greatest(key - first_key - column_of(0), 0), 128);
-      return u32((u64(1) << (distance / 8 * 2 + least(distance % 8, 2))) - 1);
+      return u32((u64(1) << (distance / 8 * 2 + least(distance % 8, 2u))) - 1);
     };
     return before(range.end) & ~before(range.first);
   }

@@ -14,6 +14,8 @@ use crate::{Complex32, Complex64};
 
 /// The reflectors that are applied at once.
 const BLOCK: usize = 64;
+/// faer's triangular solves recurse down to this order.
+const FAER_UNROLLED_ORDER: usize = 4;
 /// Below this many elements, waking other threads costs more than it saves.
 const PARALLEL_ELEMENTS: usize = 1 << 16;
 
@@ -72,9 +74,7 @@ fn subtract_product<T: HostScalar>(c: MatMut<T>, left: MatRef<T>, right: MatRef<
 
 /// Solves with an upper triangle, in place.
 pub(super) fn solve_upper<T: HostScalar>(upper: MatRef<T>, conj: Conj, mut b: MatMut<T>) {
-    // faer multiplies by the diagonal's reciprocals, and those of subnormal numbers overflow.
-    let has_reciprocal = |&x: &T| T::narrow((2.0 / abs1(x)).into()).widen().is_finite();
-    if upper.diagonal().column_vector().iter().all(has_reciprocal) {
+    if has_finite_ratios(upper) {
         return triangular::solve_upper_triangular_in_place_with_conj(upper, conj, b, parallelism(upper));
     }
     let upper = if conj == Conj::Yes { upper.conjugate().to_owned() } else { upper.to_owned() };
@@ -83,6 +83,16 @@ pub(super) fn solve_upper<T: HostScalar>(upper: MatRef<T>, conj: Conj, mut b: Ma
         divide(known.rb_mut().row_mut(0).transpose_mut(), upper[(j, j)].widen());
         subtract_product(above, upper.get(..j, j..j + 1), known.rb());
     }
+}
+
+/// faer multiplies a row by its pivot's reciprocal, which may overflow where dividing the right-hand side would not.
+/// It does so only near the diagonal.
+fn has_finite_ratios<T: HostScalar>(upper: MatRef<T>) -> bool {
+    (0..upper.nrows()).all(|j| {
+        let near = upper.get(j, j..upper.ncols().min(j + FAER_UNROLLED_ORDER));
+        let greatest = near.iter().fold(1.0, |greatest, &x| abs1(x).max(greatest));
+        T::narrow((2.0 * (greatest / abs1(upper[(j, j)]))).into()).widen().is_finite()
+    })
 }
 
 pub(super) fn swap_rows<T: HostScalar>(

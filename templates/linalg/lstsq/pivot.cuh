@@ -103,7 +103,7 @@ struct PivotColumns {
       if (found.inverse_norm * rule.tolerance < 4 * real::sqrt(f64(found.rank))) return found;
       if (postponed == MAX_POSTPONED) break;
       const i32 worst =
-          highest(0, found.rank, [&](i32 j) { return Magnitude::of(greatest(R(0), pivots.v[j])); });
+          highest(0, found.rank, [&](i32 j) { return Magnitude::of(greater_size(R(0), pivots.v[j])); });
       if (Team::member() == 0) is_postponed.line(item)[order[worst]] = true;
       Team::sync();
     }

@@ -77,7 +77,7 @@ struct SolveLeastSquares {
       Team::for_rows(out.length, [&](i32 j) {
         const T value = shifted(solution[j], exponent - reduced.exponents.line(matrix)[j]);
         out[j] = value;
-        size = greatest(size, value);
+        size = greater_size(size, value);
       });
       if (!real::is_finite(Team::max(size))) fit.status = NOT_FINITE;
     }

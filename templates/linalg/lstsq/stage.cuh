@@ -16,7 +16,7 @@ struct Entry {
   f64 factor;
 
   KS_FN i32 exponent() const {
-    const f64 size = greatest(Real<T>(0), value);
+    const f64 size = greater_size(Real<T>(0), value);
     if (factor == 0) return 0;
     if (!real::is_finite(size) || !real::is_finite(factor)) return NOT_FINITE_COLUMN;
     return size == 0 ? 0 : EXPONENT_BIAS + ::ilogb(size) + factor_exponent();

@@ -131,7 +131,7 @@ struct Estimator {
     R longest = 0;
     R squares = 0;
     Flat::for_rows(u.length, [&](i32 j) {
-      longest = greatest(longest, lengths[j] * unit(j));
+      longest = greater_size(longest, lengths[j] * unit(j));
       squares = add_square(squares, lengths[j] * unit(j));
     });
     longest = Flat::max(longest);

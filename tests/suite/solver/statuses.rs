@@ -44,6 +44,32 @@ fn a_subnormal_matrix_is_solved_with() {
 }
 
 #[test]
+fn one_subnormal_pivot_among_ordinary_ones_is_divided_by() {
+    fn check<T: Tested>(tiny: f64) {
+        let a = from_rows(&[[1.0, 1.0, 0.0], [0.0, 2.0 * tiny, 0.0], [0.0, tiny, 1.0]]);
+        let factors = from_rows(&[[1.0, 1.0, 0.0], [0.0, 2.0 * tiny, 0.0], [0.0, 0.5, 1.0]]);
+        let systems = [
+            (Transpose::No, [[3.0], [4.0 * tiny], [0.0]], [[1.0], [2.0], [-2.0 * tiny]]),
+            (Transpose::Yes, [[0.0], [7.0 * tiny], [3.0]], [[0.0], [2.0], [3.0]]),
+        ];
+        for route in ROUTES {
+            let solver = solver();
+            let lu = solver.lu(batch::<T>(std::slice::from_ref(&a))).route(route).wait().unwrap();
+            assert_eq!(lu.statuses(), [Ok], "by {route:?}");
+            assert!(items(lu.factors())[0] == factors, "by {route:?}");
+            for (transpose, b, x) in &systems {
+                let b = batch::<T>(&[from_rows(b), from_rows(b)]);
+                let solved = solver.lu_solve(&lu, *transpose, b).route(route).wait().unwrap();
+                assert_eq!(solved.statuses, [Ok, Ok], "{transpose:?} by {route:?}");
+                assert!(items(&solved.x)[1] == from_rows(x), "{transpose:?} by {route:?}");
+            }
+        }
+    }
+    check::<f64>(f64::MIN_POSITIVE / 1024.0);
+    check::<Complex32>(f64::from(f32::MIN_POSITIVE) / 1024.0);
+}
+
+#[test]
 fn cholesky_tells_indefinite_from_not_finite() {
     let all = [[[4.0, 2.0], [2.0, 2.0]], [[4.0, 2.0], [2.0, 1.0]], [[f64::NAN, 0.0], [0.0, 1.0]]]
         .map(|rows| from_rows(&rows));
