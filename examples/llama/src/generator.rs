@@ -1,6 +1,6 @@
 //! Generates tokens, each by one replay of a graph.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use kernsmith::{Graph, Tensor};
 
 use crate::Model;
@@ -75,7 +75,11 @@ impl Generator {
         if self.given > 1 {
             self.step.launch()?;
         }
-        Ok(self.token.to_vec()?[0].try_into()?)
+        let Ok(token) = self.token.to_vec()?[0].try_into() else {
+            self.count = self.given;
+            bail!("the model gave NaN among the logits of token {}", self.given);
+        };
+        Ok(token)
     }
 }
 

@@ -39,9 +39,11 @@ pub fn rotate(
 }
 
 /// Draws from the softmax of `logits / temperature`, by adding Gumbel noise and taking the greatest. At 0 it is greedy.
+/// It gives -1 if a logit is NaN.
 #[op]
 pub fn sample(logits: Row<f32>, temperature: f32, seed: u64, step: u64) -> i64 {
-    perturb(logits, temperature, seed, step, logits.positions()).argmax()
+    let drawn = perturb(logits, temperature, seed, step, logits.positions()).argmax();
+    if logits.max().is_nan() { -1 } else { drawn }
 }
 
 #[op]

@@ -177,6 +177,8 @@ fn the_program_names_what_is_wrong() {
     refuses(&["hi", "--tokens", "600"], "over the model's 512");
     refuses(&["", "--raw"], "no tokens");
     refuses(&["hi", "--temperature=-1"], "temperature");
+    edit(&folder, "config.json", json!({"rms_norm_eps": -1e9}));
+    refuses(&["hi"], "NaN among the logits of token 1");
     std::fs::write(folder.path().join("config.json"), r#"{"model_type": "gpt2"}"#).unwrap();
     refuses(&["hi"], "the model's type is gpt2");
     std::fs::remove_file(folder.path().join("tokenizer.json")).unwrap();
