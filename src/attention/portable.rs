@@ -49,7 +49,7 @@ pub fn record(problem: &Problem, score: Option<&Spliced>, recorder: &mut Recorde
     let mut tiling = Tiling::choose(&problem.form, head_rows, recorder.limits());
     let tasks = batch * problem.operands.k.shape[1] * head_rows.div_ceil(tiling.row_warps * WARP_ROWS);
     // With many waves, one more resident block hides more waiting than a third stage does.
-    if tiling.key_warps > 1 && tasks >= LEAST_WAVES * RESIDENT_BLOCKS * recorder.limits().multiprocessors {
+    if tiling.key_warps > 1 && tasks >= LEAST_WAVES * RESIDENT_BLOCKS * nominal_count(recorder.limits()) {
         tiling.stages = LEAST_STAGES;
     }
     let Split { blocks, is_cluster } = Split::choose(problem, tasks, recorder.limits());
@@ -70,6 +70,11 @@ pub fn record(problem: &Problem, score: Option<&Spliced>, recorder: &mut Recorde
         None,
         Fold { members, pieces: all_rows * problem.form.size / PIECE },
     ))
+}
+
+/// The count of multiprocessors by which kernels are chosen, so that those listed for a bare target serve any GPU.
+fn nominal_count(limits: Limits) -> usize {
+    Limits::from(limits.target).multiprocessors
 }
 
 /// The size of a `Share`: a query's sums, and its tally in one more piece.
@@ -124,15 +129,19 @@ struct Split {
 impl Split {
     fn choose(problem: &Problem, tasks: usize, limits: Limits) -> Split {
         let keys = problem.keys_seen();
-        let wanted =
-            Split::for_balance(tasks.max(1), limits.multiprocessors).min(keys / LEAST_SPLIT_KEYS).max(1);
-
         let has_clusters = limits.target.capability().is_some_and(|capability| capability >= 90);
         let largest = if has_clusters { MAX_CLUSTER } else { 1 };
-        let cluster = 1 << wanted.min(largest).ilog2();
-        let is_enough =
-            cluster == wanted || 2 * keys * problem.form.row_bytes() <= cluster * BYTES_WORTH_A_LAUNCH;
-        Split { blocks: if is_enough { cluster } else { wanted }, is_cluster: is_enough }
+
+        let wanted_on = |count| Split::for_balance(tasks.max(1), count).min(keys / LEAST_SPLIT_KEYS).max(1);
+        let cluster_for = |blocks: usize| 1 << blocks.min(largest).ilog2();
+        let cluster_serves = |blocks| {
+            let cluster = cluster_for(blocks);
+            cluster == blocks || 2 * keys * problem.form.row_bytes() <= cluster * BYTES_WORTH_A_LAUNCH
+        };
+
+        let wanted = wanted_on(limits.multiprocessors);
+        let is_cluster = cluster_serves(wanted) || cluster_serves(wanted_on(nominal_count(limits)));
+        Split { blocks: if is_cluster { cluster_for(wanted) } else { wanted }, is_cluster }
     }
 
     /// The fewest blocks for each task that keep the multiprocessors busy to the end.

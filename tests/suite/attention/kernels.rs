@@ -1,7 +1,7 @@
 //! What NVRTC makes of the kernels.
 
 use kernsmith::attention::attention;
-use kernsmith::{Arg, DType, Layout, Op, Sku, Target, bf16};
+use kernsmith::{Arg, DType, Layout, Limits, Op, Sku, Target, bf16};
 
 use crate::support::{compiler, cpp_device};
 
@@ -45,6 +45,25 @@ fn they_use_tensor_cores_and_neither_spill_nor_wait_for_each_wgmma() {
         assert!(inspection.stats().tensor_core_instructions > 0, "{sku}");
         assert_eq!(inspection.stats().spill_bytes, 0, "{sku}");
         assert!(!inspection.log().contains("serialized"), "{sku}: {}", inspection.log());
+    }
+}
+
+#[test]
+fn those_of_a_bare_target_serve_any_count_of_multiprocessors() {
+    let described = |shape: [usize; 4]| Arg::described(DType::BF16, Layout::contiguous(shape).unwrap());
+    let skus = |limits: Limits, batch| {
+        let [q, mut out] = [(); 2].map(|()| cpp_device().zeros::<bf16>([batch, 32, 1, 128]).unwrap());
+        let cache = || described([batch, 8, 8192, 128]);
+        attention(&q, cache(), cache()).to(&mut out).plan_for(limits).unwrap().skus().to_vec()
+    };
+    for nominal in [Target::HOPPER, Target::sm(80)].map(Limits::from) {
+        for batch in [1, 2, 5, 15, 16, 40, 64, 128] {
+            let listed = skus(nominal, batch);
+            for count in [20, 58, 108, 114, 170] {
+                let needed = skus(nominal.with_multiprocessors(count), batch);
+                assert!(needed.iter().all(|sku| listed.contains(sku)), "{batch} on {count}: {needed:?}");
+            }
+        }
     }
 }
 
