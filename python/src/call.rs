@@ -232,7 +232,9 @@ impl<'py> Call<'py> {
             Some(torch) if access != Access::Fill => self.plain_tensor(array, torch, object, access)?,
             _ => array.clone(),
         };
-        let (elements, stream) = self.export(&plain, framework.get(), access)?;
+        // A framework's own error seldom names the cause.
+        let explain = |error| object.call_method1(self.py, "check_memory", (array,)).err().unwrap_or(error);
+        let (elements, stream) = self.export(&plain, framework.get(), access).map_err(explain)?;
 
         let Elements { location, .. } = elements;
         if self.home.get().is_none() {

@@ -72,6 +72,18 @@ def test_a_trace_leaves_no_call_out():
         assert_close(trace(lambda x: REGISTERED(x, x, x))(2 * x), GATED_NORM(2 * x, 2 * x, 2 * x))
 
 
+def test_a_tensor_with_no_memory_of_its_own_says_so():
+    x = torch.ones(2, 2)
+    ragged = torch.nested.nested_tensor([x[0], x[0, :1]], layout=torch.jagged)
+    for tensor, cause in ((x.to_sparse(), "sparse"), (ragged, "nested"), (x.to("meta"), "meta")):
+        with pytest.raises(TypeError, match=cause):
+            catalog.neg(tensor)
+    with pytest.raises(TypeError, match="vmap"):
+        torch.vmap(lambda row: catalog.neg(row))(x)
+    with pytest.raises(TypeError, match="fake"), torch._subclasses.FakeTensorMode():
+        catalog.neg(torch.ones(2))
+
+
 def test_overwriting_a_saved_tensor_is_noticed():
     (x,) = leaves("cpu", (2,))
     factor = torch.ones_like(x)

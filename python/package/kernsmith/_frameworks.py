@@ -31,6 +31,9 @@ class Framework:
     def stream(self, like: Any) -> int:
         return DEFAULT_STREAM
 
+    def check_memory(self, array: Any) -> None:
+        """Raises an error that says why the array has no memory to use, if that is known."""
+
     def dtype_in(self, namespace: Any, dtype: str) -> Any:
         found = getattr(namespace, LONG_NAMES[dtype], None) or getattr(namespace, LONG_NAMES[dtype] + "_", None)
         if found is None:
@@ -79,11 +82,20 @@ class Torch(Framework):
     def stream(self, like: Any) -> int:
         return int(self.torch.cuda.current_stream(like.device).cuda_stream)
 
+    def check_memory(self, array: Any) -> None:
+        if array.layout != self.torch.strided or array.is_nested:
+            raise TypeError("kernsmith takes dense tensors, and not sparse or nested ones")
+        if array.is_meta or isinstance(array, self.torch._subclasses.FakeTensor):
+            raise TypeError("a meta or fake tensor has no memory; call the op that `register` gives")
+        if self.torch._C._functorch.is_functorch_wrapped_tensor(array):
+            raise TypeError("kernsmith does not run under vmap or the other transforms of torch.func")
+
     def prepare(self, tensor: Any, is_written: bool) -> tuple[Any, bool]:
         """A tensor that holds just what its memory does, and whether autograd follows the one that was given."""
         recorder = importlib.import_module("torch.fx.experimental.proxy_tensor").get_proxy_mode
         if self.torch.jit.is_tracing() or recorder() is not None:
             raise RuntimeError("a trace would leave out this call of kernsmith; trace the op that `register` gives")
+        self.check_memory(tensor)
         has_tangent = self.torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
         is_tracked = has_tangent or (tensor.requires_grad and self.torch.is_grad_enabled())
         if not is_written:
