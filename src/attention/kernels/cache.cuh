@@ -81,20 +81,4 @@ struct Gather {
   }
 };
 
-// For a chunk that no other block will read, so the L2 cache drops it before anything else.
-KS_FN void start_copy_once(void* shared, const void* global, u32 present) {
-#if __CUDA_ARCH__ >= 800
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  // The index is 0. It keeps ptxas from splitting a uniform offset from the address, which with a policy it
-  // encodes as an illegal instruction.
-  const u32 to = __cvta_generic_to_shared(shared) ^ threadIdx.z;
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to),
-               "l"(global), "r"(present), "l"(policy)
-               : "memory");
-#else
-  start_copy<CHUNK_BYTES>(shared, global, present);
-#endif
-}
-
 }  // namespace ks::attention

@@ -20,8 +20,6 @@ struct Portable {
   static constexpr int THREADS = ROW_WARPS * KEY_WARPS * WARP_SIZE;
   static constexpr int ROWS = ROW_WARPS * WARP_ROWS;
   static constexpr int WARP_KEYS = KEYS / KEY_WARPS;
-  // Warps divide the keys only if one block has all of a key head's rows.
-  static constexpr bool IS_ONLY_READER = KEY_WARPS > 1;
   static constexpr bool IS_FP8 = sizeof(Cached) == 1;
   static constexpr int ROW_BYTES = SIZE * sizeof(Cached);
   // An odd number of chunks spreads a column over the banks.
@@ -127,8 +125,7 @@ struct Portable {
     const auto into = [](u8* rows) {
       return [=](u32 row, u32 chunk, const u8* from, bool is_present) {
         u8* to = rows + row * PITCH + chunk * CHUNK_BYTES;
-        const u32 present = is_present ? CHUNK_BYTES : 0;
-        IS_ONLY_READER ? start_copy_once(to, from, present) : start_copy<CHUNK_BYTES>(to, from, present);
+        start_copy<CHUNK_BYTES>(to, from, is_present ? CHUNK_BYTES : 0);
       };
     };
     gather.each_chunk(problem.k, task.key_head, into(stage.keys));
