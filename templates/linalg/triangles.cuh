@@ -33,18 +33,21 @@ struct SolveTriangles {
     static constexpr Real<T> LEAST_NORMAL = SAME<Real<T>, f32> ? 0x1p-126 : 0x1p-1022;
     static constexpr Real<T> LIFT = SAME<Real<T>, f32> ? 0x1p24 : 0x1p53;
 
-    bool is_subnormal = false;
+    Real<T> lift = 1;
     T inverse = T(1);
 
     static KS_FN Divisor of(T element) {
-      const bool is_subnormal = greater_size(Real<T>(0), element) < LEAST_NORMAL;
-      return {is_subnormal, T(1) / (is_subnormal ? times(element, LIFT) : element)};
+      const Real<T> lift = greater_size(Real<T>(0), element) < LEAST_NORMAL ? LIFT : 1;
+      return {lift, T(1) / times(element, lift)};
     }
 
-    KS_FN T divide(T x) const { return (is_subnormal ? times(x, LIFT) : x) * inverse; }
+    KS_FN T divide(T x) const { return times(x, lift) * inverse; }
   };
 
   static KS_FN i32 row(int slot) { return slot * THREADS + Team::member(); }
+
+  // The lane that holds row `i`.
+  static KS_FN u32 holder(u32 i) { return lane() - Team::member() + i % THREADS; }
 
   KS_FN void run() const {
     const u32 item = Team::in_grid() / b.first.columns;
@@ -52,33 +55,38 @@ struct SolveTriangles {
     T x[HEIGHT];
     i32 swapped[HEIGHT];
     KS_GPU_UNROLL
-    for (int i = 0; i < HEIGHT; ++i) {
-      swapped[i] = origin(row(i), pivots.line(item));
-      x[i] = side.or_zero(lower.has_unit_diagonal ? swapped[i] : row(i));
-    }
+    for (int i = 0; i < HEIGHT; ++i) swapped[i] = row(i);
+    if (pivots.first.rows > 0) undo_swaps(pivots.line(item), swapped);
+    KS_GPU_UNROLL
+    for (int i = 0; i < HEIGHT; ++i) x[i] = side.or_zero(lower.has_unit_diagonal ? swapped[i] : row(i));
     substitute<true>(lower, item, x);
     substitute<false>(upper, item, x);
     Team::sync();
     KS_GPU_UNROLL
     for (int i = 0; i < HEIGHT; ++i) side.set_if_present(upper.has_unit_diagonal ? swapped[i] : row(i), x[i]);
-    if (Team::in_grid() % b.first.columns == 0) check(pivots.line(item));
   }
 
-  KS_FN void check(Line<i32> swaps) const {
-    KS_ROLLED
-    for (i32 j = Team::member(); j < swaps.length; j += THREADS) {
-      if (swaps[j] < 1 || swaps[j] > swaps.length) alarm.raise(swaps[j]);
-    }
+  // The row that row `j` is swapped with. A pivot that names no row is reported, and swaps nothing.
+  KS_FN i32 partner(Line<i32> swaps, i32 j) const {
+    if (j >= swaps.length) return j;
+    const i32 pivot = swaps[j];
+    if (pivot >= 1 && pivot <= swaps.length) return pivot - 1;
+    alarm.raise(pivot);
+    return j;
   }
 
-  // The row that the swaps bring to `position`. A pivot that names no row swaps nothing.
-  static KS_FN i32 origin(i32 position, Line<i32> swaps) {
-    for (i32 j = swaps.length - 1; j >= 0; --j) {
-      const u32 named = u32(swaps[j]) - 1;
-      const i32 other = named < u32(swaps.length) ? named : j;
-      position = position == j ? other : position == other ? j : position;
+  // Replaces each position by the row that the swaps bring there.
+  KS_FN void undo_swaps(Line<i32> swaps, i32 (&positions)[HEIGHT]) const {
+    KS_GPU_UNROLL
+    for (int slot = HEIGHT - 1; slot >= 0; --slot) {
+      const Lanes<i32> partners{partner(swaps, row(slot))};
+      KS_GPU_UNROLL
+      for (i32 j = (slot + 1) * THREADS - 1; j >= slot * THREADS; --j) {
+        const i32 other = partners[holder(j)];
+        KS_GPU_UNROLL
+        for (i32& position : positions) position = position == j ? other : position == other ? j : position;
+      }
     }
-    return position;
   }
 
   template <bool FORWARD>
@@ -117,7 +125,7 @@ struct SolveTriangles {
     KS_GPU_UNROLL
     for (int step = 0; step < AHEAD; ++step) {
       const int k = FORWARD ? step : AHEAD - 1 - step;
-      const T known = Lanes<T>{divisor.divide(x[slot])}[lane() - Team::member() + (first + k) % u32(THREADS)];
+      const T known = Lanes<T>{divisor.divide(x[slot])}[holder(first + k)];
       KS_GPU_UNROLL
       for (int i = top; i < bottom; ++i) x[i] = mul_add(-block[i][k], known, x[i]);
     }
