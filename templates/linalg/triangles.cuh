@@ -56,6 +56,7 @@ struct SolveTriangles {
     i32 swapped[HEIGHT];
     KS_GPU_UNROLL
     for (int i = 0; i < HEIGHT; ++i) swapped[i] = row(i);
+    // Cholesky has no pivots. This asks the batch, as teams past its end must join the shuffles too.
     if (pivots.first.rows > 0) undo_swaps(pivots.line(item), swapped);
     KS_GPU_UNROLL
     for (int i = 0; i < HEIGHT; ++i) x[i] = side.or_zero(lower.has_unit_diagonal ? swapped[i] : row(i));
