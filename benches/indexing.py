@@ -65,7 +65,7 @@ def sorts() -> None:
     top_k, sort = (statistics.geometric_mean(ratios[: len(SORTS)]) for ratios in gains.values())
     print(f"\nOver the first {len(SORTS)} shapes, `top_k` is {top_k:.2f} times PyTorch and `sort` {sort:.2f} times.")
     for name, ratios in gains.items():
-        print_gain(name, "PyTorch", ratios[: len(SORTS)])
+        print_gain(f"{name}, {len(SORTS)} shapes", "PyTorch", ratios[: len(SORTS)])
 
 
 def smollm_shapes() -> list[tuple[int, ...]]:

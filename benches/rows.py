@@ -132,17 +132,18 @@ def add_rms_norm_fp8(x: torch.Tensor) -> Case:
 def compare(title: str, make: Callable[[torch.Tensor], Case]) -> None:
     copy = copy_rate()
     print_header(f"GB/s, {title}", "kernsmith", "eager", "compile", "Liger", "of the best", "of copy")
-    gains = []
+    gains, over_best = [], []
     for shape in SHAPES + OTHER_SHAPES:
         case = make(rand(*shape, dtype=BF16))
         rate = rates(case.contenders, case.moved)
         ours = rate.pop("kernsmith")
         peers = (rate.get(name, "refused") for name in ("eager", "compile", "Liger"))
-        print_row(f"{shape[0]} x {shape[1]}", ours, *peers, f"{ours / max(rate.values()):.0%}", f"{ours / copy:.0%}")
         gains.append(ours / rate["compile"])
+        over_best.append(ours / max(rate.values()))
+        print_row(f"{shape[0]} x {shape[1]}", ours, *peers, f"{over_best[-1]:.0%}", f"{ours / copy:.0%}")
     mean = statistics.geometric_mean(gains[: len(SHAPES)])
     print(f"\nOver the first {len(SHAPES)} shapes, {mean:.2f} times `torch.compile`. Copy: {copy:.0f} GB/s.")
-    print_gain(title, "torch.compile", gains[: len(SHAPES)])
+    print_gain(f"{title}, {len(SHAPES)} shapes", "best of PyTorch and Liger", over_best[: len(SHAPES)])
 
 
 def row_softmax() -> None:

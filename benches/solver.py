@@ -106,7 +106,7 @@ def small_batches() -> None:
 
 
 def solver() -> None:
-    print_header("ms", "Solver", "peer", "ratio", "ratio if the caller keeps a")
+    print_header("ms", "Solver", "peer", "our time over theirs", "the same if the caller keeps `a`")
 
     def report(name: str, routine: str, a: torch.Tensor, peer: float) -> None:
         ours, kept = (benched.time_request(routine, a, is_shared) for is_shared in (False, True))
